@@ -1,0 +1,1 @@
+"""Audits of decisions that anyone made."""

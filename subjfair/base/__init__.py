@@ -1,0 +1,1 @@
+"""What every layer shares: errors, types, limits, display, progress and storage."""

@@ -1,0 +1,68 @@
+"""Checks of arguments, with messages that name the argument and its value."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from subjfair.base.errors import InputError
+from subjfair.base.types import FloatArray
+
+
+def check_share(name: str, value: float, *, ends: bool = True) -> float:
+    """Return a number between 0 and 1; `ends` says whether those two are allowed."""
+    if not isinstance(value, Real) or not (0 <= value <= 1 if ends else 0 < value < 1):
+        between = "between" if ends else "strictly between"
+        raise InputError(f"{name} must be {between} 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def check_count(name: str, value: int, *, least: int = 1) -> int:
+    """Return a whole number no smaller than `least`."""
+    if not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> str:
+    """Return one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {listing(choices, most=20)}, not {value!r}.")
+    return value
+
+
+def check_numbers(name: str, values: Any, *, signed: bool = False) -> FloatArray:
+    """Return a read-only copy of finite numbers, which may be negative only if `signed`."""
+    try:
+        array = np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}.") from None
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} has {(~np.isfinite(array)).sum():,} missing or infinite values.")
+    if not signed and (array < 0).any():
+        raise InputError(f"{name} has {(array < 0).sum():,} negative values.")
+    array.flags.writeable = False
+    return array
+
+
+def check_columns(wanted: Iterable[Any], present: Collection[Any]) -> None:
+    """Refuse a column name that is not present, and suggest the nearest ones."""
+    for name in wanted:
+        if name not in present:
+            folded = {str(column).casefold(): column for column in present}
+            near = [folded[key] for key in difflib.get_close_matches(str(name).casefold(), folded)]
+            hint = (
+                f"Did you mean {listing(near)}?"
+                if near
+                else f"The columns are {listing(present, most=20)}."
+            )
+            raise InputError(f"There is no column {name!r}. {hint}")
+
+
+def listing(values: Iterable[Any], most: int = 5) -> str:
+    """Quote the first few values, for a message."""
+    items = [value.item() if isinstance(value, np.generic) else value for value in values]
+    shown = ", ".join(repr(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

@@ -1,0 +1,20 @@
+"""Progress bars for long work."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import track as rich_track
+
+Item = TypeVar("Item")
+
+
+def track(
+    items: Iterable[Item], description: str, *, total: int | None = None, show: bool = True
+) -> Iterable[Item]:
+    """Iterate under a bar, which shows only in a terminal or a notebook and clears itself."""
+    console = Console(stderr=True)
+    watched = console.is_terminal or console.is_jupyter
+    if not (show and watched):
+        return items
+    return rich_track(items, description, total=total, console=console, transient=True)

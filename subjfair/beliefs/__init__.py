@@ -1,0 +1,1 @@
+"""Distributions over worlds: exact Dirichlet networks and weighted samples."""

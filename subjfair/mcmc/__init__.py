@@ -1,0 +1,1 @@
+"""PyMC models, sampling and diagnostics: the only importer of pymc and arviz."""

@@ -1,0 +1,1 @@
+"""The mathematics of fairness, as plain functions on arrays, batched over draws."""

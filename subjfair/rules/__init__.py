@@ -1,0 +1,1 @@
+"""Decision rules, their solvers and their evaluation."""

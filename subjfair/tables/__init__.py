@@ -1,0 +1,1 @@
+"""Users' frames and files, turned into labelled counts."""
