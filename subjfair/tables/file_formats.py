@@ -1,0 +1,158 @@
+"""The table in a CSV, TSV, xlsx or Parquet file, before its values are interpreted.
+
+The standard `csv` module splits the text. DuckDB drops the rows above a long row, pandas pads a
+short row and pyarrow reads an open quote to the end of the file, each without a word.
+"""
+
+import csv
+import datetime
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import pandas as pd
+
+from subjfair.base.checks import listing
+from subjfair.base.errors import InputError
+from subjfair.tables.file_layout import HEAD, Row, count_filled, count_named, find_table
+from subjfair.tables.spelling import fold
+
+_ENCODING_ADVICE = "Name its encoding, such as --encoding windows-1252 or --encoding utf-16."
+
+
+def read_delimited(
+    path: Path, wanted: Sequence[str], encoding: str | None
+) -> tuple[pd.DataFrame, str]:
+    """Return the table in a text file, and its separator."""
+    try:
+        file = path.open(encoding=encoding or "utf-8", newline="")
+    except LookupError:
+        raise InputError(f"{encoding!r} is not an encoding. {_ENCODING_ADVICE}") from None
+    with file:
+        try:
+            head = [line.removeprefix("\ufeff") for line in islice(file, HEAD)]
+            if head and "\x00" in head[0]:
+                raise UnicodeError
+            separator = _separator(head)
+            return find_table(_split(chain(head, file), separator), wanted), separator
+        except UnicodeError:
+            raise InputError(f"It is not {encoding or 'UTF-8'} text. {_ENCODING_ADVICE}") from None
+        except csv.Error as error:
+            raise InputError(f"It is not a table: {error}.") from None
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    start = 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"Row {start} has a quotation mark out of place: {error}.") from None
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """Pick the separator that splits the most lines into the same number of cells."""
+
+    def agreement(separator: str) -> int:
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+    # Commas also come inside numbers and names, so they lose a tie.
+    best = max("\t;|,", key=agreement)
+    return best if agreement(best) else ","
+
+
+def read_workbook(
+    path: Path, wanted: Sequence[str], sheet: str | None, decimal: str | None
+) -> pd.DataFrame:
+    """Return the table in the named sheet, or else in the only one that can be meant."""
+    import openpyxl
+
+    with path.open("rb") as file, warnings.catch_warnings():
+        # openpyxl warns of the styles and drop-down lists that it leaves out.
+        warnings.filterwarnings("ignore", module="openpyxl")
+        try:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            return find_table(_rows(_choose_sheet(book.worksheets, sheet, wanted), decimal), wanted)
+        except InputError:
+            raise
+        except (BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
+            raise InputError(f"It is damaged, locked or not an xlsx file: {error}.") from None
+
+
+def _choose_sheet(sheets: Sequence[Any], name: str | None, wanted: Sequence[str]) -> Any:
+    if name is not None:
+        for sheet in sheets:
+            if fold(sheet.title) == fold(name):
+                return sheet
+        titles = listing((sheet.title for sheet in sheets), most=20)
+        raise InputError(f"There is no sheet {name!r}. Give --sheet one of {titles}.")
+
+    def promise(sheet: Any) -> tuple[int, bool]:
+        head = [cells for _, cells in _rows(sheet, None, most=HEAD)]
+        named = max((count_named(cells, wanted) for cells in head), default=0)
+        return named, sum(count_filled(cells) > 1 for cells in head) > 1
+
+    promises = {sheet: promise(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
+    best = [sheet for sheet in promises if promises[sheet] == max(promises.values())]
+    if len(best) > 1:
+        titles = listing((sheet.title for sheet in best), most=20)
+        raise InputError(f"The cases could be in sheets {titles}. Choose one with --sheet.")
+    return best[0]
+
+
+def _rows(sheet: Any, decimal: str | None, most: int | None = None) -> list[Row]:
+    # Some programs record too small a size for the sheet, which would cut rows off.
+    sheet.reset_dimensions()
+    rows = [[_cell_text(cell, decimal) for cell in row] for row in islice(sheet.rows, most)]
+    width = max(map(len, rows), default=0)
+    return [(number, row + [""] * (width - len(row))) for number, row in enumerate(rows, start=1)]
+
+
+def _cell_text(cell: Any, decimal: str | None) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if type(value) not in (int, float):
+        return str(value)
+    # A spreadsheet shows the id 007 by storing 7 with the format 000.
+    if value % 1 == 0 and re.fullmatch("0+", cell.number_format):
+        return f"{int(value):0{len(cell.number_format)}}"
+    return str(value).removesuffix(".0").replace(".", decimal or ".")
+
+
+def read_parquet(path: Path, wanted: Sequence[str] | None, text: Sequence[str]) -> pd.DataFrame:
+    """Return floats as they are and the rest as text, with the unwanted columns left empty."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def convert(name: str, values: Any) -> Any:
+        if wanted is not None and not count_named([name], wanted):
+            return pa.nulls(len(values))
+        if values.type == pa.float64() and not count_named([name], text):
+            return values
+        try:
+            if pa.types.is_floating(values.type):
+                values = pa.array(values.to_numpy(), from_pandas=True)
+            return values.cast(pa.string()).fill_null("")
+        except pa.ArrowException:
+            raise InputError(f"Column {name!r} holds {values.type}, not plain values.") from None
+
+    with path.open("rb") as file:
+        try:
+            stored = pq.ParquetFile(file).read()
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"It is damaged or not a Parquet file: {error}") from None
+    names = stored.column_names
+    table = pa.table(list(map(convert, names, stored.columns)), names=names).to_pandas()
+    table.index += 1
+    return table.drop(columns="__index_level_0__", errors="ignore")

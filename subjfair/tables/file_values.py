@@ -1,0 +1,128 @@
+"""What a column of text holds: numbers, yes and no, or labels.
+
+Each distinct text is looked at once, so the work grows with their number and not with the rows.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import listing
+from subjfair.base.errors import InputError, warn
+from subjfair.tables.spelling import CODE, TRUTH, fold, number_reader, tidy
+
+# These stand for a missing value among numbers or yes and no. Among labels they are labels.
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>", "?", "."}
+
+# A scale such as 0, 1, 2, 3+ has few numbers, and its other labels are bands or are common.
+_LONGEST_SCALE = 12
+_BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(?:\+|(?:-|–|to) ?\d+|(?:or|and) \w+)")
+
+_AMOUNT = re.compile(r"[-+−(]?[$€£¥]? ?[-−]?\d[\d.,'’\s]*[$€£¥%]?[-)]?")
+_POINT_THOUSANDS = r"\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*"
+
+
+def read_text(column: pd.Series) -> pd.Series:
+    """Return a column as tidy text, in which an empty cell is missing."""
+    codes, texts = pd.factorize(column)
+    tidied = np.array([tidy(text) or None for text in texts.tolist()], dtype=object)
+    return pd.Series(tidied[codes], index=column.index, name=column.name)
+
+
+def read_values(column: pd.Series, decimal: str | None) -> pd.Series:
+    """Return a column of text as numbers, as 1 and 0, or as labels with one spelling each."""
+    column = read_text(column)
+    counts = column.value_counts(sort=False).to_dict()
+    read = number_reader(decimal)
+    numbers = {text: number for text in counts if (number := read(text)) is not None}
+    others = {text: fold(text) for text in counts if text not in numbers}
+    markers = [text for text, folded in others.items() if folded in _MISSING]
+    words = {text: folded for text, folded in others.items() if folded not in _MISSING}
+
+    if words and {*words.values(), *numbers} <= TRUTH.keys():
+        numbers.update({text: TRUTH[folded] for text, folded in words.items()})
+    elif code := next(filter(CODE.fullmatch, numbers), None):
+        warn(f"Column {column.name!r} is read as labels, since it has codes such as {code!r}.")
+        return _merge_spellings(column, counts)
+    elif words or not numbers:
+        _check_labels(column, counts, numbers, words, decimal)
+        return _merge_spellings(column, counts)
+
+    if markers:
+        missing = sum(counts[text] for text in markers)
+        warn(f"Column {column.name!r}: {listing(markers)} is read as missing ({missing:,} rows).")
+    return tidy_numbers(column.map(numbers).astype(float))
+
+
+def check_points(column: pd.Series) -> None:
+    """Refuse a column in which every point could separate thousands, as in 950 and 1.250."""
+    pointed = column[column.str.contains(".", regex=False)]
+    if len(pointed) and pointed.str.fullmatch(_POINT_THOUSANDS).all():
+        _refuse(column, pointed.iloc[0], _decimal_advice(None))
+
+
+def tidy_numbers(column: pd.Series) -> pd.Series:
+    """Return floats as integers if all are whole, so that 1.0 and 1 are the same label."""
+    if np.isinf(column).any():
+        _refuse(column, column[np.isinf(column)].iloc[0].item(), "Correct the cell or empty it.")
+    whole = ((column % 1 == 0) & (column.abs() <= 2**53)).all()
+    return column.astype(np.int64) if whole else column
+
+
+def _check_labels(
+    column: pd.Series,
+    counts: Mapping[str, int],
+    numbers: Mapping[str, float],
+    words: Mapping[str, str],
+    decimal: str | None,
+) -> None:
+    """Refuse to take for labels what is really a column of numbers."""
+    amounts = [text for text in words if _AMOUNT.fullmatch(text)]
+    numeric = [*numbers, *amounts]
+    labels = [text for text in words if not _AMOUNT.fullmatch(text)]
+    numeric_rows, label_rows = (sum(counts[text] for text in part) for part in (numeric, labels))
+    if not numeric or (len(numeric) < len(labels) and numeric_rows < label_rows):
+        return
+    for text in amounts:
+        if any(number_reader(mark)(text) is not None for mark in ".,"):
+            _refuse(column, text, _decimal_advice(decimal))
+    rare = max(1, len(column) // 100)
+    short = len(numeric) <= _LONGEST_SCALE
+    strays = [
+        text
+        for text in labels
+        if not (short and (counts[text] > rare or _BAND.fullmatch(words[text])))
+    ]
+    if amounts or strays:
+        advice = "The column holds numbers, so make this a plain number or empty the cell."
+        _refuse(column, (amounts or strays)[0], advice)
+    warn(f"Column {column.name!r} is read as labels, since it has {listing(labels)} among numbers.")
+
+
+def _merge_spellings(column: pd.Series, counts: Mapping[str, int]) -> pd.Series:
+    """Give each label its commonest spelling; the order of the rows does not matter."""
+    chosen: dict[str, str] = {}
+    spelling = {
+        text: chosen.setdefault(fold(text), text)
+        for text in sorted(counts, key=lambda text: (-counts[text], text))
+    }
+    changed = [text for text in spelling if spelling[text] != text]
+    if not changed:
+        return column
+    into = listing(dict.fromkeys(spelling[text] for text in changed))
+    warn(f"Column {column.name!r}: {listing(changed)} is read as {into}.")
+    return column.map(spelling)
+
+
+def _decimal_advice(decimal: str | None) -> str:
+    if decimal:
+        return f"That is not a number with --decimal {decimal!r}."
+    return "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
+
+
+def _refuse(column: pd.Series, value: object, advice: str) -> NoReturn:
+    row = column.index[column == value][0]
+    raise InputError(f"Row {row} has {value!r} in column {column.name!r}. {advice}")

@@ -1,0 +1,118 @@
+"""Tables written to files, in which text stays text."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from subjfair.base.errors import InputError, warn
+from subjfair.base.storage import atomic_path
+from subjfair.base.types import FilePath
+
+# What a spreadsheet would run. A plain signed number, such as -5, is harmless.
+_FORMULA = re.compile(r"[\t\r]|\s*(?![-+]\d+(?:\.\d+)?\Z)[-+=@－＋＝＠]")
+
+# The limits of an xlsx sheet.
+_MOST_ROWS = 1_048_575
+_MOST_CHARACTERS = 32_767
+_MOST_DIGITS = 15
+_UNSTORABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def write_table(frame: pd.DataFrame, path: FilePath) -> None:
+    """Write a frame's columns, whole or not at all, in the format that the suffix names.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        The table. Its index is not written.
+    path : str or path
+        A file name that ends in .csv, .tsv, .parquet or .xlsx.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".tsv", ".parquet", ".xlsx"):
+        raise InputError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .xlsx.")
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        if suffix == ".parquet":
+            _with_one_type_per_column(frame).to_parquet(file, index=False)
+        elif suffix == ".xlsx":
+            _check_fits_sheet(frame, path)
+            _workbook(frame).save(file)
+        else:
+            separator = "\t" if suffix == ".tsv" else ","
+            _without_formulas(frame).to_csv(file, sep=separator, index=False, lineterminator="\r\n")
+
+
+def _texts(frame: pd.DataFrame) -> list[str]:
+    """List the distinct texts in the header and the cells."""
+    columns = [column.unique() for _, column in frame.select_dtypes(exclude="number").items()]
+    return [
+        text
+        for part in (frame.columns, *columns)
+        for text in part.tolist()
+        if isinstance(text, str)
+    ]
+
+
+def _without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before formulas, since a text file has no other way to mark text."""
+    formulas = dict.fromkeys(filter(_FORMULA.match, _texts(frame)))
+    if not formulas:
+        return frame
+    warn(
+        f"An apostrophe is put before text such as {next(iter(formulas))!r}, which a spreadsheet "
+        "would run as a formula. Write .xlsx or .parquet to keep the text as it is."
+    )
+
+    def escape(value: Any) -> Any:
+        return f"'{value}" if value in formulas else value
+
+    texts = frame.select_dtypes(exclude="number").columns
+    escaped = frame.copy()
+    escaped[texts] = frame[texts].astype(object).map(escape)
+    return escaped.rename(columns=escape)
+
+
+def _with_one_type_per_column(frame: pd.DataFrame) -> pd.DataFrame:
+    """Turn labels that mix numbers and text into text, which Parquet can store."""
+    mixed = [
+        name
+        for name, column in frame.items()
+        if pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
+    ]
+    return frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str)
+
+
+def _check_fits_sheet(frame: pd.DataFrame, path: FilePath) -> None:
+    advice = "Write .csv or .parquet instead."
+    if len(frame) > _MOST_ROWS:
+        raise InputError(f"Cannot write {path}: a sheet holds {_MOST_ROWS:,} rows. {advice}")
+    for text in _texts(frame):
+        if len(text) > _MOST_CHARACTERS or _UNSTORABLE.search(text):
+            raise InputError(f"Cannot write {path}: a cell cannot hold {text[:40]!r}. {advice}")
+
+
+def _workbook(frame: pd.DataFrame) -> Any:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("Sheet1")
+
+    def cell(value: Any) -> Any:
+        if pd.isna(value):
+            return None
+        rounded = isinstance(value, int) and abs(value) >= 10**_MOST_DIGITS
+        if not (isinstance(value, str) or rounded or value in (math.inf, -math.inf)):
+            return value
+        # Left to itself, openpyxl makes a formula of "=1+1" and an error of "#N/A".
+        text = WriteOnlyCell(sheet, str(value))
+        text.data_type, text.number_format = "s", "@"
+        return text
+
+    sheet.append([cell(name) for name in frame.columns])
+    for row in frame.astype(object).itertuples(index=False):
+        sheet.append([cell(value) for value in row])
+    return book
