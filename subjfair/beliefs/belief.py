@@ -1,0 +1,166 @@
+"""What every belief offers: a distribution over worlds, seen as weighted joint tables."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import xarray as xr
+
+from subjfair.base.checks import check_count
+from subjfair.base.errors import InputError
+from subjfair.base.limits import CHUNK_ENTRIES, MAX_ENTRIES
+from subjfair.base.types import FilePath, FloatArray, Seed
+from subjfair.measures.tables import apply_policy
+from subjfair.tables.counts import Counts
+from subjfair.tables.space import DIMS, Space
+
+
+class Worlds(NamedTuple):
+    """A batch of tables, and each one's share of the whole belief."""
+
+    joint: FloatArray  # [draw, cell, outcome, group]
+    weights: FloatArray  # [draw]
+
+
+class Scorer(Protocol):
+    """A rule, as far as a belief needs to know one."""
+
+    def scores(self, space: Space, joint: FloatArray) -> Mapping[str, FloatArray]:
+        """Return named quantities, each with one value for each world."""
+
+
+class Belief(ABC):
+    """A distribution β(θ) over worlds, each a joint table P_θ(cell, outcome, group).
+
+    `DirichletNetwork.fit`, `SampledBelief` and `from_pymc` make beliefs, and every rule takes
+    any of them.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> belief = sf.DirichletNetwork().fit(["a", "a", "b"], [0, 1, 1], ["f", "m", "m"])
+    >>> belief.draws(10, rng=0).sizes
+    Frozen({'draw': 10, 'cell': 2, 'outcome': 2, 'group': 2})
+    """
+
+    #: The cases behind the belief; all zero if it has seen none.
+    cases: Counts
+    #: Reasons to doubt the belief, such as a poor MCMC fit. Rules repeat them as warnings.
+    caveats: tuple[str, ...] = ()
+
+    @property
+    def counts(self) -> xr.DataArray:
+        """The cases behind the belief, with dims (cell, outcome, group)."""
+        return self.space.label(self.cases.table, "counts")
+
+    def mean(self) -> xr.DataArray:
+        """Return the marginal world E_β[P_θ], with dims (cell, outcome, group)."""
+        return self.space.label(self.mean_joint(), "joint")
+
+    def draws(self, n: int = 1000, *, rng: Seed = None) -> xr.DataArray:
+        """Return `n` independent worlds, with dims (draw, cell, outcome, group)."""
+        return self.space.label(self.sample_whole(n, rng), "joint")
+
+    @abstractmethod
+    def update(self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None) -> "Belief":
+        """Return a new belief that has also seen these cases, given as in fitting."""
+
+    @abstractmethod
+    def to_pymc(self) -> Any:
+        """Return a fresh ``pm.Model`` whose posterior over ``joint`` is this belief."""
+
+    def to_arviz(
+        self, rule: Scorer | None = None, *, draws: int = 500, chains: int = 4, rng: Seed = None
+    ) -> Any:
+        """Return draws in ArviZ's container.
+
+        The posterior holds ``joint`` and the shares ``p_outcome`` and ``p_group``. With a `rule`
+        it also holds that rule's ``utility``, ``dependence`` and gaps. If the belief has seen
+        cases, ``counts`` is both observed and drawn from the posterior predictive.
+        """
+        rng = np.random.default_rng(rng)
+        joint = self.sample_whole(check_count("chains", chains) * check_count("draws", draws), rng)
+        return self.as_container(joint.reshape(chains, draws, *self.space.shape), rule, rng)
+
+    @abstractmethod
+    def save(self, path: FilePath) -> None:
+        """Write the belief as versioned JSON, which `load` opens."""
+
+    # What follows is the array view that rules are built on. It is not public.
+
+    @property
+    def space(self) -> Space:
+        """The labels of the tables."""
+        return self.cases.space
+
+    @abstractmethod
+    def mean_joint(self) -> FloatArray:
+        """Return the marginal world."""
+
+    @abstractmethod
+    def sample(self, n: int, rng: np.random.Generator) -> FloatArray:
+        """Return `n` independent worlds."""
+
+    def joint_concentration(self) -> FloatArray | None:
+        """Return α if the joint table is Dirichlet(α), which opens the closed forms."""
+        return None
+
+    def outcome_concentration(self) -> FloatArray | None:
+        """Return ``α[cell, outcome]`` if P(x, y) is Dirichlet(α)."""
+        return None
+
+    def n_worlds(self) -> int | None:
+        """Return the number of worlds if it is finite, in which case `worlds` is exact."""
+        return None
+
+    def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
+        """Yield the belief in batches: every world if they are finite, otherwise `n` draws."""
+        for size in batch_sizes(n, self.space.size):
+            yield Worlds(self.sample(size, rng), np.full(size, 1 / n))
+
+    def decisions(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
+        """Return `worlds` with the policy's actions in place of the cells."""
+        batches = [(apply_policy(policy, joint), weights) for joint, weights in self.worlds(n, rng)]
+        return Worlds(*map(np.concatenate, zip(*batches, strict=True)))
+
+    def sample_whole(self, n: int, rng: Seed) -> FloatArray:
+        """Return `n` worlds in one array, if that is within the limit on memory."""
+        if check_count("The number of draws", n) * self.space.size > MAX_ENTRIES:
+            raise InputError(
+                f"{n:,} draws of {self.space} are past the limit of {MAX_ENTRIES:,} numbers. "
+                f"Ask for at most {MAX_ENTRIES // self.space.size:,} at a time."
+            )
+        return self.sample(n, np.random.default_rng(rng))
+
+    def as_container(
+        self,
+        joint: FloatArray,
+        rule: Scorer | None,
+        rng: np.random.Generator,
+        **other_groups: Mapping[str, Any],
+    ) -> Any:
+        """Wrap ``joint[chain, draw, ...]`` and what derives from it for ArviZ."""
+        from subjfair.mcmc.containers import container
+
+        posterior = {
+            "joint": joint,
+            "p_outcome": joint.sum(axis=(-3, -1)),
+            "p_group": joint.sum(axis=(-3, -2)),
+            **({} if rule is None else rule.scores(self.space, joint)),
+        }
+        groups: dict[str, Mapping[str, Any]] = {"posterior": posterior, **other_groups}
+        if n_cases := round(self.cases.table.sum()):
+            predicted = rng.multinomial(n_cases, joint.reshape(*joint.shape[:2], -1))
+            observed = self.cases.table
+            whole = np.array_equal(observed, observed.round())
+            groups["posterior_predictive"] = {"counts": predicted.reshape(joint.shape)}
+            groups["observed_data"] = {"counts": observed.astype(int) if whole else observed}
+        dims = {"joint": DIMS, "counts": DIMS, "p_outcome": ["outcome"], "p_group": ["group"]}
+        return container(groups, coords=self.space.coords, dims=dims)
+
+
+def batch_sizes(n: int, entries_each: int) -> Iterator[int]:
+    """Split `n` draws into batches of bounded memory."""
+    step = max(1, CHUNK_ENTRIES // entries_each)
+    return (min(step, n - start) for start in range(0, n, step))

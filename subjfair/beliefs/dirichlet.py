@@ -1,0 +1,238 @@
+"""Dirichlet networks, whose posterior is exact."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import softmax
+
+from subjfair.base.checks import check_choice, check_numbers
+from subjfair.base.display import Result
+from subjfair.base.errors import InputError
+from subjfair.base.storage import Document, write_document
+from subjfair.base.types import FilePath, FloatArray
+from subjfair.beliefs.belief import Belief, Worlds, batch_sizes
+from subjfair.measures.networks import (
+    STRUCTURES,
+    network_draws,
+    network_log_evidence,
+    network_mean,
+)
+from subjfair.measures.tables import apply_policy
+from subjfair.tables.bins import Bins
+from subjfair.tables.counts import Counts, add_cases, count_cases
+from subjfair.tables.space import Space, unlabel
+
+# The default prior's imagined cases for each outcome and group: see benchmarks/prior.py.
+DEFAULT_CASES_PER_RATE = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class DirichletNetwork:
+    """A discrete Bayesian network over features x, outcome y and group z.
+
+    Each factor P(child | parents) has a Dirichlet prior, found by summing one table of
+    pseudo-counts over the variables that it does not involve. All three structures therefore
+    share their prior assumptions, and their evidence can be compared.
+
+    Parameters
+    ----------
+    structure : {"full", "y->x->z", "x<-y->z"}
+        "full" assumes no independence. "y->x->z" is the network of "Subjective Fairness"; it can
+        both hide and invent unfairness. "x<-y->z" assumes that every rule is already balanced.
+    prior : float or array, optional
+        A total pseudo-count, spread evenly over the joint table, or the pseudo-counts themselves,
+        as ``prior[cell, outcome, group]``. The default is one for each outcome and group, however
+        many cells there are, so that a sparse table is not smoothed into looking fair.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> belief = sf.DirichletNetwork(prior=8).fit(["a", "b"], [0, 1], ["f", "m"])
+    >>> float(belief.mean().sel(cell="a", outcome=0, group="f"))  # (1 + 1) / (2 + 8)
+    0.2
+    """
+
+    structure: str = "full"
+    prior: Any = None
+
+    def __post_init__(self) -> None:
+        check_choice("structure", self.structure, STRUCTURES)
+        if self.prior is None:
+            return
+        values = check_numbers("prior", self.prior, signed=True)
+        if (values <= 0).any():
+            raise InputError("prior must be positive and finite.")
+        kept = self.prior.copy() if isinstance(self.prior, xr.DataArray) else values
+        object.__setattr__(self, "prior", kept if values.ndim else float(values))
+
+    def fit(
+        self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None, *, bins: Bins = None
+    ) -> "DirichletBelief":
+        """Return the posterior given past cases.
+
+        Parameters
+        ----------
+        x, y, z : array, Series, frame, or column names
+            Features, outcomes and groups. Several columns are crossed, keeping the combinations
+            that occur. A missing feature or group is a value of its own; a missing outcome is
+            refused.
+        data : pandas, Polars, PyArrow, DuckDB or Dask table, optional
+            Where the named columns are. Its own engine does the counting.
+        weights : array or column name, optional
+            How many cases each row stands for.
+        bins : int or dict, optional
+            Cut each numeric feature into at most this many bins of about equal weight, or give
+            a number of bins or a list of edges for each column to cut. Rules keep the bins.
+        """
+        return DirichletBelief(self, count_cases(x, y, z, data=data, weights=weights, bins=bins))
+
+    def fit_counts(self, counts: Any) -> "DirichletBelief":
+        """Return the posterior given ``counts[cell, outcome, group]``, an array or a DataArray."""
+        table, space = unlabel("counts", counts)
+        return DirichletBelief(self, Counts(space, table))
+
+    def pseudo_counts(self, space: Space) -> FloatArray:
+        """Return the prior as a table."""
+        if self.prior is None:
+            return np.broadcast_to(DEFAULT_CASES_PER_RATE / len(space.cells), space.shape)
+        if np.ndim(self.prior) == 0:
+            return np.broadcast_to(self.prior / space.size, space.shape)
+        table, labelled = unlabel("prior", self.prior)
+        if table.shape != space.shape:
+            raise InputError(f"prior has shape {table.shape}, but the cases have {space}.")
+        if not isinstance(self.prior, xr.DataArray) or not self.prior.indexes:
+            return table
+        order = (mine.match(theirs) for mine, theirs in zip(labelled.axes, space.axes, strict=True))
+        return table[np.ix_(*order)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DirichletBelief(Belief, Result):
+    """The exact posterior of a `DirichletNetwork`: its pseudo-counts plus the counts.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> cases = sf.datasets.make_lending(2000, rng=0)
+    >>> belief = sf.DirichletNetwork().fit("income", "repaid", "group", data=cases)
+    >>> belief.compare_structures().columns.tolist()
+    ['log_evidence', 'probability']
+    """
+
+    network: DirichletNetwork
+    cases: Counts
+
+    def __post_init__(self) -> None:
+        self.network.pseudo_counts(self.space)  # A prior of the wrong shape fails here, not later.
+
+    @property
+    def log_evidence(self) -> float:
+        """The log marginal likelihood of the cases, in closed form."""
+        return self._log_evidence(self.network.structure)
+
+    def compare_structures(self) -> pd.DataFrame:
+        """Return each structure's log evidence and, from even odds, its probability."""
+        evidence = pd.Series({name: self._log_evidence(name) for name in STRUCTURES})
+        table = pd.DataFrame({"log_evidence": evidence, "probability": softmax(evidence)})
+        return table.sort_values("log_evidence", ascending=False).rename_axis("structure")
+
+    def update(
+        self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None
+    ) -> "DirichletBelief":
+        """Return the belief that fitting the old and the new cases together would give.
+
+        New labels are added. Bins stay where they are.
+        """
+        cases = add_cases(self.cases, x, y, z, data=data, weights=weights)
+        return DirichletBelief(self.network, cases)
+
+    def to_pymc(self) -> Any:
+        """Return the network as a ``pm.Model``, with one Dirichlet for each factor."""
+        from subjfair.mcmc.networks import network_model
+
+        network, prior = STRUCTURES[self.network.structure], self.network.pseudo_counts(self.space)
+        return network_model(network, prior, self.cases.table, self.space.coords)
+
+    def save(self, path: FilePath) -> None:
+        """Write the belief as versioned JSON, which `load` opens."""
+        prior = self.network.prior
+        if prior is None:  # Written out, so that a later default cannot change a saved belief.
+            prior = {"per_outcome_and_group": DEFAULT_CASES_PER_RATE}
+        elif np.ndim(prior):
+            prior = self.network.pseudo_counts(self.space).tolist()
+        body = {
+            "kind": "dirichlet",
+            "structure": self.network.structure,
+            "prior": prior,
+            "labels": self.space.to_document(),
+            "counts": self.cases.table.tolist(),
+        }
+        write_document(path, "subjfair.belief", body)
+
+    @classmethod
+    def from_document(cls, document: Document) -> "DirichletBelief":
+        """Rebuild a saved belief."""
+        space, prior = Space.from_document(document["labels"]), document["prior"]
+        if isinstance(prior, dict):
+            each = prior["per_outcome_and_group"]
+            rates = len(space.outcomes) * len(space.groups)
+            prior = None if each == DEFAULT_CASES_PER_RATE else each * rates
+        table = check_numbers("counts", document["counts"]).reshape(space.shape)
+        return cls(DirichletNetwork(document["structure"], prior), Counts(space, table))
+
+    def describe(self) -> str:
+        """Say what the belief rests on."""
+        return (
+            f"Exact posterior of the {self.network.structure} network over {self.space}, from "
+            f"{self.cases.table.sum():,.6g} cases and a prior worth "
+            f"{self.network.pseudo_counts(self.space).sum():,.4g}. Cases by group and outcome:"
+        )
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return the number of cases in each group with each outcome."""
+        groups, outcomes = self.space.groups.index("group"), self.space.outcomes.index("outcome")
+        return pd.DataFrame(self.cases.table.sum(axis=0).T, groups, outcomes)
+
+    @cached_property
+    def concentration(self) -> FloatArray:
+        """The pseudo-counts plus the counts."""
+        return self.network.pseudo_counts(self.space) + self.cases.table
+
+    def mean_joint(self) -> FloatArray:
+        """Return the marginal world."""
+        if self.network.structure == "full":
+            return self.concentration / self.concentration.sum()
+        return network_mean(STRUCTURES[self.network.structure], self.concentration)
+
+    def sample(self, n: int, rng: np.random.Generator) -> FloatArray:
+        """Return `n` independent worlds."""
+        return network_draws(STRUCTURES[self.network.structure], self.concentration, n, rng)
+
+    def joint_concentration(self) -> FloatArray | None:
+        """Return α for the full network, whose factors multiply to one Dirichlet."""
+        return self.concentration if self.network.structure == "full" else None
+
+    def outcome_concentration(self) -> FloatArray:
+        """Return ``α[cell, outcome]``: every structure leaves P(x, y) unrestricted."""
+        return np.asarray(self.concentration.sum(axis=2))
+
+    def decisions(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
+        """Merge the cells that the policy treats alike: a Dirichlet's sums are Dirichlet."""
+        if self.network.structure != "full":
+            return super().decisions(policy, n, rng)
+        distinct, kind = np.unique(policy, axis=0, return_inverse=True)
+        merged = np.zeros((len(distinct), *self.space.shape[1:]))
+        np.add.at(merged, kind.ravel(), self.concentration)
+        batches = [
+            apply_policy(distinct, network_draws(STRUCTURES["full"], merged, size, rng))
+            for size in batch_sizes(n, merged.size)
+        ]
+        return Worlds(np.concatenate(batches), np.full(n, 1 / n))
+
+    def _log_evidence(self, structure: str) -> float:
+        prior = self.network.pseudo_counts(self.space)
+        return network_log_evidence(STRUCTURES[structure], prior, self.cases.table)

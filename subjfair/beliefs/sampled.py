@@ -1,0 +1,157 @@
+"""Beliefs made of finitely many weighted worlds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax, xlogy
+
+from subjfair.base.checks import check_numbers
+from subjfair.base.display import Result
+from subjfair.base.errors import InputError, warn
+from subjfair.base.storage import Document, write_document
+from subjfair.base.types import FilePath, FloatArray
+from subjfair.beliefs.belief import Belief, Worlds, batch_sizes
+from subjfair.measures.intervals import effective_size
+from subjfair.tables.counts import Counts, count_within
+from subjfair.tables.space import DIMS, Space, unlabel
+
+# This many worlds are taken for draws from a richer posterior, not for a list of hypotheses.
+# They no longer stand for it once their weights leave fewer than _COLLAPSED effective draws.
+_MANY_WORLDS = 100
+_COLLAPSED = 25
+
+
+class SampledBelief(Belief, Result):
+    """A belief over given worlds: a few hypotheses, or draws from any posterior.
+
+    Rules and evaluations sum over the worlds exactly, with no further sampling.
+
+    Parameters
+    ----------
+    joint : array or DataArray
+        ``joint[draw, cell, outcome, group]``. Each world sums to one. A DataArray keeps its labels.
+    weights : array, optional
+        The worlds' relative probabilities; equal by default.
+
+    Examples
+    --------
+    >>> import numpy as np, subjfair as sf
+    >>> coins = np.array([[0.6, 0.4], [0.1, 0.9]]).reshape(2, 1, 2, 1)
+    >>> belief = sf.SampledBelief(coins)
+    >>> belief.update([0], [1], [0]).weights.round(3)  # 0.4 : 0.9
+    array([0.308, 0.692])
+    """
+
+    def __init__(self, joint: Any, weights: Any = None) -> None:
+        table, space = unlabel("joint", joint, ("draw", *DIMS))
+        self._hold(table, weights, Counts(space, np.zeros(space.shape)))
+
+    @staticmethod
+    def over(
+        cases: Counts, joint: Any, weights: Any = None, caveats: tuple[str, ...] = ()
+    ) -> "SampledBelief":
+        """Return a belief over worlds that already reflect `cases`, with their labels."""
+        belief = SampledBelief.__new__(SampledBelief)
+        belief._hold(check_numbers("joint", joint), weights, cases)
+        belief.caveats = caveats
+        return belief
+
+    def _hold(self, joint: FloatArray, weights: Any, cases: Counts) -> None:
+        joint = joint.reshape(len(joint), *cases.space.shape)
+        totals = joint.sum(axis=(1, 2, 3))
+        if (wrong := np.flatnonzero(np.abs(totals - 1) > 1e-6)).size:
+            raise InputError(
+                f"Each world must sum to 1, but world {wrong[0]} sums to {totals[wrong[0]]:.7g}."
+            )
+        shares = check_numbers("weights", np.ones(len(joint)) if weights is None else weights)
+        if shares.shape != (len(joint),) or not shares.any():
+            raise InputError(f"weights must be {len(joint):,} numbers, not all zero.")
+        self.cases = cases
+        self._joint = joint / totals[:, None, None, None]
+        self._weights = shares / shares.sum()
+        self._joint.flags.writeable = self._weights.flags.writeable = False
+
+    @property
+    def weights(self) -> FloatArray:
+        """Each world's probability."""
+        return self._weights
+
+    def update(
+        self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None
+    ) -> "SampledBelief":
+        """Reweight the worlds by Bayes' rule, and warn if too few of many draws still count."""
+        new = count_within(self.space, x, y, z, data=data, weights=weights).table
+        seen = new > 0
+        log_weights = xlogy(new[seen], self._joint[:, seen]).sum(axis=1) + xlogy(1, self._weights)
+        if np.isneginf(log_weights).all():
+            raise InputError("These cases are impossible in every world of the belief.")
+        posterior, caveats = softmax(log_weights), self.caveats
+        if len(posterior) >= _MANY_WORLDS and (left := effective_size(posterior)) < _COLLAPSED:
+            collapse = (
+                f"An update left {left:.1f} effective draws of {len(posterior):,}, so intervals "
+                "will be too narrow. Fit again on all the cases."
+            )
+            warn(collapse)
+            caveats = (*caveats, collapse)
+        cases = Counts(self.space, self.cases.table + new)
+        return SampledBelief.over(cases, self._joint, posterior, caveats)
+
+    def to_pymc(self) -> Any:
+        """Return a ``pm.Model`` that picks a ``world`` by its present weight."""
+        from subjfair.mcmc.networks import worlds_model
+
+        return worlds_model(self._joint, self._weights, self.space.coords)
+
+    def save(self, path: FilePath) -> None:
+        """Write the belief as versioned JSON, which `load` opens."""
+        body = {
+            "kind": "sampled",
+            "labels": self.space.to_document(),
+            "counts": self.cases.table.tolist(),
+            "joint": self._joint.tolist(),
+            "weights": self._weights.tolist(),
+            "caveats": self.caveats,
+        }
+        write_document(path, "subjfair.belief", body)
+
+    @staticmethod
+    def from_document(document: Document) -> "SampledBelief":
+        """Rebuild a saved belief."""
+        space = Space.from_document(document["labels"])
+        cases = Counts(space, check_numbers("counts", document["counts"]).reshape(space.shape))
+        caveats = tuple(document["caveats"])
+        return SampledBelief.over(cases, document["joint"], document["weights"], caveats)
+
+    def describe(self) -> str:
+        """Say what the belief rests on."""
+        summary = (
+            f"A belief over {len(self._joint):,} worlds ({effective_size(self._weights):,.1f} "
+            f"effective) of {self.space}."
+        )
+        return " ".join([summary, *self.caveats, "Mean shares by group and outcome:"])
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return the mean share of the population in each group with each outcome."""
+        groups, outcomes = self.space.groups.index("group"), self.space.outcomes.index("outcome")
+        return pd.DataFrame(self.mean_joint().sum(axis=0).T, groups, outcomes)
+
+    def mean_joint(self) -> FloatArray:
+        """Return the marginal world."""
+        return np.tensordot(self._weights, self._joint, axes=1)
+
+    def sample(self, n: int, rng: np.random.Generator) -> FloatArray:
+        """Return `n` of the worlds, drawn by weight with replacement."""
+        return self._joint[rng.choice(len(self._joint), size=n, p=self._weights)]
+
+    def n_worlds(self) -> int:
+        """Return the number of worlds."""
+        return len(self._joint)
+
+    def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
+        """Yield every world with its weight, whatever `n` is."""
+        start = 0
+        for size in batch_sizes(len(self._joint), self.space.size):
+            yield Worlds(self._joint[start : start + size], self._weights[start : start + size])
+            start += size

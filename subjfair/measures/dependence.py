@@ -1,0 +1,39 @@
+"""Balance: how far the action depends on the group, given the outcome."""
+
+from numbers import Real
+
+import numpy as np
+
+from subjfair.base.errors import InputError
+from subjfair.base.types import FloatArray
+from subjfair.measures.tables import normalised
+
+
+def imbalance(table: FloatArray) -> FloatArray:
+    """Return P(·, z | y) − P(· | y) P(z | y), for ``table[..., ·, outcome, group]``.
+
+    On a joint table this is D(x, y, z). On a table of decisions it is c(a, y, z), which equals
+    Σ_x π(a | x) D(x, y, z). An outcome that never happens contributes nothing.
+    """
+    given_outcome = normalised(table, axis=(-3, -1))
+    rows, groups = (given_outcome.sum(axis=axis, keepdims=True) for axis in (-1, -3))
+    return given_outcome - rows * groups
+
+
+def dependence(decisions: FloatArray, p: float = 2, q: float = 2) -> FloatArray:
+    """Return C = (Σ |c(a, y, z)|^p)^(q/p), for ``decisions[..., action, outcome, group]``."""
+    sizes = np.abs(imbalance(decisions)).reshape(*decisions.shape[:-3], -1)
+    largest = sizes.max(axis=-1, keepdims=True)
+    # Scaled by the largest, so that a high power does not underflow.
+    scaled = np.divide(sizes, largest, out=np.zeros_like(sizes), where=largest > 0)
+    return np.asarray((largest[..., 0] * np.linalg.norm(scaled, ord=p, axis=-1)) ** q)
+
+
+def check_powers(p: float, q: float) -> None:
+    """Refuse the powers for which dependence is not convex in the policy."""
+    for name, power in (("p", p), ("q", q)):
+        if not isinstance(power, Real) or not 1 <= power < np.inf:
+            raise InputError(
+                f"{name} must be a finite number of at least 1, not {power!r}: "
+                "below 1, dependence is not convex and has no optimum that can be checked."
+            )

@@ -1,0 +1,61 @@
+"""Discrete Bayesian networks over (x, y, z), as products of Dirichlet factors."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from subjfair.base.types import FloatArray
+from subjfair.measures.tables import draw_dirichlet, normalised
+
+CELL, OUTCOME, GROUP = range(3)
+
+
+class Factor(NamedTuple):
+    """P(child | parents). Variables go by their axis in the joint table."""
+
+    child: int
+    parents: tuple[int, ...] = ()
+
+    def marginal(self, table: FloatArray) -> FloatArray:
+        """Sum out the variables that the factor does not involve, keeping their axes."""
+        others = {CELL, OUTCOME, GROUP} - {self.child, *self.parents}
+        return np.asarray(table.sum(axis=tuple(others), keepdims=True))
+
+
+Network = tuple[Factor, ...]
+
+STRUCTURES: dict[str, Network] = {
+    "full": (Factor(OUTCOME), Factor(GROUP, (OUTCOME,)), Factor(CELL, (OUTCOME, GROUP))),
+    "y->x->z": (Factor(OUTCOME), Factor(CELL, (OUTCOME,)), Factor(GROUP, (CELL,))),
+    "x<-y->z": (Factor(OUTCOME), Factor(CELL, (OUTCOME,)), Factor(GROUP, (OUTCOME,))),
+}
+
+
+def network_mean(network: Network, concentration: FloatArray) -> FloatArray:
+    """Return the mean joint table. The factors are independent, so their means multiply."""
+    joint = np.ones(concentration.shape)
+    for factor in network:
+        joint *= normalised(factor.marginal(concentration), axis=factor.child)
+    return joint
+
+
+def network_draws(
+    network: Network, concentration: FloatArray, n: int, rng: np.random.Generator
+) -> FloatArray:
+    """Return ``joint[draw, cell, outcome, group]``."""
+    joint = np.ones((n, *concentration.shape))
+    for factor in network:
+        child_last = np.moveaxis(factor.marginal(concentration), factor.child, -1)
+        joint *= np.moveaxis(draw_dirichlet(child_last, n, rng), -1, 1 + factor.child)
+    return joint
+
+
+def network_log_evidence(network: Network, prior: FloatArray, counts: FloatArray) -> float:
+    """Return the log probability of the cases, in the order seen: Σ log B(α + n) − log B(α)."""
+
+    def log_beta(factor: Factor, table: FloatArray) -> float:
+        alpha = factor.marginal(table)
+        return float(gammaln(alpha).sum() - gammaln(alpha.sum(axis=factor.child)).sum())
+
+    return sum(log_beta(factor, prior + counts) - log_beta(factor, prior) for factor in network)

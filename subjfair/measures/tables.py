@@ -1,0 +1,44 @@
+"""Operations on joint tables, shaped ``joint[..., cell, outcome, group]``."""
+
+import numpy as np
+
+from subjfair.base.types import FloatArray
+
+
+def normalised(table: FloatArray, axis: int | tuple[int, ...], empty: float = 0.0) -> FloatArray:
+    """Scale a table to sum to one over `axis`, giving `empty` where there is nothing to scale."""
+    total = table.sum(axis=axis, keepdims=True)
+    return np.divide(table, total, out=np.full(table.shape, empty), where=total > 0)
+
+
+def apply_policy(policy: FloatArray, joint: FloatArray) -> FloatArray:
+    """Return ``decisions[..., action, outcome, group]``, P(a, y, z) = Σ_x π(a | x) P(x, y, z)."""
+    *batch, n_cells, n_outcomes, n_groups = joint.shape
+    decisions = policy.T @ joint.reshape(*batch, n_cells, n_outcomes * n_groups)
+    return decisions.reshape(*batch, policy.shape[1], n_outcomes, n_groups)
+
+
+def expected_utility(decisions: FloatArray, utility: FloatArray) -> FloatArray:
+    """Return Σ P(a, y, z) U(y, a), for ``utility[outcome, action]``."""
+    return np.asarray(np.einsum("...ayz,ya->...", decisions, utility))
+
+
+def action_gains(joint: FloatArray, utility: FloatArray) -> FloatArray:
+    """Return ``gains[..., cell, action]``, P(x) E[U | x, a], so that utility is Σ π · gains."""
+    return joint.sum(axis=-1) @ utility
+
+
+def draw_dirichlet(concentration: FloatArray, n: int, rng: np.random.Generator) -> FloatArray:
+    """Draw `n` times from the Dirichlets that lie along the last axis.
+
+    Gamma variates of small shape underflow to zero, so they are made as logarithms, from
+    Gamma(α) = Gamma(α + 1) · U^(1/α).
+    """
+    shape = (n, *concentration.shape)
+    logs = np.log(rng.standard_gamma(concentration + 1, shape))
+    with np.errstate(divide="ignore"):  # A concentration of zero gives a probability of zero.
+        logs -= rng.standard_exponential(shape) / concentration
+    logs -= logs.max(axis=-1, keepdims=True)
+    draws = np.exp(logs, out=logs)
+    draws /= draws.sum(axis=-1, keepdims=True)
+    return draws

@@ -1,0 +1,68 @@
+"""The rules that need only the posterior predictive P(y | x): Bayes and stochastic dominance."""
+
+from typing import Any
+
+from subjfair.base.types import FloatArray
+from subjfair.beliefs.belief import Belief
+from subjfair.measures.tables import normalised
+from subjfair.rules.building import best_actions, build_rule, read_problem, warn_if_constant
+from subjfair.rules.rule import Rule
+
+
+def bayes_rule(belief: Belief, utility: Any = None) -> Rule:
+    """Return the rule that maximises expected utility, with no regard to fairness.
+
+    It takes argmax_a Σ_y P(y | x) U(y, a), where P(y | x) is the predictive under the belief given
+    x, β(θ | x) ∝ β(θ) P_θ(x). Ties are split evenly.
+
+    Parameters
+    ----------
+    belief : Belief
+        What is known of the population.
+    utility : array or DataFrame, optional
+        ``utility[outcome, action]``. A frame's index names the outcomes and its columns the
+        actions; an array's actions are numbered from 0. None pays 1 for naming the outcome.
+
+    Examples
+    --------
+    Gaining 1 on a repaid loan and losing 5 on a default, a lender approves only above 5/6:
+
+    >>> import pandas as pd, subjfair as sf
+    >>> counts = [[[200], [800]], [[100], [900]]]  # [cell, outcome, group]
+    >>> utility = pd.DataFrame({"refuse": [0, 0], "approve": [-5, 1]})
+    >>> sf.bayes_rule(sf.DirichletNetwork().fit_counts(counts), utility).table["approve"].tolist()
+    [0.0, 1.0]
+    """
+    payoffs = read_problem(belief, utility)
+    policy = bayes_policy(belief.mean_joint(), payoffs.values)
+    return warn_if_constant(build_rule(belief, payoffs, policy, "bayes"), belief)
+
+
+def dominance_rule(belief: Belief, utility: Any = None) -> Rule:
+    """Return the rule that draws an outcome from P(y | x) and takes the best action for it.
+
+    π(a | x) = Σ_y P(y | x) 1{a is best for y}, with ties split evenly. People with similar
+    predictions get similar odds, at a cost in utility. The arguments are those of `bayes_rule`.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> belief = sf.SampledBelief([[[[0.7], [0.3]]]])
+    >>> sf.dominance_rule(belief).table.loc[0].tolist()
+    [0.7, 0.3]
+    """
+    payoffs = read_problem(belief, utility)
+    policy = predictive(belief.mean_joint()) @ best_actions(payoffs.values, payoffs.values)
+    return warn_if_constant(build_rule(belief, payoffs, policy, "dominance"), belief)
+
+
+def bayes_policy(joint: FloatArray, utility: FloatArray) -> FloatArray:
+    """Return the best actions in each cell of one world."""
+    return best_actions(predictive(joint) @ utility, utility)
+
+
+def predictive(joint: FloatArray) -> FloatArray:
+    """Return P(y | x) in one world. A cell that never occurs gets the overall P(y)."""
+    table = joint.sum(axis=-1)
+    table[table.sum(axis=1) == 0] = table.sum(axis=0)
+    return normalised(table, axis=-1)

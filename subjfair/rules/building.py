@@ -1,0 +1,64 @@
+"""The steps that every way of choosing a rule shares."""
+
+from typing import Any
+
+import numpy as np
+
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import FloatArray
+from subjfair.beliefs.belief import Belief
+from subjfair.rules.rule import Rule
+from subjfair.rules.utility import Utility
+
+_NEARLY_EVERYONE = 0.98
+_TIE = 1e-12
+
+
+def read_problem(belief: Belief, utility: Any) -> Utility:
+    """Check the belief, repeat its caveats as warnings, and return the utility table."""
+    if not isinstance(belief, Belief):
+        raise InputError(
+            f"belief must be a fitted belief, not {type(belief).__name__}. "
+            "DirichletNetwork().fit(x, y, z) makes one."
+        )
+    for caveat in belief.caveats:
+        warn(caveat)
+    return Utility.of(utility, belief.space.outcomes)
+
+
+def best_actions(values: FloatArray, utility: FloatArray) -> FloatArray:
+    """Split probability evenly among the best of ``values[..., action]``, in `utility`'s units."""
+    best = values >= values.max(axis=-1, keepdims=True) - _TIE * np.abs(utility).max()
+    return np.asarray(best / best.sum(axis=-1, keepdims=True))
+
+
+def build_rule(
+    belief: Belief, payoffs: Utility, policy: FloatArray, method: str, **details: Any
+) -> Rule:
+    """Label a policy. Its fallback treats a person as the population is treated on average."""
+    policy = np.clip(policy, 0, None)
+    policy /= policy.sum(axis=1, keepdims=True)
+    fallback = cell_shares(belief) @ policy
+    return Rule(belief.space.cells, payoffs, policy, fallback / fallback.sum(), method, **details)
+
+
+def cell_shares(belief: Belief) -> FloatArray:
+    """Return the expected share of the population in each cell."""
+    return np.asarray(belief.mean_joint().sum(axis=(1, 2)))
+
+
+def warn_if_constant(rule: Rule, belief: Belief) -> Rule:
+    """Warn of a rule that hardly reads its features: it looks fair only because it is blind."""
+    if len(rule.cells) == 1:
+        return rule
+    shares = cell_shares(belief)
+    average = shares @ rule.policy
+    if average.max() >= _NEARLY_EVERYONE:
+        action = rule.payoffs.actions.labels[average.argmax()]
+        warn(
+            f"The {rule.method} rule is nearly constant: it gives the same action, {action!r}, "
+            f"to {average.max():.1%} of people."
+        )
+    elif shares @ np.abs(rule.policy - average).sum(axis=1) / 2 <= 1 - _NEARLY_EVERYONE:
+        warn(f"The {rule.method} rule is nearly constant: it gives everyone about the same odds.")
+    return rule

@@ -1,0 +1,219 @@
+"""What a rule will do in the population, with the uncertainty of a belief."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_count, check_share, listing
+from subjfair.base.display import Result
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import FloatArray, Label, Seed
+from subjfair.beliefs.belief import Belief
+from subjfair.measures.dependence import check_powers, dependence
+from subjfair.measures.intervals import SUMMARY, summarise
+from subjfair.measures.quadratic import dirichlet_dependence
+from subjfair.measures.rates import action_rates, conditional_rates, gaps
+from subjfair.measures.tables import apply_policy, expected_utility
+from subjfair.rules.building import read_problem
+from subjfair.rules.rule import Rule
+from subjfair.rules.utility import Utility
+from subjfair.tables.column import as_label
+from subjfair.tables.positive import find_positive
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Result):
+    """The posterior of a rule's utility, dependence, rates and gaps.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        Rows ``utility``, ``dependence`` and one for each gap; columns mean, lower and upper.
+    by_group : DataFrame
+        Index (group, metric); columns n, mean, lower and upper. `n` counts the belief's cases
+        behind the rate, and a rate that is undefined in every world is NaN.
+    draws : DataFrame
+        The rows of `summary` in each world, with the world's ``weight``.
+    credibility : float
+        The probability that each equal-tailed interval holds.
+    """
+
+    summary: pd.DataFrame
+    by_group: pd.DataFrame
+    draws: pd.DataFrame
+    credibility: float
+
+    @property
+    def utility(self) -> float:
+        """The expected utility for each person, E_β[U]."""
+        return float(self.summary.loc["utility", "mean"])
+
+    @property
+    def dependence(self) -> float:
+        """E_β[C]: the smallest ε for which the rule is ε-credibly fair."""
+        return float(self.summary.loc["dependence", "mean"])
+
+    @property
+    def gaps(self) -> pd.DataFrame:
+        """The rows of `summary` that give the largest difference in rates between two groups."""
+        return self.summary.drop(["utility", "dependence"]).rename_axis("criterion")
+
+    def describe(self) -> str:
+        """Say what the rule earns and how unequal its rates are."""
+        utility, odds = self.summary.loc["utility"], self.summary.loc["equalized_odds"]
+        return (
+            f"The rule's expected utility is {utility['mean']:.3g} a person. Between people with "
+            f"the same outcome, its rates differ across groups by up to {odds['mean']:.1%} "
+            f"({self.credibility:.0%} interval {odds['lower']:.1%} to {odds['upper']:.1%})."
+        )
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return `summary`."""
+        return self.summary.copy()
+
+
+def evaluate(
+    rule: Rule,
+    belief: Belief,
+    utility: Any = None,
+    *,
+    positive: Any = None,
+    groups: Sequence[Any] | None = None,
+    p: float | None = None,
+    q: float | None = None,
+    credibility: float = 0.95,
+    draws: int = 2000,
+    rng: Seed = None,
+) -> Evaluation:
+    """Return the posterior of a rule's utility, dependence and gaps in rates.
+
+    Dependence is C = (Σ |c(a, y, z)|^p)^(q/p), with c = P(a, z | y) − P(a | y) P(z | y). It weighs
+    a group by its size, so it can be tiny while a small group is treated very differently: read
+    the gaps beside it. A gap is the largest difference between two groups in P(a | z)
+    (demographic parity), in P(a | y, z) (equalized odds), or in that at the positive outcome
+    (equal opportunity). Uncertainty about a small group widens the gaps, as it should for a bound.
+
+    Parameters
+    ----------
+    rule : Rule
+        The rule, which may come from another belief over the same features.
+    belief : Belief
+        What is known of the population.
+    utility : array or DataFrame, optional
+        Another utility table for the same actions; by default the rule's own.
+    positive : label, optional
+        The positive outcome; 1 if the outcomes are 0 and 1. Without one, equal opportunity is left
+        out and the rates are named by action and outcome.
+    groups : list, optional
+        The groups that the gaps compare; by default all.
+    p, q : float, optional
+        The powers in C; by default the rule's own, or 2.
+    credibility : float
+        The probability that each interval holds.
+    draws : int
+        How many worlds to draw. A `SampledBelief` uses all of its own. The mean utility is exact,
+        and so is the mean dependence of the full network at p = q = 2.
+    rng : int or Generator, optional
+        The source of the draws.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> cases = sf.datasets.make_lending(2000, rng=0)
+    >>> belief = sf.DirichletNetwork().fit("income", "repaid", "group", data=cases)
+    >>> sf.evaluate(sf.bayes_rule(belief), belief, rng=0).gaps.index.tolist()
+    ['demographic_parity', 'equal_opportunity', 'equalized_odds']
+    """
+    policy, payoffs = policy_and_payoffs(rule, belief, utility)
+    credibility = check_share("credibility", credibility, ends=False)
+    p, q = (own if given is None else given for own, given in zip(rule.powers, (p, q), strict=True))
+    check_powers(p, q)
+    space = belief.space
+    positive = rule.settings.get("positive") if positive is None else positive
+    positive_at = find_positive(space.outcomes.labels, positive)
+    compared = _positions(space.groups.labels, groups)
+
+    rng = np.random.default_rng(rng)
+    decisions, weights = belief.decisions(policy, check_count("draws", draws), rng)
+    quantities = pd.DataFrame(
+        {
+            "utility": expected_utility(decisions, payoffs.values),
+            "dependence": dependence(decisions, p, q),
+            **gaps(decisions[..., compared], positive_at),
+        }
+    )
+    summary = pd.DataFrame(
+        summarise(quantities.to_numpy(), weights, credibility), quantities.columns, SUMMARY
+    )
+    on_average = apply_policy(policy, belief.mean_joint())
+    summary.loc["utility", "mean"] = float(expected_utility(on_average, payoffs.values))
+    if p == q == 2 and (concentration := belief.joint_concentration()) is not None:
+        summary.loc["dependence", "mean"] = dirichlet_dependence(concentration)(policy)
+
+    rates = _named_rates(decisions, belief.cases.table.sum(axis=0), payoffs, positive_at)
+    by_group = _by_group(rates, space.groups.labels, weights, credibility)
+    return Evaluation(summary, by_group, quantities.assign(weight=weights), credibility)
+
+
+def policy_and_payoffs(rule: Rule, belief: Belief, utility: Any) -> tuple[FloatArray, Utility]:
+    """Line a rule and its utility up with a belief's cells and outcomes."""
+    if not isinstance(rule, Rule):
+        raise InputError(f"rule must be a Rule, not {type(rule).__name__}.")
+    actions = rule.payoffs.actions
+    payoffs = read_problem(belief, rule.payoffs if utility is None else utility)
+    table = payoffs.to_pandas()
+    if not isinstance(utility, pd.DataFrame) and table.shape[1] == len(actions):
+        table.columns = actions.labels
+    if set(table.columns) != set(actions.labels):
+        raise InputError(f"utility must have a column for each of {listing(actions.labels)}.")
+    if unseen := (rule.cells.match(belief.space.cells) < 0).sum():
+        warn(f"{unseen:,} of the belief's cells are new to the rule, and get its fallback.")
+    return rule.policy_on(belief.space.cells), Utility.of(table[actions.labels], payoffs.outcomes)
+
+
+def _positions(labels: list[Label], chosen: Sequence[Any] | None) -> list[int]:
+    if chosen is None:
+        return list(range(len(labels)))
+    wanted = {as_label(group) for group in chosen}
+    if len(wanted) < 2 or not wanted <= set(labels):
+        raise InputError(
+            f"groups must be two or more of {listing(labels, most=20)}, not {listing(chosen)}."
+        )
+    return [i for i, label in enumerate(labels) if label in wanted]
+
+
+def _named_rates(
+    decisions: FloatArray, cases: FloatArray, payoffs: Utility, positive: int | None
+) -> dict[str, tuple[FloatArray, FloatArray]]:
+    """Return each metric's ``cases[group]`` and ``rates[draw, group]``."""
+    overall, given = action_rates(decisions), conditional_rates(decisions)
+    outcomes, actions = payoffs.outcomes.labels, payoffs.actions.labels
+    if positive is not None and len(outcomes) == 2 and payoffs.predicts:
+        selected = actions.index(outcomes[positive])
+        return {
+            "selection_rate": (cases.sum(axis=0), overall[:, selected]),
+            "true_positive_rate": (cases[positive], given[:, selected, positive]),
+            "false_positive_rate": (cases[1 - positive], given[:, selected, 1 - positive]),
+        }
+    rates = {}
+    for a, action in enumerate(actions):
+        rates[f"P({action})"] = cases.sum(axis=0), overall[:, a]
+        for y, outcome in enumerate(outcomes):
+            rates[f"P({action} | {outcome})"] = cases[y], given[:, a, y]
+    return rates
+
+
+def _by_group(
+    rates: dict[str, tuple[FloatArray, FloatArray]],
+    groups: list[Label],
+    weights: FloatArray,
+    credibility: float,
+) -> pd.DataFrame:
+    cases, draws = (np.stack(parts, axis=-1) for parts in zip(*rates.values(), strict=True))
+    index = pd.MultiIndex.from_product([groups, list(rates)], names=["group", "metric"])
+    table = pd.DataFrame(summarise(draws, weights, credibility).reshape(-1, 3), index, SUMMARY)
+    table.insert(0, "n", cases.ravel())
+    return table

@@ -1,0 +1,59 @@
+"""Drawing actions from probabilities, repeatably for each person."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.errors import InputError
+from subjfair.base.types import FloatArray, Seed
+from subjfair.tables.column import MISSING, factorize
+from subjfair.tables.rows import aligned_frames
+
+
+def draw_actions(probabilities: pd.DataFrame, ids: Any, rng: Seed, own_key: bytes) -> pd.Series:
+    """Draw one action for each row of ``probabilities[row, action]``.
+
+    With `ids`, a row's luck is a keyed hash of its id, so it does not depend on the other rows.
+    The key comes from `rng`, or without one is the rule's `own_key`.
+    """
+    if ids is None:
+        luck: FloatArray = np.random.default_rng(rng).random(len(probabilities))
+    else:
+        luck = _luck_of(ids, own_key if rng is None else _key_of(rng))
+    below = probabilities.to_numpy().cumsum(axis=1)
+    # Dividing by the total makes the last bound exactly 1, so no impossible action is drawn.
+    chosen = (luck[:, None] >= below / below[:, -1:]).sum(axis=1)
+    return pd.Series(probabilities.columns[chosen], probabilities.index, name="decision")
+
+
+def check_ids(x: Any, ids: Any) -> pd.Series | None:
+    """Return the ids as one column whose rows are those of `x`, of which it may name a column."""
+    if ids is None:
+        return None
+    if isinstance(ids, str) and ids in getattr(x, "columns", ()):
+        ids = x[ids]
+    frame = aligned_frames({"x": x, "ids": ids})["ids"]
+    if frame.shape[1] > 1:
+        raise InputError("ids must be one column.")
+    return frame.squeeze(axis="columns") if frame.shape[1] else pd.Series([])
+
+
+def _key_of(rng: int | np.random.Generator) -> bytes:
+    # A whole-number seed is used as it is, so decisions outlast changes to NumPy's generators.
+    if isinstance(rng, int | np.integer):
+        return str(int(rng)).encode()
+    return np.random.default_rng(rng).bytes(16)
+
+
+def _luck_of(ids: pd.Series, key: bytes) -> FloatArray:
+    codes, labels = factorize(ids)
+    if missing := np.array([label == MISSING for label in labels], dtype=bool)[codes].sum():
+        where = f"Column {ids.name!r}" if isinstance(ids.name, str) else "ids"
+        raise InputError(f"{where} is missing in {missing:,} rows, and every person needs an id.")
+    key = hashlib.blake2b(key).digest()
+    digests = b"".join(
+        hashlib.blake2b(str(label).encode(), key=key, digest_size=8).digest() for label in labels
+    )
+    return (np.frombuffer(digests, dtype="<u8") >> 11)[codes] / 2.0**53

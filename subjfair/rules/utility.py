@@ -1,0 +1,87 @@
+"""The utility table that a rule is chosen by."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_numbers, listing
+from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_OUTCOMES
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray
+from subjfair.tables.axis import Axis
+from subjfair.tables.column import Column
+from subjfair.tables.space import check_size
+
+
+@dataclass(frozen=True, eq=False)
+class Utility:
+    """``values[outcome, action]``, with its labels."""
+
+    values: FloatArray
+    outcomes: Axis
+    actions: Axis
+
+    @classmethod
+    def of(cls, utility: Any, outcomes: Axis) -> "Utility":
+        """Read a user's table.
+
+        None pays 1 for the action that names the outcome. A frame is matched to the outcomes by
+        its index, and its columns name the actions. An array's actions are numbered from 0.
+        """
+        if isinstance(utility, Utility):
+            utility = utility.to_pandas()
+        if utility is None:
+            utility = pd.DataFrame(np.eye(len(outcomes)), outcomes.labels, outcomes.labels)
+        values = check_numbers("utility", utility, signed=True)
+        if values.ndim != 2 or values.size == 0:
+            raise InputError(f"utility must be shaped [outcome, action], not {values.shape}.")
+        if isinstance(utility, pd.DataFrame):
+            values = values[_rows_for(outcomes, Axis.from_labels(utility.index))]
+            actions = Axis.from_labels(utility.columns)
+        elif len(values) == len(outcomes):
+            actions = Axis.from_labels(range(values.shape[1]))
+        else:
+            raise InputError(
+                f"utility has {len(values)} rows, but needs one for each of the outcomes "
+                f"{listing(outcomes.labels)}."
+            )
+        check_size(actions, "actions", MAX_OUTCOMES)
+        return cls(values, outcomes, actions)
+
+    @property
+    def predicts(self) -> bool:
+        """Whether the actions name the outcomes, so that an action is right or wrong."""
+        return set(self.actions.labels) == set(self.outcomes.labels)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return the table, outcomes by actions."""
+        outcomes = pd.Index(self.outcomes.labels, name="outcome")
+        return pd.DataFrame(self.values, outcomes, self.actions.index("action"), copy=True)
+
+    def to_document(self) -> Document:
+        """Return the table as plain values, for saving."""
+        return {
+            "outcomes": self.outcomes.to_document(),
+            "actions": self.actions.labels,
+            "values": self.values.tolist(),
+        }
+
+    @classmethod
+    def from_document(cls, document: Document) -> "Utility":
+        """Rebuild a saved table."""
+        outcomes = Axis.from_document(document["outcomes"])
+        table = pd.DataFrame(document["values"], outcomes.labels, document["actions"])
+        return cls.of(table, outcomes)
+
+
+def _rows_for(outcomes: Axis, rows: Axis) -> Any:
+    positions = Column(0, tuple(rows.labels)).positions(outcomes.labels)
+    if absent := [label for label, at in zip(outcomes.labels, positions, strict=True) if at < 0]:
+        raise InputError(
+            f"utility has no row for the outcome {listing(absent)}. "
+            f"Its rows are {listing(rows.labels)}."
+        )
+    return positions

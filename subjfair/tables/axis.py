@@ -1,0 +1,178 @@
+"""One labelled dimension of a table: a column, or several crossed."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_columns, listing
+from subjfair.base.errors import InputError
+from subjfair.base.storage import Document
+from subjfair.base.types import IntArray, Label
+from subjfair.tables.column import Column, as_label
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """The combinations of values that have been seen, as ``codes[entry, column]``."""
+
+    columns: tuple[Column, ...]
+    codes: IntArray
+
+    @classmethod
+    def empty(cls, columns: Iterable[Column]) -> "Axis":
+        """Return an axis that has seen no rows."""
+        columns = tuple(columns)
+        return cls(columns, np.empty((0, len(columns)), dtype=np.intp))
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> tuple["Axis", IntArray]:
+        """Return the axis of a frame's distinct rows, and each row's entry in it."""
+        axis, _, rows = cls.empty(Column(as_label(name)) for name in frame.columns).learn(frame)
+        return axis, rows
+
+    @classmethod
+    def from_labels(cls, labels: Iterable[Any], name: Label = 0) -> "Axis":
+        """Return an axis of one column, in the order given."""
+        levels = tuple(as_label(label) for label in labels)
+        if len(set(levels)) < len(levels):
+            repeated = pd.Index(levels)[pd.Index(levels).duplicated()]
+            raise InputError(f"Labels must differ, but {listing(repeated)} is there twice.")
+        return cls((Column(name, levels),), np.arange(len(levels))[:, None])
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def names(self) -> list[Label]:
+        """The columns' names; those that had none are numbered from 0."""
+        return [column.name for column in self.columns]
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the user named the columns."""
+        return self.names != list(range(len(self.columns)))
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every combination of the columns' values has an entry."""
+        return len(self) == math.prod(len(column.levels) for column in self.columns)
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        """One label for each entry. Crossed values are joined as ``"a / b"``."""
+        values = [self._values(i).tolist() for i in range(len(self.columns))]
+        if len(values) == 1:
+            return list(values[0])
+        joined: list[Label] = [" / ".join(map(str, row)) for row in zip(*values, strict=True)]
+        if len(set(joined)) == len(joined):
+            return joined
+        return [" / ".join(map(repr, row)) for row in zip(*values, strict=True)]
+
+    def index(self, name: str) -> pd.Index:
+        """Return the entries as a pandas index, with a level for each column."""
+        if len(self.columns) == 1:
+            return pd.Index(self.labels, name=self.names[0] if self.is_named else name)
+        levels = [list(column.levels) for column in self.columns]
+        return pd.MultiIndex(levels=levels, codes=list(self.codes.T), names=self.names)
+
+    def learn(self, frame: pd.DataFrame) -> tuple["Axis", IntArray, IntArray]:
+        """Add a frame's rows. Return the new axis, where the old entries went, and the rows'."""
+        frame = self._select(frame)
+        learnt = [column.learn(frame.iloc[:, i]) for i, column in enumerate(self.columns)]
+        codes = np.column_stack(
+            [
+                np.concatenate([new.positions(old.levels)[self.codes[:, i]], rows])
+                for i, (old, (new, rows)) in enumerate(zip(self.columns, learnt, strict=True))
+            ]
+        )
+        ranks = _ranks(codes)
+        distinct = np.empty((ranks.max() + 1, len(self.columns)), dtype=np.intp)
+        distinct[ranks] = codes
+        axis = Axis(tuple(column for column, _ in learnt), distinct)
+        return axis, ranks[: len(self)], ranks[len(self) :]
+
+    def locate(self, frame: pd.DataFrame) -> IntArray:
+        """Return each row's entry, or -1 for a new combination. A new value is refused."""
+        if len(frame) == 0:
+            return np.empty(0, dtype=np.intp)
+        frame = self._select(frame)
+        rows = [column.encode(frame.iloc[:, i]) for i, column in enumerate(self.columns)]
+        ranks = _ranks(np.vstack([self.codes, np.column_stack(rows)]))
+        entries = np.full(ranks.max() + 1, -1)
+        entries[ranks[: len(self)]] = np.arange(len(self))
+        return entries[ranks[len(self) :]]
+
+    def match(self, other: "Axis") -> IntArray:
+        """Locate the entries of another axis, as `locate` does rows."""
+        if other is self:
+            return np.arange(len(self))
+        if any(len(axis.columns) == 1 and not axis.is_named for axis in (self, other)):
+            # Labels that have been through xarray are joined, and have lost their columns.
+            positions = Column(0, tuple(self.labels)).positions(other.labels)
+            if (positions >= 0).all():
+                return positions
+        frame = pd.DataFrame({name: other._values(i) for i, name in enumerate(other.names)})
+        frame = self._select(frame)
+        columns = []
+        for mine, name in zip(self.columns, frame.columns, strict=True):
+            edges = other.columns[other.names.index(name)].edges
+            if edges is not None and edges != mine.edges:
+                raise InputError(
+                    f"Column {name!r} is binned differently in the rule and the belief. "
+                    "Fit the belief with bins=rule.bins."
+                )
+            columns.append(mine if edges is None else replace(mine, edges=None))
+        return Axis(tuple(columns), self.codes).locate(frame)
+
+    def to_document(self) -> Document:
+        """Return the axis as plain values, for saving."""
+        columns = [{"name": c.name, "levels": c.levels, "edges": c.edges} for c in self.columns]
+        return {"columns": columns, "codes": self.codes.tolist()}
+
+    @classmethod
+    def from_document(cls, document: Document) -> "Axis":
+        """Rebuild a saved axis, and check that its parts agree."""
+        columns = tuple(
+            Column(
+                saved["name"],
+                tuple(saved["levels"]),
+                None if saved["edges"] is None else tuple(saved["edges"]),
+            )
+            for saved in document["columns"]
+        )
+        codes = np.array(document["codes"], dtype=np.intp).reshape(-1, len(columns))
+        sizes = [len(column.levels) for column in columns]
+        if (codes < 0).any() or (codes >= sizes).any() or _ranks(codes).max() + 1 < len(codes):
+            raise InputError("its labels do not match its entries.")
+        return cls(columns, codes)
+
+    def _values(self, i: int) -> np.ndarray[Any, Any]:
+        return np.array(self.columns[i].levels, dtype=object)[self.codes[:, i]]
+
+    def _select(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Pick this axis's columns by name or, where one side has no names, by position."""
+        frame = frame.set_axis([as_label(name) for name in frame.columns], axis="columns")
+        numbered = set(frame.columns) == set(range(frame.shape[1]))
+        if self.is_named and not numbered:
+            check_columns(self.names, frame.columns)
+            return frame[self.names]
+        if frame.shape[1] != len(self.columns):
+            wanted: Sequence[Label] = self.names if self.is_named else []
+            raise InputError(
+                f"Expected {len(self.columns)} columns, as in fitting, but got {frame.shape[1]}."
+                + (f" They were {listing(wanted, most=20)}." if wanted else "")
+            )
+        return frame[self.names] if set(frame.columns) == set(self.names) else frame
+
+
+def _ranks(codes: IntArray) -> IntArray:
+    """Number the distinct rows in sorted order, without forming the full cross."""
+    ranks = np.zeros(len(codes), dtype=np.int64)
+    for column in codes.T:
+        ranks = pd.factorize(ranks * (column.max() + 1) + column, sort=True)[0]
+    return ranks

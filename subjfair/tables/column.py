@@ -1,0 +1,118 @@
+"""One labelled column: its values in order, and its bins if it is numeric."""
+
+import datetime
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import listing
+from subjfair.base.errors import InputError
+from subjfair.base.types import FloatArray, IntArray, Label
+
+MISSING = "(missing)"
+
+
+def as_label(value: Any) -> Label:
+    """Return the plain value that stands for `value`, whichever library held it."""
+    if isinstance(value, str):
+        return str(value) if value.strip() else MISSING
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, Integral):
+        return int(value)
+    if pd.isna(value) is True:
+        return MISSING
+    if isinstance(value, Real | Decimal) and np.isfinite(number := float(value)):
+        # A whole-number column becomes floats as soon as one value is missing.
+        return int(number) if number.is_integer() else number
+    if isinstance(value, datetime.date | np.datetime64):
+        return str(pd.Timestamp(value).isoformat().removesuffix("T00:00:00"))
+    return str(value)
+
+
+def factorize(values: pd.Series) -> tuple[IntArray, list[Label]]:
+    """Return each row's position in a list of labels, which may hold repeats."""
+    try:
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    except TypeError as error:
+        raise InputError(f"Column {values.name!r} must hold plain labels: {error}.") from None
+    return codes, [as_label(value) for value in distinct.tolist()]
+
+
+@dataclass(frozen=True)
+class Column:
+    """The values that a column takes. With `edges` they are bins, each closed on the right."""
+
+    name: Label
+    levels: tuple[Label, ...] = ()
+    edges: tuple[float, ...] | None = None
+
+    @classmethod
+    def binned(cls, name: Label, edges: Iterable[float]) -> "Column":
+        """Return a column that cuts numbers at `edges`, and is open at both ends."""
+        cuts = tuple(float(edge) for edge in edges)
+        text = [f"{as_label(cut)}" for cut in cuts]
+        inner = [f"({low}, {high}]" for low, high in pairwise(text)]
+        levels = (f"<= {text[0]}", *inner, f"> {text[-1]}") if cuts else ("any",)
+        return cls(name, levels, cuts)
+
+    def learn(self, values: pd.Series) -> tuple["Column", IntArray]:
+        """Return this column with any new values added, and each row's level in it."""
+        codes, labels = self._factorize(values)
+        known = set(self.levels)
+        levels = [*self.levels, *(label for label in dict.fromkeys(labels) if label not in known)]
+        if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
+            rank = {as_label(value): i for i, value in enumerate(values.dtype.categories)}
+            levels.sort(key=lambda label: rank.get(label, len(rank)))
+        elif self.edges is None and list(self.levels) == sorted(self.levels, key=_order):
+            levels.sort(key=_order)
+        column = replace(self, levels=tuple(levels))
+        return column, column.positions(labels)[codes]
+
+    def encode(self, values: pd.Series) -> IntArray:
+        """Return each row's level, and refuse a value that the column has never held."""
+        codes, labels = self._factorize(values)
+        positions = self.positions(labels)
+        rows = positions[codes]
+        if (positions < 0).any():
+            unknown = [label for label, at in zip(labels, positions, strict=True) if at < 0]
+            where = f"Column {self.name!r}" if isinstance(self.name, str) else "The input"
+            raise InputError(
+                f"{where} holds {listing(unknown)} in {(rows < 0).sum():,} rows, which the "
+                f"fitted data never did. It held {listing(self.levels, most=10)}."
+            )
+        return rows
+
+    def positions(self, labels: Sequence[Label]) -> IntArray:
+        """Return the level of each label, or -1."""
+        position = {level: i for i, level in enumerate(self.levels)}
+        return np.array([position.get(label, -1) for label in labels], dtype=np.intp)
+
+    def _factorize(self, values: pd.Series) -> tuple[IntArray, list[Label]]:
+        if self.edges is None:
+            return factorize(values)
+        numbers = as_numbers(self.name, values)
+        bins = np.searchsorted(self.edges, numbers, side="left")
+        names = self.levels[: len(self.edges) + 1]
+        if np.isnan(numbers).any():
+            return np.where(np.isnan(numbers), len(names), bins), [*names, MISSING]
+        return bins, list(names)
+
+
+def as_numbers(name: Label, values: pd.Series) -> FloatArray:
+    """Return a column that is to be binned, with NaN where a value is missing."""
+    try:
+        return np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Column {name!r} is binned, so it must hold numbers: {error}.") from None
+
+
+def _order(label: Label) -> tuple[bool, bool, Any]:
+    """Sort numbers, then text, then the missing value."""
+    return label == MISSING, isinstance(label, str), label

@@ -1,0 +1,134 @@
+"""Rows of past cases, counted into a labelled table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from subjfair.base.errors import InputError, warn
+from subjfair.base.limits import MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
+from subjfair.base.types import BoolArray, FloatArray, IntArray
+from subjfair.tables.axis import Axis
+from subjfair.tables.bins import Bins, plan_columns
+from subjfair.tables.column import MISSING
+from subjfair.tables.rows import Rows, gather
+from subjfair.tables.space import Space
+
+# A column with more values than this, nearly one for each row, identifies people.
+_FEW_VALUES = 50
+_NEARLY_ALL = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """The total weight of the cases in each entry of ``table[cell, outcome, group]``."""
+
+    space: Space
+    table: FloatArray
+
+    def __post_init__(self) -> None:
+        self.table.flags.writeable = False
+
+    def emptied(self) -> "Counts":
+        """Return the same labels with no cases."""
+        return Counts(self.space, np.zeros(self.space.shape))
+
+
+def count_cases(
+    x: Any, y: Any, z: Any, *, data: Any = None, weights: Any = None, bins: Bins = None
+) -> Counts:
+    """Count features `x`, outcomes `y` and groups `z`, crossing any that have several columns."""
+    rows = _gather_cases(x, y, z, data, weights, binned=bins is not None)
+    axes = [
+        Axis.empty(plan_columns(frame, rows.weights, bins if name == "x" else None))
+        for name, frame in rows.frames.items()
+    ]
+    return _added(Counts(Space(*axes), np.zeros((0, 0, 0))), rows)
+
+
+def add_cases(
+    counts: Counts, x: Any, y: Any, z: Any, *, data: Any = None, weights: Any = None
+) -> Counts:
+    """Count more cases on top of `counts`. New labels are added, and the bins stay."""
+    binned = any(column.edges is not None for column in counts.space.cells.columns)
+    return _added(counts, _gather_cases(x, y, z, data, weights, binned=binned))
+
+
+def count_within(
+    space: Space, x: Any, y: Any, z: Any, *, data: Any = None, weights: Any = None
+) -> Counts:
+    """Count cases under the labels of `space`, and refuse any that it has no entry for."""
+    rows = _gather_cases(x, y, z, data, weights, binned=True)
+    entries = []
+    for axis, (name, frame) in zip(space.axes, rows.frames.items(), strict=True):
+        entries.append(axis.locate(frame))
+        if unseen := rows.sizes[entries[-1] < 0].sum():
+            raise InputError(
+                f"{unseen:,} rows of {name} combine values in a way that the belief has no "
+                "entry for. Fit a new belief on all the rows."
+            )
+    return Counts(space, _tally(space, entries, rows.weights))
+
+
+def missing_entries(axis: Axis) -> BoolArray:
+    """Mark the entries in which any column's value is missing."""
+    missing = [column.positions([MISSING])[0] for column in axis.columns]
+    return np.asarray((axis.codes == missing).any(axis=1))
+
+
+def refuse_missing(name: str, axis: Axis, entries: IntArray, rows: Rows) -> None:
+    """Refuse rows whose outcome or decision is missing, since any guess would be a verdict."""
+    if count := rows.sizes[missing_entries(axis)[entries]].sum():
+        column = next(column for column in axis.columns if MISSING in column.levels)
+        where = f"Column {column.name!r}" if axis.is_named else name
+        raise InputError(
+            f"{where} is missing in {count:,} of {rows.sizes.sum():,} rows. "
+            "Fill those in or leave them out."
+        )
+
+
+def refuse_identifiers(name: str, axis: Axis, rows: Rows) -> None:
+    """Refuse a column that gives nearly every row a value of its own."""
+    if rows.weighted:  # A table of totals has few rows for each value by design.
+        return
+    n_rows = rows.sizes.sum()
+    for column in axis.columns:
+        n_values = len(column.levels)
+        if column.edges is None and n_values > max(_FEW_VALUES, _NEARLY_ALL * n_rows):
+            where = f"Column {column.name!r}" if axis.is_named else name
+            raise InputError(
+                f"{where} has {n_values:,} different values in {n_rows:,} rows. "
+                "Is it an id, or a number that needs bins?"
+            )
+
+
+def _gather_cases(x: Any, y: Any, z: Any, data: Any, weights: Any, *, binned: bool) -> Rows:
+    most = {"y": MAX_OUTCOMES, "z": MAX_GROUPS}
+    if not binned:
+        most = {"x": MAX_CELLS, **most}
+    return gather({"x": x, "y": y, "z": z}, data=data, weights=weights, most_values=most)
+
+
+def _added(counts: Counts, rows: Rows) -> Counts:
+    axes, moved, entries = zip(
+        *(
+            axis.learn(frame)
+            for axis, frame in zip(counts.space.axes, rows.frames.values(), strict=True)
+        ),
+        strict=True,
+    )
+    refuse_missing("y", axes[1], entries[1], rows)
+    if counts.table.size == 0:
+        for name, axis in zip(rows.frames, axes, strict=True):
+            refuse_identifiers(name, axis, rows)
+    space = Space(*axes)
+    if unknown := rows.sizes[missing_entries(space.groups)[entries[2]]].sum():
+        warn(f"The group is missing in {unknown:,} rows, which are kept apart as {MISSING!r}.")
+    table = _tally(space, entries, rows.weights)
+    table[np.ix_(*moved)] += counts.table
+    return Counts(space, table)
+
+
+def _tally(space: Space, entries: Any, weights: FloatArray) -> FloatArray:
+    flat = np.ravel_multi_index(tuple(entries), space.shape)
+    return np.asarray(np.bincount(flat, weights, space.size), dtype=float).reshape(space.shape)

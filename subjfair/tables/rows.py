@@ -1,0 +1,146 @@
+"""Users' arrays, Series, frames and column names, gathered into aligned, weighted rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_columns, check_numbers, listing
+from subjfair.base.errors import InputError
+from subjfair.base.types import FloatArray, IntArray
+from subjfair.tables.engines import count_in_engine
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One frame for each argument, row for row.
+
+    A row may stand for many of the user's, if an engine counted them: `sizes` says how many.
+    Rows of weight zero are left out, as if they had not been given.
+    """
+
+    frames: Mapping[str, pd.DataFrame]
+    weights: FloatArray
+    sizes: IntArray
+    weighted: bool
+
+
+def gather(
+    arguments: Mapping[str, Any],
+    *,
+    data: Any = None,
+    weights: Any = None,
+    most_values: Mapping[str, int] | None = None,
+) -> Rows:
+    """Align `arguments`, which are values or, with `data`, the names of its columns.
+
+    `most_values` gives the most distinct values that an argument's columns may hold, so that an
+    engine can refuse an id column before it counts the whole table.
+    """
+    if data is not None and not isinstance(data, pd.DataFrame):
+        return _gather_in_engine(arguments, data, weights, most_values or {})
+    given = {**arguments} if weights is None else {**arguments, "weights": weights}
+    if data is not None:
+        given = {name: _look_up(value, data) for name, value in given.items()}
+    frames = aligned_frames(given)
+    n_rows = len(next(iter(frames.values())))
+    if weights is None:
+        amounts: FloatArray = np.ones(n_rows)
+    elif frames["weights"].shape[1] == 1:
+        amounts = check_numbers("weights", frames.pop("weights").iloc[:, 0])
+    else:
+        raise InputError("weights must be one column.")
+    return _without_empty_rows(frames, amounts, np.ones(n_rows, dtype=int), weights is not None)
+
+
+def aligned_frames(arguments: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
+    """Turn each argument into a frame, and refuse any whose rows do not correspond."""
+    frames = {name: as_frame(name, value) for name, value in arguments.items()}
+    if len({len(frame) for frame in frames.values()}) > 1:
+        lengths = ", ".join(f"{name} has {len(frame):,}" for name, frame in frames.items())
+        raise InputError(f"The numbers of rows differ: {lengths}.")
+    indexed = [name for name, value in arguments.items() if _is_pandas(value)]
+    for name in indexed[1:]:
+        if not frames[name].index.equals(frames[indexed[0]].index):
+            raise InputError(
+                f"{indexed[0]} and {name} have different indexes, so their rows may not be the "
+                "same people. Reindex one to the other, or pass arrays to match by position."
+            )
+    return frames
+
+
+def as_frame(name: str, values: Any) -> pd.DataFrame:
+    """Return the columns of one argument. Those without names are numbered from 0."""
+    if isinstance(values, str) or values is None or np.isscalar(values):
+        raise InputError(
+            f"{name} must hold one value for each row, not {values!r}. A column name needs data=."
+        )
+    if not _is_pandas(values):
+        wrapped = nw.from_native(values, allow_series=True, pass_through=True)
+        if isinstance(wrapped, nw.LazyFrame):
+            wrapped = wrapped.collect()
+        if isinstance(wrapped, nw.Series):
+            values = wrapped.to_pandas().rename(wrapped.name or None)
+        elif isinstance(wrapped, nw.DataFrame):
+            values = wrapped.to_pandas()
+    try:
+        frame = pd.DataFrame(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be one column or a table of columns: {error}") from None
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()]
+        raise InputError(f"{name} has more than one column called {listing(repeated)}.")
+    if frame.shape[1] == 0 and len(frame):
+        raise InputError(f"{name} has no columns.")
+    return frame
+
+
+def _is_pandas(values: Any) -> bool:
+    return isinstance(values, pd.Series | pd.DataFrame)
+
+
+def _column_names(value: Any) -> list[Any] | None:
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, list | tuple | pd.Index) and all(isinstance(v, str) for v in value):
+        return list(value)
+    return None
+
+
+def _look_up(value: Any, data: pd.DataFrame) -> Any:
+    names = _column_names(value)
+    if names is None:
+        return value
+    check_columns(names, data.columns)
+    return data[names]
+
+
+def _gather_in_engine(
+    arguments: Mapping[str, Any], data: Any, weights: Any, most_values: Mapping[str, int]
+) -> Rows:
+    columns: dict[str, list[str]] = {}
+    for name, value in arguments.items():
+        if not (names := _column_names(value)):
+            raise InputError(f"With this kind of data=, {name} must be the names of columns.")
+        columns[name] = names
+    if weights is not None and not isinstance(weights, str):
+        raise InputError("With this kind of data=, weights must be the name of a column.")
+    keys = list(dict.fromkeys(column for names in columns.values() for column in names))
+    limits = {column: most for name, most in most_values.items() for column in columns[name]}
+    table, amounts, sizes = count_in_engine(data, keys, weights, limits)
+    frames = {name: as_frame(name, table[names]) for name, names in columns.items()}
+    return _without_empty_rows(frames, amounts, sizes, weights is not None)
+
+
+def _without_empty_rows(
+    frames: dict[str, pd.DataFrame], weights: FloatArray, sizes: IntArray, weighted: bool
+) -> Rows:
+    kept = weights > 0
+    if not kept.any():
+        raise InputError("Every weight is zero." if len(kept) else "There are no rows.")
+    if not kept.all():
+        frames = {name: frame[kept] for name, frame in frames.items()}
+    return Rows(frames, weights[kept], sizes[kept], weighted)

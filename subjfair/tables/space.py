@@ -1,0 +1,104 @@
+"""The labels of a joint table: its cells, outcomes and groups."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import xarray as xr
+
+from subjfair.base.checks import check_numbers, listing
+from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_CELLS, MAX_ENTRIES, MAX_GROUPS, MAX_OUTCOMES
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray, Label
+from subjfair.tables.axis import Axis
+
+DIMS = ("cell", "outcome", "group")
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """What the three dimensions of ``table[cell, outcome, group]`` stand for."""
+
+    cells: Axis
+    outcomes: Axis
+    groups: Axis
+
+    def __post_init__(self) -> None:
+        check_size(self.cells, "cells", MAX_CELLS)
+        check_size(self.outcomes, "outcomes", MAX_OUTCOMES)
+        check_size(self.groups, "groups", MAX_GROUPS)
+        if self.size > MAX_ENTRIES:
+            raise InputError(
+                f"{self} make {self.size:,} entries, past the limit of {MAX_ENTRIES:,}."
+                + _widest_column(self.cells)
+            )
+
+    @property
+    def axes(self) -> tuple[Axis, Axis, Axis]:
+        """The axes in the order of `DIMS`."""
+        return self.cells, self.outcomes, self.groups
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The numbers of cells, outcomes and groups."""
+        return len(self.cells), len(self.outcomes), len(self.groups)
+
+    @property
+    def size(self) -> int:
+        """The number of entries in one table."""
+        return math.prod(self.shape)
+
+    @property
+    def coords(self) -> dict[str, list[Label]]:
+        """The labels of each dimension, as xarray, PyMC and ArviZ take them."""
+        return {dim: axis.labels for dim, axis in zip(DIMS, self.axes, strict=True)}
+
+    def __str__(self) -> str:
+        return "{:,} cells × {:,} outcomes × {:,} groups".format(*self.shape)
+
+    def label(self, table: FloatArray, name: str) -> xr.DataArray:
+        """Attach the labels to ``table[(draw,) cell, outcome, group]``."""
+        coords = {
+            dim: axis.index(dim).rename(dim) if len(axis.columns) == 1 else axis.labels
+            for dim, axis in zip(DIMS, self.axes, strict=True)
+        }
+        return xr.DataArray(table, coords, ("draw", *DIMS)[-table.ndim :], name)
+
+    def to_document(self) -> Document:
+        """Return the labels as plain values, for saving."""
+        return {dim: axis.to_document() for dim, axis in zip(DIMS, self.axes, strict=True)}
+
+    @classmethod
+    def from_document(cls, document: Document) -> "Space":
+        """Rebuild saved labels."""
+        return cls(*(Axis.from_document(document[dim]) for dim in DIMS))
+
+
+def unlabel(name: str, table: Any, dims: tuple[str, ...] = DIMS) -> tuple[FloatArray, Space]:
+    """Split a user's array or `DataArray` into its numbers and its labels."""
+    labels: dict[Any, Any] = {}
+    if isinstance(table, xr.DataArray):
+        if set(table.dims) != set(dims):
+            raise InputError(f"{name} must have dims {listing(dims)}, not {listing(table.dims)}.")
+        table, labels = table.transpose(*dims), dict(table.indexes)
+    values = check_numbers(name, table)
+    if values.ndim != len(dims) or values.size == 0:
+        raise InputError(f"{name} must be shaped [{', '.join(dims)}], not {values.shape}.")
+    sizes = zip(DIMS, values.shape[-3:], strict=True)
+    return values, Space(*(Axis.from_labels(labels.get(dim, range(n))) for dim, n in sizes))
+
+
+def check_size(axis: Axis, what: str, most: int) -> None:
+    """Refuse an axis that is past its limit, and name the column to blame."""
+    if len(axis) > most:
+        raise InputError(
+            f"There are {len(axis):,} {what}, past the limit of {most:,}." + _widest_column(axis)
+        )
+
+
+def _widest_column(axis: Axis) -> str:
+    if not axis.is_named:
+        return ""
+    widest = max(axis.columns, key=lambda column: len(column.levels))
+    return f" Column {widest.name!r} has {len(widest.levels):,} different values."
