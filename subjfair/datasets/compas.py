@@ -88,7 +88,7 @@ def load_compas() -> pd.DataFrame:
 
 
 def _read(path: Path) -> pd.DataFrame:
-    # The original has two names twice, with the same values; pandas renames the repeats.
+    # The original has two names twice. pandas renames the repeats, so the first ones are kept.
     try:
         table = pd.read_csv(path)
         check_columns(_COLUMNS, table.columns)

@@ -6,8 +6,10 @@ short row and pyarrow reads an open quote to the end of the file, each without a
 
 import csv
 import datetime
+import math
 import re
 import warnings
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -16,6 +18,7 @@ from typing import Any
 from zipfile import BadZipFile
 
 import pandas as pd
+import pyarrow as pa
 
 from subjfair.base.checks import listing
 from subjfair.base.errors import InputError
@@ -38,7 +41,7 @@ def read_delimited(
             head = [line.removeprefix("\ufeff") for line in islice(file, HEAD)]
             if head and "\x00" in head[0]:
                 raise UnicodeError
-            separator = _separator(head)
+            separator = _separator(head, wanted)
             return find_table(_split(chain(head, file), separator), wanted), separator
         except UnicodeError:
             raise InputError(f"It is not {encoding or 'UTF-8'} text. {_ENCODING_ADVICE}") from None
@@ -57,16 +60,18 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
         raise InputError(f"Row {start} has a quotation mark out of place: {error}.") from None
 
 
-def _separator(lines: Sequence[str]) -> str:
-    """Pick the separator that splits the most lines into the same number of cells."""
+def _separator(lines: Sequence[str], wanted: Sequence[str]) -> str:
+    """Pick the separator that uncovers the wanted names, or else splits the most lines alike."""
 
-    def agreement(separator: str) -> int:
+    def promise(separator: str) -> tuple[int, int]:
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+        split = [cells for cells in rows if len(cells) > 1]
+        named = max((count_named(cells, wanted) for cells in split), default=0)
+        return named, max(Counter(map(len, split)).values(), default=0)
 
     # Commas also come inside numbers and names, so they lose a tie.
-    best = max("\t;|,", key=agreement)
-    return best if agreement(best) else ","
+    best = max("\t;|,", key=promise)
+    return best if any(promise(best)) else ","
 
 
 def read_workbook(
@@ -83,7 +88,7 @@ def read_workbook(
             return find_table(_rows(_choose_sheet(book.worksheets, sheet, wanted), decimal), wanted)
         except InputError:
             raise
-        except (BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
+        except (BadZipFile, LookupError, OSError, SyntaxError, ValueError, zlib.error) as error:
             raise InputError(f"It is damaged, locked or not an xlsx file: {error}.") from None
 
 
@@ -111,9 +116,13 @@ def _choose_sheet(sheets: Sequence[Any], name: str | None, wanted: Sequence[str]
 def _rows(sheet: Any, decimal: str | None, most: int | None = None) -> list[Row]:
     # Some programs record too small a size for the sheet, which would cut rows off.
     sheet.reset_dimensions()
-    rows = [[_cell_text(cell, decimal) for cell in row] for row in islice(sheet.rows, most)]
-    width = max(map(len, rows), default=0)
-    return [(number, row + [""] * (width - len(row))) for number, row in enumerate(rows, start=1)]
+    rows = {}
+    for number, row in enumerate(islice(sheet.rows, most), start=1):
+        # Cells that are only coloured can reach far past the table.
+        if filled := [cell.column for cell in row if cell.value is not None]:
+            rows[number] = [_cell_text(cell, decimal) for cell in row[: filled[-1]]]
+    width = max(map(len, rows.values()), default=0)
+    return [(number, cells + [""] * (width - len(cells))) for number, cells in rows.items()]
 
 
 def _cell_text(cell: Any, decimal: str | None) -> str:
@@ -127,22 +136,27 @@ def _cell_text(cell: Any, decimal: str | None) -> str:
     # A spreadsheet shows the id 007 by storing 7 with the format 000.
     if value % 1 == 0 and re.fullmatch("0+", cell.number_format):
         return f"{int(value):0{len(cell.number_format)}}"
-    return str(value).removesuffix(".0").replace(".", decimal or ".")
+    return _number_text(value).replace(".", decimal or ".")
+
+
+def _number_text(number: float) -> str:
+    return "" if math.isnan(number) else str(number).removesuffix(".0")
 
 
 def read_parquet(path: Path, wanted: Sequence[str] | None, text: Sequence[str]) -> pd.DataFrame:
     """Return floats as they are and the rest as text, with the unwanted columns left empty."""
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
     def convert(name: str, values: Any) -> Any:
         if wanted is not None and not count_named([name], wanted):
             return pa.nulls(len(values))
-        if values.type == pa.float64() and not count_named([name], text):
-            return values
         try:
-            if pa.types.is_floating(values.type):
-                values = pa.array(values.to_numpy(), from_pandas=True)
+            if pa.types.is_floating(values.type) or getattr(values.type, "scale", 0):
+                # By way of text, so that a 32-bit 0.1 is the 0.1 of any other file.
+                numbers = values.cast(pa.string()).cast(pa.float64())
+                if not count_named([name], text):
+                    return numbers
+                return [_number_text(number) for number in numbers.to_numpy().tolist()]
             return values.cast(pa.string()).fill_null("")
         except pa.ArrowException:
             raise InputError(f"Column {name!r} holds {values.type}, not plain values.") from None

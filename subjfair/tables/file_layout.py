@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from subjfair.base.errors import InputError
 from subjfair.tables.spelling import fold, number_reader, tidy
@@ -16,8 +17,9 @@ Row: TypeAlias = tuple[int, list[str]]
 # The rows at the top of a file, among which the header must be.
 HEAD = 100
 
-_BATCH = 20_000
-_SUMMARY = re.compile(r"(?:grand |sub-? ?)?(?:totals?|sum|summe|gesamt|average|mean)\b|.* total$")
+_BATCH = 4_000
+_TOTAL = r"(?:(?:grand |sub-? ?)?totals?(?:[ :].*)?|.* total|gesamt|summe):?"
+_SUMMARY = rf"(?:{_TOTAL}|(?:sum|average|mean):?)"
 
 
 def count_filled(cells: Iterable[str]) -> int:
@@ -37,10 +39,16 @@ def find_table(rows: Iterable[Row], wanted: Sequence[str]) -> pd.DataFrame:
     if not head:
         raise InputError("It is empty.")
     top = _find_header([cells for _, cells in head], wanted)
-    header = head[top][1]
-    batches = list(_batches(chain(head[top + 1 :], filled), header))
-    table = pd.concat(batches) if batches else pd.DataFrame(columns=header)
-    _refuse_summaries(table)
+    table = _collect(chain(head[top + 1 :], filled), header=head[top][1])
+    if len(table) > 1:
+        for find, kind in (
+            (_repeated_headers, "the header again"),
+            (_labelled_totals, "a total"),
+            (_bare_totals, "a total"),
+            (_footnotes, "a note"),
+        ):
+            if found := find(table):
+                raise InputError(f"Row {found[0]} looks like {kind}, not a case. Delete it.")
     return table
 
 
@@ -54,51 +62,72 @@ def _find_header(head: Sequence[list[str]], wanted: Sequence[str]) -> int:
     )
 
 
-def _batches(rows: Iterator[Row], header: list[str]) -> Iterator[pd.DataFrame]:
-    """Pack rows into Arrow's strings, which take a fraction of the memory of Python's."""
-    while batch := dict(islice(rows, _BATCH)):
-        for number, cells in batch.items():
-            if len(cells) != len(header):
+def _collect(rows: Iterator[Row], header: list[str]) -> pd.DataFrame:
+    """Pack the rows into Arrow's strings, which take a fraction of the memory of Python's."""
+    width = len(header)
+    numbers: list[int] = []
+    batches: list[pa.Table] = []
+    while not batches or len(batches[-1]):
+        # One flat list: keeping a list for each row would keep the garbage collector busy.
+        flat: list[str] = []
+        for number, cells in islice(rows, _BATCH):
+            if len(cells) != width:
                 raise InputError(
-                    f"Row {number} has {len(cells)} cells and the header has {len(header)}. "
-                    "Mend or delete the row; a value that holds the separator needs quotes."
+                    f"The header has {width} columns, but row {number} has {len(cells)}. "
+                    "Mend or delete that row; a value that holds the separator needs quotes."
                 )
-            if cells == header:
-                raise InputError(f"Row {number} repeats the header. Delete it.")
-        cases = np.array(list(batch.values()), dtype=object)
-        yield pd.DataFrame(cases, index=list(batch), columns=header, dtype="string[pyarrow]")
+            numbers.append(number)
+            flat += cells
+        columns = [pa.array(flat[start::width], pa.large_string()) for start in range(width)]
+        batches.append(pa.table(columns, names=[str(start) for start in range(width)]))
+    table = pa.concat_tables(batches).to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    return table.set_axis(header, axis=1).set_axis(np.array(numbers, dtype=int))
 
 
-def _refuse_summaries(table: pd.DataFrame) -> None:
-    if len(table) < 2:
-        return
-    last = table.iloc[-1].str.strip().to_numpy()
-    filled = np.flatnonzero(last != "")
-    rows = _labelled_totals(table, 0) or _labelled_totals(table, filled[0])
-    if len(filled) < len(last) and not rows:
-        set_apart = len(filled) == 1 and table.index[-1] - table.index[-2] > 1
-        if set_apart or _sums_columns(table, filled):
-            rows = [table.index[-1]]
-    if rows:
-        raise InputError(f"Row {rows[0]} looks like a total or a note, not a case. Delete it.")
+def _repeated_headers(table: pd.DataFrame) -> list[int]:
+    """Find the headers that are left when files are joined end to end."""
+    named = [position for position, name in enumerate(table.columns) if name.strip()]
+    if len(named) < 2:
+        return []
+    ends = table.iloc[:, named[-2:]]
+    return list(table.index[(ends == list(ends.columns)).all(axis=1)])
 
 
-def _labelled_totals(table: pd.DataFrame, position: int) -> list[int]:
-    """Find rows headed "Total", unless that is a label which complete cases have too."""
-    column = table.iloc[:, position]
-    rows = table[column.str.lower().str.strip().str.match(_SUMMARY.pattern)]
-    above_last = rows.drop(table.index[-1], errors="ignore")
-    return [] if (above_last != "").all(axis=1).any() else list(rows.index)
+def _labelled_totals(table: pd.DataFrame) -> list[int]:
+    """Find rows marked "Total" or the like, unless complete cases have that label too."""
+    last = [fold(cell) for cell in table.iloc[-1]]
+    for position in {0, *(at for at, cell in enumerate(last) if re.fullmatch(_SUMMARY, cell))}:
+        rows = table[table.iloc[:, position].str.strip().str.fullmatch(_SUMMARY, case=False)]
+        complete = (rows != "").all(axis=1)
+        # Under columns of numbers a totals row has no gaps, but its place gives it away.
+        if position == 0 and re.fullmatch(_TOTAL, last[0]):
+            complete = complete.iloc[:-1]
+        if len(rows) and not complete.any():
+            return list(rows.index)
+    return []
 
 
-def _sums_columns(table: pd.DataFrame, filled: Sequence[int]) -> bool:
-    """Say whether the last row holds nothing but the sums of the columns above it."""
+def _bare_totals(table: pd.DataFrame) -> list[int]:
+    """Find a last row that has gaps, and otherwise only the sums of the columns above it."""
+    last = [tidy(cell) for cell in table.iloc[-1]]
     read = number_reader(None)
-    for position in filled:
-        total = read(table.iat[-1, position].strip())
+
+    def is_sum(position: int) -> bool:
+        total = read(last[position])
         if total is None:
             return False
         above = pd.to_numeric(table.iloc[:-1, position].astype(object), errors="coerce")
-        if total == above.max() or not np.isclose(total, above.sum()):
-            return False
-    return True
+        return total != above.max() and bool(np.isclose(total, above.sum(), rtol=1e-9))
+
+    sums = not all(last) and all(is_sum(position) for position, cell in enumerate(last) if cell)
+    return [table.index[-1]] if sums else []
+
+
+def _footnotes(table: pd.DataFrame) -> list[int]:
+    """Find rows of one cell each, set apart at the end by a blank row."""
+    tail = table.tail(HEAD)
+    gaps = np.flatnonzero(np.diff(tail.index) > 1)
+    if not len(gaps) or count_filled(table.columns) < 2:
+        return []
+    block = tail.iloc[gaps[-1] + 1 :]
+    return list(block.index) if all(count_filled(row) == 1 for row in block.to_numpy()) else []

@@ -22,6 +22,8 @@ _LONGEST_SCALE = 12
 _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(?:\+|(?:-|–|to) ?\d+|(?:or|and) \w+)")
 
 _AMOUNT = re.compile(r"[-+−(]?[$€£¥]? ?[-−]?\d[\d.,'’\s]*[$€£¥%]?[-)]?")
+_DATE = re.compile(r"\d\d?\.\d\d?\.\d\d(?:\d\d)?|\d{4}\.\d\d\.\d\d")
+_WITH_UNIT = re.compile(r"[-+−]?\d[\d., ]*[^\W\d]+|[a-z]{3} \d[\d., ]*")
 _POINT_THOUSANDS = r"\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*"
 
 
@@ -35,7 +37,8 @@ def read_text(column: pd.Series) -> pd.Series:
 def read_values(column: pd.Series, decimal: str | None) -> pd.Series:
     """Return a column of text as numbers, as 1 and 0, or as labels with one spelling each."""
     column = read_text(column)
-    counts = column.value_counts(sort=False).to_dict()
+    tally = column.value_counts(sort=False)
+    counts = dict(zip(tally.index.tolist(), tally.tolist(), strict=True))
     read = number_reader(decimal)
     numbers = {text: number for text in counts if (number := read(text)) is not None}
     others = {text: fold(text) for text in counts if text not in numbers}
@@ -44,7 +47,7 @@ def read_values(column: pd.Series, decimal: str | None) -> pd.Series:
 
     if words and {*words.values(), *numbers} <= TRUTH.keys():
         numbers.update({text: TRUTH[folded] for text, folded in words.items()})
-    elif code := next(filter(CODE.fullmatch, numbers), None):
+    elif all(map(str.isdigit, numbers)) and (code := next(filter(CODE.fullmatch, numbers), None)):
         warn(f"Column {column.name!r} is read as labels, since it has codes such as {code!r}.")
         return _merge_spellings(column, counts)
     elif words or not numbers:
@@ -52,8 +55,8 @@ def read_values(column: pd.Series, decimal: str | None) -> pd.Series:
         return _merge_spellings(column, counts)
 
     if markers:
-        missing = sum(counts[text] for text in markers)
-        warn(f"Column {column.name!r}: {listing(markers)} is read as missing ({missing:,} rows).")
+        rows = f"{sum(counts[text] for text in markers):,} of {len(column):,} rows"
+        warn(f"Column {column.name!r}: {listing(markers)} is read as missing ({rows}).")
     return tidy_numbers(column.map(numbers).astype(float))
 
 
@@ -80,11 +83,12 @@ def _check_labels(
     decimal: str | None,
 ) -> None:
     """Refuse to take for labels what is really a column of numbers."""
-    amounts = [text for text in words if _AMOUNT.fullmatch(text)]
-    numeric = [*numbers, *amounts]
-    labels = [text for text in words if not _AMOUNT.fullmatch(text)]
+    amounts = [text for text in words if _AMOUNT.fullmatch(text) and not _DATE.fullmatch(text)]
+    numeric = {*numbers, *amounts}
+    labels = [text for text in words if text not in numeric]
     numeric_rows, label_rows = (sum(counts[text] for text in part) for part in (numeric, labels))
     if not numeric or (len(numeric) < len(labels) and numeric_rows < label_rows):
+        _note_near_misses(column, counts, words)
         return
     for text in amounts:
         if any(number_reader(mark)(text) is not None for mark in ".,"):
@@ -100,6 +104,19 @@ def _check_labels(
         advice = "The column holds numbers, so make this a plain number or empty the cell."
         _refuse(column, (amounts or strays)[0], advice)
     warn(f"Column {column.name!r} is read as labels, since it has {listing(labels)} among numbers.")
+
+
+def _note_near_misses(
+    column: pd.Series, counts: Mapping[str, int], words: Mapping[str, str]
+) -> None:
+    """Point out labels that may have been meant as yes and no, or as measurements."""
+    start = f"Column {column.name!r} is read as labels, since it has"
+    answers = [text for text in words if words[text] in TRUTH]
+    if 2 * sum(counts[text] for text in answers) > sum(counts.values()):
+        warn(f"{start} {listing(text for text in counts if text not in answers)} among yes and no.")
+    measured = [text for text in words if _WITH_UNIT.fullmatch(words[text])]
+    if len(measured) > max(_LONGEST_SCALE, len(words) / 2):
+        warn(f"{start} units, as in {measured[0]!r}. Remove them to have it read as numbers.")
 
 
 def _merge_spellings(column: pd.Series, counts: Mapping[str, int]) -> pd.Series:

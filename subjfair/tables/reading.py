@@ -1,5 +1,6 @@
 """Tables from files as people really save them. Every command reads through `read_table`."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from subjfair.base.checks import check_choice, check_columns, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FilePath, Label
 from subjfair.tables.file_formats import read_delimited, read_parquet, read_workbook
+from subjfair.tables.file_layout import count_filled
 from subjfair.tables.file_values import check_points, read_text, read_values, tidy_numbers
 from subjfair.tables.spelling import CODE, TRUTH, fold, number_reader, tidy
 
@@ -99,7 +101,7 @@ def find_label(typed: str, labels: Iterable[Any]) -> Any:
     >>> find_label(" approved", ["Approved", "Denied"])
     'Approved'
     """
-    known = pd.Series(labels).dropna().drop_duplicates().tolist()
+    known = pd.Series(list(labels)).dropna().drop_duplicates().tolist()
     spellings = _spellings([typed], known)
     if typed not in spellings:
         raise InputError(f"There is no label {typed!r}. The labels are {listing(known, most=20)}.")
@@ -146,13 +148,17 @@ def _select(table: pd.DataFrame, wanted: Sequence[str], *, everything: bool) -> 
     """Keep the wanted columns, under the caller's spelling of their names."""
     names = [" ".join(tidy(name).split()) for name in table.columns]
     positions = {name: _position(name, names) for name in wanted}
+    for position, count in Counter(positions.values()).items():
+        if count > 1:
+            same = listing(name for name in positions if positions[name] == position)
+            raise InputError(f"The names {same} mean the same column.")
     if everything:
         for position, name in enumerate(names):
             if position in positions.values():
                 continue
             if name:
                 positions[name] = _position(name, names)
-            elif table.iloc[:, position].astype(str).str.strip().any():
+            elif count_filled(table.iloc[:, position].dropna().astype(str).unique()):
                 warn(f"Column {position + 1} has no name, so it is left out.")
         positions = dict(sorted(positions.items(), key=lambda item: item[1]))
     return table.iloc[:, list(positions.values())].set_axis(list(positions), axis=1)

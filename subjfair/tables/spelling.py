@@ -12,7 +12,7 @@ CODE = re.compile(r"0\d+|\d{16,}")
 
 def tidy(text: str) -> str:
     """Drop the spaces around a text, and store its accents in one way."""
-    return unicodedata.normalize("NFC", text.strip(" \x00\u200b\ufeff").strip())
+    return unicodedata.normalize("NFC", text.strip().strip(" \x00\u200b\ufeff"))
 
 
 def fold(text: str) -> str:
@@ -28,7 +28,7 @@ def number_reader(decimal: str | None) -> Callable[[str], float | None]:
     """
     mark = decimal or "."
     separators = " \u00a0\u202f'’" + {".": ",", ",": ".", None: ""}[decimal]
-    grouped = rf"[1-9]\d{{0,2}}(?:[{separators}]\d{{2,3}})*[{separators}]\d{{3}}"
+    grouped = rf"[1-9]\d{{0,2}}([{separators}])(?:\d{{2,3}}\1)*\d{{3}}"
     pattern = re.compile(
         rf"[-+−]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
     )

@@ -1,0 +1,130 @@
+import datetime
+import decimal
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from subjfair.base.errors import InputError, SubjfairWarning
+from subjfair.tables.reading import read_table
+
+ROWS = [["sex", "income", "repaid"], ["Male", 1.234, True], ["Female", 20, False]]
+CASES = {"sex": ["Male", "Female"], "income": [1.234, 20], "repaid": [1, 0]}
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def save(change=lambda book: None, **sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for title, rows in sheets.items():
+            sheet = book.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+        change(book)
+        book.save(tmp_path / "cases.xlsx")
+        return tmp_path / "cases.xlsx"
+
+    return save
+
+
+@pytest.fixture
+def parquet(tmp_path):
+    def save(**columns):
+        pq.write_table(pa.table(columns), tmp_path / "cases.parquet")
+        return tmp_path / "cases.parquet"
+
+    return save
+
+
+def test_the_table_is_found_among_notes_and_under_a_title(workbook):
+    path = workbook(Notes=[["Read me"]], Cases=[["Loans"], [], *[[None, *row] for row in ROWS]])
+    assert read_table(path).to_dict("list") == CASES
+
+
+def test_wanted_names_pick_the_sheet(workbook):
+    path = workbook(Key=[["name", "meaning"], ["sex", "As recorded"]], Cases=ROWS)
+    assert read_table(path, columns=list(CASES)).to_dict("list") == CASES
+
+
+def test_two_likely_sheets_need_the_option(workbook):
+    path = workbook(Old=ROWS[:2], New=ROWS)
+    with pytest.raises(InputError, match=r"sheets 'Old', 'New'. Choose one with --sheet"):
+        read_table(path, columns=["sex"])
+    with pytest.raises(InputError, match=r"no sheet 'Newer'.*'Old', 'New'"):
+        read_table(path, sheet="Newer")
+    assert read_table(path, sheet="new").to_dict("list") == CASES
+
+
+def test_a_hidden_sheet_is_passed_over(workbook):
+    path = workbook(lambda book: setattr(book["Old"], "sheet_state", "hidden"), New=ROWS, Old=ROWS)
+    assert read_table(path).to_dict("list") == CASES
+
+
+def test_the_decimal_option_changes_only_numbers_stored_as_text(workbook):
+    path = workbook(Cases=[*ROWS, ["Male", "2,5", True]])
+    assert read_table(path, decimal=",")["income"].tolist() == [1.234, 20, 2.5]
+
+
+def test_ids_and_dates_read_as_the_sheet_shows_them(workbook):
+    path = workbook(
+        lambda book: setattr(book["Cases"]["A2"], "number_format", "000"),
+        Cases=[["id", "day"], [7, datetime.date(2024, 3, 1)], ["012", None], [30.0, None]],
+    )
+    table = read_table(path, text=["id"])
+    assert table["id"].tolist() == ["007", "012", "30"]
+    assert table["day"][0] == "2024-03-01"
+
+
+def test_an_error_cell_is_refused_with_its_row(workbook):
+    with pytest.raises(InputError, match="Row 5 has '#DIV/0!' in column 'income'"):
+        read_table(workbook(Cases=[*ROWS, [], ["Male", "#DIV/0!", True]]))
+
+
+def test_a_wrong_recorded_size_loses_no_rows(workbook, tmp_path):
+    path = tmp_path / "small.xlsx"
+    with zipfile.ZipFile(workbook(Cases=ROWS)) as source, zipfile.ZipFile(path, "w") as target:
+        assert b"A1:C3" in source.read("xl/worksheets/sheet1.xml")
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b"A1:C3", b"A1:B2"))
+    assert read_table(path).to_dict("list") == CASES
+
+
+def test_parquet_types_read_as_a_text_file_would(parquet):
+    path = parquet(
+        group=pa.array(["Male", " male"]).dictionary_encode(),
+        repaid=[True, False],
+        share=pa.array([0.1, None], pa.float32()),
+        price=[decimal.Decimal("1.250"), decimal.Decimal("2.500")],
+        whole=[1.0, 2.0],
+        id=[123456789012345.0, np.nan],
+        key=[2**53 + 1, None],
+    )
+    with pytest.warns(SubjfairWarning, match="'male' is read as 'Male'"):
+        table = read_table(path, text=["id", "key"], decimal=",")
+    expected = {
+        "group": ["Male", "Male"],
+        "repaid": [1, 0],
+        "share": [0.1, np.nan],
+        "price": [1.25, 2.5],
+        "whole": [1, 2],
+        "id": ["123456789012345", None],
+        "key": ["9007199254740993", None],
+    }
+    pd.testing.assert_frame_equal(table, pd.DataFrame(expected), check_exact=True)
+
+
+def test_a_nested_parquet_column_matters_only_if_wanted(parquet):
+    path = parquet(age=[30], tags=[["a", "b"]])
+    assert read_table(path, columns=["AGE"]).to_dict("list") == {"AGE": [30]}
+    with pytest.raises(InputError, match="'tags' holds list"):
+        read_table(path)
+
+
+def test_a_pandas_index_is_not_a_column(tmp_path):
+    pd.DataFrame({"age": [30, 40, 50]}, index=[5, 2, 9]).to_parquet(tmp_path / "cases.parquet")
+    assert read_table(tmp_path / "cases.parquet").to_dict("list") == {"age": [30, 40, 50]}

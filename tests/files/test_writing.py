@@ -1,0 +1,69 @@
+import csv
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from subjfair.base.errors import InputError, SubjfairWarning
+from subjfair.tables.reading import read_table
+from subjfair.tables.writing import write_table
+
+FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", "\r=1", " =1", "-1+1"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "TSV", "parquet", "xlsx"])
+def test_a_table_comes_back_as_it_was_written(tmp_path, suffix):
+    frame = pd.DataFrame(
+        {
+            "id": ["007", "-5", "1e3"],
+            "décision": ['say "when", or\twait', "two\nlines", None],
+            "gain": [-0.3, np.nan, 1 / 3],
+        }
+    )
+    write_table(frame, tmp_path / f"out.{suffix}")
+    pd.testing.assert_frame_equal(read_table(tmp_path / f"out.{suffix}", text=["id"]), frame)
+    assert [path.name for path in tmp_path.iterdir()] == [f"out.{suffix}"]
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_text_file_disarms_formulas_and_keeps_numbers(tmp_path, dtype):
+    frame = pd.DataFrame({"=name": pd.Series([*FORMULAS, "a\r=1", None], dtype=dtype), "n": -1.5})
+    before = frame.copy()
+    with pytest.warns(SubjfairWarning, match="apostrophe"):
+        write_table(frame, tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="") as file:
+        names, numbers = zip(*csv.reader(file), strict=True)
+    assert names == ("'=name", *(f"'{text}" for text in FORMULAS), "a\r=1", "")
+    assert set(numbers) == {"n", "-1.5"}
+    pd.testing.assert_frame_equal(frame, before)
+
+
+def test_a_sheet_keeps_text_as_text_and_numbers_as_numbers(tmp_path):
+    texts = [*FORMULAS[:4], "#N/A", "007"]
+    write_table(pd.DataFrame({"=name": texts, "n": -2, "key": 2**53 + 1}), tmp_path / "out.xlsx")
+    names, numbers, keys = openpyxl.load_workbook(tmp_path / "out.xlsx").active.columns
+    assert [(cell.value, cell.data_type) for cell in names] == [(t, "s") for t in ["=name", *texts]]
+    assert {(cell.value, cell.data_type) for cell in numbers[1:]} == {(-2, "n")}
+    assert keys[1].value == "9007199254740993"
+
+
+def test_parquet_takes_labels_of_mixed_types(tmp_path):
+    write_table(pd.DataFrame({"decision": [1, "refer", "=1"]}), tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet")["decision"].tolist() == ["1", "refer", "=1"]
+
+
+@pytest.mark.parametrize(
+    ("values", "name", "message"),
+    [
+        (["a"], "out.json", "end its name in .csv"),
+        (["a\x1b[0m"], "out.xlsx", "a cell cannot hold"),
+        (["a" * 32_768], "out.xlsx", "a cell cannot hold"),
+        (np.zeros(2**20), "out.xlsx", "a sheet holds 1,048,575 rows"),
+    ],
+)
+def test_a_refusal_leaves_the_old_file(tmp_path, values, name, message):
+    (tmp_path / name).write_text("old")
+    with pytest.raises(InputError, match=message):
+        write_table(pd.DataFrame({"v": values}), tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
