@@ -26,6 +26,7 @@ from subjfair.tables.file_layout import HEAD, Row, count_filled, count_named, fi
 from subjfair.tables.spelling import fold
 
 _ENCODING_ADVICE = "Name its encoding, such as --encoding windows-1252 or --encoding utf-16."
+_DAMAGE = (BadZipFile, LookupError, OSError, RuntimeError, SyntaxError, ValueError, zlib.error)
 
 
 def read_delimited(
@@ -88,7 +89,7 @@ def read_workbook(
             return find_table(_rows(_choose_sheet(book.worksheets, sheet, wanted), decimal), wanted)
         except InputError:
             raise
-        except (BadZipFile, LookupError, OSError, SyntaxError, ValueError, zlib.error) as error:
+        except _DAMAGE as error:
             raise InputError(f"It is damaged, locked or not an xlsx file: {error}.") from None
 
 

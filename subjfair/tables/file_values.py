@@ -4,8 +4,8 @@ Each distinct text is looked at once, so the work grows with their number and no
 """
 
 import re
-from collections.abc import Mapping
-from typing import NoReturn
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -27,11 +27,18 @@ _WITH_UNIT = re.compile(r"[-+−]?\d[\d., ]*[^\W\d]+|[a-z]{3} \d[\d., ]*")
 _POINT_THOUSANDS = r"\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*"
 
 
+def map_distinct(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
+    """Apply a function once to each distinct value; missing values stay missing."""
+    codes, values = pd.factorize(column)
+    if not len(values):
+        return column
+    results = pd.Series([function(value) for value in values.tolist()])
+    return pd.Series(results.array.take(codes, allow_fill=True), column.index, name=column.name)
+
+
 def read_text(column: pd.Series) -> pd.Series:
     """Return a column as tidy text, in which an empty cell is missing."""
-    codes, texts = pd.factorize(column)
-    tidied = np.array([tidy(text) or None for text in texts.tolist()], dtype=object)
-    return pd.Series(tidied[codes], index=column.index, name=column.name)
+    return map_distinct(column, lambda text: tidy(text) or None)
 
 
 def read_values(column: pd.Series, decimal: str | None) -> pd.Series:
@@ -57,7 +64,7 @@ def read_values(column: pd.Series, decimal: str | None) -> pd.Series:
     if markers:
         rows = f"{sum(counts[text] for text in markers):,} of {len(column):,} rows"
         warn(f"Column {column.name!r}: {listing(markers)} is read as missing ({rows}).")
-    return tidy_numbers(column.map(numbers).astype(float))
+    return tidy_numbers(map_distinct(column, numbers.get).astype(float))
 
 
 def check_points(column: pd.Series) -> None:
@@ -131,7 +138,7 @@ def _merge_spellings(column: pd.Series, counts: Mapping[str, int]) -> pd.Series:
         return column
     into = listing(dict.fromkeys(spelling[text] for text in changed))
     warn(f"Column {column.name!r}: {listing(changed)} is read as {into}.")
-    return column.map(spelling)
+    return map_distinct(column, spelling.get)
 
 
 def _decimal_advice(decimal: str | None) -> str:

@@ -12,7 +12,13 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FilePath, Label
 from subjfair.tables.file_formats import read_delimited, read_parquet, read_workbook
 from subjfair.tables.file_layout import count_filled
-from subjfair.tables.file_values import check_points, read_text, read_values, tidy_numbers
+from subjfair.tables.file_values import (
+    check_points,
+    map_distinct,
+    read_text,
+    read_values,
+    tidy_numbers,
+)
 from subjfair.tables.spelling import CODE, TRUTH, fold, number_reader, tidy
 
 
@@ -118,10 +124,8 @@ def respell(column: pd.Series, known: Iterable[Label]) -> pd.Series:
     >>> respell(pd.Series([1, 0]), ["maybe", "no", "yes"]).tolist()
     ['yes', 'no']
     """
-    values = column.dropna().unique().tolist()
-    spellings = _spellings(values, list(known))
-    new = pd.Series([spellings.get(value, value) for value in values], index=values, dtype=object)
-    return column.map(new).infer_objects()
+    spellings = _spellings(column.dropna().unique().tolist(), list(known))
+    return map_distinct(column, lambda value: spellings.get(value, value))
 
 
 def _spellings(values: Sequence[Any], known: Sequence[Any]) -> dict[Any, Any]:
