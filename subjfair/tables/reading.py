@@ -26,6 +26,7 @@ def read_table(
     path: FilePath,
     *,
     columns: Sequence[str] | None = None,
+    others: bool = False,
     text: Sequence[str] = (),
     encoding: str | None = None,
     decimal: str | None = None,
@@ -40,6 +41,8 @@ def read_table(
     columns : sequence of str, optional
         The columns to read, matched ignoring case and spaces and returned as spelled here.
         By default, all of them.
+    others : bool
+        Whether to read the remaining columns too, under the file's names for them.
     text : sequence of str
         Columns to keep as text, such as ids. They are read whether or not `columns` has them.
     encoding : str, optional
@@ -64,6 +67,7 @@ def read_table(
         check_choice("--decimal", decimal, (".", ","))
     source = Path(path)
     wanted = list(dict.fromkeys([*(columns or ()), *text]))
+    everything = others or columns is None
     try:
         if not source.is_file():
             raise InputError("It is not a file." if source.exists() else "There is no such file.")
@@ -74,10 +78,10 @@ def read_table(
             case ".xlsx":
                 table = read_workbook(source, wanted, sheet, decimal)
             case ".parquet":
-                table = read_parquet(source, None if columns is None else wanted, text)
+                table = read_parquet(source, None if everything else wanted, text)
             case _:
                 raise InputError("Save it as .csv, .tsv, .parquet or .xlsx.")
-        table = _select(table, wanted, everything=columns is None)
+        table = _select(table, wanted, everything=everything)
         if not len(table):
             raise InputError("It has a header but no cases.")
 

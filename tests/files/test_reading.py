@@ -85,6 +85,11 @@ def test_names_come_back_as_the_caller_spelled_them(read):
     assert table.iloc[0].tolist() == [34, "Zürich", "007"]
 
 
+def test_the_other_columns_can_come_too(read):
+    table = read(CLEAN, columns=["REPAID"], others=True, text=["id"])
+    assert_frame_equal(table, CASES.rename(columns={"repaid": "REPAID"}))
+
+
 def test_an_exact_name_wins_over_another_case(read):
     assert read("x,X\n1,2\n", columns=["X"])["X"].tolist() == [2]
 
