@@ -22,11 +22,17 @@ def imbalance(table: FloatArray) -> FloatArray:
 
 def dependence(decisions: FloatArray, p: float = 2, q: float = 2) -> FloatArray:
     """Return C = (Σ |c(a, y, z)|^p)^(q/p), for ``decisions[..., action, outcome, group]``."""
-    sizes = np.abs(imbalance(decisions)).reshape(*decisions.shape[:-3], -1)
-    largest = sizes.max(axis=-1, keepdims=True)
-    # Scaled by the largest, so that a high power does not underflow.
-    scaled = np.divide(sizes, largest, out=np.zeros_like(sizes), where=largest > 0)
-    return np.asarray((largest[..., 0] * np.linalg.norm(scaled, ord=p, axis=-1)) ** q)
+    return norms(imbalance(decisions).reshape(*decisions.shape[:-3], -1), p) ** q
+
+
+def norms(vectors: FloatArray, p: float) -> FloatArray:
+    """Return the p-norm along the last axis."""
+    if p in (1, 2):
+        return np.asarray(np.linalg.norm(vectors, ord=p, axis=-1))
+    # Scaled by the largest entry, so that a high power does not underflow.
+    largest = np.abs(vectors).max(axis=-1, keepdims=True)
+    scaled = np.divide(vectors, largest, out=np.zeros_like(vectors), where=largest > 0)
+    return np.asarray(largest[..., 0] * np.linalg.norm(scaled, ord=p, axis=-1))
 
 
 def check_powers(p: float, q: float) -> None:

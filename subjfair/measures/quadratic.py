@@ -1,10 +1,14 @@
 """Expected dependence at p = q = 2, as a quadratic form in the policy."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from subjfair.base.types import FloatArray
+
+# Imbalances are differences of probabilities, so one this small is rounding.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,29 @@ class Quadratic:
         coupled = self.basis @ (self.coupling @ (self.basis.T @ policy))
         return self.diagonal[:, None] * policy + coupled
 
+    def scaled(self, factor: float) -> "Quadratic":
+        """Return `factor` times Q."""
+        return Quadratic(factor * self.diagonal, self.basis, factor * self.coupling)
+
     def __call__(self, policy: FloatArray) -> float:
         """Return the dependence of ``policy[cell, action]``."""
         return max(float(np.vdot(policy, self.times(policy))), 0.0)
+
+
+def sum_of_squares(batches: Iterable[FloatArray]) -> Quadratic:
+    """Return Q = Σ r rᵀ over batches of ``rows[row, cell]``, in an orthonormal basis.
+
+    Rows are folded together as they come, so memory does not grow with their number.
+    """
+    kept: FloatArray | None = None
+    for rows in batches:
+        kept = rows if kept is None else np.vstack([kept, rows])
+        if len(kept) > 2 * kept.shape[1]:
+            kept = np.asarray(np.linalg.qr(kept, mode="r"))
+    assert kept is not None
+    _, sizes, directions = np.linalg.svd(kept, full_matrices=False)
+    real = sizes > _ROUNDING
+    return Quadratic(np.zeros(kept.shape[1]), directions[real].T, np.diag(sizes[real] ** 2))
 
 
 def dirichlet_dependence(concentration: FloatArray) -> Quadratic:

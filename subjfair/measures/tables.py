@@ -29,7 +29,16 @@ def action_gains(joint: FloatArray, utility: FloatArray) -> FloatArray:
 
 
 def draw_dirichlet(concentration: FloatArray, n: int, rng: np.random.Generator) -> FloatArray:
-    """Draw `n` times from the Dirichlets that lie along the last axis.
+    """Draw `n` times from the Dirichlets that lie along the last axis."""
+    logs = draw_log_gamma(concentration, n, rng)
+    logs -= logs.max(axis=-1, keepdims=True)
+    draws = np.exp(logs, out=logs)
+    draws /= draws.sum(axis=-1, keepdims=True)
+    return draws
+
+
+def draw_log_gamma(concentration: FloatArray, n: int, rng: np.random.Generator) -> FloatArray:
+    """Draw the logarithms of `n` arrays of Gamma variates.
 
     Gamma variates of small shape underflow to zero, so they are made as logarithms, from
     Gamma(α) = Gamma(α + 1) · U^(1/α).
@@ -38,7 +47,4 @@ def draw_dirichlet(concentration: FloatArray, n: int, rng: np.random.Generator) 
     logs = np.log(rng.standard_gamma(concentration + 1, shape))
     with np.errstate(divide="ignore"):  # A concentration of zero gives a probability of zero.
         logs -= rng.standard_exponential(shape) / concentration
-    logs -= logs.max(axis=-1, keepdims=True)
-    draws = np.exp(logs, out=logs)
-    draws /= draws.sum(axis=-1, keepdims=True)
-    return draws
+    return logs

@@ -1,0 +1,134 @@
+"""Rules that trade utility against balance: the credible rule and the marginal rule."""
+
+from typing import Any
+
+import numpy as np
+
+from subjfair.base.checks import check_choice, check_count, check_share
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import Seed
+from subjfair.beliefs.belief import Belief
+from subjfair.rules.building import read_problem, warn_if_constant
+from subjfair.rules.program import Program
+from subjfair.rules.rule import Rule
+from subjfair.rules.solvers.ascent import ascend
+from subjfair.rules.solvers.simplex import optimality_gap
+
+_METHODS = ("exact", "projected", "softmax")
+_PAPER_DRAWS = 10
+_NEAR_OPTIMUM = 1e-3
+
+
+def credible_rule(
+    belief: Belief,
+    utility: Any = None,
+    fairness_weight: float = 0.5,
+    p: float = 2,
+    q: float = 2,
+    *,
+    method: str = "exact",
+    draws: int | None = None,
+    steps: int = 1000,
+    step_size: float | None = None,
+    rng: Seed = None,
+) -> Rule:
+    """Return the rule that is most useful and most balanced across the whole belief.
+
+    It maximises (1 − λ) E_β[U] − λ E_β[C(π, θ)], where C = (Σ_{a,y,z} |c|^p)^(q/p) and
+    c(a, y, z) = P(a, z | y) − P(a | y) P(z | y). C is zero when, given the outcome, the action
+    says nothing about the group.
+
+    Parameters
+    ----------
+    belief : Belief
+        What is known of the population.
+    utility : array or DataFrame, optional
+        ``utility[outcome, action]``, as in `bayes_rule`.
+    fairness_weight : float
+        λ. At 0 this is the Bayes rule; at 1, the most useful rule with no dependence. C is often
+        a hundredth of U or less, so most of the trade-off lies above 0.9: see `frontier`.
+    p, q : float
+        The powers in C, each at least 1.
+    method : {"exact", "projected", "softmax"}
+        "exact" solves the convex program to its optimum. The others are the paper's gradient
+        ascent, on the probabilities or on softmax weights, and fill in ``rule.trace``.
+    draws : int, optional
+        Take E_β[C] over this many worlds. By default it is exact for a `SampledBelief` and for
+        the full network at p = q = 2. Otherwise 2,000 are drawn at p = q = 2, 200 at other powers
+        and 10 for gradient ascent.
+    steps : int
+        The number of gradient steps.
+    step_size : float, optional
+        A fixed gradient step; by default it adapts.
+    rng : int or Generator, optional
+        The source of any draws.
+
+    Raises
+    ------
+    SolverError
+        If the exact method cannot show that it reached the optimum.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> cases = sf.datasets.make_lending(2000, rng=0)
+    >>> belief = sf.DirichletNetwork().fit(["income", "district"], "repaid", "group", data=cases)
+    >>> fair, plain = sf.credible_rule(belief, fairness_weight=0.95), sf.bayes_rule(belief)
+    >>> sf.evaluate(fair, belief).dependence < sf.evaluate(plain, belief).dependence / 10
+    True
+    """
+    if draws is not None:
+        draws = check_count("draws", draws)
+    payoffs = read_problem(belief, utility)
+    if draws is None and method != "exact" and belief.n_worlds() is None:
+        draws = _PAPER_DRAWS
+    program = Program(belief, payoffs, p, q, draws=draws, rng=rng)
+    return warn_if_constant(_choose(program, fairness_weight, method, steps, step_size), belief)
+
+
+def marginal_rule(
+    belief: Belief,
+    utility: Any = None,
+    fairness_weight: float = 0.5,
+    p: float = 2,
+    q: float = 2,
+    *,
+    method: str = "exact",
+    steps: int = 1000,
+    step_size: float | None = None,
+) -> Rule:
+    """Return the rule that is most useful and most balanced in the belief's mean world.
+
+    It maximises (1 − λ) E_β[U] − λ C(π, E_β[P_θ]), so it ignores how unsure the belief is. This is
+    not a relaxation of `credible_rule`: a rule can be balanced in every world and not in their
+    mean. The arguments are those of `credible_rule`.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> cases = sf.datasets.make_lending(2000, rng=0)
+    >>> belief = sf.DirichletNetwork().fit(["income", "district"], "repaid", "group", data=cases)
+    >>> sf.marginal_rule(belief, fairness_weight=0).table.equals(sf.bayes_rule(belief).table)
+    True
+    """
+    program = Program(belief, read_problem(belief, utility), p, q, marginal=True)
+    return warn_if_constant(_choose(program, fairness_weight, method, steps, step_size), belief)
+
+
+def _choose(
+    program: Program, weight: float, method: str, steps: int, step_size: float | None
+) -> Rule:
+    weight = check_share("fairness_weight", weight)
+    if check_choice("method", method, _METHODS) == "exact":
+        return program.best_rule(weight)
+    if step_size is not None and not 0 < step_size < np.inf:
+        raise InputError(f"step_size must be positive and finite, not {step_size!r}.")
+    objective = program.objective(weight)
+    policy, trace = ascend(objective, method, check_count("steps", steps), step_size)
+    gap = optimality_gap(objective.gradient(policy), policy)
+    if gap > _NEAR_OPTIMUM * np.abs(program.payoffs.values).max():
+        warn(
+            f"Gradient ascent may have stopped up to {gap:.1e} short of the optimum. "
+            "Take more steps, or use method='exact'."
+        )
+    return program.as_rule(policy, weight, trace=trace, solver=method, optimality_gap=gap)

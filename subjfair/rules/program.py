@@ -1,0 +1,150 @@
+"""The convex program behind the balanced rules, set up once and solved for any λ."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_COUPLINGS, MAX_ENTRIES
+from subjfair.base.types import FloatArray, Seed
+from subjfair.beliefs.belief import Belief, Worlds, batch_sizes
+from subjfair.measures.dependence import check_powers, imbalance
+from subjfair.measures.quadratic import Quadratic, dirichlet_dependence, sum_of_squares
+from subjfair.measures.tables import action_gains
+from subjfair.rules.bayes import bayes_policy
+from subjfair.rules.building import best_actions, build_rule
+from subjfair.rules.rule import Rule
+from subjfair.rules.solvers.newton import maximise_quadratic
+from subjfair.rules.solvers.objective import Objective
+from subjfair.rules.utility import Utility
+
+# The default draws where the expected dependence has no closed form. A cone program grows with
+# every draw, while a quadratic one does not.
+_QUADRATIC_DRAWS = 2000
+_CONIC_DRAWS = 200
+
+
+class Program:
+    """Maximise (1 − λ) E[U] − λ E[C] over policies.
+
+    E[C] is taken over the marginal world if `marginal`, over `draws` worlds if that is given, and
+    otherwise over the whole belief, as exactly as it allows. E[U] is always exact.
+    """
+
+    def __init__(
+        self,
+        belief: Belief,
+        payoffs: Utility,
+        p: float,
+        q: float,
+        *,
+        marginal: bool = False,
+        draws: int | None = None,
+        rng: Seed = None,
+    ) -> None:
+        check_powers(p, q)
+        self.payoffs = payoffs
+        self._belief, self._powers, self._rng = belief, (p, q), rng
+        self._mean, self._marginal = belief.mean_joint(), marginal
+        self._gains = action_gains(self._mean, payoffs.values)
+        whole = draws is None and not marginal
+        self._concentration = belief.joint_concentration() if whole else None
+        exact = marginal or belief.n_worlds() or (p == q == 2 and self._concentration is not None)
+        if draws is None and not exact:
+            draws = _QUADRATIC_DRAWS if p == q == 2 else _CONIC_DRAWS
+        self._draws = draws
+
+    def best_rule(self, weight: float, start: FloatArray | None = None) -> Rule:
+        """Return the optimal rule for λ = `weight`, searching from the policy `start`."""
+        if weight == 0 or 1 in (*self._gains.shape, self._mean.shape[2]):
+            return self.as_rule(bayes_policy(self._mean, self.payoffs.values), weight)
+        if weight == 1:
+            return self.as_rule(self._most_useful_balanced(), weight)
+        if self._powers != (2, 2):
+            from subjfair.rules.solvers.conic import maximise_objective
+
+            return self.as_rule(maximise_objective(self.objective(weight)), weight)
+        policy, gap = maximise_quadratic(
+            (1 - weight) * self._gains,
+            self._quadratic.scaled(weight),
+            bayes_policy(self._mean, self.payoffs.values) if start is None else start,
+            self._mean.sum(axis=(1, 2)),
+        )
+        return self.as_rule(policy, weight, optimality_gap=gap)
+
+    def as_rule(
+        self,
+        policy: FloatArray,
+        weight: float,
+        trace: dict[str, FloatArray] | None = None,
+        **reported: object,
+    ) -> Rule:
+        """Label a policy with the program's settings."""
+        p, q = self._powers
+        drawn = {} if self._draws is None else {"draws": self._draws}
+        settings = {"fairness_weight": weight, "p": p, "q": q, **drawn, **reported}
+        name = "marginal" if self._marginal else "credible"
+        return build_rule(self._belief, self.payoffs, policy, name, settings=settings, steps=trace)
+
+    def objective(self, weight: float) -> Objective:
+        """Return the objective over explicit worlds."""
+        return Objective(self._gains, *self._imbalances, weight, *self._powers)
+
+    def _most_useful_balanced(self) -> FloatArray:
+        """At λ = 1 every policy without dependence is optimal, so take the most useful."""
+        if self._concentration is not None:
+            # Every table is possible, and only a constant policy is balanced in all of them.
+            best = best_actions(self._gains.sum(axis=0), self.payoffs.values)
+            return np.tile(best, (len(self._gains), 1))
+        from subjfair.rules.solvers.conic import best_balanced_policy
+
+        return best_balanced_policy(self._gains, self._quadratic.basis)
+
+    @cached_property
+    def _quadratic(self) -> Quadratic:
+        n_cells, n_actions = self._gains.shape
+        rank = self._mean[0].size
+        if self._concentration is None:
+            rank = min(n_cells, rank * self._n_worlds)
+        if rank * (n_actions - 1) > MAX_COUPLINGS or rank * n_cells > MAX_ENTRIES:
+            raise self._too_large()
+        if self._concentration is not None:
+            return dirichlet_dependence(self._concentration)
+        return sum_of_squares(
+            (np.sqrt(weights)[:, None, None] * _rows(joint)).reshape(-1, n_cells)
+            for joint, weights in self._worlds()
+        )
+
+    @cached_property
+    def _imbalances(self) -> tuple[FloatArray, FloatArray]:
+        if self._n_worlds * self._mean.size > MAX_ENTRIES:
+            raise self._too_large()
+        rows, weights = zip(*((_rows(joint), w) for joint, w in self._worlds()), strict=True)
+        return np.concatenate(rows), np.concatenate(weights)
+
+    @property
+    def _n_worlds(self) -> int:
+        return 1 if self._marginal else self._draws or self._belief.n_worlds() or 1
+
+    def _worlds(self) -> Iterator[Worlds]:
+        rng = np.random.default_rng(self._rng)
+        if self._marginal:
+            yield Worlds(self._mean[None], np.ones(1))
+        elif self._draws is None:
+            yield from self._belief.worlds(self._n_worlds, rng)
+        else:
+            for size in batch_sizes(self._draws, self._mean.size):
+                yield Worlds(self._belief.sample(size, rng), np.full(size, 1 / self._draws))
+
+    def _too_large(self) -> InputError:
+        return InputError(
+            f"A balanced rule over {self._belief.space} and {self._gains.shape[1]} actions is past "
+            "the solver's limit. Use fewer groups or draws, or the full network at p = q = 2, "
+            "which needs no draws."
+        )
+
+
+def _rows(joint: FloatArray) -> FloatArray:
+    """Return D as ``[world, outcome × group, cell]``."""
+    return imbalance(joint).reshape(*joint.shape[:2], -1).swapaxes(1, 2)

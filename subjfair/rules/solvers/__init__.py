@@ -1,0 +1,1 @@
+"""Solvers for balanced rules, on arrays."""

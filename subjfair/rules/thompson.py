@@ -1,0 +1,147 @@
+"""Thompson sampling: act as if k worlds drawn from the belief were the truth."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.special import betainc, gammaln, xlogy
+
+from subjfair.base.checks import check_count
+from subjfair.base.progress import track
+from subjfair.base.types import FloatArray, Seed
+from subjfair.beliefs.belief import Belief, batch_sizes
+from subjfair.measures.tables import draw_dirichlet, normalised
+from subjfair.rules.building import best_actions, build_rule, read_problem, warn_if_constant
+from subjfair.rules.rule import Rule
+
+# The most ways of drawing k worlds, times the cells, that are summed exactly.
+_MOST_TERMS = 5_000_000
+
+
+def thompson_rule(
+    belief: Belief, utility: Any = None, k: int = 1, *, draws: int = 10_000, rng: Seed = None
+) -> Rule:
+    """Return the rule that draws `k` worlds and takes the action that is best on their average.
+
+    π(a | x) is the probability that a maximises Σ_i Σ_y P_θi(y | x) U(y, a), where each θ_i comes
+    from the belief given x, β(θ | x) ∝ β(θ) P_θ(x). Ties are split evenly. As k grows the rule
+    tends to the Bayes rule, though not steadily. For U in [0, 1] it loses at most √(ln |A| / 2k).
+
+    The probabilities are exact for a Dirichlet network with two outcomes at k = 1, and for a
+    `SampledBelief` at k = 1 or with few worlds. Otherwise they are estimated, and
+    ``rule.standard_error`` gives their Monte Carlo error.
+
+    Parameters
+    ----------
+    belief : Belief
+        What is known of the population.
+    utility : array or DataFrame, optional
+        ``utility[outcome, action]``, as in `bayes_rule`.
+    k : int
+        How many worlds each decision averages over.
+    draws : int
+        How many decisions are simulated in each cell, where the probabilities are estimated.
+    rng : int or Generator, optional
+        The source of those draws.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> belief = sf.DirichletNetwork(prior=2).fit_counts([[[0], [1]]])  # P(y = 1) ~ Beta(2, 1)
+    >>> sf.thompson_rule(belief).table.loc[0].tolist()
+    [0.25, 0.75]
+    """
+    payoffs = read_problem(belief, utility)
+    k, draws = check_count("k", k), check_count("draws", draws, least=2)
+    generator = np.random.default_rng(rng)
+    values, policy, errors = payoffs.values, None, None
+
+    if (alpha := belief.outcome_concentration()) is not None:
+        if k == 1 and alpha.shape[1] == 2:
+            policy = _beta_policy(alpha, values)
+        samples = _dirichlet_samples(alpha, values, k, draws, generator)
+    else:
+        worth, chances = _worlds_given_cell(belief, values, draws, generator)
+        if k == 1 or math.comb(len(worth) + k - 1, k) * max(worth[0].size, k) <= _MOST_TERMS:
+            policy = _enumerated_policy(worth, chances, values, k)
+        samples = _finite_samples(worth, chances, k, draws, generator)
+
+    settings = {"k": k}
+    if policy is None:
+        policy, errors = _estimated_policy(samples, values, draws)
+        settings["draws"] = draws
+    rule = build_rule(belief, payoffs, policy, "thompson", settings=settings, policy_error=errors)
+    return warn_if_constant(rule, belief)
+
+
+def _beta_policy(alpha: FloatArray, utility: FloatArray) -> FloatArray:
+    """With two outcomes each action's worth is a line in θ = P(y = 1 | x), and θ is Beta.
+
+    P(y | x) is independent of P(x) under a Dirichlet, so conditioning on x changes nothing.
+    """
+    start, slope = utility[0], utility[1] - utility[0]
+    rise = slope[:, None] - slope
+    crossings = np.divide(start - start[:, None], rise, out=np.zeros_like(rise), where=rise != 0)
+    cuts = np.unique(np.append(crossings.clip(0, 1), [0, 1]))
+    middles = (cuts[1:] + cuts[:-1]) / 2
+    mass = np.diff(betainc(alpha[:, 1:], alpha[:, :1], cuts), axis=1)
+    return np.asarray(mass @ best_actions(start + middles[:, None] * slope, utility))
+
+
+def _worlds_given_cell(
+    belief: Belief, utility: FloatArray, draws: int, rng: np.random.Generator
+) -> tuple[FloatArray, FloatArray]:
+    """Return ``worth[world, cell, action]`` and β(θ | x) as ``chances[world, cell]``."""
+    batches = [(joint.sum(axis=-1), weights) for joint, weights in belief.worlds(draws, rng)]
+    tables, weights = map(np.concatenate, zip(*batches, strict=True))
+    # A cell that no world allows is treated as a person of whom nothing is known.
+    impossible = weights @ tables.sum(axis=2) == 0
+    tables[:, impossible] = tables.sum(axis=1, keepdims=True)
+    chances = normalised(weights[:, None] * tables.sum(axis=2), axis=0)
+    return normalised(tables, axis=2) @ utility, chances
+
+
+def _enumerated_policy(
+    worth: FloatArray, chances: FloatArray, utility: FloatArray, k: int
+) -> FloatArray:
+    """Sum over every multiset of k worlds, by its multinomial probability."""
+    picks = np.array(list(itertools.combinations_with_replacement(range(len(worth)), k)))
+    total, log_chance = np.zeros((len(picks), *worth.shape[1:])), gammaln(k + 1)
+    repeats = np.zeros(len(picks))
+    for i, pick in enumerate(picks.T):
+        # Picks are sorted, so the running count of repeats multiplies up to the factorials.
+        repeats = np.where(pick == picks[:, i - 1], repeats, 0) + 1
+        log_chance = log_chance + xlogy(1, chances[pick]) - np.log(repeats)[:, None]
+        total += worth[pick]
+    return np.asarray(np.einsum("sx,sxa->xa", np.exp(log_chance), best_actions(total / k, utility)))
+
+
+def _dirichlet_samples(
+    alpha: FloatArray, utility: FloatArray, k: int, draws: int, rng: np.random.Generator
+) -> Iterator[FloatArray]:
+    for size in track(list(batch_sizes(draws, len(alpha) * max(utility.shape))), "Drawing worlds"):
+        yield sum(draw_dirichlet(alpha, size, rng) for _ in range(k)) @ utility / k
+
+
+def _finite_samples(
+    worth: FloatArray, chances: FloatArray, k: int, draws: int, rng: np.random.Generator
+) -> Iterator[FloatArray]:
+    for size in track(list(batch_sizes(draws, worth[0].size + k)), "Drawing worlds"):
+        averages = [
+            worth[rng.choice(len(worth), size=(size, k), p=chance), cell].mean(axis=1)
+            for cell, chance in enumerate(chances.T)
+        ]
+        yield np.stack(averages, axis=1)
+
+
+def _estimated_policy(
+    samples: Iterator[FloatArray], utility: FloatArray, draws: int
+) -> tuple[FloatArray, FloatArray]:
+    total, squares = np.zeros(()), np.zeros(())
+    for worth in samples:
+        chosen = best_actions(worth, utility)
+        total, squares = total + chosen.sum(axis=0), squares + (chosen**2).sum(axis=0)
+    mean = total / draws
+    return mean, np.sqrt((squares / draws - mean**2).clip(0) / (draws - 1))

@@ -1,0 +1,121 @@
+"""The trade-off between utility and balance."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_choice, check_share
+from subjfair.base.display import Result
+from subjfair.base.errors import InputError
+from subjfair.base.progress import track
+from subjfair.base.types import Seed
+from subjfair.beliefs.belief import Belief
+from subjfair.rules.building import read_problem
+from subjfair.rules.evaluation import evaluate
+from subjfair.rules.program import Program
+from subjfair.rules.rule import Rule
+
+# Dependence is small beside utility, so the steps crowd towards 1.
+_WEIGHTS = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999, 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frontier(Result):
+    """The balanced rule at each fairness weight, and what the belief expects of it.
+
+    `subjfair.plots.plot_frontier` draws it.
+
+    Attributes
+    ----------
+    table : DataFrame
+        One row for each weight. The columns pair a quantity of `Evaluation.summary` with mean,
+        lower or upper.
+    rules : mapping
+        The rule at each weight.
+    credibility : float
+        The probability that each interval holds.
+    """
+
+    table: pd.DataFrame
+    rules: Mapping[float, Rule]
+    credibility: float
+
+    def describe(self) -> str:
+        """Say what the ends of the trade-off are."""
+        means = self.table.xs("mean", axis="columns", level=1)
+        first, last = means.iloc[0], means.iloc[-1]
+        return (
+            f"From fairness weight {first.name:g} to {last.name:g}, expected utility goes from "
+            f"{first['utility']:.3g} to {last['utility']:.3g}, and dependence from "
+            f"{first['dependence']:.2g} to {last['dependence']:.2g}."
+        )
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return `table`."""
+        return self.table.copy()
+
+
+def frontier(
+    belief: Belief,
+    utility: Any = None,
+    fairness_weights: Sequence[float] | None = None,
+    p: float = 2,
+    q: float = 2,
+    *,
+    kind: str = "credible",
+    positive: Any = None,
+    groups: Sequence[Any] | None = None,
+    credibility: float = 0.95,
+    draws: int = 1000,
+    rng: Seed = None,
+) -> Frontier:
+    """Return the optimal balanced rule at each fairness weight λ, with its evaluation.
+
+    Parameters
+    ----------
+    belief, utility, p, q
+        As in `credible_rule`.
+    fairness_weights : list of float, optional
+        The values of λ; by default 13 from 0 to 1, crowded towards 1.
+    kind : {"credible", "marginal"}
+        Which balanced rule to trace.
+    positive, groups, credibility, draws, rng
+        As in `evaluate`. Each rule is judged on draws that played no part in choosing it.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> cases = sf.datasets.make_lending(2000, rng=0)
+    >>> belief = sf.DirichletNetwork().fit(["income", "district"], "repaid", "group", data=cases)
+    >>> trade_off = sf.frontier(belief, fairness_weights=[0, 0.9, 0.99], rng=0)
+    >>> trade_off.table["dependence", "mean"].is_monotonic_decreasing
+    True
+    """
+    given = _WEIGHTS if fairness_weights is None else np.ravel(fairness_weights).tolist()
+    weights = sorted({check_share("Each fairness weight", weight) for weight in given})
+    if not weights:
+        raise InputError("fairness_weights is empty.")
+    marginal = check_choice("kind", kind, ("credible", "marginal")) == "marginal"
+    fit_seed, judge_seed = np.random.default_rng(rng).integers(2**63, size=2).tolist()
+    program = Program(belief, read_problem(belief, utility), p, q, marginal=marginal, rng=fit_seed)
+
+    rules: dict[float, Rule] = {}
+    rows, start = [], None
+    for weight in track(weights, "Tracing the trade-off"):
+        rules[weight] = program.best_rule(weight, start)
+        start = rules[weight].policy
+        evaluation = evaluate(
+            rules[weight],
+            belief,
+            positive=positive,
+            groups=groups,
+            credibility=credibility,
+            draws=draws,
+            rng=judge_seed,
+        )
+        rows.append(evaluation.summary.stack())
+    table = pd.DataFrame(rows, pd.Index(weights, name="fairness_weight"))
+    return Frontier(table, rules, credibility)
