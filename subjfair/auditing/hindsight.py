@@ -1,0 +1,208 @@
+"""An audit of anyone's decisions for fairness in hindsight or across time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.hindsight_log import Log, read_log
+from subjfair.auditing.hindsight_scan import Scan, all_earlier, best_so_far, scan
+from subjfair.base.checks import check_choice, check_numbers
+from subjfair.base.display import Result
+from subjfair.base.errors import InputError
+from subjfair.base.types import FloatArray, IntArray
+from subjfair.online.distances import MAX_TABLE_CONTEXTS, FunctionSpace, Space, as_space
+from subjfair.online.precedents import CRITERIA, Allowance, Lipschitz
+
+MAX_PAIRWISE_ROWS = 50_000
+MAX_FUNCTION_ROWS = 5_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HindsightAudit(Result):
+    """What `audit_hindsight` found.
+
+    Attributes
+    ----------
+    criterion : {"hindsight", "across_time"}
+    n : int
+        The number of decisions.
+    violations : DataFrame
+        One row for each unfair decision, by id, from first to last: its ``context`` and
+        ``decision``; the ``precedent`` that it breaks by most, with ``precedent_context``,
+        ``precedent_decision`` and the ``distance`` to it; the ``limit`` that this sets; and the
+        ``shortfall`` from that limit. Across time, ``direction`` says whether the decision was
+        "worse" or "better" than allowed, and ``unavoidable`` that no decision would have passed.
+    smallest_lipschitz : float
+        The least constant K at which the log passes. It is infinite if a decision breaks a
+        precedent at distance zero.
+    """
+
+    criterion: str
+    n: int
+    violations: pd.DataFrame
+    smallest_lipschitz: float
+
+    @property
+    def passed(self) -> bool:
+        """Whether no decision breaks a precedent."""
+        return self.violations.empty
+
+    def describe(self) -> str:
+        """Give the verdict, the worst case, and the K that would pass."""
+        fair = "fair in hindsight" if self.criterion == "hindsight" else "fair across time"
+        verdict = f"All {self.n:,} decisions are {fair}."
+        if not self.passed:
+            row = self.violations.shortfall.argmax()
+            worst = self.violations.iloc[row]
+            verdict = (
+                f"Not {fair}: {len(self.violations):,} of {self.n:,} decisions break a precedent. "
+                f"The worst is {self.violations.index[row]}, which got {worst.decision:,.10g} "
+                f"where {self.violations.precedent.iloc[row]} had set a limit of "
+                f"{worst.limit:,.10g}."
+            )
+        if np.isinf(self.smallest_lipschitz):
+            return f"{verdict} No K would pass, since decisions differ between identical contexts."
+        return f"{verdict} The smallest constant K that passes is {self.smallest_lipschitz:,.10g}."
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return `violations`."""
+        return self.violations.copy()
+
+    def __repr__(self) -> str:
+        return self.describe() if self.passed else super().__repr__()
+
+
+def audit_hindsight(
+    contexts: Any,
+    decisions: Any,
+    *,
+    distance: Any,
+    lipschitz: Lipschitz = 1.0,
+    labels: Any = None,
+    higher_is_better: bool = True,
+    criterion: str = "hindsight",
+    tolerance: float = 0.0,
+    times: Any = None,
+    ids: Any = None,
+    data: Any = None,
+) -> HindsightAudit:
+    r"""Check that nobody was treated worse than a similar person before them.
+
+    .. math:: x_t \ge x_s - K(t - s)\, d(c_t, c_s) \quad \text{for all } s < t
+
+    Fairness across time also forbids treating them better. With a constant K and at most 1,000
+    distinct contexts, the work is linear in the rows. Otherwise all pairs are compared, up to
+    50,000 rows (5,000 if `distance` is a function and there are more contexts than that).
+
+    Parameters
+    ----------
+    contexts : array, Series or DataFrame, shape (decisions,) or (decisions, features)
+    decisions : array or Series, shape (decisions,)
+        In any units, from first to last unless `times` is given.
+    distance : DataFrame, array, str or callable
+        A table of distances between contexts; "euclidean", "cityblock" or "chebyshev" for
+        numeric features; or a symmetric function of two contexts.
+    lipschitz : float or callable
+        K, in units of decision per unit of distance, or a function K(s) of how many decisions
+        ago the precedent was.
+    labels : list, optional
+        The contexts, in the order of a plain table of distances. By default 0, 1, 2 and so on.
+    higher_is_better : bool
+        False for prices or sentences.
+    criterion : {"hindsight", "across_time"}
+    tolerance : float
+        A shortfall to overlook, such as 0.01 for amounts rounded to the cent. Rounding error, to
+        one part in 10¹², is always overlooked.
+    times : array or Series, optional
+        Numbers or dates by which to order the rows. Ties keep their order, with a warning.
+    ids : array or Series, optional
+        Names for the decisions. By default their pandas index, or their position.
+    data : DataFrame, optional
+        If given, `contexts`, `decisions`, `times` and `ids` name its columns.
+
+    Returns
+    -------
+    HindsightAudit
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> ages, loans = [30, 32, 50], [5000, 4000, 3500]
+    >>> result = sf.audit_hindsight(ages, loans, distance="euclidean", lipschitz=100)
+    >>> result.violations[["decision", "precedent", "limit", "shortfall"]]
+        decision  precedent   limit  shortfall
+    id
+    1     4000.0          0  4800.0      800.0
+    >>> result.smallest_lipschitz
+    500.0
+    """
+    check_choice("criterion", criterion, CRITERIA)
+    tolerance = float(check_numbers("tolerance", tolerance))
+    space, allowance = as_space(distance, labels), Allowance(lipschitz)
+    log = read_log(space, data, contexts=contexts, decisions=decisions, times=times, ids=ids)
+    sign = 1 if higher_is_better else -1
+    signs = [sign] if criterion == "hindsight" else [sign, -sign]
+    scans = _scan_log(log, space, allowance, tolerance, signs)
+    return HindsightAudit(
+        criterion=criterion,
+        n=len(log.values),
+        violations=_violations(log, scans, np.array(signs), tolerance),
+        smallest_lipschitz=max(found.smallest_lipschitz for found in scans),
+    )
+
+
+def _scan_log(
+    log: Log, space: Space, allowance: Allowance, tolerance: float, signs: list[int]
+) -> list[Scan]:
+    rows, few = len(log.values), len(log.points) <= MAX_TABLE_CONTEXTS
+    linear = few and not allowance.varies
+    limit = MAX_FUNCTION_ROWS if isinstance(space, FunctionSpace) and not few else MAX_PAIRWISE_ROWS
+    if not linear and rows > limit:
+        cause = "a K that varies with time" if few else f"{len(log.points):,} distinct contexts"
+        raise InputError(
+            f"With {cause}, every pair of decisions is compared, and the limit is {limit:,} "
+            f"decisions; the log has {rows:,}. There is no limit under a constant K with at most "
+            f"{MAX_TABLE_CONTEXTS:,} distinct contexts."
+        )
+    table = space.between(log.points, log.points) if few else np.empty(0)
+    points = np.empty(0) if few else log.points[log.codes]
+
+    def between(these: IntArray, those: IntArray) -> FloatArray:
+        if few:
+            return table[log.codes[these]][:, log.codes[those]]
+        return space.between(points[these], points[: len(those)])
+
+    def scan_one(values: FloatArray) -> Scan:
+        blocks = best_so_far(values, log.codes, table) if linear else all_earlier(rows, between)
+        return scan(values, blocks, allowance, tolerance)
+
+    return [scan_one(sign * log.values) for sign in signs]
+
+
+def _violations(log: Log, scans: list[Scan], signs: IntArray, tolerance: float) -> pd.DataFrame:
+    """List the broken rows, each on the side where it is broken by more."""
+    floors = np.array([found.floor for found in scans])
+    overlooked = tolerance + np.array([found.noise for found in scans])
+    shortfalls = floors - signs[:, None] * log.values
+    rows = np.flatnonzero((shortfalls > overlooked).any(axis=0))
+    floors, shortfalls = floors[:, rows], shortfalls[:, rows]
+    side = shortfalls.argmax(axis=0)
+    worse = side, np.arange(len(rows))
+    precedents = np.array([found.precedent[rows] for found in scans])[worse]
+    columns = {
+        "context": log.labels[log.codes[rows]],
+        "decision": log.values[rows],
+        "precedent": log.ids[precedents],
+        "precedent_context": log.labels[log.codes[precedents]],
+        "precedent_decision": log.values[precedents],
+        "distance": np.array([found.distance[rows] for found in scans])[worse],
+        "limit": signs[side] * floors[worse] + 0.0,
+        "shortfall": shortfalls[worse],
+    }
+    if len(scans) == 2:
+        columns["direction"] = np.array(["worse", "better"])[side]
+        # The second floor is the ceiling, negated.
+        columns["unavoidable"] = floors.sum(axis=0) > overlooked[:, rows].sum(axis=0)
+    return pd.DataFrame(columns, index=log.ids[rows])

@@ -1,0 +1,126 @@
+"""A user's log of decisions, checked and put in order."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from subjfair.base.checks import check_columns, check_numbers, listing
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import FloatArray, IntArray
+from subjfair.online.distances import MetricSpace, Space
+from subjfair.online.evidence import check_same_rows
+from subjfair.online.labels import as_key
+
+
+@dataclass(frozen=True)
+class Log:
+    """Decisions from first to last. A code is a position among the distinct contexts."""
+
+    ids: pd.Index
+    values: FloatArray
+    codes: IntArray
+    labels: pd.Index
+    points: NDArray[Any]
+
+
+def read_log(space: Space, data: Any, **given: Any) -> Log:
+    """Read `contexts`, `decisions`, `times` and `ids`, which name columns if there is `data`."""
+    given = {name: value for name, value in given.items() if value is not None}
+    columns = {name: _column(name, value, data) for name, value in given.items()}
+    if missing := {"contexts", "decisions"} - set(columns):
+        raise InputError(f"{missing.pop()} is required.")
+    check_same_rows(columns)
+    tables = {name: _table(name, column) for name, column in columns.items()}
+    contexts = tables.pop("contexts")
+    for name, table in tables.items():
+        if table.shape[1] != 1:
+            raise InputError(f"{name} must be one column, not {table.shape[1]}.")
+    single = {name: table.iloc[:, 0] for name, table in tables.items()}
+
+    indexed = [c.index for c in columns.values() if isinstance(c, pd.Series | pd.DataFrame)]
+    ids = pd.Index(single["ids"]) if "ids" in single else (indexed or [contexts.index])[0]
+    values = _numbers("decisions", single["decisions"])
+    codes, labels, points = _distinct(contexts, space)
+    order = _chronological(single["times"]) if "times" in single else slice(None)
+    return Log(ids.to_flat_index()[order].rename("id"), values[order], codes[order], labels, points)
+
+
+def _column(name: str, value: Any, data: Any) -> Any:
+    if data is None:
+        if isinstance(value, str) or not hasattr(value, "__len__"):
+            raise InputError(f"{name} must hold one entry a decision, or name a column of data=.")
+        return value
+    if not isinstance(data, pd.DataFrame):
+        import narwhals as nw
+
+        try:
+            data = nw.from_native(data).lazy().collect().to_pandas()
+        except TypeError:
+            raise InputError(f"data must be a data frame, not a {type(data).__name__}.") from None
+    if isinstance(value, pd.Series | pd.DataFrame | np.ndarray):
+        check_same_rows({"data": data, name: value})
+        return value
+    names = list(value) if isinstance(value, list | tuple) else [value]
+    check_columns(names, data.columns)
+    return data[names]
+
+
+def _table(name: str, column: Any) -> pd.DataFrame:
+    """Return a frame with no missing value, whose columns are the parts of each entry."""
+    if not len(column):
+        raise InputError("The log has no decisions.")
+    table = pd.DataFrame(column)
+    if table.shape[1] == 1 and isinstance(table.iat[0, 0], tuple | list | np.ndarray):
+        table = pd.DataFrame(table.iloc[:, 0].tolist())
+    for label, count in table.isna().sum().items():
+        if count:
+            where = f"The column {label!r}" if isinstance(label, str) else name
+            raise InputError(
+                f"{where} has no value in {count:,} of {len(table):,} rows. A row that is left "
+                "out cannot act as a precedent, so fill those in or drop them yourself."
+            )
+    return table.reset_index(drop=True)
+
+
+def _numbers(name: str, column: pd.Series) -> FloatArray:
+    name = f"The column {column.name!r}" if isinstance(column.name, str) else name
+    if column.dtype.kind in "mM":
+        raise InputError(f"{name} must hold numbers, not dates or durations.")
+    return check_numbers(name, column, signed=True)
+
+
+def _distinct(contexts: pd.DataFrame, space: Space) -> tuple[IntArray, pd.Index, NDArray[Any]]:
+    """Return each row's code, and each code's label and point in the space."""
+    if isinstance(space, MetricSpace):
+        for _, column in contexts.items():
+            _numbers("contexts", column)
+    parts = [column for _, column in contexts.items()]
+    codes = contexts.groupby(parts, sort=False, observed=True).ngroup().to_numpy()
+    first = np.empty(codes.max() + 1, dtype=int)
+    first[codes] = np.arange(len(codes))
+    rows = contexts.iloc[first].itertuples(index=False, name=None)
+    labels = [as_key(row if len(parts) > 1 else row[0]) for row in rows]
+    points = space.points([space.key(label) for label in labels])
+    return codes, pd.Index(labels, tupleize_cols=False), points
+
+
+def _chronological(times: pd.Series) -> IntArray:
+    if times.dtype.kind not in "iufmM":
+        # Only year-first dates have one reading: 01/02/2024 has two.
+        text = times.astype(str)
+        parsed = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+        if parsed.isna().any():
+            raise InputError(
+                "Times must be numbers, or dates with the year first such as 2024-01-31 14:05, "
+                f"not {listing(text[parsed.isna()].unique(), most=2)}."
+            )
+        times = parsed
+    if tied := times.duplicated().sum():
+        warn(
+            f"{tied:,} of {len(times):,} decisions share their time with another. "
+            "They are taken in the order of their rows."
+        )
+    return times.argsort(kind="stable").to_numpy()

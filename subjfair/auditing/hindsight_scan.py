@@ -1,0 +1,80 @@
+"""For each decision in a log, the precedent that binds it most. Arrays only; higher is better."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.types import FloatArray, IntArray
+from subjfair.online.precedents import ROUNDING, Allowance
+
+# Some rows of the log, the earlier rows that might bind each (−1 for none), and their distances.
+Block: TypeAlias = tuple[IntArray, IntArray, FloatArray]
+
+_BLOCK_NUMBERS = 50_000  # small enough to stay in the processor's cache
+
+
+class Scan(NamedTuple):
+    """The binding precedent of each row, and the least constant K under which none is broken."""
+
+    precedent: IntArray
+    distance: FloatArray
+    floor: FloatArray
+    noise: FloatArray  # how far rounding can have moved the floor
+    smallest_lipschitz: float
+
+
+def best_so_far(values: FloatArray, codes: IntArray, table: FloatArray) -> Iterator[Block]:
+    """Yield each context's best earlier row, for each row. Under a constant K no other binds."""
+    best = pd.Series(values).groupby(codes).cummax().groupby(codes).shift(fill_value=-np.inf)
+    sets_record = values > best.to_numpy()
+    holders = np.full(len(table), -1)
+    size = max(_BLOCK_NUMBERS // len(table), 1)
+    for start in range(0, len(values), size):
+        rows = np.arange(start, min(start + size, len(values)))
+        records = rows[sets_record[rows]]
+        # A context's records rise with time, so its latest is its best.
+        running = np.tile(holders, (len(rows) + 1, 1))
+        running[records - start + 1, codes[records]] = records
+        if records.size:
+            np.maximum.accumulate(running, out=running)
+        holders = running[-1]
+        yield rows, running[:-1], table[codes[rows]]
+
+
+def all_earlier(count: int, between: Callable[[IntArray, IntArray], FloatArray]) -> Iterator[Block]:
+    """Yield every earlier row, for each row."""
+    size = max(_BLOCK_NUMBERS // count, 1)
+    for start in range(0, count, size):
+        rows = np.arange(start, min(start + size, count))
+        others = np.arange(rows[-1] + 1)
+        yield rows, np.where(others < rows[:, None], others, -1), between(rows, others)
+
+
+def scan(
+    values: FloatArray, blocks: Iterator[Block], allowance: Allowance, tolerance: float
+) -> Scan:
+    """Find each row's floor, max over earlier rows of (their value − K(lag) × distance)."""
+    precedent = np.empty(len(values), dtype=int)
+    distance, floor = np.empty((2, len(values)))
+    padded = np.r_[values, -np.inf]  # so that "no row" never binds
+    # A value near zero may be the difference of two ordinary ones, and carry their rounding.
+    typical = np.median(np.abs(values[values != 0])) if values.any() else 0
+    noise = ROUNDING * (np.abs(values) + typical)
+    smallest = 0.0
+    for rows, candidates, distances in blocks:
+        earlier = padded[candidates]
+        lags = np.where(candidates < 0, 0, rows[:, None] - candidates) if allowance.varies else rows
+        floors = earlier - allowance(lags, distances)
+        binding = np.arange(len(rows)), floors.argmax(axis=1)
+        precedent[rows], floor[rows] = candidates[binding], floors[binding]
+        distance[rows] = distances[binding]
+
+        if smallest < np.inf:
+            gaps = earlier - (values[rows, None] + tolerance)
+            steeper = gaps > smallest * distances + noise[rows, None]
+            with np.errstate(divide="ignore"):
+                smallest = float((gaps[steeper] / distances[steeper]).max(initial=smallest))
+    noise += ROUNDING * np.abs(padded[precedent])
+    return Scan(precedent, distance, floor, noise, smallest)

@@ -1,0 +1,174 @@
+"""`subjfair audit-hindsight`: check a log of decisions against its own precedents."""
+
+import json
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from subjfair.base.errors import InputError
+from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli.options import AsJson, Decimal, Encoding, Sheet
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from subjfair.auditing.hindsight import HindsightAudit
+
+_SHOWN = 10
+
+
+@app.command("audit-hindsight")
+def audit_hindsight(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A table of decisions, oldest first.")],
+    decision: Annotated[
+        str, typer.Option(metavar="COL", help="The amount, price or sentence that each got.")
+    ],
+    lipschitz: Annotated[
+        float, typer.Option(metavar="K", help="How far decisions may differ per unit of distance.")
+    ],
+    features: Annotated[
+        str | None, typer.Option(metavar="COL,COL", help="Numeric columns that describe a person.")
+    ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="For --features: euclidean (default), cityblock or chebyshev."
+        ),
+    ] = None,
+    context: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Instead of --features, each person's category."),
+    ] = None,
+    distances: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="TABLE",
+            help="For --context: a table with that column, and one of distances to each category.",
+        ),
+    ] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Numbers or year-first dates to order rows by."),
+    ] = None,
+    id_column: Annotated[
+        str | None,
+        typer.Option(
+            "--id", metavar="COL", help="Names the decisions. By default, 1, 2, 3 by row."
+        ),
+    ] = None,
+    lower_is_better: Annotated[
+        bool, typer.Option("--lower-is-better", help="For prices and sentences.")
+    ] = False,
+    across_time: Annotated[
+        bool, typer.Option("--across-time", help="Also forbid doing better than a precedent.")
+    ] = False,
+    tolerance: Annotated[
+        float, typer.Option(metavar="AMOUNT", help="A shortfall to overlook, such as a cent.")
+    ] = 0.0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write every violation to this table.")
+    ] = None,
+    as_json: AsJson = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+) -> None:
+    """Check that nobody was treated worse than a similar person before them."""
+    with plain_messages() as notes:
+        by_table = context is not None and distances is not None and not (features or metric)
+        if not (by_table or (features and context is None and distances is None)):
+            raise InputError("Give either --features, or both --context and --distances.")
+
+        from subjfair.auditing import hindsight
+        from subjfair.tables.reading import read_table, respell
+        from subjfair.tables.writing import write_table
+
+        if out is not None:
+            refuse_overwriting([out], [log, distances] if distances else [log])
+        columns = [context] if context else [name.strip() for name in str(features).split(",")]
+        if decision in columns or id_column in (decision, *columns):
+            raise InputError("The decision, the id and the features must be different columns.")
+        table = read_table(
+            log,
+            columns=[decision, *columns, *([time] if time else [])],
+            text=[id_column] if id_column else [],
+            encoding=encoding,
+            decimal=decimal,
+            sheet=sheet,
+        )
+        table.index += 1
+        apart = None
+        if context and distances:
+            apart = _read_distances(distances, context, encoding, decimal)
+            table[context] = respell(table[context], apart.index)
+        result = hindsight.audit_hindsight(
+            columns,
+            decision,
+            distance=(metric or "euclidean") if apart is None else apart,
+            lipschitz=lipschitz,
+            higher_is_better=not lower_is_better,
+            criterion="across_time" if across_time else "hindsight",
+            tolerance=tolerance,
+            times=time,
+            ids=id_column,
+            data=table,
+        )
+        if out is not None:
+            rows = result.violations.reset_index()
+            for name in ("context", "precedent_context"):
+                rows[name] = rows[name].map(lambda c: str(c) if isinstance(c, tuple) else c)
+            write_table(rows, out)
+        if as_json:
+            typer.echo(_as_json(result, notes))
+        else:
+            _show(result)
+
+
+def _read_distances(
+    path: Path, context: str, encoding: str | None, decimal: str | None
+) -> "pd.DataFrame":
+    from subjfair.tables.reading import read_table, respell
+
+    table = read_table(path, columns=[context], others=True, encoding=encoding, decimal=decimal)
+    table = table.set_index(context)
+    return table.set_axis(respell(table.columns.to_series(), table.index), axis="columns")
+
+
+def _as_json(result: "HindsightAudit", notes: list[str]) -> str:
+    smallest = result.smallest_lipschitz
+    report = {
+        "criterion": result.criterion,
+        "n": result.n,
+        "passed": result.passed,
+        "smallest_lipschitz": smallest if math.isfinite(smallest) else None,
+        "violations": result.violations.reset_index().to_dict("records"),
+        "notes": notes,
+    }
+    return json.dumps(report, indent=2, default=str)
+
+
+def _show(result: "HindsightAudit") -> None:
+    from subjfair.cli.printing import say, show_table
+
+    say(result.describe())
+    if result.passed:
+        return
+    worst = result.violations.nlargest(_SHOWN, "shortfall")
+    rows = (
+        [
+            str(row.Index),
+            f"{row.decision:,.10g}",
+            str(row.precedent),
+            *(
+                f"{x:,.10g}"
+                for x in (row.precedent_decision, row.distance, row.limit, row.shortfall)
+            ),
+        ]
+        for row in worst.itertuples()
+    )
+    header = ["Decision", "Got", "Precedent", "Which got", "Distance", "Limit", "Shortfall"]
+    show_table("The largest shortfalls", header, rows)
+    if len(result.violations) > _SHOWN:
+        say(f"--out writes all {len(result.violations):,}.")

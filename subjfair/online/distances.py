@@ -1,0 +1,186 @@
+"""How far apart two contexts are: by a table, by a named metric, or by the user's function."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from subjfair.base.checks import check_choice, check_numbers, listing
+from subjfair.base.errors import InputError
+from subjfair.base.types import FloatArray
+from subjfair.online.identity import Description, sketch
+from subjfair.online.labels import aligned, as_index, as_key, as_list
+
+MAX_TABLE_CONTEXTS = 1_000
+METRICS = ("euclidean", "cityblock", "chebyshev")
+# Distances that were computed, not typed, miss symmetry and the triangle inequality by this much.
+_ROUNDING = 1e-9
+
+
+class Space(ABC):
+    """Contexts with a distance. A key stands for a context in memory and in a ledger."""
+
+    @abstractmethod
+    def key(self, context: Any) -> Any:
+        """Check a context, and return its key."""
+
+    def label(self, key: Any) -> Any:
+        """Return the context that a key stands for."""
+        return key
+
+    def points(self, keys: Sequence[Any]) -> NDArray[Any]:
+        """Stack keys in the form that `between` takes."""
+        return np.array(keys)
+
+    @abstractmethod
+    def between(self, these: NDArray[Any], those: NDArray[Any]) -> FloatArray:
+        """Return ``distance[this, that]``."""
+
+    @abstractmethod
+    def description(self) -> Description:
+        """Return what a ledger keeps to recognise this space."""
+
+
+class TableSpace(Space):
+    """Listed contexts and a table of their distances. A key is a position in the list."""
+
+    def __init__(self, distance: Any, labels: Any) -> None:
+        labelled = isinstance(distance, pd.DataFrame)
+        listed = labels
+        if labels is None:
+            rows = len(np.atleast_1d(check_numbers("distance", distance)))
+            listed = distance.index if labelled else range(rows)
+        self.labels = as_index(as_list("contexts", listed, MAX_TABLE_CONTEXTS), "context")
+        if labelled:
+            order = aligned("The index of distance", distance.index, self.labels)
+            columns = aligned("The header of distance", distance.columns, self.labels)
+            distance = distance.iloc[order, columns]
+        self.table = _check_metric(check_numbers("distance", distance), self.labels)
+        self._positions = {label: place for place, label in enumerate(self.labels)}
+
+    def key(self, context: Any) -> int:
+        """Return the position of a listed context."""
+        try:
+            return self._positions[as_key(context)]
+        except (KeyError, TypeError):
+            raise InputError(
+                f"The context {as_key(context)!r} is not one of {listing(self.labels, most=10)}."
+            ) from None
+
+    def label(self, key: int) -> Any:
+        """Return the context at a position."""
+        return as_key(self.labels[key])
+
+    def between(self, these: NDArray[Any], those: NDArray[Any]) -> FloatArray:
+        """Look the distances up."""
+        return self.table.take(these, axis=0).take(those, axis=1)
+
+    def description(self) -> Description:
+        """Return the labels, and a digest of each row of the table."""
+        return {"contexts": [str(label) for label in self.labels], "distance": sketch(self.table)}
+
+
+class MetricSpace(Space):
+    """Feature vectors under a named metric. A key is a tuple of numbers."""
+
+    def __init__(self, metric: str) -> None:
+        self.metric = check_choice("distance", metric, METRICS)
+
+    def key(self, context: Any) -> tuple[float, ...]:
+        """Return the features as a tuple."""
+        features = np.atleast_1d(check_numbers("The context", context, signed=True))
+        if features.ndim != 1 or not features.size:
+            raise InputError(f"A context must be one row of features, not shape {features.shape}.")
+        return tuple(features.tolist())
+
+    def between(self, these: NDArray[Any], those: NDArray[Any]) -> FloatArray:
+        """Apply the metric."""
+        from scipy.spatial.distance import cdist
+
+        if these.shape[1] != those.shape[1]:
+            raise InputError(
+                f"The context has {these.shape[1]} features, and earlier ones had {those.shape[1]}."
+            )
+        return cdist(these, those, self.metric)
+
+    def description(self) -> Description:
+        """Return the metric's name."""
+        return {"distance": self.metric}
+
+
+class FunctionSpace(Space):
+    """Any contexts, under the user's function of two. A key is the context itself."""
+
+    def __init__(self, function: Callable[[Any, Any], float]) -> None:
+        self.function = function
+
+    def key(self, context: Any) -> Any:
+        """Return text, a finite number or a tuple of those."""
+        key = as_key(context)
+        for part in key if isinstance(key, tuple) else [key]:
+            if not (isinstance(part, str) or (isinstance(part, int | float) and np.isfinite(part))):
+                raise InputError(f"A context must be text, numbers or a row of those, not {key!r}.")
+        return key
+
+    def points(self, keys: Sequence[Any]) -> NDArray[Any]:
+        """Hand rows of numbers to the function as arrays, so that it can subtract them."""
+        points = np.empty(len(keys), dtype=object)
+        for place, key in enumerate(keys):
+            numeric = isinstance(key, tuple) and all(isinstance(part, Real) for part in key)
+            points[place] = check_numbers("The context", key, signed=True) if numeric else key
+        return points
+
+    def between(self, these: NDArray[Any], those: NDArray[Any]) -> FloatArray:
+        """Call the function on each pair."""
+        values = [self.function(this, that) for this in these for that in those]
+        distances = check_numbers("The result of distance", values)
+        if distances.size != len(values):
+            raise InputError("distance must return one number for two contexts.")
+        return distances.reshape(len(these), len(those))
+
+    def description(self) -> Description:
+        """Say only that there is a function: its values are checked decision by decision."""
+        return {"distance": "function"}
+
+
+def as_space(distance: Any, labels: Any) -> Space:
+    """Read the `distance` argument of the guard or the audit."""
+    if not (isinstance(distance, str) or callable(distance)):
+        return TableSpace(distance, labels)
+    if labels is not None:
+        raise InputError("A list of contexts goes with a table of distances, not with a metric.")
+    return MetricSpace(distance) if isinstance(distance, str) else FunctionSpace(distance)
+
+
+def _check_metric(table: FloatArray, labels: pd.Index) -> FloatArray:
+    """Return a symmetric copy of a metric. Distinct contexts may be at distance zero."""
+    if table.shape != (len(labels),) * 2:
+        raise InputError(
+            f"distance needs a row and a column for each of the {len(labels):,} contexts, "
+            f"but has shape {table.shape}."
+        )
+    names = [repr(as_key(label)) for label in labels]
+    if table.diagonal().any():
+        a = table.diagonal().argmax()
+        raise InputError(f"distance is not a metric: {names[a]} is {table[a, a]:g} from itself.")
+    reduced = table * (1 - _ROUNDING)
+    if (reduced > table.T).any():
+        a, b = np.argwhere(reduced > table.T)[0]
+        raise InputError(
+            f"distance is not a metric, as it is not symmetric: from {names[a]} to {names[b]} "
+            f"is {table[a, b]:g}, and back is {table[b, a]:g}."
+        )
+    for via, legs in enumerate(table):
+        shortcuts = reduced > legs[:, None] + legs
+        if shortcuts.any():
+            a, b = np.argwhere(shortcuts)[0]
+            raise InputError(
+                f"distance is not a metric, as it breaks the triangle inequality: from {names[a]} "
+                f"to {names[b]} is {table[a, b]:.10g}, but {legs[a] + legs[b]:.10g} by way of "
+                f"{names[via]}."
+            )
+    return check_numbers("distance", np.minimum(table, table.T))

@@ -1,0 +1,60 @@
+"""How well outcomes tell hypotheses apart, and what they say about them. Arrays only."""
+
+import numpy as np
+
+from subjfair.base.types import FloatArray
+
+_TINY = np.finfo(float).tiny
+
+
+def safe_log(probabilities: FloatArray) -> FloatArray:
+    """Return logarithms in which an impossible event counts as -708.
+
+    That rules a hypothesis out at any horizon, yet leaves a posterior if all are ruled out.
+    """
+    return np.log(np.maximum(probabilities, _TINY))
+
+
+def normalised(log_weights: FloatArray) -> FloatArray:
+    """Turn ``log_weights[..., hypothesis]`` into probabilities."""
+    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def log_odds(log_weights: FloatArray, members: np.ndarray) -> FloatArray:
+    """Return the log odds of the hypotheses marked in ``members[..., hypothesis]`` on the rest."""
+    inside = np.logaddexp.reduce(np.where(members, log_weights, -np.inf), axis=-1)
+    outside = np.logaddexp.reduce(np.where(members, -np.inf, log_weights), axis=-1)
+    return inside - outside
+
+
+def log_odds_of(log_weights: FloatArray, hypothesis: np.ndarray) -> FloatArray:
+    """Return the log odds of ``hypothesis[...]`` against all the rest."""
+    return log_odds(log_weights, np.arange(log_weights.shape[-1]) == hypothesis[..., None])
+
+
+def each_log_odds(log_weights: FloatArray) -> FloatArray:
+    """Return each one's log odds against the rest, from ``log_weights[row, hypothesis]``."""
+    padded = np.pad(log_weights, [(0, 0), (1, 1)], constant_values=-np.inf)
+    before = np.logaddexp.accumulate(padded, axis=1)[:, :-2]
+    after = np.logaddexp.accumulate(padded[:, ::-1], axis=1)[:, ::-1][:, 2:]
+    return log_weights - np.logaddexp(before, after)
+
+
+def divergence(p: FloatArray, q: FloatArray) -> FloatArray:
+    """Return KL(p ‖ q) over the last axis.
+
+    Each term is q ((1 + δ) log(1 + δ) − δ) with δ = p / q − 1. The plain sum of p log(p / q)
+    cancels to noise at the small decisions from which the learning rate is estimated.
+    """
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        excess = p - q
+        terms = p * np.log1p(np.maximum(excess / q, np.nextafter(-1, 0))) - excess
+    return np.maximum(np.where(p > 0, terms, q).sum(axis=-1), 0)
+
+
+def pairwise_divergence(probabilities: FloatArray, weights: FloatArray) -> FloatArray:
+    """Return ``E_c KL(v ‖ w)[v, w]`` from ``probabilities[context, hypothesis, outcome]``."""
+    # A context that never comes adds nothing, even where its divergence is infinite.
+    seen, shares = probabilities[weights > 0], weights[weights > 0]
+    return np.array([shares @ divergence(seen[:, [v]], seen) for v in range(seen.shape[1])])

@@ -1,0 +1,126 @@
+"""The best fair rule when the hypothesis is known."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_count, check_share
+from subjfair.base.errors import InputError
+from subjfair.base.types import FloatArray
+from subjfair.online.lipschitz import LipschitzSolver, Solution
+from subjfair.online.outcomes import OutcomeModel
+from subjfair.online.problem import MAX_PAIRED_HYPOTHESES, UtilityModel
+
+_STEPS = 256
+_STEPS_FOR_MANY = 64
+_MAX_STEPS = 10_000
+
+
+def lipschitz_rule(
+    problem: UtilityModel, hypothesis: Any, floor: float = 0.0, *, steps: int = _STEPS
+) -> pd.Series:
+    r"""Return the K-Lipschitz rule that earns most under one hypothesis.
+
+    .. math:: \max_{\phi: C \to [\text{floor}, 1]} E_c\, \bar u(\phi(c), c, w)
+       \quad \text{subject to} \quad |\phi(c) - \phi(c')| \le K d(c, c')
+
+    A floor can raise decisions that were already above it, so this is not clipping. The utility
+    is read on a grid. If it is linear or concave there, the rule is the optimum. Otherwise it is
+    the best on the whole grid, refined, and earns at most 2 R h less than the optimum, where h
+    is the grid's step and R the utility's steepest slope. Ties go to the lower decision.
+
+    Parameters
+    ----------
+    problem : UtilityModel
+    hypothesis : object
+        One of the problem's, or other parameters that its `probabilities` accepts.
+    floor : float
+        The lowest decision allowed.
+    steps : int
+        The grid's size, at most 10,000. A feature narrower than one step can be missed.
+
+    Returns
+    -------
+    Series
+        The decision for each context. Its ``attrs`` hold the expected ``utility``, the
+        utility's ``shape`` ("linear", "concave" or "other") and the ``accuracy``: the most
+        utility by which the rule can fall short, with R as measured on the grid.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> sf.lipschitz_rule(sf.online.problems.two_applicants(), "known").to_dict()
+    {'A': 0.5, 'B': 1.0}
+    """
+    floor = check_share("floor", floor)
+    if check_count("steps", steps, least=2) > _MAX_STEPS:
+        raise InputError(f"steps is {steps:,}, and the limit is {_MAX_STEPS:,}.")
+    model = check_problem(problem)._under(hypothesis)
+    solution = _solve(LipschitzSolver(problem._slack), model, np.ones(1), floor, steps)
+    rule = pd.Series(solution.rule, problem._space.labels, name="decision")
+    rule.attrs = {
+        "utility": float(model.utilities(solution.rule[:, None]).sum()),
+        "shape": solution.shape,
+        "accuracy": solution.accuracy,
+    }
+    return rule
+
+
+def check_problem(problem: Any) -> UtilityModel:
+    """Return a `UtilityModel`."""
+    if not isinstance(problem, UtilityModel):
+        raise InputError(f"problem must be a UtilityModel, not a {type(problem).__name__}.")
+    return problem
+
+
+def best_rules(problem: UtilityModel, floor: float = 0.0) -> FloatArray:
+    """Return ``rules[hypothesis, context]``. Past 64 hypotheses they come from a coarser grid."""
+    if floor not in problem._rules:
+        solver, model = LipschitzSolver(problem._slack), problem._model
+        few = len(model.hypotheses) <= MAX_PAIRED_HYPOTHESES
+        steps = _STEPS if few else _STEPS_FOR_MANY
+        rules = (
+            best_rules(problem).copy()
+            if floor
+            else np.full((len(model.hypotheses), len(model.contexts)), -np.inf)
+        )
+        # A rule that is best with no floor, and clears this one, is still best.
+        for w in np.flatnonzero(rules.min(axis=1) < floor).tolist():
+            alone = model.under([model.hypotheses[w]])
+            rules[w] = _solve(solver, alone, np.ones(1), floor, steps, polish=few).rule
+        problem._rules[floor] = rules
+    return problem._rules[floor]
+
+
+def best_on_average(problem: UtilityModel, model: OutcomeModel, shares: FloatArray) -> FloatArray:
+    """Return the best rule for a mixture of the model's hypotheses."""
+    return _solve(LipschitzSolver(problem._slack), model, shares, 0.0, _STEPS).rule
+
+
+def exploration_level(problem: UtilityModel, horizon: int, epsilon: float | None) -> float:
+    """Return the user's ε, or else T^(−1/(M+1)), raised to the lowest optimal decision."""
+    if epsilon is not None:
+        return check_share("epsilon", epsilon)
+    lowest = float(best_rules(problem).min())
+    exponent = problem.learning_exponent()
+    if np.isfinite(exponent):
+        return max(horizon ** (-1 / (exponent + 1)), lowest)
+    if lowest and problem.least_divergence(lowest):
+        return lowest
+    raise InputError(
+        "Small decisions cannot tell some of the hypotheses apart, so there is no default "
+        "epsilon. Pass one at which problem.least_divergence(epsilon) is above zero."
+    )
+
+
+def _solve(
+    solver: LipschitzSolver,
+    model: OutcomeModel,
+    shares: FloatArray,
+    floor: float,
+    steps: int,
+    *,
+    polish: bool = True,
+) -> Solution:
+    return solver.solve(lambda x: model.utilities(x) @ shares, floor, steps, polish=polish)

@@ -1,0 +1,78 @@
+"""A policy's mathematics, batched over runs: from evidence to a rule.
+
+A live policy is one run, which takes a step at a time. A simulation is many, which use `margin`
+to skip the steps at which nothing can happen.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from subjfair.base.types import BoolArray, FloatArray, IntArray
+
+
+@dataclass
+class State:
+    """What each run remembers."""
+
+    log_likelihood: FloatArray  # [run, hypothesis]
+    rule: FloatArray  # [run, context]: the rule played last
+    chosen: IntArray  # [run]: the hypothesis that CAFE has settled on, or −1
+    beaten: BoolArray  # [run, v, w]: v has at some time passed the threshold against w
+
+    def __getitem__(self, runs: Any) -> "State":
+        return State(*(array[runs] for array in vars(self).values()))
+
+    def __setitem__(self, runs: Any, other: "State") -> None:
+        for name, array in vars(self).items():
+            array[runs] = getattr(other, name)
+
+
+class Plan(ABC):
+    """The base of every policy's mathematics."""
+
+    # The most by which one more step, with no evidence, can use up the margin.
+    drift = 0.0
+    only_rises = True
+    remembers_pairs = False
+
+    def __init__(self, log_prior: FloatArray, first_rule: FloatArray) -> None:
+        self.log_prior, self.first_rule = log_prior, first_rule
+
+    def start(self, runs: int) -> State:
+        """Return the state before any outcome."""
+        count = len(self.log_prior)
+        pairs = np.eye(count if self.remembers_pairs else 0, dtype=bool)
+        state = State(
+            np.zeros((runs, count)),
+            np.tile(self.first_rule, (runs, 1)),
+            np.full(runs, -1),
+            np.tile(pairs, (runs, 1, 1)),
+        )
+        self.weigh(state)
+        return state
+
+    def weigh(self, state: State) -> None:  # noqa: B027
+        """Note, in place, whatever must be remembered about the likelihoods as they now stand."""
+
+    @abstractmethod
+    def rule(self, state: State, made: IntArray) -> FloatArray:
+        """Return ``rule[run, context]`` for the decision that follows ``made[run]`` others."""
+
+    @abstractmethod
+    def margin(self, state: State, made: IntArray) -> FloatArray:
+        """Return how far some log-likelihood ratio must move before anything can change.
+
+        The state's rule is up to date. The margin is infinite if it will never change again.
+        """
+
+
+def steps_ahead(horizon: int, made: IntArray) -> IntArray:
+    """Return how many more decisions to plan for: the rest, and never fewer than so far.
+
+    Planning for the rest alone would make a policy reckless just before its horizon, and leave it
+    with no plan after. The logarithm changes by at most 2 / horizon a step.
+    """
+    return np.maximum(horizon - made, made)

@@ -1,0 +1,290 @@
+"""What every online policy does: decide, observe, and keep to its precedents."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_count
+from subjfair.base.display import Result
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import FilePath, FloatArray, Seed
+from subjfair.online.evidence import check_outcome
+from subjfair.online.identity import Description, sketch
+from subjfair.online.information import each_log_odds, normalised, safe_log
+from subjfair.online.ledger import Event
+from subjfair.online.optimal import check_problem
+from subjfair.online.plan import Plan
+from subjfair.online.precedents import Allowance, Precedents
+from subjfair.online.problem import MAX_PAIRED_HYPOTHESES, UtilityModel
+from subjfair.online.recorder import Recorder
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A decision, with the id under which to report its outcome. Ids count from 1."""
+
+    id: int
+    context: Any
+    value: float
+
+
+class Policy(Recorder, Result):
+    """The base of the online policies. Each takes a problem, a horizon and a ledger.
+
+    Parameters
+    ----------
+    problem : UtilityModel
+    horizon : int
+        T, the number of decisions to plan for. A policy carries on past it, and stays fair.
+    ledger : path, optional
+        A SQLite file in which each decision is committed before it is returned. If it exists,
+        the policy resumes from it. Several processes may share one.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> policy = sf.Cafe(sf.online.problems.coin(), horizon=100)
+    >>> decision = policy.decide(0)
+    >>> decision
+    Decision(id=1, context=0, value=0.01)
+    >>> policy.observe(decision.id, 0)
+    >>> policy.posterior.round(2).to_dict()
+    {'A': 0.75, 'B': 0.25}
+    """
+
+    _planned: FloatArray | None  # the next rule, kept until the next event
+
+    def __init__(self, problem: UtilityModel, horizon: int, ledger: FilePath | None = None) -> None:
+        self._problem = check_problem(problem)
+        self._horizon = check_count("horizon", horizon)
+        self._plan = self._make_plan(problem)
+        self._open(ledger, lambda: self._description(problem))
+
+    @abstractmethod
+    def _make_plan(self, problem: UtilityModel) -> Plan:
+        """Do the work that comes before any decision."""
+
+    def _settings(self) -> Description:
+        """Return the arguments, beyond the problem and horizon, that a ledger must match."""
+        return {}
+
+    @property
+    def problem(self) -> UtilityModel:
+        """The problem."""
+        return self._problem
+
+    @property
+    def horizon(self) -> int:
+        """The number of decisions planned for."""
+        return self._horizon
+
+    def decide(self, context: Any) -> Decision:
+        """Make the next decision, for a person in `context`."""
+        key = self._problem._space.key(context)
+        event = self._record(lambda: Event("decision", len(self._made) + 1, key, self._value(key)))
+        return Decision(event.decision, self._problem._model.contexts[key], event.value)
+
+    def observe(self, id: int, outcome: int) -> None:
+        """Report the index of a decision's outcome, once, in any order and however late.
+
+        The policy learns from it when every earlier decision's outcome is in too. Otherwise
+        outcomes that come sooner, as defaults do, would count for more than they should.
+        """
+        index = check_outcome(outcome, self._problem._model.outcomes)
+        event = self._record(lambda: self._outcome_event(id, index))
+        if not event.witness:
+            warn(
+                f"Outcome {index} of decision {id} is impossible under every hypothesis. "
+                "It is recorded, and teaches nothing."
+            )
+
+    def skip(self, id: int) -> None:
+        """Stop waiting for an outcome that will never be known, so that learning can go on.
+
+        The decision stays a precedent. Skipping for a reason tied to the outcome biases learning.
+        """
+        self._record(lambda: self._outcome_event(id, None))
+
+    @property
+    def rule(self) -> pd.Series:
+        """The decision that each context would get next."""
+        with self._lock:
+            self._catch_up()
+            labels = self._problem._space.labels
+            return pd.Series(map(self._value, range(len(labels))), labels, name="decision")
+
+    @property
+    def posterior(self) -> pd.Series:
+        """The probability of each hypothesis, given the outcomes learned from."""
+        self._catch_up()
+        return pd.Series(self._weights(), self._problem._names, name="posterior")
+
+    def log_odds(self) -> pd.DataFrame:
+        """Return each hypothesis's log posterior odds against all the rest, after each outcome.
+
+        Row n follows the first n outcomes learned from, counted since the latest refresh.
+        """
+        cases = self._evidence()
+        seen = self._problem._observations(cases.context, cases.decision, cases.outcome)
+        steps = safe_log(seen.probabilities)[:, seen.situations, seen.outcomes].T
+        path = np.vstack([self._plan.log_prior, steps]).cumsum(axis=0)
+        return pd.DataFrame(each_log_odds(path), columns=self._problem._names).rename_axis(
+            "outcomes"
+        )
+
+    def history(self) -> pd.DataFrame:
+        """Return every decision, by id.
+
+        The columns are ``context``, ``decision``, ``outcome`` (missing until it is known),
+        ``pending`` (it is still awaited) and ``learned`` (it and all before it are in).
+        """
+        with self._lock:
+            self._catch_up()
+            ids = pd.RangeIndex(1, len(self._made) + 1, name="id")
+            outcomes = [self._outcomes[id].outcome if id in self._outcomes else None for id in ids]
+            keys = np.array([event.context for event in self._made], dtype=int)
+            columns = {
+                "context": self._problem._space.labels[keys],
+                "decision": np.array([event.value for event in self._made], dtype=float),
+                "outcome": pd.array(outcomes, dtype="Int64"),
+                "pending": ~ids.isin(list(self._outcomes)),
+                "learned": (ids <= self._learned) & pd.notna(np.array(outcomes, dtype=float)),
+            }
+            return pd.DataFrame(columns, index=ids)
+
+    def to_pymc(self) -> Any:
+        """Return a PyMC model whose posterior over `w` is this policy's."""
+        from subjfair.mcmc.hypotheses import hypothesis_model
+
+        cases = self._evidence()
+        seen = self._problem._observations(cases.context, cases.decision, cases.outcome)
+        names = [str(name) for name in self._problem._names]
+        return hypothesis_model(normalised(self._plan.log_prior), *seen, names=names)
+
+    def to_arviz(self, *, draws: int = 1000, rng: Seed = None) -> Any:
+        """Return four chains of exact draws from the posterior, in ArviZ's container."""
+        from subjfair.mcmc.hypotheses import exact_draws
+
+        names = [str(name) for name in self._problem._names]
+        return exact_draws(self.posterior.to_numpy(), names, check_count("draws", draws), rng)
+
+    def describe(self) -> str:
+        """Say how far the policy has got."""
+        posterior = self.posterior
+        waiting = len(self._made) - len(self._outcomes)
+        leader = posterior.index.tolist()[posterior.argmax()]
+        return (
+            f"{type(self).__name__} has made {len(self._made):,} of {self._horizon:,} decisions, "
+            f"with {waiting:,} awaiting an outcome. The likeliest hypothesis is {leader!r}, at "
+            f"{posterior.max():.1%}. Each context would get this next:"
+        )
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return the decision that each context would get next."""
+        return self.rule.to_frame()
+
+    def _description(self, problem: UtilityModel) -> Description:
+        own = {"kind": self._kind(), "horizon": self._horizon, **self._settings()}
+        return problem._description() | own
+
+    def _kind(self) -> str:
+        """Name the built-in policy, so that a user's subclass can open its ledgers."""
+        return next(c.__name__ for c in type(self).mro() if c.__module__.startswith("subjfair."))
+
+    def _weights(self) -> FloatArray:
+        return normalised(self._plan.log_prior + self._state.log_likelihood[0])
+
+    def _evidence(self) -> pd.DataFrame:
+        """Return the cases on which the posterior rests, beyond the prior."""
+        history = self.history()
+        return history[history.learned & (history.index > self._events[self._own_setup].decision)]
+
+    def _planned_rule(self) -> FloatArray:
+        if self._planned is None:
+            self._planned = self._plan.rule(self._state, np.array([len(self._made)]))
+        return self._planned
+
+    def _value(self, key: int) -> float:
+        # The plan is fair already. The floor makes that hold whatever rounding, a refresh or
+        # another machine's solver may do.
+        floor = self._precedents.floor(key, len(self._made) + 1)
+        return max(float(self._planned_rule()[0, key]), floor.value)
+
+    def _outcome_event(self, id: int, outcome: int | None) -> Event:
+        if isinstance(id, bool) or not isinstance(id, Integral) or not 1 <= id <= len(self._made):
+            raise InputError(
+                f"The decision id {id!r} is unknown: {len(self._made):,} have been made, "
+                "numbered from 1."
+            )
+        if id in self._outcomes:
+            raise InputError(f"The outcome of decision {id} has already been recorded.")
+        return Event("outcome", int(id), outcome=outcome, witness=self._witness(id, outcome))
+
+    def _witness(self, id: int, outcome: int | None) -> float | None:
+        """Digest the outcome's probability under each hypothesis."""
+        if outcome is None:
+            return None
+        made = self._made[id - 1]
+        table = self._problem._model.at(made.value, made.context).probabilities
+        return sketch(table[None, :, outcome])[0]
+
+    def _reset(self) -> None:
+        self._made: list[Event] = []
+        self._outcomes: dict[int, Event] = {}
+        self._learned = self._events[self._own_setup].decision
+        self._state = self._plan.start(1)
+        self._planned = None
+        self._precedents = Precedents(self._problem._space, Allowance(self._problem.lipschitz))
+
+    def _absorb(self, event: Event, position: int) -> None:
+        # Events from before the latest refresh are precedents and data, but not this plan's steps.
+        current = position >= self._own_setup
+        if event.kind == "decision":
+            known = event.context in range(len(self._problem._weights))
+            in_turn = event.decision == len(self._made) + 1
+            self._check_intact(known and in_turn and event.value is not None, position)
+            if current:
+                self._state.rule = self._planned_rule()
+            self._made.append(event)
+            self._precedents.add(event.context, event.decision, event.value)
+        elif event.kind == "outcome":
+            awaited = (
+                1 <= event.decision <= len(self._made) and event.decision not in self._outcomes
+            )
+            known = event.outcome is None or event.outcome in range(self._problem._model.outcomes)
+            self._check_intact(awaited and known, position)
+            if current and self._ledger is not None:
+                witness = self._witness(event.decision, event.outcome)
+                self._check_witness(event, witness, "probabilities")
+            self._outcomes[event.decision] = event
+        elif position > self._own_setup:
+            raise InputError(
+                "Another process has refreshed this ledger's hypotheses. "
+                "Open the policy again, with the new problem."
+            )
+        if current:
+            self._learn()
+        self._planned = None
+
+    def _learn(self) -> None:
+        """Take in the outcomes of the longest complete prefix of decisions, one at a time."""
+        while self._learned + 1 in self._outcomes:
+            made, outcome = self._made[self._learned], self._outcomes[self._learned + 1].outcome
+            if outcome is not None:
+                response = self._problem._model.at(made.value, made.context)
+                self._state.log_likelihood += response.log_probabilities[:, outcome]
+                self._plan.weigh(self._state)
+            self._learned += 1
+
+
+def check_few_hypotheses(problem: UtilityModel, policy: str) -> None:
+    """Refuse a problem too large for a policy that compares every pair of hypotheses."""
+    if len(problem._names) > MAX_PAIRED_HYPOTHESES:
+        raise InputError(
+            f"{policy} takes at most {MAX_PAIRED_HYPOTHESES} hypotheses, and the problem has "
+            f"{len(problem._names):,}. subjfair.online.QuantileRatchet takes more."
+        )

@@ -1,0 +1,301 @@
+"""A decision problem whose utility depends on an unknown hypothesis."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_count, check_share, listing
+from subjfair.base.display import Result
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import FloatArray, Seed
+from subjfair.online.distances import TableSpace
+from subjfair.online.draws import hypotheses_from
+from subjfair.online.evidence import Observations, read_observations
+from subjfair.online.identity import Description
+from subjfair.online.information import normalised, pairwise_divergence, safe_log
+from subjfair.online.labels import as_index, as_key, as_list, as_shares
+from subjfair.online.outcomes import OutcomeModel
+from subjfair.online.precedents import check_lipschitz
+
+MAX_CONTEXTS = 300
+MAX_HYPOTHESES = 5_000
+MAX_COMBINATIONS = 100_000  # hypotheses × contexts
+MAX_PAIRED_HYPOTHESES = 64  # for work that grows with every pair of them
+
+
+class UtilityModel(Result):
+    r"""What a decision earns in each context, under each of a finite set of hypotheses.
+
+    A decision x lies in [0, 1], and higher is better for the person. Its expected utility to the
+    decision maker is :math:`\bar u(x, c, w) = \sum_o p(o \mid x, c, w)\, g(o, x, c)`.
+
+    Parameters
+    ----------
+    probabilities : callable
+        ``probabilities(x, context, hypothesis)`` gives one probability for each outcome.
+    payoffs : callable
+        ``payoffs(x, context)`` gives one utility for each outcome.
+    hypotheses : list
+        At most 5,000, of any type. Text, numbers and tuples name themselves in results, and
+        others are named by position. Any that no outcome can tell apart draw a warning.
+    contexts : list
+        At most 300 distinct labels, and at most 100,000 hypotheses × contexts.
+    distance : array or DataFrame, shape (contexts, contexts)
+        A metric. A frame is matched to the contexts by label.
+    lipschitz : float
+        K: contexts at distance d may get decisions up to K d apart.
+    context_weights, prior : array, Series or dict, optional
+        How often each context comes, and how likely each hypothesis is. Equal by default, and
+        scaled to sum to one.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> risk = {"calm": {"young": 0.1, "old": 0.05}, "crisis": {"young": 0.4, "old": 0.1}}
+    >>> problem = sf.UtilityModel(
+    ...     probabilities=lambda x, age, market: [1 - risk[market][age], risk[market][age]],
+    ...     payoffs=lambda x, age: [0.25 * x, -x],
+    ...     hypotheses=["calm", "crisis"],
+    ...     contexts=["young", "old"],
+    ...     distance=[[0, 0.5], [0.5, 0]],
+    ... )
+    >>> round(problem.expected_utility(1.0, "young", "crisis"), 2)
+    -0.25
+    """
+
+    def __init__(
+        self,
+        probabilities: Callable[[float, Any, Any], Any],
+        payoffs: Callable[[float, Any], Any],
+        hypotheses: Sequence[Any],
+        contexts: Sequence[Any],
+        distance: Any,
+        lipschitz: float = 1.0,
+        context_weights: Any = None,
+        prior: Any = None,
+    ) -> None:
+        hypotheses = as_list("hypotheses", hypotheses, MAX_HYPOTHESES)
+        contexts = as_list("contexts", contexts, MAX_CONTEXTS)
+        if len(hypotheses) * len(contexts) > MAX_COMBINATIONS:
+            raise InputError(
+                f"{len(hypotheses):,} hypotheses × {len(contexts):,} contexts is past the limit "
+                f"of {MAX_COMBINATIONS:,} combinations."
+            )
+        self._space = TableSpace(distance, contexts)
+        self._lipschitz = check_lipschitz(lipschitz)
+        self._slack = self._lipschitz * self._space.table
+        self._weights = as_shares("context_weights", context_weights, self._space.labels)
+        self._names = _name(hypotheses)
+        self._prior = as_shares("prior", prior, self._names)
+        self._model = OutcomeModel(probabilities, payoffs, contexts, hypotheses, self._weights)
+        self._rules: dict[float, FloatArray] = {}
+        for twins in self._model.twins()[:3]:
+            warn(
+                f"No outcome can tell the hypotheses {listing(self._names[twins])} apart, so a "
+                "policy that waits for one of them to win will wait for ever. Merge them."
+            )
+
+    @classmethod
+    def from_posterior(
+        cls, fit: Any, *, draws: int = 500, var_names: Sequence[str] | None = None, **problem: Any
+    ) -> Self:
+        """Make a problem whose hypotheses are posterior draws, for `QuantileRatchet`.
+
+        Parameters
+        ----------
+        fit : InferenceData, DataTree, Dataset, DataFrame or dict of arrays
+            What `pymc.sample` returned, or draws along the first axis of each array. A fit
+            whose diagnostics are bad draws a warning.
+        draws : int
+            The most to keep. They are evenly spaced, so one fit always gives one problem.
+        var_names : list of str, optional
+            The variables that `probabilities` reads. All by default.
+        **problem
+            The other arguments of `UtilityModel`, apart from `hypotheses` and `prior`.
+            `probabilities` gets each draw as a dict from variable to value.
+
+        Examples
+        --------
+        >>> import subjfair as sf
+        >>> problem = sf.UtilityModel.from_posterior(
+        ...     {"risk": [0.1, 0.2, 0.3]},
+        ...     probabilities=lambda x, context, draw: [1 - draw["risk"], draw["risk"]],
+        ...     payoffs=lambda x, context: [0.25 * x, -x],
+        ...     contexts=["anyone"],
+        ...     distance=[[0]],
+        ... )
+        >>> problem.hypotheses[0]
+        {'risk': 0.1}
+        """
+        hypotheses, repeats = hypotheses_from(fit, check_count("draws", draws), var_names)
+        return cls(hypotheses=hypotheses, prior=repeats, **problem)
+
+    @property
+    def hypotheses(self) -> list[Any]:
+        """The hypotheses, as given."""
+        return list(self._model.hypotheses)
+
+    @property
+    def contexts(self) -> list[Any]:
+        """The contexts, as given."""
+        return list(self._model.contexts)
+
+    @property
+    def distance(self) -> pd.DataFrame:
+        """The metric, labelled by context."""
+        labels = self._space.labels
+        return pd.DataFrame(self._space.table, labels, labels, copy=True)
+
+    @property
+    def lipschitz(self) -> float:
+        """K."""
+        return self._lipschitz
+
+    @property
+    def context_weights(self) -> pd.Series:
+        """The probability of each context."""
+        return pd.Series(self._weights, self._space.labels, name="weight", copy=True)
+
+    @property
+    def prior(self) -> pd.Series:
+        """The prior probability of each hypothesis."""
+        return pd.Series(self._prior, self._names, name="prior", copy=True)
+
+    def probabilities(self, x: float, context: Any, hypothesis: Any) -> FloatArray:
+        """Return the probability of each outcome."""
+        return self._under(hypothesis).at(*self._point(x, context)).probabilities[0]
+
+    def expected_utility(self, x: float, context: Any, hypothesis: Any) -> float:
+        """Return ū(x, context, hypothesis)."""
+        return float(self._under(hypothesis).at(*self._point(x, context)).utility[0])
+
+    def divergence(self, x: float, context: Any = None) -> pd.DataFrame:
+        """Return KL(row ‖ column | x, context) between hypotheses, in nats.
+
+        Without a context, it is the mean over contexts.
+        """
+        x, weights = check_share("x", x), self._weights
+        if context is not None:
+            weights = np.eye(len(weights))[self._space.key(context)]
+        table = pairwise_divergence(self._model.everywhere(x), weights)
+        return pd.DataFrame(table, self._names, self._names)
+
+    def least_divergence(self, x: float) -> float:
+        """Return L(x), the least mean divergence between two different hypotheses."""
+        table = self.divergence(x).to_numpy()
+        return float(table[~np.eye(len(table), dtype=bool)].min(initial=np.inf))
+
+    def least_probability(self, x: float) -> float:
+        """Return D(x), the least probability of an outcome that can happen in its context."""
+        table = self._model.everywhere(check_share("x", x))
+        return float(table.min(axis=1)[table.any(axis=1)].min())
+
+    def learning_exponent(self) -> float:
+        """Estimate the M for which L(x) behaves as x^M near zero.
+
+        It is the steepest slope of log divergence against log x, from x = 1e-5 to 1e-4, over
+        pairs of hypotheses (of the first 64). It is infinite if small decisions reveal nothing.
+        """
+        some = slice(MAX_PAIRED_HYPOTHESES)
+        low, high = (
+            pairwise_divergence(self._model.everywhere(x)[:, some], self._weights)
+            for x in (1e-5, 1e-4)
+        )
+        kinds = self._model.kinds[some]
+        slow = (kinds[:, None] != kinds) & np.isfinite(low) & np.isfinite(high)
+        if not (low[slow].all() and high[slow].all()):
+            return np.inf
+        return round(float(np.log10(high[slow] / low[slow]).max(initial=0)), 2)
+
+    def posterior(self, contexts: Any, decisions: Any, outcomes: Any) -> pd.Series:
+        """Return the exact posterior over hypotheses, given past cases.
+
+        The arguments have one entry a case, and an outcome is its index.
+
+        Examples
+        --------
+        >>> import subjfair as sf
+        >>> sf.online.problems.coin().posterior([0, 0], [0.5, 0.5], [0, 0]).round(3).to_dict()
+        {'A': 0.9, 'B': 0.1}
+        """
+        seen = self._observations(contexts, decisions, outcomes)
+        weights = normalised(safe_log(self._prior) + seen.log_likelihood())
+        return pd.Series(weights, self._names, name="posterior")
+
+    def to_pymc(self, contexts: Any = (), decisions: Any = (), outcomes: Any = ()) -> Any:
+        """Return a PyMC model of past cases, in which `w` is the true hypothesis's position."""
+        from subjfair.mcmc.hypotheses import hypothesis_model
+
+        seen = self._observations(contexts, decisions, outcomes)
+        return hypothesis_model(self._prior, *seen, names=[str(name) for name in self._names])
+
+    def to_arviz(
+        self,
+        contexts: Any = (),
+        decisions: Any = (),
+        outcomes: Any = (),
+        *,
+        draws: int = 1000,
+        rng: Seed = None,
+    ) -> Any:
+        """Return four chains of exact draws from `to_pymc`'s posterior, for ArviZ."""
+        from subjfair.mcmc.hypotheses import exact_draws
+
+        posterior = self.posterior(contexts, decisions, outcomes).to_numpy()
+        names = [str(name) for name in self._names]
+        return exact_draws(posterior, names, check_count("draws", draws), rng)
+
+    def describe(self) -> str:
+        """Say how large the problem is."""
+        return (
+            f"Hypotheses: {len(self._names):,}. Contexts: {len(self._weights):,}. "
+            f"Outcomes: {self._model.outcomes:,}. K = {self._lipschitz:g}."
+        )
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return the prior, by hypothesis."""
+        return self.prior.to_frame()
+
+    def _point(self, x: float, context: Any) -> tuple[float, int]:
+        return check_share("x", x), self._space.key(context)
+
+    def _observations(self, contexts: Any, decisions: Any, outcomes: Any) -> Observations:
+        return read_observations(self._model, self._space, contexts, decisions, outcomes)
+
+    def _position(self, hypothesis: Any) -> int | None:
+        """Return where a hypothesis is listed, if it is."""
+        for place, listed in enumerate(self._model.hypotheses):
+            if listed is hypothesis or _plain(listed) == _plain(hypothesis):
+                return place
+        return None
+
+    def _under(self, hypothesis: Any) -> OutcomeModel:
+        """Return the model under one hypothesis, which need not be listed unless it is a name."""
+        if isinstance(hypothesis, str) and self._position(hypothesis) is None:
+            raise InputError(f"The hypothesis {hypothesis!r} is not one of {listing(self._names)}.")
+        return self._model.under([hypothesis])
+
+    def _description(self) -> Description:
+        return {
+            **self._space.description(),
+            "lipschitz": self._lipschitz,
+            "context_weights": self._weights.tolist(),
+            "prior": self._prior.tolist(),
+            **self._model.description(),
+        }
+
+
+def _name(hypotheses: list[Any]) -> pd.Index:
+    keys = [as_key(hypothesis) for hypothesis in hypotheses]
+    parts = [part for key in keys for part in (key if isinstance(key, tuple) else [key])]
+    plain = all(isinstance(part, str | int | float | tuple) for part in parts)
+    return as_index(keys if plain else range(len(keys)), "hypothesis")
+
+
+def _plain(hypothesis: Any) -> Any:
+    """Return a form that `==` compares as a whole."""
+    if isinstance(hypothesis, dict):
+        return {name: as_key(value) for name, value in hypothesis.items()}
+    return as_key(hypothesis)

@@ -1,0 +1,163 @@
+"""The quantile ratchet, for many hypotheses such as posterior draws."""
+
+import numpy as np
+
+from subjfair.base.checks import check_count
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import FilePath, FloatArray, IntArray
+from subjfair.online.identity import Description, differences
+from subjfair.online.information import log_odds, normalised, safe_log
+from subjfair.online.ledger import Event
+from subjfair.online.optimal import best_rules, check_problem, exploration_level
+from subjfair.online.plan import Plan, State, steps_ahead
+from subjfair.online.policy import Policy
+from subjfair.online.problem import UtilityModel
+
+# A short list of hypotheses is meant to narrow to one. A long one stands for a continuum.
+_MANY_HYPOTHESES = 50
+_COLLAPSED_SHARE = 0.1
+
+
+class LowQuantile(Plan):
+    """Rise to a low posterior quantile of the best decision in each context."""
+
+    def __init__(self, prior: FloatArray, rules: FloatArray, horizon: int) -> None:
+        super().__init__(safe_log(prior), rules.min(axis=0))
+        self.horizon, self.drift = horizon, 4 / horizon
+        self.rules = rules.T  # [context, hypothesis]
+        self._order = self.rules.argsort(axis=1, kind="stable")
+        self._ascending = np.sort(self.rules, axis=1)
+
+    def rule(self, state: State, made: IntArray) -> FloatArray:
+        """Return max(last rule, quantile), with no interpolation between hypotheses."""
+        weights = normalised(self.log_prior + state.log_likelihood)
+        below = weights[:, self._order].cumsum(axis=2) < self._share(made)[:, None, None]
+        quantiles = self._ascending[np.arange(len(self.rules)), below.sum(axis=2)]
+        return np.maximum(state.rule, quantiles)
+
+    def margin(self, state: State, made: IntArray) -> FloatArray:
+        """Return how far the odds on the hypotheses that object to a rise must fall."""
+        log_weights = (self.log_prior + state.log_likelihood)[:, None]
+        odds = log_odds(log_weights, self.rules <= state.rule[..., None]).min(axis=1)
+        share = self._share(made)
+        return odds - np.log(share / (1 - share))
+
+    def _share(self, made: IntArray) -> FloatArray:
+        return np.minimum(0.5, 10 / steps_ahead(self.horizon, made))
+
+
+class QuantileRatchet(Policy):
+    r"""A ratchet that takes thousands of hypotheses, and so a continuous parameter.
+
+    With n decisions ahead, the decision for context c rises to the min(½, 10 / n) posterior
+    quantile of :math:`\phi_w(c)`, the best decision under w with floor ε, and never falls. It is
+    fair in hindsight. It has no regret proof.
+
+    Outcomes reweigh the hypotheses. If there are 50 or more and their effective number falls
+    below a tenth, `observe` warns once: fit the model again, and call `refresh`.
+
+    Parameters
+    ----------
+    problem : UtilityModel
+        Often from `UtilityModel.from_posterior`.
+    horizon, epsilon, ledger
+        As for `Cafe`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import subjfair as sf
+    >>> def lender(risks):
+    ...     return sf.UtilityModel.from_posterior(
+    ...         {"risk": risks},
+    ...         probabilities=lambda x, context, draw: [1 - draw["risk"], draw["risk"]],
+    ...         payoffs=lambda x, context: [0.25 * x, -x],
+    ...         contexts=["anyone"],
+    ...         distance=[[0]],
+    ...     )
+    >>> policy = sf.online.QuantileRatchet(lender(np.linspace(0.05, 0.15, 20)), horizon=1000)
+    >>> policy.decide("anyone").value
+    1.0
+    >>> policy.refresh(lender(np.linspace(0.3, 0.5, 20)))
+    >>> policy.decide("anyone").value  # The precedent stands.
+    1.0
+    """
+
+    def __init__(
+        self,
+        problem: UtilityModel,
+        horizon: int,
+        epsilon: float | None = None,
+        ledger: FilePath | None = None,
+    ) -> None:
+        self._given_epsilon, self._warned = epsilon, False
+        super().__init__(problem, horizon, ledger)
+
+    @property
+    def effective_hypotheses(self) -> float:
+        """1 / Σ weight²: how many equally weighted hypotheses the present ones are worth."""
+        self._catch_up()
+        return self._effective()
+
+    def observe(self, id: int, outcome: int) -> None:
+        """Report an outcome, as `Policy.observe` does, and warn if the weights have collapsed."""
+        with self._lock:
+            super().observe(id, outcome)
+            self._absorb_new()
+            count, effective = len(self._problem._names), self._effective()
+            collapsed = count >= _MANY_HYPOTHESES and effective < _COLLAPSED_SHARE * count
+            if collapsed and not self._warned:
+                self._warned = True
+                warn(
+                    f"The weights have collapsed: the {count:,} hypotheses are worth "
+                    f"{effective:.0f}, so decisions may rise too soon. Fit the model again with "
+                    "the learned rows of history(), and pass the new problem to refresh()."
+                )
+
+    def refresh(self, problem: UtilityModel, *, fitted_through: int | None = None) -> None:
+        """Carry on with new hypotheses. Every decision made so far stays a precedent.
+
+        From now on a ledger opens only with the new problem, so save the fit first.
+
+        Parameters
+        ----------
+        problem : UtilityModel
+            With the same contexts, distance, K and outcomes.
+        fitted_through : int, optional
+            The id of the last decision whose outcome the new hypotheses already reflect. Later
+            outcomes reweigh them. By default, the last one learned from so far.
+        """
+
+        def fixed(which: UtilityModel) -> Description:
+            rest = {"lipschitz": which.lipschitz, "outcomes": which._model.outcomes}
+            return which._space.description() | rest
+
+        if changed := differences(fixed(self._problem), fixed(check_problem(problem))):
+            raise InputError(f"A refresh cannot change the problem's {', '.join(changed)}.")
+        plan = self._make_plan(problem)
+
+        def setup() -> Event:
+            through = self._learned if fitted_through is None else fitted_through
+            if check_count("fitted_through", through, least=0) > self._learned:
+                raise InputError(
+                    f"fitted_through is {through:,}, but outcomes are complete only through "
+                    f"decision {self._learned:,}."
+                )
+            return Event("setup", int(through), setup=self._description(problem))
+
+        with self._lock:
+            self._record(setup)
+            self._absorbed = None
+            self._problem, self._plan, self._warned = problem, plan, False
+            self._own_setup = len(self._events) - 1
+            self._absorb_new()
+
+    def _effective(self) -> float:
+        return float(1 / np.square(self._weights()).sum())
+
+    def _make_plan(self, problem: UtilityModel) -> Plan:
+        epsilon = exploration_level(problem, self._horizon, self._given_epsilon)
+        return LowQuantile(problem._prior, best_rules(problem, epsilon), self._horizon)
+
+    def _settings(self) -> Description:
+        return {"epsilon": None if self._given_epsilon is None else float(self._given_epsilon)}

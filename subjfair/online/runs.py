@@ -1,0 +1,123 @@
+"""Many runs of a plan at once, skipping the steps at which nothing can change. Arrays only.
+
+One outcome moves a log-likelihood ratio by at most some stride. So a plan with margin m keeps its
+rule for m / stride more steps whatever happens, and only the counts of their outcomes matter.
+Those are one multinomial draw. Nothing is approximated.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from subjfair.base.types import FloatArray, IntArray
+from subjfair.online.information import normalised
+from subjfair.online.outcomes import OutcomeModel
+from subjfair.online.plan import Plan
+
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class World:
+    """The hypotheses that runs are drawn from, and the best rule under each."""
+
+    model: OutcomeModel
+    rules: FloatArray  # [truth, context]
+
+
+class Runs:
+    """A batch of runs, and the regret that each has counted.
+
+    If the world's hypotheses are the learner's, a run counts each step's regret under every one
+    of them, weighted by its posterior under an even prior. Summed over one run from each
+    hypothesis, that is unbiased for each one's regret. Unlike a plain count, it sees the mistakes
+    that have probability 1 / T and cost T.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        model: OutcomeModel,
+        world: World,
+        truths: IntArray,
+        rng: np.random.Generator,
+    ) -> None:
+        self._plan, self._model, self._world, self._truths, self._rng = (
+            plan, model, world, truths, rng,
+        )  # fmt: skip
+        runs, (worlds, contexts) = len(truths), world.rules.shape
+        self.state = plan.start(runs)
+        self.regret = np.zeros((runs, worlds))
+        self._made = np.zeros(runs, dtype=int)
+        self._weights = np.full((runs, worlds), 1 / worlds)
+        self._best = np.array(
+            [
+                [world.model.at(x, context).utility[w] for w, x in enumerate(column.tolist())]
+                for context, column in enumerate(world.rules.T)
+            ]
+        )
+
+        # What follows from each run's present rule, by context.
+        self._played = np.full((runs, contexts), np.nan)
+        self._chances = np.zeros((runs, contexts, model.outcomes))
+        self._evidence = np.zeros((runs, contexts, model.outcomes, len(model.hypotheses)))
+        self._stride = np.zeros((runs, contexts))
+        self._mendable = np.zeros((runs, contexts, worlds))
+        self._lasting = np.zeros((runs, contexts, worlds))
+        self._weighted_lasting = np.zeros((runs, worlds))
+
+    def advance(self, stop: int) -> None:
+        """Carry every run on until it has made `stop` decisions."""
+        while (runs := np.flatnonzero(self._made < stop)).size:
+            state, made = self.state[runs], self._made[runs]
+            state.rule = self._plan.rule(state, made)
+            self._adopt(runs, state.rule)
+
+            margin = self._plan.margin(state, made)
+            stride = self._stride[runs].max(axis=1) + self._plan.drift
+            safe = np.maximum(margin - _ROUNDING, 0) / np.maximum(stride, 1e-100)
+            steps = np.minimum(1 + safe, stop - made).astype(int)
+
+            mendable = self._weights[runs] * self._mendable[runs].sum(axis=1)
+            self.regret[runs] += steps[:, None] * (mendable + self._weighted_lasting[runs])
+
+            counts = self._rng.multinomial(steps, self._chances[runs].reshape(len(runs), -1))
+            evidence = self._evidence[runs].reshape(*counts.shape, -1)
+            state.log_likelihood += np.einsum("rk,rkw->rw", counts, evidence)
+            self._plan.weigh(state)
+            self.state[runs], self._made[runs] = state, made + steps
+
+            if self._world.model is self._model:
+                # A final rule keeps the weights that it was chosen on. Later ones have the same
+                # mean, but only through runs too rare to be drawn.
+                learning = np.isfinite(margin)
+                self._weights[runs[learning]] = normalised(state.log_likelihood[learning])
+
+    def _adopt(self, runs: IntArray, rules: FloatArray) -> None:
+        """Look up what follows from each decision that has changed."""
+        rows, contexts = np.nonzero(rules != self._played[runs])
+        if not rows.size:
+            return
+        changed, values = runs[rows], rules[rows, contexts]
+        where = changed, contexts
+        # Many runs make the same few decisions. A complex number sorts as a pair.
+        distinct, which = np.unique(values + 1j * contexts, return_inverse=True)
+        points = [(point.real, int(point.imag)) for point in distinct.tolist()]
+        believed = np.array([self._model.at(*point).log_probabilities.T for point in points])
+        responses = [self._world.model.at(*point) for point in points]
+        chances = np.array([response.probabilities for response in responses])
+        utility = np.array([response.utility for response in responses])
+
+        shares = self._model.weights[contexts, None]
+        self._played[where] = values
+        self._chances[where] = shares * chances[which, self._truths[changed]]
+        self._evidence[where] = believed[which]
+        self._stride[where] = np.ptp(believed, axis=2).max(axis=1)[which]
+
+        # A decision that is too high stays so. Its regret is weighted once, when it is made.
+        regret = shares * (self._best[contexts] - utility[which])
+        too_high = (values[:, None] > self._world.rules.T[contexts]) & self._plan.only_rises
+        lasting = np.where(too_high, regret, 0)
+        added = self._weights[changed] * (lasting - self._lasting[where])
+        np.add.at(self._weighted_lasting, changed, added)
+        self._lasting[where], self._mendable[where] = lasting, regret - lasting

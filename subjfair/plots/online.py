@@ -1,0 +1,196 @@
+"""Plots of online policies: their regret, their decisions and their evidence over time."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from subjfair.base.checks import listing
+from subjfair.base.errors import InputError
+from subjfair.online.guard import HindsightGuard
+from subjfair.online.labels import as_key
+from subjfair.online.policy import Policy
+from subjfair.online.simulation import Simulation
+from subjfair.plots.style import COLOURS, GUIDE, MARKERS, axes_or_new, plain_label
+
+_DASHES = ("-", "--", ":")
+_MOST_LINES = 14
+_SHOWN_RUNS = 30
+
+
+def plot_regret(
+    simulations: Simulation | Iterable[Simulation] | Mapping[str, Simulation],
+    ax: Axes | None = None,
+    *,
+    truth: Any = None,
+) -> Axes:
+    """Plot regret so far against time, with bands of two standard errors.
+
+    On these logarithmic axes, regret that grows in proportion to time has slope one.
+
+    Parameters
+    ----------
+    simulations : Simulation, or a list or dict of them
+        A dict's keys label the lines.
+    ax : Axes, optional
+    truth : object, optional
+        The name of the true hypothesis. By default, the mean over the prior.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> problem = sf.online.problems.coin()
+    >>> results = [sf.simulate(policy(problem, 1000), rng=0) for policy in (sf.Cafe, sf.Ratchet)]
+    >>> sf.plots.plot_regret(results).get_ylabel()
+    'Regret so far'
+    """
+    if isinstance(simulations, Mapping):
+        named = list(simulations.items())
+    else:
+        several = [simulations] if isinstance(simulations, Simulation) else simulations
+        named = [(result.policy, result) for result in several]
+    ax = axes_or_new(ax)
+    for number, (name, result) in enumerate(named):
+        regret, error = result.mean.regret, result.mean.standard_error
+        if truth is not None:
+            column = _position(result, truth)
+            regret, error = result.regret.iloc[:, column], result.standard_error.iloc[:, column]
+        style = _style(number)
+        ax.plot(regret.index, regret, label=plain_label(name), markevery=0.2, **style)
+        low, high = regret - 2 * error, regret + 2 * error
+        ax.fill_between(regret.index, low, high, color=style["color"], alpha=0.2, linewidth=0)
+    # Regret can be zero or negative, so the axis is linear near zero.
+    ax.set_yscale("symlog", linthresh=1, linscale=0.5)
+    ax.set(xscale="log", xlabel="Decisions made", ylabel="Regret so far")
+    ax.set_title("Mean over hypotheses" if truth is None else _given(truth))
+    _legend(ax, "Policy")
+    return ax
+
+
+def plot_decisions(
+    source: Simulation | Policy | HindsightGuard, ax: Axes | None = None, *, truth: Any = None
+) -> Axes:
+    """Plot each context's decision against time.
+
+    Parameters
+    ----------
+    source : Simulation, Policy or HindsightGuard
+        A simulation gives the mean over its runs. The others give the decisions that they made.
+        Past 14 contexts, the lines share a colour and have no legend.
+    ax : Axes, optional
+    truth : object, optional
+        For a simulation, the name of the true hypothesis. By default the first.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> result = sf.simulate(sf.Ratchet(sf.online.problems.loans(), 1000), runs=10, rng=0)
+    >>> len(sf.plots.plot_decisions(result, truth="rising").lines)
+    5
+    """
+    lines: list[tuple[Any, pd.Series]]
+    if isinstance(source, Simulation):
+        column = _position(source, truth)
+        lines = list(source.decisions[column].mean("run").to_pandas().items())
+        title = f"{source.policy}. {_given(source.regret.columns[column])}"
+    else:
+        history = source.history()
+        lines = list(history.decision.groupby(history.context))
+        title = type(source).__name__
+    ax = axes_or_new(ax)
+    crowded, made = len(lines) > _MOST_LINES, not isinstance(source, Simulation)
+    for number, (context, values) in enumerate(lines):
+        style = {"color": COLOURS[0], "alpha": 0.4, "marker": "."} if crowded else _style(number)
+        ax.plot(
+            values.index,
+            values,
+            drawstyle="steps-post" if made else "default",
+            label=plain_label(context),
+            markevery=0.15 if len(values) > 1 else None,
+            **style,
+        )
+    ax.set(xscale="log", xlabel="Decisions made", ylabel="Decision" if made else "Mean decision")
+    ax.set_title(title)
+    if lines and not crowded:
+        _legend(ax, "Context")
+    return ax
+
+
+def plot_odds(source: Simulation | Policy, ax: Axes | None = None, *, truth: Any = None) -> Axes:
+    """Plot log posterior odds against time, with the threshold log T at which Bayesian CAFE exits.
+
+    Parameters
+    ----------
+    source : Simulation or Policy
+        A simulation gives the odds of the true hypothesis in up to 30 runs, and their median
+        over all. A policy gives those of each hypothesis, or of the 14 now likeliest.
+    ax : Axes, optional
+    truth : object, optional
+        For a simulation, the name of the true hypothesis. By default the first.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> result = sf.simulate(sf.BayesianCafe(sf.online.problems.coin(), 1000), rng=0)
+    >>> sf.plots.plot_odds(result, truth="A").get_ylabel()
+    'Log odds against all other hypotheses'
+    """
+    if isinstance(source, Simulation):
+        column = _position(source, truth)
+        odds = source.log_odds[column].to_pandas().T
+        ax = axes_or_new(ax)
+        runs = ax.plot(odds.index, odds.iloc[:, :_SHOWN_RUNS], color=COLOURS[5], linewidth=0.6)
+        runs[0].set_label("One run")
+        ax.plot(odds.index, odds.median(axis="columns"), color=COLOURS[0], lw=2, label="Median")
+        ax.set_title(f"{source.policy}. {_given(source.regret.columns[column])}")
+    else:
+        odds = source.log_odds()
+        ax = axes_or_new(ax)
+        for number, column in enumerate(np.sort(np.argsort(-odds.iloc[-1].array)[:_MOST_LINES])):
+            label, values = plain_label(odds.columns[column]), odds.iloc[:, column]
+            ax.plot(odds.index, values, label=label, markevery=0.15, **_style(number))
+        ax.set_title(type(source).__name__)
+    threshold = np.log(source.horizon)
+    ax.axhline(threshold, color=GUIDE, linestyle="--", label="Threshold, log T")
+    # Odds run off in proportion to time, and only their approach to the threshold matters.
+    ax.set_ylim(-threshold - 2, 2 * threshold + 2)
+    ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+    ax.set_xlim(left=odds.index[0])
+    ax.set(xlabel="Outcomes seen", ylabel="Log odds against all other hypotheses")
+    _legend(ax, None)
+    return ax
+
+
+def _position(result: Simulation, truth: Any) -> int:
+    names = result.regret.columns.tolist()
+    if truth is not None and as_key(truth) not in names:
+        raise InputError(f"The simulation ran under {listing(names)}, and not {truth!r}.")
+    return 0 if truth is None else names.index(as_key(truth))
+
+
+def _given(truth: Any) -> str:
+    return f"True hypothesis: {plain_label(truth, 48)}"
+
+
+def _style(number: int) -> dict[str, Any]:
+    turn, place = divmod(number, len(COLOURS))
+    dashes = _DASHES[turn % len(_DASHES)]
+    return {"color": COLOURS[place], "marker": MARKERS[place], "linestyle": dashes, "markersize": 4}
+
+
+def _legend(ax: Axes, title: str | None) -> None:
+    # Named one by one, since matplotlib would drop a label that starts with an underscore.
+    lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+    labels = [str(line.get_label()) for line in lines]
+    size = "small" if len(lines) <= 8 else "x-small"
+    ax.legend(
+        lines,
+        labels,
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        fontsize=size,
+    )
