@@ -1,6 +1,7 @@
 """Progress bars for long work."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from rich.console import Console
@@ -18,3 +19,9 @@ def track(
     if not (show and watched):
         return items
     return rich_track(items, description, total=total, console=console, transient=True)
+
+
+def working(description: str) -> AbstractContextManager[object]:
+    """Show a spinner in a terminal, for work that has no steps to count."""
+    console = Console(stderr=True)
+    return console.status(description) if console.is_terminal else nullcontext()

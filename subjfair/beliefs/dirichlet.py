@@ -29,6 +29,10 @@ from subjfair.tables.space import Space, unlabel
 # The default prior's imagined cases for each outcome and group: see benchmarks/prior.py.
 DEFAULT_CASES_PER_RATE = 1.0
 
+# A table is too sparse to trust once this many cases, and this share, have a cell to themselves.
+_MANY_ALONE = 50
+_SHARE_ALONE = 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class DirichletNetwork:
@@ -128,6 +132,14 @@ class DirichletBelief(Belief, Result):
 
     def __post_init__(self) -> None:
         self.network.pseudo_counts(self.space)  # A prior of the wrong shape fails here, not later.
+        sizes = self.cases.table.sum(axis=(1, 2))
+        alone = int((sizes == 1).sum())
+        if alone >= max(_MANY_ALONE, _SHARE_ALONE * sizes.sum()):
+            caveat = (
+                f"{alone / sizes.sum():.0%} of the cases are alone in their cell, so a rule will "
+                "memorise them and look better than it is. Use fewer features or wider bins."
+            )
+            object.__setattr__(self, "caveats", (caveat,))
 
     @property
     def log_evidence(self) -> float:

@@ -4,8 +4,9 @@ Command modules import the library inside their functions, so that ``--help`` st
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import typer
 
@@ -52,3 +53,12 @@ def _say(line: str) -> None:
     from subjfair.base.display import printable
 
     typer.echo(printable(" ".join(line.splitlines())), err=True)
+
+
+def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
+    """Refuse an output that would replace an input, or another output."""
+    taken = {path.resolve() for path in inputs}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(f"Writing {path} would replace a file that this command also uses.")
+        taken.add(path.resolve())

@@ -53,9 +53,13 @@ def network_draws(
 
 def network_log_evidence(network: Network, prior: FloatArray, counts: FloatArray) -> float:
     """Return the log probability of the cases, in the order seen: Σ log B(α + n) − log B(α)."""
+    return sum(
+        log_beta(factor.marginal(prior + counts), factor.child)
+        - log_beta(factor.marginal(prior), factor.child)
+        for factor in network
+    )
 
-    def log_beta(factor: Factor, table: FloatArray) -> float:
-        alpha = factor.marginal(table)
-        return float(gammaln(alpha).sum() - gammaln(alpha.sum(axis=factor.child)).sum())
 
-    return sum(log_beta(factor, prior + counts) - log_beta(factor, prior) for factor in network)
+def log_beta(alpha: FloatArray, axis: int = -1) -> float:
+    """Return the summed log normalisers of the Dirichlets that lie along `axis`."""
+    return float(gammaln(alpha).sum() - gammaln(alpha.sum(axis=axis)).sum())

@@ -19,7 +19,7 @@ def plan_columns(frame: pd.DataFrame, weights: FloatArray, bins: Bins) -> tuple[
     if bins is None:
         bins = {}
     elif not isinstance(bins, Mapping):
-        bins = {name: bins for name in frame.columns if _is_quantity(frame[name])}
+        bins = {name: bins for name in frame.columns if is_quantity(frame[name])}
     check_columns(bins, frame.columns)
     return tuple(
         Column.binned(as_label(name), _edges(name, frame[name], weights, bins[name]))
@@ -50,7 +50,7 @@ def quantile_edges(values: FloatArray, weights: FloatArray, n_bins: int) -> Floa
     return distinct[cuts]
 
 
-def _is_quantity(values: pd.Series) -> bool:
+def is_quantity(values: pd.Series) -> bool:
     """Whether a column holds numbers, other than a 0/1 flag."""
     kinds = ("integer", "floating", "mixed-integer-float", "decimal")
     return pd.api.types.infer_dtype(values) in kinds and not values.dropna().isin([0, 1]).all()

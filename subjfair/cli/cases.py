@@ -1,0 +1,101 @@
+"""The columns and costs that `subjfair fit` is given, turned into a belief and a utility."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_columns, check_count, listing
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import Label
+from subjfair.beliefs.dirichlet import DirichletBelief, DirichletNetwork
+from subjfair.tables.bins import is_quantity
+from subjfair.tables.positive import find_positive
+from subjfair.tables.reading import find_label, read_table
+from subjfair.tables.spelling import fold
+
+# This many whole numbers, all different and close together, are a running id and not an amount.
+_MANY_IDS = 50
+
+
+def read_cases(
+    path: Path,
+    *,
+    outcome: str,
+    sensitive: Sequence[str],
+    features: Sequence[str] | None,
+    categorical: Sequence[str],
+    bins: int,
+    weights: str | None,
+    positive: str | None,
+    encoding: str | None,
+    decimal: str | None,
+    sheet: str | None,
+) -> tuple[DirichletBelief, Label | None]:
+    """Return the belief that a file supports, and its positive outcome if it has one."""
+    roles = [outcome, *sensitive, *filter(None, [weights])]
+    if fold(outcome) in map(fold, [*roles[1:], *(features or ())]):
+        raise InputError(f"Column {outcome!r} is the outcome, so it can have no other role.")
+    table = read_table(
+        path,
+        columns=[*roles, *(features or ()), *categorical],
+        others=features is None,
+        encoding=encoding,
+        decimal=decimal,
+        sheet=sheet,
+    )
+    if features is None:
+        features = sorted((name for name in table.columns if name not in roles), key=fold)
+    if not features:
+        raise InputError("The rule has no column to read. Name some with --features.")
+    check_columns(categorical, features)
+
+    amounts = [name for name in features if name not in categorical and is_quantity(table[name])]
+    for name in amounts:
+        if _is_running_id(table[name]):
+            raise InputError(
+                f"Column {name!r} numbers the rows, like an id. Leave it out of --features."
+            )
+    cuts = dict.fromkeys(amounts, check_count("--bins", bins, least=2))
+    belief = DirichletNetwork().fit(features, outcome, sensitive, table, weights, bins=cuts)
+
+    for what, axis in (("outcome", belief.space.outcomes), ("group", belief.space.groups)):
+        if len(axis) == 1:
+            raise InputError(
+                f"Every case has the same {what} in {listing(axis.names)}, {axis.labels[0]!r}. "
+                "A fair rule needs two or more."
+            )
+    if read := [name for name in sensitive if name in features]:
+        warn(f"The rule reads {listing(read)} when it decides, which is often unlawful.")
+    labels = belief.space.outcomes.labels
+    at = find_positive(labels, None if positive is None else find_label(positive, labels))
+    return belief, None if at is None else labels[at]
+
+
+def error_costs(
+    belief: DirichletBelief,
+    positive: Label | None,
+    false_positive: float | None,
+    false_negative: float | None,
+) -> pd.DataFrame | None:
+    """Return the utility that charges for each kind of error, or None for plain accuracy."""
+    if false_positive is None and false_negative is None:
+        return None
+    labels = belief.space.outcomes.labels
+    if len(labels) != 2:
+        raise InputError(f"Costs of errors need two outcomes, but there are {listing(labels)}.")
+    if positive is None:
+        raise InputError(f"Costs of errors need --positive: one of {listing(labels)}.")
+    costs = [1.0 if cost is None else cost for cost in (false_positive, false_negative)]
+    if not all(0 < cost < np.inf for cost in costs):
+        raise InputError(f"The costs of errors must be positive numbers, not {listing(costs)}.")
+    order = sorted(labels, key=lambda label: label == positive)
+    return pd.DataFrame([[0, -costs[0]], [-costs[1], 0]], order, order)[labels]
+
+
+def _is_running_id(values: pd.Series) -> bool:
+    whole = pd.api.types.is_integer_dtype(values)
+    return bool(
+        whole and len(values) > _MANY_IDS and values.is_unique and np.ptp(values) < 2 * len(values)
+    )

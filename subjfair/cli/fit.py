@@ -1,0 +1,135 @@
+"""`subjfair fit`: from a table of past cases to a saved rule."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from subjfair.base.errors import InputError
+from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli.options import AsJson, Decimal, Encoding, Sheet
+
+# Dependence is small beside accuracy, so a lower weight hardly changes the rule.
+DEFAULT_FAIRNESS_WEIGHT = 0.95
+
+
+@app.command()
+def fit(
+    cases: Annotated[Path, typer.Argument(metavar="CASES", help="Past cases, one in each row.")],
+    outcome: Annotated[str, typer.Option(metavar="COL", help="What the rule should predict.")],
+    sensitive: Annotated[
+        list[str], typer.Option(metavar="COL", help="The groups. Repeat it to cross columns.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="RULE", help="Where to save the rule, as JSON.")],
+    features: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL,COL", help="What the rule reads. [default: all other columns]"),
+    ] = None,
+    categorical: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL,COL", help="Features whose numbers are codes, not amounts."),
+    ] = None,
+    bins: Annotated[int, typer.Option(help="The most bins that a numeric feature gets.")] = 5,
+    weights: Annotated[
+        str | None, typer.Option(metavar="COL", help="How many cases each row stands for.")
+    ] = None,
+    positive: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="The positive outcome, unless it is 1, yes or true."),
+    ] = None,
+    false_positive_cost: Annotated[
+        float | None,
+        typer.Option(metavar="COST", help="The cost of a false positive. [default: 1]"),
+    ] = None,
+    false_negative_cost: Annotated[
+        float | None,
+        typer.Option(metavar="COST", help="The cost of a false negative. [default: 1]"),
+    ] = None,
+    fairness_weight: Annotated[
+        float | None,
+        typer.Option(
+            metavar="0..1",
+            help="How much fairness counts against utility, where no promise is asked for. "
+            f"[default: {DEFAULT_FAIRNESS_WEIGHT}]",
+        ),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(metavar="GAP", help="Promise that the gap is at most this, such as 0.05."),
+    ] = None,
+    credibility: Annotated[
+        float | None,
+        typer.Option(metavar="0..1", help="How sure the promise is. [default: 0.95]"),
+    ] = None,
+    criterion: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The gap that is promised: demographic_parity, equal_opportunity or "
+            "equalized_odds. [default: equalized_odds]",
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Seed of the posterior draws.")] = 0,
+    as_json: AsJson = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+) -> None:
+    """Fit a fair decision rule to past cases, and show it beside the unconstrained one.
+
+    With --tolerance, --credibility or --criterion, the rule is the most useful one that can
+    promise a small gap between groups. Otherwise it trades utility against fairness.
+    """
+    with plain_messages() as notes:
+        from subjfair.base.progress import working
+        from subjfair.base.storage import atomic_path
+        from subjfair.cli import printing
+        from subjfair.cli.cases import error_costs, read_cases
+        from subjfair.rules.balanced import credible_rule
+        from subjfair.rules.comparison import compare_with_unconstrained
+
+        asked = {"tolerance": tolerance, "credibility": credibility, "criterion": criterion}
+        promise = {name: value for name, value in asked.items() if value is not None}
+        if promise and fairness_weight is not None:
+            raise InputError(f"Give --fairness-weight or --{next(iter(promise))}, not both.")
+        refuse_overwriting([out], [cases])
+
+        with atomic_path(out) as unfinished:
+            with working("Reading the cases"):
+                belief, label = read_cases(
+                    cases,
+                    outcome=outcome,
+                    sensitive=sensitive,
+                    features=_split(features),
+                    categorical=_split(categorical) or [],
+                    bins=bins,
+                    weights=weights,
+                    positive=positive,
+                    encoding=encoding,
+                    decimal=decimal,
+                    sheet=sheet,
+                )
+            utility = error_costs(belief, label, false_positive_cost, false_negative_cost)
+            with working("Choosing the rule"):
+                weight = DEFAULT_FAIRNESS_WEIGHT if fairness_weight is None else fairness_weight
+                rule = credible_rule(belief, utility, weight)
+            with working("Working out what it will do"):
+                level = 0.95 if credibility is None else credibility
+                comparison = compare_with_unconstrained(
+                    rule, belief, positive=label, credibility=level, rng=seed
+                )
+            rule.save(unfinished)
+
+        if as_json:
+            summary = printing.fit_as_json(belief, comparison)
+            typer.echo(json.dumps({"rule": str(out), **summary, "notes": notes}, indent=2))
+        else:
+            printing.show_fit(belief, comparison, label)
+            printing.say(f"\nSaved the fair rule to {out}. Apply it with subjfair decide.")
+
+
+def _split(lists: list[str] | None) -> list[str] | None:
+    if lists is None:
+        return None
+    return [name.strip() for names in lists for name in names.split(",") if name.strip()]

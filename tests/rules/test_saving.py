@@ -1,0 +1,132 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import subjfair as sf
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+CASES = pd.DataFrame(
+    {
+        "amount": [1.5, 2.5, 3.5, np.nan, 9.0, 4.0, 7.0, 8.0],
+        "town": ["Å", "Å", "007", "007", "Å", "007", "Å", "007"],
+        "owner": [True, False, True, True, False, True, False, True],
+        "result": ["bad", "bad", "good", "bad", "good", "bad", "good", "good"],
+        "sex": ["f", "m"] * 4,
+    }
+)
+PROFIT = pd.DataFrame({"refuse": [0, 0], "approve": [-1, 1]}, index=["bad", "good"])
+
+
+def fitted(**network):
+    features = ["amount", "town", "owner"]
+    return sf.DirichletNetwork(**network).fit(features, "result", "sex", CASES, bins=2)
+
+
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda belief: sf.credible_rule(belief, PROFIT, np.float64(0.9), p=np.int64(2)),
+        lambda belief: sf.thompson_rule(belief, PROFIT, k=2, draws=50, rng=0),
+        lambda belief: sf.marginal_rule(belief, PROFIT, method="projected", steps=200),
+    ],
+)
+def test_a_rule_opens_whole(choose, tmp_path):
+    rule = choose(fitted())
+    rule.save(tmp_path / "rule.json")
+    opened = sf.load(tmp_path / "rule.json")
+    for name in ("table", "fallback", "standard_error", "utility"):
+        assert getattr(opened, name).equals(getattr(rule, name))
+    assert (opened.bins, opened.settings, opened.method) == (rule.bins, rule.settings, rule.method)
+    assert rule.trace is opened.trace is None or opened.trace.equals(rule.trace)
+    many = pd.concat([CASES] * 20, ignore_index=True)
+    assert opened.decide(many, many.index).equals(rule.decide(many, many.index))
+
+
+@pytest.mark.parametrize(
+    "network",
+    [{}, {"structure": "y->x->z", "prior": 3}, {"prior": np.arange(1, 25).reshape(6, 2, 2)}],
+)
+def test_a_dirichlet_belief_opens_whole(network, tmp_path):
+    belief = fitted(**network)
+    belief.save(tmp_path / "belief.json")
+    opened = sf.load(tmp_path / "belief.json")
+    assert opened.draws(3, rng=0).equals(belief.draws(3, rng=0))
+    again = (["amount", "town", "owner"], "result", "sex", CASES)
+    assert opened.update(*again).mean().equals(belief.update(*again).mean())
+
+
+def test_a_sampled_belief_opens_whole(tmp_path):
+    belief = sf.SampledBelief(fitted().draws(4, rng=0), [1, 2, 3, 4])
+    belief.save(tmp_path / "belief.json")
+    opened = sf.load(tmp_path / "belief.json")
+    np.testing.assert_allclose(opened.mean(), belief.mean(), rtol=1e-14)
+    assert opened.mean().indexes["cell"].equals(belief.mean().indexes["cell"])
+
+
+def test_the_version_1_rule_still_gives_the_same_decisions():
+    rule = sf.load(SAMPLES / "rule-v1.json")
+    assert rule.bins == {"amount": [3.5]}
+    assert rule.probabilities(CASES)["approve"].round(3).tolist() == [
+        0.143,
+        0.143,
+        0.857,
+        0.143,
+        0.946,
+        0.5,
+        0.946,
+        0.5,
+    ]
+    people, ids = CASES.iloc[[2] * 24], [f"p{i}" for i in range(24)]
+    recorded = {None: "aaaaarararaaaaaaaaraaaaa", 5: "aaaaaaaaaaaaaaaaaaaaaaaa"}
+    for seed, expected in recorded.items():
+        assert "".join(action[0] for action in rule.decide(people, ids, seed)) == expected
+
+
+def test_the_version_1_beliefs_still_open():
+    assert sf.load(SAMPLES / "belief-dirichlet-v1.json").mean().equals(fitted(prior=4).mean())
+    sampled = sf.load(SAMPLES / "belief-sampled-v1.json")
+    assert sampled.mean().values.ravel() == pytest.approx([0.225, 0.775])
+
+
+def test_every_truncation_gets_a_clear_error(tmp_path):
+    whole, path = (SAMPLES / "rule-v1.json").read_bytes().rstrip(), tmp_path / "rule.json"
+    for length in range(0, len(whole), 17):
+        path.write_bytes(whole[:length])
+        with pytest.raises(sf.FormatError, match="cut short"):
+            sf.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "version 2.*Upgrade subjfair"),
+        ({"version": "1"}, "no format version"),
+        ({"format": "other"}, "not a rule or belief"),
+        ({"probabilities": [[0.5, 0.5]]}, "damaged"),
+        ({"fallback": [0.5, 0.6]}, "sum to 1"),
+        ({"cells": {}}, "lacks 'columns'"),
+        ({"utility": 3}, "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_file_gets_a_clear_error(change, message, tmp_path):
+    document = json.loads((SAMPLES / "rule-v1.json").read_text()) | change
+    (tmp_path / "rule.json").write_text(json.dumps(document))
+    with pytest.raises(sf.FormatError, match=message):
+        sf.load(tmp_path / "rule.json")
+
+
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
+    path = tmp_path / "rule.json"
+    path.write_text("old")
+
+    def disk_fills(self, text, **_):
+        self.write_bytes(text[:10].encode())
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Path, "write_text", disk_fills)
+    with pytest.raises(OSError, match="No space"):
+        sf.bayes_rule(fitted()).save(path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("rule.json", "old")]

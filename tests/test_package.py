@@ -1,0 +1,59 @@
+"""The package as a user gets it: from a wheel, away from the checkout."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import subjfair as sf
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(code, *arguments, **options):
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    name = python(
+        "import sys, hatchling.build as b; print(b.build_wheel(sys.argv[1]))", folder, cwd=ROOT
+    )
+    with zipfile.ZipFile(folder / name.strip()) as wheel:
+        wheel.extractall(folder / "site")
+    return folder / "site"
+
+
+def test_the_wheel_holds_only_the_typed_package(unpacked):
+    names = {path.name for path in unpacked.iterdir()}
+    assert names == {"subjfair", f"subjfair-{sf.__version__}.dist-info"}
+    assert (unpacked / "subjfair" / "py.typed").exists()
+
+
+def test_the_main_job_runs_from_the_wheel(unpacked, tmp_path):
+    sf.datasets.make_lending(500, rng=0).to_csv(tmp_path / "cases.csv", index=False)
+    code = f"import subjfair.cli as c; assert c.__file__.startswith({str(unpacked)!r}); c.main()"
+    options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(unpacked)}}
+    fit = "fit cases.csv --outcome repaid --sensitive group --out rule.json --report report.html"
+    python(code, *fit.split(), **options)
+    assert "Wrote 500" in python(code, "decide", "rule.json", "cases.csv", "--out=d.csv", **options)
+    assert "minority" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("code", "unneeded"),
+    [
+        ("import subjfair.cli", {"pandas", "scipy", "xarray"}),
+        (
+            "import subjfair as sf; sf.credible_rule(sf.datasets.lending_population())",
+            {"arviz", "cvxpy", "matplotlib", "pymc", "sklearn"},
+        ),
+    ],
+)
+def test_heavy_libraries_load_only_when_needed(code, unneeded):
+    assert not unneeded & set(python(f"{code}; import sys; print(*sys.modules)").split())
