@@ -1,0 +1,145 @@
+"""Rows of decisions, counted by decision, outcome and group."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.group_labels import Labels, read_labels
+from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_GROUPS, MAX_OUTCOMES
+from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.tables.axis import Axis
+from subjfair.tables.column import MISSING, Column
+from subjfair.tables.counts import missing_entries, refuse_identifiers, refuse_missing
+from subjfair.tables.rows import Rows, gather
+from subjfair.tables.space import check_size
+
+# Decisions × outcomes × groups. Every entry is drawn thousands of times.
+MAX_AUDIT_ENTRIES = 50_000
+
+_LIMITS = {"y_true": MAX_OUTCOMES, "decisions": MAX_OUTCOMES, "sensitive_features": MAX_GROUPS}
+_FIRST_LOOK = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """The total weight of the cases in each entry of ``table[action, outcome, group]``."""
+
+    table: FloatArray
+    groups: Axis  # Entries with a missing value are among them.
+    labels: Labels
+    weighted: bool
+    probabilities: bool  # Each decision was a chance of being selected.
+
+    @property
+    def known(self) -> IntArray:
+        """The groups that are compared: those with no value missing."""
+        return np.flatnonzero(~missing_entries(self.groups))
+
+    def listed(self) -> tuple[list[Label], FloatArray]:
+        """Return the names and counts of the known groups, then of all unknowns as one."""
+        known, unknown = self.known, missing_entries(self.groups)
+        names, table = [self.groups.labels[at] for at in known], self.table[..., known]
+        if not unknown.any():
+            return names, table
+        rest = self.table[..., unknown].sum(axis=-1, keepdims=True)
+        return [*names, MISSING], np.concatenate([table, rest], axis=-1)
+
+    def along(self, column: int) -> "Tally":
+        """Return the counts by one of the crossed columns alone."""
+        kept = self.groups.columns[column]
+        levels = np.arange(len(kept.levels))[:, None]
+        members = self.groups.codes[:, column] == levels
+        return replace(self, table=self.table @ members.T, groups=Axis((kept,), levels))
+
+
+def count_decisions(
+    y_true: Any, decisions: Any, groups: Any, data: Any, weights: Any, positive: Any, selected: Any
+) -> Tally:
+    """Count the rows of an audit, in the engine that holds them."""
+    given = {"decisions": decisions, "sensitive_features": groups}
+    if y_true is not None:
+        given = {"y_true": y_true, **given}
+    limits = {name: _LIMITS[name] for name in given}
+    rows = gather(given, data=data, weights=weights, most_values=limits)
+    for name, frame in rows.frames.items():
+        if name != "sensitive_features" and frame.shape[1] != 1:
+            raise InputError(f"{name} must be one column, not {frame.shape[1]}.")
+
+    group_axis, group = _read_axis("sensitive_features", rows)
+    outcomes, outcome = None, np.zeros_like(group)
+    if y_true is not None:
+        outcomes, outcome = _read_labels("y_true", rows)
+    chances = _chances(rows, outcomes or [])
+    if chances is None:
+        actions, action = _read_labels("decisions", rows)
+        parts = [(action, rows.weights)]
+    else:
+        actions = [0, 1]
+        parts = [(np.zeros_like(group), rows.weights * (1 - chances))]
+        parts.append((np.ones_like(group), rows.weights * chances))
+
+    labels = read_labels(outcomes, actions, positive, selected)
+    shape = len(labels.actions), len(labels.outcomes or [None]), len(group_axis)
+    if (size := int(np.prod(shape))) > MAX_AUDIT_ENTRIES:
+        raise InputError(
+            "{:,} decisions × {:,} outcomes × {:,} groups ".format(*shape)
+            + f"make {size:,} entries, past the audit's limit of {MAX_AUDIT_ENTRIES:,}."
+        )
+    if outcomes is not None:
+        outcome = Column(0, labels.outcomes).positions(outcomes)[outcome]
+    moved = Column(0, labels.actions).positions(actions)
+    table = np.zeros(size)
+    for action, amounts in parts:
+        entries = np.ravel_multi_index((moved[action], outcome, group), shape)
+        table += np.bincount(entries, amounts, size)
+    return Tally(table.reshape(shape), group_axis, labels, rows.weighted, chances is not None)
+
+
+def _read_axis(name: str, rows: Rows) -> tuple[Axis, IntArray]:
+    frame, most = rows.frames[name], _LIMITS[name]
+    for column, values in frame.items():
+        # The first rows give an id away, long before a million of them could be labelled.
+        if any(_distinct(part) > most for part in (values.iloc[:_FIRST_LOOK], values)):
+            raise InputError(
+                f"{_called(name, column)} has more than {most:,} different values, which is the "
+                "limit. Is it an id, or a number that needs bins?"
+            )
+    axis, entries = Axis.of(frame)
+    refuse_identifiers(name, axis, rows)
+    check_size(axis, "groups", MAX_GROUPS)
+    return axis, entries
+
+
+def _distinct(values: pd.Series) -> int:
+    try:
+        return int(values.nunique())
+    except TypeError:  # Lists, say, which `Axis` refuses by name.
+        return 0
+
+
+def _read_labels(name: str, rows: Rows) -> tuple[list[Label], IntArray]:
+    axis, entries = _read_axis(name, rows)
+    refuse_missing(name, axis, entries, rows)
+    return axis.labels, entries
+
+
+def _chances(rows: Rows, outcomes: list[Label]) -> FloatArray | None:
+    """Return the decisions if they are probabilities: in [0, 1], not all whole, and not labels."""
+    values = rows.frames["decisions"].iloc[:, 0]
+    if pd.api.types.infer_dtype(values) not in ("floating", "mixed-integer-float", "decimal"):
+        return None
+    numbers = values.to_numpy(dtype=float, na_value=np.nan)
+    between = numbers[(numbers > 0) & (numbers < 1)]
+    fractions = [label for label in outcomes if isinstance(label, float)]
+    if np.isin(between, fractions).all() or (numbers < 0).any() or (numbers > 1).any():
+        return None
+    missing = pd.DataFrame({values.name: np.where(np.isnan(numbers), np.nan, 0)})
+    refuse_missing("decisions", *Axis.of(missing), rows)
+    return np.asarray(numbers)
+
+
+def _called(name: str, column: Any) -> str:
+    return f"Column {column!r}" if isinstance(column, str) else name

@@ -1,0 +1,84 @@
+"""Which outcome is the positive one, and which decision selects a person."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from subjfair.base.checks import listing
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import Label
+from subjfair.tables.column import as_label
+from subjfair.tables.positive import find_positive
+from subjfair.tables.reading import find_label
+
+_UNSEEN = "(other)"
+
+
+@dataclass(frozen=True)
+class Labels:
+    """An audit's outcomes and actions, with the positions of the two that rates are named by."""
+
+    outcomes: tuple[Label, ...]  # Empty if none were given.
+    actions: tuple[Label, ...]
+    positive: int | None
+    selected: int | None
+
+
+def read_labels(
+    outcomes: list[Label] | None, actions: list[Label], positive: Any, selected: Any
+) -> Labels:
+    """Find the positive outcome and the selecting decision, and ask where two labels hide it."""
+    if selected is not None and len(actions) == 1 and _find(selected, actions) is None:
+        warn(f"Every decision is {actions[0]!r}, so nobody counts as selected ({selected!r}).")
+        actions = [*actions, as_label(selected)]
+    outcomes = _completed(outcomes, actions) if outcomes else []
+    actions = _completed(actions, outcomes)
+
+    if positive is not None and _find(positive, outcomes) is _find(positive, actions) is None:
+        among = listing(dict.fromkeys([*outcomes, *actions]), most=10)
+        raise InputError(f"The positive label {positive!r} is not one of {among}.")
+    positive_at = _find(positive, outcomes)
+    if positive_at is None:
+        positive_at = find_positive(outcomes)
+    if positive_at is None and len(outcomes) == 2:
+        raise InputError(
+            f"The audit needs to know which of the outcomes {listing(outcomes)} is the positive "
+            "one. Give positive= (--positive)."
+        )
+
+    selected_at = _find(positive if selected is None else selected, actions)
+    if selected is not None and selected_at is None:
+        raise InputError(f"The selected label {selected!r} is not one of {listing(actions)}.")
+    if selected_at is None and len(actions) == 2:
+        # Beside outcomes of 0 and 1, yes and no are as plain as they are in a file.
+        plain = find_positive(outcomes) is not None
+        selected_at = _find(1, actions) if plain and _find(0, actions) is not None else None
+        selected_at = find_positive(actions) if selected_at is None else selected_at
+        if selected_at is None:
+            option = "positive= (--positive)" if positive is None else "selected= (--selected)"
+            raise InputError(
+                f"The audit needs to know which of the decisions {listing(actions)} is the "
+                f"positive one. Give {option}."
+            )
+    return Labels(tuple(outcomes), tuple(actions), positive_at, selected_at)
+
+
+def _completed(labels: list[Label], others: list[Label]) -> list[Label]:
+    """Give a column that holds one value, as when nobody is selected, the value it lacks."""
+    if len(labels) > 1:
+        return labels
+    for pair in ([0, 1], others):
+        if len(pair) == 2 and labels[0] in pair and _UNSEEN not in pair:
+            return list(pair)
+    return [*labels, _UNSEEN]
+
+
+def _find(wanted: Any, labels: Sequence[Label]) -> int | None:
+    if wanted is None or not labels:
+        return None
+    if as_label(wanted) in labels:
+        return labels.index(as_label(wanted))
+    try:
+        return labels.index(find_label(str(wanted), labels))
+    except InputError:
+        return None

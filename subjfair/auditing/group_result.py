@@ -1,0 +1,145 @@
+"""The result of an audit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.group_counts import Tally
+from subjfair.auditing.group_estimates import (
+    gap_tables,
+    pooled_draws,
+    rates_table,
+    sample_pooled_rates,
+    selection_table,
+)
+from subjfair.auditing.group_rates import plan_rates, split_all
+from subjfair.auditing.group_wording import describe_audit
+from subjfair.base.checks import listing
+from subjfair.base.display import Result
+from subjfair.base.errors import InputError
+from subjfair.base.types import Label
+from subjfair.mcmc.chains import Chains
+
+if TYPE_CHECKING:
+    from subjfair.mcmc.diagnostics import Diagnostics
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Result):
+    """What `audit` found. A rate or gap with no data behind it is NaN.
+
+    Attributes
+    ----------
+    by_group : DataFrame
+        Index (group, metric); columns n, observed, mean, lower and upper. `n` counts the cases
+        behind the rate, and the interval is equal-tailed.
+    gaps : DataFrame
+        Index criterion; columns observed, mean, lower, upper and verdict. Each of the two bounds
+        holds with the audit's credibility. The row ``impact_ratio`` is the lowest selection rate
+        over the highest, and "exceeds" there means that it is surely under four fifths.
+    reasons : DataFrame
+        Index criterion; columns metric, group, higher_group and more_rows. For "exceeds", the
+        rate and the pair that show it best. For "undecided", the least well known rate and its
+        group, and roughly how many more rows, from the smallest groups, would settle it: NaN if
+        there are no cases to go by, infinite if the gap seems to lie on the limit.
+    selection : DataFrame or None
+        The table of a hiring audit, if one decision selects. Index group; columns n, selected,
+        selection_rate, impact_ratio and below_four_fifths, all as observed.
+    diagnostics : Diagnostics or None
+        The checks on a pooled audit's MCMC fit.
+    tolerance, credibility : float
+        As given.
+    seed : int
+        The `rng` that repeats this audit.
+    """
+
+    by_group: pd.DataFrame
+    gaps: pd.DataFrame
+    reasons: pd.DataFrame
+    selection: pd.DataFrame | None
+    diagnostics: "Diagnostics | None"
+    tolerance: float
+    credibility: float
+    seed: int
+    tally: Tally
+    chains: Chains | None
+
+    @classmethod
+    def of(
+        cls, tally: Tally, tolerance: float, credibility: float, seed: int, *, pooling: bool = False
+    ) -> "Audit":
+        """Audit counts."""
+        if len(tally.known) < 2:
+            raise InputError(
+                "An audit compares two or more groups, but there is only "
+                f"{listing(tally.listed()[0])}."
+            )
+        chains = pooled = diagnostics = None
+        if pooling:
+            from subjfair.mcmc.diagnostics import diagnose
+
+            chains = sample_pooled_rates(tally, seed)
+            by_metric = np.moveaxis(chains.posterior["rate"], 2, 0)
+            quantities = dict(zip(chains.coords["metric"], by_metric, strict=True))
+            pooled, diagnostics = (
+                pooled_draws(tally, chains),
+                diagnose(quantities, chains.divergences),
+            )
+        return cls(
+            rates_table(tally, credibility, pooled),
+            *gap_tables(tally, tolerance, credibility, seed, pooled),
+            selection_table(tally),
+            diagnostics,
+            tolerance,
+            credibility,
+            seed,
+            tally,
+            chains,
+        )
+
+    @property
+    def unknown(self) -> float:
+        """The number of cases whose group is missing, in any of its columns."""
+        return float(np.delete(self.tally.table, self.tally.known, axis=-1).sum())
+
+    @cached_property
+    def by_column(self) -> dict[Label, "Audit"]:
+        """An unpooled audit by each sensitive column alone, of those with two or more values."""
+        tallies = {name: self.tally.along(i) for i, name in enumerate(self.tally.groups.names)}
+        return {
+            name: Audit.of(tally, self.tolerance, self.credibility, self.seed)
+            for name, tally in tallies.items()
+            if len(tally.known) >= 2
+        }
+
+    def describe(self) -> str:
+        """Give the verdicts, and what an undecided one is waiting for."""
+        return describe_audit(self)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return `gaps`."""
+        return self.gaps.copy()
+
+    def to_arviz(self) -> Any:
+        """Return draws of ``rate[metric, group]`` in ArviZ's container.
+
+        A pooled audit adds the ``spread`` of each set of effects, and the sampler's statistics.
+        Without pooling, each rate is drawn by itself from its Beta posterior.
+        """
+        from subjfair.mcmc.containers import container
+
+        if chains := self.chains:
+            groups = {"posterior": chains.posterior, "sample_stats": chains.sample_stats}
+            return container(groups, coords=chains.coords, dims=chains.dims)
+        rates, _ = plan_rates(self.tally.labels)
+        names, table = self.tally.listed()
+        hits, misses = split_all(list(rates.values()), table)
+        draws = np.random.default_rng(self.seed).beta(hits + 1, misses + 1, (4, 500, *hits.shape))
+        return container(
+            {"posterior": {"rate": draws}},
+            coords={"metric": list(rates), "group": names},
+            dims={"rate": ["metric", "group"]},
+        )

@@ -1,0 +1,260 @@
+"""An audit in plain words, the same in a notebook, the terminal and the report."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pandas as pd
+
+from subjfair.auditing.group_rates import IMPACT_RATIO, below_four_fifths, plan_rates
+from subjfair.tables.column import MISSING
+
+if TYPE_CHECKING:
+    from subjfair.auditing.group_result import Audit
+
+NO_DATA = "no data"
+
+CRITERION_MEANINGS = {
+    "demographic_parity": "each group gets each decision as often",
+    IMPACT_RATIO: "the lowest selection rate is at least four fifths of the highest",
+    "equal_opportunity": "people with the positive outcome get the same decisions in each group",
+    "equalized_odds": "people with the same outcome get the same decisions in each group",
+    "predictive_parity": "those selected have the positive outcome as often in each group",
+    "calibration": "each decision is followed by the same outcomes in each group",
+}
+_METRIC_MEANINGS = {
+    "selection_rate": "the share who were selected",
+    "true_positive_rate": "of those with the positive outcome, the share who were selected",
+    "false_positive_rate": "of those without the positive outcome, the share who were selected",
+    "false_negative_rate": "of those with the positive outcome, the share who were not selected",
+    "positive_predictive_value": "of those selected, the share with the positive outcome",
+    "false_omission_rate": "of those not selected, the share with the positive outcome",
+    "base_rate": "the share with the positive outcome",
+}
+
+
+class TextTable(NamedTuple):
+    """A table of finished text, whose first column names its rows."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def describe_audit(result: "Audit") -> str:
+    """Return the verdict, the most telling reason of each kind, and how the rows were read."""
+    verdicts = result.gaps["verdict"]
+    firsts = verdicts[verdicts != "within"].drop_duplicates().index
+    reasons = [f"{title(name)}: {reason(result, name)}" for name in firsts]
+    return "\n".join([headline(result), *reasons, " ".join(reading(result))])
+
+
+def headline(result: "Audit") -> str:
+    """Return the verdicts on the gaps as one sentence."""
+    verdicts = result.gaps["verdict"].drop(IMPACT_RATIO, errors="ignore")
+    limit = f"the tolerance of {100 * result.tolerance:g} percentage points"
+    on = {
+        verdict: joined(map(words, names))
+        for verdict, names in verdicts.groupby(verdicts).groups.items()
+    }
+    clauses: list[str] = []
+    for verdict, verb in (("exceeds", "exceeds"), ("within", "is within")):
+        if verdict in on:
+            clauses.append(f"{verb} {'it' if clauses else limit} on {on[verdict]}")
+    if not clauses:
+        return f"It is undecided whether the gap between groups is within {limit}."
+    rest = f"; the data leave {on['undecided']} undecided" if "undecided" in on else ""
+    return f"The gap between groups {', and '.join(clauses)}{rest}."
+
+
+def reason(result: "Audit", criterion: str) -> str:
+    """Say what shows that a gap is too large, or what an undecided one is waiting for."""
+    metric, group, higher, more_rows = result.reasons.loc[criterion]
+    if metric is None:
+        return f"all groups are close enough, with {level(result.credibility)} credibility."
+    rates = result.by_group.xs(metric, level="metric")
+    rate, n = words(metric), rates["n"].to_dict()[group]
+    if higher is not None:
+        observed = rates["observed"].to_dict()
+        return (
+            f"the {rate} is {share(observed[group])} for {group} against "
+            f"{share(observed[higher])} for {higher}, too far apart to be chance."
+        )
+    if n == 0:
+        return f"{group} has no data for its {rate}, so no verdict can clear it."
+    if math.isnan(more_rows):
+        return "nobody was selected, which leaves the ratio undefined."
+    ending = (
+        "The gap seems to lie on the limit, so more rows may never settle it."
+        if math.isinf(more_rows)
+        else f"Roughly {cases(more_rows, 'more row')}, from the smallest groups, would settle it "
+        "if their rates hold up."
+    )
+    return f"the verdict waits on {group}, whose {rate} rests on {cases(n)}. {ending}"
+
+
+def explain(result: "Audit", criterion: str) -> str:
+    """Say what a criterion asks, and why it got its verdict."""
+    return f"Asks that {CRITERION_MEANINGS[criterion]}. Here, {reason(result, criterion)}"
+
+
+def reading(result: "Audit") -> list[str]:
+    """Say what was counted, and what the labels were taken to mean."""
+    tally, labels = result.tally, result.tally.labels
+    lines = [f"Audited {cases(tally.table.sum())} in {len(tally.known):,} groups."]
+    if tally.probabilities:
+        lines.append("The decisions were read as each person's probability of being selected.")
+    elif labels.selected is not None:
+        lines.append(f"Selected means the decision {labels.actions[labels.selected]!r}.")
+    if labels.positive is not None:
+        lines.append(f"The positive outcome is {labels.outcomes[labels.positive]!r}.")
+    if result.unknown:
+        lines.append(
+            f"The group is unknown for {cases(result.unknown)}, shown as {MISSING} and left out "
+            "of the comparisons."
+        )
+    if result.diagnostics:
+        lines.append(f"The rates are partially pooled. {result.diagnostics.describe()}")
+    return lines
+
+
+def gaps_table(result: "Audit") -> TextTable:
+    """Return the verdicts. The mean is left out: tiny groups inflate it, and it decides nothing."""
+    rows = []
+    for name, gap in result.gaps.iterrows():
+        write = ratio if name == IMPACT_RATIO else points
+        verdict = gap["verdict"]
+        if name == IMPACT_RATIO:
+            verdict = {"exceeds": "under 0.8", "within": "0.8 or more"}.get(verdict, verdict)
+        bounds = (write(gap[column]) for column in ("observed", "lower", "upper"))
+        rows.append([title(name), *bounds, verdict])
+    return TextTable(
+        "The largest gap between two groups, in percentage points (the impact ratio is a ratio)",
+        ["Criterion", "Observed", "At least", "At most", "Verdict"],
+        rows,
+    )
+
+
+def bounds_note(result: "Audit") -> str:
+    """Say how to read `gaps_table`."""
+    return (
+        "Observed is the gap in these rows. The bounds are for the population that they come "
+        f"from, each with {level(result.credibility)} credibility."
+    )
+
+
+def hiring_table(result: "Audit") -> TextTable | None:
+    """Return the selection rates and impact ratios, with the count of unknowns."""
+    if result.selection is None:
+        return None
+    rows = [
+        [
+            "Unknown" if group == MISSING else str(group),
+            count(n),
+            count(selected),
+            share(rate),
+            "not compared" if group == MISSING else ratio(impact),
+            "below" if below else "",
+        ]
+        for group, n, selected, rate, impact, below in result.selection.itertuples()
+    ]
+    if not result.unknown:
+        rows.append(["Unknown", "0", "", "", "", ""])
+    return TextTable(
+        "Selection rates as observed, each as a ratio to the highest (the four-fifths rule)",
+        ["Group", "Cases", "Selected", "Rate", "Impact ratio", "Four fifths"],
+        rows,
+    )
+
+
+def summary_tables(result: "Audit") -> list[TextTable]:
+    """Return the verdicts, and the hiring table if there is one."""
+    return list(filter(None, [gaps_table(result), hiring_table(result)]))
+
+
+def columns_alone(result: "Audit") -> Mapping[Any, "Audit"]:
+    """Return the audit by each column, if several were crossed."""
+    return result.by_column if len(result.tally.groups.columns) > 1 else {}
+
+
+def compared_metrics(result: "Audit") -> list[str]:
+    """List the metrics that some criterion compares."""
+    _, criteria = plan_rates(result.tally.labels)
+    return list(dict.fromkeys(metric for metrics in criteria.values() for metric in metrics))
+
+
+def rate_table(result: "Audit", metric: str) -> TextTable:
+    """Return one metric for each group."""
+    rows = [
+        [str(group), count(rate["n"]), share(rate["observed"]), interval(rate)]
+        for group, rate in result.by_group.xs(metric, level="metric").iterrows()
+    ]
+    header = ["Group", "Cases", "Observed", f"Estimate ({level(result.credibility)} interval)"]
+    return TextTable(metric_title(metric), header, rows)
+
+
+def metric_title(metric: str) -> str:
+    """Name a metric and say what it measures."""
+    if metric in _METRIC_MEANINGS:
+        return f"{title(metric)}: {_METRIC_MEANINGS[metric]}"
+    return f"The share {metric}"
+
+
+def interval(rate: pd.Series) -> str:
+    """Write an estimated share with its interval."""
+    mean, lower, upper = 100 * rate[["mean", "lower", "upper"]]
+    return NO_DATA if math.isnan(mean) else f"{mean:.1f}% ({lower:.1f}–{upper:.1f})"
+
+
+def share(value: float) -> str:
+    """Write a share as a percentage."""
+    return NO_DATA if math.isnan(value) else f"{value:.1%}"
+
+
+def points(value: float) -> str:
+    """Write a gap in percentage points."""
+    return NO_DATA if math.isnan(value) else f"{100 * value:.1f}"
+
+
+def ratio(value: float) -> str:
+    """Write a ratio. One just under four fifths is not rounded up to it."""
+    if math.isnan(value):
+        return "undefined"
+    return f"{min(value, 0.799) if below_four_fifths(value) else value:.3f}"
+
+
+def level(credibility: float) -> str:
+    """Write a credibility without rounding 99.9% up to certainty."""
+    return f"{100 * credibility:g}%"
+
+
+def count(n: float) -> str:
+    """Write a number of cases, which weights may have made fractional."""
+    return f"{n:,.2f}".rstrip("0").rstrip(".")
+
+
+def cases(n: float, noun: str = "case") -> str:
+    """Write a count with its noun."""
+    return f"{count(n)} {noun}{'' if n == 1 else 's'}"
+
+
+def words(name: str) -> str:
+    """Spell a criterion or metric as words, leaving the user's labels in a metric alone."""
+    return f"share {name}" if name.startswith("P(") else name.replace("_", " ")
+
+
+def title(name: str) -> str:
+    """Spell a criterion or metric to open a sentence."""
+    return name.replace("_", " ").capitalize()
+
+
+def some(groups: Sequence[Any], most: int = 8) -> str:
+    """List the first few groups, whose names may hold commas."""
+    rest = f" and {len(groups) - most:,} more" if len(groups) > most else ""
+    return "; ".join(map(str, groups[:most])) + rest
+
+
+def joined(items: Iterable[Any]) -> str:
+    """Join words as "a, b and c"."""
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last

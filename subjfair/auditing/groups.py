@@ -1,0 +1,99 @@
+"""The audit of anyone's decisions, group by group."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from subjfair.auditing.group_counts import count_decisions
+from subjfair.auditing.group_result import Audit
+from subjfair.base.checks import check_count, check_share
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import Seed
+
+
+def audit(
+    y_true: Any,
+    decisions: Any,
+    *,
+    sensitive_features: Any,
+    data: Any = None,
+    positive: Any = None,
+    selected: Any = None,
+    sample_weight: Any = None,
+    tolerance: float = 0.05,
+    credibility: float = 0.95,
+    pooling: bool = False,
+    rng: Seed = None,
+) -> Audit:
+    """Say whether decisions treat groups alike, allowing for how little a small group shows.
+
+    A rate with k hits in n cases has the posterior Beta(k + 1, n − k + 1). A criterion's gap is
+    the largest difference in its rates between two groups. The verdict is "exceeds" if the gap's
+    lower bound is past `tolerance`, "within" if its upper bound is not, and otherwise "undecided".
+    The lower bound allows for the number of pairs, so noise in tiny groups cannot raise it.
+
+    Parameters
+    ----------
+    y_true : array or Series of shape (rows,), or None
+        What happened to each person. With None, only the rates of the decisions are compared.
+    decisions : array or Series of shape (rows,)
+        Labels of any kind, or each person's probability of being selected.
+    sensitive_features : array, Series or DataFrame of shape (rows,) or (rows, columns)
+        Each person's group. Several columns are crossed. Rows with a missing value are counted
+        and shown, but not compared.
+    data : pandas, Polars, PyArrow, DuckDB or Dask table, optional
+        With it, the three arguments above and `sample_weight` are column names. The table's own
+        engine counts the rows.
+    positive : label, optional
+        The positive outcome, and the decision of the same name. By default 1, among 0 and 1.
+    selected : label, optional
+        The decision that selects a person, where it is not named as the positive outcome is.
+    sample_weight : array or Series of shape (rows,), optional
+        How many people each row stands for.
+    tolerance : float
+        The largest acceptable gap. The impact ratio is held to four fifths instead.
+    credibility : float
+        How sure each interval and each bound is.
+    pooling : bool
+        Estimate the rates with a hierarchical PyMC model, in which small groups borrow from those
+        that share a trait. It takes up to a minute or so, and never changes an "exceeds".
+    rng : int or Generator, optional
+        The source of the draws behind each gap's mean and upper bound.
+
+    Returns
+    -------
+    Audit
+        With the tables ``by_group``, ``gaps``, ``reasons`` and ``selection``.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> hired = [1] * 12 + [0] * 28 + [1] * 48 + [0] * 32
+    >>> result = sf.audit(None, hired, sensitive_features=["f"] * 40 + ["m"] * 80, rng=0)
+    >>> result.gaps[["observed", "verdict"]]
+                        observed    verdict
+    criterion
+    demographic_parity       0.3    exceeds
+    impact_ratio             0.5  undecided
+    """
+    tolerance = check_share("tolerance", tolerance)
+    credibility = check_share("credibility", credibility, ends=False)
+    if credibility < 0.5:
+        raise InputError(
+            f"credibility must be at least 0.5, not {credibility:g}. For a 5% risk, give 0.95."
+        )
+    tally = count_decisions(
+        y_true, decisions, sensitive_features, data, sample_weight, positive, selected
+    )
+    result = Audit.of(tally, tolerance, credibility, whole_seed(rng), pooling=pooling)
+    for problem in result.diagnostics.problems if result.diagnostics else ():
+        warn(problem)
+    return result
+
+
+def whole_seed(rng: Seed) -> int:
+    """Return a seed that can be written down, so that even an unseeded run can be repeated."""
+    if isinstance(rng, Integral):
+        return check_count("rng", int(rng), least=0)
+    return int(np.random.default_rng(rng).integers(2**32))

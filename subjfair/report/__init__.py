@@ -1,0 +1,76 @@
+"""One HTML file to hand to a reviewer who does not code."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from subjfair.auditing.group_result import Audit
+from subjfair.auditing.groups import whole_seed
+from subjfair.base.errors import InputError
+from subjfair.base.storage import atomic_path
+from subjfair.base.types import FilePath, Seed
+from subjfair.beliefs.belief import Belief
+from subjfair.report.audit_page import audit_page
+from subjfair.report.page import render
+from subjfair.report.rule_page import rule_page
+from subjfair.rules.rule import Rule
+
+
+def write_report(
+    result: Audit | Rule,
+    path: FilePath,
+    *,
+    belief: Belief | None = None,
+    positive: Any = None,
+    credibility: float | None = None,
+    title: str | None = None,
+    notes: Sequence[str] = (),
+    rng: Seed = None,
+) -> None:
+    """Write an audit or a rule as one HTML file, which works offline and prints well.
+
+    It gives the verdict in a sentence, the intervals by group, the trade-off, the assumptions, the
+    diagnostics, and the versions, seed and data fingerprint that repeating it takes.
+
+    Parameters
+    ----------
+    result : Audit or Rule
+        What to report on.
+    path : str or path
+        The file, which is written whole or not at all.
+    belief : Belief
+        For a rule: what is known of the population. The rule is shown beside the Bayes rule.
+    positive, credibility, rng : optional
+        For a rule: as in `evaluate`. By default the credibility is that of the rule's promise, or
+        0.95. An audit carries its own.
+    title : str, optional
+        The heading of the page.
+    notes : list of str
+        Remarks for the reader, shown as plain text under the verdict.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import subjfair as sf
+    >>> from subjfair.report import write_report
+    >>> result = sf.audit(None, [1, 0, 1, 1], sensitive_features=["f", "f", "m", "m"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "audit.html")
+    ...     write_report(result, path)
+    ...     "It is undecided" in path.read_text(encoding="utf-8")
+    True
+    """
+    options = {"belief": belief, "positive": positive, "credibility": credibility, "rng": rng}
+    given = [name for name, value in options.items() if value is not None]
+    with atomic_path(path) as unfinished:
+        if isinstance(result, Audit):
+            if given:
+                raise InputError(f"{given[0]}= is for a rule's report. An audit carries its own.")
+            page = audit_page(result)
+        elif not isinstance(result, Rule):
+            raise InputError(f"A report is of an audit or a Rule, not {type(result).__name__}.")
+        elif not isinstance(belief, Belief):
+            raise InputError("A rule's report needs belief=, the belief to judge the rule by.")
+        else:
+            page = rule_page(result, belief, positive, credibility, whole_seed(rng))
+        text = render(page, title, [notes] if isinstance(notes, str) else notes)
+        unfinished.write_text(text, encoding="utf-8")

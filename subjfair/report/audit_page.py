@@ -1,0 +1,114 @@
+"""The report of an audit."""
+
+from functools import partial
+
+from subjfair.auditing import group_wording as wording
+from subjfair.auditing.group_estimates import DRAWS
+from subjfair.auditing.group_result import Audit
+from subjfair.plots.audit import plot_audit
+from subjfair.report import assumptions
+from subjfair.report.page import (
+    Block,
+    Bullets,
+    Facts,
+    Page,
+    Section,
+    fingerprint,
+    mcmc_blocks,
+    rate_blocks,
+    repeat_section,
+)
+from subjfair.rules.comparison import ENOUGH_CASES
+
+
+def audit_page(result: Audit) -> Page:
+    """Lay an audit out, with the verdicts first."""
+    explained = [(wording.title(name), wording.explain(result, name)) for name in result.gaps.index]
+    verdicts: list[Block] = [wording.gaps_table(result), wording.bounds_note(result)]
+    sections = [Section("The verdicts", [*verdicts, Facts(explained)])]
+    if hiring := wording.hiring_table(result):
+        caution = (
+            "These ratios are plain arithmetic on the rows, so a tiny group can set the highest "
+            "rate or fall below four fifths by chance. The verdict above allows for that."
+        )
+        sections.append(Section("Who was selected", [hiring, caution]))
+    tables = {name: wording.rate_table(result, name) for name in wording.compared_metrics(result)}
+    sections.append(Section("Rates by group", rate_blocks(tables, partial(plot_audit, result))))
+    for column, alone in wording.columns_alone(result).items():
+        sections.append(
+            Section(f"By {column} alone", [wording.headline(alone), *wording.summary_tables(alone)])
+        )
+    if result.tally.labels.outcomes:
+        sections.append(_trade_off(result))
+    sections += [_assumptions(result), _diagnostics(result), _repeat(result)]
+    problems = result.diagnostics.problems if result.diagnostics else ()
+    context = " ".join(wording.reading(result))
+    return Page("Fairness audit", wording.headline(result), context, problems, sections)
+
+
+def _trade_off(result: Audit) -> Section:
+    blocks: list[Block] = [
+        "The criteria pull against each other. Where an outcome is more common in one group than "
+        "in another, decisions that are informative but imperfect cannot meet demographic parity, "
+        "equalized odds and calibration together. Which one matters is a choice about the harm at "
+        "stake, which the data cannot make."
+    ]
+    if "base_rate" in result.by_group.index.unique("metric"):
+        blocks.append(wording.rate_table(result, "base_rate"))
+    return Section("The trade-off", blocks)
+
+
+def _assumptions(result: Audit) -> Section:
+    tally = result.tally
+    points = [assumptions.SAMPLE, *([assumptions.OUTCOMES] if tally.labels.outcomes else [])]
+    points.append(
+        "The rates are partially pooled: a small group is taken to resemble the groups that it "
+        "shares a trait with, until its own cases say otherwise. That can hide harm to one small "
+        'group. A verdict of "exceeds" does not rest on this.'
+        if result.diagnostics
+        else "Each estimate starts from a flat prior, worth one imagined case on each side. The "
+        "bounds on the gaps hold even if one imagined case is placed as unfavourably as it can be."
+    )
+    if tally.weighted:
+        points.append(
+            "A weight counts as that many people. Survey weights that sum to more than the number "
+            "of people asked make the intervals too narrow."
+        )
+    if tally.probabilities:
+        points.append("Each person is selected at random, with the probability given for them.")
+    if result.unknown:
+        points.append("The people whose group is unknown would not change the groups' rates.")
+    return Section("What this assumes", [Bullets([*points, assumptions.SCOPE])])
+
+
+def _diagnostics(result: Audit) -> Section:
+    sizes = result.by_group["n"]
+    compared = sizes[sizes.index.isin(wording.compared_metrics(result), level="metric")]
+    fewest = compared.groupby(level="group", sort=False).min()
+    small = fewest.index[fewest < ENOUGH_CASES]
+    blocks: list[Block] = [
+        f"Groups with under {ENOUGH_CASES} cases behind some rate, which is then only roughly "
+        f"known: {wording.some(small) or 'none'}."
+    ]
+    if result.diagnostics:
+        blocks += mcmc_blocks(result.diagnostics)
+    else:
+        blocks.append(
+            "The intervals are exact, so there is no fit to go wrong. The upper bounds on the gaps "
+            f"come from {DRAWS:,} random draws, and may move slightly with the seed."
+        )
+    return Section("Diagnostics", blocks)
+
+
+def _repeat(result: Audit) -> Section:
+    tally, pooled = result.tally, result.diagnostics is not None
+    labels = [tally.labels.actions, tally.labels.outcomes, tally.groups.labels]
+    settings = f"tolerance {result.tolerance:g}, credibility {result.credibility:g}"
+    facts = [
+        ("Settings", f"{settings}, {'with' if pooled else 'no'} pooling"),
+        ("Seed", str(result.seed)),
+        ("Data fingerprint", fingerprint(labels, tally.table)),
+    ]
+    if tally.groups.is_named:
+        facts.insert(0, ("Groups by", wording.joined(tally.groups.names)))
+    return repeat_section(facts, mcmc=pooled)

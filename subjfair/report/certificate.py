@@ -1,0 +1,46 @@
+"""A certified rule's promise, in its report."""
+
+from collections.abc import Callable
+
+from subjfair.auditing import group_wording as wording
+from subjfair.auditing.group_wording import TextTable
+from subjfair.report.page import Section
+from subjfair.rules.certificate import Certificate
+from subjfair.rules.comparison import Comparison
+
+
+def certificate_section(promise: Certificate, name: str, write: Callable[[float], str]) -> Section:
+    """Explain the promise and its cost, given the utility's name and how to write it."""
+    meaning = (
+        f"The promise is about {wording.words(promise.criterion)}, which asks that "
+        f"{wording.CRITERION_MEANINGS[promise.criterion]}, to within "
+        f"{100 * promise.tolerance:g} percentage points. The rule's expected {name.lower()} is "
+        f"{write(promise.utility)}, against {write(promise.unconstrained_utility)} with no promise "
+        f"and {write(promise.constant_utility)} for giving everyone the same decision."
+    )
+    rows = [
+        [
+            wording.title(criterion) + (" (promised)" if criterion == promise.criterion else ""),
+            wording.interval(gap),
+            wording.share(gap["bound"]),
+            wording.share(gap["probability"]),
+        ]
+        for criterion, gap in promise.gaps.iterrows()
+    ]
+    bound = f"At most ({wording.level(promise.credibility)} sure)"
+    header = ["Criterion", "Gap", bound, "Chance within the tolerance"]
+    table = TextTable("The gaps as certified, between the groups in the promise", header, rows)
+    return Section("The certificate", [meaning, table])
+
+
+def doubts_about(promise: Certificate, comparison: Comparison) -> list[str]:
+    """Say if the rule is nearly constant, or if this belief, perhaps a later one, denies it."""
+    doubts = [promise.why_constant()] if promise.near_constant else []
+    gaps = comparison.evaluations["fair"].gaps
+    comparable = promise.criterion in gaps.index and not (promise.pooled or promise.left_out)
+    if comparable and gaps.loc[promise.criterion, "lower"] > promise.tolerance:
+        doubts.append(
+            "The cases behind this report do not support the promise: they put the gap at "
+            f"{wording.interval(gaps.loc[promise.criterion])}. Certify the rule again on them."
+        )
+    return doubts
