@@ -15,6 +15,7 @@ from subjfair.base.types import FilePath, FloatArray, Label, Seed
 from subjfair.measures.dependence import dependence
 from subjfair.measures.rates import gaps
 from subjfair.measures.tables import apply_policy, expected_utility
+from subjfair.rules.certificate import Certificate
 from subjfair.rules.lottery import check_ids, draw_actions
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
@@ -54,7 +55,7 @@ class Rule(Result):
     settings: Mapping[str, Any] = field(default_factory=dict)
     policy_error: FloatArray | None = None
     steps: Mapping[str, FloatArray] | None = None
-    certificate: Any = None
+    certificate: Certificate | None = None
 
     def __post_init__(self) -> None:
         n_actions = len(self.payoffs.actions)
@@ -143,6 +144,7 @@ class Rule(Result):
     def from_document(cls, document: Document) -> "Rule":
         """Rebuild a saved rule."""
         errors, trace = document["standard_error"], document["trace"]
+        promise = document["certificate"]
         return cls(
             cells=Axis.from_document(document["cells"]),
             payoffs=Utility.from_document(document["utility"]),
@@ -152,7 +154,7 @@ class Rule(Result):
             settings=document["settings"],
             policy_error=None if errors is None else check_numbers("standard_error", errors),
             steps=trace and {name: np.array(row, dtype=float) for name, row in trace.items()},
-            certificate=document["certificate"],
+            certificate=None if promise is None else Certificate.from_document(promise),
         )
 
     def describe(self) -> str:
@@ -161,9 +163,10 @@ class Rule(Result):
             f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
             for name, value in self.settings.items()
         )
+        promise = "" if self.certificate is None else f"{self.certificate.promise} "
         return (
             f"The {self.method} rule{f' ({settings})' if settings else ''} over "
-            f"{len(self.cells):,} cells. The probability of each action:"
+            f"{len(self.cells):,} cells. {promise}The probability of each action:"
         )
 
     def to_pandas(self) -> pd.DataFrame:

@@ -1,0 +1,280 @@
+"""A scikit-learn classifier whose decisions come with a certificate."""
+
+from typing import Any, ClassVar, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_consistent_length, column_or_1d, get_tags, indexable
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from subjfair.base.checks import listing
+from subjfair.base.errors import InputError, warn
+from subjfair.base.limits import MAX_GROUPS, MAX_OUTCOMES
+from subjfair.base.types import FloatArray, IntArray
+from subjfair.estimator.scoring import Scorer, cross_fit, default_learner, fitted
+from subjfair.rules.certifying.crossfit import CrossFitted
+from subjfair.rules.certifying.family import hard_policy, soft_policy
+from subjfair.rules.certifying.promise import read_promise
+from subjfair.rules.certifying.search import certify
+from subjfair.rules.lottery import check_ids, draw_actions
+from subjfair.rules.utility import Utility
+from subjfair.tables.axis import Axis
+from subjfair.tables.column import MISSING, Column, factorize
+from subjfair.tables.counts import missing_entries
+from subjfair.tables.rows import aligned_frames, as_frame
+from subjfair.tables.space import check_size
+
+_ROUTED = {"sensitive_features": True}
+
+
+class FairClassifier(ClassifierMixin, BaseEstimator):
+    """A randomised classifier with P(gap in the population ≤ tolerance) ≥ credibility.
+
+    The rows are split into five folds. For each, copies of `estimator` and a soft threshold on
+    their scores are fitted to the other four, and checked on the fifth. Decisions follow the
+    average of the five rules, diluted with a constant one as far as the promise requires.
+
+    Parameters
+    ----------
+    estimator : classifier with ``predict_proba``, optional
+        By default, logistic regression on standardised numbers and one-hot text. A group-blind rule
+        also fits a copy of it to the groups.
+    criterion, tolerance, credibility
+        The promise, as in `certified_rule`.
+    utility : array or DataFrame, optional
+        ``utility[outcome, action]``; by default 1 for naming the outcome. A square array's rows and
+        columns are both the sorted classes. A frame's columns name the actions.
+    group_aware : bool
+        Whether decisions read `sensitive_features`. That gains utility, and is often unlawful.
+    random_state : int or Generator, optional
+        The source of the folds, of the decisions, and of any seed that `estimator` lacks.
+    positive, pool, leave_out
+        As in `certified_rule`.
+
+    Attributes
+    ----------
+    certificate_ : Certificate or None
+        The promise, its assumptions and its cost. None if `fit` was given no groups.
+    classes_ : array
+        The actions, in the order of `predict_proba`'s columns: normally the sorted outcomes.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> cases = sf.datasets.make_lending(5000, rng=0)
+    >>> X, y, z = cases[["income"]], cases["repaid"], cases["group"]
+    >>> model = sf.FairClassifier(tolerance=0.1, random_state=0).fit(X, y, sensitive_features=z)
+    >>> model.certificate_.bound <= 0.1
+    True
+    >>> model.predict_proba(X).shape
+    (5000, 2)
+    """
+
+    # With metadata routing on, the groups reach every method without being asked for.
+    __metadata_request__fit: ClassVar = _ROUTED
+    __metadata_request__predict: ClassVar = _ROUTED | {"ids": True}
+    __metadata_request__predict_proba: ClassVar = _ROUTED
+    __metadata_request__score: ClassVar = _ROUTED
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        criterion: str = "equalized_odds",
+        tolerance: float = 0.05,
+        credibility: float = 0.95,
+        utility: Any = None,
+        group_aware: bool = False,
+        random_state: Any = None,
+        *,
+        positive: Any = None,
+        pool: Any = None,
+        leave_out: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.criterion = criterion
+        self.tolerance = tolerance
+        self.credibility = credibility
+        self.utility = utility
+        self.group_aware = group_aware
+        self.random_state = random_state
+        self.positive = positive
+        self.pool = pool
+        self.leave_out = leave_out
+
+    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
+        """Fit and certify the rule.
+
+        `sensitive_features` holds each row's group; several columns are crossed, and a missing
+        value is a group of its own. Without it there is a warning, and no promise.
+        """
+        given = {"X": X, "y": y, "sensitive_features": sensitive_features}
+        _check_indexes(given)
+        X, y = self._features(X, reset=True), _outcomes(y)
+        check_consistent_length(X, y)
+        learner = default_learner(X) if self.estimator is None else self.estimator
+        if not hasattr(learner, "predict_proba"):
+            raise InputError(
+                f"estimator needs predict_proba, which {learner!r} lacks. "
+                "CalibratedClassifierCV can supply it."
+            )
+        outcomes, rng = np.unique(y), np.random.default_rng(self.random_state)
+        self._set_actions(outcomes)
+        self._key = rng.bytes(16)
+        self._groups = self._mixture = self.certificate_ = None
+        if sensitive_features is None:
+            self._scorers = [Scorer(fitted(learner, X, y, rng), None, outcomes, 1)]
+            warn("fit was given no sensitive_features, so the classifier promises nothing.")
+            return self
+
+        groups, rows = _groups(sensitive_features, len(y))
+        promise = read_promise(
+            self._payoffs.outcomes.labels,
+            groups.labels,
+            criterion=self.criterion,
+            tolerance=self.tolerance,
+            credibility=self.credibility,
+            positive=self.positive,
+            pool=self.pool,
+            leave_out=self.leave_out,
+        )
+        places = promise.places[rows]
+        self._scorers, folds = cross_fit(learner, X, y, places, promise, self.group_aware, rng)
+        evidence = CrossFitted(folds, promise, self._payoffs.values, rng)
+        choice = certify(evidence)
+        self.certificate_ = choice.certificate
+        if self.group_aware:
+            self._groups = groups, promise.places
+        if promise.tolerance < 1:
+            soft = [(w, own) for w, own in zip(choice.path, evidence.parameters, strict=True) if w]
+            self._mixture = soft, choice.unconstrained, choice.constant
+        return self
+
+    def predict_proba(self, X: Any, sensitive_features: Any = None) -> FloatArray:
+        """Return the probability of each decision, as ``probabilities[row, class]``.
+
+        These are the odds that `predict` draws with, not estimates of the outcome.
+        `sensitive_features` is read only by a group-aware rule.
+        """
+        check_is_fitted(self, "certificate_")
+        places = self._places(X, sensitive_features)
+        X, utility = self._features(X, reset=False), self._payoffs.values
+        if self._mixture is None:  # With nothing to certify, the folds need not be kept apart.
+            scores = np.mean([scorer.scores(X, places) for scorer in self._scorers], axis=0)
+            return hard_policy(utility, scores).T
+        soft, unconstrained, constant = self._mixture
+        total = np.zeros(())
+        for fold, scorer in enumerate(self._scorers):
+            scores = scorer.scores(X, places)
+            total = total + unconstrained * hard_policy(utility, scores)
+            total += sum(weight * soft_policy(own[fold], scores) for weight, own in soft)
+        return np.asarray(np.minimum(total.T / len(self._scorers) + constant, 1))
+
+    def predict(self, X: Any, sensitive_features: Any = None, ids: Any = None) -> Any:
+        """Draw a decision for each row.
+
+        With `ids`, a person's decision is the same in any batch and any order. Without, a
+        `random_state` repeats the decisions for the same batch, so give ids when deciding on people
+        one at a time.
+        """
+        probabilities = self.predict_proba(X, sensitive_features)
+        rng = None
+        if ids is not None:
+            ids = check_ids(X if isinstance(X, pd.DataFrame) else probabilities, ids)
+        elif self.random_state is not None:
+            # The batch is part of the seed, or the first row of every batch would share its luck.
+            batch = pd.util.hash_array(probabilities.round(9).ravel())
+            rng = np.random.default_rng([*self._key, int(batch.sum()), len(batch)])
+        drawn = draw_actions(pd.DataFrame(probabilities), ids, rng, self._key)
+        return self.classes_[drawn.to_numpy()]
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
+    ) -> float:
+        """Return the mean utility, by default accuracy, averaged over the rule's randomness."""
+        _check_indexes({"X": X, "y": y})
+        probabilities = self.predict_proba(X, sensitive_features)
+        check_consistent_length(probabilities, y)
+        outcomes = Column("y", tuple(self._payoffs.outcomes.labels))
+        earned = probabilities * self._payoffs.values[outcomes.encode(pd.Series(column_or_1d(y)))]
+        return float(np.average(earned.sum(axis=1), weights=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.estimator is not None:
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def _features(self, X: Any, reset: bool) -> Any:
+        """Record or check the columns. A user's own estimator is left to judge their values."""
+        if self.estimator is None and not nw.dependencies.is_into_dataframe(X):
+            return validate_data(self, X, reset=reset)
+        if self.estimator is not None and getattr(X, "ndim", None) == 1:
+            return X
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return as_frame("X", X) if self.estimator is None else indexable(X)[0]
+
+    def _set_actions(self, outcomes: Any) -> None:
+        if len(outcomes) < 2:
+            raise InputError(
+                f"y needs two classes or more, but has one class: {listing(outcomes)}."
+            )
+        axis = Axis.from_labels(outcomes)
+        check_size(axis, "classes", MAX_OUTCOMES)
+        payoffs = Utility.of(self.utility, axis)
+        table = payoffs.to_pandas()
+        if not isinstance(self.utility, pd.DataFrame) and table.shape[1] == len(outcomes):
+            self.classes_ = outcomes
+        elif payoffs.predicts:
+            self.classes_, payoffs = outcomes, Utility.of(table.reindex(columns=axis.labels), axis)
+        else:
+            self.classes_ = table.columns.to_numpy()
+        self._payoffs = payoffs
+
+    def _places(self, X: Any, sensitive_features: Any) -> IntArray | None:
+        if self._groups is None:
+            return None
+        if sensitive_features is None:
+            raise InputError("A group-aware classifier needs sensitive_features to decide.")
+        _check_indexes({"X": X, "sensitive_features": sensitive_features})
+        groups, places = self._groups
+        frame = as_frame("sensitive_features", sensitive_features)
+        check_consistent_length(X, frame)
+        rows = groups.locate(frame)
+        if (rows < 0).any():
+            unseen = Axis.of(frame[rows < 0])[0].labels
+            raise InputError(f"The classifier was not fitted on the group {listing(unseen)}.")
+        return np.asarray(places[rows])
+
+
+def _check_indexes(arguments: dict[str, Any]) -> None:
+    """Refuse pandas objects whose rows may not be the same people."""
+    kinds = pd.Series | pd.DataFrame
+    aligned_frames({name: value for name, value in arguments.items() if isinstance(value, kinds)})
+
+
+def _outcomes(y: Any) -> Any:
+    if y is None:
+        raise InputError("FairClassifier requires y to be passed, but the target y is None.")
+    name = y.name if isinstance(getattr(y, "name", None), str) else "y"
+    values = column_or_1d(y, warn=True)
+    # NumPy turns a NaN in a list of text into "nan", so a list is searched as it came.
+    codes, labels = factorize(pd.Series(y if isinstance(y, list) and np.ndim(y) == 1 else values))
+    if MISSING in labels:
+        n_missing = sum((codes == i).sum() for i, label in enumerate(labels) if label == MISSING)
+        raise InputError(f"The outcome {name!r} is missing (NaN) in {n_missing:,} rows.")
+    check_classification_targets(values)
+    return values
+
+
+def _groups(sensitive_features: Any, n_rows: int) -> tuple[Axis, IntArray]:
+    frame = as_frame("sensitive_features", sensitive_features)
+    if len(frame) != n_rows:
+        raise InputError(f"sensitive_features has {len(frame):,} rows, but y has {n_rows:,}.")
+    groups, rows = Axis.of(frame)
+    check_size(groups, "groups", MAX_GROUPS)
+    if unknown := missing_entries(groups)[rows].sum():
+        warn(f"The group is missing in {unknown:,} rows, which count as a group of their own.")
+    return groups, rows

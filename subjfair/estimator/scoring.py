@@ -1,0 +1,116 @@
+"""Cross-fitted scores for P(y, z | x), from any probabilistic classifier."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import _safe_indexing
+
+from subjfair.base.types import FloatArray, IntArray
+from subjfair.rules.certifying.cases import Cases
+from subjfair.rules.certifying.crossfit import N_FOLDS
+from subjfair.rules.certifying.promise import Promise
+
+
+class Scorer(NamedTuple):
+    """A model of the outcome and, for a rule that may not read the group, one of the group."""
+
+    outcome_model: Any
+    group_model: Any
+    outcomes: Any
+    n_places: int
+
+    def scores(self, X: Any, places: IntArray | None) -> FloatArray:
+        """Return ``scores[outcome × place, row]``, the product P(y | x) P(z | x)."""
+        if self.group_model is not None:
+            groups = _probabilities(self.group_model, X, np.arange(self.n_places))
+        else:
+            groups = np.eye(self.n_places)[:, [0] if places is None else places]
+        return _product(_probabilities(self.outcome_model, X, self.outcomes), groups)
+
+
+def default_learner(X: Any) -> Any:
+    """Return logistic regression on standardised numbers and one-hot text."""
+    prepare = StandardScaler()
+    if isinstance(X, pd.DataFrame):
+        prepare = make_column_transformer(
+            (prepare, make_column_selector(dtype_include="number")),
+            remainder=OneHotEncoder(handle_unknown="ignore"),
+        )
+    return make_pipeline(prepare, LogisticRegression(max_iter=1000))
+
+
+def fitted(learner: Any, X: Any, labels: Any, rng: np.random.Generator) -> Any:
+    """Fit a copy of `learner`, seeding whatever in it has no seed."""
+    if len(np.unique(labels)) == 1:  # A rare label can fall wholly in the fold held out.
+        return DummyClassifier().fit(X, labels)
+    unseeded = [n for n, value in _parameters(learner, "random_state").items() if value is None]
+    seeds = {name: int(rng.integers(2**31)) for name in unseeded}
+    return clone(learner).set_params(**seeds).fit(X, labels)
+
+
+def cross_fit(
+    learner: Any,
+    X: Any,
+    y: Any,
+    places: IntArray,
+    promise: Promise,
+    group_aware: bool,
+    rng: np.random.Generator,
+) -> tuple[list[Scorer], list[Cases]]:
+    """Return a scorer for each fold, fitted on the other folds, and the cases that it scored."""
+    outcomes, codes = np.unique(y, return_inverse=True)
+    strata, n_places = codes * promise.n_places + places, promise.n_places
+    order = np.lexsort([rng.random(len(y)), strata])
+    # Weights on the outcome's classes mean nothing for the groups.
+    unweighted = clone(learner).set_params(**dict.fromkeys(_parameters(learner, "class_weight")))
+
+    scorers, folds = [], []
+    for k in range(min(N_FOLDS, len(y))):
+        held, rest = order[k::N_FOLDS], np.sort(np.delete(order, np.s_[k::N_FOLDS]))
+        seen = _safe_indexing(X, rest)
+        group_model = None if group_aware else fitted(unweighted, seen, places[rest], rng)
+        scorer = Scorer(fitted(learner, seen, y[rest], rng), group_model, outcomes, n_places)
+        scores = scorer.scores(_safe_indexing(X, held), places[held])
+        counts = np.eye(len(scores))[strata[held]].reshape(len(held), -1, n_places)
+        cases = Cases(scores, counts, np.ones((1, len(held)), dtype=bool))
+        scorers.append(scorer)
+        folds.append(_group_by_group(cases, places[held], promise) if group_aware else cases)
+    return scorers, folds
+
+
+def _group_by_group(cases: Cases, places: IntArray, promise: Promise) -> Cases:
+    """Confine each group to its own points, and let it reach the extreme scores of any group."""
+    shape = cases.counts.shape[1:]
+    by_outcome = cases.scores.reshape(*shape, -1).sum(axis=1)
+    extreme = by_outcome[:, by_outcome.argmax(axis=1)]
+    imagined = np.repeat(np.arange(shape[1]), shape[0])
+    scores = _product(np.tile(extreme, shape[1]), np.eye(shape[1])[:, imagined])
+    return Cases(
+        np.hstack([cases.scores, scores]),
+        np.concatenate([cases.counts, np.zeros((len(imagined), *shape))]),
+        np.concatenate([places, imagined]) == np.arange(len(promise.groups))[:, None],
+    )
+
+
+def _probabilities(model: Any, X: Any, labels: Any) -> FloatArray:
+    """Return ``probabilities[label, row]``, with zero for a label that the model never saw."""
+    known = model.predict_proba(X)
+    full = np.zeros((len(labels), len(known)))
+    full[np.searchsorted(labels, model.classes_)] = known.T
+    return full
+
+
+def _product(outcomes: FloatArray, groups: FloatArray) -> FloatArray:
+    return (outcomes[:, None] * groups).reshape(-1, outcomes.shape[1])
+
+
+def _parameters(learner: Any, name: str) -> dict[str, Any]:
+    """Return the parameters called `name`, at any depth of a pipeline."""
+    return {key: v for key, v in learner.get_params().items() if key.split("__")[-1] == name}

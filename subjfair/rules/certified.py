@@ -1,0 +1,103 @@
+"""The most useful rule whose gap in the population is credibly within a tolerance."""
+
+from typing import Any
+
+import numpy as np
+
+from subjfair.base.types import Seed
+from subjfair.beliefs.belief import Belief
+from subjfair.rules.building import read_problem
+from subjfair.rules.certifying.counted import CountedEvidence
+from subjfair.rules.certifying.promise import read_promise
+from subjfair.rules.certifying.search import certify
+from subjfair.rules.certifying.worlds import WorldEvidence
+from subjfair.rules.rule import Rule
+
+
+def certified_rule(
+    belief: Belief,
+    utility: Any = None,
+    criterion: str = "equalized_odds",
+    tolerance: float = 0.05,
+    credibility: float = 0.95,
+    *,
+    positive: Any = None,
+    pool: Any = None,
+    leave_out: Any = None,
+    rng: Seed = 0,
+) -> Rule:
+    """Return the most useful rule found with P(gap ≤ tolerance) ≥ credibility.
+
+    The gap is the largest difference between two groups, in the population, in the probability of
+    any action: overall (demographic parity), given the positive outcome (equal opportunity), or
+    given each outcome (equalized odds). It includes people who get the rule's fallback.
+
+    An optimiser favours cells whose noise happens to look fair, and a weak prior does not discount
+    that. So for a Dirichlet belief the promise must hold both under the belief and on cases held
+    out from the optimiser. A `SampledBelief` is taken at its word. A looser tolerance never lowers
+    the utility under the belief, and once the Bayes rule keeps the promise it is returned.
+
+    Parameters
+    ----------
+    belief : Belief
+        What is known of the population.
+    utility : array or DataFrame, optional
+        ``utility[outcome, action]``, as in `bayes_rule`.
+    criterion : {"equalized_odds", "equal_opportunity", "demographic_parity"}
+        Which gap is promised.
+    tolerance : float
+        The largest acceptable gap, between 0 and 1.
+    credibility : float
+        The probability with which the promise must hold.
+    positive : label, optional
+        The positive outcome; 1 if the outcomes are 0 and 1. Equal opportunity needs one.
+    pool : list, optional
+        Groups to count as one, or several such lists. Nothing is promised within a pool.
+    leave_out : list, optional
+        Groups to leave out of the promise. Their people still count towards utility.
+    rng : int or Generator, optional
+        The source of the folds and the draws. It is fixed by default, so that the same belief gives
+        the same rule. Trying seeds until one pleases voids the promise.
+
+    Returns
+    -------
+    Rule
+        Its ``certificate`` states the promise, its assumptions and its cost. If the rule is nearly
+        constant, a warning names the limiting group.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> cases = sf.datasets.make_lending(5000, rng=0)
+    >>> belief = sf.DirichletNetwork().fit("income", "repaid", "group", data=cases)
+    >>> rule = sf.certified_rule(belief, criterion="demographic_parity", tolerance=0.1)
+    >>> print(rule.certificate.promise)
+    With 95% credibility, the demographic-parity gap between ... is at most 0.1 in the population.
+    """
+    payoffs, space = read_problem(belief, utility), belief.space
+    promise = read_promise(
+        space.outcomes.labels,
+        space.groups.labels,
+        criterion=criterion,
+        tolerance=tolerance,
+        credibility=credibility,
+        positive=positive,
+        pool=pool,
+        leave_out=leave_out,
+    )
+    counted = belief.n_worlds() is None and belief.cases.table.any()
+    source = CountedEvidence if counted else WorldEvidence
+    choice = certify(source(belief, promise, payoffs.values, np.random.default_rng(rng)))
+    policy = choice.policy[:, -len(space.cells) - 1 :].T
+    settings = {"criterion": criterion, "tolerance": tolerance, "credibility": credibility}
+    if positive is not None and promise.positive is not None:
+        settings["positive"] = promise.outcomes[promise.positive]
+    return Rule(
+        space.cells,
+        payoffs,
+        policy[:-1],
+        policy[-1],
+        "certified",
+        settings,
+        certificate=choice.certificate,
+    )

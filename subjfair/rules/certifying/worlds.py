@@ -1,0 +1,148 @@
+"""Evidence from a belief's worlds alone: a few hypotheses, or draws from a posterior."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import Bounds, LinearConstraint, milp
+
+from subjfair.base.errors import SolverError
+from subjfair.base.types import FloatArray
+from subjfair.beliefs.belief import Belief
+from subjfair.measures.tables import normalised
+from subjfair.rules.bayes import bayes_policy
+from subjfair.rules.certifying.cases import Cases, compared_actions
+from subjfair.rules.certifying.family import LEVELS, members, soft_policy
+from subjfair.rules.certifying.promise import Promise
+from subjfair.rules.certifying.search import Evidence, Posterior
+
+# Up to this many worlds are hypotheses, for which the best rule is found exactly. More are taken
+# for draws, which so free a choice would overfit.
+FEW_WORLDS = 32
+_MOST_CASES = 1e12
+
+
+class WorldEvidence(Evidence):
+    """The belief is the whole of what is known, so its own posterior is the check.
+
+    A policy runs over the cells and then the fallback.
+    """
+
+    basis = "belief"
+
+    def __init__(
+        self, belief: Belief, promise: Promise, utility: FloatArray, rng: np.random.Generator
+    ) -> None:
+        super().__init__(promise, utility, rng)
+        self.belief, self.mean = belief, promise.merge(belief.mean_joint())
+        self.population = np.pad(self.mean, [(0, 1), (0, 0), (0, 0)])
+        self.cases = promise.merge(belief.cases.table.sum(axis=0))
+        self.unconstrained = with_fallback(bayes_policy(self.mean, utility), self.mean)
+
+    def path(self) -> Iterator[FloatArray]:
+        """Yield the exact optimum for a few worlds, and otherwise members of the soft family."""
+        if (self.belief.n_worlds() or np.inf) <= FEW_WORLDS:
+            shares, weights = map(np.concatenate, zip(*self._shares(), strict=True))
+            best = best_for_worlds(shares, weights, self.gains[:, :-1].T, self.promise)
+            yield with_fallback(best, self.mean)
+            return
+        # A cell that the belief rules out is scored like the population as a whole.
+        scores = normalised(self.population + 1e-12 * self.mean.sum(axis=0), axis=(1, 2))
+        cases = cell_cases(scores, self.mean)
+        mass = normalised(cases.mass(self.promise), axis=-1) * self._worth()[..., None]
+        for parameters in members(cases, mass, self.utility, self.promise.credibility, LEVELS):
+            yield soft_policy(parameters, cases.scores)
+
+    def posteriors(self, policy: FloatArray, criterion: str) -> Iterator[Posterior]:
+        """Yield the belief's posterior of the rates."""
+        yield posterior_in_worlds(self, self.belief, policy, criterion)
+
+    def _shares(self) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """Yield batches of ``P(cell | condition, group)`` with their worlds' weights."""
+        for joint, weights in self.belief.worlds(self.n_draws, self.same_rng()):
+            strata = self.promise.strata(self.promise.merge(joint))
+            yield normalised(strata, axis=1), weights
+
+    def _worth(self) -> FloatArray:
+        """Return how many cases would leave each P(x | condition, group) this uncertain."""
+        mean = square = np.zeros(())
+        for shares, weights in self._shares():
+            mean = mean + np.tensordot(weights, shares, axes=1)
+            square = square + np.tensordot(weights, shares**2, axes=1)
+        variance = np.maximum((square - mean**2).sum(axis=0), 1 / _MOST_CASES)
+        return np.asarray(np.maximum((mean * (1 - mean)).sum(axis=0) / variance - 1, 1))
+
+
+def cell_cases(scores: FloatArray, counts: FloatArray) -> Cases:
+    """Return cells as points. ``scores[cell, outcome, place]`` has a last row for the fallback."""
+    flat = np.ascontiguousarray(scores.reshape(len(scores), -1).T)
+    return Cases(flat, np.pad(counts, [(0, 1), (0, 0), (0, 0)]), np.ones((1, len(scores)), bool))
+
+
+def with_fallback(policy: FloatArray, table: FloatArray) -> FloatArray:
+    """Turn ``policy[cell, action]`` about, and append its average over the people in `table`."""
+    return np.column_stack([policy.T, table.sum(axis=(1, 2)) @ policy / table.sum()])
+
+
+def posterior_in_worlds(
+    evidence: Evidence, belief: Belief, policy: FloatArray, criterion: str
+) -> Posterior:
+    """Return a policy's rates in the belief's worlds, allowing for cells that it has not seen."""
+    promise, rng = evidence.promise, evidence.same_rng()
+    decisions, weights = belief.decisions(policy[:, :-1].T, evidence.n_draws, rng)
+    rates = normalised(promise.strata(promise.merge(decisions), criterion), axis=1, empty=np.nan)
+    if not belief.space.cells.is_complete:
+        # Good and Turing: strangers will be as common as the cases that are alone in their cell.
+        counts = promise.merge(belief.cases.table)
+        alone = promise.strata(counts[counts.sum(axis=(1, 2)) <= 1].sum(axis=0), criterion)
+        others = promise.strata(counts.sum(axis=0), criterion) - alone
+        strangers = rng.beta(alone + 1e-9, others + 1, (len(rates), 1, *alone.shape))
+        rates += strangers * (policy[:, -1, None, None] - rates)
+    compared = rates[:, compared_actions(len(policy))]
+    return Posterior(compared, weights, exact=belief.n_worlds() is not None)
+
+
+def best_for_worlds(
+    shares: FloatArray, weights: FloatArray, gains: FloatArray, promise: Promise
+) -> FloatArray:
+    """Return the best ``policy[cell, action]`` that is within tolerance in enough of the worlds.
+
+    A mixed-integer program: in each world, the groups' rates of an action under a condition lie
+    within the tolerance above a common floor, unless that world is excused.
+    """
+    n_worlds, n_cells, _, n_groups = shares.shape
+    n_actions = gains.shape[1]
+    by_rate = np.moveaxis(shares, 1, -1).reshape(-1, n_cells)
+    defined = np.flatnonzero(by_rate.any(axis=1))
+    each_action = sparse.eye_array(n_actions)
+    rates = sparse.kron(by_rate[defined], each_action)
+    floors = sparse.kron(np.eye(len(by_rate) // n_groups)[defined // n_groups], each_action)
+    excused = sparse.kron(
+        np.eye(n_worlds)[defined // (len(by_rate) // n_worlds)], np.ones((n_actions, 1))
+    )
+    totals = sparse.kron(sparse.eye_array(n_cells), np.ones((1, n_actions)))
+    matrix = sparse.block_array(
+        [
+            [rates, -floors, None],
+            [rates, -floors, -excused],
+            [totals, None, None],
+            [None, None, sparse.coo_array(weights[None])],
+        ]
+    )
+    sizes = [rates.shape[0], rates.shape[0], n_cells, 1]
+    lower = np.repeat([0, -np.inf, 1, 0], sizes)
+    upper = np.repeat([np.inf, promise.tolerance, 1, 1 - promise.credibility + 1e-12], sizes)
+    n_free = matrix.shape[1] - n_worlds
+    is_flag = np.arange(matrix.shape[1]) >= n_free
+    # The solver's tolerances are absolute, so a world is ruled inexcusable here, not there.
+    most = np.concatenate([np.ones(n_free), weights <= upper[-1]])
+    found = milp(
+        -np.pad(gains.ravel() / np.abs(gains).max(), (0, matrix.shape[1] - gains.size)),
+        constraints=LinearConstraint(matrix, lower, upper),
+        integrality=is_flag,
+        bounds=Bounds(0, most),
+        options={"mip_rel_gap": 1e-9},
+    )
+    if not found.success:
+        raise SolverError(f"No certified rule was found: {found.message}")
+    return normalised(np.clip(found.x[: gains.size].reshape(gains.shape), 0, 1), axis=1)
