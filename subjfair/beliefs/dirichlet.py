@@ -216,9 +216,16 @@ class DirichletBelief(Belief, Result):
 
     def mean_joint(self) -> FloatArray:
         """Return the marginal world."""
+        return self._mean
+
+    @cached_property
+    def _mean(self) -> FloatArray:
         if self.network.structure == "full":
-            return self.concentration / self.concentration.sum()
-        return network_mean(STRUCTURES[self.network.structure], self.concentration)
+            mean = self.concentration / self.concentration.sum()
+        else:
+            mean = network_mean(STRUCTURES[self.network.structure], self.concentration)
+        mean.flags.writeable = False
+        return mean
 
     def sample(self, n: int, rng: np.random.Generator) -> FloatArray:
         """Return `n` independent worlds."""

@@ -62,8 +62,9 @@ def dirichlet_dependence(concentration: FloatArray) -> Quadratic:
     M = Σ_z E[s_z² (e_z − s)(e_z − s)ᵀ].
     """
     n_cells, n_outcomes, n_groups = concentration.shape
-    totals = concentration.sum(axis=0)
-    basis = (concentration / totals).reshape(n_cells, -1)
+    columns = concentration.reshape(n_cells, -1)
+    totals = (np.ones(n_cells) @ columns).reshape(n_outcomes, n_groups)
+    basis = columns / totals.ravel()
     coupling = np.zeros((n_outcomes, n_groups, n_outcomes, n_groups))
     for outcome, group_totals in enumerate(totals):
         coupling[outcome, :, outcome] = _share_moments(group_totals)

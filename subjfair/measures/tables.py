@@ -25,7 +25,12 @@ def expected_utility(decisions: FloatArray, utility: FloatArray) -> FloatArray:
 
 def action_gains(joint: FloatArray, utility: FloatArray) -> FloatArray:
     """Return ``gains[..., cell, action]``, P(x) E[U | x, a], so that utility is Σ π · gains."""
-    return joint.sum(axis=-1) @ utility
+    return without_groups(joint) @ utility
+
+
+def without_groups(joint: FloatArray) -> FloatArray:
+    """Return P(x, y). NumPy's sum is several times slower over so short an axis."""
+    return np.asarray(np.einsum("...z->...", joint))
 
 
 def draw_dirichlet(concentration: FloatArray, n: int, rng: np.random.Generator) -> FloatArray:

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
-from subjfair.measures.tables import normalised
+from subjfair.measures.tables import normalised, without_groups
 from subjfair.rules.building import best_actions, build_rule, read_problem, warn_if_constant
 from subjfair.rules.rule import Rule
 
@@ -63,6 +65,6 @@ def bayes_policy(joint: FloatArray, utility: FloatArray) -> FloatArray:
 
 def predictive(joint: FloatArray) -> FloatArray:
     """Return P(y | x) in one world. A cell that never occurs gets the overall P(y)."""
-    table = joint.sum(axis=-1)
+    table = np.asfortranarray(without_groups(joint))
     table[table.sum(axis=1) == 0] = table.sum(axis=0)
     return normalised(table, axis=-1)

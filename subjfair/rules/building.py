@@ -28,6 +28,7 @@ def read_problem(belief: Belief, utility: Any) -> Utility:
 
 def best_actions(values: FloatArray, utility: FloatArray) -> FloatArray:
     """Split probability evenly among the best of ``values[..., action]``, in `utility`'s units."""
+    values = np.asfortranarray(values)  # Reducing over actions is far quicker in this order.
     best = values >= values.max(axis=-1, keepdims=True) - _TIE * np.abs(utility).max()
     return np.asarray(best / best.sum(axis=-1, keepdims=True))
 
@@ -44,7 +45,7 @@ def build_rule(
 
 def cell_shares(belief: Belief) -> FloatArray:
     """Return the expected share of the population in each cell."""
-    return np.asarray(belief.mean_joint().sum(axis=(1, 2)))
+    return np.asarray(np.einsum("xyz->x", belief.mean_joint()))
 
 
 def warn_if_constant(rule: Rule, belief: Belief) -> Rule:

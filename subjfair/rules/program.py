@@ -13,7 +13,7 @@ from subjfair.measures.dependence import check_powers, imbalance
 from subjfair.measures.quadratic import Quadratic, dirichlet_dependence, sum_of_squares
 from subjfair.measures.tables import action_gains
 from subjfair.rules.bayes import bayes_policy
-from subjfair.rules.building import best_actions, build_rule
+from subjfair.rules.building import best_actions, build_rule, cell_shares
 from subjfair.rules.rule import Rule
 from subjfair.rules.solvers.newton import maximise_quadratic
 from subjfair.rules.solvers.objective import Objective
@@ -69,7 +69,7 @@ class Program:
             (1 - weight) * self._gains,
             self._quadratic.scaled(weight),
             bayes_policy(self._mean, self.payoffs.values) if start is None else start,
-            self._mean.sum(axis=(1, 2)),
+            cell_shares(self._belief),
         )
         return self.as_rule(policy, weight, optimality_gap=gap)
 

@@ -34,7 +34,7 @@ class Utility:
         if isinstance(utility, Utility):
             utility = utility.to_pandas()
         if utility is None:
-            utility = pd.DataFrame(np.eye(len(outcomes)), outcomes.labels, outcomes.labels)
+            return cls(np.eye(len(outcomes)), outcomes, Axis.from_labels(outcomes.labels))
         values = check_numbers("utility", utility, signed=True)
         if values.ndim != 2 or values.size == 0:
             raise InputError(f"utility must be shaped [outcome, action], not {values.shape}.")

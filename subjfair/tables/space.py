@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from subjfair.base.checks import check_numbers, listing
@@ -63,7 +64,9 @@ class Space:
             dim: axis.index(dim).rename(dim) if len(axis.columns) == 1 else axis.labels
             for dim, axis in zip(DIMS, self.axes, strict=True)
         }
-        return xr.DataArray(table, coords, ("draw", *DIMS)[-table.ndim :], name)
+        return xr.DataArray(
+            np.require(table, requirements="W"), coords, ("draw", *DIMS)[-table.ndim :], name
+        )
 
     def to_document(self) -> Document:
         """Return the labels as plain values, for saving."""

@@ -10,7 +10,7 @@ def project(points: FloatArray) -> FloatArray:
     n_actions = points.shape[1]
     if n_actions == 2:  # The common case needs no sorting.
         first = ((points[:, 0] - points[:, 1] + 1) / 2).clip(0, 1)
-        return np.column_stack([first, 1 - first])
+        return np.array([first, 1 - first]).T
     points = points - points.max(axis=1, keepdims=True)
     totals = np.sort(points, axis=1)[:, ::-1].cumsum(axis=1)
     level = ((totals - 1) / np.arange(1, n_actions + 1)).max(axis=1, keepdims=True)
