@@ -26,6 +26,7 @@ from .online import Ratchet as Ratchet
 from .online import UtilityModel as UtilityModel
 from .online import lipschitz_rule as lipschitz_rule
 from .online import simulate as simulate
+from .report import write_report as write_report
 from .rules.balanced import credible_rule as credible_rule
 from .rules.balanced import marginal_rule as marginal_rule
 from .rules.bayes import bayes_rule as bayes_rule

@@ -73,6 +73,11 @@ def read_cases(
     return belief, None if at is None else labels[at]
 
 
+def find_groups(belief: DirichletBelief, typed: Sequence[str] | None) -> list[Label] | None:
+    """Return the groups that were typed, as the belief spells them."""
+    return [find_label(name, belief.space.groups.labels) for name in typed] if typed else None
+
+
 def error_costs(
     belief: DirichletBelief,
     positive: Label | None,

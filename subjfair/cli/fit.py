@@ -2,13 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
-from subjfair.cli.options import AsJson, Decimal, Encoding, Sheet
+from subjfair.cli.options import AsJson, Decimal, Encoding, Report, Sheet
 
 # Dependence is small beside accuracy, so a lower weight hardly changes the rule.
 DEFAULT_FAIRNESS_WEIGHT = 0.95
@@ -70,7 +70,16 @@ def fit(
             "equalized_odds. [default: equalized_odds]",
         ),
     ] = None,
+    pool: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GROUP", help="Repeat it for groups that the promise counts as one."),
+    ] = None,
+    leave_out: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GROUP", help="A group to which nothing is promised. Repeatable."),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Seed of the posterior draws.")] = 0,
+    report: Report = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
     decimal: Decimal = None,
@@ -85,15 +94,20 @@ def fit(
         from subjfair.base.progress import working
         from subjfair.base.storage import atomic_path
         from subjfair.cli import printing
-        from subjfair.cli.cases import error_costs, read_cases
+        from subjfair.cli.cases import error_costs, find_groups, read_cases
         from subjfair.rules.balanced import credible_rule
+        from subjfair.rules.certified import certified_rule
         from subjfair.rules.comparison import compare_with_unconstrained
 
         asked = {"tolerance": tolerance, "credibility": credibility, "criterion": criterion}
-        promise = {name: value for name, value in asked.items() if value is not None}
+        promise: dict[str, Any] = {
+            name: value for name, value in asked.items() if value is not None
+        }
         if promise and fairness_weight is not None:
             raise InputError(f"Give --fairness-weight or --{next(iter(promise))}, not both.")
-        refuse_overwriting([out], [cases])
+        if (pool or leave_out) and not promise:
+            raise InputError("--pool and --leave-out shape a promise, so they need --tolerance.")
+        refuse_overwriting([out, report], [cases])
 
         with atomic_path(out) as unfinished:
             with working("Reading the cases"):
@@ -112,14 +126,25 @@ def fit(
                 )
             utility = error_costs(belief, label, false_positive_cost, false_negative_cost)
             with working("Choosing the rule"):
-                weight = DEFAULT_FAIRNESS_WEIGHT if fairness_weight is None else fairness_weight
-                rule = credible_rule(belief, utility, weight)
+                if promise:
+                    promise["pool"] = find_groups(belief, pool)
+                    promise["leave_out"] = find_groups(belief, leave_out)
+                    rule = certified_rule(belief, utility, positive=label, rng=seed, **promise)
+                else:
+                    weight = DEFAULT_FAIRNESS_WEIGHT if fairness_weight is None else fairness_weight
+                    rule = credible_rule(belief, utility, weight)
             with working("Working out what it will do"):
                 level = 0.95 if credibility is None else credibility
                 comparison = compare_with_unconstrained(
                     rule, belief, positive=label, credibility=level, rng=seed
                 )
             rule.save(unfinished)
+            if report is not None:
+                from subjfair.report import write_report
+
+                title = f"A rule fitted to {cases.name}"
+                shared: dict[str, Any] = {"positive": label, "credibility": level, "rng": seed}
+                write_report(rule, report, belief=belief, title=title, notes=notes, **shared)
 
         if as_json:
             summary = printing.fit_as_json(belief, comparison)
@@ -127,6 +152,8 @@ def fit(
         else:
             printing.show_fit(belief, comparison, label)
             printing.say(f"\nSaved the fair rule to {out}. Apply it with subjfair decide.")
+            if report is not None:
+                printing.say(f"Wrote the report to {report}.")
 
 
 def _split(lists: list[str] | None) -> list[str] | None:

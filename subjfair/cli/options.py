@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -25,3 +26,6 @@ Sheet = Annotated[
     typer.Option("--sheet", metavar="NAME", help="The sheet of an xlsx file that holds the cases."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, for programs.")]
+Report = Annotated[
+    Path | None, typer.Option("--report", metavar="HTML", help="Also write a report to hand on.")
+]

@@ -78,7 +78,10 @@ def show_fit(belief: Belief, comparison: Comparison, positive: Any) -> None:
     row = [name, *(write(each.summary.loc["utility"]) for each in both)]
     show_table("How useful the rules are, on average for each person", ["", *names], [row])
 
-    title = "The largest gap in rates between two groups (0% is equal treatment)"
+    if rule.certificate is not None:
+        title = "The largest gap in rates between two of the groups that the promise compares"
+        _show_gaps(title, {"Fair rule": rule.certificate.gaps})
+    title = "The largest gap in rates between any two groups (0% is equal treatment)"
     _show_gaps(title, {name: each.gaps for name, each in zip(names, both, strict=True)})
     if comparison.small_groups:
         say(
@@ -121,6 +124,7 @@ def fit_as_json(belief: Belief, comparison: Comparison) -> dict[str, Any]:
     return {
         "method": rule.method,
         "settings": rule.settings,
+        "certificate": rule.certificate and rule.certificate.to_document(),
         "cases": belief.cases.table.sum(),
         "features": rule.cells.names,
         "bins": rule.bins,
@@ -130,6 +134,8 @@ def fit_as_json(belief: Belief, comparison: Comparison) -> dict[str, Any]:
 
 
 def _how_chosen(rule: Rule) -> str:
+    if rule.certificate is not None:
+        return rule.certificate.describe()
     return (
         "The fair rule gives up some utility so that people with the same outcome are treated "
         f"more alike across groups (fairness weight {rule.settings['fairness_weight']:g}). It "

@@ -146,6 +146,10 @@ def assert_refused(run, line, message):
         (FIT.replace("rule.json", "."), "a folder"),
         (f"{FIT} --fairness-weight 2", "between 0 and 1"),
         (f"{FIT} --fairness-weight 0.5 --tolerance 0.1", "not both"),
+        (f"{FIT} --leave-out minority", "need --tolerance"),
+        (f"{FIT} --tolerance 5", "between 0 and 1"),
+        (f"{FIT} --criterion parity", "criterion must be one of"),
+        (f"{FIT} --report nowhere/report.html", "does not exist"),
         (f"{FIT} --bins 1", "at least 2"),
         (f"{FIT} --positive maybe", "no label 'maybe'"),
         (f"{FIT} --false-negative-cost -1", "positive numbers"),
@@ -184,3 +188,19 @@ def test_bad_input_to_decide_gets_one_line(run, cases, change, line, message):
     run(FIT)
     cases.assign(**change).to_csv("cases.csv", index=False)
     assert_refused(run, f"decide {line} --out out.csv", message)
+
+
+def test_a_promise_is_made_saved_and_reported(run):
+    table = sf.datasets.make_lending(4000, rng=0)
+    table.loc[:9, "group"], table.loc[10:19, "group"], table.loc[20:22, "group"] = "p", "q", "r"
+    table.to_csv("cases.csv", index=False)
+    fit = f"fit cases.csv {ROLES} --out rule.json --criterion equal_opportunity --tolerance 0.1"
+    assert "limiting group is 'r'" in run(fit).stderr
+
+    shaped = "--pool P --pool q --pool minority --leave-out r --credibility 0.9"
+    found = summary(run(f"{fit} {shaped} --json --report report.html"))
+    certificate = sf.load("rule.json").certificate
+    assert (certificate.criterion, certificate.credibility) == ("equal_opportunity", 0.9)
+    assert (found["certificate"]["left_out"], certificate.near_constant) == (["r"], False)
+    assert found["certificate"]["gaps"]["equal_opportunity"]["bound"] == certificate.bound <= 0.1
+    assert "Nothing is promised to" in Path("report.html").read_text(encoding="utf-8")
