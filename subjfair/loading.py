@@ -1,13 +1,27 @@
 """Opening what subjfair has saved."""
 
+from collections.abc import Callable
 from typing import Any
 
+from subjfair.base.checks import check_choice
 from subjfair.base.storage import Document, read_document
 from subjfair.base.types import FilePath
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.dirichlet import DirichletBelief
+from subjfair.beliefs.hierarchical import HierarchicalBelief
+from subjfair.beliefs.logistic import LogisticBelief
+from subjfair.beliefs.pymc_model import ModelBelief
 from subjfair.beliefs.sampled import SampledBelief
+from subjfair.rules.parametric import ParametricRule
 from subjfair.rules.rule import Rule
+
+_BELIEFS: dict[str, Callable[[Document], Belief]] = {
+    "dirichlet": DirichletBelief.from_document,
+    "sampled": SampledBelief.from_document,
+    "hierarchical": HierarchicalBelief.from_document,
+    "logistic": LogisticBelief.from_document,
+    "pymc": ModelBelief.from_document,
+}
 
 
 def load(path: FilePath) -> Any:
@@ -27,11 +41,13 @@ def load(path: FilePath) -> Any:
     ...     sf.load(f"{folder}/rule.json").table.equals(rule.table)
     True
     """
-    readers: dict[str, Any] = {"subjfair.rule": Rule.from_document, "subjfair.belief": _belief}
+    readers: dict[str, Any] = {
+        "subjfair.rule": Rule.from_document,
+        "subjfair.parametric_rule": ParametricRule.from_document,
+        "subjfair.belief": _belief,
+    }
     return read_document(path, readers)
 
 
 def _belief(document: Document) -> Belief:
-    if document["kind"] == "dirichlet":
-        return DirichletBelief.from_document(document)
-    return SampledBelief.from_document(document)
+    return _BELIEFS[check_choice("its kind", document["kind"], _BELIEFS)](document)

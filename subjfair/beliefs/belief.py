@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from subjfair.base.checks import check_count
@@ -14,6 +15,8 @@ from subjfair.base.types import FilePath, FloatArray, Seed
 from subjfair.measures.tables import apply_policy
 from subjfair.tables.counts import Counts
 from subjfair.tables.space import DIMS, Space
+
+ARVIZ_DIMS = {"joint": DIMS, "counts": DIMS, "p_outcome": ("outcome",), "p_group": ("group",)}
 
 
 class Worlds(NamedTuple):
@@ -79,9 +82,12 @@ class Belief(ABC):
         it also holds that rule's ``utility``, ``dependence`` and gaps. If the belief has seen
         cases, ``counts`` is both observed and drawn from the posterior predictive.
         """
+        from subjfair.mcmc.containers import container
+
         rng = np.random.default_rng(rng)
         joint = self.sample_whole(check_count("chains", chains) * check_count("draws", draws), rng)
-        return self.as_container(joint.reshape(chains, draws, *self.space.shape), rule, rng)
+        groups = self.arviz_groups(joint.reshape(chains, draws, *self.space.shape), rule, rng)
+        return container(groups, coords=self.space.coords, dims=ARVIZ_DIMS)
 
     @abstractmethod
     def save(self, path: FilePath) -> None:
@@ -133,31 +139,31 @@ class Belief(ABC):
             )
         return self.sample(n, np.random.default_rng(rng))
 
-    def as_container(
-        self,
-        joint: FloatArray,
-        rule: Scorer | None,
-        rng: np.random.Generator,
-        **other_groups: Mapping[str, Any],
-    ) -> Any:
-        """Wrap ``joint[chain, draw, ...]`` and what derives from it for ArviZ."""
-        from subjfair.mcmc.containers import container
+    def by_group(self, table: FloatArray) -> pd.DataFrame:
+        """Sum ``table[cell, outcome, group]`` over cells, with a row for each group."""
+        groups, outcomes = self.space.groups.index("group"), self.space.outcomes.index("outcome")
+        return pd.DataFrame(table.sum(axis=0).T, groups, outcomes)
 
-        posterior = {
-            "joint": joint,
-            "p_outcome": joint.sum(axis=(-3, -1)),
-            "p_group": joint.sum(axis=(-3, -2)),
-            **({} if rule is None else rule.scores(self.space, joint)),
-        }
-        groups: dict[str, Mapping[str, Any]] = {"posterior": posterior, **other_groups}
+    def arviz_groups(
+        self, joint: FloatArray, rule: Scorer | None, rng: np.random.Generator
+    ) -> dict[str, dict[str, Any]]:
+        """Return ``joint[chain, draw, ...]`` and what derives from it, in ArviZ's groups."""
+        groups = {"posterior": {"joint": joint, **self.derived(joint, rule)}}
         if n_cases := round(self.cases.table.sum()):
             predicted = rng.multinomial(n_cases, joint.reshape(*joint.shape[:2], -1))
             observed = self.cases.table
             whole = np.array_equal(observed, observed.round())
             groups["posterior_predictive"] = {"counts": predicted.reshape(joint.shape)}
             groups["observed_data"] = {"counts": observed.astype(int) if whole else observed}
-        dims = {"joint": DIMS, "counts": DIMS, "p_outcome": ["outcome"], "p_group": ["group"]}
-        return container(groups, coords=self.space.coords, dims=dims)
+        return groups
+
+    def derived(self, joint: FloatArray, rule: Scorer | None) -> dict[str, FloatArray]:
+        """Return each world's shares of outcomes and groups, and the rule's scores in it."""
+        return {
+            "p_outcome": joint.sum(axis=(-3, -1)),
+            "p_group": joint.sum(axis=(-3, -2)),
+            **({} if rule is None else rule.scores(self.space, joint)),
+        }
 
 
 def batch_sizes(n: int, entries_each: int) -> Iterator[int]:

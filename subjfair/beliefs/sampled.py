@@ -134,8 +134,7 @@ class SampledBelief(Belief, Result):
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the mean share of the population in each group with each outcome."""
-        groups, outcomes = self.space.groups.index("group"), self.space.outcomes.index("outcome")
-        return pd.DataFrame(self.mean_joint().sum(axis=0).T, groups, outcomes)
+        return self.by_group(self.mean_joint())
 
     def mean_joint(self) -> FloatArray:
         """Return the marginal world."""

@@ -1,13 +1,16 @@
 """The draws of an MCMC run as plain arrays, which outlive ArviZ's changes of container."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from subjfair.base.checks import check_count, check_numbers
 from subjfair.base.errors import InputError
+from subjfair.base.storage import Document
+from subjfair.tables.column import as_label
 
 Coords = Mapping[str, Sequence[Any]]
 Draws = Mapping[str, NDArray[Any]]  # Each is shaped [chain, draw, ...].
@@ -32,6 +35,7 @@ class Chains:
                 f"but this {type(container).__name__} has none."
             )
         stats = _variables(container, "sample_stats")
+        indexes = {dim: draws[dim].to_index() for draws in posterior.values() for dim in draws.dims}
         return cls(
             posterior={name: draws.to_numpy() for name, draws in posterior.items()},
             sample_stats={
@@ -41,9 +45,9 @@ class Chains:
             },
             dims={name: draws.dims[2:] for name, draws in posterior.items()},
             coords={
-                dim: draws[dim].to_numpy().tolist()
-                for draws in posterior.values()
-                for dim in draws.dims[2:]
+                dim: [as_label(value) for value in index]
+                for dim, index in indexes.items()
+                if dim not in ("chain", "draw")
             },
         )
 
@@ -60,7 +64,54 @@ class Chains:
 
     def pooled(self, name: str) -> NDArray[Any]:
         """Return a variable as ``[draw, ...]``, one chain after another."""
-        return np.concatenate(self.posterior[name])
+        draws = self.posterior[name]
+        return draws.reshape(len(draws) * draws.shape[1], *draws.shape[2:])
+
+    def thinned(self, chains: int, draws: int) -> "Chains":
+        """Return the first `chains` chains, each with `draws` evenly spaced draws."""
+        n_chains, n_draws = self.shape
+        if check_count("chains", chains) > n_chains or check_count("draws", draws) > n_draws:
+            raise InputError(
+                f"The fit has {n_chains} chains of {n_draws:,} draws, so it cannot give {chains} "
+                f"of {draws:,}. Fit again with more."
+            )
+        kept = np.arange(draws) * n_draws // draws
+        return replace(
+            self,
+            posterior={name: a[:chains, kept] for name, a in self.posterior.items()},
+            sample_stats={name: a[:chains, kept] for name, a in self.sample_stats.items()},
+        )
+
+    def to_document(self) -> Document:
+        """Return the chains as plain values, without any that JSON cannot hold."""
+
+        def plain(draws: Draws) -> Document:
+            return {name: a.tolist() for name, a in draws.items() if np.isfinite(a).all()}
+
+        return {
+            "posterior": plain(self.posterior),
+            "sample_stats": plain(self.sample_stats),
+            "dims": self.dims,
+            "coords": self.coords,
+        }
+
+    @classmethod
+    def from_document(cls, document: Document) -> "Chains":
+        """Rebuild saved chains, and check that their shapes agree."""
+        posterior = document["posterior"].items()
+        chains = cls(
+            {name: check_numbers(name, draws, signed=True) for name, draws in posterior},
+            {name: np.array(draws) for name, draws in document["sample_stats"].items()},
+            document["dims"],
+            document["coords"],
+        )
+        if not posterior:
+            raise InputError("it has no draws.")
+        for name, draws in chains.posterior.items():
+            sizes = (len(chains.coords[dim]) for dim in chains.dims[name])
+            if draws.shape != (*chains.shape, *sizes):
+                raise InputError(f"the draws of {name!r} do not match their labels.")
+        return chains
 
 
 def _variables(container: Any, group: str) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """PyMC models of the beliefs whose posterior is also known exactly."""
 
 import itertools
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from subjfair.base.types import FloatArray
+from subjfair.mcmc.chains import Coords
 from subjfair.measures.networks import Factor, Network
 from subjfair.tables.space import DIMS
-
-Coords = Mapping[str, Sequence[Any]]
 
 
 def network_model(network: Network, prior: FloatArray, counts: FloatArray, coords: Coords) -> Any:

@@ -54,6 +54,17 @@ def sample(
     return result
 
 
+def is_model(candidate: Any) -> bool:
+    """Say whether this is a ``pm.Model``."""
+    return isinstance(candidate, pm.Model)
+
+
+def variable_dims(model: Any) -> dict[str, tuple[str, ...]]:
+    """Return the named dimensions of each variable that sampling would record."""
+    dims = model.named_vars_to_dims
+    return {v.name: tuple(dims.get(v.name, ())) for v in (*model.free_RVs, *model.deterministics)}
+
+
 def _suits_nutpie(model: Any) -> bool:
     return find_spec("nutpie") is not None and not model.discrete_value_vars
 

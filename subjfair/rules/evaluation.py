@@ -18,6 +18,7 @@ from subjfair.measures.quadratic import dirichlet_dependence
 from subjfair.measures.rates import action_rates, conditional_rates, gaps
 from subjfair.measures.tables import apply_policy, expected_utility
 from subjfair.rules.building import read_problem
+from subjfair.rules.parametric import ParametricRule
 from subjfair.rules.rule import Rule
 from subjfair.rules.utility import Utility
 from subjfair.tables.column import as_label
@@ -158,12 +159,16 @@ def evaluate(
     return Evaluation(summary, by_group, quantities.assign(weight=weights), credibility)
 
 
-def policy_and_payoffs(rule: Rule, belief: Belief, utility: Any) -> tuple[FloatArray, Utility]:
+def policy_and_payoffs(
+    rule: Rule | ParametricRule, belief: Belief, utility: Any
+) -> tuple[FloatArray, Utility]:
     """Line a rule and its utility up with a belief's cells and outcomes."""
-    if not isinstance(rule, Rule):
+    if not isinstance(rule, Rule | ParametricRule):
         raise InputError(f"rule must be a Rule, not {type(rule).__name__}.")
     actions = rule.payoffs.actions
     payoffs = read_problem(belief, rule.payoffs if utility is None else utility)
+    if isinstance(rule, ParametricRule):
+        rule = rule.tabulated(belief.space.cells)
     table = payoffs.to_pandas()
     if not isinstance(utility, pd.DataFrame) and table.shape[1] == len(actions):
         table.columns = actions.labels

@@ -1,0 +1,196 @@
+"""What the beliefs that come from MCMC share: their chains, and the checks on them."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_count, check_numbers, check_share
+from subjfair.base.display import Result
+from subjfair.base.errors import InputError, warn
+from subjfair.base.limits import MAX_ENTRIES
+from subjfair.base.storage import Document, write_document
+from subjfair.base.types import FilePath, FloatArray, Seed
+from subjfair.beliefs.belief import ARVIZ_DIMS, Belief, Scorer, Worlds, batch_sizes
+from subjfair.mcmc.chains import Chains, Draws
+from subjfair.mcmc.diagnostics import Diagnostics, diagnose
+from subjfair.measures.tables import apply_policy, normalised
+from subjfair.tables.counts import Counts
+from subjfair.tables.space import Space
+
+_CELLS_CHECKED = 20
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SamplerSettings:
+    """How long NUTS runs, and how carefully."""
+
+    draws: int = 500
+    tune: int = 500
+    chains: int = 4
+    target_accept: float = 0.8
+
+    def __post_init__(self) -> None:
+        for name in ("draws", "tune", "chains"):
+            object.__setattr__(self, name, check_count(name, getattr(self, name)))
+        accept = check_share("target_accept", self.target_accept, ends=False)
+        object.__setattr__(self, "target_accept", accept)
+
+    def run(self, model: Any, rng: Seed, progress: bool, **options: Any) -> Chains:
+        """Sample a model with these settings."""
+        from subjfair.mcmc.sampling import sample
+
+        settings = {name: getattr(self, name) for name in SamplerSettings.__annotations__}
+        return sample(model, rng=rng, progress=progress, **settings, **options)
+
+
+class ChainedBelief(Belief, Result):
+    """A belief that rests on MCMC chains. Each of their draws gives a world."""
+
+    chains: Chains
+    #: The model's variables that are checked beside the quantities that decisions depend on.
+    checked: tuple[str, ...] = ()
+
+    @abstractmethod
+    def worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
+        """Return a world for each of the pooled draws `at`."""
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """R-hat, effective sample sizes and divergences, for what decisions depend on.
+
+        That is the shares of outcomes and groups, P(outcome | cell) in the largest cells, and
+        ``hit_rate``: how often a guess drawn from P(outcome | cell) is right, by outcome and group.
+        """
+        mean = self.mean_joint().sum(axis=2)
+        guess, largest = normalised(mean, axis=1), np.argsort(-mean.sum(axis=1))[:_CELLS_CHECKED]
+
+        def measure(joint: FloatArray) -> Draws:
+            rates = normalised(apply_policy(guess, joint), axis=1)
+            return {
+                **self.derived(joint, None),
+                "p_outcome_given_cell": normalised(joint[:, largest].sum(axis=3), axis=2),
+                "hit_rate": rates.diagonal(axis1=1, axis2=2),
+            }
+
+        # The seed is fixed so that a belief's verdict on itself never changes.
+        quantities = self.along(self.chains, measure, np.random.default_rng(0))
+        own = {name: self.chains.posterior[name] for name in self.checked}
+        return diagnose({**quantities, **own}, self.chains.divergences)
+
+    @property
+    def caveats(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The checks that the fit failed. Rules repeat them as warnings."""
+        return self.diagnostics.problems
+
+    def to_arviz(
+        self,
+        rule: Scorer | None = None,
+        *,
+        draws: int | None = None,
+        chains: int | None = None,
+        rng: Seed = None,
+    ) -> Any:
+        """Return the fit's own chains in ArviZ's container, with their sampler statistics.
+
+        The posterior holds the model's variables beside those of `Belief.to_arviz`. By default
+        every draw is kept; fewer `draws` thin each chain evenly.
+        """
+        from subjfair.mcmc.containers import container
+
+        n_chains, n_draws = self.chains.shape
+        kept = self.chains.thinned(
+            n_chains if chains is None else chains, n_draws if draws is None else draws
+        )
+        groups, dims = self.exported(kept, rule, np.random.default_rng(rng))
+        own = {name: a for name, a in kept.posterior.items() if name not in groups["posterior"]}
+        groups["posterior"].update(own)
+        if kept.sample_stats:
+            groups["sample_stats"] = dict(kept.sample_stats)
+        dims = {**{name: kept.dims[name] for name in own}, **dims}
+        return container(groups, coords={**kept.coords, **self.space.coords}, dims=dims)
+
+    def describe(self) -> str:
+        """Say what the belief rests on, and whether its fit passed the checks."""
+        return (
+            f"{self.title} over {self.space}. {self.diagnostics.describe()} "
+            "Mean shares by group and outcome:"
+        )
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return the mean share of the population in each group with each outcome."""
+        return self.by_group(self.mean_joint())
+
+    # What follows is not public.
+
+    title: str
+
+    def announced(self) -> Self:
+        """Warn of each check that the fit failed."""
+        for caveat in self.caveats:
+            warn(caveat)
+        return self
+
+    def sample(self, n: int, rng: np.random.Generator) -> FloatArray:
+        """Return `n` worlds, at draws picked with replacement."""
+        return self.worlds_at(self.chains, rng.integers(np.prod(self.chains.shape), size=n), rng)
+
+    def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
+        """Yield `n` worlds, using every draw once before any is used again."""
+        order = np.resize(rng.permutation(np.prod(self.chains.shape)), n)
+        for at in self.batches(order):
+            yield Worlds(self.worlds_at(self.chains, at, rng), np.full(len(at), 1 / n))
+
+    def batches(self, draws: Any) -> list[Any]:
+        """Split pooled draws into batches whose worlds fit in memory."""
+        return np.split(draws, np.cumsum(list(batch_sizes(len(draws), self.space.size)))[:-1])
+
+    def along(
+        self, chains: Chains, measure: Callable[[FloatArray], Draws], rng: np.random.Generator
+    ) -> dict[str, FloatArray]:
+        """Measure the world of every draw, a batch at a time, as ``[chain, draw, ...]``."""
+        every = np.arange(np.prod(chains.shape))
+        parts = [measure(self.worlds_at(chains, at, rng)) for at in self.batches(every)]
+        pooled = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return {name: a.reshape(*chains.shape, *a.shape[1:]) for name, a in pooled.items()}
+
+    def exported(
+        self, chains: Chains, rule: Scorer | None, rng: np.random.Generator
+    ) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
+        """Return what derives from the worlds, in ArviZ's groups, and its dimensions."""
+        if np.prod(chains.shape) * self.space.size > MAX_ENTRIES:
+            raise InputError(
+                f"All the draws of {self.space} are past the limit of {MAX_ENTRIES:,} numbers. "
+                f"Thin them with draws={MAX_ENTRIES // self.space.size // chains.shape[0]}."
+            )
+        joint = self.along(chains, lambda joint: {"joint": joint}, rng)["joint"]
+        return self.arviz_groups(joint, rule, rng), dict(ARVIZ_DIMS)
+
+    def write(self, path: FilePath, kind: str, **details: Any) -> None:
+        """Save the cases and the chains, with the details of one kind of belief."""
+        body = {
+            "kind": kind,
+            **details,
+            "labels": self.space.to_document(),
+            "counts": self.cases.table.tolist(),
+            "chains": self.chains.to_document(),
+        }
+        write_document(path, "subjfair.belief", body)
+
+
+def read_fit(document: Document) -> tuple[Counts, Chains]:
+    """Return the cases and the chains that `ChainedBelief.write` saved."""
+    space = Space.from_document(document["labels"])
+    table = check_numbers("counts", document["counts"]).reshape(space.shape)
+    return Counts(space, table), Chains.from_document(document["chains"])
+
+
+def check_shapes(chains: Chains, **shapes: tuple[int, ...]) -> None:
+    """Refuse chains that belong to another table, as those of a damaged file may."""
+    for name, shape in shapes.items():
+        if chains.posterior[name].shape[2:] != shape:
+            raise InputError(f"each draw of {name!r} must have shape {shape}.")

@@ -1,0 +1,155 @@
+"""A Dirichlet network whose groups lend each other their cases, as far as they are alike."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from subjfair.base.errors import InputError
+from subjfair.base.storage import Document
+from subjfair.base.types import FilePath, FloatArray, Seed
+from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shapes, read_fit
+from subjfair.mcmc.chains import Chains
+from subjfair.measures.pooling import SHARE_PRIOR, pooled_prior
+from subjfair.measures.tables import draw_dirichlet, normalised
+from subjfair.tables.bins import Bins
+from subjfair.tables.counts import Counts, add_cases, count_cases
+from subjfair.tables.space import unlabel
+
+_HYPERPARAMETERS = ("shared", "tilt", "pooling")
+MAX_POOLED_ENTRIES = 200_000  # NUTS passes over the whole table some 100,000 times.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HierarchicalNetwork(SamplerSettings):
+    """The full network, with the sparse cells of each group filled in from the other groups.
+
+    P(x | y, z) ~ Dirichlet(κ_z m(· | y, z)). The mean m is a profile over cells that all groups
+    share, tilted for each group towards the cells of higher or lower risk. The tilts are not
+    pooled, so a group that really sits in riskier cells keeps that difference. κ_z is the number
+    of cases that group z borrows, and is learned: a group that is unlike the rest borrows few.
+
+    NUTS samples only the profile (``shared``), the ``tilt`` and κ (``pooling``). Given those, the
+    tables are conjugate, and are drawn exactly.
+
+    Parameters
+    ----------
+    draws, tune, chains, target_accept
+        As in ``pm.sample``.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> cases = sf.datasets.make_lending(500, rng=0)
+    >>> network = sf.HierarchicalNetwork(chains=2)
+    >>> belief = network.fit("income", "repaid", "group", data=cases, rng=0)  # doctest: +SKIP
+    >>> belief.diagnostics.problems  # doctest: +SKIP
+    ()
+    """
+
+    def fit(
+        self,
+        x: Any,
+        y: Any,
+        z: Any,
+        data: Any = None,
+        weights: Any = None,
+        *,
+        bins: Bins = None,
+        rng: Seed = None,
+        progress: bool = True,
+    ) -> "HierarchicalBelief":
+        """Return the posterior given past cases, which are given as in `DirichletNetwork.fit`.
+
+        `rng` seeds the sampler. A fit that fails its checks raises a `SubjfairWarning`.
+        """
+        cases = count_cases(x, y, z, data=data, weights=weights, bins=bins)
+        return self.posterior(cases, rng, progress)
+
+    def fit_counts(
+        self, counts: Any, *, rng: Seed = None, progress: bool = True
+    ) -> "HierarchicalBelief":
+        """Return the posterior given ``counts[cell, outcome, group]``, an array or a DataArray."""
+        table, space = unlabel("counts", counts)
+        return self.posterior(Counts(space, table), rng, progress)
+
+    def posterior(self, cases: Counts, rng: Seed, progress: bool) -> "HierarchicalBelief":
+        """Sample the posterior given counted cases."""
+        if cases.space.size > MAX_POOLED_ENTRIES:
+            raise InputError(
+                f"{cases.space} are past the {MAX_POOLED_ENTRIES:,} entries that a hierarchical "
+                "network can sample. Use fewer bins, or DirichletNetwork."
+            )
+        if min(cases.space.shape) < 2:
+            raise InputError(f"Pooling needs two or more of each, and these are {cases.space}.")
+        from subjfair.mcmc.hierarchical import collapsed_model
+
+        model = collapsed_model(cases.table, cases.space.coords)
+        chains = self.run(model, rng, progress, var_names=list(_HYPERPARAMETERS))
+        return HierarchicalBelief(self, cases, chains).announced()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HierarchicalBelief(ChainedBelief):
+    """The posterior of a `HierarchicalNetwork`."""
+
+    network: HierarchicalNetwork
+    cases: Counts
+    chains: Chains
+
+    title = "Posterior of the hierarchical network"
+    checked = ("tilt", "pooling")
+
+    def __post_init__(self) -> None:
+        cells, outcomes, groups = self.space.shape
+        tilt = outcomes, groups, outcomes - 1
+        check_shapes(self.chains, shared=(outcomes, cells), tilt=tilt, pooling=(groups,))
+
+    def update(
+        self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None, *, rng: Seed = None
+    ) -> "HierarchicalBelief":
+        """Sample again, on the old and the new cases together. New labels are added."""
+        cases = add_cases(self.cases, x, y, z, data=data, weights=weights)
+        return self.network.posterior(cases, rng, progress=True)
+
+    def to_pymc(self) -> Any:
+        """Return the whole network as a ``pm.Model``, with no table integrated out."""
+        from subjfair.mcmc.hierarchical import full_model
+
+        return full_model(self.cases.table, self.space.coords)
+
+    def save(self, path: FilePath) -> None:
+        """Write the cases and the chains as versioned JSON, which `load` opens."""
+        self.write(path, "hierarchical", network=asdict(self.network))
+
+    @classmethod
+    def from_document(cls, document: Document) -> "HierarchicalBelief":
+        """Rebuild a saved belief."""
+        return cls(HierarchicalNetwork(**document["network"]), *read_fit(document))
+
+    def mean_joint(self) -> FloatArray:
+        """Return the marginal world, averaging each draw's exact mean."""
+        return self._mean_cells * normalised(self._shares, axis=(0, 1))
+
+    def worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
+        """Draw the tables exactly, given the hyperparameters of the draws `at`."""
+        cells = draw_dirichlet(self._concentration(chains, at), 1, rng)[0]
+        shares = draw_dirichlet(self._shares.ravel(), len(at), rng)
+        return np.moveaxis(cells, -1, 1) * shares.reshape(len(at), 1, *self._shares.shape)
+
+    @property
+    def _shares(self) -> FloatArray:
+        """The concentration of P(y, z)."""
+        return np.asarray(SHARE_PRIOR + self.cases.table.sum(axis=0))
+
+    @cached_property
+    def _mean_cells(self) -> FloatArray:
+        every = np.arange(np.prod(self.chains.shape))
+        means = (normalised(self._concentration(self.chains, at), -1) for at in self.batches(every))
+        return np.moveaxis(np.sum([m.sum(axis=0) for m in means], axis=0), -1, 0) / len(every)
+
+    def _concentration(self, chains: Chains, at: Any) -> FloatArray:
+        """Return that of P(x | y, z), as ``[draw, outcome, group, cell]``."""
+        prior = pooled_prior(*(chains.pooled(name)[at] for name in _HYPERPARAMETERS))
+        return np.asarray(prior + np.moveaxis(self.cases.table, 0, -1))

@@ -1,0 +1,215 @@
+"""Bayesian logistic models, for features that are too fine to count in cells."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from subjfair.base.errors import InputError
+from subjfair.base.storage import Document
+from subjfair.base.types import FilePath, FloatArray, Label, Seed
+from subjfair.beliefs.belief import ARVIZ_DIMS, Scorer
+from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shapes, read_fit
+from subjfair.mcmc.chains import Chains, Draws
+from subjfair.measures.tables import draw_dirichlet, normalised
+from subjfair.tables.axis import Axis
+from subjfair.tables.column import as_label
+from subjfair.tables.counts import Counts, add_cases, count_cases, refuse_identifiers
+from subjfair.tables.features import Features, holds_numbers, rows_of
+from subjfair.tables.rows import gather
+
+_SLOPES = ("outcome_slopes", "group_slopes")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LogisticNetwork(SamplerSettings):
+    """The network P(x) P(y | x) P(z | x, y), with logistic regressions for the last two.
+
+    P(y | x) = softmax(φ(x) B), and P(z | x, y) = softmax(φ(x) G_y) with slopes for each outcome.
+    The terms φ are an intercept, each number standardised, and an indicator for each label. P(x)
+    has no model: it is the Bayesian bootstrap of the fitted rows, which are the belief's cells.
+    Use `parametric_rule` for a rule that applies to new rows.
+
+    Parameters
+    ----------
+    prior_scale : float
+        The standard deviation of each slope's normal prior, in log odds against the commonest
+        outcome or group.
+    draws, tune, chains, target_accept
+        As in ``pm.sample``.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> cases = sf.datasets.make_lending(500, rng=0)
+    >>> network = sf.LogisticNetwork(chains=2)
+    >>> belief = network.fit("income", "repaid", "group", data=cases, rng=0)  # doctest: +SKIP
+    >>> belief.terms  # doctest: +SKIP
+    ['(intercept)', 'income=high', 'income=low', 'income=middle']
+    """
+
+    prior_scale: float = 1.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.prior_scale, Real) or not 0 < self.prior_scale < np.inf:
+            raise InputError(f"prior_scale must be positive and finite, not {self.prior_scale!r}.")
+        object.__setattr__(self, "prior_scale", float(self.prior_scale))
+
+    def fit(
+        self,
+        x: Any,
+        y: Any,
+        z: Any,
+        data: Any = None,
+        weights: Any = None,
+        *,
+        rng: Seed = None,
+        progress: bool = True,
+    ) -> "LogisticBelief":
+        """Return the posterior given past cases, which are given as in `DirichletNetwork.fit`.
+
+        Text, boolean and categorical columns of `x` are labels, and the others are numbers. A
+        missing value gets a term of its own. `rng` seeds the sampler, and a fit that fails its
+        checks raises a `SubjfairWarning`.
+        """
+        return self.posterior(*count_rows(x, y, z, data, weights), rng, progress)
+
+    def posterior(
+        self, cases: Counts, categories: Collection[Label], rng: Seed, progress: bool
+    ) -> "LogisticBelief":
+        """Sample the posterior given counted rows."""
+        if len(cases.space.outcomes) < 2:
+            raise InputError("A logistic network needs cases of two or more outcomes.")
+        features = Features.of(cases.space.cells, cases.table.sum(axis=(1, 2)), categories)
+        chains = self.run(self.model(cases, features), rng, progress, var_names=list(_SLOPES))
+        return LogisticBelief(self, features, cases, chains).announced()
+
+    def model(self, cases: Counts, features: Features) -> Any:
+        """Return the PyMC model of the slopes."""
+        from subjfair.mcmc.logistic import logistic_model
+
+        design = features.design(rows_of(cases.space.cells))
+        coords = {**cases.space.coords, "term": features.terms}
+        return logistic_model(design, cases.table, self.prior_scale, coords)
+
+
+def count_rows(x: Any, y: Any, z: Any, data: Any, weights: Any) -> tuple[Counts, list[Label]]:
+    """Count cases with a cell for each distinct row, and name the columns that hold labels."""
+    rows = gather({"x": x, "y": y, "z": z}, data=data, weights=weights)
+    x, y, z = rows.frames.values()
+    cells, entries = Axis.of(x)
+    declared = {as_label(name) for name in x.select_dtypes("category")}
+    labels = [c for c in cells.columns if c.name in declared or not holds_numbers(c)]
+    refuse_identifiers("x", Axis.empty(labels), rows)
+    # With weights, counting accepts a cell for every row.
+    counted = count_cases(entries, y, z, weights=rows.weights)
+    for name, axis in (("y", counted.space.outcomes), ("z", counted.space.groups)):
+        refuse_identifiers(name, axis, rows)
+    return Counts(replace(counted.space, cells=cells), counted.table), [c.name for c in labels]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LogisticBelief(ChainedBelief):
+    """The posterior of a `LogisticNetwork`. Its cells are the distinct rows that it has seen."""
+
+    network: LogisticNetwork
+    features: Features
+    cases: Counts
+    chains: Chains
+
+    title = "Posterior of the logistic network"
+    checked = _SLOPES
+
+    def __post_init__(self) -> None:
+        shape = len(self.terms), *self.space.shape[1:]
+        check_shapes(self.chains, outcome_slopes=shape[:2], group_slopes=shape)
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the regressions' terms."""
+        return self.features.terms
+
+    def update(
+        self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None, *, rng: Seed = None
+    ) -> "LogisticBelief":
+        """Sample again, on the old and the new cases together. New labels are added."""
+        cases = add_cases(self.cases, x, y, z, data=data, weights=weights)
+        return self.network.posterior(cases, self.features.categories, rng, progress=True)
+
+    def to_pymc(self) -> Any:
+        """Return the regressions as a ``pm.Model``, with P(x) and the ``joint`` table added."""
+        from subjfair.mcmc.logistic import with_joint
+
+        return with_joint(self.network.model(self.cases, self.features), self.design, self.sizes)
+
+    def save(self, path: FilePath) -> None:
+        """Write the chains and the fitted rows themselves as versioned JSON, for `load`."""
+        features = self.features.to_document()
+        self.write(path, "logistic", network=asdict(self.network), features=features)
+
+    @classmethod
+    def from_document(cls, document: Document) -> "LogisticBelief":
+        """Rebuild a saved belief."""
+        features = Features.from_document(document["features"])
+        return cls(LogisticNetwork(**document["network"]), features, *read_fit(document))
+
+    @cached_property
+    def design(self) -> FloatArray:
+        """φ(x), as ``design[cell, term]``."""
+        return self.features.design(rows_of(self.space.cells))
+
+    @cached_property
+    def sizes(self) -> FloatArray:
+        """The number of cases in each cell."""
+        return np.asarray(self.cases.table.sum(axis=(1, 2)))
+
+    def conditionals(self, chains: Chains, at: Any) -> FloatArray:
+        """Return P(y, z | x) at the pooled draws `at`, as ``[draw, cell, outcome, group]``."""
+        # With the cells last, the softmax runs along long rows, which is several times quicker.
+        outcome, group = (
+            softmax(np.moveaxis(chains.pooled(name)[at], 1, -1) @ self.design.T, axis=-2)
+            for name in _SLOPES
+        )
+        return np.moveaxis(outcome[:, :, None] * group, -1, 1)
+
+    def mean_joint(self) -> FloatArray:
+        """Return the marginal world."""
+        return self._mean_conditionals * normalised(self.sizes, axis=0)[:, None, None]
+
+    def worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
+        """Pair the regressions of the draws `at` with fresh draws of P(x)."""
+        shares = draw_dirichlet(self.sizes, len(at), rng)
+        return shares[..., None, None] * self.conditionals(chains, at)
+
+    def exported(
+        self, chains: Chains, rule: Scorer | None, rng: np.random.Generator
+    ) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
+        """Leave out the table over every row, and count cases by outcome and group alone."""
+        totals = self.cases.table.sum(axis=0)
+
+        def measure(joint: FloatArray) -> Draws:
+            shares = joint.sum(axis=1).reshape(len(joint), -1)
+            counts = rng.multinomial(round(totals.sum()), shares).reshape(-1, *totals.shape)
+            return {**self.derived(joint, rule), "counts": counts}
+
+        posterior = self.along(chains, measure, rng)
+        whole = np.array_equal(totals, totals.round())
+        groups: dict[str, dict[str, Any]] = {
+            "posterior_predictive": {"counts": posterior.pop("counts")},
+            "observed_data": {"counts": totals.astype(int) if whole else totals},
+            "posterior": posterior,
+        }
+        return groups, {**ARVIZ_DIMS, "counts": ("outcome", "group")}
+
+    @cached_property
+    def _mean_conditionals(self) -> FloatArray:
+        every = np.arange(np.prod(self.chains.shape))
+        total = np.zeros(self.space.shape)
+        for at in self.batches(every):
+            total += self.conditionals(self.chains, at).sum(axis=0)
+        return total / len(every)

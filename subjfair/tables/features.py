@@ -1,0 +1,164 @@
+"""Frames of numbers and text, turned into the terms of a linear model."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_numbers, listing
+from subjfair.base.errors import InputError
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray, Label
+from subjfair.tables.axis import Axis
+from subjfair.tables.column import MISSING, Column
+
+MAX_TERMS = 500
+
+
+@dataclass(frozen=True)
+class Number:
+    """A numeric column: one standardised term, and one that marks gaps if fitting saw any."""
+
+    name: Label
+    centre: float
+    scale: float
+    gaps: bool
+
+    @classmethod
+    def of(cls, name: Label, values: pd.Series, weights: FloatArray) -> "Number":
+        """Measure a column's mean and standard deviation."""
+        numbers = _numbers(name, values)
+        known = ~np.isnan(numbers)
+        numbers, weights = numbers[known], weights[known]
+        centre = np.average(numbers, weights=weights)
+        variance = np.average((numbers - centre) ** 2, weights=weights)
+        scale = np.sqrt(variance) if np.ptp(numbers) else 1.0
+        return cls(name, float(centre), float(scale), not known.all())
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the terms."""
+        return [str(self.name), *[f"{self.name}={MISSING}"] * self.gaps]
+
+    def encode(self, values: pd.Series) -> FloatArray:
+        """Return ``[row, term]``."""
+        standard = (_numbers(self.name, values) - self.centre) / self.scale
+        missing = np.isnan(standard)
+        if missing.any() and not self.gaps:
+            raise InputError(
+                f"Column {self.name!r} is missing in {missing.sum():,} rows, which it never was "
+                "in the fitted data."
+            )
+        return np.column_stack([np.nan_to_num(standard), missing][: len(self.terms)])
+
+
+@dataclass(frozen=True)
+class Category:
+    """A column of labels: one term for each."""
+
+    name: Label
+    levels: tuple[Label, ...]
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the terms."""
+        return [f"{self.name}={level}" for level in self.levels]
+
+    def encode(self, values: pd.Series) -> FloatArray:
+        """Return ``[row, term]``, and refuse a label that fitting never saw."""
+        return np.eye(len(self.levels))[Column(self.name, self.levels).encode(values)]
+
+
+@dataclass(frozen=True)
+class Features:
+    """How each column of x enters a linear model, after an intercept."""
+
+    columns: tuple[Number | Category, ...]
+
+    @classmethod
+    def of(cls, cells: Axis, weights: FloatArray, categories: Collection[Label]) -> "Features":
+        """Plan the terms from the distinct rows. `categories` are labels even if numbers."""
+        frame = rows_of(cells)
+        features = cls(
+            tuple(
+                Number.of(column.name, frame.iloc[:, i], weights)
+                if column.name not in categories and holds_numbers(column)
+                else Category(column.name, column.levels)
+                for i, column in enumerate(cells.columns)
+            )
+        )
+        if len(features.terms) > MAX_TERMS:
+            widest = max(features.columns, key=lambda column: len(column.terms))
+            raise InputError(
+                f"x makes {len(features.terms):,} terms, past the limit of {MAX_TERMS}. "
+                f"Column {widest.name!r} makes {len(widest.terms):,} of them."
+            )
+        return features
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the terms."""
+        return ["(intercept)", *(term for column in self.columns for term in column.terms)]
+
+    @property
+    def categories(self) -> list[Label]:
+        """The names of the columns of labels."""
+        return [column.name for column in self.columns if isinstance(column, Category)]
+
+    def design(self, frame: pd.DataFrame) -> FloatArray:
+        """Return ``design[row, term]``. Columns are found as a `Rule` finds them."""
+        if len(frame) == 0:
+            return np.empty((0, len(self.terms)))
+        frame = Axis.empty(Column(column.name) for column in self.columns)._select(frame)
+        parts = [column.encode(frame.iloc[:, i]) for i, column in enumerate(self.columns)]
+        return np.column_stack([np.ones(len(frame)), *parts])
+
+    def to_document(self) -> Document:
+        """Return the plan as plain values, for saving."""
+        return {"columns": [asdict(column) for column in self.columns]}
+
+    @classmethod
+    def from_document(cls, document: Document) -> "Features":
+        """Rebuild a saved plan."""
+        return cls(tuple(_saved_column(saved) for saved in document["columns"]))
+
+
+def rows_of(cells: Axis) -> pd.DataFrame:
+    """Return the feature values of each cell, with None for a missing one."""
+    rows = {}
+    for column, codes in zip(cells.columns, cells.codes.T, strict=True):
+        values = [None if level == MISSING else level for level in column.levels]
+        rows[column.name] = pd.Series(np.array(values, dtype=object)[codes], dtype=object)
+    return pd.DataFrame(rows)
+
+
+def holds_numbers(column: Column) -> bool:
+    """Say whether a column is numeric, and refuse one that is partly so."""
+    values = [level for level in column.levels if level != MISSING]
+    others = [value for value in values if isinstance(value, str | bool)]
+    if others and len(others) < len(values):
+        raise InputError(
+            f"Column {column.name!r} holds {listing(others)} among its numbers. Make those "
+            "missing, or make the column categorical."
+        )
+    return bool(values) and not others
+
+
+def _numbers(name: Label, values: pd.Series) -> FloatArray:
+    try:
+        numbers = np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Column {name!r} must hold numbers, as in fitting: {error}.") from None
+    if infinite := np.isinf(numbers).sum():
+        raise InputError(f"Column {name!r} is infinite in {infinite:,} rows.")
+    return numbers
+
+
+def _saved_column(saved: Document) -> Number | Category:
+    if "levels" in saved:
+        return Category(saved["name"], tuple(saved["levels"]))
+    centre, scale = check_numbers("a scale", [saved["centre"], saved["scale"]], signed=True)
+    if scale <= 0:
+        raise InputError(f"the scale of {saved['name']!r} must be positive.")
+    return Number(saved["name"], float(centre), float(scale), bool(saved["gaps"]))

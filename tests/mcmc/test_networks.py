@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy.special import xlogy
+
+import subjfair as sf
+from subjfair.mcmc.sampling import sample
+from tests.mcmc.checks import assert_mean
+
+pytestmark = [pytest.mark.pymc, pytest.mark.usefixtures("interpreted")]
+
+COUNTS = np.array([[[9, 1], [2, 6]], [[3, 8], [12, 0]], [[1, 4], [5, 7]]])
+
+
+def nuts(belief):
+    model = belief.to_pymc()
+    model.check_bounds = False  # Half of the graph, and the transforms keep every bound anyway.
+    return sample(model, draws=300, tune=100, chains=1, rng=0).posterior["joint"]
+
+
+@pytest.mark.parametrize(
+    ("structure", "weight"), [("full", 1), ("y->x->z", 1), ("x<-y->z", 1), ("full", 0.37)]
+)
+def test_nuts_agrees_with_the_exact_posterior(structure, weight):
+    belief = sf.DirichletNetwork(structure, prior=12).fit_counts(weight * COUNTS)
+    joint, mean = nuts(belief), belief.mean().to_numpy()
+    assert_mean(joint, mean)
+    assert_mean(np.abs(joint - mean), np.abs(belief.draws(50_000, rng=0) - mean).mean("draw").data)
+
+
+def test_fractional_weights_enter_the_likelihood_as_they_are():
+    model = sf.DirichletNetwork(prior=12).fit_counts(0.37 * COUNTS).to_pymc()
+    joint, likelihood = pm.draw([model["joint"], model["counts"]], random_seed=0)
+    assert likelihood == pytest.approx(xlogy(0.37 * COUNTS, joint).sum())
+
+
+def test_crossed_and_text_labels_name_the_dimensions():
+    cases = pd.DataFrame(
+        {
+            "town": ["Å", "Å", "B"],
+            "owner": [True, False, True],
+            "result": ["bad", "good", "good"],
+            "sex": ["f", "m", "m"],
+            "age": ["old", "old", "young"],
+        }
+    )
+    belief = sf.DirichletNetwork(prior=18).fit(["town", "owner"], "result", ["sex", "age"], cases)
+    prior = pm.sample_prior_predictive(5, model=belief.to_pymc(), random_seed=0)
+    joint = prior.prior["joint"]
+    assert joint["group"].to_numpy().tolist() == ["f / old", "m / old", "m / young"]
+    assert np.allclose(joint.sum(["cell", "outcome", "group"]), 1)
+    assert prior.observed_data["counts"].sel(entry="Å / True | bad | f / old") == 1
+    assert prior.observed_data["counts"].sel(entry="Å / True | good | f / old") == 0
+
+
+def test_a_variable_with_one_value_is_not_sampled():
+    model = sf.DirichletNetwork(prior=6).fit_counts(COUNTS[:, :, :1]).to_pymc()
+    assert "p_group_given_outcome" not in model.named_vars
+    assert pm.draw(model["joint"], random_seed=0).sum() == pytest.approx(1)
+
+
+def test_a_sampled_belief_becomes_a_model_of_its_weighted_worlds():
+    worlds = np.array([[0.6, 0.4], [0.1, 0.9], [0.5, 0.5]]).reshape(3, 1, 2, 1)
+    belief = sf.SampledBelief(worlds, [1, 2, 1]).update([0], [1], [0])
+    chains = sample(belief.to_pymc(), draws=1000, tune=10, chains=1, rng=0)
+    assert_mean(chains.posterior["world"][..., None] == np.arange(3), np.array([4, 18, 5]) / 27)
+    assert np.array_equal(chains.pooled("joint"), worlds[chains.pooled("world")])
