@@ -13,10 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
-from subjfair.auditing.group_rates import Rate
+from subjfair.auditing.group_rates import Rate, summing_matrices
+from subjfair.base.progress import track
 from subjfair.base.types import BoolArray, FloatArray
 from subjfair.beliefs.belief import batch_sizes
 from subjfair.measures.tables import normalised
+
+_QUICK_BATCHES = 10  # about a second
 
 
 class Proof(NamedTuple):
@@ -108,31 +111,32 @@ def draw_gaps(
     Gamma(1) mass for its prior hit and one for its prior miss. So rates that share cases move
     together, and each is exactly Beta. Memory is bounded, whatever the number of draws.
     """
-    found = {name: np.full((2, draws), np.nan) for name in criteria}
-    start = 0
-    for size in batch_sizes(draws, 4 * table.size):
-        masses = rng.standard_gamma(table[..., None], (*table.shape, size))
-        for name, (rates, ratio) in criteria.items():
-            so_far = found[name][:, start : start + size]
-            for rate in rates:
-                seen = np.add(*rate.split(table)) > 0
-                np.fmax(so_far, _rate_gaps(*rate.split(masses), seen, ratio, rng), out=so_far)
-        start += size
-    return {name: GapDraws(*both) for name, both in found.items()}
+    flat_table = table.reshape(-1, table.shape[-1])
+    sums = {name: summing_matrices(rates, len(flat_table)) for name, (rates, _) in criteria.items()}
+    seen = {name: (hits + misses) @ flat_table > 0 for name, (hits, misses) in sums.items()}
+    found: dict[str, list[FloatArray]] = {name: [] for name in criteria}
+    sizes = list(batch_sizes(draws, 4 * table.size))
+    for size in track(sizes, "Bounding the gaps", show=len(sizes) > _QUICK_BATCHES):
+        masses = rng.standard_gamma(flat_table.repeat(size, axis=1))
+        for name, (_, ratio) in criteria.items():
+            hits, misses = ((each @ masses).reshape(*seen[name].shape, size) for each in sums[name])
+            found[name].append(_batch_gaps(hits, misses, seen[name], ratio, rng))
+    return {name: GapDraws(*np.hstack(batches)) for name, batches in found.items()}
 
 
-def _rate_gaps(
+def _batch_gaps(
     hits: FloatArray, misses: FloatArray, seen: BoolArray, ratio: bool, rng: np.random.Generator
-) -> tuple[FloatArray, FloatArray]:
+) -> FloatArray:
+    """Turn masses, as ``hits[rate, group, draw]``, into the flat and the worst gap of each draw."""
     prior_hit, prior_miss = rng.standard_exponential((2, *hits.shape))
     more_hits, more_misses = hits + prior_hit, misses + prior_miss
-    flat = (more_hits / (more_hits + more_misses))[seen]
-    if not seen.all():  # A rate with no data could be anything.
-        nothing = np.full(hits.shape[1], np.nan)
-        return largest_gap(flat[None], ratio) if seen.any() else nothing, np.ones_like(nothing)
+    rates = more_hits / (more_hits + more_misses)
+    rates[~seen] = np.nan
     high, low = more_hits / (more_hits + misses), hits / (hits + more_misses)
     # One prior cannot both raise a group and lower it, so compare it with the lowest other.
-    lowest, second = np.partition(low, 1, axis=0)[:2]
-    other: FloatArray = np.where(low == lowest, second, lowest)
-    worst = distance(high, other, ratio).max(axis=0)
-    return distance(flat.max(axis=0), flat.min(axis=0), ratio), worst
+    lowest = low.min(axis=1, keepdims=True)
+    alone = low == lowest
+    alone &= alone.sum(axis=1, keepdims=True) == 1
+    second = np.where(alone, np.inf, low).min(axis=1, keepdims=True)
+    worst = distance(high, np.where(alone, second, lowest), ratio).max(axis=(0, 1))
+    return np.stack([largest_gap(rates, ratio), worst])

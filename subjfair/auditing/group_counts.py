@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from subjfair.auditing.group_labels import Labels, read_labels
+from subjfair.base.checks import listing
 from subjfair.base.errors import InputError
-from subjfair.base.limits import MAX_GROUPS, MAX_OUTCOMES
+from subjfair.base.limits import MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import MISSING, Column
@@ -62,7 +63,8 @@ def count_decisions(
     given = {"decisions": decisions, "sensitive_features": groups}
     if y_true is not None:
         given = {"y_true": y_true, **given}
-    limits = {name: _LIMITS[name] for name in given}
+    # An engine counts each distinct probability, so decisions may take many values at this stage.
+    limits = {name: MAX_CELLS if name == "decisions" else _LIMITS[name] for name in given}
     rows = gather(given, data=data, weights=weights, most_values=limits)
     for name, frame in rows.frames.items():
         if name != "sensitive_features" and frame.shape[1] != 1:
@@ -123,6 +125,11 @@ def _distinct(values: pd.Series) -> int:
 def _read_labels(name: str, rows: Rows) -> tuple[list[Label], IntArray]:
     axis, entries = _read_axis(name, rows)
     refuse_missing(name, axis, entries, rows)
+    if len(set(map(str, axis.labels))) < len(axis):
+        raise InputError(
+            f"{_called(name, axis.names[0])} holds the same label as a number and as text: "
+            f"{listing(axis.labels, most=10)}. Give the column one type."
+        )
     return axis.labels, entries
 
 

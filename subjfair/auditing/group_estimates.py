@@ -29,9 +29,12 @@ from subjfair.measures.intervals import SUMMARY, summarise
 if TYPE_CHECKING:
     from subjfair.mcmc.chains import Chains
 
-DRAWS = 4000
-
 _COMPLEMENT = "false_negative_rate"  # of the true positive rate, so it needs no model of its own
+
+
+def n_draws(credibility: float) -> int:
+    """Return enough draws that at least twenty lie beyond an upper bound."""
+    return max(4000, round(20 / (1 - credibility)))
 
 
 def sample_pooled_rates(tally: Tally, seed: int) -> "Chains":
@@ -108,7 +111,7 @@ def gap_tables(
     order = _by_counts(tally)
     table, groups = tally.table[..., order], [tally.groups.labels[at] for at in order]
     if pooled is None:
-        draws = draw_gaps(table, criteria, DRAWS, np.random.default_rng(seed))
+        draws = draw_gaps(table, criteria, n_draws(credibility), np.random.default_rng(seed))
     else:
         draws = _pooled_gaps(tally, metrics, pooled)
 

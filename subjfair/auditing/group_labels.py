@@ -11,7 +11,7 @@ from subjfair.tables.column import as_label
 from subjfair.tables.positive import find_positive
 from subjfair.tables.reading import find_label
 
-_UNSEEN = "(other)"
+_UNSEEN = "(anything else)"
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,12 @@ def read_labels(
     outcomes: list[Label] | None, actions: list[Label], positive: Any, selected: Any
 ) -> Labels:
     """Find the positive outcome and the selecting decision, and ask where two labels hide it."""
-    if selected is not None and len(actions) == 1 and _find(selected, actions) is None:
-        warn(f"Every decision is {actions[0]!r}, so nobody counts as selected ({selected!r}).")
-        actions = [*actions, as_label(selected)]
     outcomes = _completed(outcomes, actions) if outcomes else []
     actions = _completed(actions, outcomes)
+    named = positive if selected is None and _find(positive, outcomes) is None else selected
+    if named is not None and _UNSEEN in actions and _find(named, actions) is None:
+        warn(f"Every decision is {actions[0]!r}, so nobody counts as selected ({named!r}).")
+        actions = [actions[0], as_label(named)]
 
     if positive is not None and _find(positive, outcomes) is _find(positive, actions) is None:
         among = listing(dict.fromkeys([*outcomes, *actions]), most=10)
@@ -67,7 +68,7 @@ def _completed(labels: list[Label], others: list[Label]) -> list[Label]:
     """Give a column that holds one value, as when nobody is selected, the value it lacks."""
     if len(labels) > 1:
         return labels
-    for pair in ([0, 1], others):
+    for pair in ([0, 1], others, ["no", "yes"]):
         if len(pair) == 2 and labels[0] in pair and _UNSEEN not in pair:
             return list(pair)
     return [*labels, _UNSEEN]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from subjfair.auditing.group_labels import Labels
 from subjfair.base.types import BoolArray, FloatArray, IntArray
@@ -20,21 +21,27 @@ class Rate(NamedTuple):
     hits: IntArray
     misses: IntArray
 
-    def split(self, table: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Sum ``table[action, outcome, ...]`` into hits and misses."""
-        flat = table.reshape(-1, *table.shape[2:])
-        return flat[self.hits].sum(axis=0), flat[self.misses].sum(axis=0)
-
 
 def below_four_fifths(ratio: Any) -> Any:
     """Say whether a ratio is under four fifths by more than floating-point error."""
     return ratio < FOUR_FIFTHS - 1e-12
 
 
+def summing_matrices(rates: Sequence[Rate], n_entries: int) -> list[csr_array]:
+    """Return the matrices that sum a table's entries into each rate's hits, and its misses."""
+    matrices = []
+    for entries in zip(*rates, strict=True):
+        starts = np.cumsum([0, *map(len, entries)])
+        ones = np.ones(starts[-1]), np.concatenate(entries), starts
+        matrices.append(csr_array(ones, shape=(len(rates), n_entries)))
+    return matrices
+
+
 def split_all(rates: Sequence[Rate], table: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Return ``hits[rate, group]`` and ``misses[rate, group]``."""
-    hits, misses = zip(*(rate.split(table) for rate in rates), strict=True)
-    return np.array(hits), np.array(misses)
+    """Sum ``table[action, outcome, group]`` into ``hits[rate, group]`` and the misses."""
+    flat = table.reshape(-1, table.shape[-1])
+    hits, misses = summing_matrices(rates, len(flat))
+    return hits @ flat, misses @ flat
 
 
 def plan_rates(labels: Labels) -> tuple[dict[str, Rate], dict[str, list[str]]]:

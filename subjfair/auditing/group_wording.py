@@ -74,14 +74,15 @@ def reason(result: "Audit", criterion: str) -> str:
         return f"all groups are close enough, with {level(result.credibility)} credibility."
     rates = result.by_group.xs(metric, level="metric")
     rate, n = words(metric), rates["n"].to_dict()[group]
+    name = _called(group)
     if higher is not None:
         observed = rates["observed"].to_dict()
         return (
-            f"the {rate} is {share(observed[group])} for {group} against "
-            f"{share(observed[higher])} for {higher}, too far apart to be chance."
+            f"the {rate} is {share(observed[group])} for {name} against "
+            f"{share(observed[higher])} for {_called(higher)}, too far apart to be chance."
         )
     if n == 0:
-        return f"{group} has no data for its {rate}, so no verdict can clear it."
+        return f"{name} has no data for its {rate}, so no verdict can clear it."
     if math.isnan(more_rows):
         return "nobody was selected, which leaves the ratio undefined."
     ending = (
@@ -90,7 +91,11 @@ def reason(result: "Audit", criterion: str) -> str:
         else f"Roughly {cases(more_rows, 'more row')}, from the smallest groups, would settle it "
         "if their rates hold up."
     )
-    return f"the verdict waits on {group}, whose {rate} rests on {cases(n)}. {ending}"
+    return f"the verdict waits on {name}, whose {rate} rests on {cases(n)}. {ending}"
+
+
+def _called(group: Any) -> str:
+    return group if isinstance(group, str) else f"group {group}"
 
 
 def explain(result: "Audit", criterion: str) -> str:
@@ -103,8 +108,8 @@ def reading(result: "Audit") -> list[str]:
     tally, labels = result.tally, result.tally.labels
     lines = [f"Audited {cases(tally.table.sum())} in {len(tally.known):,} groups."]
     if tally.probabilities:
-        lines.append("The decisions were read as each person's probability of being selected.")
-    elif labels.selected is not None:
+        lines.append("The decisions were read as each person's probability of the decision 1.")
+    if labels.selected is not None:
         lines.append(f"Selected means the decision {labels.actions[labels.selected]!r}.")
     if labels.positive is not None:
         lines.append(f"The positive outcome is {labels.outcomes[labels.positive]!r}.")
@@ -235,7 +240,7 @@ def count(n: float) -> str:
 
 def cases(n: float, noun: str = "case") -> str:
     """Write a count with its noun."""
-    return f"{count(n)} {noun}{'' if n == 1 else 's'}"
+    return f"{count(n)} {noun}{'' if count(n) == '1' else 's'}"
 
 
 def words(name: str) -> str:

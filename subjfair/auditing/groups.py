@@ -57,7 +57,7 @@ def audit(
         How sure each interval and each bound is.
     pooling : bool
         Estimate the rates with a hierarchical PyMC model, in which small groups borrow from those
-        that share a trait. It takes up to a minute or so, and never changes an "exceeds".
+        that share a trait. It is far slower, and never changes an "exceeds".
     rng : int or Generator, optional
         The source of the draws behind each gap's mean and upper bound.
 
@@ -79,9 +79,9 @@ def audit(
     """
     tolerance = check_share("tolerance", tolerance)
     credibility = check_share("credibility", credibility, ends=False)
-    if credibility < 0.5:
+    if not 0.5 <= credibility <= 0.9999:
         raise InputError(
-            f"credibility must be at least 0.5, not {credibility:g}. For a 5% risk, give 0.95."
+            f"credibility must be from 0.5 to 0.9999, not {credibility}. For a 5% risk, give 0.95."
         )
     tally = count_decisions(
         y_true, decisions, sensitive_features, data, sample_weight, positive, selected

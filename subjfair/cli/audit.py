@@ -8,7 +8,7 @@ import typer
 
 from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
-from subjfair.cli.options import AsJson, Decimal, Encoding, Sheet
+from subjfair.cli.options import AsJson, Decimal, Encoding, Report, Sheet
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,9 +50,7 @@ def audit(
         bool, typer.Option("--pooling", help="Let small groups borrow from similar ones (slower).")
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="The seed of the random draws.")] = 0,
-    report: Annotated[
-        Path | None, typer.Option(metavar="HTML", help="Also write a report to hand on.")
-    ] = None,
+    report: Report = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
     decimal: Decimal = None,

@@ -51,11 +51,10 @@ def write_report(
     --------
     >>> import pathlib, tempfile
     >>> import subjfair as sf
-    >>> from subjfair.report import write_report
     >>> result = sf.audit(None, [1, 0, 1, 1], sensitive_features=["f", "f", "m", "m"])
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "audit.html")
-    ...     write_report(result, path)
+    ...     sf.write_report(result, path)
     ...     "It is undecided" in path.read_text(encoding="utf-8")
     True
     """

@@ -3,7 +3,7 @@
 from functools import partial
 
 from subjfair.auditing import group_wording as wording
-from subjfair.auditing.group_estimates import DRAWS
+from subjfair.auditing.group_estimates import n_draws
 from subjfair.auditing.group_result import Audit
 from subjfair.plots.audit import plot_audit
 from subjfair.report import assumptions
@@ -95,7 +95,7 @@ def _diagnostics(result: Audit) -> Section:
     else:
         blocks.append(
             "The intervals are exact, so there is no fit to go wrong. The upper bounds on the gaps "
-            f"come from {DRAWS:,} random draws, and may move slightly with the seed."
+            f"come from {n_draws(result.credibility):,} random draws, and may move with the seed."
         )
     return Section("Diagnostics", blocks)
 

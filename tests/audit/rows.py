@@ -6,8 +6,7 @@ import pandas as pd
 from typer.testing import CliRunner
 
 import subjfair as sf
-import subjfair.cli.audit
-from subjfair.cli.app import app
+from subjfair.cli import app
 
 GAPS = ["demographic_parity", "equal_opportunity", "equalized_odds"]
 

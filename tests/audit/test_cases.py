@@ -101,7 +101,7 @@ def test_no_data_is_not_a_pass_at_any_tolerance(audit):
     assert result.gaps.loc[GAPS, "verdict"].tolist() == ["within", "undecided", "undecided"]
 
 
-@pytest.mark.parametrize("labels", [{0: 0, 1: 1}, {0: "bad", 1: "good"}])
+@pytest.mark.parametrize("labels", [{0: 0, 1: 1}, {0: "bad", 1: "good"}, {0: "no", 1: "yes"}])
 def test_nobody_is_selected(audit, labels):
     table = rows_of(a=(0, 200, 0, 200), b=(0, 200, 0, 200))
     result = audit(table.assign(y=table.y.map(labels), d=labels[0]), positive=labels[1])
@@ -161,7 +161,7 @@ def test_probabilities_as_decisions(audit):
     table = pd.DataFrame({"y": [0, 1] * 50, "d": [0.9] * 50 + [0.1] * 50})
     result = audit(table.assign(z=["a"] * 50 + ["b"] * 50))
     assert result.gaps.loc[GAPS, "observed"].tolist() == pytest.approx([0.8] * 3)
-    assert "probability of being selected" in result.describe()
+    assert "probability of the decision 1" in result.describe()
 
 
 @pytest.mark.parametrize(("column", "scale"), [("y", 1), ("d", 1), ("d", 0.7)])

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from subjfair.cli.app import app
+from subjfair.cli import app
 from tests.audit.rows import audit_of, rows_of, run, run_json
 
 TABLE = rows_of(f=(6, 14, 6, 14), m=(24, 16, 24, 16))

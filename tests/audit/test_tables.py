@@ -113,10 +113,23 @@ def test_fractions_that_are_also_outcomes_are_labels():
     assert result.by_group.loc[("a", "P(decision=0.5 | outcome=0.5)"), "observed"] == 1
 
 
-def test_a_selecting_decision_that_never_occurs_is_accepted_with_a_warning():
+@pytest.mark.parametrize("option", ["selected", "positive"])
+def test_a_selecting_decision_that_never_occurs_is_accepted_with_a_warning(option):
     with pytest.warns(sf.SubjfairWarning, match="nobody counts as selected"):
-        result = sf.audit(None, ["deny"] * 4, sensitive_features=list("aabb"), selected="lend")
+        result = sf.audit(None, ["deny"] * 4, sensitive_features=list("aabb"), **{option: "lend"})
     assert result.selection["selected"].tolist() == [0, 0]
+
+
+def test_a_label_that_is_both_number_and_text_is_refused():
+    with pytest.raises(sf.InputError, match="as a number and as text"):
+        sf.audit(None, [0, "0", 1, "1"], sensitive_features=list("aabb"))
+
+
+def test_probabilities_are_read_from_an_engine_too():
+    chances = np.random.default_rng(0).random(3000)
+    table = pl.DataFrame({"d": chances, "z": ["a", "b"] * 1500})
+    rates = sf.audit(None, "d", sensitive_features="z", data=table).selection["selection_rate"]
+    assert rates.tolist() == pytest.approx([chances[::2].mean(), chances[1::2].mean()])
 
 
 def test_a_table_of_probabilities_is_refused():
