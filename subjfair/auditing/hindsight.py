@@ -1,6 +1,7 @@
 """An audit of anyone's decisions for fairness in hindsight or across time."""
 
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.online.distances import MAX_TABLE_CONTEXTS, FunctionSpace, Space, as_space
-from subjfair.online.precedents import CRITERIA, Allowance, Lipschitz
+from subjfair.online.precedents import CRITERIA, Allowance, Lipschitz, check_direction
 
 MAX_PAIRWISE_ROWS = 50_000
 MAX_FUNCTION_ROWS = 5_000
@@ -64,7 +65,9 @@ class HindsightAudit(Result):
             )
         if np.isinf(self.smallest_lipschitz):
             return f"{verdict} No K would pass, since decisions differ between identical contexts."
-        return f"{verdict} The smallest constant K that passes is {self.smallest_lipschitz:,.10g}."
+        # Rounded up, so that the number as printed passes too.
+        shown = Context(6, ROUND_CEILING).create_decimal(self.smallest_lipschitz * (1 - 1e-13))
+        return f"{verdict} The smallest constant K that passes is {float(shown):.12g}."
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `violations`."""
@@ -72,6 +75,9 @@ class HindsightAudit(Result):
 
     def __repr__(self) -> str:
         return self.describe() if self.passed else super().__repr__()
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self.describe()}</p>" if self.passed else super()._repr_html_()
 
 
 def audit_hindsight(
@@ -142,7 +148,7 @@ def audit_hindsight(
     tolerance = float(check_numbers("tolerance", tolerance))
     space, allowance = as_space(distance, labels), Allowance(lipschitz)
     log = read_log(space, data, contexts=contexts, decisions=decisions, times=times, ids=ids)
-    sign = 1 if higher_is_better else -1
+    sign = check_direction(higher_is_better)
     signs = [sign] if criterion == "hindsight" else [sign, -sign]
     scans = _scan_log(log, space, allowance, tolerance, signs)
     return HindsightAudit(

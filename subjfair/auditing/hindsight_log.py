@@ -1,6 +1,7 @@
 """A user's log of decisions, checked and put in order."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from subjfair.base.types import FloatArray, IntArray
 from subjfair.online.distances import MetricSpace, Space
 from subjfair.online.evidence import check_same_rows
 from subjfair.online.labels import as_key
+
+_ROW = (tuple, list, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,16 @@ def _table(name: str, column: Any) -> pd.DataFrame:
     """Return a frame with no missing value, whose columns are the parts of each entry."""
     if not len(column):
         raise InputError("The log has no decisions.")
+    if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
+        column = column.iloc[:, 0]
+    dimensions = getattr(column, "ndim", 1)
+    ragged = False
+    if dimensions == 1 and any(isinstance(entry, _ROW) for entry in islice(column, 1)):
+        column = list(column)
+        ragged = len({len(entry) if isinstance(entry, _ROW) else None for entry in column}) > 1
+    if ragged or dimensions > 2:
+        raise InputError(f"{name} must hold single values, or rows of one length.")
     table = pd.DataFrame(column)
-    if table.shape[1] == 1 and isinstance(table.iat[0, 0], tuple | list | np.ndarray):
-        table = pd.DataFrame(table.iloc[:, 0].tolist())
     for label, count in table.isna().sum().items():
         if count:
             where = f"The column {label!r}" if isinstance(label, str) else name

@@ -132,8 +132,11 @@ def _read_distances(
     from subjfair.tables.reading import read_table, respell
 
     table = read_table(path, columns=[context], others=True, encoding=encoding, decimal=decimal)
+    if table[context].isna().any():
+        raise InputError(f"The column {context!r} of {path} has empty cells.")
     table = table.set_index(context)
-    return table.set_axis(respell(table.columns.to_series(), table.index), axis="columns")
+    table.columns = respell(table.columns.to_series(), table.index)
+    return table.loc[:, table.columns.isin(table.index)]
 
 
 def _as_json(result: "HindsightAudit", notes: list[str]) -> str:

@@ -124,6 +124,10 @@ class FunctionSpace(Space):
         for part in key if isinstance(key, tuple) else [key]:
             if not (isinstance(part, str) or (isinstance(part, int | float) and np.isfinite(part))):
                 raise InputError(f"A context must be text, numbers or a row of those, not {key!r}.")
+        # A similarity in place of a distance would excuse exactly the worst cases.
+        point = self.points([key])
+        if (own := self.between(point, point).item()) > 1e-6:
+            raise InputError(f"distance is not a metric: {key!r} is {own:g} from itself.")
         return key
 
     def points(self, keys: Sequence[Any]) -> NDArray[Any]:

@@ -19,6 +19,7 @@ def hypotheses_from(
         fit = dict(fit.items())
     posterior = getattr(fit, "posterior", fit)
     variables = getattr(posterior, "data_vars", posterior)
+    # An InferenceData with no posterior is a mapping too, but of groups.
     if not isinstance(variables, Mapping) or not variables or hasattr(variables, "groups"):
         raise InputError(
             "fit must hold posterior draws: what pymc.sample returned, or a dict of arrays."

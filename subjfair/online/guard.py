@@ -15,7 +15,15 @@ from subjfair.base.types import FilePath
 from subjfair.online.distances import TableSpace, as_space
 from subjfair.online.identity import Description
 from subjfair.online.ledger import Event
-from subjfair.online.precedents import CRITERIA, ROUNDING, Allowance, Floor, Lipschitz, Precedents
+from subjfair.online.precedents import (
+    CRITERIA,
+    ROUNDING,
+    Allowance,
+    Floor,
+    Lipschitz,
+    Precedents,
+    check_direction,
+)
 from subjfair.online.recorder import Recorder
 
 
@@ -81,11 +89,11 @@ class HindsightGuard(Recorder, Result):
         self._space = as_space(distance, labels)
         self._allowance = Allowance(lipschitz)
         self._criterion = check_choice("criterion", criterion, CRITERIA)
-        self._sign = 1.0 if higher_is_better else -1.0
+        self._sign = check_direction(higher_is_better)
         self._open(ledger, self._description)
 
     def decide(self, context: Any, proposed: float) -> GuardedDecision:
-        """Record and return the fair decision nearest to `proposed`."""
+        """Record and return the fair decision nearest to `proposed`. Features go by position."""
         key = self._space.key(context)
         if not isinstance(proposed, Real) or not math.isfinite(proposed):
             raise InputError(f"The proposed decision must be a finite number, not {proposed!r}.")
@@ -140,7 +148,7 @@ class HindsightGuard(Recorder, Result):
 
     def _guarded(self, key: Any, proposed: float) -> Event:
         floor, ceiling = self._limits(key)
-        if floor.value > ceiling.value and not self._only_by_rounding(floor, ceiling):
+        if floor.value - ceiling.value > ROUNDING * self._largest:
             raise InputError(
                 f"No decision for {self._space.label(key)!r} is fair across time: decision "
                 f"{floor.precedent} demands {self._sign * floor.value:g} or better, and decision "
@@ -149,10 +157,6 @@ class HindsightGuard(Recorder, Result):
         value = self._sign * max(min(self._sign * proposed, ceiling.value), floor.value) + 0.0
         now = len(self._causes) + 1
         return Event("decision", now, key, value, proposed, witness=floor.value)
-
-    def _only_by_rounding(self, floor: Floor, ceiling: Floor) -> bool:
-        size = sum(abs(self._events[limit.precedent or 0].value) for limit in (floor, ceiling))
-        return bool(floor.value - ceiling.value <= ROUNDING * size)
 
     def _description(self) -> Description:
         lipschitz = self._allowance.lipschitz
@@ -168,6 +172,7 @@ class HindsightGuard(Recorder, Result):
 
     def _reset(self) -> None:
         self._causes: list[int | None] = []
+        self._largest = 0.0
         self._precedents = Precedents(self._space, self._allowance)
         self._negated = Precedents(self._space, self._allowance)
         self._last_limits = None
@@ -187,4 +192,5 @@ class HindsightGuard(Recorder, Result):
         self._precedents.add(event.context, event.decision, value)
         if self._criterion == "across_time":
             self._negated.add(event.context, event.decision, -value)
+            self._largest = max(self._largest, abs(value))
         self._last_limits = None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, IntArray
 
 _TINY = np.finfo(float).tiny
 
@@ -21,21 +21,15 @@ def normalised(log_weights: FloatArray) -> FloatArray:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-def log_odds(log_weights: FloatArray, members: np.ndarray) -> FloatArray:
-    """Return the log odds of the hypotheses marked in ``members[..., hypothesis]`` on the rest."""
-    inside = np.logaddexp.reduce(np.where(members, log_weights, -np.inf), axis=-1)
-    outside = np.logaddexp.reduce(np.where(members, -np.inf, log_weights), axis=-1)
-    return inside - outside
-
-
-def log_odds_of(log_weights: FloatArray, hypothesis: np.ndarray) -> FloatArray:
-    """Return the log odds of ``hypothesis[...]`` against all the rest."""
-    return log_odds(log_weights, np.arange(log_weights.shape[-1]) == hypothesis[..., None])
+def log_odds_of(log_weights: FloatArray, hypothesis: IntArray) -> FloatArray:
+    """Return the log odds of ``hypothesis[row]`` against all the rest."""
+    return each_log_odds(log_weights)[np.arange(len(log_weights)), hypothesis]
 
 
 def each_log_odds(log_weights: FloatArray) -> FloatArray:
     """Return each one's log odds against the rest, from ``log_weights[row, hypothesis]``."""
-    padded = np.pad(log_weights, [(0, 0), (1, 1)], constant_values=-np.inf)
+    nothing = np.full((len(log_weights), 1), -np.inf)
+    padded = np.hstack([nothing, log_weights, nothing])
     before = np.logaddexp.accumulate(padded, axis=1)[:, :-2]
     after = np.logaddexp.accumulate(padded[:, ::-1], axis=1)[:, ::-1][:, 2:]
     return log_weights - np.logaddexp(before, after)

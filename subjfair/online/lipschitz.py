@@ -105,6 +105,8 @@ class LipschitzSolver:
         owner = np.r_[np.arange(count), np.repeat(np.arange(count), segments)]
         signs = np.r_[np.ones(count), -np.ones(costs.size)]
         a, b = self._essential
+        within_reach = points[a, -1] - start[b] > self.slack[a, b]
+        a, b = a[within_reach], b[within_reach]
         entries = (np.tile(np.arange(len(a)), 2), np.r_[a, b])
         result = linprog(
             np.r_[np.zeros(count), costs],

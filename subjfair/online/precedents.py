@@ -24,6 +24,13 @@ def check_lipschitz(value: Any) -> float:
     return float(value)
 
 
+def check_direction(higher_is_better: Any) -> int:
+    """Return the sign that puts decisions on a scale where higher is better."""
+    if not isinstance(higher_is_better, bool | np.bool_):
+        raise InputError(f"higher_is_better must be True or False, not {higher_is_better!r}.")
+    return 1 if higher_is_better else -1
+
+
 class Allowance:
     """K(s) d: how far a decision may fall below one made s decisions earlier, at distance d."""
 

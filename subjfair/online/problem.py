@@ -267,7 +267,7 @@ class UtilityModel(Result):
     def _position(self, hypothesis: Any) -> int | None:
         """Return where a hypothesis is listed, if it is."""
         for place, listed in enumerate(self._model.hypotheses):
-            if listed is hypothesis or _plain(listed) == _plain(hypothesis):
+            if _equal(listed, hypothesis):
                 return place
         return None
 
@@ -294,8 +294,11 @@ def _name(hypotheses: list[Any]) -> pd.Index:
     return as_index(keys if plain else range(len(keys)), "hypothesis")
 
 
-def _plain(hypothesis: Any) -> Any:
-    """Return a form that `==` compares as a whole."""
-    if isinstance(hypothesis, dict):
-        return {name: as_key(value) for name, value in hypothesis.items()}
-    return as_key(hypothesis)
+def _equal(one: Any, other: Any) -> bool:
+    """Compare hypotheses, among which may be arrays and dicts of arrays."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_equal(one[key], other[key]) for key in one)
+    try:
+        return one is other or bool(as_key(one) == as_key(other))
+    except ValueError:  # Objects that hold arrays are equal only to themselves.
+        return False

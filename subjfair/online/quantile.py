@@ -6,7 +6,7 @@ from subjfair.base.checks import check_count
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FilePath, FloatArray, IntArray
 from subjfair.online.identity import Description, differences
-from subjfair.online.information import log_odds, normalised, safe_log
+from subjfair.online.information import normalised, safe_log
 from subjfair.online.ledger import Event
 from subjfair.online.optimal import best_rules, check_problem, exploration_level
 from subjfair.online.plan import Plan, State, steps_ahead
@@ -37,10 +37,13 @@ class LowQuantile(Plan):
 
     def margin(self, state: State, made: IntArray) -> FloatArray:
         """Return how far the odds on the hypotheses that object to a rise must fall."""
-        log_weights = (self.log_prior + state.log_likelihood)[:, None]
-        odds = log_odds(log_weights, self.rules <= state.rule[..., None]).min(axis=1)
-        share = self._share(made)
-        return odds - np.log(share / (1 - share))
+        weights, share = normalised(self.log_prior + state.log_likelihood), self._share(made)
+        wants_more = self.rules > state.rule[..., None]  # [run, context, hypothesis]
+        above, below = (
+            np.einsum("rcw,rw->rc", side, weights) for side in (wants_more, ~wants_more)
+        )
+        odds = np.where(wants_more.any(axis=2), safe_log(below) - safe_log(above), np.inf)
+        return odds.min(axis=1) - np.log(share / (1 - share))
 
     def _share(self, made: IntArray) -> FloatArray:
         return np.minimum(0.5, 10 / steps_ahead(self.horizon, made))

@@ -58,7 +58,7 @@ def plot_regret(
             column = _position(result, truth)
             regret, error = result.regret.iloc[:, column], result.standard_error.iloc[:, column]
         style = _style(number)
-        ax.plot(regret.index, regret, label=plain_label(name), markevery=0.2, **style)
+        ax.plot(regret.index, regret, label=plain_label(name), **style)
         low, high = regret - 2 * error, regret + 2 * error
         ax.fill_between(regret.index, low, high, color=style["color"], alpha=0.2, linewidth=0)
     # Regret can be zero or negative, so the axis is linear near zero.
@@ -97,21 +97,26 @@ def plot_decisions(
         title = f"{source.policy}. {_given(source.regret.columns[column])}"
     else:
         history = source.history()
-        lines = list(history.decision.groupby(history.context))
+        lines = list(history.decision.groupby(history.context, sort=False))
+        if isinstance(source, Policy):
+            listed = source.problem.context_weights.index.tolist()
+            lines.sort(key=lambda line: listed.index(line[0]))
         title = type(source).__name__
-    ax = axes_or_new(ax)
+    ax = axes_or_new(ax, height=_height(len(lines)))
     crowded, made = len(lines) > _MOST_LINES, not isinstance(source, Simulation)
     for number, (context, values) in enumerate(lines):
-        style = {"color": COLOURS[0], "alpha": 0.4, "marker": "."} if crowded else _style(number)
+        style = _style(0) | {"alpha": 0.4} if crowded else _style(number)
+        if len(values) < 10:
+            style["markevery"] = None
         ax.plot(
             values.index,
             values,
             drawstyle="steps-post" if made else "default",
             label=plain_label(context),
-            markevery=0.15 if len(values) > 1 else None,
             **style,
         )
-    ax.set(xscale="log", xlabel="Decisions made", ylabel="Decision" if made else "Mean decision")
+    ax.set(xlabel="Decisions made", ylabel="Decision" if made else "Mean decision")
+    ax.set_xscale("linear" if made else "log")
     ax.set_title(title)
     if lines and not crowded:
         _legend(ax, "Context")
@@ -147,10 +152,10 @@ def plot_odds(source: Simulation | Policy, ax: Axes | None = None, *, truth: Any
         ax.set_title(f"{source.policy}. {_given(source.regret.columns[column])}")
     else:
         odds = source.log_odds()
-        ax = axes_or_new(ax)
+        ax = axes_or_new(ax, height=_height(odds.shape[1]))
         for number, column in enumerate(np.sort(np.argsort(-odds.iloc[-1].array)[:_MOST_LINES])):
             label, values = plain_label(odds.columns[column]), odds.iloc[:, column]
-            ax.plot(odds.index, values, label=label, markevery=0.15, **_style(number))
+            ax.plot(odds.index, values, label=label, **_style(number))
         ax.set_title(type(source).__name__)
     threshold = np.log(source.horizon)
     ax.axhline(threshold, color=GUIDE, linestyle="--", label="Threshold, log T")
@@ -170,14 +175,23 @@ def _position(result: Simulation, truth: Any) -> int:
     return 0 if truth is None else names.index(as_key(truth))
 
 
+def _height(lines: int) -> float:
+    return 4.0 if lines <= 8 else 5.2
+
+
 def _given(truth: Any) -> str:
     return f"True hypothesis: {plain_label(truth, 48)}"
 
 
 def _style(number: int) -> dict[str, Any]:
     turn, place = divmod(number, len(COLOURS))
-    dashes = _DASHES[turn % len(_DASHES)]
-    return {"color": COLOURS[place], "marker": MARKERS[place], "linestyle": dashes, "markersize": 4}
+    return {
+        "color": COLOURS[place],
+        "linestyle": _DASHES[turn % len(_DASHES)],
+        "marker": MARKERS[place],
+        "markersize": 4,
+        "markevery": (0.02 * place, 0.15),  # staggered, to show lines that coincide
+    }
 
 
 def _legend(ax: Axes, title: str | None) -> None:
@@ -192,5 +206,6 @@ def _legend(ax: Axes, title: str | None) -> None:
         loc="upper left",
         bbox_to_anchor=(1, 1),
         frameon=False,
+        handlelength=4,
         fontsize=size,
     )

@@ -19,7 +19,7 @@ FEATURES = "--decision amount --features age,income --lipschitz 100"
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "log.csv").write_text(LOG)
-    (tmp_path / "bands.csv").write_text("band,3,2,1\n1,2,1,0\n2,1,0,1\n3,0,1,2\n")
+    (tmp_path / "bands.csv").write_text("band,3,2,1,note\n1,2,1,0,a\n2,1,0,1,b\n3,0,1,2,c\n")
     return lambda options: CliRunner().invoke(app, ["audit-hindsight", "log.csv", *options.split()])
 
 

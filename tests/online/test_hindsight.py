@@ -114,6 +114,7 @@ def test_the_smallest_k_passes_and_nothing_smaller_does(criterion, count):
 
     smallest = audit(1).smallest_lipschitz
     assert audit(smallest).passed
+    assert audit(float(audit(1).describe().split()[-1].rstrip("."))).passed
     assert len(audit(smallest * (1 - 1e-8)).violations) == 1
 
 
@@ -199,6 +200,13 @@ def test_shared_times_are_reported():
         (PRICES, {"distance": lambda a, b: -1}, "negative"),
         (PRICES, {"lipschitz": lambda s: np.nan}, r"lipschitz\(1\)"),
         (PRICES, {"criterion": "ever"}, "criterion"),
+        (PRICES, {"higher_is_better": "no"}, "True or False"),
+        (PRICES, {"distance": lambda a, b: float(a == b)}, "1 from itself"),
+        (
+            PRICES.assign(town=[(1, 2), (1,), (3, 4)]),
+            {"distance": "euclidean"},
+            "rows of one length",
+        ),
         (PRICES, {"tolerance": -1}, "tolerance"),
     ],
 )

@@ -47,8 +47,8 @@ def test_a_live_policys_decisions_and_odds():
 
 
 def test_labels_stay_text():
-    labels = ["$5 to $\\x", "_other"]
-    guard = sf.HindsightGuard([[0, 1], [1, 0]], labels=labels)
+    labels = ["$5 to $\\x", "_other", (2, 3)]
+    guard = sf.HindsightGuard(1 - np.eye(3), labels=labels)
     for label in labels:
         guard.decide(label, 3)
-    assert legend(sf.plots.plot_decisions(guard)) == ["\\$5 to \\$\\x", "_other"]
+    assert legend(sf.plots.plot_decisions(guard)) == ["\\$5 to \\$\\x", "_other", "(2, 3)"]
