@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from subjfair.auditing import group_wording as wording
 from subjfair.auditing.group_wording import TextTable
-from subjfair.report.page import Section
+from subjfair.report.page import Block, Section
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.comparison import Comparison
 
@@ -30,7 +30,13 @@ def certificate_section(promise: Certificate, name: str, write: Callable[[float]
     bound = f"At most ({wording.level(promise.credibility)} sure)"
     header = ["Criterion", "Gap", bound, "Chance within the tolerance"]
     table = TextTable("The gaps as certified, between the groups in the promise", header, rows)
-    return Section("The certificate", [meaning, table])
+    blocks: list[Block] = [meaning, table]
+    if promise.basis == "cross-fitting":
+        blocks.append(
+            "The certificate also tests the rule on cases that played no part in choosing it, so "
+            "its gaps can be larger than the plain estimates below."
+        )
+    return Section("The certificate", blocks)
 
 
 def doubts_about(promise: Certificate, comparison: Comparison) -> list[str]:

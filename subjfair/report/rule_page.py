@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from subjfair.auditing import group_wording as wording
 from subjfair.auditing.group_wording import TextTable
+from subjfair.base.display import Result
 from subjfair.base.errors import InputError, SolverError
 from subjfair.beliefs.belief import Belief
 from subjfair.plots.rules import plot_frontier, plot_rates
@@ -206,7 +207,16 @@ def _assumptions(rule: Rule, belief: Belief) -> Section:
         ["Outcome", *(f"Decision {action}" for action in utility.columns)],
         [[str(outcome), *(f"{u:g}" for u in row)] for outcome, *row in utility.itertuples()],
     )
-    return Section("What this assumes", [Bullets(points), values])
+    blocks: list[Block] = [Bullets(points), values]
+    if isinstance(belief, Result):  # Its description names the model and the prior.
+        totals = belief.to_pandas()
+        header = ["Group", *(f"Outcome {outcome}" for outcome in totals.columns)]
+        rows = [
+            [str(group), *(f"{value:,.10g}" if value >= 1 else f"{value:.3g}" for value in row)]
+            for group, row in zip(belief.space.groups.labels, totals.to_numpy(), strict=True)
+        ]
+        blocks.append(TextTable(belief.describe(), header, rows))
+    return Section("What this assumes", blocks)
 
 
 def _diagnostics(rule: Rule, belief: Belief) -> Section:

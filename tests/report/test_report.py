@@ -115,6 +115,7 @@ def test_a_rules_report_shows_the_numbers_that_fit_prints(belief, tmp_path):
         rates = [each.by_group.loc[group, metric] for each in both]
         assert [group, f"{rates[0]['n']:,.0f}", *map(percent, rates)] in report.rows
     assert "This rule makes no promise" in report.text
+    assert belief.describe() in report.texts
     assert f"{rule.settings['optimality_gap']:.1e}" in report.text
     assert "Expected utility for each person" in report.images[-1].itertext()
 
