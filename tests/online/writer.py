@@ -34,7 +34,7 @@ def main(kind, path, seed, count):
         if kind != "guard":
             policy.observe(decision.id, int(rng.random() < 0.1 * context))
         if count != "-1":
-            time.sleep(0.01)  # Leave the other writer a turn.
+            time.sleep(0.03)  # Leave the other writer a turn.
 
 
 if __name__ == "__main__":
