@@ -148,7 +148,9 @@ class Belief(ABC):
         self, joint: FloatArray, rule: Scorer | None, rng: np.random.Generator
     ) -> dict[str, dict[str, Any]]:
         """Return ``joint[chain, draw, ...]`` and what derives from it, in ArviZ's groups."""
-        groups = {"posterior": {"joint": joint, **self.derived(joint, rule)}}
+        groups: dict[str, dict[str, Any]] = {
+            "posterior": {"joint": joint, **self.derived(joint, rule)}
+        }
         if n_cases := round(self.cases.table.sum()):
             predicted = rng.multinomial(n_cases, joint.reshape(*joint.shape[:2], -1))
             observed = self.cases.table

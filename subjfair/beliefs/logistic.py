@@ -14,7 +14,7 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FilePath, FloatArray, Label, Seed
 from subjfair.beliefs.belief import ARVIZ_DIMS, Scorer
 from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shapes, read_fit
-from subjfair.mcmc.chains import Chains, Draws
+from subjfair.mcmc.chains import Chains, Coords, Draws
 from subjfair.measures.tables import draw_dirichlet, normalised
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import as_label
@@ -94,7 +94,7 @@ class LogisticNetwork(SamplerSettings):
         from subjfair.mcmc.logistic import logistic_model
 
         design = features.design(rows_of(cases.space.cells))
-        coords = {**cases.space.coords, "term": features.terms}
+        coords: Coords = {**cases.space.coords, "term": features.terms}
         return logistic_model(design, cases.table, self.prior_scale, coords)
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
-from subjfair.base.types import FilePath, FloatArray, Seed
+from subjfair.base.types import FilePath, FloatArray, Label, Seed
 from subjfair.beliefs.chained import ChainedBelief, check_shapes, read_fit
 from subjfair.beliefs.sampled import SampledBelief
 from subjfair.mcmc.chains import Chains, Coords
@@ -75,12 +75,12 @@ def from_pymc(
         _check_dims(variable_dims(model), joint, roles)  # Before the wait, not after it.
         if "random_seed" in sampling:
             raise InputError("Give the seed as rng=, not random_seed=.")
-        chains = sample(model.copy(), rng=rng, progress=progress, **sampling)
+        chains = sample(model, rng=rng, progress=progress, **sampling)
     elif sampling:
         raise InputError(f"{listing(sampling)} cannot apply to draws that are already sampled.")
     else:
         chains, model = Chains.of(model), None
-        _check_dims(chains.dims, joint, roles)
+    _check_dims(chains.dims, joint, roles)
 
     dims, order = tuple(chains.dims[joint]), [dim for role in roles for dim in role]
     space = Space(*(_crossed(role, chains.coords) for role in roles))
@@ -96,7 +96,7 @@ def from_pymc(
     return ModelBelief(cases, _with_worlds(chains, joint, worlds, space), model).announced()
 
 
-class ModelBelief(ChainedBelief, SampledBelief):  # type: ignore[misc]
+class ModelBelief(ChainedBelief, SampledBelief):
     """The draws of a user's model. `update` reweights them, and gives a `SampledBelief`."""
 
     title = "Posterior of a PyMC model"
@@ -108,8 +108,8 @@ class ModelBelief(ChainedBelief, SampledBelief):  # type: ignore[misc]
         self.chains, self._model = chains, model
 
     def to_pymc(self) -> Any:
-        """Return a copy of the model that was sampled or, without it, one that picks a draw."""
-        return super().to_pymc() if self._model is None else self._model.copy()
+        """Return the model that was sampled or, without it, one that picks a draw."""
+        return super().to_pymc() if self._model is None else self._model
 
     def save(self, path: FilePath) -> None:
         """Write the chains as versioned JSON, which `load` opens. The model's code is not kept."""
@@ -143,7 +143,7 @@ def _check_dims(dims: Any, joint: str, roles: list[list[str]]) -> None:
 
 def _crossed(dims: list[str], coords: Coords) -> Axis:
     """Return every combination of the dimensions' labels. A plain "cell" names no column."""
-    names = [0] if dims == ["cell"] else dims
+    names: Sequence[Label] = [0] if dims == ["cell"] else dims
     columns = [
         Axis.from_labels(coords[dim], name).columns[0]
         for dim, name in zip(dims, names, strict=True)

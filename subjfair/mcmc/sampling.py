@@ -1,5 +1,6 @@
 """Running NUTS, alike on both generations of PyMC."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,7 @@ def sample(
     """
     console = Console()
     shown = progress and (console.is_terminal or console.is_jupyter)
+    defaults = {"progressbar": shown, "quiet": not shown, "compute_convergence_checks": False}
     if _suits_nutpie(model) and "step" not in options:
         options.setdefault("nuts_sampler", "nutpie")
     if options.setdefault("nuts_sampler", "pymc") == "pymc":
@@ -43,10 +45,7 @@ def sample(
             tune=check_count("tune", tune, least=0),
             chains=check_count("chains", chains),
             random_seed=int(np.random.default_rng(rng).integers(2**30)),
-            progressbar=shown,
-            quiet=not shown,
-            compute_convergence_checks=False,
-            **options,
+            **{**defaults, **options},
         )
     result = Chains.of(container)
     if result.shape != (chains, draws):  # PyMC answers an interrupt with the draws so far.
@@ -72,6 +71,12 @@ def _suits_nutpie(model: Any) -> bool:
 @contextmanager
 def _without_noise() -> Iterator[None]:
     """Silence advice on installing BLAS, and the overflows that tuning meets and rejects."""
-    with warnings.catch_warnings(), np.errstate(over="ignore", invalid="ignore"):
-        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
-        yield
+    blas = logging.getLogger("pytensor.tensor.blas")
+    level = blas.level
+    blas.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(), np.errstate(over="ignore", invalid="ignore"):
+            warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+            yield
+    finally:
+        blas.setLevel(level)

@@ -20,6 +20,7 @@ class EmpiricalDependence:
     The paper's equation 22 leaves out the 1/n. The square of ĉ exceeds c² by its variance, even
     for a balanced rule, so that is taken off. P(z | y) comes from the same rows, which makes the
     t_i sum to zero and the variance, for small c, mean_i[(π(a | x_i) − P(a | y))² t_i²] / (n − 1).
+    The bias that remains is of order c / n, and vanishes for a balanced rule.
     """
 
     terms: FloatArray  # [draw · outcome · group, row]: t_i, times the row's share

@@ -36,7 +36,7 @@ def parametric_rule(
     utility: Any = None,
     fairness_weight: float = 0.5,
     *,
-    smoothing: float = 1e-5,
+    smoothing: float = 1e-6,
     starts: int = 4,
     draws: int | None = None,
     rng: Seed = None,

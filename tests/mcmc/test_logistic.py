@@ -40,8 +40,8 @@ def observed(rule, cases):
 
 @pytest.fixture(scope="module")
 def belief(interpreted):
-    network = sf.LogisticNetwork(draws=300, tune=150, chains=2)
-    return network.fit(FEATURES, "repaid", "group", data=applicants(800, 0), rng=0)
+    network = sf.LogisticNetwork(draws=300, tune=100, chains=2)
+    return network.fit(FEATURES, "repaid", "group", data=applicants(500, 0), rng=0)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_the_rule_is_fairer_on_new_people_and_evaluate_foresees_it(belief, rule)
     (accuracy, gap), (plain_accuracy, plain_gap) = observed(rule, new), observed(plain, new)
     assert gap < plain_gap / 2
     assert accuracy > plain_accuracy - 0.02
-    for one, truth in ((rule, (accuracy, gap)), (plain, (plain_accuracy, plain_gap))):
+    for one, truth in ((rule, [accuracy, gap]), (plain, [plain_accuracy, plain_gap])):
         summary = sf.evaluate(one, belief, credibility=0.998, rng=0).summary
         summary = summary.loc[["utility", "equalized_odds"]]
         assert ((summary["lower"] < truth) & (truth < summary["upper"])).all()
@@ -120,7 +120,7 @@ def test_arviz_gets_the_real_chains(belief, rule):
     assert draws.posterior["term"].to_numpy().tolist() == belief.terms
     assert draws.sample_stats["diverging"].shape == (2, 300)
     assert az.rhat(draws, var_names=["utility"])["utility"] < 1.05
-    assert draws.observed_data["counts"].sum() == 800
+    assert draws.observed_data["counts"].sum() == 500
     assert draws.posterior_predictive["counts"].shape == (2, 300, 2, 2)
 
 

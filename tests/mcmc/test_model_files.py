@@ -32,8 +32,7 @@ def test_census_shares_matches_quadrature():
     density = stats.norm.pdf(grid, 0, 1.5) * stats.binom.pmf(hits, trials, expit(grid))
     assert_mean(repays(belief).to_numpy(), (density * expit(grid)).sum(0) / density.sum(0))
     assert np.allclose(belief.mean().sum("outcome"), found["census"])
-    assert belief.to_pymc() is not found["model"]
-    assert set(belief.to_pymc().named_vars) == set(found["model"].named_vars)
+    assert belief.to_pymc() is found["model"]
 
 
 def test_noisy_labels_gives_back_the_repayments_that_were_lost():

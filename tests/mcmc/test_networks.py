@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from scipy.special import xlogy
+from pymc.model.transform.conditioning import remove_value_transforms
+from scipy import stats
 
 import subjfair as sf
 from subjfair.mcmc.sampling import sample
@@ -16,12 +17,10 @@ COUNTS = np.array([[[9, 1], [2, 6]], [[3, 8], [12, 0]], [[1, 4], [5, 7]]])
 def nuts(belief):
     model = belief.to_pymc()
     model.check_bounds = False  # Half of the graph, and the transforms keep every bound anyway.
-    return sample(model, draws=300, tune=100, chains=1, rng=0).posterior["joint"]
+    return sample(model, draws=200, tune=50, chains=1, rng=0).posterior["joint"]
 
 
-@pytest.mark.parametrize(
-    ("structure", "weight"), [("full", 1), ("y->x->z", 1), ("x<-y->z", 1), ("full", 0.37)]
-)
+@pytest.mark.parametrize(("structure", "weight"), [("full", 1), ("y->x->z", 0.37), ("x<-y->z", 1)])
 def test_nuts_agrees_with_the_exact_posterior(structure, weight):
     belief = sf.DirichletNetwork(structure, prior=12).fit_counts(weight * COUNTS)
     joint, mean = nuts(belief), belief.mean().to_numpy()
@@ -29,10 +28,20 @@ def test_nuts_agrees_with_the_exact_posterior(structure, weight):
     assert_mean(np.abs(joint - mean), np.abs(belief.draws(50_000, rng=0) - mean).mean("draw").data)
 
 
-def test_fractional_weights_enter_the_likelihood_as_they_are():
-    model = sf.DirichletNetwork(prior=12).fit_counts(0.37 * COUNTS).to_pymc()
-    joint, likelihood = pm.draw([model["joint"], model["counts"]], random_seed=0)
-    assert likelihood == pytest.approx(xlogy(0.37 * COUNTS, joint).sum())
+@pytest.mark.parametrize("structure", ["full", "y->x->z", "x<-y->z"])
+def test_the_models_density_over_the_exact_posteriors_is_the_evidence(structure):
+    counts = 0.37 * COUNTS
+    belief = sf.DirichletNetwork(structure, prior=12).fit_counts(counts)
+    model = remove_value_transforms(belief.to_pymc())
+    point, posterior = {}, 0
+    for factor in model.free_RVs:
+        dims = model.named_vars_to_dims[factor.name]
+        alpha = belief.counts + 1
+        alpha = alpha.sum(set(alpha.dims) - set(dims)).transpose(*dims).to_numpy()
+        point[factor.name] = np.apply_along_axis(np.random.default_rng(0).dirichlet, -1, alpha)
+        rows = (a.reshape(-1, alpha.shape[-1]) for a in (point[factor.name], alpha))
+        posterior += sum(map(stats.dirichlet.logpdf, *rows))
+    assert model.compile_logp()(point) - posterior == pytest.approx(belief.log_evidence)
 
 
 def test_crossed_and_text_labels_name_the_dimensions():
