@@ -120,7 +120,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--samples", type=int, default=200)
-    parser.add_argument("--peer-samples", type=int, default=20, help="for fairlearn's methods")
+    parser.add_argument("--peer-samples", type=int, default=10, help="for fairlearn's methods")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", sf.SubjfairWarning)

@@ -6,7 +6,13 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_consistent_length, column_or_1d, get_tags, indexable
+from sklearn.utils import (
+    assert_all_finite,
+    check_consistent_length,
+    column_or_1d,
+    get_tags,
+    indexable,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -265,6 +271,7 @@ def _outcomes(y: Any) -> Any:
     if MISSING in labels:
         n_missing = sum((codes == i).sum() for i, label in enumerate(labels) if label == MISSING)
         raise InputError(f"The outcome {name!r} is missing (NaN) in {n_missing:,} rows.")
+    assert_all_finite(values, input_name="y")
     check_classification_targets(values)
     return values
 

@@ -17,6 +17,9 @@ from subjfair.rules.certifying.cases import Cases
 from subjfair.rules.certifying.crossfit import N_FOLDS
 from subjfair.rules.certifying.promise import Promise
 
+# With fewer rows, over 1% of people would score outside the range that the rows show.
+_ENOUGH_ROWS = 200
+
 
 class Scorer(NamedTuple):
     """A model of the outcome and, for a rule that may not read the group, one of the group."""
@@ -81,7 +84,9 @@ def cross_fit(
         counts = np.eye(len(scores))[strata[held]].reshape(len(held), -1, n_places)
         cases = Cases(scores, counts, np.ones((1, len(held)), dtype=bool))
         scorers.append(scorer)
-        folds.append(_group_by_group(cases, places[held], promise) if group_aware else cases)
+        if group_aware:
+            cases = _group_by_group(cases, places[held], promise)
+        folds.append(cases if len(y) >= _ENOUGH_ROWS else _with_every_corner(cases))
     return scorers, folds
 
 
@@ -97,6 +102,14 @@ def _group_by_group(cases: Cases, places: IntArray, promise: Promise) -> Cases:
         np.concatenate([cases.counts, np.zeros((len(imagined), *shape))]),
         np.concatenate([places, imagined]) == np.arange(len(promise.groups))[:, None],
     )
+
+
+def _with_every_corner(cases: Cases) -> Cases:
+    """Allow for people whose outcome and group the scores are sure of."""
+    n_scores, shape = len(cases.scores), cases.counts.shape[1:]
+    groups = np.arange(len(cases.reach))[:, None]
+    reach = (np.arange(n_scores) % shape[1] == groups) | (len(groups) == 1)
+    return Cases.join([cases, Cases(np.eye(n_scores), np.zeros((n_scores, *shape)), reach)])
 
 
 def _probabilities(model: Any, X: Any, labels: Any) -> FloatArray:

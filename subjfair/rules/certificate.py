@@ -115,7 +115,8 @@ class Certificate(Result):
             return "The rule is nearly constant, as the best rule is even with no promise to keep."
         outcome = "" if self.limiting_outcome is None else f" of outcome {self.limiting_outcome!r}"
         counted = self.limiting_cases or self.basis == "cross-fitting"
-        cases = f", with {self.limiting_cases:,.6g} cases{outcome}" if counted else ""
+        noun = "case" if self.limiting_cases == 1 else "cases"
+        cases = f", with {self.limiting_cases:,.6g} {noun}{outcome}" if counted else ""
         return (
             f"Only a nearly constant rule can be certified to keep the {self._name} gap within "
             f"{self.tolerance:g}. The limiting group is {self.limiting_group!r}{cases}. Gather "

@@ -4,12 +4,16 @@ Policies here are ``policy[action, point]``, so that long arrays run along the l
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial import cKDTree
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.rules.certifying.promise import Promise
+
+_POINTS_PER_SCORE = 128
 
 
 class Cases(NamedTuple):
@@ -27,6 +31,27 @@ class Cases(NamedTuple):
         """Put several sets of points end to end."""
         scores, counts, reach = zip(*parts, strict=True)
         return cls(np.hstack(scores), np.concatenate(counts), np.hstack(reach))
+
+    def summary(self) -> "Cases":
+        """Merge points with like scores, so that tuning costs the same however many there are."""
+        n_points, budget = len(self.counts), _POINTS_PER_SCORE * len(self.scores)
+        if n_points <= budget:
+            return self
+        kinds = 0 if len(self.reach) == 1 else np.arange(1, len(self.reach) + 1) @ self.reach
+        # Cuts fall across the widest coordinate, so points of unlike reach are parted first.
+        where = np.vstack([np.sqrt(self.scores), np.broadcast_to(2.0 * kinds, n_points)]).T
+        leaves = _leaves(cKDTree(where, leafsize=-(-n_points // budget)).tree)
+        labels = np.empty(n_points, dtype=np.intp)
+        labels[np.concatenate(leaves)] = np.repeat(np.arange(len(leaves)), list(map(len, leaves)))
+        labels = labels * (len(self.reach) + 1) + kinds
+        # Each score's highest point stays apart, since the prior sits at a rule's extremes.
+        labels[self.scores.argmax(axis=1)] = -1 - np.arange(len(self.scores))
+        _, first, labels = np.unique(labels, return_index=True, return_inverse=True)
+        merge = sparse.csr_array((np.ones(n_points), (labels, np.arange(n_points))))
+        weights = self.counts.sum(axis=(1, 2)) + 1e-9
+        scores = (merge @ (self.scores * weights).T).T / (merge @ weights)
+        counts = (merge @ self.counts.reshape(n_points, -1)).reshape(-1, *self.counts.shape[1:])
+        return Cases(np.ascontiguousarray(scores), counts, self.reach[:, first])
 
     def mass(self, promise: Promise, criterion: str | None = None) -> FloatArray:
         """Return the cases behind each rate, as ``mass[condition, group, point]``."""
@@ -81,4 +106,10 @@ def draw_rates(moments: Moments, n: int, rng: np.random.Generator) -> FloatArray
     width = np.maximum(highest - lowest, 1e-12)
     share = np.clip((mean - lowest) / width, 1e-12, 1 - 1e-12)
     size = np.maximum(share * (1 - share) * width**2 / np.maximum(variance, 1e-30) - 1, 1e-3)
-    return np.asarray(lowest + width * rng.beta(share * size, (1 - share) * size, (n, *mean.shape)))
+    # Draws lie side by side in memory, which makes the search for each one's gap much quicker.
+    draws = rng.beta((share * size)[..., None], ((1 - share) * size)[..., None], (*mean.shape, n))
+    return np.asarray(lowest + width * np.moveaxis(draws, -1, 0))
+
+
+def _leaves(node: Any) -> list[IntArray]:
+    return [node.indices] if node.lesser is None else _leaves(node.lesser) + _leaves(node.greater)

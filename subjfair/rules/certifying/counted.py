@@ -9,8 +9,8 @@ from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.tables import normalised
 from subjfair.rules.bayes import bayes_policy
-from subjfair.rules.certifying.cases import Cases
 from subjfair.rules.certifying.crossfit import N_FOLDS, CrossFitted
+from subjfair.rules.certifying.linear import sharp_policy
 from subjfair.rules.certifying.promise import Promise
 from subjfair.rules.certifying.search import Posterior
 from subjfair.rules.certifying.worlds import cell_cases, posterior_in_worlds, with_fallback
@@ -35,16 +35,25 @@ class CountedEvidence(CrossFitted):
         folds = [cell_cases(smoothed(rest), own) for rest, own in zip(rests, dealt, strict=True)]
         super().__init__(folds, promise, utility, rng)
 
-        self.belief, mean = belief, belief.mean_joint()
-        held = [_bayes_with_fallback(rest, utility) for rest in rests]
+        self.belief, self.rests, mean = belief, rests, belief.mean_joint()
+        tables = [rest if rest.any() else rest + 1 for rest in rests]
+        held = [_for_strangers_too(bayes_policy(table, utility), table) for table in tables]
         self.unconstrained = np.hstack([*held, with_fallback(bayes_policy(mean, utility), mean)])
         blank = np.zeros_like(self.held_out.counts)
         self.population = np.concatenate([blank, promise.merge(mean), blank[:1]])
 
     def path(self) -> Iterator[FloatArray]:
         """Yield the folds' rules followed by their average."""
-        for held in super().path():
-            yield np.hstack([held, held.reshape(len(held), N_FOLDS, -1).mean(axis=1)])
+        sizes = self.promise.strata(self.cases)
+        for aim, soft in zip(self.aims, super().path(), strict=True):
+            rules = [soft]
+            sharp = [sharp_policy(r, sizes, aim, self.utility, self.promise) for r in self.rests]
+            pairs = zip(sharp, self.rests, strict=True)
+            held = [_for_strangers_too(p, r) for p, r in pairs if p is not None]
+            if held:
+                rules.append(np.hstack(held))
+            averages = [rule.reshape(len(rule), N_FOLDS, -1).mean(axis=1) for rule in rules]
+            yield self.best_for(aim, list(map(np.hstack, zip(rules, averages, strict=True))))
 
     def posteriors(self, policy: FloatArray, criterion: str) -> Iterator[Posterior]:
         """Yield the held-out posterior, then the belief's own."""
@@ -93,9 +102,8 @@ def _shrunk(counts: FloatArray, centre: FloatArray) -> FloatArray:
     return np.asarray((counts + strength * centre) / (sizes[:, None] + strength))
 
 
-def _bayes_with_fallback(counts: FloatArray, utility: FloatArray) -> FloatArray:
-    """Return what the unconstrained rule would be if it had only these cases."""
-    counts = counts if counts.any() else counts + 1
-    policy = with_fallback(bayes_policy(counts, utility), counts)
+def _for_strangers_too(policy: FloatArray, counts: FloatArray) -> FloatArray:
+    """Add the fallback to a fold's policy, and give it to the cells that `counts` lacks."""
+    policy = with_fallback(policy, counts)
     policy[:, np.flatnonzero(counts.sum(axis=(1, 2)) == 0)] = policy[:, -1:]
     return policy

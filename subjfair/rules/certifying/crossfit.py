@@ -12,7 +12,7 @@ from subjfair.rules.certifying.cases import (
     extremes,
     rate_moments,
 )
-from subjfair.rules.certifying.family import hard_policy, levels_for, members, soft_policy
+from subjfair.rules.certifying.family import aims_for, hard_policy, members, soft_policy
 from subjfair.rules.certifying.promise import Promise
 from subjfair.rules.certifying.search import Evidence, Posterior
 
@@ -39,18 +39,19 @@ class CrossFitted(Evidence):
         self.folds, self.held_out = folds, Cases.join(folds)
         self.population = self.held_out.counts
         self.cases = self.population.sum(axis=0)
+        self.aims = aims_for(promise.strata(self.cases))
         self.unconstrained = hard_policy(utility, self.held_out.scores)
-        #: ``[level][fold]``: the parameters of each rule that `path` has yielded.
+        #: ``[aim][fold]``: the parameters of each rule that `path` has yielded.
         self.parameters: list[tuple[FloatArray, ...]] = []
 
     def path(self) -> Iterator[FloatArray]:
-        """Yield, level by level, the policy of each fold's rule on that fold's points."""
-        levels, searches = levels_for(self.promise.strata(self.cases)), []
+        """Yield, aim by aim, the policy of each fold's rule on that fold's points."""
+        searches = []
         for held in range(len(self.folds)):
-            rest = Cases.join([fold for k, fold in enumerate(self.folds) if k != held])
+            rest = Cases.join([fold for k, fold in enumerate(self.folds) if k != held]).summary()
             # The bound that matters will rest on all of the cases, so plan for that many.
             mass = rest.mass(self.promise) * len(self.folds) / (len(self.folds) - 1)
-            searches.append(members(rest, mass, self.utility, self.promise.credibility, levels))
+            searches.append(members(rest, mass, self.utility, self.promise.credibility, self.aims))
         for parameters in zip(*searches, strict=True):
             self.parameters.append(parameters)
             pairs = zip(parameters, self.folds, strict=True)

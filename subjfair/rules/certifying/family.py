@@ -13,20 +13,22 @@ Its parameters are ``[action, outcome × place]``: the first row is log v, and t
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 from scipy.special import ndtr, ndtri
 
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.rules.certifying.cases import Cases, compared_actions, extremes, rate_moments
 
-# The bounds that members are fitted to. They do not depend on the tolerance asked for.
-LEVELS = 0.05 * 2.0 ** np.arange(-5, 4)
+# The tolerances that members are fitted for, whichever one was asked for.
+AIMS = 0.05 * 2.0 ** np.arange(-5, 4)
 
 # These steer the search only. Whatever it finds is checked on cases that it did not see.
-_PENALTY = 10.0
+_HEADROOM = 0.9  # Held-out cases give a slightly wider bound than the cases tuned on.
+_PENALTY = 5.0
+_FLOOR = 1e-4
 _RIDGE = 1e-4
 _LOG_LIMIT = 8.0
-_OPTIONS = {"maxiter": 100, "ftol": 1e-5, "maxcor": 20}
+_SEARCH = {"method": "L-BFGS-B", "options": {"maxiter": 100, "ftol": 1e-5, "maxcor": 20}}
 
 Loss = Callable[[FloatArray, float], tuple[float, FloatArray]]
 
@@ -43,31 +45,40 @@ def hard_policy(utility: FloatArray, scores: FloatArray) -> FloatArray:
     return np.asarray(best / best.sum(axis=0))
 
 
-def levels_for(sizes: FloatArray) -> FloatArray:
-    """Return the levels worth fitting, given the cases behind each rate.
+def aims_for(sizes: FloatArray) -> FloatArray:
+    """Return the aims worth fitting, given the cases behind each rate.
 
-    Far below the sampling noise, the best rule is a diluted copy of the one for a looser level.
+    Below the sampling noise, the best rule is a diluted copy of the one for a looser aim.
     """
     noise = 0.5 / np.sqrt(sizes.min() + 1)
-    return np.asarray(LEVELS[min(noise / 2, 0.05) <= LEVELS])
+    return np.asarray(AIMS[min(noise, 0.04) <= _HEADROOM * AIMS])
 
 
 def members(
-    cases: Cases, mass: FloatArray, utility: FloatArray, credibility: float, levels: FloatArray
+    cases: Cases, mass: FloatArray, utility: FloatArray, credibility: float, aims: FloatArray
 ) -> Iterator[FloatArray]:
-    """Yield the parameters that best fit each level, each search starting from the last."""
+    """Yield the parameters that best fit each aim, each search starting from the last."""
     loss = planning_loss(cases, mass, utility, credibility)
     advantage = (utility - utility[:, :1]) / np.ptp(utility, axis=1).max()
-    parameters = np.repeat(advantage.T, cases.counts.shape[2], axis=1) / 2
-    limits = np.full(parameters.shape, np.inf)
-    limits[0] = _LOG_LIMIT
-    bounds = np.column_stack([-limits.ravel(), limits.ravel()])
-    for level in levels:
-        found = minimize(
-            loss, parameters.ravel(), level, "L-BFGS-B", jac=True, bounds=bounds, options=_OPTIONS
-        )
-        parameters = found.x.reshape(limits.shape)
-        yield parameters
+    start = np.repeat(advantage.T, cases.counts.shape[2], axis=1) / 2
+    # Scores are nearly collinear, so w is sought along axes on which they are not.
+    weights = cases.counts.sum(axis=(1, 2)) + 1e-9
+    sizes, axes = np.linalg.eigh(cases.scores * weights @ cases.scores.T / weights.sum())
+    stretch = axes / np.sqrt(sizes + _FLOOR) @ axes.T / 2
+
+    def stretched(flat: FloatArray) -> FloatArray:
+        steps = flat.reshape(start.shape)
+        return np.asarray(np.vstack([steps[:1], steps[1:] @ stretch]))
+
+    def objective(flat: FloatArray, level: float) -> tuple[float, FloatArray]:
+        value, gradient = loss(start + stretched(flat), level)
+        return value, stretched(gradient).ravel()  # `stretch` is symmetric.
+
+    limits = np.where(np.arange(start.size) < start.shape[1], _LOG_LIMIT, np.inf)
+    steps, bounds = np.zeros(start.size), Bounds(-limits, limits)
+    for level in _HEADROOM * aims:
+        steps = minimize(objective, steps, level, jac=True, bounds=bounds, **_SEARCH).x
+        yield start + stretched(steps)
 
 
 def planning_loss(cases: Cases, mass: FloatArray, utility: FloatArray, credibility: float) -> Loss:
@@ -80,8 +91,7 @@ def planning_loss(cases: Cases, mass: FloatArray, utility: FloatArray, credibili
     rates = np.arange(len(actions) * size.size).reshape(-1, size.shape[1])
     pairs = tuple(rates[:, side].ravel() for side in np.nonzero(1 - np.eye(size.shape[1])))
 
-    def loss(flat: FloatArray, level: float) -> tuple[float, FloatArray]:
-        parameters = flat.reshape(len(gains), -1)
+    def loss(parameters: FloatArray, level: float) -> tuple[float, FloatArray]:
         policy, logits, divisor = _forward(parameters, scores)
         ends = extremes(policy[compared], reach)
         mean, variance, lowest, highest = rate_moments(policy[compared], mass, ends)
@@ -106,7 +116,7 @@ def planning_loss(cases: Cases, mass: FloatArray, utility: FloatArray, credibili
         gradient, log_weights = slope @ scores.T, parameters[0]
         gradient[0] = gradient[0] * np.exp(log_weights) + 2 * _RIDGE * log_weights
         value = _PENALTY * excess**2 - np.vdot(gains, policy) + _RIDGE * log_weights @ log_weights
-        return float(value), gradient.ravel()
+        return float(value), gradient
 
     return loss
 
@@ -128,7 +138,7 @@ def union_bound(
         total, density = ndtr(z).sum(), np.exp(-z * z / 2) / sd + 1e-300
         step = np.log(total / risk) * total / density.sum() * np.sqrt(2 * np.pi)
         bound = min(max(bound + step, least), most)
-        if abs(step) < 1e-8:
+        if abs(step) < 1e-5 * bound:
             break
     weight = density / density.sum()
     by_variance, n = -weight * z / (2 * sd), len(mean)

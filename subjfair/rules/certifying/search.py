@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,9 @@ from subjfair.measures.rates import spread
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.certifying.promise import Promise
 
-_BLENDS = (0.25, 0.5, 0.75, 1.0)
+# Neighbours on the path are blended in these shares, and it ends this near the tolerance.
+_BLENDS = np.arange(1, 10) / 10
+_NEAR_ENOUGH = 0.9
 # A rule is nearly constant if it treats this few people differently from the rest, or this small
 # a part of those whom the unconstrained rule does.
 _FEW_PEOPLE = 0.02
@@ -95,6 +97,20 @@ class Evidence(ABC):
         """Return a rule's expected utility."""
         return float(np.vdot(self.gains, policy))
 
+    @property
+    def floor(self) -> float:
+        """The utility of the best single action."""
+        return float(self.gains.sum(axis=1).max())
+
+    def best_for(self, aim: float, rules: list[FloatArray]) -> FloatArray:
+        """Return the rule that gains most, once diluted to a bound of `aim`."""
+
+        def gain(rule: FloatArray) -> float:
+            bound, _ = self.strictest(rule, self.promise.criterion)
+            return (self.value(rule) - self.floor) * aim / max(bound, aim)
+
+        return rules[0] if len(rules) == 1 else max(rules, key=gain)
+
 
 class Choice(NamedTuple):
     """The chosen rule, as a mixture."""
@@ -117,44 +133,48 @@ def certify(evidence: Evidence) -> Choice:
     """
     promise, free = evidence.promise, evidence.unconstrained
     constant = np.eye(len(free))[evidence.gains.sum(axis=1).argmax()]
-    floor = float(evidence.gains.sum(axis=1).max())
     free_bound, free_posterior = evidence.strictest(free, promise.criterion)
 
-    rules: list[FloatArray] = []
-    weights, bold, strength = {-1: 1.0}, free, 1.0  # -1 stands for the unconstrained rule.
+    rules, weights = [free], np.ones(1)
     if free_bound > promise.tolerance + 1e-9:
-        best, strength = 0.0, 0.0
-        for rule in chain(evidence.path(), [free]):
-            here, before = -1 if rule is free else len(rules), len(rules) - 1
-            for share in _BLENDS if rules else (1.0,):
-                blend = rule if share == 1 else share * rule + (1 - share) * rules[-1]
-                bound, _ = evidence.strictest(blend, promise.criterion)
-                # The margin keeps a bound that is met exactly on the right side of rounding.
-                kept = min(1.0, promise.tolerance * (1 - 1e-9) / max(bound, 1e-300))
-                if (gain := kept * (evidence.value(blend) - floor)) > best:
-                    best, bold, strength = gain, blend, kept
-                    weights = {before: 1 - share, here: share}
-            if rule is not free:
-                rules.append(rule)
-            if bound >= promise.tolerance:
-                break
-
-    policy = strength * bold + (1 - strength) * constant[:, None]
-    certificate = _certificate(evidence, policy, free_posterior, floor)
+        rules, weights = _best_blend(evidence)
+    rest = max(1 - weights.sum(), 0)
+    policy = rest * constant[:, None] + np.tensordot(weights, rules, axes=1)
+    certificate = _certificate(evidence, policy, free_posterior)
     if certificate.near_constant:
         warn(certificate.why_constant())
-    return Choice(
-        policy,
-        strength * np.array([weights.get(i, 0.0) for i in range(len(rules))]),
-        strength * weights.get(-1, 0.0),
-        (1 - strength) * constant,
-        certificate,
-    )
+    if rules[-1] is free:
+        return Choice(policy, weights[:-1], float(weights[-1]), rest * constant, certificate)
+    return Choice(policy, weights, 0.0, rest * constant, certificate)
 
 
-def _certificate(
-    evidence: Evidence, policy: FloatArray, free_posterior: Posterior, floor: float
-) -> Certificate:
+def _best_blend(evidence: Evidence) -> tuple[list[FloatArray], FloatArray]:
+    """Return the path as far as it matters, and each rule's weight. The rest is the constant's."""
+    criterion, tolerance = evidence.promise.criterion, evidence.promise.tolerance
+    rules, bounds = [], []
+    for rule in chain(evidence.path(), [evidence.unconstrained]):
+        rules.append(rule)
+        bounds.append(evidence.strictest(rule, criterion)[0])
+        if bounds[-1] >= _NEAR_ENOUGH * tolerance:
+            break
+
+    def diluted(weights: FloatArray, bound: float) -> FloatArray:
+        # The margin keeps a bound that is met exactly on the right side of rounding.
+        return weights * min(1.0, tolerance * (1 - 1e-9) / max(bound, 1e-300))
+
+    gains = np.array([evidence.value(rule) for rule in rules]) - evidence.floor
+    alone = np.eye(len(rules))
+    best = max([np.zeros(len(rules)), *map(diluted, alone, bounds)], key=gains.dot)
+    blends = [share * a + (1 - share) * b for a, b in pairwise(alone) for share in _BLENDS]
+    for blend in sorted(blends, key=gains.dot, reverse=True):
+        if gains @ blend <= gains @ best:
+            break
+        bound, _ = evidence.strictest(np.tensordot(blend, rules, axes=1), criterion)
+        best = max(best, diluted(blend, bound), key=gains.dot)
+    return rules, best
+
+
+def _certificate(evidence: Evidence, policy: FloatArray, free_posterior: Posterior) -> Certificate:
     promise, free = evidence.promise, evidence.unconstrained
     rows = {}
     for criterion in promise.criteria:
@@ -175,7 +195,7 @@ def _certificate(
         gaps=table.rename_axis("criterion"),
         utility=evidence.value(policy),
         unconstrained_utility=evidence.value(free),
-        constant_utility=floor,
+        constant_utility=evidence.floor,
         constrained=not np.array_equal(policy, free),
         near_constant=bool(faint or (policy @ shares).max() >= 1 - _FEW_PEOPLE),
         limiting_group=promise.groups[group],

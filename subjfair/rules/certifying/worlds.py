@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, milp
 
-from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.tables import normalised
 from subjfair.rules.bayes import bayes_policy
 from subjfair.rules.certifying.cases import Cases, compared_actions
-from subjfair.rules.certifying.family import LEVELS, members, soft_policy
+from subjfair.rules.certifying.family import AIMS, members, soft_policy
+from subjfair.rules.certifying.linear import best_for_worlds, sharp_policy
 from subjfair.rules.certifying.promise import Promise
 from subjfair.rules.certifying.search import Evidence, Posterior
 
@@ -40,7 +38,7 @@ class WorldEvidence(Evidence):
         self.unconstrained = with_fallback(bayes_policy(self.mean, utility), self.mean)
 
     def path(self) -> Iterator[FloatArray]:
-        """Yield the exact optimum for a few worlds, and otherwise members of the soft family."""
+        """Yield the exact optimum for a few worlds, and otherwise a rule for each aim."""
         if (self.belief.n_worlds() or np.inf) <= FEW_WORLDS:
             shares, weights = map(np.concatenate, zip(*self._shares(), strict=True))
             best = best_for_worlds(shares, weights, self.gains[:, :-1].T, self.promise)
@@ -49,9 +47,15 @@ class WorldEvidence(Evidence):
         # A cell that the belief rules out is scored like the population as a whole.
         scores = normalised(self.population + 1e-12 * self.mean.sum(axis=0), axis=(1, 2))
         cases = cell_cases(scores, self.mean)
-        mass = normalised(cases.mass(self.promise), axis=-1) * self._worth()[..., None]
-        for parameters in members(cases, mass, self.utility, self.promise.credibility, LEVELS):
-            yield soft_policy(parameters, cases.scores)
+        few, sizes = cases.summary(), self._worth()
+        mass = normalised(few.mass(self.promise), axis=-1) * sizes[..., None]
+        found = members(few, mass, self.utility, self.promise.credibility, AIMS)
+        for aim, parameters in zip(AIMS, found, strict=True):
+            rules = [soft_policy(parameters, cases.scores)]
+            sharp = sharp_policy(self.mean, sizes, aim, self.utility, self.promise)
+            if sharp is not None:
+                rules.append(with_fallback(sharp, self.mean))
+            yield self.best_for(aim, rules)
 
     def posteriors(self, policy: FloatArray, criterion: str) -> Iterator[Posterior]:
         """Yield the belief's posterior of the rates."""
@@ -100,49 +104,3 @@ def posterior_in_worlds(
         rates += strangers * (policy[:, -1, None, None] - rates)
     compared = rates[:, compared_actions(len(policy))]
     return Posterior(compared, weights, exact=belief.n_worlds() is not None)
-
-
-def best_for_worlds(
-    shares: FloatArray, weights: FloatArray, gains: FloatArray, promise: Promise
-) -> FloatArray:
-    """Return the best ``policy[cell, action]`` that is within tolerance in enough of the worlds.
-
-    A mixed-integer program: in each world, the groups' rates of an action under a condition lie
-    within the tolerance above a common floor, unless that world is excused.
-    """
-    n_worlds, n_cells, _, n_groups = shares.shape
-    n_actions = gains.shape[1]
-    by_rate = np.moveaxis(shares, 1, -1).reshape(-1, n_cells)
-    defined = np.flatnonzero(by_rate.any(axis=1))
-    each_action = sparse.eye_array(n_actions)
-    rates = sparse.kron(by_rate[defined], each_action)
-    floors = sparse.kron(np.eye(len(by_rate) // n_groups)[defined // n_groups], each_action)
-    excused = sparse.kron(
-        np.eye(n_worlds)[defined // (len(by_rate) // n_worlds)], np.ones((n_actions, 1))
-    )
-    totals = sparse.kron(sparse.eye_array(n_cells), np.ones((1, n_actions)))
-    matrix = sparse.block_array(
-        [
-            [rates, -floors, None],
-            [rates, -floors, -excused],
-            [totals, None, None],
-            [None, None, sparse.coo_array(weights[None])],
-        ]
-    )
-    sizes = [rates.shape[0], rates.shape[0], n_cells, 1]
-    lower = np.repeat([0, -np.inf, 1, 0], sizes)
-    upper = np.repeat([np.inf, promise.tolerance, 1, 1 - promise.credibility + 1e-12], sizes)
-    n_free = matrix.shape[1] - n_worlds
-    is_flag = np.arange(matrix.shape[1]) >= n_free
-    # The solver's tolerances are absolute, so a world is ruled inexcusable here, not there.
-    most = np.concatenate([np.ones(n_free), weights <= upper[-1]])
-    found = milp(
-        -np.pad(gains.ravel() / np.abs(gains).max(), (0, matrix.shape[1] - gains.size)),
-        constraints=LinearConstraint(matrix, lower, upper),
-        integrality=is_flag,
-        bounds=Bounds(0, most),
-        options={"mip_rel_gap": 1e-9},
-    )
-    if not found.success:
-        raise SolverError(f"No certified rule was found: {found.message}")
-    return normalised(np.clip(found.x[: gains.size].reshape(gains.shape), 0, 1), axis=1)

@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import subjfair as sf
+from tests.certified.populations import population, sample, true_gap
+
+JOINT = population(groups=4, shares=[0.5, 0.001, 0.1, 0.4])
+SAMPLE = Path(__file__).parents[1] / "samples" / "certified-rule-v1.json"
+
+
+@pytest.fixture(scope="module")
+def belief():
+    coords = {"group": ["north", "isle", "west", "south"]}
+    counts = xr.DataArray(sample(JOINT, 5000), coords, ("cell", "outcome", "group"))
+    return sf.DirichletNetwork().fit_counts(counts)
+
+
+@pytest.fixture(scope="module")
+def pooled(belief):
+    return sf.certified_rule(belief, pool=["west", "isle"])
+
+
+def test_a_tiny_group_is_named(belief):
+    with pytest.warns(sf.SubjfairWarning, match="limiting group is 'isle'"):
+        certificate = sf.certified_rule(belief, tolerance=0.02).certificate
+    assert certificate.why_constant() in repr(certificate)
+
+
+def test_a_pool_is_the_same_as_merged_counts(belief, pooled):
+    counts = belief.counts.to_numpy()
+    merged = np.stack([counts[..., 0], counts[..., 3], counts[..., 1] + counts[..., 2]], axis=-1)
+    same = sf.certified_rule(sf.DirichletNetwork().fit_counts(merged))
+    np.testing.assert_allclose(pooled.policy, same.policy, atol=0.01)
+    assert pooled.certificate.groups == ("north", "south", "isle + west")
+    assert "'isle', 'west' count as one group" in repr(pooled)
+
+
+def test_a_group_left_out_is_named_and_the_rest_are_covered(belief):
+    rule = sf.certified_rule(belief, leave_out="isle")
+    assert "Nothing is promised to 'isle'" in rule.certificate.promise
+    assert not rule.certificate.near_constant
+    others = belief.draws(4000, rng=0).drop_sel(group="isle").to_numpy()
+    assert (true_gap(rule.policy, others) <= 0.05).mean() > 0.94
+
+
+def test_it_reports_every_gap_and_the_cost(belief, pooled):
+    certificate = pooled.certificate
+    gaps = certificate.to_pandas()
+    assert gaps.index.tolist() == ["demographic_parity", "equal_opportunity", "equalized_odds"]
+    assert gaps.eval("lower < mean < bound < upper").all()
+    free, own = (sf.evaluate(r, belief, draws=1).utility for r in (sf.bayes_rule(belief), pooled))
+    assert certificate.utility_given_up == pytest.approx(free - own)
+    assert all(line in certificate.describe() for line in certificate.assumptions)
+
+
+def test_it_is_saved_with_the_rule(pooled, tmp_path):
+    pooled.save(tmp_path / "rule.json")
+    loaded = sf.load(tmp_path / "rule.json")
+    assert loaded.certificate.to_document() == pooled.certificate.to_document()
+    pd.testing.assert_frame_equal(loaded.certificate.gaps, pooled.certificate.gaps)
+
+
+def test_the_first_format_still_opens():
+    certificate = sf.load(SAMPLE).certificate
+    assert certificate.pooled == (("isle", "west"),)
+    assert certificate.bound <= certificate.tolerance == 0.05
+
+
+@pytest.mark.parametrize(
+    "damage", [{"tolerance": "low"}, {"gaps": {}}, {"basis": "faith"}, {"utility": None}]
+)
+def test_a_damaged_certificate_is_refused(damage, tmp_path):
+    document = json.loads(SAMPLE.read_text())
+    document["certificate"] |= damage
+    (tmp_path / "rule.json").write_text(json.dumps(document))
+    with pytest.raises(sf.FormatError, match="damaged"):
+        sf.load(tmp_path / "rule.json")

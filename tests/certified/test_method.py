@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.optimize import approx_fprime
+
+from subjfair.rules.certifying.cases import Cases, draw_rates, extremes, rate_moments
+from subjfair.rules.certifying.counted import deal, smoothed
+from subjfair.rules.certifying.crossfit import CrossFitted
+from subjfair.rules.certifying.family import planning_loss, soft_policy, union_bound
+from subjfair.rules.certifying.promise import read_promise
+from subjfair.rules.certifying.search import Posterior
+from tests.certified.populations import population, sample
+
+TERMS = {"tolerance": 0.05, "credibility": 0.95, "positive": None, "pool": None, "leave_out": None}
+PROMISE = read_promise([0, 1], [0, 1, 2], criterion="equalized_odds", **TERMS)
+
+
+def scored_rows(n, rng, aware=False):
+    scores = rng.dirichlet(np.ones(6), n)
+    counts = rng.multinomial(1, scores).reshape(n, 2, 3).astype(float)
+    return Cases(scores.T, counts, counts.any(axis=1).T if aware else np.ones((1, n), bool))
+
+
+def rates_of(values, counts):
+    policy, mass = np.array([values], float), np.array([[counts]], float)
+    moments = rate_moments(policy, mass, extremes(policy, np.ones((1, len(values)), bool)))
+    return draw_rates(moments, 100_000, np.random.default_rng(0)).ravel()
+
+
+def test_a_hard_rule_gets_jeffreys_posterior():
+    assert stats.kstest(rates_of([0, 1], [0, 5]), stats.beta(5.5, 0.5).cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize("n", [5, 20, 200])
+def test_the_beta_matches_the_dirichlet_for_a_soft_rule(n):
+    rng = np.random.default_rng(n)
+    values = [0, 0.8, *0.8 * rng.beta(0.5, 0.3, n)]
+    exact = rng.dirichlet([0.5, 0.5, *[1] * n], 30_000) @ values
+    found, levels = rates_of(values, [0, 0, *[1] * n]), [0.025, 0.5, 0.975]
+    np.testing.assert_allclose(
+        np.quantile(found, levels), np.quantile(exact, levels), atol=0.1 * exact.std()
+    )
+
+
+def test_the_union_bound_of_one_pair_is_the_folded_normal_quantile():
+    pairs = np.array([0, 1]), np.array([1, 0])
+    bound, *_ = union_bound(np.array([0.3, 0.29]), np.array([3e-4, 1e-4]), pairs, 0.95)
+    assert bound == pytest.approx(stats.foldnorm(0.5, scale=0.02).ppf(0.95))
+
+
+@pytest.mark.parametrize(("actions", "aware"), [(2, False), (2, True), (3, False)])
+def test_the_gradient_matches_finite_differences(actions, aware):
+    rng = np.random.default_rng(0)
+    cases, start = scored_rows(60, rng, aware), rng.normal(size=(actions, 6))
+    loss = planning_loss(cases, cases.mass(PROMISE), rng.normal(size=(2, actions)), 0.95)
+    slopes = approx_fprime(start.ravel(), lambda p: loss(p.reshape(start.shape), 0.05)[0], 1e-7)
+    np.testing.assert_allclose(loss(start, 0.05)[1].ravel(), slopes, rtol=1e-3, atol=1e-3)
+
+
+def test_a_folds_rule_never_sees_that_folds_outcomes():
+    rng = np.random.default_rng(0)
+    folds = [scored_rows(100, rng) for _ in range(5)]
+    changed = [folds[0]._replace(counts=folds[0].counts[::-1]), *folds[1:]]
+    one, other = (next(CrossFitted(f, PROMISE, np.eye(2), rng).path()) for f in (folds, changed))
+    np.testing.assert_array_equal(one[:, :100], other[:, :100])
+    assert np.abs(one - other).max() > 0.001
+
+
+@pytest.mark.parametrize("aware", [False, True])
+def test_a_summary_has_the_rates_of_the_rows(aware):
+    rng = np.random.default_rng(0)
+    rows, parameters = scored_rows(6000, rng, aware), rng.normal(size=(2, 6))
+    few = rows.summary()
+    selected = [c.mass(PROMISE) @ soft_policy(parameters, c.scores)[1] for c in (rows, few)]
+    assert len(few.counts) < 1500
+    np.testing.assert_allclose(*selected, rtol=0.01)
+    assert (few.reach >= few.counts.any(axis=1).T).all()
+
+
+def test_dealing_loses_no_case():
+    counts = sample(population(), 1000) * 0.37
+    dealt = deal(counts, np.random.default_rng(0))
+    np.testing.assert_allclose(dealt.sum(axis=0), counts)
+    assert stats.chisquare(dealt.sum(axis=(1, 2, 3))).pvalue > 0.01
+
+
+def test_smoothing_discounts_noise_and_keeps_signal():
+    noise = sample(np.full((200, 2, 2), 1 / 800), 600)
+    np.testing.assert_allclose(smoothed(noise), 0.25, atol=0.08)
+    crossed = 1000 * np.array([np.eye(2), 1 - np.eye(2)])
+    np.testing.assert_allclose(smoothed(crossed)[:2], crossed / 2000, atol=0.001)
+
+
+def test_only_a_monte_carlo_bound_errs_upwards():
+    rates = np.outer(np.arange(1, 1001) / 1000, [0, 1]).reshape(-1, 1, 1, 2)
+    weights = np.full(1000, 0.001)
+    assert Posterior(rates, weights, exact=True).bound(0.95) == 0.95
+    assert Posterior(rates, weights, exact=False).bound(0.95) == 0.962

@@ -1,0 +1,206 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy.special import expit
+from scipy.stats import binom
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+import subjfair as sf
+
+quiet = pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
+
+
+def people(n, seed=0, minority=0.4):
+    rng = np.random.default_rng(seed)
+    z = (rng.random(n) < minority).astype(int)
+    X = rng.normal(size=(n, 3)) + np.outer(z, [-1, 1, 0])
+    return X, (rng.random(n) < expit(X @ [1.5, 0, 1] + 0.3)).astype(int), z
+
+
+X, Y, Z = people(1500)
+EVERYONE = people(40_000, seed=1)
+
+
+def fit(X=X, y=Y, z=Z, estimator=None, **settings):
+    model = sf.FairClassifier(estimator, **{"random_state": 0} | settings)
+    return model.fit(X, y, sensitive_features=z)
+
+
+def true_gap(model):
+    X, y, z = EVERYONE
+    rates = pd.DataFrame(model.predict_proba(X, z)).groupby([y, z]).mean()
+    return rates.groupby(level=0).agg(np.ptp).max(axis=None)
+
+
+@pytest.fixture(scope="module")
+def blind():
+    return fit()
+
+
+@pytest.fixture(scope="module")
+def aware():
+    return fit(z=np.array(["a", "b"])[Z], group_aware=True)
+
+
+@quiet
+@pytest.mark.parametrize("group_aware", [False, True])
+def test_the_promise_holds_on_people_not_seen(group_aware):
+    runs, learner = 15, LogisticRegression()
+    models = [fit(*people(600, 10 + i), learner, group_aware=group_aware) for i in range(runs)]
+    assert sum(true_gap(model) > 0.05 for model in models) <= binom.ppf(0.99, runs, 0.05)
+    assert np.mean([m.score(*EVERYONE[:2], sensitive_features=EVERYONE[2]) for m in models]) > 0.55
+
+
+def test_a_learner_that_memorises_cannot_cheat():
+    # On its own rows a full tree is perfect, and so looks perfectly fair.
+    assert true_gap(fit(estimator=DecisionTreeClassifier(), tolerance=1)) > 0.1
+    assert true_gap(fit(estimator=DecisionTreeClassifier())) < 0.05
+
+
+def test_the_certificate_foretells_the_utility(blind):
+    assert blind.certificate_.utility == pytest.approx(blind.score(*EVERYONE[:2]), abs=0.02)
+    assert blind.certificate_.bound <= 0.05
+
+
+@quiet
+def test_utility_rises_with_the_tolerance_and_ends_unconstrained(blind):
+    tight, free = fit(tolerance=0.01), fit(tolerance=1)
+    assert tight.score(X, Y) < blind.score(X, Y) < free.score(X, Y)
+    assert not free.certificate_.constrained
+    assert (free.predict(X) == LogisticRegression().fit(X, Y).predict(X)).mean() > 0.99
+
+
+def test_gain_one_lose_five_approves_above_five_sixths():
+    utility = pd.DataFrame({"refuse": [0, 0], "approve": [-5, 1]})
+    approved = fit(utility=utility, tolerance=1).predict(X) == "approve"
+    chance = LogisticRegression().fit(X, Y).predict_proba(X)[:, 1]
+    assert chance[approved].min() > 5 / 6 - 0.01
+    assert chance[~approved].max() < 5 / 6 + 0.01
+
+
+def test_a_utility_frame_may_list_the_classes_in_any_order(blind):
+    y = np.array(["no", "yes"])[Y]
+    model = fit(y=y, utility=pd.DataFrame(np.eye(2), ["yes", "no"], ["yes", "no"]))
+    assert model.classes_.tolist() == ["no", "yes"]
+    np.testing.assert_allclose(model.predict_proba(X), blind.predict_proba(X))
+
+
+def test_three_classes_and_three_groups():
+    y, z = Y + (X[:, 2] > 0.8), Z + (X[:, 1] > 1.2)
+    model = fit(y=y, z=z, criterion="demographic_parity", tolerance=0.1)
+    rates = pd.DataFrame(model.predict_proba(X)).groupby(z).mean()
+    assert 0.01 < np.ptp(rates, axis=0).max() < 0.1
+    assert model.score(X, y) > np.bincount(y).max() / len(y) + 0.05
+
+
+def test_a_blind_rule_ignores_the_group(blind):
+    np.testing.assert_array_equal(blind.predict_proba(X, 1 - Z), blind.predict_proba(X))
+
+
+def test_an_aware_rule_needs_a_known_group(aware):
+    assert (aware.predict_proba(X[:1], ["a"]) != aware.predict_proba(X[:1], ["b"])).all()
+    with pytest.raises(sf.InputError, match="needs sensitive_features"):
+        aware.predict(X)
+    with pytest.raises(sf.InputError, match="'c' in 1 rows"):
+        aware.predict(X[:2], ["a", "c"])
+
+
+def test_two_group_columns_equal_one_that_joins_them():
+    columns = pd.DataFrame({"p": np.array(["a", "b"])[Z], "q": np.array(["x", "y"])[Z]})
+    crossed, joined = (fit(z=z, group_aware=True) for z in (columns, columns["p"] + columns["q"]))
+    np.testing.assert_array_equal(
+        crossed.predict_proba(X, columns), joined.predict_proba(X, columns["p"] + columns["q"])
+    )
+    with pytest.raises(sf.InputError, match="not fitted on the group 'a / y'"):
+        crossed.predict(X[:1], pd.DataFrame({"p": ["a"], "q": ["y"]}))
+
+
+def test_a_missing_group_is_the_same_in_a_list_an_array_and_a_series():
+    found = []
+    for kind, gone in [(list, None), (np.array, np.nan), (pd.Series, pd.NA)]:
+        with pytest.warns(sf.SubjfairWarning, match=f"missing in {Z.sum()} rows"):
+            found.append(fit(z=kind([gone if z else 0 for z in Z]), tolerance=1).certificate_)
+    assert found[0].groups == (0, "(missing)")
+    assert found[0].to_document() == found[1].to_document() == found[2].to_document()
+
+
+def test_a_tiny_group_is_named_and_can_be_left_out():
+    z = np.where(np.arange(len(Z)) == 0, "lone", np.array(["a", "b"])[Z])
+    with pytest.warns(sf.SubjfairWarning, match="limiting group is 'lone'"):
+        fit(z=z)
+    model = fit(z=z, leave_out=["lone"], group_aware=True)
+    assert model.certificate_.left_out == ("lone",)
+    assert model.score(X, Y, sensitive_features=z) > 0.6
+
+
+@pytest.mark.parametrize("n", [4, 20])
+def test_a_handful_of_rows_give_a_flagged_constant(n):
+    y, z = np.arange(n) % 2, np.arange(n) // 2 % 2
+    with pytest.warns(sf.SubjfairWarning, match="nearly constant"):
+        model = fit(X[:n] + y[:, None], y, z, tolerance=0.01)
+    assert np.ptp(model.predict_proba(X), axis=0).max() < 0.05
+
+
+def test_draws_average_to_the_probability(blind):
+    same = np.repeat(X[:1], 20_000, axis=0)
+    chance = blind.predict_proba(same)[0, 1]
+    assert 0.05 < chance < 0.95
+    assert blind.predict(same).mean() == pytest.approx(chance, abs=0.012)
+
+
+def test_rows_decided_one_at_a_time_do_not_share_their_luck(blind):
+    near = X[0] + 1e-4 * np.arange(40)[:, None]
+    assert {blind.predict(row[None])[0] for row in near} == {0, 1}
+
+
+def test_an_id_gets_the_same_decision_in_any_batch(blind):
+    ids = np.arange(len(X))
+    some = np.random.default_rng(0).permutation(ids)[:200]
+    reopened = pickle.loads(pickle.dumps(blind))
+    expected = blind.predict(X, ids=ids)[some]
+    np.testing.assert_array_equal(reopened.predict(X[some], ids=ids[some]), expected)
+
+
+def test_frames_with_text_columns():
+    frame = pd.DataFrame({"size": X[:, 0], "kind": np.where(X[:, 2] > 0, "up", "down")})
+    model, twin = fit(frame), fit(pl.from_pandas(frame), pl.Series(Y), pl.Series(Z))
+    assert model.feature_names_in_.tolist() == ["size", "kind"]
+    assert model.score(frame, Y) > 0.56
+    np.testing.assert_allclose(model.predict_proba(frame), twin.predict_proba(frame))
+
+
+def test_class_weights_by_name_apply_to_the_outcome_alone():
+    learner = LogisticRegression(class_weight={"no": 1, "yes": 3})
+    assert true_gap(fit(y=np.array(["no", "yes"])[Y], estimator=learner)) < 0.06
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (
+            {"y": pd.Series([None] * 7 + [*Y[7:]], name="paid")},
+            "'paid' is missing .* 7 rows",
+        ),
+        ({"y": ["a", np.nan, "b"] * 500}, "missing .* in 500 rows"),
+        ({"y": pd.Series(Y), "z": pd.Series(Z)[::-1]}, "different indexes"),
+        ({"X": pd.DataFrame(X)[::-1], "y": pd.Series(Y)}, "different indexes"),
+        ({"z": Z[1:]}, "has 1,499 rows"),
+        ({"z": 0 * Z}, "two or more groups"),
+        ({"z": np.arange(len(Z))}, "1,500 groups"),
+        ({"y": np.array(["no", "yes"])[Y], "criterion": "equal_opportunity"}, "positive="),
+        ({"estimator": LinearSVC()}, "needs predict_proba"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(sf.InputError, match=message):
+        fit(**arguments)
+
+
+def test_without_groups_there_is_a_warning_and_no_certificate():
+    with pytest.warns(sf.SubjfairWarning, match="promises nothing"):
+        assert fit(z=None).certificate_ is None
