@@ -10,7 +10,7 @@ import pandas as pd
 
 from subjfair.base.checks import check_choice, check_count
 from subjfair.base.display import Result
-from subjfair.base.errors import InputError
+from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_SMOOTHNESS_CELLS
 from subjfair.base.progress import track
 from subjfair.base.types import FloatArray, Label, Seed
@@ -166,6 +166,8 @@ def belief_smoothness(
         at, *worst = _worst(measure(policies[i], policies[j]), distances)
         found.append((worst, ((i, j), beliefs[0].space.cells.labels[at])))
     (constant, treatment, information), (pair, cell) = max(found, key=_severity)
+    if np.isinf(treatment) and any(rule.policy_error is not None for rule in rules):
+        warn("The infinite constant may come from a small probability that was estimated as zero.")
     return Smoothness(constant, pair, cell, treatment, information, divergence)
 
 

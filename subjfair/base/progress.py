@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
 from typing import TypeVar
 
 from rich.console import Console
@@ -13,9 +14,9 @@ Item = TypeVar("Item")
 def track(
     items: Iterable[Item], description: str, *, total: int | None = None, show: bool = True
 ) -> Iterable[Item]:
-    """Iterate under a bar, which shows only in a terminal or a notebook and clears itself."""
+    """Iterate under a bar, in a terminal or in a notebook that has ipywidgets."""
     console = Console(stderr=True)
-    watched = console.is_terminal or console.is_jupyter
+    watched = find_spec("ipywidgets") if console.is_jupyter else console.is_terminal
     if not (show and watched):
         return items
     return rich_track(items, description, total=total, console=console, transient=True)

@@ -21,7 +21,7 @@ from subjfair.measures.networks import (
     network_log_evidence,
     network_mean,
 )
-from subjfair.measures.tables import apply_policy
+from subjfair.measures.tables import accuracy_in_and_out_of_sample, apply_policy, without_groups
 from subjfair.tables.bins import Bins
 from subjfair.tables.counts import Counts, add_cases, count_cases
 from subjfair.tables.space import Space, unlabel
@@ -29,9 +29,9 @@ from subjfair.tables.space import Space, unlabel
 # The default prior's imagined cases for each outcome and group: see benchmarks/prior.py.
 DEFAULT_CASES_PER_RATE = 1.0
 
-# A table is too sparse to trust once this many cases, and this share, have a cell to themselves.
-_MANY_ALONE = 50
-_SHARE_ALONE = 0.25
+# A table of this many cells is too sparse once memorising it adds this much to its accuracy.
+_MANY_CELLS = 20
+_FLATTERY = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,14 +132,7 @@ class DirichletBelief(Belief, Result):
 
     def __post_init__(self) -> None:
         self.network.pseudo_counts(self.space)  # A prior of the wrong shape fails here, not later.
-        sizes = self.cases.table.sum(axis=(1, 2))
-        alone = int((sizes == 1).sum())
-        if alone >= max(_MANY_ALONE, _SHARE_ALONE * sizes.sum()):
-            caveat = (
-                f"{alone / sizes.sum():.0%} of the cases are alone in their cell, so a rule will "
-                "memorise them and look better than it is. Use fewer features or wider bins."
-            )
-            object.__setattr__(self, "caveats", (caveat,))
+        object.__setattr__(self, "caveats", _sparseness(self.cases.table))
 
     @property
     def log_evidence(self) -> float:
@@ -255,3 +248,20 @@ class DirichletBelief(Belief, Result):
     def _log_evidence(self, structure: str) -> float:
         prior = self.network.pseudo_counts(self.space)
         return network_log_evidence(STRUCTURES[structure], prior, self.cases.table)
+
+
+def _sparseness(counts: FloatArray) -> tuple[str, ...]:
+    """Return a caveat if the table invites a rule to memorise its cases."""
+    table = np.asfortranarray(without_groups(counts))
+    if len(table) < _MANY_CELLS or not table.any() or (table != table.round()).any():
+        return ()
+    seen, unseen = accuracy_in_and_out_of_sample(table)
+    # Leaving one out overstates the loss in an even cell, where luck adds at most about ½√n cases.
+    unseen = max(unseen, seen - np.sqrt(table.sum(axis=1)).sum() / (2 * table.sum()))
+    if seen - unseen < _FLATTERY:
+        return ()
+    return (
+        "The cells hold so few cases that a rule will look better than it is: the most accurate "
+        f"one is right for {seen:.0%} of these cases, but for about {unseen:.0%} of new ones. "
+        "Use fewer features or wider bins.",
+    )

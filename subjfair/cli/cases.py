@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_columns, check_count, listing
+from subjfair.base.checks import check_columns, check_count, check_share, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Label
 from subjfair.beliefs.dirichlet import DirichletBelief, DirichletNetwork
@@ -95,8 +95,17 @@ def error_costs(
     costs = [1.0 if cost is None else cost for cost in (false_positive, false_negative)]
     if not all(0 < cost < np.inf for cost in costs):
         raise InputError(f"The costs of errors must be positive numbers, not {listing(costs)}.")
-    order = sorted(labels, key=lambda label: label == positive)
-    return pd.DataFrame([[0, -costs[0]], [-costs[1], 0]], order, order)[labels]
+    if labels[0] == positive:
+        costs.reverse()
+    return pd.DataFrame([[0, -costs[0]], [-costs[1], 0]], labels, labels)
+
+
+def weight_for_costs(weight: float, costs: pd.DataFrame | None) -> float:
+    """Return the λ that makes `weight` mean the same in any currency: per average error."""
+    if costs is None:
+        return weight
+    scaled = check_share("--fairness-weight", weight) * -costs.to_numpy().sum() / 2
+    return float(scaled / (scaled + 1 - weight))
 
 
 def _is_running_id(values: pd.Series) -> bool:

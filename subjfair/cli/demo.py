@@ -22,9 +22,10 @@ def demo(
 ) -> None:
     """Fit rules to generated loans, and show what was predicted beside what is true."""
     with plain_messages():
+        from subjfair.auditing.group_wording import interval
         from subjfair.base.progress import working
         from subjfair.beliefs.dirichlet import DirichletNetwork
-        from subjfair.cli.printing import percent, say, show_table
+        from subjfair.cli.printing import say, show_table
         from subjfair.datasets.lending import lending_population, make_lending
         from subjfair.rules.balanced import credible_rule
         from subjfair.rules.bayes import bayes_rule
@@ -77,7 +78,7 @@ def demo(
                 for group in belief.space.groups.labels:
                     rates = [each.by_group.loc[(group, metric)] for each in (predicted, true)]
                     pairs[f"{words.capitalize()}, {group}"] = rates
-            lines = ([row, percent(p), f"{t['mean']:.1%}"] for row, (p, t) in pairs.items())
+            lines = ([row, interval(p), f"{t['mean']:.1%}"] for row, (p, t) in pairs.items())
             show_table(name, ["", "Predicted (95% interval)", "True"], lines)
         say(
             "\nAbout one interval in twenty misses the truth, and they tend to miss together, "

@@ -94,7 +94,7 @@ def fit(
         from subjfair.base.progress import working
         from subjfair.base.storage import atomic_path
         from subjfair.cli import printing
-        from subjfair.cli.cases import error_costs, find_groups, read_cases
+        from subjfair.cli.cases import error_costs, find_groups, read_cases, weight_for_costs
         from subjfair.rules.balanced import credible_rule
         from subjfair.rules.certified import certified_rule
         from subjfair.rules.comparison import compare_with_unconstrained
@@ -132,7 +132,7 @@ def fit(
                     rule = certified_rule(belief, utility, positive=label, rng=seed, **promise)
                 else:
                     weight = DEFAULT_FAIRNESS_WEIGHT if fairness_weight is None else fairness_weight
-                    rule = credible_rule(belief, utility, weight)
+                    rule = credible_rule(belief, utility, weight_for_costs(weight, utility))
             with working("Working out what it will do"):
                 level = 0.95 if credibility is None else credibility
                 comparison = compare_with_unconstrained(

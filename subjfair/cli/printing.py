@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from subjfair.auditing.group_wording import interval, some
 from subjfair.base.display import printable
 from subjfair.beliefs.belief import Belief
 from subjfair.rules.comparison import ENOUGH_CASES, Comparison
@@ -42,12 +43,6 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]])
     Console().print(table)
 
 
-def percent(estimate: pd.Series) -> str:
-    """Write a share with its interval."""
-    mean, lower, upper = 100 * estimate[["mean", "lower", "upper"]]
-    return "no data" if estimate.get("n") == 0 else f"{mean:.1f}% ({lower:.1f}–{upper:.1f})"
-
-
 def amount(estimate: pd.Series) -> str:
     """Write a utility with its interval."""
     return "{:.3f} ({:.3f} to {:.3f})".format(*estimate[["mean", "lower", "upper"]])
@@ -69,12 +64,13 @@ def show_fit(belief: Belief, comparison: Comparison, positive: Any) -> None:
     )
     say(f"\n{_how_chosen(rule)}")
     say(
-        "\nThe unconstrained rule seeks utility alone. Each figure is an estimate for people not "
-        f"yet seen, with its {100 * both[0].credibility:g}% interval in brackets."
+        "\nThe unconstrained rule seeks utility alone. Each figure is what these cases say about "
+        f"the population, with its {100 * both[0].credibility:g}% interval in brackets. Both rules "
+        "were chosen on the same cases, so the figures flatter them a little."
     )
     names = ["Unconstrained", "Fair rule"]
-    accuracy = _is_accuracy(rule.utility)
-    write, name = (percent, "Accuracy") if accuracy else (amount, "Utility")
+    accuracy = rule.payoffs.is_accuracy
+    write, name = (interval, "Accuracy") if accuracy else (amount, "Utility")
     row = [name, *(write(each.summary.loc["utility"]) for each in both)]
     show_table("How useful the rules are, on average for each person", ["", *names], [row])
 
@@ -86,7 +82,7 @@ def show_fit(belief: Belief, comparison: Comparison, positive: Any) -> None:
     if comparison.small_groups:
         say(
             f"Groups with under {ENOUGH_CASES} cases of some outcome are so uncertain that they "
-            f"widen these gaps for any rule: {_some(comparison.small_groups)}."
+            f"widen these gaps for any rule: {some(comparison.small_groups)}."
         )
     if comparison.large_group_gaps:
         gaps = dict(zip(names, comparison.large_group_gaps.values(), strict=True))
@@ -95,7 +91,7 @@ def show_fit(belief: Belief, comparison: Comparison, positive: Any) -> None:
     for metric in both[0].by_group.index.unique("metric"):
         rates = [each.by_group.xs(metric, level="metric") for each in both]
         rows = (
-            [str(group), f"{n:,.0f}", *(percent(table.iloc[i]) for table in rates)]
+            [str(group), f"{n:,.0f}", *(interval(table.iloc[i]) for table in rates)]
             for i, (group, n) in enumerate(rates[0]["n"].items())
         )
         show_table(_rate_title(metric, outcome, positive), ["Group", "Cases", *names], rows)
@@ -138,7 +134,7 @@ def _how_chosen(rule: Rule) -> str:
         return rule.certificate.describe()
     return (
         "The fair rule gives up some utility so that people with the same outcome are treated "
-        f"more alike across groups (fairness weight {rule.settings['fairness_weight']:g}). It "
+        "more alike across groups; --fairness-weight sets how much. It "
         "weighs groups by their size and promises no particular gap; --tolerance asks for that."
     )
 
@@ -149,12 +145,8 @@ def _plain(table: pd.DataFrame, orient: str) -> Any:
 
 def _show_gaps(title: str, gaps: Mapping[str, pd.DataFrame]) -> None:
     criteria = next(iter(gaps.values())).index
-    rows = ([GAP_NAMES[c], *(percent(each.loc[c]) for each in gaps.values())] for c in criteria)
+    rows = ([GAP_NAMES[c], *(interval(each.loc[c]) for each in gaps.values())] for c in criteria)
     show_table(title, ["Among", *gaps], rows)
-
-
-def _is_accuracy(utility: pd.DataFrame) -> bool:
-    return all(value == (y == a) for (y, a), value in utility.stack().items())
 
 
 def _rate_title(metric: str, outcome: Any, positive: Any) -> str:
@@ -166,8 +158,3 @@ def _rate_title(metric: str, outcome: Any, positive: Any) -> str:
     }
     form = f"P(decision | {outcome})" if " | " in metric else "P(decision)"
     return titles.get(metric, f"Share who get a decision, as {form}: {metric}")
-
-
-def _some(groups: Sequence[Any], most: int = 8) -> str:
-    rest = f" and {len(groups) - most:,} more" if len(groups) > most else ""
-    return "; ".join(map(str, groups[:most])) + rest

@@ -10,6 +10,9 @@ from subjfair.measures.tables import draw_dirichlet, normalised
 
 CELL, OUTCOME, GROUP = range(3)
 
+# No drawn probability is smaller, so that a group with no cases stays in every world and its gaps.
+_RAREST = 1e-100
+
 
 class Factor(NamedTuple):
     """P(child | parents). Variables go by their axis in the joint table."""
@@ -47,7 +50,8 @@ def network_draws(
     joint = np.ones((n, *concentration.shape))
     for factor in network:
         child_last = np.moveaxis(factor.marginal(concentration), factor.child, -1)
-        joint *= np.moveaxis(draw_dirichlet(child_last, n, rng), -1, 1 + factor.child)
+        drawn = draw_dirichlet(child_last, n, rng)
+        joint *= np.moveaxis(np.maximum(drawn, _RAREST, out=drawn), -1, 1 + factor.child)
     return joint
 
 

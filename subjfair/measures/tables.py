@@ -28,9 +28,26 @@ def action_gains(joint: FloatArray, utility: FloatArray) -> FloatArray:
     return without_groups(joint) @ utility
 
 
+def relative_to_best(values: FloatArray) -> FloatArray:
+    """Subtract the best action's value along the last axis.
+
+    This changes no choice. It removes any offset, and sums of the result cannot cancel.
+    """
+    return np.asarray(values - values.max(axis=-1, keepdims=True))
+
+
 def without_groups(joint: FloatArray) -> FloatArray:
     """Return P(x, y). NumPy's sum is several times slower over so short an axis."""
     return np.asarray(np.einsum("...z->...", joint))
+
+
+def accuracy_in_and_out_of_sample(counts: FloatArray) -> tuple[float, float]:
+    """Score the majority vote in ``counts[cell, outcome]`` with each case in, and then left out."""
+    most, total = counts.max(axis=1, keepdims=True), counts.sum()
+    # Without one of its cases, a leading outcome ties with those one behind, and loses to equals.
+    sole = (counts == most).sum(axis=1) == 1
+    still_right = most[:, 0] * sole / (1 + (counts == most - 1).sum(axis=1))
+    return float(most.sum() / total), float(still_right.sum() / total)
 
 
 def draw_dirichlet(concentration: FloatArray, n: int, rng: np.random.Generator) -> FloatArray:

@@ -93,8 +93,7 @@ def _context(rule: Rule, belief: Belief, positive: Any, credibility: float) -> s
 
 def _usefulness(comparison: Comparison) -> tuple[str, Callable[[float], str]]:
     """Return the name of the rule's utility, and how to write it."""
-    utility = comparison.rules["fair"].utility
-    if all(value == (y == a) for (y, a), value in utility.stack().items()):
+    if comparison.rules["fair"].payoffs.is_accuracy:
         return "Accuracy", wording.share
     return "Utility", "{:.3f}".format
 

@@ -12,11 +12,11 @@ from subjfair.rules.building import read_problem, warn_if_constant
 from subjfair.rules.program import Program
 from subjfair.rules.rule import Rule
 from subjfair.rules.solvers.ascent import ascend
-from subjfair.rules.solvers.simplex import optimality_gap
+from subjfair.rules.solvers.simplex import optimality_gap, stakes
 
 _METHODS = ("exact", "projected", "softmax")
 _PAPER_DRAWS = 10
-_NEAR_OPTIMUM = 1e-3
+_NEAR_OPTIMUM = 0.01  # as a share of the utility at stake
 
 
 def credible_rule(
@@ -47,6 +47,7 @@ def credible_rule(
     fairness_weight : float
         λ. At 0 this is the Bayes rule; at 1, the most useful rule with no dependence. C is often
         a hundredth of U or less, so most of the trade-off lies above 0.9: see `frontier`.
+        Its effect depends on the units of `utility`.
     p, q : float
         The powers in C, each at least 1.
     method : {"exact", "projected", "softmax"}
@@ -126,9 +127,9 @@ def _choose(
     objective = program.objective(weight)
     policy, trace = ascend(objective, method, check_count("steps", steps), step_size)
     gap = optimality_gap(objective.gradient(policy), policy)
-    if gap > _NEAR_OPTIMUM * np.abs(program.payoffs.values).max():
+    if gap > _NEAR_OPTIMUM * (stakes(objective.gains) or 1.0):
         warn(
             f"Gradient ascent may have stopped up to {gap:.1e} short of the optimum. "
-            "Take more steps, or use method='exact'."
+            "method='exact' reaches it."
         )
     return program.as_rule(policy, weight, trace=trace, solver=method, optimality_gap=gap)

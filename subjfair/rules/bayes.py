@@ -6,7 +6,7 @@ import numpy as np
 
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
-from subjfair.measures.tables import normalised, without_groups
+from subjfair.measures.tables import normalised, relative_to_best, without_groups
 from subjfair.rules.building import best_actions, build_rule, read_problem, warn_if_constant
 from subjfair.rules.rule import Rule
 
@@ -54,13 +54,13 @@ def dominance_rule(belief: Belief, utility: Any = None) -> Rule:
     [0.7, 0.3]
     """
     payoffs = read_problem(belief, utility)
-    policy = predictive(belief.mean_joint()) @ best_actions(payoffs.values, payoffs.values)
+    policy = predictive(belief.mean_joint()) @ best_actions(relative_to_best(payoffs.values))
     return warn_if_constant(build_rule(belief, payoffs, policy, "dominance"), belief)
 
 
 def bayes_policy(joint: FloatArray, utility: FloatArray) -> FloatArray:
     """Return the best actions in each cell of one world."""
-    return best_actions(predictive(joint) @ utility, utility)
+    return best_actions(predictive(joint) @ relative_to_best(utility))
 
 
 def predictive(joint: FloatArray) -> FloatArray:

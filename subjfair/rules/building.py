@@ -26,10 +26,13 @@ def read_problem(belief: Belief, utility: Any) -> Utility:
     return Utility.of(utility, belief.space.outcomes)
 
 
-def best_actions(values: FloatArray, utility: FloatArray) -> FloatArray:
-    """Split probability evenly among the best of ``values[..., action]``, in `utility`'s units."""
+def best_actions(values: FloatArray) -> FloatArray:
+    """Split probability evenly among the best of ``values[..., action]``.
+
+    The values are averages of a utility that is `relative_to_best`, so their rounding is relative.
+    """
     values = np.asfortranarray(values)  # Reducing over actions is far quicker in this order.
-    best = values >= values.max(axis=-1, keepdims=True) - _TIE * np.abs(utility).max()
+    best = values >= (1 + _TIE) * values.max(axis=-1, keepdims=True)
     return np.asarray(best / best.sum(axis=-1, keepdims=True))
 
 

@@ -20,7 +20,7 @@ from subjfair.measures.tables import apply_policy, expected_utility
 from subjfair.rules.building import read_problem
 from subjfair.rules.parametric import ParametricRule
 from subjfair.rules.rule import Rule
-from subjfair.rules.utility import Utility
+from subjfair.rules.utility import Utility, names_actions
 from subjfair.tables.column import as_label
 from subjfair.tables.positive import find_positive
 
@@ -35,7 +35,7 @@ class Evaluation(Result):
         Rows ``utility``, ``dependence`` and one for each gap; columns mean, lower and upper.
     by_group : DataFrame
         Index (group, metric); columns n, mean, lower and upper. `n` counts the belief's cases
-        behind the rate, and a rate that is undefined in every world is NaN.
+        behind the rate. A rate with no data is NaN, and doubt about it stays in the gaps.
     draws : DataFrame
         The rows of `summary` in each world, with the world's ``weight``.
     credibility : float
@@ -65,11 +65,12 @@ class Evaluation(Result):
     def describe(self) -> str:
         """Say what the rule earns and how unequal its rates are."""
         utility, odds = self.summary.loc["utility"], self.summary.loc["equalized_odds"]
+        unknown = self.by_group.index[self.by_group["mean"].isna()].unique("group")
         return (
             f"The rule's expected utility is {utility['mean']:.3g} a person. Between people with "
             f"the same outcome, its rates differ across groups by up to {odds['mean']:.1%} "
             f"({self.credibility:.0%} interval {odds['lower']:.1%} to {odds['upper']:.1%})."
-        )
+        ) + (f" There is no data for some rate of {listing(unknown)}." if len(unknown) else "")
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `summary`."""
@@ -165,18 +166,13 @@ def policy_and_payoffs(
     """Line a rule and its utility up with a belief's cells and outcomes."""
     if not isinstance(rule, Rule | ParametricRule):
         raise InputError(f"rule must be a Rule, not {type(rule).__name__}.")
-    actions = rule.payoffs.actions
     payoffs = read_problem(belief, rule.payoffs if utility is None else utility)
+    payoffs = payoffs.for_actions(rule.payoffs.actions, by_position=not names_actions(utility))
     if isinstance(rule, ParametricRule):
         rule = rule.tabulated(belief.space.cells)
-    table = payoffs.to_pandas()
-    if not isinstance(utility, pd.DataFrame) and table.shape[1] == len(actions):
-        table.columns = actions.labels
-    if set(table.columns) != set(actions.labels):
-        raise InputError(f"utility must have a column for each of {listing(actions.labels)}.")
     if unseen := (rule.cells.match(belief.space.cells) < 0).sum():
         warn(f"{unseen:,} of the belief's cells are new to the rule, and get its fallback.")
-    return rule.policy_on(belief.space.cells), Utility.of(table[actions.labels], payoffs.outcomes)
+    return rule.policy_on(belief.space.cells), payoffs
 
 
 def _positions(labels: list[Label], chosen: Sequence[Any] | None) -> list[int]:
@@ -220,5 +216,7 @@ def _by_group(
     cases, draws = (np.stack(parts, axis=-1) for parts in zip(*rates.values(), strict=True))
     index = pd.MultiIndex.from_product([groups, list(rates)], names=["group", "metric"])
     table = pd.DataFrame(summarise(draws, weights, credibility).reshape(-1, 3), index, SUMMARY)
+    if cases.any():  # Without cases of its own, a rate would only repeat the prior.
+        table[cases.ravel() == 0] = np.nan
     table.insert(0, "n", cases.ravel())
     return table

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subjfair.base.checks import check_columns
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, Seed
 from subjfair.tables.column import MISSING, factorize
-from subjfair.tables.rows import aligned_frames
+from subjfair.tables.rows import aligned_frames, as_frame
 
 
 def draw_actions(probabilities: pd.DataFrame, ids: Any, rng: Seed, own_key: bytes) -> pd.Series:
@@ -32,8 +33,10 @@ def check_ids(x: Any, ids: Any) -> pd.Series | None:
     """Return the ids as one column whose rows are those of `x`, of which it may name a column."""
     if ids is None:
         return None
-    if isinstance(ids, str) and ids in getattr(x, "columns", ()):
-        ids = x[ids]
+    if isinstance(ids, str):
+        table = as_frame("x", x)
+        check_columns([ids], table.columns)
+        return table[ids]
     frame = aligned_frames({"x": x, "ids": ids})["ids"]
     if frame.shape[1] > 1:
         raise InputError("ids must be one column.")

@@ -1,17 +1,19 @@
 """The convex program behind the balanced rules, set up once and solved for any λ."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_COUPLINGS, MAX_ENTRIES
+from subjfair.base.progress import working
 from subjfair.base.types import FloatArray, Seed
 from subjfair.beliefs.belief import Belief, Worlds, batch_sizes
 from subjfair.measures.dependence import check_powers, imbalance
 from subjfair.measures.quadratic import Quadratic, dirichlet_dependence, sum_of_squares
-from subjfair.measures.tables import action_gains
+from subjfair.measures.tables import action_gains, relative_to_best
 from subjfair.rules.bayes import bayes_policy
 from subjfair.rules.building import best_actions, build_rule, cell_shares
 from subjfair.rules.rule import Rule
@@ -48,6 +50,10 @@ class Program:
         self._belief, self._powers, self._rng = belief, (p, q), rng
         self._mean, self._marginal = belief.mean_joint(), marginal
         self._gains = action_gains(self._mean, payoffs.values)
+        # The solvers see only differences between actions, so no offset can cost them precision.
+        self._losses = relative_to_best(
+            np.asfortranarray(action_gains(self._mean, relative_to_best(payoffs.values)))
+        )
         whole = draws is None and not marginal
         self._concentration = belief.joint_concentration() if whole else None
         exact = marginal or belief.n_worlds() or (p == q == 2 and self._concentration is not None)
@@ -64,9 +70,11 @@ class Program:
         if self._powers != (2, 2):
             from subjfair.rules.solvers.conic import maximise_objective
 
-            return self.as_rule(maximise_objective(self.objective(weight)), weight)
+            with working("Solving the cone program"):
+                policy = maximise_objective(replace(self.objective(weight), gains=self._losses))
+            return self.as_rule(policy, weight)
         policy, gap = maximise_quadratic(
-            (1 - weight) * self._gains,
+            (1 - weight) * self._losses,
             self._quadratic.scaled(weight),
             bayes_policy(self._mean, self.payoffs.values) if start is None else start,
             cell_shares(self._belief),
@@ -95,11 +103,11 @@ class Program:
         """At λ = 1 every policy without dependence is optimal, so take the most useful."""
         if self._concentration is not None:
             # Every table is possible, and only a constant policy is balanced in all of them.
-            best = best_actions(self._gains.sum(axis=0), self.payoffs.values)
+            best = best_actions(self._losses.sum(axis=0))
             return np.tile(best, (len(self._gains), 1))
         from subjfair.rules.solvers.conic import best_balanced_policy
 
-        return best_balanced_policy(self._gains, self._quadratic.basis)
+        return best_balanced_policy(self._losses, self._quadratic.basis)
 
     @cached_property
     def _quadratic(self) -> Quadratic:

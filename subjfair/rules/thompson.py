@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import betainc, gammaln, xlogy
+from scipy.special import betainc, betaincc, gammaln, xlogy
 
 from subjfair.base.checks import check_count
 from subjfair.base.progress import track
 from subjfair.base.types import FloatArray, Seed
 from subjfair.beliefs.belief import Belief, batch_sizes
-from subjfair.measures.tables import draw_dirichlet, normalised
+from subjfair.measures.tables import draw_dirichlet, normalised, relative_to_best
 from subjfair.rules.building import best_actions, build_rule, read_problem, warn_if_constant
 from subjfair.rules.rule import Rule
 
@@ -56,7 +56,7 @@ def thompson_rule(
     payoffs = read_problem(belief, utility)
     k, draws = check_count("k", k), check_count("draws", draws, least=2)
     generator = np.random.default_rng(rng)
-    values, policy, errors = payoffs.values, None, None
+    values, policy, errors = relative_to_best(payoffs.values), None, None
 
     if (alpha := belief.outcome_concentration()) is not None:
         if k == 1 and alpha.shape[1] == 2:
@@ -65,12 +65,12 @@ def thompson_rule(
     else:
         worth, chances = _worlds_given_cell(belief, values, draws, generator)
         if k == 1 or math.comb(len(worth) + k - 1, k) * max(worth[0].size, k) <= _MOST_TERMS:
-            policy = _enumerated_policy(worth, chances, values, k)
+            policy = _enumerated_policy(worth, chances, k)
         samples = _finite_samples(worth, chances, k, draws, generator)
 
     settings = {"k": k}
     if policy is None:
-        policy, errors = _estimated_policy(samples, values, draws)
+        policy, errors = _estimated_policy(samples, draws)
         settings["draws"] = draws
     rule = build_rule(belief, payoffs, policy, "thompson", settings=settings, policy_error=errors)
     return warn_if_constant(rule, belief)
@@ -86,8 +86,10 @@ def _beta_policy(alpha: FloatArray, utility: FloatArray) -> FloatArray:
     crossings = np.divide(start - start[:, None], rise, out=np.zeros_like(rise), where=rise != 0)
     cuts = np.unique(np.append(crossings.clip(0, 1), [0, 1]))
     middles = (cuts[1:] + cuts[:-1]) / 2
-    mass = np.diff(betainc(alpha[:, 1:], alpha[:, :1], cuts), axis=1)
-    return np.asarray(mass @ best_actions(start + middles[:, None] * slope, utility))
+    below, above = (tail(alpha[:, 1:], alpha[:, :1], cuts) for tail in (betainc, betaincc))
+    # Each stretch is measured from its nearer tail, so that a small chance does not round to zero.
+    mass = np.where(below[:, :-1] < 0.5, np.diff(below, axis=1), -np.diff(above, axis=1))
+    return np.asarray(mass @ best_actions(np.column_stack([1 - middles, middles]) @ utility))
 
 
 def _worlds_given_cell(
@@ -103,9 +105,7 @@ def _worlds_given_cell(
     return normalised(tables, axis=2) @ utility, chances
 
 
-def _enumerated_policy(
-    worth: FloatArray, chances: FloatArray, utility: FloatArray, k: int
-) -> FloatArray:
+def _enumerated_policy(worth: FloatArray, chances: FloatArray, k: int) -> FloatArray:
     """Sum over every multiset of k worlds, by its multinomial probability."""
     picks = np.array(list(itertools.combinations_with_replacement(range(len(worth)), k)))
     total, log_chance = np.zeros((len(picks), *worth.shape[1:])), gammaln(k + 1)
@@ -115,7 +115,7 @@ def _enumerated_policy(
         repeats = np.where(pick == picks[:, i - 1], repeats, 0) + 1
         log_chance = log_chance + xlogy(1, chances[pick]) - np.log(repeats)[:, None]
         total += worth[pick]
-    return np.asarray(np.einsum("sx,sxa->xa", np.exp(log_chance), best_actions(total / k, utility)))
+    return np.asarray(np.einsum("sx,sxa->xa", np.exp(log_chance), best_actions(total)))
 
 
 def _dirichlet_samples(
@@ -136,12 +136,10 @@ def _finite_samples(
         yield np.stack(averages, axis=1)
 
 
-def _estimated_policy(
-    samples: Iterator[FloatArray], utility: FloatArray, draws: int
-) -> tuple[FloatArray, FloatArray]:
+def _estimated_policy(samples: Iterator[FloatArray], draws: int) -> tuple[FloatArray, FloatArray]:
     total, squares = np.zeros(()), np.zeros(())
     for worth in samples:
-        chosen = best_actions(worth, utility)
+        chosen = best_actions(worth)
         total, squares = total + chosen.sum(axis=0), squares + (chosen**2).sum(axis=0)
     mean = total / draws
     return mean, np.sqrt((squares / draws - mean**2).clip(0) / (draws - 1))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError
@@ -13,6 +14,7 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import Column
+from subjfair.tables.rows import as_frame
 from subjfair.tables.space import check_size
 
 
@@ -35,6 +37,8 @@ class Utility:
             utility = utility.to_pandas()
         if utility is None:
             return cls(np.eye(len(outcomes)), outcomes, Axis.from_labels(outcomes.labels))
+        if isinstance(utility, xr.DataArray) and utility.ndim == 2 and utility.indexes:
+            utility = utility.transpose("outcome", ..., missing_dims="ignore").to_pandas()
         values = check_numbers("utility", utility, signed=True)
         if values.ndim != 2 or values.size == 0:
             raise InputError(f"utility must be shaped [outcome, action], not {values.shape}.")
@@ -42,7 +46,7 @@ class Utility:
             values = values[_rows_for(outcomes, Axis.from_labels(utility.index))]
             actions = Axis.from_labels(utility.columns)
         elif len(values) == len(outcomes):
-            actions = Axis.from_labels(range(values.shape[1]))
+            actions = Axis.from_labels(_column_labels(utility, values.shape[1], outcomes))
         else:
             raise InputError(
                 f"utility has {len(values)} rows, but needs one for each of the outcomes "
@@ -51,10 +55,25 @@ class Utility:
         check_size(actions, "actions", MAX_OUTCOMES)
         return cls(values, outcomes, actions)
 
+    def for_actions(self, actions: Axis, *, by_position: bool) -> "Utility":
+        """Return the table with its columns in the order of another rule's `actions`."""
+        order = Column(0, tuple(self.actions.labels)).positions(actions.labels)
+        if len(order) != len(self.actions) or (not by_position and (order < 0).any()):
+            raise InputError(f"utility must have a column for each of {listing(actions.labels)}.")
+        return Utility(
+            self.values if by_position else self.values[:, order], self.outcomes, actions
+        )
+
     @property
     def predicts(self) -> bool:
         """Whether the actions name the outcomes, so that an action is right or wrong."""
         return set(self.actions.labels) == set(self.outcomes.labels)
+
+    @property
+    def is_accuracy(self) -> bool:
+        """Whether the table pays 1 for naming the outcome, and otherwise nothing."""
+        right = [[y == a for a in self.actions.labels] for y in self.outcomes.labels]
+        return np.array_equal(self.values, right)
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the table, outcomes by actions."""
@@ -75,6 +94,19 @@ class Utility:
         outcomes = Axis.from_document(document["outcomes"])
         table = pd.DataFrame(document["values"], outcomes.labels, document["actions"])
         return cls.of(table, outcomes)
+
+
+def names_actions(utility: Any) -> bool:
+    """Whether a user's table says which action each column is."""
+    return hasattr(utility, "columns") or bool(getattr(utility, "indexes", None))
+
+
+def _column_labels(utility: Any, n_actions: int, outcomes: Axis) -> Any:
+    if hasattr(utility, "columns"):  # A frame of a library that has no row labels.
+        return as_frame("utility", utility).columns
+    # Where the outcomes are the same numbers, column i must name outcome i, whatever their order.
+    reordered = set(outcomes.labels) == set(range(n_actions))
+    return [int(label) for label in outcomes.labels] if reordered else range(n_actions)
 
 
 def _rows_for(outcomes: Axis, rows: Axis) -> Any:

@@ -39,9 +39,9 @@ def as_label(value: Any) -> Label:
 def factorize(values: pd.Series) -> tuple[IntArray, list[Label]]:
     """Return each row's position in a list of labels, which may hold repeats."""
     try:
-        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        codes, distinct = pd.factorize(_as_written(values), use_na_sentinel=False)
     except TypeError as error:
-        raise InputError(f"Column {values.name!r} must hold plain labels: {error}.") from None
+        raise InputError(f"{_column(values.name)} must hold plain labels: {error}.") from None
     return codes, [as_label(value) for value in distinct.tolist()]
 
 
@@ -82,7 +82,12 @@ class Column:
         rows = positions[codes]
         if (positions < 0).any():
             unknown = [label for label, at in zip(labels, positions, strict=True) if at < 0]
-            where = f"Column {self.name!r}" if isinstance(self.name, str) else "The input"
+            where = _column(self.name)
+            if unknown == [MISSING] * len(unknown):
+                raise InputError(
+                    f"{where} is missing in {(rows < 0).sum():,} rows, and never was in the "
+                    "fitted data. Fill those in or leave them out."
+                )
             raise InputError(
                 f"{where} holds {listing(unknown)} in {(rows < 0).sum():,} rows, which the "
                 f"fitted data never did. It held {listing(self.levels, most=10)}."
@@ -108,9 +113,21 @@ class Column:
 def as_numbers(name: Label, values: pd.Series) -> FloatArray:
     """Return a column that is to be binned, with NaN where a value is missing."""
     try:
-        return np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
+        return np.asarray(_as_written(values).to_numpy(dtype=float, na_value=np.nan))
     except (TypeError, ValueError) as error:
-        raise InputError(f"Column {name!r} is binned, so it must hold numbers: {error}.") from None
+        raise InputError(f"{_column(name)} is binned, so it must hold numbers: {error}.") from None
+
+
+def _column(name: object) -> str:
+    return f"Column {name!r}" if isinstance(name, str) else "The input"
+
+
+def _as_written(values: pd.Series) -> pd.Series:
+    """Widen single precision through its shortest decimal, so that its 0.7 is a file's 0.7."""
+    if values.dtype.kind != "f" or values.dtype.itemsize >= 8:
+        return values
+    distinct, rows = np.unique(values.to_numpy(np.float32, na_value=np.nan), return_inverse=True)
+    return pd.Series(distinct.astype(str).astype(float)[rows], name=values.name)
 
 
 def _order(label: Label) -> tuple[bool, bool, Any]:

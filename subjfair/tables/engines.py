@@ -43,11 +43,12 @@ def count_in_engine(
     sizes = table[_SIZE].to_numpy(dtype=np.int64)
     if weights is None:
         return table, sizes.astype(float), sizes
+    name = f"weights (column {weights!r})"
     if missing := int(sizes.sum() - table[_GIVEN].sum()):
-        raise InputError(f"weights has {missing:,} missing values.")
+        raise InputError(f"{name} has {missing:,} missing values.")
     if (table[_LEAST] < 0).any():
-        raise InputError("weights has negative values.")
-    return table, check_numbers("weights", table[_TOTAL]), sizes
+        raise InputError(f"{name} has negative values.")
+    return table, check_numbers(name, table[_TOTAL]), sizes
 
 
 def _collect(lazy: nw.LazyFrame[Any]) -> pd.DataFrame:

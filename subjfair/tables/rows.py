@@ -50,7 +50,9 @@ def gather(
     if weights is None:
         amounts: FloatArray = np.ones(n_rows)
     elif frames["weights"].shape[1] == 1:
-        amounts = check_numbers("weights", frames.pop("weights").iloc[:, 0])
+        column = frames.pop("weights").iloc[:, 0]
+        named = f" (column {column.name!r})" if isinstance(column.name, str) else ""
+        amounts = check_numbers(f"weights{named}", column)
     else:
         raise InputError("weights must be one column.")
     return _without_empty_rows(frames, amounts, np.ones(n_rows, dtype=int), weights is not None)

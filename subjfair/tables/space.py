@@ -1,5 +1,6 @@
 """The labels of a joint table: its cells, outcomes and groups."""
 
+import json
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +14,10 @@ from subjfair.base.limits import MAX_CELLS, MAX_ENTRIES, MAX_GROUPS, MAX_OUTCOME
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.tables.axis import Axis
+from subjfair.tables.column import Column
 
 DIMS = ("cell", "outcome", "group")
+_COLUMNS = "subjfair_columns"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +63,14 @@ class Space:
 
     def label(self, table: FloatArray, name: str) -> xr.DataArray:
         """Attach the labels to ``table[(draw,) cell, outcome, group]``."""
-        coords = {
+        coords: dict[str, Any] = {
             dim: axis.index(dim).rename(dim) if len(axis.columns) == 1 else axis.labels
             for dim, axis in zip(DIMS, self.axes, strict=True)
         }
+        if self.cells.is_named or len(self.cells.columns) > 1 or self.cells.columns[0].edges:
+            # Joined labels lose their columns and bins, which a rule needs to read new rows.
+            attributes = {_COLUMNS: json.dumps(self.cells.to_document())}
+            coords["cell"] = ("cell", coords["cell"], attributes)
         return xr.DataArray(
             np.require(table, requirements="W"), coords, ("draw", *DIMS)[-table.ndim :], name
         )
@@ -81,15 +88,23 @@ class Space:
 def unlabel(name: str, table: Any, dims: tuple[str, ...] = DIMS) -> tuple[FloatArray, Space]:
     """Split a user's array or `DataArray` into its numbers and its labels."""
     labels: dict[Any, Any] = {}
+    columns = None
     if isinstance(table, xr.DataArray):
         if set(table.dims) != set(dims):
             raise InputError(f"{name} must have dims {listing(dims)}, not {listing(table.dims)}.")
         table, labels = table.transpose(*dims), dict(table.indexes)
+        columns = table["cell"].attrs.get(_COLUMNS)
     values = check_numbers(name, table)
     if values.ndim != len(dims) or values.size == 0:
         raise InputError(f"{name} must be shaped [{', '.join(dims)}], not {values.shape}.")
     sizes = zip(DIMS, values.shape[-3:], strict=True)
-    return values, Space(*(Axis.from_labels(labels.get(dim, range(n))) for dim, n in sizes))
+    cells, outcomes, groups = (Axis.from_labels(labels.get(dim, range(n))) for dim, n in sizes)
+    if columns is not None:
+        whole = Axis.from_document(json.loads(columns))
+        kept = Column(0, tuple(whole.labels)).positions(cells.labels)
+        if (kept >= 0).all():
+            cells = Axis(whole.columns, whole.codes[kept])
+    return values, Space(cells, outcomes, groups)
 
 
 def check_size(axis: Axis, what: str, most: int) -> None:

@@ -6,6 +6,7 @@ from hypothesis import given
 from scipy import stats
 
 import subjfair as sf
+from subjfair.measures.tables import accuracy_in_and_out_of_sample
 from tests.worlds import random_counts, seeds
 
 STRUCTURES = ["full", "y->x->z", "x<-y->z"]
@@ -118,8 +119,27 @@ def test_a_table_of_lone_cases_makes_rules_warn():
     rng = np.random.default_rng(0)
     columns = rng.integers(10, size=(300, 3))
     belief = sf.DirichletNetwork().fit(columns, rng.integers(2, size=300), [0, 1] * 150)
-    with pytest.warns(sf.SubjfairWarning, match="alone in their cell"):
+    with pytest.warns(sf.SubjfairWarning, match="look better than it is"):
         sf.bayes_rule(belief)
+
+
+def test_left_out_accuracy_matches_leaving_each_case_out():
+    counts = np.random.default_rng(0).integers(4, size=(30, 3))
+    right = 0.0
+    for (cell, outcome), n in np.ndenumerate(counts):
+        rest = counts[cell] - np.eye(3)[outcome]
+        right += n * (rest[outcome] == rest.max()) / (rest == rest.max()).sum()
+    expected = counts.max(axis=1).sum() / counts.sum(), right / counts.sum()
+    assert accuracy_in_and_out_of_sample(counts) == pytest.approx(expected)
+
+
+def test_columns_and_bins_survive_a_trip_through_xarray():
+    cases = random_cases(np.random.default_rng(0), 200)
+    belief = fit(cases, bins={"two": [0.5]})
+    expected = sf.dominance_rule(belief).probabilities(cases)
+    recounted = sf.DirichletNetwork().fit_counts(belief.counts[::-1])
+    for copy in (recounted, sf.SampledBelief(belief.mean().expand_dims("draw"))):
+        pd.testing.assert_frame_equal(sf.dominance_rule(copy).probabilities(cases), expected)
 
 
 def test_labelled_counts_and_priors_are_matched_by_label():

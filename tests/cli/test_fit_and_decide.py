@@ -106,6 +106,14 @@ def test_costs_move_the_threshold(run):
     assert sf.load("rule.json").table["good"].to_dict() == {"a": 0, "b": 1}
 
 
+def test_the_currency_of_costs_changes_nothing(run, cases):
+    tables = []
+    for unit in (1, 1000):
+        run(f"{FIT} --false-positive-cost {2 * unit} --false-negative-cost {unit}")
+        tables.append(sf.load("rule.json").table)
+    np.testing.assert_allclose(*tables, atol=1e-6)
+
+
 def test_codes_are_not_binned_on_request(run, cases):
     assert (
         summary(run(f"fit cases.csv {ROLES} --features years --categorical years --out r --json"))[
@@ -177,6 +185,7 @@ def test_bad_cases_get_one_line(run, cases, change, message):
     ("change", "line", "message"),
     [
         ({"income": "vast"}, "rule.json cases.csv", "'income' holds 'vast' in 600 rows"),
+        ({"years": [None, 3] * 300}, "rule.json cases.csv", "'years' is missing in 300 rows"),
         ({"years": "many"}, "rule.json cases.csv", "must hold numbers"),
         ({"id": [None, "a"] * 300}, "rule.json cases.csv --id id", "'id' is missing in 300 rows"),
         ({}, "rule.json cases.csv --id income", "not an id"),

@@ -241,6 +241,6 @@ def test_bad_settings_are_named(arguments, message):
 
 
 def test_a_program_too_large_for_draws_is_refused_before_drawing():
-    belief = sf.DirichletNetwork("y->x->z").fit_counts(np.full((20_000, 2, 2), 2))
+    belief = sf.DirichletNetwork("y->x->z").fit_counts(np.full((20_000, 2, 2), 200))
     with pytest.raises(sf.InputError, match="past the solver's limit"):
         sf.credible_rule(belief)

@@ -78,6 +78,18 @@ def test_a_rate_with_nobody_behind_it_is_undefined():
     assert found.gaps.loc["equalized_odds", "mean"] == 0
 
 
+@pytest.mark.parametrize("prior", [None, 1e-6])
+def test_a_group_with_no_positives_has_no_data_and_no_pass(prior):
+    counts = np.zeros((2, 2, 3))
+    counts[0, 0] = counts[1, 1, :2] = 500
+    belief = sf.DirichletNetwork(prior=prior).fit_counts(counts)
+    found = sf.evaluate(sf.bayes_rule(belief), belief, rng=0)
+    assert np.isnan(found.by_group.loc[(2, "true_positive_rate"), "mean"])
+    assert "no data for some rate of 2" in found.describe()
+    _, lower, upper = found.gaps.loc["equal_opportunity"]
+    assert lower < 0.05 < 0.95 < upper
+
+
 def test_a_gap_is_undefined_if_only_one_group_has_the_rate():
     world = np.array([[[0.4, 0.4], [0, 0]], [[0, 0], [0.2, 0]]])
     belief = sf.SampledBelief([world])

@@ -56,6 +56,13 @@ def test_lemma_1_fails_unless_the_beliefs_are_conditioned_on_the_cell():
     assert sf.belief_smoothness(rules, beliefs, given_cell=True).constant == pytest.approx(1)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_tiny_thompson_probability_is_not_rounded_to_zero(order):
+    beliefs = [sf.DirichletNetwork().fit_counts([[[n], [10]][::order]]) for n in (20, 120)]
+    found = sf.belief_smoothness([sf.thompson_rule(b) for b in beliefs], beliefs, given_cell=True)
+    assert found.constant == pytest.approx(0.0736, abs=1e-4)
+
+
 def test_the_bayes_rule_jumps_between_close_beliefs():
     beliefs = [coins(0, 1, weights=[w, 1 - w]) for w in (0.1, 0.49, 0.51)]
     rules = [sf.bayes_rule(belief) for belief in beliefs]

@@ -136,3 +136,11 @@ def test_bins_of_weighted_rows_are_those_of_the_copies(seed):
 def test_an_update_keeps_the_bins():
     belief = fit(np.arange(10.0), [0, 1] * 5, [0] * 10, bins=2).update([100.0], [1], [0])
     assert belief.counts.sum(["outcome", "group"]).to_series().to_dict() == {"<= 4": 5, "> 4": 6}
+
+
+@pytest.mark.parametrize("bins", [None, 5])
+@pytest.mark.parametrize("dtype", ["float32", "Float32"])
+def test_single_precision_values_are_the_decimals_that_they_print_as(bins, dtype):
+    values = pd.Series([0.1, 0.7, 0.9], dtype=dtype)
+    rule = sf.bayes_rule(fit(values, [1, 0, 1], [0, 0, 0], bins=bins))
+    assert rule.decide([0.1, 0.7, 0.9]).tolist() == rule.decide(values).tolist() == [1, 0, 1]

@@ -102,4 +102,6 @@ def test_other_libraries_columns_can_be_given_directly(cases):
         table.select("town", "children"), table["repaid"], pa.chunked_array([cases["day"]])
     )
     assert belief.counts.equals(fit(["town", "children"], "repaid", "day", cases).counts)
-    assert len(sf.dominance_rule(fit("id", "id", "id", cases[:9])).decide(table[:9], "id")) == 9
+    rule = sf.bayes_rule(fit(["town", "children"], "repaid", "day", cases))
+    for other in (table, table.lazy(), table.to_arrow()):
+        assert rule.decide(other, "id").equals(rule.decide(cases, "id"))

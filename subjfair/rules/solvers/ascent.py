@@ -11,6 +11,8 @@ from subjfair.rules.solvers.simplex import project
 
 _LARGEST_STEP = 1e9
 _HALVINGS = 60
+# About how far a probability, or a softmax weight, must move to go from even odds to a sure thing.
+_FIRST_MOVE = {"projected": 1.0, "softmax": 4.0}
 
 
 def softmax_gradient(policy: FloatArray, gradient: FloatArray) -> FloatArray:
@@ -21,33 +23,39 @@ def softmax_gradient(policy: FloatArray, gradient: FloatArray) -> FloatArray:
 def ascend(
     objective: Objective, form: str, steps: int, step_size: float | None
 ) -> tuple[FloatArray, dict[str, FloatArray]]:
-    """Climb from the uniform policy, and return the last policy and the trace.
+    """Climb from the uniform policy, and return the best policy met and the trace.
 
     `form` is "projected" or "softmax". Without a `step_size`, the step grows while the objective
-    rises and halves when it would fall.
+    rises and halves when it would fall. That can stall at the kinks which a power of 1 brings, so
+    there the steps shrink on a fixed schedule instead.
     """
     as_policy: Callable[[FloatArray], FloatArray]
     as_policy = project if form == "projected" else lambda weights: softmax(weights, axis=1)
-    point = policy = as_policy(np.zeros(objective.gains.shape))
+    point = policy = best = as_policy(np.zeros(objective.gains.shape))
     trace = [objective.parts(policy)]
-    step = 1.0 if step_size is None else step_size
-    for _ in range(steps):
+    searching = step_size is None and min(objective.p, objective.q) > 1
+    step, highest = step_size or 1.0, trace[0][0]
+    for n in range(1, steps + 1):
         slope = objective.gradient(policy)
         if form == "projected":
             point = policy
         else:
             slope = softmax_gradient(policy, slope)
+        if step_size is None and not searching:
+            step = _FIRST_MOVE[form] / (np.sqrt(n) * (np.ptp(slope, axis=1).max() or 1.0))
         for _ in range(_HALVINGS):
             moved = point + step * slope
             proposal = as_policy(moved)
             parts = objective.parts(proposal)
-            if step_size is not None or parts[0] >= trace[-1][0]:
+            if not searching or parts[0] >= highest:
                 break
             step /= 2
         else:
             break
         point, policy = moved, proposal
         trace.append(parts)
-        if step_size is None:
+        if parts[0] >= highest:
+            best, highest = policy, parts[0]
+        if searching:
             step = min(1.1 * step, _LARGEST_STEP)
-    return policy, dict(zip(("objective", "utility", "dependence"), np.array(trace).T, strict=True))
+    return best, dict(zip(("objective", "utility", "dependence"), np.array(trace).T, strict=True))

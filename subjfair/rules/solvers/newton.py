@@ -14,7 +14,7 @@ import numpy as np
 from subjfair.base.errors import SolverError
 from subjfair.base.types import BoolArray, FloatArray
 from subjfair.measures.quadratic import Quadratic
-from subjfair.rules.solvers.simplex import optimality_gap, project
+from subjfair.rules.solvers.simplex import optimality_gap, project, stakes
 
 _RELATIVE_GAP = 1e-9
 _ROUNDING = 1e-14
@@ -31,10 +31,10 @@ def maximise_quadratic(
     `shares` is each cell's part of the population, which sets the scale of its steps.
     """
     gains, policy = np.asfortranarray(gains), np.asfortranarray(start)
-    stakes = float(np.ptp(gains, axis=1).sum())
-    tolerance = _RELATIVE_GAP * stakes + _ROUNDING
+    at_stake = stakes(gains)
+    tolerance = _RELATIVE_GAP * at_stake + _ROUNDING
     scale = shares + 1e-3 / len(shares)
-    damping = 0.01 * stakes + tolerance
+    damping = 0.01 * at_stake + tolerance
     for _ in range(_ROUNDS):
         slope = gains - _with_last_action(2 * penalty.times(policy[:, :-1]))
         gap = optimality_gap(slope, policy)

@@ -20,3 +20,8 @@ def project(points: FloatArray) -> FloatArray:
 def optimality_gap(gradient: FloatArray, policy: FloatArray) -> float:
     """Bound how far a concave objective is below its maximum, which lies under its tangent."""
     return float(((gradient.max(axis=1, keepdims=True) - gradient) * policy).sum())
+
+
+def stakes(gains: FloatArray) -> float:
+    """Return the most utility that balance can cost: what the best constant policy gives up."""
+    return float((gains.max(axis=1, keepdims=True) - gains).sum(axis=0).min())
