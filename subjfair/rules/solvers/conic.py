@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 import cvxpy as cp
-import numpy as np
 
 from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
