@@ -45,9 +45,12 @@ def _regression(name: str, design: FloatArray, counts: FloatArray, scale: float)
     if len(others) == 0:  # A variable with one value has nothing to sample.
         return pt.zeros((design.shape[1], 1))
 
-    # NUTS is far quicker along the design's principal axes, and rotation leaves this prior alone.
-    _, axes = np.linalg.eigh((design.T * totals) @ design)
-    rotated = pm.Normal(f"{name}_rotated", 0, scale, shape=(len(axes), len(others)))
+    # NUTS is far quicker along the design's principal axes, each in units of about its posterior
+    # spread. The slopes' prior is still Normal(0, scale), which a rotation leaves alone.
+    sizes, axes = np.linalg.eigh((design.T * totals) @ design)
+    units = (sizes.clip(0) / 8 + scale**-2) ** -0.5
+    axes, shape = axes * units, (len(axes), len(others))
+    rotated = pm.Normal(f"{name}_rotated", 0, scale / units[:, None], shape=shape)
     design, counts = design @ axes, counts @ others.T
 
     # The multinomial's log likelihood, written out so that it takes fractional weights.

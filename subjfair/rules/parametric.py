@@ -28,7 +28,7 @@ from subjfair.tables.rows import as_frame
 from subjfair.tables.space import Space
 
 _DRAWS = 100
-_LEAST_UTILITY_WEIGHT = 1e-3  # keeps the objective's scale above zero at λ = 1
+_HEAVIEST = 0.9999  # At λ = 1 every balanced rule would tie, and a coin toss would do.
 
 
 def parametric_rule(
@@ -58,7 +58,8 @@ def parametric_rule(
     utility : array or DataFrame, optional
         ``utility[outcome, action]``, as in `bayes_rule`.
     fairness_weight : float
-        λ. Most of the trade-off lies above 0.9.
+        λ. Most of the trade-off lies above 0.9. It is capped at 0.9999, so that utility still
+        chooses among the balanced rules.
     smoothing : float
         A penalty of this times ‖W‖² / 2, in units of the utility's range. Without one the best W is
         infinite. A larger one gives gentler probabilities.
@@ -87,12 +88,12 @@ def parametric_rule(
             f"belief must come from LogisticNetwork().fit(x, y, z), not be a "
             f"{type(belief).__name__}. For a table of cells, use credible_rule."
         )
-    weight = check_share("fairness_weight", fairness_weight)
+    weight = min(check_share("fairness_weight", fairness_weight), _HEAVIEST)
     smoothing = check_share("smoothing", smoothing, ends=False)
     starts, rng = check_count("starts", starts), np.random.default_rng(rng)
     payoffs = read_problem(belief, utility)
 
-    scale = max(1 - weight, _LEAST_UTILITY_WEIGHT) * (float(np.ptp(payoffs.values)) or 1.0)
+    scale = (1 - weight) * (float(np.ptp(payoffs.values)) or 1.0)
     gains = action_gains(belief.mean_joint(), payoffs.values)
     dependence = _dependence(belief, draws, rng)
     objective = SoftmaxObjective(belief.design, gains, dependence, weight, smoothing * scale)

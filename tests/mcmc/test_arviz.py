@@ -8,7 +8,8 @@ from tests.mcmc.checks import assert_mean
 
 pytestmark = [
     pytest.mark.pymc,
-    # ArviZ 0.23's plots call a function that matplotlib 3.11 deprecates.
+    # ArviZ's own plots make calls that matplotlib and xarray have deprecated.
+    pytest.mark.filterwarnings("ignore:Dataset.to_array is deprecated"),
     pytest.mark.filterwarnings("ignore:Passing a dict or None as alias_mapping"),
 ]
 
@@ -46,7 +47,7 @@ def test_trace_and_forest_plots_name_the_quantities(draws, plot):
     assert any("equalized_odds" in text.get_text() for text in texts)
 
 
-@pytest.mark.filterwarnings("ignore:Detected at least one discrete variable")
+@pytest.mark.filterwarnings("ignore:Variables counts in .* look discrete")
 def test_posterior_predictive_check(belief, draws):
     predicted = draws.posterior_predictive["counts"]
     assert (predicted.sum(["cell", "outcome", "group"]) == 600).all()

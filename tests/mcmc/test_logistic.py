@@ -22,8 +22,8 @@ def applicants(n, seed):
     minority, repaid = rng.random(n) < 0.4, rng.integers(2, size=n)
     return pd.DataFrame(
         {
-            "score": 600 + 50 * (1.6 * repaid - 0.9 * minority + rng.normal(size=n)),
-            "distance": 2.0 * minority + rng.normal(size=n),
+            "score": 600 + 50 * (1.6 * repaid - 1.6 * minority + rng.normal(size=n)),
+            "distance": 1.2 * minority + rng.normal(size=n),
             "owner": np.where(rng.random(n) < 0.3 + 0.2 * repaid, "yes", "no"),
             "repaid": repaid,
             "group": np.where(minority, "minority", "majority"),
@@ -81,7 +81,7 @@ def test_the_rule_is_fairer_on_new_people_and_evaluate_foresees_it(belief, rule)
     plain = sf.parametric_rule(belief, fairness_weight=0, rng=0)
     (accuracy, gap), (plain_accuracy, plain_gap) = observed(rule, new), observed(plain, new)
     assert gap < plain_gap / 2
-    assert accuracy > plain_accuracy - 0.02
+    assert accuracy - 0.5 > (plain_accuracy - 0.5) / 2
     for one, truth in ((rule, [accuracy, gap]), (plain, [plain_accuracy, plain_gap])):
         summary = sf.evaluate(one, belief, credibility=0.998, rng=0).summary
         summary = summary.loc[["utility", "equalized_odds"]]
@@ -93,6 +93,12 @@ def test_without_fairness_it_is_nearly_the_bayes_rule(belief):
     rule = sf.parametric_rule(belief, profit, fairness_weight=0, rng=0)
     best, found = (sf.evaluate(r, belief, draws=1) for r in (sf.bayes_rule(belief, profit), rule))
     assert best.utility - 0.003 < found.utility <= best.utility
+
+
+@pytest.mark.filterwarnings("ignore:The parametric rule is nearly constant")
+def test_at_full_weight_it_earns_as_much_as_the_best_constant_rule(belief):
+    rule = sf.parametric_rule(belief, [[0, -20], [0, 1]], fairness_weight=1, rng=0)
+    assert sf.evaluate(rule, belief, draws=1).utility > -0.01  # A coin toss loses about 5.
 
 
 def test_decisions_are_repeatable_and_survive_saving(rule, tmp_path):

@@ -17,7 +17,8 @@ COUNTS = np.array([[[9, 1], [2, 6]], [[3, 8], [12, 0]], [[1, 4], [5, 7]]])
 def nuts(belief):
     model = belief.to_pymc()
     model.check_bounds = False  # Half of the graph, and the transforms keep every bound anyway.
-    return sample(model, draws=200, tune=50, chains=1, rng=0).posterior["joint"]
+    options = {"nuts_sampler": "pymc", "init": "adapt_diag", "max_treedepth": 3}
+    return sample(model, draws=200, tune=50, chains=1, rng=0, **options).posterior["joint"]
 
 
 @pytest.mark.parametrize(("structure", "weight"), [("full", 1), ("y->x->z", 0.37), ("x<-y->z", 1)])
