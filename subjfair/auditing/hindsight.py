@@ -109,7 +109,8 @@ def audit_hindsight(
         In any units, from first to last unless `times` is given.
     distance : DataFrame, array, str or callable
         A table of distances between contexts; "euclidean", "cityblock" or "chebyshev" for
-        numeric features; or a symmetric function of two contexts.
+        numeric features; or a symmetric function of two contexts, which gets a row of numbers
+        as an array.
     lipschitz : float or callable
         K, in units of decision per unit of distance, or a function K(s) of how many decisions
         ago the precedent was.

@@ -1,5 +1,6 @@
 """A user's log of decisions, checked and put in order."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -11,11 +12,12 @@ from numpy.typing import NDArray
 from subjfair.base.checks import check_columns, check_numbers, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.distances import MetricSpace, Space
+from subjfair.online.distances import MetricSpace, Space, TableSpace
 from subjfair.online.evidence import check_same_rows
 from subjfair.online.labels import as_key
 
 _ROW = (tuple, list, np.ndarray)
+_ZONED = r"\d[T ]\d.*(?:Z|[+-][\d:]+)\s*$"
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ def read_log(space: Space, data: Any, **given: Any) -> Log:
     if missing := {"contexts", "decisions"} - set(columns):
         raise InputError(f"{missing.pop()} is required.")
     check_same_rows(columns)
-    tables = {name: _table(name, column) for name, column in columns.items()}
+    # In a table of distances a tuple is one label, whatever its length or its parts.
+    whole = ["contexts"] if isinstance(space, TableSpace) else []
+    tables = {name: _table(name, column, whole=name in whole) for name, column in columns.items()}
     contexts = tables.pop("contexts")
     for name, table in tables.items():
         if table.shape[1] != 1:
@@ -53,7 +57,7 @@ def read_log(space: Space, data: Any, **given: Any) -> Log:
 
 def _column(name: str, value: Any, data: Any) -> Any:
     if data is None:
-        if isinstance(value, str) or not hasattr(value, "__len__"):
+        if isinstance(value, str | Set) or not hasattr(value, "__len__"):
             raise InputError(f"{name} must hold one entry a decision, or name a column of data=.")
         return value
     if not isinstance(data, pd.DataFrame):
@@ -71,8 +75,8 @@ def _column(name: str, value: Any, data: Any) -> Any:
     return data[names]
 
 
-def _table(name: str, column: Any) -> pd.DataFrame:
-    """Return a frame with no missing value, whose columns are the parts of each entry."""
+def _table(name: str, column: Any, *, whole: bool) -> pd.DataFrame:
+    """Return a frame with no missing value, and a column for each part of an entry not `whole`."""
     if not len(column):
         raise InputError("The log has no decisions.")
     if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
@@ -80,8 +84,11 @@ def _table(name: str, column: Any) -> pd.DataFrame:
     dimensions = getattr(column, "ndim", 1)
     ragged = False
     if dimensions == 1 and any(isinstance(entry, _ROW) for entry in islice(column, 1)):
-        column = list(column)
-        ragged = len({len(entry) if isinstance(entry, _ROW) else None for entry in column}) > 1
+        if whole:
+            column = pd.Series([as_key(entry) for entry in column], dtype=object)
+        else:
+            column = list(column)
+            ragged = len({len(entry) if isinstance(entry, _ROW) else None for entry in column}) > 1
     if ragged or dimensions > 2:
         raise InputError(f"{name} must hold single values, or rows of one length.")
     table = pd.DataFrame(column)
@@ -118,17 +125,26 @@ def _distinct(contexts: pd.DataFrame, space: Space) -> tuple[IntArray, pd.Index,
 
 
 def _chronological(times: pd.Series) -> IntArray:
+    if times.dtype.kind == "O":  # It may hold numbers or dates all the same.
+        times = times.astype(object).infer_objects()
     if times.dtype.kind not in "iufmM":
         # Only year-first dates have one reading: 01/02/2024 has two.
         text = times.astype(str)
         parsed = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-        if parsed.isna().any():
+        unread = parsed.isna() | text.isin(["now", "today"])
+        if unread.any():
             raise InputError(
                 "Times must be numbers, or dates with the year first such as 2024-01-31 14:05, "
-                f"not {listing(text[parsed.isna()].unique(), most=2)}."
+                f"not {listing(text[unread].unique(), most=2)}."
+            )
+        zoned = text.str.contains(_ZONED)
+        if zoned.any() and not zoned.all():
+            raise InputError(
+                f"Some times have a time zone, as {text[zoned].iloc[0]!r} does, and some have "
+                f"none, as {text[~zoned].iloc[0]!r}, so their order is unknown."
             )
         times = parsed
-    if tied := times.duplicated().sum():
+    if tied := times.duplicated(keep=False).sum():
         warn(
             f"{tied:,} of {len(times):,} decisions share their time with another. "
             "They are taken in the order of their rows."

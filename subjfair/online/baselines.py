@@ -3,7 +3,7 @@
 import numpy as np
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.information import log_odds_of, safe_log
+from subjfair.online.information import log_odds_of
 from subjfair.online.ledger import Event
 from subjfair.online.optimal import best_on_average, best_rules, exploration_level
 from subjfair.online.plan import Plan, State
@@ -32,7 +32,7 @@ class FollowTheLeader(Plan):
     def __init__(
         self, prior: FloatArray, doubting: FloatArray, certain: FloatArray, horizon: int
     ) -> None:
-        super().__init__(safe_log(prior), doubting[0])
+        super().__init__(prior, doubting[0])
         self.doubting, self.certain, self.threshold = doubting, certain, np.log(horizon) + 1e-9
         # A tie goes to the higher rule, which is likely to reveal more.
         self._favour = 1e-9 * certain.mean(axis=1)
@@ -72,7 +72,7 @@ class FairAcrossTime(Policy):
 
     def _make_plan(self, problem: UtilityModel) -> Plan:
         rule = best_on_average(problem, problem._model, problem._prior)
-        return FixedRule(safe_log(problem._prior), rule)
+        return FixedRule(problem._prior, rule)
 
     def _reset(self) -> None:
         super()._reset()

@@ -7,19 +7,22 @@ import numpy as np
 from subjfair.base.errors import warn
 from subjfair.base.types import FilePath, FloatArray, IntArray
 from subjfair.online.identity import Description
-from subjfair.online.information import log_odds_of, pairwise_divergence, safe_log
+from subjfair.online.information import log_odds_of, pairwise_divergence
 from subjfair.online.labels import as_shares
 from subjfair.online.optimal import best_rules, check_problem, exploration_level
 from subjfair.online.plan import Plan, State
 from subjfair.online.policy import Policy, check_few_hypotheses
 from subjfair.online.problem import MAX_PAIRED_HYPOTHESES, UtilityModel
 
+# Expected evidence, over a whole horizon, that moves the odds by only a few per cent.
+_NEGLIGIBLE_NATS = 1e-3
+
 
 class ExploreThenExploit(Plan):
     """Play ε until `weigh` chooses a hypothesis, and its rule from then on."""
 
     def __init__(self, prior: FloatArray, rules: FloatArray, epsilon: float, horizon: int) -> None:
-        super().__init__(safe_log(prior), np.full(rules.shape[1], epsilon))
+        super().__init__(prior, np.full(rules.shape[1], epsilon))
         self.rules = np.vstack([rules, self.first_rule])  # so that "chosen = −1" plays ε
         # Odds of exactly T do not pass, however their logarithms round.
         self.threshold = np.log(horizon) + 1e-9
@@ -135,13 +138,15 @@ class Cafe(Policy):
         """Return the rules to exploit and the ε to explore with."""
         epsilon = exploration_level(problem, self._horizon, self._given_epsilon)
         some, model = slice(MAX_PAIRED_HYPOTHESES), problem._model
-        silent = pairwise_divergence(model.everywhere(epsilon)[:, some], model.weights) == 0
+        evidence = pairwise_divergence(model.everywhere(epsilon)[:, some], model.weights)
+        silent = evidence * self._horizon < _NEGLIGIBLE_NATS
         silent &= model.kinds[some, None] != model.kinds[some]
         if silent.any():
             v, w = problem._names[np.argwhere(silent)[0]].tolist()
             warn(
-                f"A decision of epsilon = {epsilon:g} cannot tell {v!r} from {w!r}, "
-                "so exploration may never end."
+                f"A decision of epsilon = {epsilon:g} cannot tell {v!r} from {w!r} within "
+                f"{self._horizon:,} outcomes, so exploration may never end. Pass an epsilon at "
+                "which problem.least_divergence(epsilon) is larger."
             )
         return best_rules(problem, epsilon), epsilon
 

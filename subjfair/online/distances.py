@@ -140,7 +140,12 @@ class FunctionSpace(Space):
 
     def between(self, these: NDArray[Any], those: NDArray[Any]) -> FloatArray:
         """Call the function on each pair."""
-        values = [self.function(this, that) for this in these for that in those]
+        try:
+            values = [self.function(this, that) for this in these for that in those]
+        except (TypeError, ValueError, IndexError) as error:
+            if isinstance(these[0], np.ndarray):
+                error.add_note("A row of numbers reaches distance as a NumPy array of floats.")
+            raise
         distances = check_numbers("The result of distance", values)
         if distances.size != len(values):
             raise InputError("distance must return one number for two contexts.")

@@ -1,14 +1,16 @@
 """A guard that makes any model's decisions fair in hindsight."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_choice
+from subjfair.base.checks import check_choice, listing
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.types import FilePath
@@ -49,7 +51,8 @@ class HindsightGuard(Recorder, Result):
     ----------
     distance : DataFrame, array, str or callable
         A table of distances between at most 1,000 contexts; "euclidean", "cityblock" or
-        "chebyshev" for contexts that are rows of numbers; or a function of two contexts.
+        "chebyshev" for contexts that are rows of numbers; or a function of two contexts, which
+        gets a row of numbers as an array.
     lipschitz : float or callable
         K, in units of decision per unit of distance, or a function K(s) of how many decisions
         ago the precedent was.
@@ -93,15 +96,18 @@ class HindsightGuard(Recorder, Result):
         self._open(ledger, self._description)
 
     def decide(self, context: Any, proposed: float) -> GuardedDecision:
-        """Record and return the fair decision nearest to `proposed`. Features go by position."""
-        key = self._space.key(context)
-        if not isinstance(proposed, Real) or not math.isfinite(proposed):
+        """Record and return the fair decision nearest to `proposed`.
+
+        Features in a Series, a dict or a one-row frame are matched by name to those of the first
+        such context. Otherwise they go by position.
+        """
+        if not isinstance(proposed, Real | Decimal) or not math.isfinite(proposed):
             raise InputError(f"The proposed decision must be a finite number, not {proposed!r}.")
         with self._lock:
-            event = self._record(lambda: self._guarded(key, float(proposed)))
+            event = self._record(lambda: self._guarded(context, float(proposed)))
             self._absorb_new()
             precedent = self._causes[event.decision - 1]
-        label = self._space.label(key)
+        label = self._space.label(event.context)
         return GuardedDecision(event.decision, label, event.value, event.proposed, precedent)
 
     def floor(self, context: Any) -> float:
@@ -109,9 +115,9 @@ class HindsightGuard(Recorder, Result):
 
         It is the highest if lower is better, and infinite while no precedent binds.
         """
-        key = self._space.key(context)
         with self._lock:
             self._catch_up()
+            key, _ = self._read(context)
             return self._sign * self._limits(key)[0].value
 
     def history(self) -> pd.DataFrame:
@@ -137,6 +143,23 @@ class HindsightGuard(Recorder, Result):
         """Return `history`."""
         return self.history()
 
+    def _read(self, context: Any) -> tuple[Any, list[str] | None]:
+        """Return a context's key, and the names of its features if it has any."""
+        if isinstance(context, pd.DataFrame) and len(context) == 1:
+            context = context.iloc[0]
+        named = dict(context.items()) if isinstance(context, pd.Series | Mapping) else {}
+        if not any(isinstance(name, str) for name in named):
+            return self._space.key(context), None
+        given = {str(name): value for name, value in named.items()}
+        names = self._features or list(given)
+        if set(given) != set(names) or len(context) != len(names):
+            raise InputError(
+                f"The context has the features {listing(context.keys(), most=20)}, "
+                f"and needs one each of {listing(names, most=20)}."
+            )
+        values = [given[name] for name in names]
+        return self._space.key(values if len(values) > 1 else values[0]), names
+
     def _limits(self, key: Any) -> tuple[Floor, Floor]:
         """Return the floor and the ceiling, on the scale where higher is better."""
         if self._last_limits is None or self._last_limits[0] != key:
@@ -146,7 +169,8 @@ class HindsightGuard(Recorder, Result):
             self._last_limits = key, (self._precedents.floor(key, now), ceiling)
         return self._last_limits[1]
 
-    def _guarded(self, key: Any, proposed: float) -> Event:
+    def _guarded(self, context: Any, proposed: float) -> Event:
+        key, names = self._read(context)
         floor, ceiling = self._limits(key)
         if floor.value - ceiling.value > ROUNDING * self._largest:
             raise InputError(
@@ -156,7 +180,8 @@ class HindsightGuard(Recorder, Result):
             )
         value = self._sign * max(min(self._sign * proposed, ceiling.value), floor.value) + 0.0
         now = len(self._causes) + 1
-        return Event("decision", now, key, value, proposed, witness=floor.value)
+        setup = {"features": names} if names and not self._features else None
+        return Event("decision", now, key, value, proposed, witness=floor.value, setup=setup)
 
     def _description(self) -> Description:
         lipschitz = self._allowance.lipschitz
@@ -172,6 +197,7 @@ class HindsightGuard(Recorder, Result):
 
     def _reset(self) -> None:
         self._causes: list[int | None] = []
+        self._features: list[str] = []
         self._largest = 0.0
         self._precedents = Precedents(self._space, self._allowance)
         self._negated = Precedents(self._space, self._allowance)
@@ -184,6 +210,11 @@ class HindsightGuard(Recorder, Result):
         known = listed is None or event.context in range(len(listed))
         whole = None not in (event.context, event.value, event.proposed)
         self._check_intact(known and whole and event.decision == position, position)
+        if event.setup is not None:
+            self._check_intact(
+                isinstance(event.setup, dict) and "features" in event.setup, position
+            )
+            self._features = event.setup["features"]
         floor, ceiling = self._limits(event.context)
         self._check_witness(event, floor.value, "distance or lipschitz")
         value, proposed = self._sign * event.value, self._sign * event.proposed

@@ -15,6 +15,11 @@ def safe_log(probabilities: FloatArray) -> FloatArray:
     return np.log(np.maximum(probabilities, _TINY))
 
 
+def log_prior_of(prior: FloatArray) -> FloatArray:
+    """Return logarithms in which zero is too low for any evidence to lift, yet has finite odds."""
+    return np.where(prior > 0, safe_log(prior), -1e12)
+
+
 def normalised(log_weights: FloatArray) -> FloatArray:
     """Turn ``log_weights[..., hypothesis]`` into probabilities."""
     weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))

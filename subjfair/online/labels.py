@@ -33,6 +33,8 @@ def as_key(label: Any) -> Any:
 def as_index(labels: Iterable[Any], name: str) -> pd.Index:
     """Return an index of distinct labels, in which a tuple is one label."""
     index = pd.Index([as_key(label) for label in labels], name=name, tupleize_cols=False)
+    if index.hasnans:
+        raise InputError(f"A {name} cannot be None or NaN. Give it a name, such as 'unknown'.")
     try:
         repeated = index[index.duplicated()]
     except TypeError:

@@ -95,6 +95,9 @@ class Ledger:
             "SELECT *, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"
         ).fetchone()
+        # SQLite would read the missing end of a page as zeros, and so as other decisions.
+        if self.path.stat().st_size % connection.execute("PRAGMA page_size").fetchone()[0]:
+            raise FormatError(f"{self.path} is damaged, or is not a ledger: it is cut short.")
         if not (application or version or tables):
             connection.execute(_SCHEMA)
             connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")

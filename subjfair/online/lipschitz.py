@@ -60,8 +60,9 @@ class LipschitzSolver:
         values = utility(points)
         shape = _shape(values)
         if shape == "linear":
-            rule = self._along_segments(points[:, ::steps], values[:, ::steps])
-            return Solution(rule, shape, 0.0)
+            rises = values[:, ::steps] - values[:, :1]
+            rises[np.abs(rises) <= _noise(values)] = 0
+            return Solution(self._along_segments(points[:, ::steps], rises), shape, 0.0)
 
         steepest = np.abs(np.diff(values)).max(axis=1).sum() * steps / (1 - floor)
         if shape == "concave":
@@ -168,9 +169,14 @@ class LipschitzSolver:
         return tighten(levels[np.bincount(taken // steps, minlength=count)], self.slack)
 
 
+def _noise(values: FloatArray) -> float:
+    """Return the largest difference between values that may be only rounding."""
+    return 1e-13 * float(np.abs(values).max())
+
+
 def _shape(values: FloatArray) -> str:
     """Classify ``values[context, point]`` on an even grid, allowing for rounding."""
-    noise = 1e-13 * np.abs(values).max()
+    noise = _noise(values)
     chords = np.linspace(values[:, 0], values[:, -1], values.shape[1], axis=1)
     if np.abs(values - chords).max() <= noise:
         return "linear"

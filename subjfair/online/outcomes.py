@@ -26,6 +26,12 @@ class Response(NamedTuple):
     utility: FloatArray  # [hypothesis]
 
 
+def _mean_payoff(probabilities: FloatArray, payoffs: FloatArray) -> FloatArray:
+    """Return ``ū[x, hypothesis]``, exactly zero at break-even, where rounding would break ties."""
+    mean, size = (np.einsum("xwo,xo->xw", probabilities, g) for g in (payoffs, np.abs(payoffs)))
+    return np.where(np.abs(mean) > 1e-14 * size, mean, 0)
+
+
 class OutcomeModel:
     """Evaluates `probabilities` and `payoffs`, and refuses any value that cannot be right."""
 
@@ -75,8 +81,7 @@ class OutcomeModel:
     def utilities(self, decisions: FloatArray) -> FloatArray:
         """Take ``decisions[context, point]`` to ``P(context) ū[context, point, hypothesis]``."""
         tables = (self.tabulate(row, context) for context, row in enumerate(decisions))
-        means = np.array([np.einsum("xwo,xo->xw", *table) for table in tables])
-        return self.weights[:, None, None] * means
+        return self.weights[:, None, None] * np.array([_mean_payoff(*table) for table in tables])
 
     def at(self, x: float, context: int) -> Response:
         """Return the response to one decision. Policies repeat few decisions, so it is kept."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
+from subjfair.online.information import log_prior_of
 
 
 @dataclass
@@ -38,8 +39,8 @@ class Plan(ABC):
     only_rises = True
     remembers_pairs = False
 
-    def __init__(self, log_prior: FloatArray, first_rule: FloatArray) -> None:
-        self.log_prior, self.first_rule = log_prior, first_rule
+    def __init__(self, prior: FloatArray, first_rule: FloatArray) -> None:
+        self.log_prior, self.first_rule = log_prior_of(prior), first_rule
 
     def start(self, runs: int) -> State:
         """Return the state before any outcome."""

@@ -1,6 +1,7 @@
 """A decision problem whose utility depends on an unknown hypothesis."""
 
 from collections.abc import Callable, Sequence
+from numbers import Integral, Number
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from subjfair.online.distances import TableSpace
 from subjfair.online.draws import hypotheses_from
 from subjfair.online.evidence import Observations, read_observations
 from subjfair.online.identity import Description
-from subjfair.online.information import normalised, pairwise_divergence, safe_log
+from subjfair.online.information import log_prior_of, normalised, pairwise_divergence
 from subjfair.online.labels import as_index, as_key, as_list, as_shares
 from subjfair.online.outcomes import OutcomeModel
 from subjfair.online.precedents import check_lipschitz
@@ -39,7 +40,8 @@ class UtilityModel(Result):
         ``payoffs(x, context)`` gives one utility for each outcome.
     hypotheses : list
         At most 5,000, of any type. Text, numbers and tuples name themselves in results, and
-        others are named by position. Any that no outcome can tell apart draw a warning.
+        others are named by position. A name serves wherever a hypothesis is asked for. Any that
+        no outcome can tell apart draw a warning.
     contexts : list
         At most 300 distinct labels, and at most 100,000 hypotheses × contexts.
     distance : array or DataFrame, shape (contexts, contexts)
@@ -48,7 +50,7 @@ class UtilityModel(Result):
         K: contexts at distance d may get decisions up to K d apart.
     context_weights, prior : array, Series or dict, optional
         How often each context comes, and how likely each hypothesis is. Equal by default, and
-        scaled to sum to one.
+        scaled to sum to one. No evidence revives a hypothesis whose prior is zero.
 
     Examples
     --------
@@ -221,7 +223,7 @@ class UtilityModel(Result):
         {'A': 0.9, 'B': 0.1}
         """
         seen = self._observations(contexts, decisions, outcomes)
-        weights = normalised(safe_log(self._prior) + seen.log_likelihood())
+        weights = normalised(log_prior_of(self._prior) + seen.log_likelihood())
         return pd.Series(weights, self._names, name="posterior")
 
     def to_pymc(self, contexts: Any = (), decisions: Any = (), outcomes: Any = ()) -> Any:
@@ -265,15 +267,23 @@ class UtilityModel(Result):
         return read_observations(self._model, self._space, contexts, decisions, outcomes)
 
     def _position(self, hypothesis: Any) -> int | None:
-        """Return where a hypothesis is listed, if it is."""
+        """Return where a hypothesis, or its name, is listed, if it is."""
         for place, listed in enumerate(self._model.hypotheses):
             if _equal(listed, hypothesis):
                 return place
+        # Among numeric hypotheses, a whole number is another parameter and not a position.
+        numeric = any(isinstance(listed, Number) for listed in self._model.hypotheses)
+        if not numeric and isinstance(hypothesis, Integral) and hypothesis in self._names:
+            return int(hypothesis)
         return None
 
     def _under(self, hypothesis: Any) -> OutcomeModel:
         """Return the model under one hypothesis, which need not be listed unless it is a name."""
-        if isinstance(hypothesis, str) and self._position(hypothesis) is None:
+        place = self._position(hypothesis)
+        if place is not None:
+            # The user's function gets the object that it was written for: an array, not its name.
+            return self._model.under([self._model.hypotheses[place]])
+        if isinstance(hypothesis, str):
             raise InputError(f"The hypothesis {hypothesis!r} is not one of {listing(self._names)}.")
         return self._model.under([hypothesis])
 

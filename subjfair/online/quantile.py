@@ -1,6 +1,7 @@
 """The quantile ratchet, for many hypotheses such as posterior draws."""
 
 import numpy as np
+from scipy import sparse
 
 from subjfair.base.checks import check_count
 from subjfair.base.errors import InputError, warn
@@ -22,28 +23,40 @@ class LowQuantile(Plan):
     """Rise to a low posterior quantile of the best decision in each context."""
 
     def __init__(self, prior: FloatArray, rules: FloatArray, horizon: int) -> None:
-        super().__init__(safe_log(prior), rules.min(axis=0))
+        super().__init__(prior, rules.min(axis=0))
         self.horizon, self.drift = horizon, 4 / horizon
-        self.rules = rules.T  # [context, hypothesis]
-        self._order = self.rules.argsort(axis=1, kind="stable")
-        self._ascending = np.sort(self.rules, axis=1)
+        # Many hypotheses want the same few decisions, so their weights are pooled by decision.
+        distinct = [np.unique(column, return_inverse=True) for column in rules.T]
+        width = max(len(levels) for levels, _ in distinct)
+        self._levels = np.array(  # [context, level], ascending
+            [np.pad(levels, (0, width - len(levels)), "edge") for levels, _ in distinct]
+        )
+        rows = np.concatenate([c * width + which for c, (_, which) in enumerate(distinct)])
+        hypotheses = np.tile(np.arange(len(rules)), len(distinct))
+        self._pooling = sparse.csr_array(
+            (np.ones(rules.size), (rows, hypotheses)), shape=(self._levels.size, len(rules))
+        )
 
     def rule(self, state: State, made: IntArray) -> FloatArray:
         """Return max(last rule, quantile), with no interpolation between hypotheses."""
-        weights = normalised(self.log_prior + state.log_likelihood)
-        below = weights[:, self._order].cumsum(axis=2) < self._share(made)[:, None, None]
-        quantiles = self._ascending[np.arange(len(self.rules)), below.sum(axis=2)]
+        # Equal weights often add up to the share exactly, and rounding must not settle that.
+        share = self._share(made)[:, None, None] * (1 - 1e-9)
+        below = self._masses(state).cumsum(axis=2) < share
+        quantiles = self._levels[np.arange(len(self._levels)), below.sum(axis=2)]
         return np.maximum(state.rule, quantiles)
 
     def margin(self, state: State, made: IntArray) -> FloatArray:
         """Return how far the odds on the hypotheses that object to a rise must fall."""
-        weights, share = normalised(self.log_prior + state.log_likelihood), self._share(made)
-        wants_more = self.rules > state.rule[..., None]  # [run, context, hypothesis]
-        above, below = (
-            np.einsum("rcw,rw->rc", side, weights) for side in (wants_more, ~wants_more)
-        )
+        masses, share = self._masses(state), self._share(made)
+        wants_more = self._levels > state.rule[..., None]  # [run, context, level]
+        above, below = (masses.sum(axis=2, where=side) for side in (wants_more, ~wants_more))
         odds = np.where(wants_more.any(axis=2), safe_log(below) - safe_log(above), np.inf)
         return odds.min(axis=1) - np.log(share / (1 - share))
+
+    def _masses(self, state: State) -> FloatArray:
+        """Return the probability that each level is best, as ``[run, context, level]``."""
+        weights = normalised(self.log_prior + state.log_likelihood)
+        return (self._pooling @ weights.T).T.reshape(len(weights), *self._levels.shape)
 
     def _share(self, made: IntArray) -> FloatArray:
         return np.minimum(0.5, 10 / steps_ahead(self.horizon, made))

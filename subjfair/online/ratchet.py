@@ -3,7 +3,7 @@
 import numpy as np
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.information import divergence, safe_log
+from subjfair.online.information import divergence
 from subjfair.online.optimal import best_rules
 from subjfair.online.outcomes import OutcomeModel
 from subjfair.online.plan import Plan, State, steps_ahead
@@ -22,7 +22,7 @@ class PairwiseCaps(Plan):
     ) -> None:
         lowest = 1 / horizon
         self.rules = np.maximum(rules, lowest)
-        super().__init__(safe_log(prior), self.rules.min(axis=0))
+        super().__init__(prior, self.rules.min(axis=0))
         self.horizon, self.drift = horizon, 2 / horizon
         # Evidence can grow as a power of the decision, so small levels are spaced by ratio.
         by_ratio = np.geomspace(lowest, 1, 6 * horizon.bit_length())

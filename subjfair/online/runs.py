@@ -8,6 +8,7 @@ Those are one multinomial draw. Nothing is approximated.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.online.information import normalised
@@ -82,8 +83,7 @@ class Runs:
             self.regret[runs] += steps[:, None] * (mendable + self._weighted_lasting[runs])
 
             counts = self._rng.multinomial(steps, self._chances[runs].reshape(len(runs), -1))
-            evidence = self._evidence[runs].reshape(*counts.shape, -1)
-            state.log_likelihood += np.einsum("rk,rkw->rw", counts, evidence)
+            state.log_likelihood += self._log_likelihood(runs, counts)
             self._plan.weigh(state)
             self.state[runs], self._made[runs] = state, made + steps
 
@@ -92,6 +92,14 @@ class Runs:
                 # mean, but only through runs too rare to be drawn.
                 learning = np.isfinite(margin)
                 self._weights[runs[learning]] = normalised(state.log_likelihood[learning])
+
+    def _log_likelihood(self, runs: IntArray, counts: IntArray) -> FloatArray:
+        """Weigh ``counts[run, context × outcome]``, reading only the cells that occurred."""
+        rows, cells = np.nonzero(counts)
+        evidence = self._evidence.reshape(-1, self._evidence.shape[-1])
+        starts = rows.searchsorted(np.arange(len(runs) + 1))
+        entries = counts[rows, cells], runs[rows] * counts.shape[1] + cells, starts
+        return sparse.csr_array(entries, shape=(len(runs), len(evidence))) @ evidence
 
     def _adopt(self, runs: IntArray, rules: FloatArray) -> None:
         """Look up what follows from each decision that has changed."""

@@ -47,10 +47,13 @@ def plot_regret(
     'Regret so far'
     """
     if isinstance(simulations, Mapping):
-        named = list(simulations.items())
+        named = [(name, _simulated(result)) for name, result in simulations.items()]
     else:
-        several = [simulations] if isinstance(simulations, Simulation) else simulations
-        named = [(result.policy, result) for result in several]
+        several = simulations if isinstance(simulations, Iterable) else [simulations]
+        named = [(_simulated(result).policy, result) for result in several]
+    truths = {name for _, result in named for name in result.regret.columns}
+    if truth is None and len(truths) == 1:
+        (truth,) = truths
     ax = axes_or_new(ax)
     for number, (name, result) in enumerate(named):
         regret, error = result.mean.regret, result.mean.standard_error
@@ -166,6 +169,12 @@ def plot_odds(source: Simulation | Policy, ax: Axes | None = None, *, truth: Any
     ax.set(xlabel="Outcomes seen", ylabel="Log odds against all other hypotheses")
     _legend(ax, None)
     return ax
+
+
+def _simulated(result: Any) -> Simulation:
+    if not isinstance(result, Simulation):
+        raise InputError(f"plot_regret takes results of simulate, not a {type(result).__name__}.")
+    return result
 
 
 def _position(result: Simulation, truth: Any) -> int:

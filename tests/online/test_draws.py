@@ -199,3 +199,11 @@ def test_a_bad_fit_draws_a_warning():
     assert "chains disagree" in str(caught[0].message)
     with pytest.raises(sf.InputError, match="posterior draws"):
         lender(container({"prior": {"risk": apart}}, coords={}, dims={}))
+
+
+@pytest.mark.parametrize("rank", [1, 6, 10, 25])
+def test_a_quantile_that_equal_weights_reach_exactly_is_that_draws(rank):
+    risks = np.linspace(0.9, 0.1, 60)
+    problem = lender({"risk": risks})
+    policy = QuantileRatchet(problem, horizon=600 // rank, epsilon=0.01)
+    assert policy.rule.iloc[0] == pytest.approx(0.1 / risks[rank - 1], abs=1e-5)

@@ -1,5 +1,7 @@
 """The audit and the guard, against a comparison of all pairs."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -181,7 +183,7 @@ def test_a_policys_history_passes():
 
 
 def test_shared_times_are_reported():
-    with pytest.warns(sf.SubjfairWarning, match="2 of 3 decisions share their time"):
+    with pytest.warns(sf.SubjfairWarning, match="3 of 3 decisions share their time"):
         audit_prices(PRICES.assign(day="2024-01-01"))
 
 
@@ -242,3 +244,52 @@ def test_the_guard_refuses_bad_input_and_records_nothing():
             guard.decide(context, proposed)
     assert guard.floor([3, 4]) == 5
     assert "changed 0 of 1" in repr(guard)
+
+
+def test_the_guard_matches_named_features_by_name_even_after_reopening(tmp_path):
+    def reopened():
+        return sf.HindsightGuard("euclidean", ledger=tmp_path / "guard.db")
+
+    reopened().decide(pd.Series({"age": 30, "income": 2}), 10)
+    swapped = {"income": 6, "age": 33}
+    for context in (swapped, pd.Series(swapped), pd.DataFrame([swapped]), [33, 6]):
+        assert reopened().floor(context) == reopened().decide(context, 0).value == 5
+    with pytest.raises(sf.InputError, match="'wage', and needs one each of 'age', 'income'"):
+        reopened().decide({"age": 30, "wage": 2}, 0)
+
+
+def test_the_guard_takes_amounts_of_money():
+    assert sf.HindsightGuard("euclidean").decide([1], Decimal("12.50")).value == 12.5
+
+
+@pytest.mark.parametrize(
+    "labels", [[("a",), ("b",)], [("a",), ("a", 1)], [("a", 1), "b"], [("a", None), ("a", 1)]]
+)
+def test_a_tuple_is_one_label_of_a_table(labels):
+    result = sf.audit_hindsight(labels, [3, 1], distance=[[0, 1], [1, 0]], labels=labels)
+    assert result.violations.loc[1, ["precedent_context", "shortfall"]].tolist() == [labels[0], 1]
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_numeric_times_are_numbers_whatever_holds_them(dtype):
+    times = pd.Series([2, 1, 10], dtype=dtype)
+    assert sf.audit_hindsight([0] * 3, [2, 1, 3], distance="euclidean", times=times).passed
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"times": ["2024-01-01 10:00", "2024-01-01 11:00+05:00"]}, "Some times have a time zone"),
+        ({"times": ["2024-01-01", "2024-01-01T01:00Z"]}, "Some times have a time zone"),
+        ({"times": ["today", "2024-01-01"]}, "not 'today'"),
+        ({"decisions": {2, 1}}, "one entry a decision"),
+    ],
+)
+def test_a_log_whose_order_is_unknown_is_refused(changes, message):
+    with pytest.raises(sf.InputError, match=message):
+        sf.audit_hindsight([0, 0], **{"decisions": [2, 1]} | changes, distance="euclidean")
+
+
+def test_a_distance_written_for_tuples_is_told_what_it_got():
+    with pytest.raises(ValueError, match="reaches distance as a NumPy array"):
+        sf.HindsightGuard(lambda a, b: 0 if a == b else 1).decide((1, 2), 0)

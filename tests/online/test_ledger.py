@@ -174,6 +174,16 @@ def test_a_damaged_or_newer_ledger_is_refused(damage, message, path):
         sf.Cafe(LOANS, 50, ledger=path)
 
 
+@pytest.mark.parametrize("lost", [1, 6, 8, 100, 4096])
+def test_a_ledger_that_is_cut_short_is_refused(lost, path):
+    policy = sf.Cafe(LOANS, 50, ledger=path)
+    for _ in range(100):
+        policy.decide(0)
+    path.write_bytes(path.read_bytes()[:-lost])
+    with pytest.raises(sf.FormatError, match="damaged"):
+        sf.Cafe(LOANS, 50, ledger=path)
+
+
 def test_other_files_are_refused_and_left_alone(path):
     path.write_text("id,amount\n" * 200)
     with pytest.raises(sf.FormatError, match="not a ledger"):

@@ -115,3 +115,13 @@ def test_bad_arguments_are_named():
         sf.lipschitz_rule(problems.coin(), "A", floor=2)
     with pytest.raises(sf.InputError, match="10,000"):
         sf.lipschitz_rule(problems.coin(), "A", steps=10**6)
+
+
+@pytest.mark.parametrize("fee", [0, 0.3, 7])
+@pytest.mark.parametrize("interest", [0.07, 0.1, 0.13, 0.3, 0.5])
+def test_a_loan_that_only_breaks_even_is_a_tie_and_is_not_made(interest, fee):
+    risk = interest / (1 + interest)
+    problem = sf.UtilityModel(
+        lambda x, c, w: [1 - w, w], lambda x, c: [fee + interest * x, fee - x], [risk], [0], [[0]]
+    )
+    assert sf.lipschitz_rule(problem, risk).tolist() == [0]

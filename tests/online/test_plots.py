@@ -52,3 +52,11 @@ def test_labels_stay_text():
     for label in labels:
         guard.decide(label, 3)
     assert legend(sf.plots.plot_decisions(guard)) == ["\\$5 to \\$\\x", "_other", "(2, 3)"]
+
+
+def test_regret_under_one_truth_is_not_called_a_mean():
+    policy = sf.Cafe(problems.coin(), 100)
+    result = sf.simulate(policy, runs=2, truth="B", rng=0)
+    assert sf.plots.plot_regret(result).get_title() == "True hypothesis: B"
+    with pytest.raises(sf.InputError, match="results of simulate, not a Cafe"):
+        sf.plots.plot_regret(policy)

@@ -215,3 +215,13 @@ def test_pairwise_policies_refuse_many_hypotheses(kind):
 def test_the_horizon_is_a_positive_whole_number(horizon):
     with pytest.raises(sf.InputError, match="horizon"):
         sf.Cafe(COIN, horizon)
+
+
+def test_an_epsilon_that_reveals_almost_nothing_draws_a_warning():
+    def risk(x, context, limit):
+        return 0.3 + 0.6 / (1 + np.exp(30 * (limit - x)))
+
+    problem = problems.bank(risk, 0.25, [0.5, 0.8], ["anyone"], [[0]])
+    with pytest.warns(sf.SubjfairWarning, match="cannot tell 0.5 from 0.8 within 1,000 outcomes"):
+        sf.Cafe(problem, 1000)
+    assert sf.Cafe(problem, 1000, epsilon=0.5).epsilon == 0.5

@@ -5,7 +5,7 @@ from scipy.stats import entropy
 
 import subjfair as sf
 from subjfair.online import problems
-from tests.online.helpers import one_context, random_problem
+from tests.online.helpers import feed, one_context, random_problem
 
 
 def build(**changes):
@@ -163,3 +163,26 @@ def test_the_posterior_is_bayes_rule_and_resolves_long_odds():
     assert problem.posterior([0] * 101, [1] * 101, [0] * 101)[1] * 3.0**100 == pytest.approx(1)
     with pytest.raises(sf.InputError, match="numbers of rows differ"):
         problem.posterior([0], [0.5, 0.5], [0])
+
+
+@pytest.mark.parametrize(
+    ("hypotheses", "risk"),
+    [
+        ([np.array([0.05]), np.array([0.15])], lambda x, c, w: (2 * w)[0]),
+        ([{"risk": 0.1}, {"risk": 0.3}], lambda x, c, w: w["risk"]),
+    ],
+)
+def test_a_hypothesis_can_be_asked_for_by_its_name_in_results(hypotheses, risk):
+    problem = problems.bank(risk, 0.25, hypotheses, ["anyone"], [[0]])
+    assert [sf.lipschitz_rule(problem, name).item() for name in problem.prior.index] == [1, 0]
+
+
+def test_no_evidence_revives_a_hypothesis_with_no_prior():
+    problem = one_context([[0.999, 0.001], [0.5, 0.5]], prior=[1, 0])
+    assert problem.posterior([0] * 200, [1] * 200, [1] * 200).tolist() == [1, 0]
+    assert feed(sf.Ratchet(problem, 100), [1] * 200).posterior.tolist() == [1, 0]
+
+
+def test_a_missing_value_is_not_a_context():
+    with pytest.raises(sf.InputError, match="cannot be None or NaN"):
+        build(contexts=[1, 2, None])
