@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import subjfair as sf
+from subjfair.rules.certificate import Certificate
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 INTRODUCTION = """# API reference
@@ -15,7 +16,15 @@ Built from the docstrings by `scripts/api_reference.py`. What is listed here is 
 working in later releases. Every result also has `describe()`, a plain sentence, and `to_pandas()`.
 """
 # Members that the layers use among themselves.
-INTERNAL = {"describe", "to_pandas", "to_document", "from_document"}
+INTERNAL = {
+    *("describe", "to_pandas", "to_document", "from_document", "of", "over"),
+    *("space", "by_group", "mean_joint", "sample", "sample_whole", "worlds", "n_worlds"),
+    *("decisions", "derived", "arviz_groups", "pseudo_counts", "concentration"),
+    *("joint_concentration", "outcome_concentration", "policy_on", "powers", "scores"),
+    *("along", "announced", "batches", "exported", "worlds_at", "write", "tabulated"),
+    *("run", "model", "conditionals", "design", "sizes", "terms"),
+    *("HierarchicalNetwork.posterior", "LogisticNetwork.posterior"),
+}
 SECTION = re.compile(r"^(\w[\w ]+)\n-{3,}\n", re.M)
 
 
@@ -36,7 +45,7 @@ def members(cls):
     for name in dir(cls):
         owner = next((base for base in cls.__mro__ if name in vars(base)), object)
         ours = owner.__module__.startswith("subjfair")
-        if ours and not name.startswith("_") and name not in INTERNAL:
+        if ours and not name.startswith("_") and not {name, f"{cls.__name__}.{name}"} & INTERNAL:
             value = vars(owner)[name]
             if inspect.isfunction(value) or isinstance(
                 value, property | cached_property | classmethod
@@ -46,7 +55,7 @@ def members(cls):
 
 def result_types(objects):
     """Return the classes that public calls return but users never build."""
-    known, found = list(objects), []
+    known, found = [*objects, Certificate], [Certificate]
     for value in known:
         calls = [member for *_, member in members(value)] if inspect.isclass(value) else [value]
         for call in calls:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import subjfair as sf
+from scripts import api_reference
 
 ROOT = Path(__file__).parents[1]
 
@@ -57,3 +58,8 @@ def test_the_main_job_runs_from_the_wheel(unpacked, tmp_path):
 )
 def test_heavy_libraries_load_only_when_needed(code, unneeded):
     assert not unneeded & set(python(f"{code}; import sys; print(*sys.modules)").split())
+
+
+def test_the_api_reference_is_current():
+    saved = api_reference.PAGE.read_text(encoding="utf-8")
+    assert saved == api_reference.build(), "Run python scripts/api_reference.py"

@@ -199,8 +199,7 @@ class DirichletBelief(Belief, Result):
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the number of cases in each group with each outcome."""
-        groups, outcomes = self.space.groups.index("group"), self.space.outcomes.index("outcome")
-        return pd.DataFrame(self.cases.table.sum(axis=0).T, groups, outcomes)
+        return self.by_group(self.cases.table)
 
     @cached_property
     def concentration(self) -> FloatArray:

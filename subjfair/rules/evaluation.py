@@ -78,7 +78,7 @@ class Evaluation(Result):
 
 
 def evaluate(
-    rule: Rule,
+    rule: Rule | ParametricRule,
     belief: Belief,
     utility: Any = None,
     *,

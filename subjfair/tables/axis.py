@@ -82,7 +82,7 @@ class Axis:
 
     def learn(self, frame: pd.DataFrame) -> tuple["Axis", IntArray, IntArray]:
         """Add a frame's rows. Return the new axis, where the old entries went, and the rows'."""
-        frame = self._select(frame)
+        frame = self.select(frame)
         learnt = [column.learn(frame.iloc[:, i]) for i, column in enumerate(self.columns)]
         codes = np.column_stack(
             [
@@ -100,7 +100,7 @@ class Axis:
         """Return each row's entry, or -1 for a new combination. A new value is refused."""
         if len(frame) == 0:
             return np.empty(0, dtype=np.intp)
-        frame = self._select(frame)
+        frame = self.select(frame)
         rows = [column.encode(frame.iloc[:, i]) for i, column in enumerate(self.columns)]
         ranks = _ranks(np.vstack([self.codes, np.column_stack(rows)]))
         entries = np.full(ranks.max() + 1, -1)
@@ -117,7 +117,7 @@ class Axis:
             if (positions >= 0).all():
                 return positions
         frame = pd.DataFrame({name: other._values(i) for i, name in enumerate(other.names)})
-        frame = self._select(frame)
+        frame = self.select(frame)
         columns = []
         for mine, name in zip(self.columns, frame.columns, strict=True):
             edges = other.columns[other.names.index(name)].edges
@@ -154,7 +154,7 @@ class Axis:
     def _values(self, i: int) -> np.ndarray[Any, Any]:
         return np.array(self.columns[i].levels, dtype=object)[self.codes[:, i]]
 
-    def _select(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def select(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Pick this axis's columns by name or, where one side has no names, by position."""
         frame = frame.set_axis([as_label(name) for name in frame.columns], axis="columns")
         numbered = set(frame.columns) == set(range(frame.shape[1]))

@@ -110,7 +110,7 @@ class Features:
         """Return ``design[row, term]``. Columns are found as a `Rule` finds them."""
         if len(frame) == 0:
             return np.empty((0, len(self.terms)))
-        frame = Axis.empty(Column(column.name) for column in self.columns)._select(frame)
+        frame = Axis.empty(Column(column.name) for column in self.columns).select(frame)
         parts = [column.encode(frame.iloc[:, i]) for i, column in enumerate(self.columns)]
         return np.column_stack([np.ones(len(frame)), *parts])
 
