@@ -21,6 +21,7 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_GROUPS, MAX_OUTCOMES
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.estimator.scoring import Scorer, cross_fit, default_learner, fitted
+from subjfair.rules.certificate import Certificate
 from subjfair.rules.certifying.crossfit import CrossFitted
 from subjfair.rules.certifying.family import hard_policy, soft_policy
 from subjfair.rules.certifying.promise import read_promise
@@ -116,8 +117,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         `sensitive_features` holds each row's group; several columns are crossed, and a missing
         value is a group of its own. Without it there is a warning, and no promise.
         """
-        given = {"X": X, "y": y, "sensitive_features": sensitive_features}
-        _check_indexes(given)
+        # Set last, so that a fit that fails leaves nothing to decide with.
+        vars(self).pop("certificate_", None)
+        _check_indexes({"X": X, "y": y, "sensitive_features": sensitive_features})
         X, y = self._features(X, reset=True), _outcomes(y)
         check_consistent_length(X, y)
         learner = default_learner(X) if self.estimator is None else self.estimator
@@ -129,10 +131,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         outcomes, rng = np.unique(y), np.random.default_rng(self.random_state)
         self._set_actions(outcomes)
         self._key = rng.bytes(16)
-        self._groups = self._mixture = self.certificate_ = None
+        self._groups = self._mixture = None
         if sensitive_features is None:
             self._scorers = [Scorer(fitted(learner, X, y, rng), None, outcomes, 1)]
             warn("fit was given no sensitive_features, so the classifier promises nothing.")
+            self.certificate_: Certificate | None = None
             return self
 
         groups, rows = _groups(sensitive_features, len(y))
@@ -150,12 +153,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self._scorers, folds = cross_fit(learner, X, y, places, promise, self.group_aware, rng)
         evidence = CrossFitted(folds, promise, self._payoffs.values, rng)
         choice = certify(evidence)
-        self.certificate_ = choice.certificate
         if self.group_aware:
             self._groups = groups, promise.places
         if promise.tolerance < 1:
             soft = [(w, own) for w, own in zip(choice.path, evidence.parameters, strict=True) if w]
             self._mixture = soft, choice.unconstrained, choice.constant
+        self.certificate_ = choice.certificate
         return self
 
     def predict_proba(self, X: Any, sensitive_features: Any = None) -> FloatArray:

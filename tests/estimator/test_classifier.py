@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from scipy.special import expit
 from scipy.stats import binom
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
@@ -204,3 +205,11 @@ def test_bad_input_is_named(arguments, message):
 def test_without_groups_there_is_a_warning_and_no_certificate():
     with pytest.warns(sf.SubjfairWarning, match="promises nothing"):
         assert fit(z=None).certificate_ is None
+
+
+def test_a_failed_fit_leaves_nothing_to_decide_with():
+    model = fit(tolerance=1)
+    with pytest.raises(sf.InputError):
+        model.fit(X, Y, sensitive_features=0 * Z)
+    with pytest.raises(NotFittedError):
+        model.predict(X)

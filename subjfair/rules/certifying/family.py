@@ -141,12 +141,10 @@ def union_bound(
         if abs(step) < 1e-5 * bound:
             break
     weight = density / density.sum()
-    by_variance, n = -weight * z / (2 * sd), len(mean)
-    return (
-        bound,
-        np.bincount(first, weight, n) - np.bincount(second, weight, n),
-        np.bincount(first, by_variance, n) + np.bincount(second, by_variance, n),
-    )
+    by_pair, n = -weight * z / (2 * sd), len(mean)
+    by_mean = np.bincount(first, weight, n) - np.bincount(second, weight, n)
+    by_variance = np.bincount(first, by_pair, n) + np.bincount(second, by_pair, n)
+    return bound, by_mean.astype(float), by_variance.astype(float)
 
 
 def _forward(parameters: FloatArray, scores: FloatArray) -> tuple[FloatArray, ...]:

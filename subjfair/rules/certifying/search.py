@@ -46,7 +46,7 @@ class Posterior(NamedTuple):
             credibility += ndtri(0.95) * math.sqrt(credibility * (1 - credibility) / len(gaps))
         order = np.argsort(gaps)
         at = np.searchsorted(self.weights[order].cumsum(), credibility - 1e-12)
-        return float(gaps[order[min(at, len(gaps) - 1)]])
+        return float(gaps[order[min(int(at), len(gaps) - 1)]])
 
 
 class Evidence(ABC):
@@ -135,9 +135,8 @@ def certify(evidence: Evidence) -> Choice:
     constant = np.eye(len(free))[evidence.gains.sum(axis=1).argmax()]
     free_bound, free_posterior = evidence.strictest(free, promise.criterion)
 
-    rules, weights = [free], np.ones(1)
-    if free_bound > promise.tolerance + 1e-9:
-        rules, weights = _best_blend(evidence)
+    passes = free_bound <= promise.tolerance + 1e-9
+    rules, weights = ([free], np.ones(1)) if passes else _best_blend(evidence)
     rest = max(1 - weights.sum(), 0)
     policy = rest * constant[:, None] + np.tensordot(weights, rules, axes=1)
     certificate = _certificate(evidence, policy, free_posterior)
