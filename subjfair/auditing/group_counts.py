@@ -1,5 +1,6 @@
 """Rows of decisions, counted by decision, outcome and group."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from subjfair.auditing.group_labels import Labels, read_labels
 from subjfair.base.checks import listing
-from subjfair.base.errors import InputError
+from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.tables.axis import Axis
@@ -16,12 +17,14 @@ from subjfair.tables.column import MISSING, Column
 from subjfair.tables.counts import missing_entries, refuse_identifiers, refuse_missing
 from subjfair.tables.rows import Rows, gather
 from subjfair.tables.space import check_size
+from subjfair.tables.spelling import fold
 
-# Decisions × outcomes × groups. Every entry is drawn thousands of times.
-MAX_AUDIT_ENTRIES = 50_000
+# Decisions × outcomes × groups. Every entry is drawn thousands of times, which takes seconds here.
+MAX_AUDIT_ENTRIES = 10_000
 
 _LIMITS = {"y_true": MAX_OUTCOMES, "decisions": MAX_OUTCOMES, "sensitive_features": MAX_GROUPS}
 _FIRST_LOOK = 10_000
+_ROUNDING = 1e-6  # how far arithmetic in single precision can take a probability past 0 or 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,7 @@ def count_decisions(
             raise InputError(f"{name} must be one column, not {frame.shape[1]}.")
 
     group_axis, group = _read_axis("sensitive_features", rows)
+    _warn_of_spellings("sensitive_features", group_axis)
     outcomes, outcome = None, np.zeros_like(group)
     if y_true is not None:
         outcomes, outcome = _read_labels("y_true", rows)
@@ -130,22 +134,42 @@ def _read_labels(name: str, rows: Rows) -> tuple[list[Label], IntArray]:
             f"{_called(name, axis.names[0])} holds the same label as a number and as text: "
             f"{listing(axis.labels, most=10)}. Give the column one type."
         )
+    _warn_of_spellings(name, axis)
     return axis.labels, entries
 
 
+def _warn_of_spellings(name: str, axis: Axis) -> None:
+    """Point out labels such as "Yes" and "yes", which would split a group or hide a selection."""
+    for column in axis.columns:
+        spellings = defaultdict(list)
+        for level in column.levels:
+            spellings[fold(str(level))].append(level)
+        if alike := next((same for same in spellings.values() if len(same) > 1), None):
+            warn(
+                f"{_called(name, column.name)} holds {listing(alike)}, which are counted apart. "
+                "If they mean the same, spell them alike."
+            )
+
+
 def _chances(rows: Rows, outcomes: list[Label]) -> FloatArray | None:
-    """Return the decisions if they are probabilities: in [0, 1], not all whole, and not labels."""
+    """Return the decisions if they are probabilities: not all whole, and not outcomes' labels."""
     values = rows.frames["decisions"].iloc[:, 0]
     if pd.api.types.infer_dtype(values) not in ("floating", "mixed-integer-float", "decimal"):
         return None
     numbers = values.to_numpy(dtype=float, na_value=np.nan)
-    between = numbers[(numbers > 0) & (numbers < 1)]
-    fractions = [label for label in outcomes if isinstance(label, float)]
-    if np.isin(between, fractions).all() or (numbers < 0).any() or (numbers > 1).any():
+    fractions = numbers[(numbers > np.floor(numbers)) | np.isinf(numbers)]
+    if np.isin(fractions, [label for label in outcomes if isinstance(label, float)]).all():
         return None
+    least, most = np.nanmin(numbers), np.nanmax(numbers)
+    if least < -_ROUNDING or most > 1 + _ROUNDING:
+        # As labels, each value would be a rare decision, and any gap would look small.
+        raise InputError(
+            f"{_called('decisions', values.name)} holds numbers from {least:g} to {most:g} that "
+            "are neither whole nor probabilities. Cut a score into decisions, or name them in text."
+        )
     missing = pd.DataFrame({values.name: np.where(np.isnan(numbers), np.nan, 0)})
     refuse_missing("decisions", *Axis.of(missing), rows)
-    return np.asarray(numbers)
+    return np.asarray(numbers.clip(0, 1))
 
 
 def _called(name: str, column: Any) -> str:

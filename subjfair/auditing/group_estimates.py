@@ -23,6 +23,7 @@ from subjfair.auditing.group_rates import (
     plan_rates,
     split_all,
 )
+from subjfair.base.progress import working
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.measures.intervals import SUMMARY, summarise
 
@@ -32,12 +33,12 @@ if TYPE_CHECKING:
 _COMPLEMENT = "false_negative_rate"  # of the true positive rate, so it needs no model of its own
 
 
-def n_draws(credibility: float) -> int:
+def n_draws(credibility: float, least: int = 4000) -> int:
     """Return enough draws that at least twenty lie beyond an upper bound."""
-    return max(4000, round(20 / (1 - credibility)))
+    return max(least, round(20 / (1 - credibility)))
 
 
-def sample_pooled_rates(tally: Tally, seed: int) -> "Chains":
+def sample_pooled_rates(tally: Tally, credibility: float, seed: int) -> "Chains":
     """Fit the hierarchical model to the known groups, with a trait for each crossed column."""
     from subjfair.mcmc.pooled_rates import sample_pooled
 
@@ -56,7 +57,8 @@ def sample_pooled_rates(tally: Tally, seed: int) -> "Chains":
             used, traits[dim] = np.unique(axis.codes[known, i], return_inverse=True)
             coords[dim] = [str(column.levels[level]) for level in used]
     hits, misses = split_all(list(rates.values()), tally.table[..., known])
-    return sample_pooled(hits, misses, traits, coords, seed)
+    with working("Pooling the groups"):
+        return sample_pooled(hits, misses, traits, coords, n_draws(credibility, least=1000), seed)
 
 
 def pooled_draws(tally: Tally, chains: "Chains") -> FloatArray:

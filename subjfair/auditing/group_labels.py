@@ -29,6 +29,19 @@ def read_labels(
 ) -> Labels:
     """Find the positive outcome and the selecting decision, and ask where two labels hide it."""
     outcomes = _completed(outcomes, actions) if outcomes else []
+    if (
+        _UNSEEN in outcomes
+        and positive is not None
+        and _find(positive, [*outcomes, *actions]) is None
+    ):
+        warn(f"Every outcome is {outcomes[0]!r}, so nobody has the positive one ({positive!r}).")
+        outcomes = [outcomes[0], as_label(positive)]
+    if (
+        selected is None
+        and len(actions) <= 2 < len(outcomes)
+        and _names_outcomes(actions, outcomes)
+    ):
+        actions = outcomes  # A classifier of many classes, which never predicted some of them.
     actions = _completed(actions, outcomes)
     named = positive if selected is None and _find(positive, outcomes) is None else selected
     if named is not None and _UNSEEN in actions and _find(named, actions) is None:
@@ -62,6 +75,11 @@ def read_labels(
                 f"positive one. Give {option}."
             )
     return Labels(tuple(outcomes), tuple(actions), positive_at, selected_at)
+
+
+def _names_outcomes(actions: list[Label], outcomes: list[Label]) -> bool:
+    """Say whether the decisions are guesses at the outcome. Bare 0 and 1 mean no and yes."""
+    return set(actions) <= set(outcomes) and not set(actions) <= {0, 1}
 
 
 def _completed(labels: list[Label], others: list[Label]) -> list[Label]:

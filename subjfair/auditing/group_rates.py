@@ -95,7 +95,7 @@ def plan_rates(labels: Labels) -> tuple[dict[str, Rate], dict[str, list[str]]]:
     if positive is not None:
         criteria["equal_opportunity"] = (
             ["true_positive_rate"]
-            if selected is not None
+            if len(actions) == 2
             else odds[positive * len(actions) : (positive + 1) * len(actions)]
         )
     criteria["equalized_odds"] = odds

@@ -64,41 +64,9 @@ class Audit(Result):
     tolerance: float
     credibility: float
     seed: int
+    # These two are not public.
     tally: Tally
     chains: Chains | None
-
-    @classmethod
-    def of(
-        cls, tally: Tally, tolerance: float, credibility: float, seed: int, *, pooling: bool = False
-    ) -> "Audit":
-        """Audit counts."""
-        if len(tally.known) < 2:
-            raise InputError(
-                "An audit compares two or more groups, but there is only "
-                f"{listing(tally.listed()[0])}."
-            )
-        chains = pooled = diagnostics = None
-        if pooling:
-            from subjfair.mcmc.diagnostics import diagnose
-
-            chains = sample_pooled_rates(tally, seed)
-            by_metric = np.moveaxis(chains.posterior["rate"], 2, 0)
-            quantities = dict(zip(chains.coords["metric"], by_metric, strict=True))
-            pooled, diagnostics = (
-                pooled_draws(tally, chains),
-                diagnose(quantities, chains.divergences),
-            )
-        return cls(
-            rates_table(tally, credibility, pooled),
-            *gap_tables(tally, tolerance, credibility, seed, pooled),
-            selection_table(tally),
-            diagnostics,
-            tolerance,
-            credibility,
-            seed,
-            tally,
-            chains,
-        )
 
     @property
     def unknown(self) -> float:
@@ -110,7 +78,7 @@ class Audit(Result):
         """An unpooled audit by each sensitive column alone, of those with two or more values."""
         tallies = {name: self.tally.along(i) for i, name in enumerate(self.tally.groups.names)}
         return {
-            name: Audit.of(tally, self.tolerance, self.credibility, self.seed)
+            name: audit_counts(tally, self.tolerance, self.credibility, self.seed)
             for name, tally in tallies.items()
             if len(tally.known) >= 2
         }
@@ -143,3 +111,33 @@ class Audit(Result):
             coords={"metric": list(rates), "group": names},
             dims={"rate": ["metric", "group"]},
         )
+
+
+def audit_counts(
+    tally: Tally, tolerance: float, credibility: float, seed: int, *, pooling: bool = False
+) -> Audit:
+    """Estimate the rates and judge the gaps."""
+    if len(tally.known) < 2:
+        raise InputError(
+            f"An audit compares two or more groups, but there is only {listing(tally.listed()[0])}."
+        )
+    chains = pooled = diagnostics = None
+    if pooling:
+        from subjfair.mcmc.diagnostics import diagnose
+
+        chains = sample_pooled_rates(tally, credibility, seed)
+        pooled = pooled_draws(tally, chains)
+        by_metric = np.moveaxis(chains.posterior["rate"], 2, 0)
+        quantities = dict(zip(chains.coords["metric"], by_metric, strict=True))
+        diagnostics = diagnose(quantities, chains.divergences)
+    return Audit(
+        rates_table(tally, credibility, pooled),
+        *gap_tables(tally, tolerance, credibility, seed, pooled),
+        selection_table(tally),
+        diagnostics,
+        tolerance,
+        credibility,
+        seed,
+        tally,
+        chains,
+    )

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from subjfair.auditing.group_result import Audit
 
 NO_DATA = "no data"
+_UNKNOWN = f"Unknown {MISSING}"  # Real tables often have a group called "Unknown" as well.
 
 CRITERION_MEANINGS = {
     "demographic_parity": "each group gets each decision as often",
@@ -50,7 +51,13 @@ def describe_audit(result: "Audit") -> str:
 
 
 def headline(result: "Audit") -> str:
-    """Return the verdicts on the gaps as one sentence."""
+    """Return the verdicts on the gaps as one sentence, and say if the four-fifths rule fails."""
+    # Where few are selected, a gap that is within the tolerance can still halve a group's chance.
+    fails = result.gaps["verdict"].get(IMPACT_RATIO) == "exceeds"
+    return _on_gaps(result) + (" The impact ratio is below four fifths." if fails else "")
+
+
+def _on_gaps(result: "Audit") -> str:
     verdicts = result.gaps["verdict"].drop(IMPACT_RATIO, errors="ignore")
     limit = f"the tolerance of {100 * result.tolerance:g} percentage points"
     on = {
@@ -109,6 +116,13 @@ def reading(result: "Audit") -> list[str]:
     lines = [f"Audited {cases(tally.table.sum())} in {len(tally.known):,} groups."]
     if tally.probabilities:
         lines.append("The decisions were read as each person's probability of the decision 1.")
+    if tally.weighted:
+        lines.append("Each weight counts as that many cases.")
+    if len(labels.actions) > 3:  # With up to three, the largest difference is also the total.
+        lines.append(
+            f"Each of the {len(labels.actions)} decisions is compared by itself, so small "
+            "differences in many of them do not add up to a gap."
+        )
     if labels.selected is not None:
         lines.append(f"Selected means the decision {labels.actions[labels.selected]!r}.")
     if labels.positive is not None:
@@ -154,7 +168,7 @@ def hiring_table(result: "Audit") -> TextTable | None:
         return None
     rows = [
         [
-            "Unknown" if group == MISSING else str(group),
+            _UNKNOWN if group == MISSING else str(group),
             count(n),
             count(selected),
             share(rate),
@@ -164,7 +178,7 @@ def hiring_table(result: "Audit") -> TextTable | None:
         for group, n, selected, rate, impact, below in result.selection.itertuples()
     ]
     if not result.unknown:
-        rows.append(["Unknown", "0", "", "", "", ""])
+        rows.append([_UNKNOWN, "0", "", "", "", ""])
     return TextTable(
         "Selection rates as observed, each as a ratio to the highest (the four-fifths rule)",
         ["Group", "Cases", "Selected", "Rate", "Impact ratio", "Four fifths"],

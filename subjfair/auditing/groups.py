@@ -1,13 +1,10 @@
 """The audit of anyone's decisions, group by group."""
 
-from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from subjfair.auditing.group_counts import count_decisions
-from subjfair.auditing.group_result import Audit
-from subjfair.base.checks import check_count, check_share
+from subjfair.auditing.group_result import Audit, audit_counts
+from subjfair.base.checks import check_share, whole_seed
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Seed
 
@@ -38,7 +35,7 @@ def audit(
     y_true : array or Series of shape (rows,), or None
         What happened to each person. With None, only the rates of the decisions are compared.
     decisions : array or Series of shape (rows,)
-        Labels of any kind, or each person's probability of being selected.
+        Labels of any kind, or each person's probability of the decision 1.
     sensitive_features : array, Series or DataFrame of shape (rows,) or (rows, columns)
         Each person's group. Several columns are crossed. Rows with a missing value are counted
         and shown, but not compared.
@@ -83,17 +80,14 @@ def audit(
         raise InputError(
             f"credibility must be from 0.5 to 0.9999, not {credibility}. For a 5% risk, give 0.95."
         )
+    if pooling and credibility > 0.999:
+        raise InputError(
+            f"With pooling, credibility can be at most 0.999: {credibility} needs too many draws."
+        )
     tally = count_decisions(
         y_true, decisions, sensitive_features, data, sample_weight, positive, selected
     )
-    result = Audit.of(tally, tolerance, credibility, whole_seed(rng), pooling=pooling)
+    result = audit_counts(tally, tolerance, credibility, whole_seed(rng), pooling=pooling)
     for problem in result.diagnostics.problems if result.diagnostics else ():
         warn(problem)
     return result
-
-
-def whole_seed(rng: Seed) -> int:
-    """Return a seed that can be written down, so that even an unseeded run can be repeated."""
-    if isinstance(rng, Integral):
-        return check_count("rng", int(rng), least=0)
-    return int(np.random.default_rng(rng).integers(2**32))

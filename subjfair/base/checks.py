@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from subjfair.base.errors import InputError
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, Seed
 
 
 def check_share(name: str, value: float, *, ends: bool = True) -> float:
@@ -24,6 +24,13 @@ def check_count(name: str, value: int, *, least: int = 1) -> int:
     if not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def whole_seed(rng: Seed) -> int:
+    """Return a seed that can be written down, so that even an unseeded run can be repeated."""
+    if isinstance(rng, Real | str):
+        return check_count("rng", rng, least=0)
+    return int(np.random.default_rng(rng).integers(2**32))
 
 
 def check_choice(name: str, value: str, choices: Collection[str]) -> str:

@@ -22,7 +22,7 @@ JSON_VERSION = 1
 def audit(
     cases: Annotated[Path, typer.Argument(metavar="CASES", help="A table of past decisions.")],
     decision: Annotated[
-        str, typer.Option(metavar="COL", help="What was decided, or the chance of being selected.")
+        str, typer.Option(metavar="COL", help="What was decided, or the chance of the decision 1.")
     ],
     sensitive: Annotated[
         list[str], typer.Option(metavar="COL", help="The group. Repeat it to cross columns.")

@@ -1,5 +1,6 @@
 """A hierarchical model in which groups that share a trait lend each other their cases."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,9 @@ from subjfair.mcmc.sampling import sample
 INTERCEPT_SD = 1.5
 SPREAD_SD = 1.0
 
+# The sampler's coordinates are nearly standard normal from the start, so it needs little tuning.
+_CHAINS, _TUNE = 2, 300
+
 
 def pooled_model(
     hits: FloatArray, misses: FloatArray, traits: Mapping[str, IntArray], coords: Coords
@@ -25,7 +29,7 @@ def pooled_model(
     logit rate = intercept + Σ effect of each trait's level + the group's own effect. Each set of
     effects is normal, with a spread that is learned for each metric.
     """
-    n_metrics, n_groups = hits.shape
+    n_groups = hits.shape[1]
     levels = {"everyone": np.zeros(n_groups, dtype=int), **traits, "group": np.arange(n_groups)}
     # The cases as rough normal measurements. They only shape the sampler's coordinates.
     measured = np.log((hits + 0.5) / (misses + 0.5))
@@ -33,12 +37,17 @@ def pooled_model(
 
     with pm.Model(coords={**coords, "everyone": ["all"], "term": list(levels)[1:]}) as model:
         spread = pm.HalfNormal("spread", SPREAD_SD, dims=("term", "metric"))
-        scales = pt.concatenate([np.full((1, n_metrics), INTERCEPT_SD), spread])[..., None]
-        log_odds = pt.zeros(hits.shape)
+        variances = [
+            INTERCEPT_SD**2,
+            *(spread[term, :, None] ** 2 for term in range(len(levels) - 1)),
+        ]
+        log_odds = 0
         for term, (dim, level) in enumerate(levels.items()):
-            unexplained = noise + (scales[term + 1 :] ** 2).sum(axis=0)
-            effect = _effects(dim, level, scales[term], measured - log_odds, 1 / unexplained)
-            log_odds = log_odds + effect[:, level]
+            members = np.eye(level.max() + 1)[level]
+            unexplained = sum(variances[term + 1 :], start=noise)
+            log_odds += _effects(
+                dim, members, variances[term], measured - log_odds, 1 / unexplained
+            )
         pm.Deterministic("rate", pm.math.sigmoid(log_odds), dims=("metric", "group"))
         # The binomial's log likelihood, written out because weights need not be whole.
         surprise = hits * pt.softplus(-log_odds) + misses * pt.softplus(log_odds)
@@ -46,25 +55,37 @@ def pooled_model(
     return model
 
 
-def _effects(dim: str, level: IntArray, scale: Any, residual: Any, weight: Any) -> Any:
-    """Add Normal(0, scale) effects, sampled as standard scores of their approximate posterior.
+def _effects(dim: str, members: FloatArray, variance: Any, residual: Any, weight: Any) -> Any:
+    """Return each group's normal effect, sampled as a standard score of its rough posterior.
 
     Large groups suit a centred form and tiny ones a non-centred form, and an audit has both. This
     change of variables moves between the two, level by level, and leaves the posterior exact.
     """
-    zeros = pt.zeros((residual.shape[0], level.max() + 1))
-    precision = zeros[:, level].inc(weight) + scale**-2
-    evidence = zeros[:, level].inc(weight * residual)
+    precision = weight @ members + 1 / variance
+    evidence = (weight * residual) @ members
     score = pm.Flat(f"{dim}_score", dims=("metric", dim))
     effect = evidence / precision + score / pt.sqrt(precision)
-    prior = pm.logp(pm.Normal.dist(0, scale), effect)
-    pm.Potential(f"{dim}_prior", (prior - pt.log(precision) / 2).sum())
-    return effect
+    # The normal log density, with the log Jacobian of the change of variables.
+    pm.Potential(f"{dim}_prior", -(effect**2 / variance + pt.log(variance * precision)).sum() / 2)
+    return effect @ members.T
 
 
 def sample_pooled(
-    hits: FloatArray, misses: FloatArray, traits: Mapping[str, IntArray], coords: Coords, rng: Seed
+    hits: FloatArray,
+    misses: FloatArray,
+    traits: Mapping[str, IntArray],
+    coords: Coords,
+    draws: int,
+    rng: Seed,
 ) -> Chains:
-    """Sample `pooled_model`, and keep the rates and the spreads."""
-    model = pooled_model(hits, misses, traits, coords)
-    return sample(model, target_accept=0.9, var_names=["spread", "rate"], rng=rng)
+    """Sample `pooled_model` for `draws` in all, and keep the rates and the spreads."""
+    return sample(
+        pooled_model(hits, misses, traits, coords),
+        chains=_CHAINS,
+        draws=math.ceil(draws / _CHAINS),
+        tune=_TUNE,
+        target_accept=0.95,
+        var_names=["spread", "rate"],
+        progress=False,
+        rng=rng,
+    )

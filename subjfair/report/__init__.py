@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from subjfair.auditing.group_result import Audit
-from subjfair.auditing.groups import whole_seed
+from subjfair.base.checks import whole_seed
 from subjfair.base.errors import InputError
 from subjfair.base.storage import atomic_path
 from subjfair.base.types import FilePath, Seed
@@ -12,11 +12,12 @@ from subjfair.beliefs.belief import Belief
 from subjfair.report.audit_page import audit_page
 from subjfair.report.page import render
 from subjfair.report.rule_page import rule_page
+from subjfair.rules.parametric import ParametricRule
 from subjfair.rules.rule import Rule
 
 
 def write_report(
-    result: Audit | Rule,
+    result: Audit | Rule | ParametricRule,
     path: FilePath,
     *,
     belief: Belief | None = None,
@@ -33,7 +34,7 @@ def write_report(
 
     Parameters
     ----------
-    result : Audit or Rule
+    result : Audit, Rule or ParametricRule
         What to report on.
     path : str or path
         The file, which is written whole or not at all.
@@ -65,11 +66,12 @@ def write_report(
             if given:
                 raise InputError(f"{given[0]}= is for a rule's report. An audit carries its own.")
             page = audit_page(result)
-        elif not isinstance(result, Rule):
+        elif not isinstance(result, Rule | ParametricRule):
             raise InputError(f"A report is of an audit or a Rule, not {type(result).__name__}.")
         elif not isinstance(belief, Belief):
             raise InputError("A rule's report needs belief=, the belief to judge the rule by.")
         else:
-            page = rule_page(result, belief, positive, credibility, whole_seed(rng))
+            rule = result if isinstance(result, Rule) else result.tabulated(belief.space.cells)
+            page = rule_page(rule, belief, positive, credibility, whole_seed(rng))
         text = render(page, title, [notes] if isinstance(notes, str) else notes)
         unfinished.write_text(text, encoding="utf-8")

@@ -66,6 +66,8 @@ def rule_page(
 
 def _verdict(comparison: Comparison) -> str:
     both = comparison.evaluations
+    if len(both["fair"].by_group.index.unique("group")) < 2:
+        return "There is only one group, so this report says nothing of fairness between groups."
     gaps = comparison.large_group_gaps or {key: each.gaps for key, each in both.items()}
     free, own = (wording.points(each.loc["equalized_odds", "mean"]) for each in gaps.values())
     among = "the groups with enough cases" if comparison.large_group_gaps else "groups"
@@ -150,7 +152,14 @@ def _rates(comparison: Comparison) -> Section:
             for i, (group, n) in enumerate(rates[0]["n"].items())
         ]
         tables[metric] = TextTable(wording.metric_title(metric), ["Group", "Cases", *_NAMES], rows)
-    return Section("Rates by group", rate_blocks(tables, partial(plot_rates, both)))
+    blocks: list[Block] = [*rate_blocks(tables, partial(plot_rates, both))]
+    if any(metric.startswith("P(") for metric in tables):
+        key = (
+            "P(a) is the share who get the decision a, and P(a | b) is that share among the people "
+            "whose outcome is b."
+        )
+        blocks.insert(0, key)
+    return Section("Rates by group", blocks)
 
 
 def _trade_off(

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
+import subjfair as sf
 from subjfair.auditing import groups
 from tests.audit.rows import GAPS, audit_of, run_json, totals_of
 
@@ -61,6 +62,11 @@ def pooled_run(tmp_path_factory):
 @pytest.fixture
 def audits(pooled_run):
     return audit_of(TABLE, COLUMNS), pooled_run[0]
+
+
+def test_a_credibility_that_would_take_hours_to_sample_is_refused():
+    with pytest.raises(sf.InputError, match=r"at most 0\.999"):
+        audit_of(TABLE, COLUMNS, pooling=True, credibility=0.9999)
 
 
 def test_a_tiny_group_borrows_and_a_large_one_stays(audits):

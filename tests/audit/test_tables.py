@@ -39,7 +39,7 @@ def test_observed_gaps_match_cross_tabulation(shape):
     expected = {
         "demographic_parity": widest(table, "d", []),
         "impact_ratio": selected.min() / selected.max(),
-        "equal_opportunity": np.ptp(shares(table[table.y == 1], "d", [])[1]),
+        "equal_opportunity": widest(table[table.y == 1], "d", []),
         "equalized_odds": widest(table, "d", ["y"]),
         "predictive_parity": np.ptp(shares(table[table.d == 1], "y", [])[1]),
         "calibration": widest(table, "y", ["d"]),
@@ -57,6 +57,66 @@ def test_without_a_selecting_decision_opportunity_spans_every_action():
     assert gap == pytest.approx(widest(table[table.y == 1], "d", []))
     rate = result.by_group.loc[("b", "P(decision=2 | outcome=0)"), "observed"]
     assert rate == pytest.approx(shares(table, "d", ["y"]).loc[(0, "b"), 2])
+
+
+@pytest.mark.parametrize("options", [{}, {"positive": 1}, {"selected": 1}])
+def test_naming_the_selecting_decision_does_not_hide_a_gap_in_the_others(options):
+    decisions, groups = [0, 1] * 2000 + [1, 2] * 2000, ["a"] * 4000 + ["b"] * 4000
+    gaps = sf.audit([0, 0, 1, 1] * 2000, decisions, sensitive_features=groups, **options).gaps
+    assert gaps.loc["equal_opportunity", ["observed", "verdict"]].tolist() == [0.5, "exceeds"]
+
+
+@pytest.mark.parametrize(("guesses", "gap"), [(["b"] * 6, 0), (["b"] * 3 + ["c"] * 3, 1)])
+def test_a_classifier_need_not_predict_every_class(guesses, gap):
+    result = sf.audit(list("abcabc"), guesses, sensitive_features=list("fffmmm"))
+    assert result.gaps.loc["equalized_odds", "observed"] == gap
+    assert result.by_group.loc[("f", "P(decision=a)"), "observed"] == 0
+
+
+def test_a_positive_outcome_that_never_occurs_is_accepted_with_a_warning():
+    with pytest.warns(sf.SubjfairWarning, match="nobody has the positive one"):
+        result = sf.audit(
+            ["bad"] * 4, [0, 1, 1, 1], sensitive_features=list("aabb"), positive="good"
+        )
+    assert result.by_group.loc["a", "n"][
+        ["true_positive_rate", "false_positive_rate"]
+    ].tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("stray", [1.01, -0.2, np.inf])
+def test_scores_that_are_not_probabilities_are_refused(stray):
+    scores = np.r_[np.linspace(0.8, 1, 20), np.linspace(0, 0.2, 19), stray].repeat(5)
+    with pytest.raises(sf.InputError, match="neither whole nor probabilities"):
+        sf.audit(None, scores, sensitive_features=["a"] * 100 + ["b"] * 100)
+
+
+def test_rounding_does_not_turn_probabilities_into_labels():
+    result = sf.audit(None, [1 + 1e-12, 0.8, 0.2, -1e-12], sensitive_features=list("aabb"))
+    assert result.gaps.loc["demographic_parity", "observed"] == pytest.approx(0.8)
+
+
+def test_many_decisions_come_with_a_caution():
+    result = sf.audit(None, [0, 1, 2, 3], sensitive_features=list("aabb"))
+    assert "Each of the 4 decisions is compared by itself" in result.describe()
+
+
+@pytest.mark.parametrize(
+    ("decisions", "groups", "named"),
+    [
+        (["Yes", "yes", "no", "no"], list("aabb"), "'Yes', 'yes'"),
+        (["yes", "no"] * 2, ["Male", " male", "f", "f"], "' male', 'Male'"),
+        (["yes", "no"] * 2, [1, "1", 2, 2], "1, '1'"),
+    ],
+)
+def test_two_spellings_of_a_label_are_pointed_out(decisions, groups, named):
+    with pytest.warns(sf.SubjfairWarning, match=f"{named}, which are counted apart"):
+        sf.audit(None, decisions, sensitive_features=groups, positive="yes")
+
+
+@pytest.mark.parametrize("seed", [-1, 1.5, "7"])
+def test_a_seed_must_be_a_whole_number(seed):
+    with pytest.raises(sf.InputError, match="rng must be a whole number"):
+        audit_of(random_rows(), rng=seed)
 
 
 def test_named_rates_and_the_shape_of_the_tables():
@@ -143,7 +203,7 @@ def test_too_many_groups_or_entries_are_refused():
     with pytest.raises(sf.InputError, match=r"3,007 groups.*'town'"):
         sf.audit(rows % 2, rows % 2, sensitive_features=crossed)
     with pytest.raises(sf.InputError, match="past the audit's limit"):
-        sf.audit(rows % 29, rows % 30, sensitive_features=crossed["town"])
+        sf.audit(rows % 100, rows // 200, sensitive_features=rows % 2)
 
 
 def test_memory_does_not_grow_with_draws():

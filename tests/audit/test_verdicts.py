@@ -73,6 +73,13 @@ def test_a_tiny_group_cannot_hide_a_real_gap_or_earn_a_pass():
     assert reason[:3] == ["true_positive_rate", "b", "a"]
 
 
+def test_the_headline_does_not_clear_decisions_that_fail_four_fifths():
+    result = audit_of(totals_of(a=(200, 9800, 200, 9800), b=(100, 9900, 100, 9900)))
+    headline = result.describe().splitlines()[0]
+    assert "is within the tolerance" in headline
+    assert headline.endswith("The impact ratio is below four fifths.")
+
+
 def test_an_observed_gap_past_the_tolerance_is_never_within():
     gaps = audit_of(totals_of(a=(1, 0, 1, 0), b=(0, 1, 0, 1)), tolerance=0.95).gaps
     assert set(gaps.loc[GAPS, "verdict"]) == {"undecided"}

@@ -2,6 +2,7 @@ import base64
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 
 import subjfair as sf
-from subjfair.cli.printing import percent
+from subjfair.auditing.group_wording import interval
 from subjfair.mcmc.diagnostics import Diagnostics
 from subjfair.report import write_report
 from subjfair.rules.comparison import compare_with_unconstrained
@@ -110,10 +111,13 @@ def test_a_rules_report_shows_the_numbers_that_fit_prints(belief, tmp_path):
     rule = sf.credible_rule(belief, fairness_weight=0.9)
     report = Report(rule, tmp_path, belief=belief, credibility=0.9, rng=3)
     both = compare_with_unconstrained(rule, belief, credibility=0.9, rng=3).evaluations.values()
-    assert ["Equalized odds", *(percent(e.gaps.loc["equalized_odds"]) for e in both)] in report.rows
+    assert [
+        "Equalized odds",
+        *(interval(e.gaps.loc["equalized_odds"]) for e in both),
+    ] in report.rows
     for group, metric in next(iter(both)).by_group.index:
         rates = [each.by_group.loc[group, metric] for each in both]
-        assert [group, f"{rates[0]['n']:,.0f}", *map(percent, rates)] in report.rows
+        assert [group, f"{rates[0]['n']:,.0f}", *map(interval, rates)] in report.rows
     assert "This rule makes no promise" in report.text
     assert belief.describe() in report.texts
     assert f"{rule.settings['optimality_gap']:.1e}" in report.text
@@ -134,6 +138,36 @@ def test_a_certified_rule_leads_with_its_promise_and_admits_a_belief_that_denies
     drifted[rule.policy[:, 1].argmax(), :, 0] += 5000
     later = sf.DirichletNetwork().fit_counts(drifted)
     assert "do not support the promise" in Report(rule, tmp_path, belief=later, rng=0).text
+
+
+@pytest.mark.pymc
+@pytest.mark.parametrize(
+    ("kind", "choose"),
+    [
+        ("hierarchical", "certified_rule"),
+        ("pymc", "credible_rule"),
+        ("logistic", "parametric_rule"),
+    ],
+)
+def test_a_rule_on_mcmc_chains_shows_their_checks(kind, choose, tmp_path):
+    fitted = sf.load(Path(__file__).parents[1] / "samples" / f"belief-{kind}-v1.json")
+    with pytest.warns(sf.SubjfairWarning):  # The stored chains are far too short.
+        rule = getattr(sf, choose)(fitted, rng=0)
+    with pytest.warns(sf.SubjfairWarning):
+        report = Report(rule, tmp_path, belief=fitted, rng=0)
+    assert fitted.caveats
+    for caveat in fitted.caveats:
+        assert report.texts.index(caveat) < report.texts.index("What the rule gains and gives up")
+    r_hat = fitted.diagnostics.table.loc["hit_rate", "r_hat"]
+    assert ["hit rate", f"{r_hat:.3f}"] in [row[:2] for row in report.rows]
+    assert "pymc" in report.fact("Versions")
+    assert "P(a | b) is that share" in report.text
+
+
+def test_one_group_is_not_reported_as_a_gap_of_zero(tmp_path):
+    alone = sf.DirichletNetwork().fit([0, 0, 1, 1] * 20, [0, 0, 1, 0] * 20, ["a"] * 80)
+    report = Report(sf.credible_rule(alone, [[1, -9], [0, 99]]), tmp_path, belief=alone, rng=0)
+    assert "says nothing of fairness" in report.text
 
 
 def test_a_given_population_with_three_actions(tmp_path):
