@@ -82,7 +82,9 @@ def test_a_tiny_group_borrows_and_a_large_one_stays(audits):
 def test_pooling_neither_makes_a_gap_nor_fills_in_missing_data(audits):
     alone, pooled = (each.gaps.loc[GAPS] for each in audits)
     pd.testing.assert_series_equal(pooled["lower"], alone["lower"])
-    assert pooled.loc["equal_opportunity", "upper"] < 0.6 * alone.loc["equal_opportunity", "upper"]
+    # 8,000 draws give 0.446, and the Monte Carlo error of 1,000 is about 0.02.
+    assert pooled.loc["equal_opportunity", "upper"] == pytest.approx(0.446, abs=4 * 0.02)
+    assert alone.loc["equal_opportunity", "upper"] > 0.7
     assert pooled.loc["equalized_odds", ["upper", "verdict"]].tolist() == [1, "undecided"]
     assert audits[1].by_group.loc["b / y", "false_positive_rate"].drop("n").isna().all()
 
