@@ -70,13 +70,15 @@ def _suits_nutpie(model: Any) -> bool:
 
 @contextmanager
 def _without_noise() -> Iterator[None]:
-    """Silence advice on installing BLAS, and the overflows that tuning meets and rejects."""
-    blas = logging.getLogger("pytensor.tensor.blas")
-    level = blas.level
-    blas.setLevel(logging.ERROR)
+    """Silence PyMC's narration, advice on BLAS, and the overflows that tuning meets and rejects."""
+    loggers = [logging.getLogger(name) for name in ("pymc", "pytensor.tensor.blas")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(), np.errstate(over="ignore", invalid="ignore"):
             warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
             yield
     finally:
-        blas.setLevel(level)
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

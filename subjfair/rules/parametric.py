@@ -16,7 +16,7 @@ from subjfair.base.storage import Document, write_document
 from subjfair.base.types import FilePath, FloatArray, Seed
 from subjfair.beliefs.logistic import LogisticBelief
 from subjfair.measures.empirical import EmpiricalDependence
-from subjfair.measures.tables import action_gains
+from subjfair.measures.tables import action_gains, relative_to_best
 from subjfair.rules.building import build_rule, read_problem, warn_if_constant
 from subjfair.rules.lottery import check_ids, draw_actions
 from subjfair.rules.rule import Rule
@@ -28,6 +28,7 @@ from subjfair.tables.rows import as_frame
 from subjfair.tables.space import Space
 
 _DRAWS = 100
+_NEVER = -1e12  # the intercept of an action that is never taken
 _HEAVIEST = 0.9999  # At λ = 1 every balanced rule would tie, and a coin toss would do.
 
 
@@ -93,23 +94,30 @@ def parametric_rule(
     starts, rng = check_count("starts", starts), np.random.default_rng(rng)
     payoffs = read_problem(belief, utility)
 
-    scale = (1 - weight) * (float(np.ptp(payoffs.values)) or 1.0)
-    gains = action_gains(belief.mean_joint(), payoffs.values)
+    # A softmax can never rule an action out, so one that is worse whatever happens is left out.
+    values = payoffs.values
+    useful = ~(values[:, :, None] < values[:, None, :]).all(axis=0).any(axis=1)
+    losses = relative_to_best(values[:, useful])
+    scale = (1 - weight) * (float(np.ptp(losses)) or 1.0)
+    gains = action_gains(belief.mean_joint(), losses)
     dependence = _dependence(belief, draws, rng)
     objective = SoftmaxObjective(belief.design, gains, dependence, weight, smoothing * scale)
-    points = rng.normal(size=(starts, len(belief.terms), len(payoffs.actions)))
+    points = rng.normal(size=(starts, len(belief.terms), useful.sum()))
     points[0] = 0
     found = search(objective, points, scale)
+    slopes = np.zeros((len(belief.terms), len(useful)))
+    slopes[0], slopes[:, useful] = _NEVER, found.slopes
+    best_possible = belief.mean_joint().sum(axis=(0, 2)) @ values.max(axis=1)
 
     settings = {
         "fairness_weight": weight,
         "smoothing": smoothing,
-        "objective": found.objective,
+        "objective": found.objective + float((1 - weight) * best_possible),
         "spread": found.spread,
     }
-    policy = softmax(belief.design @ found.slopes, axis=1)
+    policy = softmax(belief.design @ slopes, axis=1)
     warn_if_constant(build_rule(belief, payoffs, policy, "parametric"), belief)
-    return ParametricRule(belief.features, payoffs, found.slopes, settings)
+    return ParametricRule(belief.features, payoffs, slopes, settings)
 
 
 def _dependence(

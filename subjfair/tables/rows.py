@@ -80,7 +80,10 @@ def as_frame(name: str, values: Any) -> pd.DataFrame:
         raise InputError(
             f"{name} must hold one value for each row, not {values!r}. A column name needs data=."
         )
-    if not _is_pandas(values):
+    if isinstance(values, np.ndarray) and values.dtype.kind == "U":
+        # NumPy writes a missing value among text as this word.
+        values = np.where(values == "nan", None, values)  # type: ignore[call-overload]
+    elif not _is_pandas(values):
         wrapped = nw.from_native(values, allow_series=True, pass_through=True)
         if isinstance(wrapped, nw.LazyFrame):
             wrapped = wrapped.collect()

@@ -95,6 +95,13 @@ def test_without_fairness_it_is_nearly_the_bayes_rule(belief):
     assert best.utility - 0.003 < found.utility <= best.utility
 
 
+def test_offsets_and_a_forbidden_action_change_nothing(belief, rule):
+    utility = np.column_stack([np.eye(2), [-1e9, -1e9]]) + np.array([[1e9], [-1e6]])
+    other, new = sf.parametric_rule(belief, utility, fairness_weight=0.97, rng=0), applicants(50, 3)
+    np.testing.assert_allclose(other.probabilities(new)[[0, 1]], rule.probabilities(new), atol=1e-9)
+    assert not other.probabilities(new)[2].any()
+
+
 @pytest.mark.filterwarnings("ignore:The parametric rule is nearly constant")
 def test_at_full_weight_it_earns_as_much_as_the_best_constant_rule(belief):
     rule = sf.parametric_rule(belief, [[0, -20], [0, 1]], fairness_weight=1, rng=0)

@@ -44,6 +44,7 @@ def test_crossing_many_columns_stores_only_what_occurs():
     [
         ["f", None, "m", np.nan],
         np.array(["f", None, "m", None]),
+        np.array(["f", np.nan, "m", np.nan]),
         pd.Series(["f", None, "m", None]),
         pd.Series(["f", pd.NA, "m", " "], dtype="string"),
         pd.Categorical(["f", None, "m", None]),
