@@ -11,6 +11,7 @@ from tests.certified.populations import best_utility, population, sample, true_g
 
 JOINT = population()
 quiet = pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
+sparse = pytest.mark.filterwarnings("ignore:The cells hold so few:subjfair.SubjfairWarning")
 
 
 def belief_of(joint, n, seed=0, **network):
@@ -18,6 +19,7 @@ def belief_of(joint, n, seed=0, **network):
 
 
 @quiet
+@sparse
 def test_the_promise_survives_many_sparse_cells():
     joint, runs = population(cells=150), 20
     gaps = [
@@ -29,6 +31,7 @@ def test_the_promise_survives_many_sparse_cells():
 
 
 @quiet
+@sparse
 def test_noise_is_not_mistaken_for_a_fair_gain():
     # Only the group predicts the outcome, so cells of one group differ by noise alone.
     joint = np.zeros((200, 2, 2))
