@@ -118,7 +118,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         value is a group of its own. Without it there is a warning, and no promise.
         """
         # Set last, so that a fit that fails leaves nothing to decide with.
-        vars(self).pop("certificate_", None)
+        self.__dict__.pop("certificate_", None)
         _check_indexes({"X": X, "y": y, "sensitive_features": sensitive_features})
         X, y = self._features(X, reset=True), _outcomes(y)
         check_consistent_length(X, y)
