@@ -3,9 +3,9 @@
 Each sample draws rows with replacement from a population, fits on them, and measures the rule's
 true gap and accuracy on the whole population. SUBJFAIR_DATA names the folder of real tables.
 
-    python benchmarks/promise.py main      # COMPAS and Adult, beside fairlearn
-    python benchmarks/promise.py further   # other populations and criteria
-    python benchmarks/promise.py cells     # certified_rule on a sparse table
+    python -m benchmarks.promise main      # COMPAS and Adult, beside fairlearn
+    python -m benchmarks.promise further   # other populations and criteria
+    python -m benchmarks.promise cells     # certified_rule on a sparse table
 """
 
 import argparse
@@ -14,10 +14,10 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from promise_populations import POPULATIONS
 from sklearn.linear_model import LogisticRegression
 
 import subjfair as sf
+from benchmarks.promise_populations import POPULATIONS
 
 TOLERANCE = 0.05
 SIZES = (500, 2000, 8000)

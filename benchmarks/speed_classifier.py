@@ -7,9 +7,9 @@ import time
 
 import numpy as np
 from fairlearn.reductions import EqualizedOdds, ExponentiatedGradient
-from promise import TOLERANCE, learner, load
 
 import subjfair as sf
+from benchmarks.promise import TOLERANCE, learner, load
 
 ROWS = 8000
 REPEATS = 3

@@ -1,6 +1,6 @@
 """Compare PyMC's NUTS with nutpie's on the models that subjfair samples.
 
-    python benchmarks/speed_nuts.py [hierarchical] [logistic]
+    python -m benchmarks.speed_nuts [hierarchical] [logistic]
 
 It needs the nutpie extra. Each sampler fits each model twice: the first fit pays for compiling,
 unless an earlier run left it in the cache. CPU time counts every thread and the compiler.

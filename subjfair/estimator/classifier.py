@@ -16,7 +16,7 @@ from sklearn.utils import (
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from subjfair.base.checks import listing
+from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_GROUPS, MAX_OUTCOMES
 from subjfair.base.types import FloatArray, IntArray
@@ -27,7 +27,7 @@ from subjfair.rules.certifying.family import hard_policy, soft_policy
 from subjfair.rules.certifying.promise import read_promise
 from subjfair.rules.certifying.search import certify
 from subjfair.rules.lottery import check_ids, draw_actions
-from subjfair.rules.utility import Utility
+from subjfair.rules.utility import Utility, names_actions
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import MISSING, Column, factorize
 from subjfair.tables.counts import missing_entries
@@ -203,9 +203,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
     ) -> float:
         """Return the mean utility, by default accuracy, averaged over the rule's randomness."""
-        _check_indexes({"X": X, "y": y})
+        _check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
+        if sample_weight is not None:
+            sample_weight = check_numbers("sample_weight", sample_weight)
         probabilities = self.predict_proba(X, sensitive_features)
-        check_consistent_length(probabilities, y)
+        check_consistent_length(probabilities, y, sample_weight)
         outcomes = Column("y", tuple(self._payoffs.outcomes.labels))
         earned = probabilities * self._payoffs.values[outcomes.encode(pd.Series(column_or_1d(y)))]
         return float(np.average(earned.sum(axis=1), weights=sample_weight))
@@ -223,7 +225,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if self.estimator is not None and getattr(X, "ndim", None) == 1:
             return X
         validate_data(self, X, reset=reset, skip_check_array=True)
-        return as_frame("X", X) if self.estimator is None else indexable(X)[0]
+        return as_frame("X", X).infer_objects() if self.estimator is None else indexable(X)[0]
 
     def _set_actions(self, outcomes: Any) -> None:
         if len(outcomes) < 2:
@@ -234,7 +236,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         check_size(axis, "classes", MAX_OUTCOMES)
         payoffs = Utility.of(self.utility, axis)
         table = payoffs.to_pandas()
-        if not isinstance(self.utility, pd.DataFrame) and table.shape[1] == len(outcomes):
+        if not names_actions(self.utility) and table.shape[1] == len(outcomes):
             self.classes_ = outcomes
         elif payoffs.predicts:
             self.classes_, payoffs = outcomes, Utility.of(table.reindex(columns=axis.labels), axis)

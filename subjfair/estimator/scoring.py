@@ -12,10 +12,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import _safe_indexing
 
+from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.rules.certifying.cases import Cases
 from subjfair.rules.certifying.crossfit import N_FOLDS
 from subjfair.rules.certifying.promise import Promise
+from subjfair.tables.counts import looks_like_identifier
 
 # With fewer rows, over 1% of people would score outside the range that the rows show.
 _ENOUGH_ROWS = 200
@@ -42,6 +44,12 @@ def default_learner(X: Any) -> Any:
     """Return logistic regression on standardised numbers and one-hot text."""
     prepare = StandardScaler()
     if isinstance(X, pd.DataFrame):
+        for name, values in X.select_dtypes(exclude="number").items():
+            if looks_like_identifier(values.nunique(), len(values)):
+                raise InputError(
+                    f"Column {name!r} has {values.nunique():,} different values in {len(X):,} "
+                    "rows. Leave out an id, and turn a date or a number held as text into a number."
+                )
         prepare = make_column_transformer(
             (prepare, make_column_selector(dtype_include="number")),
             remainder=OneHotEncoder(handle_unknown="ignore"),

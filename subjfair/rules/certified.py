@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from subjfair.base.errors import InputError
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
+from subjfair.beliefs.logistic import LogisticBelief
 from subjfair.rules.building import read_problem
 from subjfair.rules.certifying.counted import CountedEvidence
 from subjfair.rules.certifying.promise import read_promise
@@ -74,6 +76,11 @@ def certified_rule(
     >>> print(rule.certificate.promise)
     With 95% credibility, the demographic-parity gap between ... is at most 0.1 in the population.
     """
+    if isinstance(belief, LogisticBelief):
+        raise InputError(
+            "A logistic belief's cells are its own rows, so a table over them promises nothing to "
+            "new people. Use FairClassifier, or fit a DirichletNetwork with bins=."
+        )
     payoffs, space = read_problem(belief, utility), belief.space
     promise = read_promise(
         space.outcomes.labels,

@@ -96,7 +96,7 @@ def parametric_rule(
 
     # A softmax can never rule an action out, so one that is worse whatever happens is left out.
     values = payoffs.values
-    useful = ~(values[:, :, None] < values[:, None, :]).all(axis=0).any(axis=1)
+    useful = np.array([not (column < values.T).all(axis=1).any() for column in values.T])
     losses = relative_to_best(values[:, useful])
     scale = (1 - weight) * (float(np.ptp(losses)) or 1.0)
     gains = action_gains(belief.mean_joint(), losses)

@@ -87,14 +87,19 @@ def refuse_missing(name: str, axis: Axis, entries: IntArray, rows: Rows) -> None
         )
 
 
+def looks_like_identifier(n_values: int, n_rows: int) -> bool:
+    """Whether a column gives nearly every row a value of its own."""
+    return n_values > max(_FEW_VALUES, _NEARLY_ALL * n_rows)
+
+
 def refuse_identifiers(name: str, axis: Axis, rows: Rows) -> None:
-    """Refuse a column that gives nearly every row a value of its own."""
+    """Refuse a column that identifies people."""
     if rows.weighted:  # A table of totals has few rows for each value by design.
         return
     n_rows = rows.sizes.sum()
     for column in axis.columns:
         n_values = len(column.levels)
-        if column.edges is None and n_values > max(_FEW_VALUES, _NEARLY_ALL * n_rows):
+        if column.edges is None and looks_like_identifier(n_values, n_rows):
             where = f"Column {column.name!r}" if axis.is_named else name
             raise InputError(
                 f"{where} has {n_values:,} different values in {n_rows:,} rows. "

@@ -57,7 +57,7 @@ def test_the_gradient_matches_finite_differences(actions, aware):
     np.testing.assert_allclose(loss(start, 0.05)[1].ravel(), slopes, rtol=1e-3, atol=1e-3)
 
 
-def test_a_folds_rule_never_sees_that_folds_outcomes():
+def test_given_the_scores_a_folds_tuning_ignores_that_folds_outcomes():
     rng = np.random.default_rng(0)
     folds = [scored_rows(100, rng) for _ in range(5)]
     changed = [folds[0]._replace(counts=folds[0].counts[::-1]), *folds[1:]]

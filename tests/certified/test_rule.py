@@ -223,3 +223,24 @@ def test_degenerate_problems_still_keep_the_promise(counts, utility):
     rule = sf.certified_rule(sf.DirichletNetwork().fit_counts(counts), utility)
     assert rule.certificate.bound <= 0.05
     assert rule.certificate.utility >= rule.certificate.constant_utility - 1e-12
+
+
+@pytest.mark.filterwarnings("ignore:.*nearly constant")
+@pytest.mark.parametrize("structure", ["full", "x<-y->z"])
+def test_a_prior_cannot_slip_in_a_rule_that_the_cases_never_checked(structure):
+    # The cases favour one action in both cells. The prior makes the Bayes rule copy the cell.
+    counts = np.array([[[200, 50], [40, 10]], [[50, 200], [10, 40]]])
+    prior = 1000 * np.array([[[9, 9], [1, 1]], [[1, 1], [9, 9]]])
+    rule = sf.certified_rule(sf.DirichletNetwork(structure, prior).fit_counts(counts))
+    cases = sf.SampledBelief([counts / counts.sum()])
+    assert sf.evaluate(rule, cases).gaps.loc["equalized_odds", "mean"] <= 0.05
+
+
+@pytest.mark.parametrize("loss", [100, 1e9])
+def test_a_forbidden_action_costs_little(loss):
+    cases = sf.datasets.make_lending(3000, rng=0)
+    belief = sf.DirichletNetwork().fit(["income", "history", "district"], "repaid", "group", cases)
+    plain = sf.certified_rule(belief).certificate
+    found = sf.certified_rule(belief, np.column_stack([np.eye(2), [-loss, -loss]])).certificate
+    gain = plain.utility - plain.constant_utility
+    assert found.utility - found.constant_utility > 0.85 * gain

@@ -213,3 +213,19 @@ def test_a_failed_fit_leaves_nothing_to_decide_with():
         model.fit(X, Y, sensitive_features=0 * Z)
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+def test_numbers_held_as_objects_are_numbers_and_an_id_is_refused():
+    cases = sf.datasets.make_lending(1000, rng=0)
+    y, z = cases["repaid"], cases["group"]
+    X = pd.DataFrame({"score": np.random.default_rng(0).normal(y)})
+    model = sf.FairClassifier(tolerance=0.2, random_state=0)
+    expected = model.fit(X, y, sensitive_features=z).predict_proba(X)
+    boxed = X.astype(object)
+    assert (model.fit(boxed, y, sensitive_features=z).predict_proba(boxed) == expected).all()
+    with pytest.raises(sf.InputError, match="different indexes"):
+        model.score(X, y, sample_weight=y[::-1])
+    with pytest.raises(sf.InputError, match="negative"):
+        model.score(X, y, sample_weight=-y)
+    with pytest.raises(sf.InputError, match="'id' has 1,000 different values"):
+        model.fit(X.assign(id=X.index.astype(str)), y, sensitive_features=z)

@@ -37,7 +37,11 @@ class CountedEvidence(CrossFitted):
 
         self.belief, self.rests, mean = belief, rests, belief.mean_joint()
         tables = [rest if rest.any() else rest + 1 for rest in rests]
-        held = [_for_strangers_too(bayes_policy(table, utility), table) for table in tables]
+        # Each fold's Bayes rule has the belief's prior, since it stands in for the belief's own.
+        alpha = belief.outcome_concentration()
+        prior = 0.0 if alpha is None else (alpha - counts.sum(axis=2)).clip(0)[..., None]
+        rules = [bayes_policy(t.sum(axis=2, keepdims=True) + prior, utility) for t in tables]
+        held = list(map(_for_strangers_too, rules, tables))
         self.unconstrained = np.hstack([*held, with_fallback(bayes_policy(mean, utility), mean)])
         blank = np.zeros_like(self.held_out.counts)
         self.population = np.concatenate([blank, promise.merge(mean), blank[:1]])
@@ -59,13 +63,13 @@ class CountedEvidence(CrossFitted):
         """Yield the held-out posterior, then the belief's own."""
         held, used = np.hsplit(policy, [len(self.held_out.counts)])
         yield from super().posteriors(held, criterion)
-        if (concentration := self.belief.joint_concentration()) is None:
+        table, prior = self.belief.joint_concentration(), 0.0
+        if table is None:
+            # Such a model may smooth a gap away, so the cases themselves must pass the rule too.
             yield posterior_in_worlds(self, self.belief, used, criterion)
-        else:
-            cases = self.folds[0]._replace(
-                counts=np.pad(self.promise.merge(concentration), [(0, 1), (0, 0), (0, 0)])
-            )
-            yield self.posterior_among(cases, used, criterion, prior=0.0)
+            table, prior = self.belief.cases.table, 1.0
+        counts = np.pad(self.promise.merge(table), [(0, 1), (0, 0), (0, 0)])
+        yield self.posterior_among(self.folds[0]._replace(counts=counts), used, criterion, prior)
 
 
 def deal(counts: FloatArray, rng: np.random.Generator) -> FloatArray:

@@ -1,4 +1,4 @@
-"""Evidence from cases that had no part in choosing the rule that they check."""
+"""Evidence from cases held out from the tuning of the rule that they check."""
 
 from collections.abc import Iterator, Sequence
 

@@ -17,6 +17,7 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import ndtr, ndtri
 
 from subjfair.base.types import FloatArray, IntArray
+from subjfair.measures.tables import relative_to_best
 from subjfair.rules.certifying.cases import Cases, compared_actions, extremes, rate_moments
 
 # The tolerances that members are fitted for, whichever one was asked for.
@@ -28,6 +29,7 @@ _PENALTY = 5.0
 _FLOOR = 1e-4
 _RIDGE = 1e-4
 _LOG_LIMIT = 8.0
+_RUINOUS = 60.0
 _SEARCH = {"method": "L-BFGS-B", "options": {"maxiter": 100, "ftol": 1e-5, "maxcor": 20}}
 
 Loss = Callable[[FloatArray, float], tuple[float, FloatArray]]
@@ -59,8 +61,7 @@ def members(
 ) -> Iterator[FloatArray]:
     """Yield the parameters that best fit each aim, each search starting from the last."""
     loss = planning_loss(cases, mass, utility, credibility)
-    advantage = (utility - utility[:, :1]) / np.ptp(utility, axis=1).max()
-    start = np.repeat(advantage.T, cases.counts.shape[2], axis=1) / 2
+    start = np.repeat(_advantage(cases, utility).T, cases.counts.shape[2], axis=1) / 2
     # Scores are nearly collinear, so w is sought along axes on which they are not.
     weights = cases.counts.sum(axis=(1, 2)) + 1e-9
     sizes, axes = np.linalg.eigh(cases.scores * weights @ cases.scores.T / weights.sum())
@@ -79,6 +80,15 @@ def members(
     for level in _HEADROOM * aims:
         steps = minimize(objective, steps, level, jac=True, bounds=bounds, **_SEARCH).x
         yield start + stretched(steps)
+
+
+def _advantage(cases: Cases, utility: FloatArray) -> FloatArray:
+    """Return each action's utility over the first, in units that a ruinous action cannot set."""
+    losses = relative_to_best(utility)
+    used = hard_policy(losses, cases.scores).sum(axis=1) > 0
+    used[(cases.counts.sum(axis=(0, 2)) @ losses).argmax()] = True
+    losses = np.maximum(losses / (np.ptp(losses[:, used]) or 1), -_RUINOUS)
+    return np.asarray(losses - losses[:, :1])
 
 
 def planning_loss(cases: Cases, mass: FloatArray, utility: FloatArray, credibility: float) -> Loss:
