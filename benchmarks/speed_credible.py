@@ -7,7 +7,6 @@ step that gets there. Tuning and checking are not timed.
 Run: SUBJFAIR_DATA=... python -m benchmarks.speed_credible
 """
 
-import dataclasses
 import itertools
 import sys
 
@@ -83,8 +82,9 @@ def tuned_ascent(belief, best_policy):
 
 
 def time_ours(belief):
-    def work():  # A fresh belief, so that nothing is cached.
-        return sf.credible_rule(dataclasses.replace(belief), None, WEIGHT)
+    def work():
+        vars(belief).pop("_mean", None)  # Both methods start from the posterior's parameters alone.
+        return sf.credible_rule(belief, None, WEIGHT)
 
     return seconds(work, 21), work()
 

@@ -63,9 +63,11 @@ def scaling():
     contexts = rng.integers(CONTEXTS, size=10**6)
     # Decisions drift upwards, so precedents are set and broken from first to last.
     values = np.arange(10**6) / 1000 + rng.normal(0, 0.1, 10**6)
-    for work, repeats in ((audit, 3), (guard, 1)):
-        small = seconds(partial(work, distance, contexts[: 10**5], values[: 10**5]), 3)
-        large = seconds(partial(work, distance, contexts, values), repeats)
+    for work, repeats in ((audit, 15), (guard, 1)):
+        few, many = (partial(work, distance, contexts[:n], values[:n]) for n in (10**5, 10**6))
+        # The sizes take turns, so that a change in the machine's load falls on both.
+        pairs = [(seconds(few, 3), seconds(many, 1)) for _ in range(repeats)]
+        small, large = np.median(pairs, axis=0)
         print(f"  {work.__name__}: {small:.2f} s, {large:.2f} s, {large / small:.1f}×")
 
 

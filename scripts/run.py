@@ -24,7 +24,7 @@ TASKS = {
     "test": (".[test]", [["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]]),
     "check": (
         ".[dev]",
-        [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
+        [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports", "--no-logo"]],
     ),
 }
 
@@ -45,7 +45,7 @@ def install(target):
     if not any(PROGRAMS.glob("pip*")):
         venv.create(ENVIRONMENT, with_pip=True)
     pinned = ["--constraint", "constraints.txt", "--editable", target]
-    run("python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *pinned)
+    run("python", "-m", "pip", "install", "-qq", "--disable-pip-version-check", *pinned)
     done.touch()
 
 
