@@ -88,8 +88,8 @@ def _context(rule: Rule, belief: Belief, positive: Any, credibility: float) -> s
         f"The rule is judged on {wording.cases(n) if n else 'a given model of the population'} in "
         f"{len(belief.space.groups):,} groups.{reads}"
         + ("" if at is None else f" The positive outcome is {outcomes[at]!r}.")
-        + " Beside it stands the unconstrained rule, which seeks utility alone. Each figure is an "
-        f"estimate for people not yet seen, with its {wording.level(credibility)} interval."
+        + " Beside it stands the unconstrained rule, which seeks utility alone. Each figure is "
+        f"what these cases say of the population, with its {wording.level(credibility)} interval."
     )
 
 

@@ -244,3 +244,11 @@ def test_a_forbidden_action_costs_little(loss):
     found = sf.certified_rule(belief, np.column_stack([np.eye(2), [-loss, -loss]])).certificate
     gain = plain.utility - plain.constant_utility
     assert found.utility - found.constant_utility > 0.85 * gain
+
+
+def test_the_exact_optimum_ignores_an_offset_and_a_forbidden_action():
+    truth = sf.datasets.lending_population()
+    utility = np.column_stack([np.eye(2), [-1e9, -1e9]]) + 1e6
+    expected = sf.evaluate(sf.certified_rule(truth), truth).utility
+    found = sf.evaluate(sf.certified_rule(truth, utility), truth, np.eye(2, 3)).utility
+    assert found == pytest.approx(expected, abs=1e-6)

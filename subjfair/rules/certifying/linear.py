@@ -9,8 +9,9 @@ from scipy.special import ndtri
 
 from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
-from subjfair.measures.tables import action_gains, normalised
+from subjfair.measures.tables import action_gains, normalised, relative_to_best
 from subjfair.rules.certifying.promise import Promise
+from subjfair.rules.solvers.simplex import stakes
 
 _MOST_ENTRIES = 50_000
 
@@ -46,9 +47,8 @@ def best_for_worlds(
     each_action = sparse.eye_array(n_actions)
     rates = sparse.kron(by_rate[defined], each_action)
     floors = sparse.kron(np.eye(len(by_rate) // n_groups)[defined // n_groups], each_action)
-    excused = sparse.kron(
-        np.eye(n_worlds)[defined // (len(by_rate) // n_worlds)], np.ones((n_actions, 1))
-    )
+    worlds = sparse.coo_array(np.eye(n_worlds)[defined // (len(by_rate) // n_worlds)])
+    excused = sparse.kron(worlds, np.ones((n_actions, 1)))
     totals = sparse.kron(sparse.eye_array(n_cells), np.ones((1, n_actions)))
     matrix = sparse.block_array(
         [
@@ -65,8 +65,9 @@ def best_for_worlds(
     is_flag = np.arange(matrix.shape[1]) >= n_free
     # The solver's tolerances are absolute, so a world is ruled inexcusable here, not there.
     most = np.concatenate([np.ones(n_free), weights <= upper[-1]])
+    losses = relative_to_best(gains) / (stakes(gains) or 1)
     found = milp(
-        -np.pad(gains.ravel() / (np.abs(gains).max() or 1), (0, matrix.shape[1] - gains.size)),
+        -np.pad(losses.ravel(), (0, matrix.shape[1] - gains.size)),
         constraints=LinearConstraint(matrix, lower, upper),
         integrality=is_flag,
         bounds=Bounds(0, most),
