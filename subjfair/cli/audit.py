@@ -8,7 +8,7 @@ import typer
 
 from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
-from subjfair.cli.options import AsJson, Decimal, Encoding, Report, Sheet
+from subjfair.cli.options import AsJson, Decimal, Encoding, Positive, Report, Sheet, Weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,17 +31,12 @@ def audit(
         str | None,
         typer.Option(metavar="COL", help="What happened. Without it, only decisions are compared."),
     ] = None,
-    positive: Annotated[
-        str | None,
-        typer.Option(metavar="LABEL", help="The positive outcome, if it is not 1, yes or true."),
-    ] = None,
+    positive: Positive = None,
     selected: Annotated[
         str | None,
         typer.Option(metavar="LABEL", help="The decision that selects, if it has another name."),
     ] = None,
-    weights: Annotated[
-        str | None, typer.Option(metavar="COL", help="How many people each row stands for.")
-    ] = None,
+    weights: Weights = None,
     tolerance: Annotated[
         float, typer.Option(help="The largest acceptable gap; 0.05 is 5 percentage points.")
     ] = 0.05,

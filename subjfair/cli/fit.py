@@ -8,7 +8,7 @@ import typer
 
 from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
-from subjfair.cli.options import AsJson, Decimal, Encoding, Report, Sheet
+from subjfair.cli.options import AsJson, Decimal, Encoding, Positive, Report, Sheet, Weights
 
 # Dependence is small beside accuracy, so a lower weight hardly changes the rule.
 DEFAULT_FAIRNESS_WEIGHT = 0.95
@@ -31,13 +31,8 @@ def fit(
         typer.Option(metavar="COL,COL", help="Features whose numbers are codes, not amounts."),
     ] = None,
     bins: Annotated[int, typer.Option(help="The most bins that a numeric feature gets.")] = 5,
-    weights: Annotated[
-        str | None, typer.Option(metavar="COL", help="How many cases each row stands for.")
-    ] = None,
-    positive: Annotated[
-        str | None,
-        typer.Option(metavar="LABEL", help="The positive outcome, unless it is 1, yes or true."),
-    ] = None,
+    weights: Weights = None,
+    positive: Positive = None,
     false_positive_cost: Annotated[
         float | None,
         typer.Option(metavar="COST", help="The cost of a false positive. [default: 1]"),

@@ -29,3 +29,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, 
 Report = Annotated[
     Path | None, typer.Option("--report", metavar="HTML", help="Also write a report to hand on.")
 ]
+Positive = Annotated[
+    str | None,
+    typer.Option(metavar="LABEL", help="The positive outcome, unless it is 1, yes or true."),
+]
+Weights = Annotated[
+    str | None, typer.Option(metavar="COL", help="How many cases each row stands for.")
+]
