@@ -15,9 +15,9 @@ from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import MISSING, Column
 from subjfair.tables.counts import missing_entries, refuse_identifiers, refuse_missing
+from subjfair.tables.files.spelling import fold
 from subjfair.tables.rows import Rows, gather
 from subjfair.tables.space import check_size
-from subjfair.tables.spelling import fold
 
 # Decisions × outcomes × groups. Every entry is drawn thousands of times, which takes seconds here.
 MAX_AUDIT_ENTRIES = 10_000

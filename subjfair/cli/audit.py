@@ -55,8 +55,8 @@ def audit(
     with plain_messages() as notes:
         from subjfair.auditing import groups
         from subjfair.base.progress import working
-        from subjfair.tables.reading import read_table
-        from subjfair.tables.spelling import fold
+        from subjfair.tables.files.reading import read_table
+        from subjfair.tables.files.spelling import fold
 
         refuse_overwriting([report], [cases])
         if len({fold(column) for column in sensitive}) < len(sensitive):

@@ -44,8 +44,8 @@ def decide(
         from subjfair.loading import load
         from subjfair.rules.rule import Rule
         from subjfair.tables.column import MISSING
-        from subjfair.tables.reading import read_table, respell
-        from subjfair.tables.writing import write_table
+        from subjfair.tables.files.reading import read_table, respell
+        from subjfair.tables.files.writing import write_table
 
         refuse_overwriting([out], [rule_file, cases])
         rule = load(rule_file)

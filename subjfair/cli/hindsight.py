@@ -82,8 +82,8 @@ def audit_hindsight(
             raise InputError("Give either --features, or both --context and --distances.")
 
         from subjfair.auditing import hindsight
-        from subjfair.tables.reading import read_table, respell
-        from subjfair.tables.writing import write_table
+        from subjfair.tables.files.reading import read_table, respell
+        from subjfair.tables.files.writing import write_table
 
         if out is not None:
             refuse_overwriting([out], [log, distances] if distances else [log])
@@ -129,7 +129,7 @@ def audit_hindsight(
 def _read_distances(
     path: Path, context: str, encoding: str | None, decimal: str | None
 ) -> "pd.DataFrame":
-    from subjfair.tables.reading import read_table, respell
+    from subjfair.tables.files.reading import read_table, respell
 
     table = read_table(path, columns=[context], others=True, encoding=encoding, decimal=decimal)
     if table[context].isna().any():

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from subjfair.base.errors import InputError, SubjfairWarning
-from subjfair.tables.reading import read_table
+from subjfair.tables.files.reading import read_table
 
 ROWS = [["sex", "income", "repaid"], ["Male", 1.234, True], ["Female", 20, False]]
 CASES = {"sex": ["Male", "Female"], "income": [1.234, 20], "repaid": [1, 0]}

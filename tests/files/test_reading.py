@@ -7,7 +7,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from subjfair.base.errors import InputError, SubjfairWarning
-from subjfair.tables.reading import read_table
+from subjfair.tables.files.reading import read_table
 
 CLEAN = """\
 id,sex,région,age,income,repaid

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from subjfair.base.errors import InputError, SubjfairWarning
-from subjfair.tables.reading import find_label, read_table, respell
+from subjfair.tables.files.reading import find_label, read_table, respell
 
 AGES = [str(age) for age in range(20, 60)]
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from subjfair.base.errors import InputError, SubjfairWarning
-from subjfair.tables.reading import read_table
-from subjfair.tables.writing import write_table
+from subjfair.tables.files.reading import read_table
+from subjfair.tables.files.writing import write_table
 
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", "\r=1", " =1", "-1+1"]
 

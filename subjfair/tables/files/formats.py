@@ -22,8 +22,8 @@ import pyarrow as pa
 
 from subjfair.base.checks import listing
 from subjfair.base.errors import InputError
-from subjfair.tables.file_layout import HEAD, Row, count_filled, count_named, find_table
-from subjfair.tables.spelling import fold
+from subjfair.tables.files.layout import HEAD, Row, count_filled, count_named, find_table
+from subjfair.tables.files.spelling import fold
 
 _ENCODING_ADVICE = "Name its encoding, such as --encoding windows-1252 or --encoding utf-16."
 _DAMAGE = (BadZipFile, LookupError, OSError, RuntimeError, SyntaxError, ValueError, zlib.error)

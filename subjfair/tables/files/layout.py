@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from subjfair.base.errors import InputError
-from subjfair.tables.spelling import fold, number_reader, tidy
+from subjfair.tables.files.spelling import fold, number_reader, tidy
 
 Row: TypeAlias = tuple[int, list[str]]
 

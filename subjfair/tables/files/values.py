@@ -12,7 +12,7 @@ import pandas as pd
 
 from subjfair.base.checks import listing
 from subjfair.base.errors import InputError, warn
-from subjfair.tables.spelling import CODE, TRUTH, fold, number_reader, tidy
+from subjfair.tables.files.spelling import CODE, TRUTH, fold, number_reader, tidy
 
 # These stand for a missing value among numbers or yes and no. Among labels they are labels.
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>", "?", "."}

@@ -10,16 +10,16 @@ import pandas as pd
 from subjfair.base.checks import check_choice, check_columns, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FilePath, Label
-from subjfair.tables.file_formats import read_delimited, read_parquet, read_workbook
-from subjfair.tables.file_layout import count_filled
-from subjfair.tables.file_values import (
+from subjfair.tables.files.formats import read_delimited, read_parquet, read_workbook
+from subjfair.tables.files.layout import count_filled
+from subjfair.tables.files.spelling import CODE, TRUTH, fold, number_reader, tidy
+from subjfair.tables.files.values import (
     check_points,
     map_distinct,
     read_text,
     read_values,
     tidy_numbers,
 )
-from subjfair.tables.spelling import CODE, TRUTH, fold, number_reader, tidy
 
 
 def read_table(
