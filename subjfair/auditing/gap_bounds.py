@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import betaincinv
 
 from subjfair.auditing.group_rates import Rate, summing_matrices
+from subjfair.base.limits import batch_sizes
 from subjfair.base.progress import track
 from subjfair.base.types import BoolArray, FloatArray
-from subjfair.beliefs.belief import batch_sizes
 from subjfair.measures.tables import normalised
 
 _QUICK_BATCHES = 10  # about a second

@@ -8,19 +8,16 @@ import numpy as np
 import pandas as pd
 
 from subjfair.auditing.group_labels import Labels, read_labels
-from subjfair.base.checks import listing
+from subjfair.base.checks import called, listing, too_many_values
 from subjfair.base.errors import InputError, warn
-from subjfair.base.limits import MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
+from subjfair.base.limits import MAX_AUDIT_ENTRIES, MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.tables.axis import Axis
-from subjfair.tables.column import MISSING, Column
+from subjfair.tables.column import MISSING, positions_in
 from subjfair.tables.counts import missing_entries, refuse_identifiers, refuse_missing
 from subjfair.tables.files.spelling import fold
 from subjfair.tables.rows import Rows, gather
 from subjfair.tables.space import check_size
-
-# Decisions × outcomes × groups. Every entry is drawn thousands of times, which takes seconds here.
-MAX_AUDIT_ENTRIES = 10_000
 
 _LIMITS = {"y_true": MAX_OUTCOMES, "decisions": MAX_OUTCOMES, "sensitive_features": MAX_GROUPS}
 _FIRST_LOOK = 10_000
@@ -95,8 +92,8 @@ def count_decisions(
             + f"make {size:,} entries, past the audit's limit of {MAX_AUDIT_ENTRIES:,}."
         )
     if outcomes is not None:
-        outcome = Column(0, labels.outcomes).positions(outcomes)[outcome]
-    moved = Column(0, labels.actions).positions(actions)
+        outcome = positions_in(labels.outcomes, outcomes)[outcome]
+    moved = positions_in(labels.actions, actions)
     table = np.zeros(size)
     for action, amounts in parts:
         entries = np.ravel_multi_index((moved[action], outcome, group), shape)
@@ -109,10 +106,7 @@ def _read_axis(name: str, rows: Rows) -> tuple[Axis, IntArray]:
     for column, values in frame.items():
         # The first rows give an id away, long before a million of them could be labelled.
         if any(_distinct(part) > most for part in (values.iloc[:_FIRST_LOOK], values)):
-            raise InputError(
-                f"{_called(name, column)} has more than {most:,} different values, which is the "
-                "limit. Is it an id, or a number that needs bins?"
-            )
+            raise too_many_values(called(column, name), most)
     axis, entries = Axis.of(frame)
     refuse_identifiers(name, axis, rows)
     check_size(axis, "groups", MAX_GROUPS)
@@ -131,7 +125,7 @@ def _read_labels(name: str, rows: Rows) -> tuple[list[Label], IntArray]:
     refuse_missing(name, axis, entries, rows)
     if len(set(map(str, axis.labels))) < len(axis):
         raise InputError(
-            f"{_called(name, axis.names[0])} holds the same label as a number and as text: "
+            f"{called(axis.names[0], name)} holds the same label as a number and as text: "
             f"{listing(axis.labels, most=10)}. Give the column one type."
         )
     _warn_of_spellings(name, axis)
@@ -146,7 +140,7 @@ def _warn_of_spellings(name: str, axis: Axis) -> None:
             spellings[fold(str(level))].append(level)
         if alike := next((same for same in spellings.values() if len(same) > 1), None):
             warn(
-                f"{_called(name, column.name)} holds {listing(alike)}, which are counted apart. "
+                f"{called(column.name, name)} holds {listing(alike)}, which are counted apart. "
                 "If they mean the same, spell them alike."
             )
 
@@ -164,13 +158,9 @@ def _chances(rows: Rows, outcomes: list[Label]) -> FloatArray | None:
     if least < -_ROUNDING or most > 1 + _ROUNDING:
         # As labels, each value would be a rare decision, and any gap would look small.
         raise InputError(
-            f"{_called('decisions', values.name)} holds numbers from {least:g} to {most:g} that "
+            f"{called(values.name, 'decisions')} holds numbers from {least:g} to {most:g} that "
             "are neither whole nor probabilities. Cut a score into decisions, or name them in text."
         )
     missing = pd.DataFrame({values.name: np.where(np.isnan(numbers), np.nan, 0)})
     refuse_missing("decisions", *Axis.of(missing), rows)
     return np.asarray(numbers.clip(0, 1))
-
-
-def _called(name: str, column: Any) -> str:
-    return f"Column {column!r}" if isinstance(column, str) else name

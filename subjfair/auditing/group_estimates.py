@@ -1,7 +1,7 @@
 """From an audit's counts to its tables."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,20 +25,15 @@ from subjfair.auditing.group_rates import (
 )
 from subjfair.base.progress import working
 from subjfair.base.types import FloatArray, IntArray, Label
-from subjfair.measures.intervals import SUMMARY, summarise
+from subjfair.mcmc.chains import Chains
+from subjfair.measures.intervals import SUMMARY, draws_for, summarise
 
-if TYPE_CHECKING:
-    from subjfair.mcmc.chains import Chains
-
+GAP_DRAWS = 4000
+_POOLED_DRAWS = 1000
 _COMPLEMENT = "false_negative_rate"  # of the true positive rate, so it needs no model of its own
 
 
-def n_draws(credibility: float, least: int = 4000) -> int:
-    """Return enough draws that at least twenty lie beyond an upper bound."""
-    return max(least, round(20 / (1 - credibility)))
-
-
-def sample_pooled_rates(tally: Tally, credibility: float, seed: int) -> "Chains":
+def sample_pooled_rates(tally: Tally, credibility: float, seed: int) -> Chains:
     """Fit the hierarchical model to the known groups, with a trait for each crossed column."""
     from subjfair.mcmc.pooled_rates import sample_pooled
 
@@ -58,10 +53,12 @@ def sample_pooled_rates(tally: Tally, credibility: float, seed: int) -> "Chains"
             coords[dim] = [str(column.levels[level]) for level in used]
     hits, misses = split_all(list(rates.values()), tally.table[..., known])
     with working("Pooling the groups"):
-        return sample_pooled(hits, misses, traits, coords, n_draws(credibility, least=1000), seed)
+        return sample_pooled(
+            hits, misses, traits, coords, draws_for(credibility, _POOLED_DRAWS), seed
+        )
 
 
-def pooled_draws(tally: Tally, chains: "Chains") -> FloatArray:
+def pooled_draws(tally: Tally, chains: Chains) -> FloatArray:
     """Return ``rates[draw, metric, known group]``."""
     draws = dict(zip(chains.coords["metric"], chains.pooled("rate").swapaxes(0, 1), strict=True))
     rates, _ = plan_rates(tally.labels)
@@ -113,7 +110,9 @@ def gap_tables(
     order = _by_counts(tally)
     table, groups = tally.table[..., order], [tally.groups.labels[at] for at in order]
     if pooled is None:
-        draws = draw_gaps(table, criteria, n_draws(credibility), np.random.default_rng(seed))
+        draws = draw_gaps(
+            table, criteria, draws_for(credibility, GAP_DRAWS), np.random.default_rng(seed)
+        )
     else:
         draws = _pooled_gaps(tally, metrics, pooled)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,7 @@ from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.types import Label
 from subjfair.mcmc.chains import Chains
-
-if TYPE_CHECKING:
-    from subjfair.mcmc.diagnostics import Diagnostics
+from subjfair.mcmc.diagnostics import Diagnostics, diagnose
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +58,7 @@ class Audit(Result):
     gaps: pd.DataFrame
     reasons: pd.DataFrame
     selection: pd.DataFrame | None
-    diagnostics: "Diagnostics | None"
+    diagnostics: Diagnostics | None
     tolerance: float
     credibility: float
     seed: int
@@ -123,8 +121,6 @@ def audit_counts(
         )
     chains = pooled = diagnostics = None
     if pooling:
-        from subjfair.mcmc.diagnostics import diagnose
-
         chains = sample_pooled_rates(tally, credibility, seed)
         pooled = pooled_draws(tally, chains)
         by_metric = np.moveaxis(chains.posterior["rate"], 2, 0)

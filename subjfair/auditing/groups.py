@@ -6,6 +6,7 @@ from subjfair.auditing.group_counts import count_decisions
 from subjfair.auditing.group_result import Audit, audit_counts
 from subjfair.base.checks import check_share, whole_seed
 from subjfair.base.errors import InputError, warn
+from subjfair.base.limits import MAX_CREDIBILITY, MAX_POOLED_CREDIBILITY
 from subjfair.base.types import Seed
 
 
@@ -76,13 +77,15 @@ def audit(
     """
     tolerance = check_share("tolerance", tolerance)
     credibility = check_share("credibility", credibility, ends=False)
-    if not 0.5 <= credibility <= 0.9999:
+    if not 0.5 <= credibility <= MAX_CREDIBILITY:
         raise InputError(
-            f"credibility must be from 0.5 to 0.9999, not {credibility}. For a 5% risk, give 0.95."
+            f"credibility must be from 0.5 to {MAX_CREDIBILITY}, not {credibility}. "
+            "For a 5% risk, give 0.95."
         )
-    if pooling and credibility > 0.999:
+    if pooling and credibility > MAX_POOLED_CREDIBILITY:
         raise InputError(
-            f"With pooling, credibility can be at most 0.999: {credibility} needs too many draws."
+            f"With pooling, credibility can be at most {MAX_POOLED_CREDIBILITY}: "
+            f"{credibility} needs too many draws."
         )
     tally = count_decisions(
         y_true, decisions, sensitive_features, data, sample_weight, positive, selected

@@ -12,12 +12,10 @@ from subjfair.auditing.hindsight_scan import Scan, all_earlier, best_so_far, sca
 from subjfair.base.checks import check_choice, check_numbers
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_FUNCTION_ROWS, MAX_PAIRWISE_ROWS, MAX_TABLE_CONTEXTS
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.distances import MAX_TABLE_CONTEXTS, FunctionSpace, Space, as_space
+from subjfair.online.distances import FunctionSpace, Space, as_space
 from subjfair.online.precedents import CRITERIA, Allowance, Lipschitz, check_direction
-
-MAX_PAIRWISE_ROWS = 50_000
-MAX_FUNCTION_ROWS = 5_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)

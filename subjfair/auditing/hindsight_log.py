@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from subjfair.base.checks import check_columns, check_numbers, listing
+from subjfair.base.checks import called, check_columns, check_numbers, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.online.distances import MetricSpace, Space, TableSpace
-from subjfair.online.evidence import check_same_rows
 from subjfair.online.labels import as_key
+from subjfair.tables.rows import check_same_rows
 
 _ROW = (tuple, list, np.ndarray)
 _ZONED = r"\d[T ]\d.*(?:Z|[+-][\d:]+)\s*$"
@@ -34,6 +35,7 @@ class Log:
 def read_log(space: Space, data: Any, **given: Any) -> Log:
     """Read `contexts`, `decisions`, `times` and `ids`, which name columns if there is `data`."""
     given = {name: value for name, value in given.items() if value is not None}
+    data = None if data is None else _in_pandas(data)
     columns = {name: _column(name, value, data) for name, value in given.items()}
     if missing := {"contexts", "decisions"} - set(columns):
         raise InputError(f"{missing.pop()} is required.")
@@ -55,18 +57,20 @@ def read_log(space: Space, data: Any, **given: Any) -> Log:
     return Log(ids.to_flat_index()[order].rename("id"), values[order], codes[order], labels, points)
 
 
-def _column(name: str, value: Any, data: Any) -> Any:
+def _in_pandas(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    try:
+        return nw.from_native(data).lazy().collect().to_pandas()
+    except TypeError:
+        raise InputError(f"data must be a data frame, not a {type(data).__name__}.") from None
+
+
+def _column(name: str, value: Any, data: pd.DataFrame | None) -> Any:
     if data is None:
         if isinstance(value, str | Set) or not hasattr(value, "__len__"):
             raise InputError(f"{name} must hold one entry a decision, or name a column of data=.")
         return value
-    if not isinstance(data, pd.DataFrame):
-        import narwhals as nw
-
-        try:
-            data = nw.from_native(data).lazy().collect().to_pandas()
-        except TypeError:
-            raise InputError(f"data must be a data frame, not a {type(data).__name__}.") from None
     if isinstance(value, pd.Series | pd.DataFrame | np.ndarray):
         check_same_rows({"data": data, name: value})
         return value
@@ -94,7 +98,7 @@ def _table(name: str, column: Any, *, whole: bool) -> pd.DataFrame:
     table = pd.DataFrame(column)
     for label, count in table.isna().sum().items():
         if count:
-            where = f"The column {label!r}" if isinstance(label, str) else name
+            where = called(label, name)
             raise InputError(
                 f"{where} has no value in {count:,} of {len(table):,} rows. A row that is left "
                 "out cannot act as a precedent, so fill those in or drop them yourself."
@@ -103,7 +107,7 @@ def _table(name: str, column: Any, *, whole: bool) -> pd.DataFrame:
 
 
 def _numbers(name: str, column: pd.Series) -> FloatArray:
-    name = f"The column {column.name!r}" if isinstance(column.name, str) else name
+    name = called(column.name, name)
     if column.dtype.kind in "mM":
         raise InputError(f"{name} must hold numbers, not dates or durations.")
     return check_numbers(name, column, signed=True)

@@ -11,15 +11,15 @@ import pandas as pd
 from subjfair.base.checks import check_choice, check_count
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError, warn
-from subjfair.base.limits import MAX_SMOOTHNESS_CELLS
+from subjfair.base.limits import MAX_SMOOTHNESS_CELLS, batch_sizes
 from subjfair.base.progress import track
 from subjfair.base.types import FloatArray, Label, Seed
-from subjfair.beliefs.belief import Belief, batch_sizes
+from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.dirichlet import DirichletBelief
+from subjfair.measures.choice import predictive
 from subjfair.measures.divergences import DIVERGENCES, network_kl, network_total_variation
 from subjfair.measures.networks import STRUCTURES
 from subjfair.measures.tables import normalised
-from subjfair.rules.bayes import predictive
 from subjfair.rules.evaluation import policy_and_payoffs
 from subjfair.rules.rule import Rule
 

@@ -73,3 +73,16 @@ def listing(values: Iterable[Any], most: int = 5) -> str:
     items = [value.item() if isinstance(value, np.generic) else value for value in values]
     shown = ", ".join(repr(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def called(column: object, otherwise: str) -> str:
+    """Open a message with a column's name, if the user gave it one."""
+    return f"Column {column!r}" if isinstance(column, str) else otherwise
+
+
+def too_many_values(where: str, most: int) -> InputError:
+    """Return the refusal of a column that has more labels than its limit."""
+    return InputError(
+        f"{where} has more than {most:,} different values, which is the limit. "
+        "Is it an id, or a number that needs bins?"
+    )

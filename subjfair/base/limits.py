@@ -1,11 +1,40 @@
-"""The sizes past which input is refused. Real tables stay well below them."""
+"""The sizes past which input is refused, and the batches that keep memory bounded."""
 
+from collections.abc import Iterator
+
+# Tables
 MAX_CELLS = 1_000_000
 MAX_GROUPS = 1_000
 MAX_OUTCOMES = 100  # and actions
-MAX_COUPLINGS = 5_000  # unknowns in one Newton step of a balanced rule
-MAX_SMOOTHNESS_CELLS = 20_000  # every pair is compared
 MAX_ENTRIES = 50_000_000  # numbers in one array that is held whole: 400 MB
 
-# Numbers in one batch of draws, so that memory does not grow with the number of draws.
-CHUNK_ENTRIES = 2_000_000
+# Beliefs and rules
+MAX_TERMS = 500  # of a logistic model
+MAX_POOLED_ENTRIES = 200_000  # NUTS passes over the whole table some 100,000 times.
+MAX_COUPLINGS = 5_000  # unknowns in one Newton step of a balanced rule
+MAX_COMPARED_GROUPS = 50  # in a promise
+MAX_CREDIBILITY = 0.9999  # The draws behind a bound grow as 1 / (1 − credibility).
+
+# Audits
+MAX_POOLED_CREDIBILITY = 0.999
+MAX_AUDIT_ENTRIES = 10_000  # decisions × outcomes × groups, each drawn thousands of times
+MAX_SMOOTHNESS_CELLS = 20_000  # Every pair is compared.
+MAX_PAIRWISE_ROWS = 50_000  # of a log in which every pair is compared
+MAX_FUNCTION_ROWS = 5_000  # and if each distance is a Python call
+
+# Online learning
+MAX_TABLE_CONTEXTS = 1_000  # in a table of distances
+MAX_CONTEXTS = 300
+MAX_HYPOTHESES = 5_000
+MAX_COMBINATIONS = 100_000  # hypotheses × contexts
+MAX_PAIRED_HYPOTHESES = 64  # for work that grows with every pair of them
+MAX_GRID_STEPS = 10_000
+MAX_SIMULATED_NUMBERS = 100_000_000
+
+_BATCH_ENTRIES = 2_000_000
+
+
+def batch_sizes(n: int, entries_each: int) -> Iterator[int]:
+    """Split `n` draws into batches, so that memory does not grow with their number."""
+    step = max(1, _BATCH_ENTRIES // entries_each)
+    return (min(step, n - start) for start in range(0, n, step))

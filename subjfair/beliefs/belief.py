@@ -1,6 +1,6 @@
 """What every belief offers: a distribution over worlds, seen as weighted joint tables."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -9,10 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from subjfair.base.checks import check_count
+from subjfair.base.display import Result
 from subjfair.base.errors import InputError
-from subjfair.base.limits import CHUNK_ENTRIES, MAX_ENTRIES
+from subjfair.base.limits import MAX_ENTRIES, batch_sizes
+from subjfair.base.storage import Document, write_document
 from subjfair.base.types import FilePath, FloatArray, Seed
-from subjfair.measures.tables import apply_policy
+from subjfair.measures.tables import apply_policy, is_whole
 from subjfair.tables.counts import Counts
 from subjfair.tables.space import DIMS, Space
 
@@ -33,7 +35,7 @@ class Scorer(Protocol):
         """Return named quantities, each with one value for each world."""
 
 
-class Belief(ABC):
+class Belief(Result):
     """A distribution β(θ) over worlds, each a joint table P_θ(cell, outcome, group).
 
     `DirichletNetwork.fit`, `SampledBelief` and `from_pymc` make beliefs, and every rule takes
@@ -89,9 +91,13 @@ class Belief(ABC):
         groups = self.arviz_groups(joint.reshape(chains, draws, *self.space.shape), rule, rng)
         return container(groups, coords=self.space.coords, dims=ARVIZ_DIMS)
 
-    @abstractmethod
     def save(self, path: FilePath) -> None:
-        """Write the belief as versioned JSON, which `load` opens."""
+        """Write the belief as versioned JSON, whole or not at all. `load` opens it."""
+        write_document(path, "subjfair.belief", self._details() | self.cases.to_document())
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return the mean share of the population in each group with each outcome."""
+        return self.by_group(self.mean_joint())
 
     # What follows is the array view that rules are built on. It is not public.
 
@@ -99,6 +105,10 @@ class Belief(ABC):
     def space(self) -> Space:
         """The labels of the tables."""
         return self.cases.space
+
+    @abstractmethod
+    def _details(self) -> Document:
+        """Return what is saved beside the cases, starting with the belief's ``kind``."""
 
     @abstractmethod
     def mean_joint(self) -> FloatArray:
@@ -122,6 +132,10 @@ class Belief(ABC):
 
     def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
         """Yield the belief in batches: every world if they are finite, otherwise `n` draws."""
+        return self._drawn_worlds(n, rng)
+
+    def _drawn_worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
+        """Yield `n` independent worlds, in batches."""
         for size in batch_sizes(n, self.space.size):
             yield Worlds(self.sample(size, rng), np.full(size, 1 / n))
 
@@ -154,9 +168,10 @@ class Belief(ABC):
         if n_cases := round(self.cases.table.sum()):
             predicted = rng.multinomial(n_cases, joint.reshape(*joint.shape[:2], -1))
             observed = self.cases.table
-            whole = np.array_equal(observed, observed.round())
             groups["posterior_predictive"] = {"counts": predicted.reshape(joint.shape)}
-            groups["observed_data"] = {"counts": observed.astype(int) if whole else observed}
+            groups["observed_data"] = {
+                "counts": observed.astype(int) if is_whole(observed) else observed
+            }
         return groups
 
     def derived(self, joint: FloatArray, rule: Scorer | None) -> dict[str, FloatArray]:
@@ -166,9 +181,3 @@ class Belief(ABC):
             "p_group": joint.sum(axis=(-3, -2)),
             **({} if rule is None else rule.scores(self.space, joint)),
         }
-
-
-def batch_sizes(n: int, entries_each: int) -> Iterator[int]:
-    """Split `n` draws into batches of bounded memory."""
-    step = max(1, CHUNK_ENTRIES // entries_each)
-    return (min(step, n - start) for start in range(0, n, step))

@@ -7,20 +7,17 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from subjfair.base.checks import check_count, check_numbers, check_share
-from subjfair.base.display import Result
+from subjfair.base.checks import check_count, check_share
 from subjfair.base.errors import InputError, warn
-from subjfair.base.limits import MAX_ENTRIES
-from subjfair.base.storage import Document, write_document
-from subjfair.base.types import FilePath, FloatArray, Seed
-from subjfair.beliefs.belief import ARVIZ_DIMS, Belief, Scorer, Worlds, batch_sizes
+from subjfair.base.limits import MAX_ENTRIES, batch_sizes
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray, Seed
+from subjfair.beliefs.belief import ARVIZ_DIMS, Belief, Scorer, Worlds
 from subjfair.mcmc.chains import Chains, Draws
 from subjfair.mcmc.diagnostics import Diagnostics, diagnose
 from subjfair.measures.tables import apply_policy, normalised
 from subjfair.tables.counts import Counts
-from subjfair.tables.space import Space
 
 _CELLS_CHECKED = 20
 
@@ -48,7 +45,7 @@ class SamplerSettings:
         return sample(model, rng=rng, progress=progress, **settings, **options)
 
 
-class ChainedBelief(Belief, Result):
+class ChainedBelief(Belief):
     """A belief that rests on MCMC chains. Each of their draws gives a world."""
 
     chains: Chains
@@ -121,10 +118,6 @@ class ChainedBelief(Belief, Result):
             "Mean shares by group and outcome:"
         )
 
-    def to_pandas(self) -> pd.DataFrame:
-        """Return the mean share of the population in each group with each outcome."""
-        return self.by_group(self.mean_joint())
-
     # What follows is not public.
 
     title: str
@@ -137,11 +130,11 @@ class ChainedBelief(Belief, Result):
 
     def sample(self, n: int, rng: np.random.Generator) -> FloatArray:
         """Return `n` worlds, at draws picked with replacement."""
-        return self.worlds_at(self.chains, rng.integers(np.prod(self.chains.shape), size=n), rng)
+        return self.worlds_at(self.chains, rng.integers(self.chains.size, size=n), rng)
 
     def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
         """Yield `n` worlds, using every draw once before any is used again."""
-        order = np.resize(rng.permutation(np.prod(self.chains.shape)), n)
+        order = np.resize(rng.permutation(self.chains.size), n)
         for at in self.batches(order):
             yield Worlds(self.worlds_at(self.chains, at, rng), np.full(len(at), 1 / n))
 
@@ -153,7 +146,7 @@ class ChainedBelief(Belief, Result):
         self, chains: Chains, measure: Callable[[FloatArray], Draws], rng: np.random.Generator
     ) -> dict[str, FloatArray]:
         """Measure the world of every draw, a batch at a time, as ``[chain, draw, ...]``."""
-        every = np.arange(np.prod(chains.shape))
+        every = np.arange(chains.size)
         parts = [measure(self.worlds_at(chains, at, rng)) for at in self.batches(every)]
         pooled = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return {name: a.reshape(*chains.shape, *a.shape[1:]) for name, a in pooled.items()}
@@ -162,7 +155,7 @@ class ChainedBelief(Belief, Result):
         self, chains: Chains, rule: Scorer | None, rng: np.random.Generator
     ) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
         """Return what derives from the worlds, in ArviZ's groups, and its dimensions."""
-        if np.prod(chains.shape) * self.space.size > MAX_ENTRIES:
+        if chains.size * self.space.size > MAX_ENTRIES:
             raise InputError(
                 f"All the draws of {self.space} are past the limit of {MAX_ENTRIES:,} numbers. "
                 f"Thin them with draws={MAX_ENTRIES // self.space.size // chains.shape[0]}."
@@ -170,23 +163,10 @@ class ChainedBelief(Belief, Result):
         joint = self.along(chains, lambda joint: {"joint": joint}, rng)["joint"]
         return self.arviz_groups(joint, rule, rng), dict(ARVIZ_DIMS)
 
-    def write(self, path: FilePath, kind: str, **details: Any) -> None:
-        """Save the cases and the chains, with the details of one kind of belief."""
-        body = {
-            "kind": kind,
-            **details,
-            "labels": self.space.to_document(),
-            "counts": self.cases.table.tolist(),
-            "chains": self.chains.to_document(),
-        }
-        write_document(path, "subjfair.belief", body)
-
 
 def read_fit(document: Document) -> tuple[Counts, Chains]:
-    """Return the cases and the chains that `ChainedBelief.write` saved."""
-    space = Space.from_document(document["labels"])
-    table = check_numbers("counts", document["counts"]).reshape(space.shape)
-    return Counts(space, table), Chains.from_document(document["chains"])
+    """Return the cases and the chains of a saved belief."""
+    return Counts.from_document(document), Chains.from_document(document["chains"])
 
 
 def check_shapes(chains: Chains, **shapes: tuple[int, ...]) -> None:

@@ -10,18 +10,23 @@ import xarray as xr
 from scipy.special import softmax
 
 from subjfair.base.checks import check_choice, check_numbers
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError
-from subjfair.base.storage import Document, write_document
-from subjfair.base.types import FilePath, FloatArray
-from subjfair.beliefs.belief import Belief, Worlds, batch_sizes
+from subjfair.base.limits import batch_sizes
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray
+from subjfair.beliefs.belief import Belief, Worlds
 from subjfair.measures.networks import (
     STRUCTURES,
     network_draws,
     network_log_evidence,
     network_mean,
 )
-from subjfair.measures.tables import accuracy_in_and_out_of_sample, apply_policy, without_groups
+from subjfair.measures.tables import (
+    accuracy_in_and_out_of_sample,
+    apply_policy,
+    is_whole,
+    without_groups,
+)
 from subjfair.tables.bins import Bins
 from subjfair.tables.counts import Counts, add_cases, count_cases
 from subjfair.tables.space import Space, unlabel
@@ -115,7 +120,7 @@ class DirichletNetwork:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DirichletBelief(Belief, Result):
+class DirichletBelief(Belief):
     """The exact posterior of a `DirichletNetwork`: its pseudo-counts plus the counts.
 
     Examples
@@ -162,32 +167,23 @@ class DirichletBelief(Belief, Result):
         network, prior = STRUCTURES[self.network.structure], self.network.pseudo_counts(self.space)
         return network_model(network, prior, self.cases.table, self.space.coords)
 
-    def save(self, path: FilePath) -> None:
-        """Write the belief as versioned JSON, which `load` opens."""
+    def _details(self) -> Document:
         prior = self.network.prior
         if prior is None:  # Written out, so that a later default cannot change a saved belief.
             prior = {"per_outcome_and_group": DEFAULT_CASES_PER_RATE}
         elif np.ndim(prior):
             prior = self.network.pseudo_counts(self.space).tolist()
-        body = {
-            "kind": "dirichlet",
-            "structure": self.network.structure,
-            "prior": prior,
-            "labels": self.space.to_document(),
-            "counts": self.cases.table.tolist(),
-        }
-        write_document(path, "subjfair.belief", body)
+        return {"kind": "dirichlet", "structure": self.network.structure, "prior": prior}
 
     @classmethod
     def from_document(cls, document: Document) -> "DirichletBelief":
         """Rebuild a saved belief."""
-        space, prior = Space.from_document(document["labels"]), document["prior"]
+        cases, prior = Counts.from_document(document), document["prior"]
         if isinstance(prior, dict):
             each = prior["per_outcome_and_group"]
-            rates = len(space.outcomes) * len(space.groups)
+            rates = len(cases.space.outcomes) * len(cases.space.groups)
             prior = None if each == DEFAULT_CASES_PER_RATE else each * rates
-        table = check_numbers("counts", document["counts"]).reshape(space.shape)
-        return cls(DirichletNetwork(document["structure"], prior), Counts(space, table))
+        return cls(DirichletNetwork(document["structure"], prior), cases)
 
     def describe(self) -> str:
         """Say what the belief rests on."""
@@ -252,7 +248,7 @@ class DirichletBelief(Belief, Result):
 def _sparseness(counts: FloatArray) -> tuple[str, ...]:
     """Return a caveat if the table invites a rule to memorise its cases."""
     table = np.asfortranarray(without_groups(counts))
-    if len(table) < _MANY_CELLS or not table.any() or (table != table.round()).any():
+    if len(table) < _MANY_CELLS or not table.any() or not is_whole(table):
         return ()
     seen, unseen = accuracy_in_and_out_of_sample(table)
     # Leaving one out overstates the loss in an even cell, where luck adds at most about ½√n cases.

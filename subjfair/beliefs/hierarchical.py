@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_POOLED_ENTRIES
 from subjfair.base.storage import Document
-from subjfair.base.types import FilePath, FloatArray, Seed
+from subjfair.base.types import FloatArray, Seed
 from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shapes, read_fit
 from subjfair.mcmc.chains import Chains
 from subjfair.measures.pooling import SHARE_PRIOR, pooled_prior
@@ -18,7 +19,6 @@ from subjfair.tables.counts import Counts, add_cases, count_cases
 from subjfair.tables.space import unlabel
 
 _HYPERPARAMETERS = ("shared", "tilt", "pooling")
-MAX_POOLED_ENTRIES = 200_000  # NUTS passes over the whole table some 100,000 times.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -107,11 +107,19 @@ class HierarchicalBelief(ChainedBelief):
         check_shapes(self.chains, shared=(outcomes, cells), tilt=tilt, pooling=(groups,))
 
     def update(
-        self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None, *, rng: Seed = None
+        self,
+        x: Any,
+        y: Any,
+        z: Any,
+        data: Any = None,
+        weights: Any = None,
+        *,
+        rng: Seed = None,
+        progress: bool = True,
     ) -> "HierarchicalBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
         cases = add_cases(self.cases, x, y, z, data=data, weights=weights)
-        return self.network.posterior(cases, rng, progress=True)
+        return self.network.posterior(cases, rng, progress)
 
     def to_pymc(self) -> Any:
         """Return the whole network as a ``pm.Model``, with no table integrated out."""
@@ -119,9 +127,9 @@ class HierarchicalBelief(ChainedBelief):
 
         return full_model(self.cases.table, self.space.coords)
 
-    def save(self, path: FilePath) -> None:
-        """Write the cases and the chains as versioned JSON, which `load` opens."""
-        self.write(path, "hierarchical", network=asdict(self.network))
+    def _details(self) -> Document:
+        network, chains = asdict(self.network), self.chains.to_document()
+        return {"kind": "hierarchical", "network": network, "chains": chains}
 
     @classmethod
     def from_document(cls, document: Document) -> "HierarchicalBelief":
@@ -145,7 +153,7 @@ class HierarchicalBelief(ChainedBelief):
 
     @cached_property
     def _mean_cells(self) -> FloatArray:
-        every = np.arange(np.prod(self.chains.shape))
+        every = np.arange(self.chains.size)
         means = (normalised(self._concentration(self.chains, at), -1) for at in self.batches(every))
         return np.moveaxis(np.sum([m.sum(axis=0) for m in means], axis=0), -1, 0) / len(every)
 

@@ -11,11 +11,11 @@ from scipy.special import softmax
 
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
-from subjfair.base.types import FilePath, FloatArray, Label, Seed
+from subjfair.base.types import FloatArray, Label, Seed
 from subjfair.beliefs.belief import ARVIZ_DIMS, Scorer
 from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shapes, read_fit
 from subjfair.mcmc.chains import Chains, Coords, Draws
-from subjfair.measures.tables import draw_dirichlet, normalised
+from subjfair.measures.tables import draw_dirichlet, is_whole, normalised
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import as_label
 from subjfair.tables.counts import Counts, add_cases, count_cases, refuse_identifiers
@@ -115,7 +115,10 @@ def count_rows(x: Any, y: Any, z: Any, data: Any, weights: Any) -> tuple[Counts,
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LogisticBelief(ChainedBelief):
-    """The posterior of a `LogisticNetwork`. Its cells are the distinct rows that it has seen."""
+    """The posterior of a `LogisticNetwork`.
+
+    Its cells are the distinct rows that it has seen, so a saved one holds those rows.
+    """
 
     network: LogisticNetwork
     features: Features
@@ -135,11 +138,19 @@ class LogisticBelief(ChainedBelief):
         return self.features.terms
 
     def update(
-        self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None, *, rng: Seed = None
+        self,
+        x: Any,
+        y: Any,
+        z: Any,
+        data: Any = None,
+        weights: Any = None,
+        *,
+        rng: Seed = None,
+        progress: bool = True,
     ) -> "LogisticBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
         cases = add_cases(self.cases, x, y, z, data=data, weights=weights)
-        return self.network.posterior(cases, self.features.categories, rng, progress=True)
+        return self.network.posterior(cases, self.features.categories, rng, progress)
 
     def to_pymc(self) -> Any:
         """Return the regressions as a ``pm.Model``, with P(x) and the ``joint`` table added."""
@@ -147,10 +158,13 @@ class LogisticBelief(ChainedBelief):
 
         return with_joint(self.network.model(self.cases, self.features), self.design, self.sizes)
 
-    def save(self, path: FilePath) -> None:
-        """Write the chains and the fitted rows themselves as versioned JSON, for `load`."""
-        features = self.features.to_document()
-        self.write(path, "logistic", network=asdict(self.network), features=features)
+    def _details(self) -> Document:
+        return {
+            "kind": "logistic",
+            "network": asdict(self.network),
+            "features": self.features.to_document(),
+            "chains": self.chains.to_document(),
+        }
 
     @classmethod
     def from_document(cls, document: Document) -> "LogisticBelief":
@@ -198,17 +212,16 @@ class LogisticBelief(ChainedBelief):
             return {**self.derived(joint, rule), "counts": counts}
 
         posterior = self.along(chains, measure, rng)
-        whole = np.array_equal(totals, totals.round())
         groups: dict[str, dict[str, Any]] = {
             "posterior_predictive": {"counts": posterior.pop("counts")},
-            "observed_data": {"counts": totals.astype(int) if whole else totals},
+            "observed_data": {"counts": totals.astype(int) if is_whole(totals) else totals},
             "posterior": posterior,
         }
         return groups, {**ARVIZ_DIMS, "counts": ("outcome", "group")}
 
     @cached_property
     def _mean_conditionals(self) -> FloatArray:
-        every = np.arange(np.prod(self.chains.shape))
+        every = np.arange(self.chains.size)
         total = np.zeros(self.space.shape)
         for at in self.batches(every):
             total += self.conditionals(self.chains, at).sum(axis=0)

@@ -10,7 +10,7 @@ import xarray as xr
 from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
-from subjfair.base.types import FilePath, FloatArray, Label, Seed
+from subjfair.base.types import FloatArray, Label, Seed
 from subjfair.beliefs.chained import ChainedBelief, check_shapes, read_fit
 from subjfair.beliefs.sampled import SampledBelief
 from subjfair.mcmc.chains import Chains, Coords
@@ -97,7 +97,10 @@ def from_pymc(
 
 
 class ModelBelief(ChainedBelief, SampledBelief):
-    """The draws of a user's model. `update` reweights them, and gives a `SampledBelief`."""
+    """The draws of a user's model.
+
+    `update` reweights them, and gives a `SampledBelief`. `save` keeps them, without the model.
+    """
 
     title = "Posterior of a PyMC model"
     worlds = SampledBelief.worlds
@@ -111,9 +114,8 @@ class ModelBelief(ChainedBelief, SampledBelief):
         """Return the model that was sampled or, without it, one that picks a draw."""
         return super().to_pymc() if self._model is None else self._model
 
-    def save(self, path: FilePath) -> None:
-        """Write the chains as versioned JSON, which `load` opens. The model's code is not kept."""
-        self.write(path, "pymc")
+    def _details(self) -> Document:
+        return {"kind": "pymc", "chains": self.chains.to_document()}
 
     @staticmethod
     def from_document(document: Document) -> "ModelBelief":

@@ -4,18 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import softmax, xlogy
 
 from subjfair.base.checks import check_numbers
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError, warn
-from subjfair.base.storage import Document, write_document
-from subjfair.base.types import FilePath, FloatArray
-from subjfair.beliefs.belief import Belief, Worlds, batch_sizes
+from subjfair.base.limits import batch_sizes
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray
+from subjfair.beliefs.belief import Belief, Worlds
 from subjfair.measures.intervals import effective_size
 from subjfair.tables.counts import Counts, count_within
-from subjfair.tables.space import DIMS, Space, unlabel
+from subjfair.tables.space import DIMS, unlabel
 
 # This many worlds are taken for draws from a richer posterior, not for a list of hypotheses.
 # They no longer stand for it once their weights leave fewer than _COLLAPSED effective draws.
@@ -23,7 +22,7 @@ _MANY_WORLDS = 100
 _COLLAPSED = 25
 
 
-class SampledBelief(Belief, Result):
+class SampledBelief(Belief):
     """A belief over given worlds: a few hypotheses, or draws from any posterior.
 
     Rules and evaluations sum over the worlds exactly, with no further sampling.
@@ -104,24 +103,18 @@ class SampledBelief(Belief, Result):
 
         return worlds_model(self._joint, self._weights, self.space.coords)
 
-    def save(self, path: FilePath) -> None:
-        """Write the belief as versioned JSON, which `load` opens."""
-        body = {
+    def _details(self) -> Document:
+        return {
             "kind": "sampled",
-            "labels": self.space.to_document(),
-            "counts": self.cases.table.tolist(),
             "joint": self._joint.tolist(),
             "weights": self._weights.tolist(),
             "caveats": self.caveats,
         }
-        write_document(path, "subjfair.belief", body)
 
     @staticmethod
     def from_document(document: Document) -> "SampledBelief":
         """Rebuild a saved belief."""
-        space = Space.from_document(document["labels"])
-        cases = Counts(space, check_numbers("counts", document["counts"]).reshape(space.shape))
-        caveats = tuple(document["caveats"])
+        cases, caveats = Counts.from_document(document), tuple(document["caveats"])
         return SampledBelief.over(cases, document["joint"], document["weights"], caveats)
 
     def describe(self) -> str:
@@ -131,10 +124,6 @@ class SampledBelief(Belief, Result):
             f"effective) of {self.space}."
         )
         return " ".join([summary, *self.caveats, "Mean shares by group and outcome:"])
-
-    def to_pandas(self) -> pd.DataFrame:
-        """Return the mean share of the population in each group with each outcome."""
-        return self.by_group(self.mean_joint())
 
     def mean_joint(self) -> FloatArray:
         """Return the marginal world."""

@@ -31,7 +31,7 @@ from subjfair.rules.utility import Utility, names_actions
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import MISSING, Column, factorize
 from subjfair.tables.counts import missing_entries
-from subjfair.tables.rows import aligned_frames, as_frame
+from subjfair.tables.rows import as_frame, check_same_rows
 from subjfair.tables.space import check_size
 
 _ROUTED = {"sensitive_features": True}
@@ -263,7 +263,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 def _check_indexes(arguments: dict[str, Any]) -> None:
     """Refuse pandas objects whose rows may not be the same people."""
     kinds = pd.Series | pd.DataFrame
-    aligned_frames({name: value for name, value in arguments.items() if isinstance(value, kinds)})
+    check_same_rows({name: value for name, value in arguments.items() if isinstance(value, kinds)})
 
 
 def _outcomes(y: Any) -> Any:

@@ -1,5 +1,6 @@
 """The draws of an MCMC run as plain arrays, which outlive ArviZ's changes of container."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -56,6 +57,11 @@ class Chains:
         """The number of chains, and of draws in each."""
         n_chains, n_draws = next(iter(self.posterior.values())).shape[:2]
         return n_chains, n_draws
+
+    @property
+    def size(self) -> int:
+        """The number of draws in all the chains together."""
+        return math.prod(self.shape)
 
     @property
     def divergences(self) -> int:

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from subjfair.base.types import FloatArray
 from subjfair.mcmc.chains import Coords
 from subjfair.measures.networks import Factor, Network
+from subjfair.measures.tables import is_whole
 from subjfair.tables.space import DIMS
 
 
@@ -33,7 +34,7 @@ def worlds_model(joint: FloatArray, weights: FloatArray, coords: Coords) -> Any:
 
 def observe_counts(joint: Any, counts: FloatArray) -> None:
     """Add the likelihood of ``counts[cell, outcome, group]`` to the model in context."""
-    if not np.array_equal(counts, counts.round()):
+    if not is_whole(counts):
         # Fractional weights have the multinomial's log likelihood, but cannot be drawn from it.
         seen = np.flatnonzero(counts)
         pm.Potential("counts", pt.dot(counts.ravel()[seen], pt.log(joint.ravel()[seen])))

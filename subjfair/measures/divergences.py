@@ -3,16 +3,23 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import digamma, kl_div, log_softmax
+from scipy.special import digamma, log_softmax
 
 from subjfair.base.types import FloatArray
 from subjfair.measures.networks import CELL, GROUP, Network, log_beta
 from subjfair.measures.tables import draw_log_gamma
 
 
-def kl_divergence(first: FloatArray, second: FloatArray) -> FloatArray:
-    """Return Σ P log(P / Q) along the last axis."""
-    return np.asarray(kl_div(first, second).sum(axis=-1))
+def kl_divergence(p: FloatArray, q: FloatArray) -> FloatArray:
+    """Return KL(p ‖ q) over the last axis.
+
+    Each term is q ((1 + δ) log(1 + δ) − δ) with δ = p / q − 1. The plain sum of p log(p / q)
+    cancels to noise when p is near q, which is where smoothness and learning rates are read.
+    """
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        excess = p - q
+        terms = p * np.log1p(np.maximum(excess / q, np.nextafter(-1, 0))) - excess
+    return np.maximum(np.where(p > 0, terms, q).sum(axis=-1), 0)
 
 
 def total_variation(first: FloatArray, second: FloatArray) -> FloatArray:

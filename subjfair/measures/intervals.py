@@ -29,3 +29,8 @@ def summarise(draws: FloatArray, weights: FloatArray, credibility: float) -> Flo
 def effective_size(weights: FloatArray) -> float:
     """Return how many equally weighted draws would say as much (Kish's formula)."""
     return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+def draws_for(credibility: float, least: int) -> int:
+    """Return enough draws that at least twenty lie beyond an upper bound."""
+    return max(least, round(20 / (1 - credibility)))

@@ -28,14 +28,6 @@ def action_gains(joint: FloatArray, utility: FloatArray) -> FloatArray:
     return without_groups(joint) @ utility
 
 
-def relative_to_best(values: FloatArray) -> FloatArray:
-    """Subtract the best action's value along the last axis.
-
-    This changes no choice. It removes any offset, and sums of the result cannot cancel.
-    """
-    return np.asarray(values - values.max(axis=-1, keepdims=True))
-
-
 def without_groups(joint: FloatArray) -> FloatArray:
     """Return P(x, y). NumPy's sum is several times slower over so short an axis."""
     return np.asarray(np.einsum("...z->...", joint))
@@ -70,3 +62,8 @@ def draw_log_gamma(concentration: FloatArray, n: int, rng: np.random.Generator) 
     with np.errstate(divide="ignore"):  # A concentration of zero gives a probability of zero.
         logs -= rng.standard_exponential(shape) / concentration
     return logs
+
+
+def is_whole(counts: FloatArray) -> bool:
+    """Say whether counts are whole numbers, which weights need not leave them."""
+    return np.array_equal(counts, counts.round())

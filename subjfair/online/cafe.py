@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from subjfair.base.errors import warn
+from subjfair.base.limits import MAX_PAIRED_HYPOTHESES
 from subjfair.base.types import FilePath, FloatArray, IntArray
 from subjfair.online.identity import Description
 from subjfair.online.information import log_odds_of, pairwise_divergence
@@ -12,7 +13,7 @@ from subjfair.online.labels import as_shares
 from subjfair.online.optimal import best_rules, check_problem, exploration_level
 from subjfair.online.plan import Plan, State
 from subjfair.online.policy import Policy, check_few_hypotheses
-from subjfair.online.problem import MAX_PAIRED_HYPOTHESES, UtilityModel
+from subjfair.online.problem import UtilityModel
 
 # Expected evidence, over a whole horizon, that moves the odds by only a few per cent.
 _NEGLIGIBLE_NATS = 1e-3

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from subjfair.base.checks import check_choice, check_numbers, listing
 from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_TABLE_CONTEXTS
 from subjfair.base.types import FloatArray
 from subjfair.online.identity import Description, sketch
 from subjfair.online.labels import aligned, as_index, as_key, as_list
 
-MAX_TABLE_CONTEXTS = 1_000
 METRICS = ("euclidean", "cityblock", "chebyshev")
 # Distances that were computed, not typed, miss symmetry and the triangle inequality by this much.
 _ROUNDING = 1e-9

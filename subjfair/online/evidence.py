@@ -1,11 +1,9 @@
 """Past cases, as evidence about the hypotheses."""
 
-from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from subjfair.base.checks import check_share
 from subjfair.base.errors import InputError
@@ -13,6 +11,7 @@ from subjfair.base.types import FloatArray, IntArray
 from subjfair.online.distances import TableSpace
 from subjfair.online.information import safe_log
 from subjfair.online.outcomes import OutcomeModel
+from subjfair.tables.rows import check_same_rows
 
 
 class Observations(NamedTuple):
@@ -34,18 +33,6 @@ def check_outcome(outcome: Any, count: int) -> int:
     if not isinstance(outcome, Real | np.bool_) or outcome not in range(count):
         raise InputError(f"An outcome is its index, from 0 to {count - 1}, not {outcome!r}.")
     return int(outcome)  # type: ignore[arg-type]
-
-
-def check_same_rows(columns: Mapping[str, Any]) -> None:
-    """Refuse columns that differ in length, or whose pandas indexes differ."""
-    lengths = {name: len(column) for name, column in columns.items()}
-    if len(set(lengths.values())) > 1:
-        sizes = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
-        raise InputError(f"The numbers of rows differ: {sizes}.")
-    labelled = [n for n, column in columns.items() if isinstance(column, pd.Series | pd.DataFrame)]
-    for name in labelled[1:]:
-        if not columns[name].index.equals(columns[labelled[0]].index):
-            raise InputError(f"{labelled[0]} and {name} have different indexes. Align them first.")
 
 
 def read_observations(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from subjfair.base.types import FloatArray, IntArray
+from subjfair.measures.divergences import kl_divergence
 
 _TINY = np.finfo(float).tiny
 
@@ -20,12 +21,6 @@ def log_prior_of(prior: FloatArray) -> FloatArray:
     return np.where(prior > 0, safe_log(prior), -1e12)
 
 
-def normalised(log_weights: FloatArray) -> FloatArray:
-    """Turn ``log_weights[..., hypothesis]`` into probabilities."""
-    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
-
-
 def log_odds_of(log_weights: FloatArray, hypothesis: IntArray) -> FloatArray:
     """Return the log odds of ``hypothesis[row]`` against all the rest."""
     return each_log_odds(log_weights)[np.arange(len(log_weights)), hypothesis]
@@ -40,20 +35,8 @@ def each_log_odds(log_weights: FloatArray) -> FloatArray:
     return log_weights - np.logaddexp(before, after)
 
 
-def divergence(p: FloatArray, q: FloatArray) -> FloatArray:
-    """Return KL(p ‖ q) over the last axis.
-
-    Each term is q ((1 + δ) log(1 + δ) − δ) with δ = p / q − 1. The plain sum of p log(p / q)
-    cancels to noise at the small decisions from which the learning rate is estimated.
-    """
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        excess = p - q
-        terms = p * np.log1p(np.maximum(excess / q, np.nextafter(-1, 0))) - excess
-    return np.maximum(np.where(p > 0, terms, q).sum(axis=-1), 0)
-
-
 def pairwise_divergence(probabilities: FloatArray, weights: FloatArray) -> FloatArray:
     """Return ``E_c KL(v ‖ w)[v, w]`` from ``probabilities[context, hypothesis, outcome]``."""
     # A context that never comes adds nothing, even where its divergence is infinite.
     seen, shares = probabilities[weights > 0], weights[weights > 0]
-    return np.array([shares @ divergence(seen[:, [v]], seen) for v in range(seen.shape[1])])
+    return np.array([shares @ kl_divergence(seen[:, [v]], seen) for v in range(seen.shape[1])])

@@ -7,14 +7,14 @@ import pandas as pd
 
 from subjfair.base.checks import check_count, check_share
 from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_GRID_STEPS, MAX_PAIRED_HYPOTHESES
 from subjfair.base.types import FloatArray
 from subjfair.online.lipschitz import LipschitzSolver, Solution
 from subjfair.online.outcomes import OutcomeModel
-from subjfair.online.problem import MAX_PAIRED_HYPOTHESES, UtilityModel
+from subjfair.online.problem import UtilityModel
 
 _STEPS = 256
 _STEPS_FOR_MANY = 64
-_MAX_STEPS = 10_000
 
 
 def lipschitz_rule(
@@ -54,8 +54,8 @@ def lipschitz_rule(
     {'A': 0.5, 'B': 1.0}
     """
     floor = check_share("floor", floor)
-    if check_count("steps", steps, least=2) > _MAX_STEPS:
-        raise InputError(f"steps is {steps:,}, and the limit is {_MAX_STEPS:,}.")
+    if check_count("steps", steps, least=2) > MAX_GRID_STEPS:
+        raise InputError(f"steps is {steps:,}, and the limit is {MAX_GRID_STEPS:,}.")
     model = check_problem(problem)._under(hypothesis)
     solution = _solve(LipschitzSolver(problem._slack), model, np.ones(1), floor, steps)
     rule = pd.Series(solution.rule, problem._space.labels, name="decision")

@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from subjfair.base.checks import check_count
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError, warn
+from subjfair.base.limits import MAX_PAIRED_HYPOTHESES
 from subjfair.base.types import FilePath, FloatArray, Seed
 from subjfair.online.evidence import check_outcome
 from subjfair.online.identity import Description, sketch
-from subjfair.online.information import each_log_odds, normalised, safe_log
+from subjfair.online.information import each_log_odds, safe_log
 from subjfair.online.ledger import Event
 from subjfair.online.optimal import check_problem
 from subjfair.online.plan import Plan
 from subjfair.online.precedents import Allowance, Precedents
-from subjfair.online.problem import MAX_PAIRED_HYPOTHESES, UtilityModel
+from subjfair.online.problem import UtilityModel
 from subjfair.online.recorder import Recorder
 
 
@@ -163,7 +165,7 @@ class Policy(Recorder, Result):
         cases = self._evidence()
         seen = self._problem._observations(cases.context, cases.decision, cases.outcome)
         names = [str(name) for name in self._problem._names]
-        return hypothesis_model(normalised(self._plan.log_prior), *seen, names=names)
+        return hypothesis_model(softmax(self._plan.log_prior, axis=-1), *seen, names=names)
 
     def to_arviz(self, *, draws: int = 1000, rng: Seed = None) -> Any:
         """Return four chains of exact draws from the posterior, in ArviZ's container."""
@@ -196,7 +198,7 @@ class Policy(Recorder, Result):
         return next(c.__name__ for c in type(self).mro() if c.__module__.startswith("subjfair."))
 
     def _weights(self) -> FloatArray:
-        return normalised(self._plan.log_prior + self._state.log_likelihood[0])
+        return softmax(self._plan.log_prior + self._state.log_likelihood[0], axis=-1)
 
     def _evidence(self) -> pd.DataFrame:
         """Return the cases on which the posterior rests, beyond the prior."""

@@ -6,24 +6,26 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from subjfair.base.checks import check_count, check_share, listing
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError, warn
+from subjfair.base.limits import (
+    MAX_COMBINATIONS,
+    MAX_CONTEXTS,
+    MAX_HYPOTHESES,
+    MAX_PAIRED_HYPOTHESES,
+)
 from subjfair.base.types import FloatArray, Seed
 from subjfair.online.distances import TableSpace
 from subjfair.online.draws import hypotheses_from
 from subjfair.online.evidence import Observations, read_observations
 from subjfair.online.identity import Description
-from subjfair.online.information import log_prior_of, normalised, pairwise_divergence
+from subjfair.online.information import log_prior_of, pairwise_divergence
 from subjfair.online.labels import as_index, as_key, as_list, as_shares
 from subjfair.online.outcomes import OutcomeModel
 from subjfair.online.precedents import check_lipschitz
-
-MAX_CONTEXTS = 300
-MAX_HYPOTHESES = 5_000
-MAX_COMBINATIONS = 100_000  # hypotheses × contexts
-MAX_PAIRED_HYPOTHESES = 64  # for work that grows with every pair of them
 
 
 class UtilityModel(Result):
@@ -223,7 +225,7 @@ class UtilityModel(Result):
         {'A': 0.9, 'B': 0.1}
         """
         seen = self._observations(contexts, decisions, outcomes)
-        weights = normalised(log_prior_of(self._prior) + seen.log_likelihood())
+        weights = softmax(log_prior_of(self._prior) + seen.log_likelihood(), axis=-1)
         return pd.Series(weights, self._names, name="posterior")
 
     def to_pymc(self, contexts: Any = (), decisions: Any = (), outcomes: Any = ()) -> Any:

@@ -2,12 +2,14 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from subjfair.base.checks import check_count
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FilePath, FloatArray, IntArray
+from subjfair.measures.intervals import effective_size
 from subjfair.online.identity import Description, differences
-from subjfair.online.information import normalised, safe_log
+from subjfair.online.information import safe_log
 from subjfair.online.ledger import Event
 from subjfair.online.optimal import best_rules, check_problem, exploration_level
 from subjfair.online.plan import Plan, State, steps_ahead
@@ -55,7 +57,7 @@ class LowQuantile(Plan):
 
     def _masses(self, state: State) -> FloatArray:
         """Return the probability that each level is best, as ``[run, context, level]``."""
-        weights = normalised(self.log_prior + state.log_likelihood)
+        weights = softmax(self.log_prior + state.log_likelihood, axis=-1)
         return (self._pooling @ weights.T).T.reshape(len(weights), *self._levels.shape)
 
     def _share(self, made: IntArray) -> FloatArray:
@@ -113,14 +115,14 @@ class QuantileRatchet(Policy):
     def effective_hypotheses(self) -> float:
         """1 / Σ weight²: how many equally weighted hypotheses the present ones are worth."""
         self._catch_up()
-        return self._effective()
+        return effective_size(self._weights())
 
     def observe(self, id: int, outcome: int) -> None:
         """Report an outcome, as `Policy.observe` does, and warn if the weights have collapsed."""
         with self._lock:
             super().observe(id, outcome)
             self._absorb_new()
-            count, effective = len(self._problem._names), self._effective()
+            count, effective = len(self._problem._names), effective_size(self._weights())
             collapsed = count >= _MANY_HYPOTHESES and effective < _COLLAPSED_SHARE * count
             if collapsed and not self._warned:
                 self._warned = True
@@ -167,9 +169,6 @@ class QuantileRatchet(Policy):
             self._problem, self._plan, self._warned = problem, plan, False
             self._own_setup = len(self._events) - 1
             self._absorb_new()
-
-    def _effective(self) -> float:
-        return float(1 / np.square(self._weights()).sum())
 
     def _make_plan(self, problem: UtilityModel) -> Plan:
         epsilon = exploration_level(problem, self._horizon, self._given_epsilon)

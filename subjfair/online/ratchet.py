@@ -3,7 +3,7 @@
 import numpy as np
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.information import divergence
+from subjfair.measures.divergences import kl_divergence
 from subjfair.online.optimal import best_rules
 from subjfair.online.outcomes import OutcomeModel
 from subjfair.online.plan import Plan, State, steps_ahead
@@ -87,7 +87,7 @@ def _costs(
             short[v] += regret[psi, v]
             over[v] += regret[psi, each[:, None]]
             rival = probabilities[psi, each[:, None]]
-            evidence[v] += weight * divergence(probabilities[psi, v], rival)
+            evidence[v] += weight * kl_divergence(probabilities[psi, v], rival)
     # No wait outlasts the horizon, even at a level that reveals nothing.
     return np.maximum(short, 0) / np.maximum(-np.expm1(-evidence), 1 / horizon), over
 

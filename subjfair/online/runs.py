@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.information import normalised
 from subjfair.online.outcomes import OutcomeModel
 from subjfair.online.plan import Plan
 
@@ -91,7 +91,7 @@ class Runs:
                 # A final rule keeps the weights that it was chosen on. Later ones have the same
                 # mean, but only through runs too rare to be drawn.
                 learning = np.isfinite(margin)
-                self._weights[runs[learning]] = normalised(state.log_likelihood[learning])
+                self._weights[runs[learning]] = softmax(state.log_likelihood[learning], axis=-1)
 
     def _log_likelihood(self, runs: IntArray, counts: IntArray) -> FloatArray:
         """Weigh ``counts[run, context × outcome]``, reading only the cells that occurred."""

@@ -10,19 +10,18 @@ import pandas as pd
 from subjfair.base.checks import check_count
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_PAIRED_HYPOTHESES, MAX_SIMULATED_NUMBERS
 from subjfair.base.progress import track
 from subjfair.base.types import FloatArray, IntArray, Seed
 from subjfair.online.information import log_odds_of
 from subjfair.online.labels import as_index
 from subjfair.online.optimal import best_on_average, best_rules
 from subjfair.online.policy import Policy
-from subjfair.online.problem import MAX_PAIRED_HYPOTHESES
 from subjfair.online.runs import Runs, World
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_MAX_STORED_NUMBERS = 100_000_000
 _BATCH_NUMBERS = 4_000_000
 
 
@@ -124,7 +123,7 @@ def simulate(
             f"{MAX_PAIRED_HYPOTHESES}. Pass one as truth=."
         )
     worlds = hypotheses if truth is None else 1
-    most = _MAX_STORED_NUMBERS // (worlds * len(steps) * (worlds + contexts + 1))
+    most = MAX_SIMULATED_NUMBERS // (worlds * len(steps) * (worlds + contexts + 1))
     if check_count("runs", runs, least=2) > most:
         raise InputError(f"runs is {runs:,}, and the limit for this problem is {most:,}.")
 

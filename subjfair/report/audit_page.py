@@ -3,8 +3,9 @@
 from functools import partial
 
 from subjfair.auditing import group_wording as wording
-from subjfair.auditing.group_estimates import n_draws
+from subjfair.auditing.group_estimates import GAP_DRAWS
 from subjfair.auditing.group_result import Audit
+from subjfair.measures.intervals import draws_for
 from subjfair.plots.audit import plot_audit
 from subjfair.report import assumptions
 from subjfair.report.page import (
@@ -95,7 +96,8 @@ def _diagnostics(result: Audit) -> Section:
     else:
         blocks.append(
             "The intervals are exact, so there is no fit to go wrong. The upper bounds on the gaps "
-            f"come from {n_draws(result.credibility):,} random draws, and may move with the seed."
+            f"come from {draws_for(result.credibility, GAP_DRAWS):,} random draws, and may "
+            "move with the seed."
         )
     return Section("Diagnostics", blocks)
 

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib import metadata, resources
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib.pyplot as plt
@@ -20,9 +20,7 @@ from subjfair import __version__
 from subjfair.auditing.group_wording import TextTable, words
 from subjfair.base.display import printable
 from subjfair.base.types import FloatArray
-
-if TYPE_CHECKING:
-    from subjfair.mcmc.diagnostics import Diagnostics
+from subjfair.mcmc.diagnostics import Diagnostics
 
 # Past these, a picture no longer fits a page or the page drowns in them. The tables stay whole.
 MOST_PLOTTED_GROUPS = 30
@@ -118,7 +116,7 @@ def rate_blocks(
     return blocks
 
 
-def mcmc_blocks(checks: "Diagnostics") -> list[Block]:
+def mcmc_blocks(checks: Diagnostics) -> list[Block]:
     """Return the checks on an MCMC fit."""
     rows = [
         [words(str(name)), f"{r_hat:.3f}", f"{bulk:,.0f}", f"{tail:,.0f}"]

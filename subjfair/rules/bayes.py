@@ -2,12 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
-from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
-from subjfair.measures.tables import normalised, relative_to_best, without_groups
-from subjfair.rules.building import best_actions, build_rule, read_problem, warn_if_constant
+from subjfair.measures.choice import bayes_policy, best_actions, predictive, relative_to_best
+from subjfair.rules.building import build_rule, read_problem, warn_if_constant
 from subjfair.rules.rule import Rule
 
 
@@ -56,15 +53,3 @@ def dominance_rule(belief: Belief, utility: Any = None) -> Rule:
     payoffs = read_problem(belief, utility)
     policy = predictive(belief.mean_joint()) @ best_actions(relative_to_best(payoffs.values))
     return warn_if_constant(build_rule(belief, payoffs, policy, "dominance"), belief)
-
-
-def bayes_policy(joint: FloatArray, utility: FloatArray) -> FloatArray:
-    """Return the best actions in each cell of one world."""
-    return best_actions(predictive(joint) @ relative_to_best(utility))
-
-
-def predictive(joint: FloatArray) -> FloatArray:
-    """Return P(y | x) in one world. A cell that never occurs gets the overall P(y)."""
-    table = np.asfortranarray(without_groups(joint))
-    table[table.sum(axis=1) == 0] = table.sum(axis=0)
-    return normalised(table, axis=-1)

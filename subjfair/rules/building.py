@@ -7,11 +7,9 @@ import numpy as np
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
+from subjfair.measures.choice import FEW_PEOPLE, variety
 from subjfair.rules.rule import Rule
 from subjfair.rules.utility import Utility
-
-_NEARLY_EVERYONE = 0.98
-_TIE = 1e-12
 
 
 def read_problem(belief: Belief, utility: Any) -> Utility:
@@ -24,16 +22,6 @@ def read_problem(belief: Belief, utility: Any) -> Utility:
     for caveat in belief.caveats:
         warn(caveat)
     return Utility.of(utility, belief.space.outcomes)
-
-
-def best_actions(values: FloatArray) -> FloatArray:
-    """Split probability evenly among the best of ``values[..., action]``.
-
-    The values are averages of a utility that is `relative_to_best`, so their rounding is relative.
-    """
-    values = np.asfortranarray(values)  # Reducing over actions is far quicker in this order.
-    best = values >= (1 + _TIE) * values.max(axis=-1, keepdims=True)
-    return np.asarray(best / best.sum(axis=-1, keepdims=True))
 
 
 def build_rule(
@@ -57,12 +45,12 @@ def warn_if_constant(rule: Rule, belief: Belief) -> Rule:
         return rule
     shares = cell_shares(belief)
     average = shares @ rule.policy
-    if average.max() >= _NEARLY_EVERYONE:
+    if average.max() >= 1 - FEW_PEOPLE:
         action = rule.payoffs.actions.labels[average.argmax()]
         warn(
             f"The {rule.method} rule is nearly constant: it gives the same action, {action!r}, "
             f"to {average.max():.1%} of people."
         )
-    elif shares @ np.abs(rule.policy - average).sum(axis=1) / 2 <= 1 - _NEARLY_EVERYONE:
+    elif variety(rule.policy, shares) <= FEW_PEOPLE:
         warn(f"The {rule.method} rule is nearly constant: it gives everyone about the same odds.")
     return rule

@@ -9,7 +9,7 @@ import pandas as pd
 
 from subjfair.base.types import Label, Seed
 from subjfair.beliefs.belief import Belief
-from subjfair.rules.bayes import bayes_policy
+from subjfair.measures.choice import bayes_policy
 from subjfair.rules.building import build_rule
 from subjfair.rules.evaluation import Evaluation, evaluate
 from subjfair.rules.rule import Rule

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_columns
+from subjfair.base.checks import called, check_columns
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, Seed
 from subjfair.tables.column import MISSING, factorize
@@ -53,7 +53,7 @@ def _key_of(rng: int | np.random.Generator) -> bytes:
 def _luck_of(ids: pd.Series, key: bytes) -> FloatArray:
     codes, labels = factorize(ids)
     if missing := np.array([label == MISSING for label in labels], dtype=bool)[codes].sum():
-        where = f"Column {ids.name!r}" if isinstance(ids.name, str) else "ids"
+        where = called(ids.name, "ids")
         raise InputError(f"{where} is missing in {missing:,} rows, and every person needs an id.")
     key = hashlib.blake2b(key).digest()
     digests = b"".join(

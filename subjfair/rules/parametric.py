@@ -15,12 +15,13 @@ from subjfair.base.limits import MAX_ENTRIES
 from subjfair.base.storage import Document, write_document
 from subjfair.base.types import FilePath, FloatArray, Seed
 from subjfair.beliefs.logistic import LogisticBelief
+from subjfair.measures.choice import relative_to_best
 from subjfair.measures.empirical import EmpiricalDependence
-from subjfair.measures.tables import action_gains, relative_to_best
+from subjfair.measures.tables import action_gains
 from subjfair.rules.building import build_rule, read_problem, warn_if_constant
 from subjfair.rules.lottery import check_ids, draw_actions
 from subjfair.rules.rule import Rule
-from subjfair.rules.softmax_search import SoftmaxObjective, search
+from subjfair.rules.solvers.softmax_search import SoftmaxObjective, search
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.features import Features, rows_of
@@ -128,7 +129,7 @@ def _dependence(
     room = max(1, MAX_ENTRIES // belief.space.size)
     if draws is not None and check_count("draws", draws) > room:
         raise InputError(f"draws must be at most {room:,} for {belief.space}, not {draws:,}.")
-    at = rng.permutation(np.prod(belief.chains.shape))[: draws or min(_DRAWS, room)]
+    at = rng.permutation(belief.chains.size)[: draws or min(_DRAWS, room)]
     return EmpiricalDependence.of(belief.conditionals(belief.chains, at), belief.sizes)
 
 

@@ -10,12 +10,12 @@ from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_COUPLINGS, MAX_ENTRIES
 from subjfair.base.progress import working
 from subjfair.base.types import FloatArray, Seed
-from subjfair.beliefs.belief import Belief, Worlds, batch_sizes
+from subjfair.beliefs.belief import Belief, Worlds
+from subjfair.measures.choice import bayes_policy, best_actions, relative_to_best
 from subjfair.measures.dependence import check_powers, imbalance
 from subjfair.measures.quadratic import Quadratic, dirichlet_dependence, sum_of_squares
-from subjfair.measures.tables import action_gains, relative_to_best
-from subjfair.rules.bayes import bayes_policy
-from subjfair.rules.building import best_actions, build_rule, cell_shares
+from subjfair.measures.tables import action_gains
+from subjfair.rules.building import build_rule, cell_shares
 from subjfair.rules.rule import Rule
 from subjfair.rules.solvers.newton import maximise_quadratic
 from subjfair.rules.solvers.objective import Objective
@@ -142,8 +142,7 @@ class Program:
         elif self._draws is None:
             yield from self._belief.worlds(self._n_worlds, rng)
         else:
-            for size in batch_sizes(self._draws, self._mean.size):
-                yield Worlds(self._belief.sample(size, rng), np.full(size, 1 / self._draws))
+            yield from self._belief._drawn_worlds(self._draws, rng)
 
     def _too_large(self) -> InputError:
         return InputError(

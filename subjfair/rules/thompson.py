@@ -9,11 +9,13 @@ import numpy as np
 from scipy.special import betainc, betaincc, gammaln, xlogy
 
 from subjfair.base.checks import check_count
+from subjfair.base.limits import batch_sizes
 from subjfair.base.progress import track
 from subjfair.base.types import FloatArray, Seed
-from subjfair.beliefs.belief import Belief, batch_sizes
-from subjfair.measures.tables import draw_dirichlet, normalised, relative_to_best
-from subjfair.rules.building import best_actions, build_rule, read_problem, warn_if_constant
+from subjfair.beliefs.belief import Belief
+from subjfair.measures.choice import best_actions, relative_to_best
+from subjfair.measures.tables import draw_dirichlet, normalised
+from subjfair.rules.building import build_rule, read_problem, warn_if_constant
 from subjfair.rules.rule import Rule
 
 # The most ways of drawing k worlds, times the cells, that are summed exactly.

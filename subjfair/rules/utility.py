@@ -13,7 +13,7 @@ from subjfair.base.limits import MAX_OUTCOMES
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray
 from subjfair.tables.axis import Axis
-from subjfair.tables.column import Column
+from subjfair.tables.column import positions_in
 from subjfair.tables.rows import as_frame
 from subjfair.tables.space import check_size
 
@@ -57,7 +57,7 @@ class Utility:
 
     def for_actions(self, actions: Axis, *, by_position: bool) -> "Utility":
         """Return the table with its columns in the order of another rule's `actions`."""
-        order = Column(0, tuple(self.actions.labels)).positions(actions.labels)
+        order = positions_in(self.actions.labels, actions.labels)
         if len(order) != len(self.actions) or (not by_position and (order < 0).any()):
             raise InputError(f"utility must have a column for each of {listing(actions.labels)}.")
         return Utility(
@@ -110,7 +110,7 @@ def _column_labels(utility: Any, n_actions: int, outcomes: Axis) -> Any:
 
 
 def _rows_for(outcomes: Axis, rows: Axis) -> Any:
-    positions = Column(0, tuple(rows.labels)).positions(outcomes.labels)
+    positions = positions_in(rows.labels, outcomes.labels)
     if absent := [label for label, at in zip(outcomes.labels, positions, strict=True) if at < 0]:
         raise InputError(
             f"utility has no row for the outcome {listing(absent)}. "

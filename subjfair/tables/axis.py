@@ -13,7 +13,7 @@ from subjfair.base.checks import check_columns, listing
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
 from subjfair.base.types import IntArray, Label
-from subjfair.tables.column import Column, as_label
+from subjfair.tables.column import Column, as_label, positions_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ class Axis:
         learnt = [column.learn(frame.iloc[:, i]) for i, column in enumerate(self.columns)]
         codes = np.column_stack(
             [
-                np.concatenate([new.positions(old.levels)[self.codes[:, i]], rows])
+                np.concatenate([positions_in(new.levels, old.levels)[self.codes[:, i]], rows])
                 for i, (old, (new, rows)) in enumerate(zip(self.columns, learnt, strict=True))
             ]
         )
@@ -113,7 +113,7 @@ class Axis:
             return np.arange(len(self))
         if any(len(axis.columns) == 1 and not axis.is_named for axis in (self, other)):
             # Labels that have been through xarray are joined, and have lost their columns.
-            positions = Column(0, tuple(self.labels)).positions(other.labels)
+            positions = positions_in(self.labels, other.labels)
             if (positions >= 0).all():
                 return positions
         frame = pd.DataFrame({name: other._values(i) for i, name in enumerate(other.names)})

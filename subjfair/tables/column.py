@@ -1,7 +1,7 @@
 """One labelled column: its values in order, and its bins if it is numeric."""
 
 import datetime
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import pairwise
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import listing
+from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray, Label
 
@@ -36,12 +36,20 @@ def as_label(value: Any) -> Label:
     return str(value)
 
 
+def positions_in(known: Iterable[Label], labels: Iterable[Label]) -> IntArray:
+    """Return where each label stands among the `known` ones, or -1."""
+    position = {label: i for i, label in enumerate(known)}
+    return np.array([position.get(label, -1) for label in labels], dtype=np.intp)
+
+
 def factorize(values: pd.Series) -> tuple[IntArray, list[Label]]:
     """Return each row's position in a list of labels, which may hold repeats."""
     try:
         codes, distinct = pd.factorize(_as_written(values), use_na_sentinel=False)
     except TypeError as error:
-        raise InputError(f"{_column(values.name)} must hold plain labels: {error}.") from None
+        raise InputError(
+            f"{called(values.name, 'The input')} must hold plain labels: {error}."
+        ) from None
     return codes, [as_label(value) for value in distinct.tolist()]
 
 
@@ -73,16 +81,16 @@ class Column:
         elif self.edges is None and list(self.levels) == sorted(self.levels, key=_order):
             levels.sort(key=_order)
         column = replace(self, levels=tuple(levels))
-        return column, column.positions(labels)[codes]
+        return column, positions_in(column.levels, labels)[codes]
 
     def encode(self, values: pd.Series) -> IntArray:
         """Return each row's level, and refuse a value that the column has never held."""
         codes, labels = self._factorize(values)
-        positions = self.positions(labels)
+        positions = positions_in(self.levels, labels)
         rows = positions[codes]
         if (positions < 0).any():
             unknown = [label for label, at in zip(labels, positions, strict=True) if at < 0]
-            where = _column(self.name)
+            where = called(self.name, "The input")
             if unknown == [MISSING] * len(unknown):
                 raise InputError(
                     f"{where} is missing in {(rows < 0).sum():,} rows, and never was in the "
@@ -93,11 +101,6 @@ class Column:
                 f"fitted data never did. It held {listing(self.levels, most=10)}."
             )
         return rows
-
-    def positions(self, labels: Sequence[Label]) -> IntArray:
-        """Return the level of each label, or -1."""
-        position = {level: i for i, level in enumerate(self.levels)}
-        return np.array([position.get(label, -1) for label in labels], dtype=np.intp)
 
     def _factorize(self, values: pd.Series) -> tuple[IntArray, list[Label]]:
         if self.edges is None:
@@ -111,15 +114,11 @@ class Column:
 
 
 def as_numbers(name: Label, values: pd.Series) -> FloatArray:
-    """Return a column that is to be binned, with NaN where a value is missing."""
+    """Return a numeric column, with NaN where a value is missing."""
     try:
         return np.asarray(_as_written(values).to_numpy(dtype=float, na_value=np.nan))
     except (TypeError, ValueError) as error:
-        raise InputError(f"{_column(name)} is binned, so it must hold numbers: {error}.") from None
-
-
-def _column(name: object) -> str:
-    return f"Column {name!r}" if isinstance(name, str) else "The input"
+        raise InputError(f"{called(name, 'The input')} must hold numbers: {error}.") from None
 
 
 def _as_written(values: pd.Series) -> pd.Series:

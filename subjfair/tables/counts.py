@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from subjfair.base.checks import called, check_numbers
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
+from subjfair.base.storage import Document
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.tables.axis import Axis
 from subjfair.tables.bins import Bins, plan_columns
-from subjfair.tables.column import MISSING
+from subjfair.tables.column import MISSING, positions_in
 from subjfair.tables.rows import Rows, gather
 from subjfair.tables.space import Space
 
@@ -32,6 +34,16 @@ class Counts:
     def emptied(self) -> "Counts":
         """Return the same labels with no cases."""
         return Counts(self.space, np.zeros(self.space.shape))
+
+    def to_document(self) -> Document:
+        """Return the labels and the counts as plain values, for saving."""
+        return {"labels": self.space.to_document(), "counts": self.table.tolist()}
+
+    @classmethod
+    def from_document(cls, document: Document) -> "Counts":
+        """Rebuild saved counts."""
+        space = Space.from_document(document["labels"])
+        return cls(space, check_numbers("counts", document["counts"]).reshape(space.shape))
 
 
 def count_cases(
@@ -72,7 +84,7 @@ def count_within(
 
 def missing_entries(axis: Axis) -> BoolArray:
     """Mark the entries in which any column's value is missing."""
-    missing = [column.positions([MISSING])[0] for column in axis.columns]
+    missing = [positions_in(column.levels, [MISSING])[0] for column in axis.columns]
     return np.asarray((axis.codes == missing).any(axis=1))
 
 
@@ -80,10 +92,9 @@ def refuse_missing(name: str, axis: Axis, entries: IntArray, rows: Rows) -> None
     """Refuse rows whose outcome or decision is missing, since any guess would be a verdict."""
     if count := rows.sizes[missing_entries(axis)[entries]].sum():
         column = next(column for column in axis.columns if MISSING in column.levels)
-        where = f"Column {column.name!r}" if axis.is_named else name
         raise InputError(
-            f"{where} is missing in {count:,} of {rows.sizes.sum():,} rows. "
-            "Fill those in or leave them out."
+            f"{called(column.name, name)} is missing in {count:,} of {rows.sizes.sum():,} "
+            "rows. Fill those in or leave them out."
         )
 
 
@@ -100,10 +111,9 @@ def refuse_identifiers(name: str, axis: Axis, rows: Rows) -> None:
     for column in axis.columns:
         n_values = len(column.levels)
         if column.edges is None and looks_like_identifier(n_values, n_rows):
-            where = f"Column {column.name!r}" if axis.is_named else name
             raise InputError(
-                f"{where} has {n_values:,} different values in {n_rows:,} rows. "
-                "Is it an id, or a number that needs bins?"
+                f"{called(column.name, name)} has {n_values:,} different values in {n_rows:,} "
+                "rows. Is it an id, or a number that needs bins?"
             )
 
 

@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_columns, check_numbers
+from subjfair.base.checks import check_columns, check_numbers, too_many_values
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
 
@@ -66,7 +66,4 @@ def _refuse_identifiers(lazy: nw.LazyFrame[Any], most_values: Mapping[str, int])
         if first[column].nunique() < _FIRST_LOOK / 2:
             continue
         if _collect(lazy.select(column).head(2 * most))[column].nunique() > most:
-            raise InputError(
-                f"Column {column!r} has more than {most:,} different values, which is the limit. "
-                "Is it an id, or a number that needs bins?"
-            )
+            raise too_many_values(f"Column {column!r}", most)

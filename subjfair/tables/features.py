@@ -8,12 +8,11 @@ import pandas as pd
 
 from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_TERMS
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.tables.axis import Axis
-from subjfair.tables.column import MISSING, Column
-
-MAX_TERMS = 500
+from subjfair.tables.column import MISSING, Column, as_numbers
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Number:
     @classmethod
     def of(cls, name: Label, values: pd.Series, weights: FloatArray) -> "Number":
         """Measure a column's mean and standard deviation."""
-        numbers = _numbers(name, values)
+        numbers = _finite(name, values)
         known = ~np.isnan(numbers)
         numbers, weights = numbers[known], weights[known]
         centre = np.average(numbers, weights=weights)
@@ -43,7 +42,7 @@ class Number:
 
     def encode(self, values: pd.Series) -> FloatArray:
         """Return ``[row, term]``."""
-        standard = (_numbers(self.name, values) - self.centre) / self.scale
+        standard = (_finite(self.name, values) - self.centre) / self.scale
         missing = np.isnan(standard)
         if missing.any() and not self.gaps:
             raise InputError(
@@ -145,11 +144,8 @@ def holds_numbers(column: Column) -> bool:
     return bool(values) and not others
 
 
-def _numbers(name: Label, values: pd.Series) -> FloatArray:
-    try:
-        numbers = np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Column {name!r} must hold numbers, as in fitting: {error}.") from None
+def _finite(name: Label, values: pd.Series) -> FloatArray:
+    numbers = as_numbers(name, values)
     if infinite := np.isinf(numbers).sum():
         raise InputError(f"Column {name!r} is infinite in {infinite:,} rows.")
     return numbers

@@ -61,17 +61,24 @@ def gather(
 def aligned_frames(arguments: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
     """Turn each argument into a frame, and refuse any whose rows do not correspond."""
     frames = {name: as_frame(name, value) for name, value in arguments.items()}
-    if len({len(frame) for frame in frames.values()}) > 1:
-        lengths = ", ".join(f"{name} has {len(frame):,}" for name, frame in frames.items())
+    check_same_rows(
+        {name: v if _is_pandas(v) else frames[name].index for name, v in arguments.items()}
+    )
+    return frames
+
+
+def check_same_rows(columns: Mapping[str, Any]) -> None:
+    """Refuse columns that differ in length, or whose pandas indexes differ."""
+    if len({len(column) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"{name} has {len(column):,}" for name, column in columns.items())
         raise InputError(f"The numbers of rows differ: {lengths}.")
-    indexed = [name for name, value in arguments.items() if _is_pandas(value)]
+    indexed = [name for name, column in columns.items() if _is_pandas(column)]
     for name in indexed[1:]:
-        if not frames[name].index.equals(frames[indexed[0]].index):
+        if not columns[name].index.equals(columns[indexed[0]].index):
             raise InputError(
                 f"{indexed[0]} and {name} have different indexes, so their rows may not be the "
                 "same people. Reindex one to the other, or pass arrays to match by position."
             )
-    return frames
 
 
 def as_frame(name: str, values: Any) -> pd.DataFrame:

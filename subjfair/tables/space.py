@@ -14,7 +14,7 @@ from subjfair.base.limits import MAX_CELLS, MAX_ENTRIES, MAX_GROUPS, MAX_OUTCOME
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.tables.axis import Axis
-from subjfair.tables.column import Column
+from subjfair.tables.column import positions_in
 
 DIMS = ("cell", "outcome", "group")
 _COLUMNS = "subjfair_columns"
@@ -101,7 +101,7 @@ def unlabel(name: str, table: Any, dims: tuple[str, ...] = DIMS) -> tuple[FloatA
     cells, outcomes, groups = (Axis.from_labels(labels.get(dim, range(n))) for dim, n in sizes)
     if columns is not None:
         whole = Axis.from_document(json.loads(columns))
-        kept = Column(0, tuple(whole.labels)).positions(cells.labels)
+        kept = positions_in(whole.labels, cells.labels)
         if (kept >= 0).all():
             cells = Axis(whole.columns, whole.codes[kept])
     return values, Space(cells, outcomes, groups)

@@ -9,7 +9,7 @@ import subjfair as sf
 from subjfair.measures.quadratic import dirichlet_dependence
 from subjfair.rules.program import Program
 from subjfair.rules.solvers import newton
-from subjfair.rules.solvers.ascent import softmax_gradient
+from subjfair.rules.solvers.simplex import softmax_gradient
 from subjfair.rules.utility import Utility
 from tests.worlds import (
     looped_dependence,

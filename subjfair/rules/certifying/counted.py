@@ -7,8 +7,8 @@ from scipy.special import gammaln
 
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
+from subjfair.measures.choice import bayes_policy
 from subjfair.measures.tables import normalised
-from subjfair.rules.bayes import bayes_policy
 from subjfair.rules.certifying.crossfit import N_FOLDS, CrossFitted
 from subjfair.rules.certifying.linear import sharp_policy
 from subjfair.rules.certifying.promise import Promise

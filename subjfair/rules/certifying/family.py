@@ -17,7 +17,7 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import ndtr, ndtri
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.measures.tables import relative_to_best
+from subjfair.measures.choice import best_actions, relative_to_best
 from subjfair.rules.certifying.cases import Cases, compared_actions, extremes, rate_moments
 
 # The tolerances that members are fitted for, whichever one was asked for.
@@ -42,9 +42,8 @@ def soft_policy(parameters: FloatArray, scores: FloatArray) -> FloatArray:
 
 def hard_policy(utility: FloatArray, scores: FloatArray) -> FloatArray:
     """Return the best action at each point, if the scores are taken at their word."""
-    values = utility.T @ scores.reshape(len(utility), -1, scores.shape[1]).sum(axis=1)
-    best = values == values.max(axis=0)
-    return np.asarray(best / best.sum(axis=0))
+    chances = scores.reshape(len(utility), -1, scores.shape[1]).sum(axis=1)
+    return best_actions(chances.T @ relative_to_best(utility)).T
 
 
 def aims_for(sizes: FloatArray) -> FloatArray:

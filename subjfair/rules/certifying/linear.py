@@ -9,7 +9,8 @@ from scipy.special import ndtri
 
 from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
-from subjfair.measures.tables import action_gains, normalised, relative_to_best
+from subjfair.measures.choice import relative_to_best
+from subjfair.measures.tables import action_gains, normalised
 from subjfair.rules.certifying.promise import Promise
 from subjfair.rules.solvers.simplex import stakes
 

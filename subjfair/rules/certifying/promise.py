@@ -8,13 +8,11 @@ import numpy as np
 
 from subjfair.base.checks import check_choice, check_share, listing
 from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_COMPARED_GROUPS, MAX_CREDIBILITY
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.measures.rates import CRITERIA
 from subjfair.tables.column import as_label
 from subjfair.tables.positive import find_positive, require_positive
-
-MAX_COMPARED_GROUPS = 50
-MAX_CREDIBILITY = 0.9999
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,8 @@ from scipy.special import ndtri
 
 from subjfair.base.errors import warn
 from subjfair.base.types import FloatArray
-from subjfair.measures.intervals import SUMMARY, summarise
+from subjfair.measures.choice import FEW_PEOPLE, variety
+from subjfair.measures.intervals import SUMMARY, draws_for, summarise
 from subjfair.measures.rates import spread
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.certifying.promise import Promise
@@ -21,9 +22,7 @@ from subjfair.rules.certifying.promise import Promise
 # Neighbours on the path are blended in these shares, and it ends this near the tolerance.
 _BLENDS = np.arange(1, 10) / 10
 _NEAR_ENOUGH = 0.9
-# A rule is nearly constant if it treats this few people differently from the rest, or this small
-# a part of those whom the unconstrained rule does.
-_FEW_PEOPLE = 0.02
+# A rule is also nearly constant if it keeps this little of the unconstrained rule's variety.
 _SMALL_PART = 0.1
 
 
@@ -67,7 +66,7 @@ class Evidence(ABC):
 
     def __init__(self, promise: Promise, utility: FloatArray, rng: np.random.Generator) -> None:
         self.promise, self.utility = promise, utility
-        self.n_draws = max(10_000, math.ceil(20 / (1 - promise.credibility)))
+        self.n_draws = draws_for(promise.credibility, least=10_000)
         self._seed = rng.integers(2**63)
 
     @abstractmethod
@@ -184,8 +183,7 @@ def _certificate(evidence: Evidence, policy: FloatArray, free_posterior: Posteri
     table = pd.DataFrame.from_dict(rows, "index", columns=[*SUMMARY, "bound", "probability"])
 
     shares = evidence.population.sum(axis=(1, 2)) / evidence.population.sum()
-    variety, free_variety = (shares @ np.abs(p.T - p @ shares).sum(1) / 2 for p in (policy, free))
-    faint = variety <= max(_FEW_PEOPLE, _SMALL_PART * free_variety)
+    faint = variety(policy.T, shares) <= max(FEW_PEOPLE, _SMALL_PART * variety(free.T, shares))
     condition, group = _least_known(free_posterior)
     return Certificate(
         criterion=promise.criterion,
@@ -196,7 +194,7 @@ def _certificate(evidence: Evidence, policy: FloatArray, free_posterior: Posteri
         unconstrained_utility=evidence.value(free),
         constant_utility=evidence.floor,
         constrained=not np.array_equal(policy, free),
-        near_constant=bool(faint or (policy @ shares).max() >= 1 - _FEW_PEOPLE),
+        near_constant=bool(faint or (policy @ shares).max() >= 1 - FEW_PEOPLE),
         limiting_group=promise.groups[group],
         limiting_outcome=None
         if promise.criterion == "demographic_parity"

@@ -6,8 +6,8 @@ import numpy as np
 
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
+from subjfair.measures.choice import bayes_policy
 from subjfair.measures.tables import normalised
-from subjfair.rules.bayes import bayes_policy
 from subjfair.rules.certifying.cases import Cases, compared_actions
 from subjfair.rules.certifying.family import AIMS, members, soft_policy
 from subjfair.rules.certifying.linear import best_for_worlds, sharp_policy

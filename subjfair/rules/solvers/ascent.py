@@ -7,17 +7,12 @@ from scipy.special import softmax
 
 from subjfair.base.types import FloatArray
 from subjfair.rules.solvers.objective import Objective
-from subjfair.rules.solvers.simplex import project
+from subjfair.rules.solvers.simplex import project, softmax_gradient
 
 _LARGEST_STEP = 1e9
 _HALVINGS = 60
 # About how far a probability, or a softmax weight, must move to go from even odds to a sure thing.
 _FIRST_MOVE = {"projected": 1.0, "softmax": 4.0}
-
-
-def softmax_gradient(policy: FloatArray, gradient: FloatArray) -> FloatArray:
-    """Carry a gradient in π back to the weights of π = softmax(w): π ⊙ (G − Σ_a π G)."""
-    return np.asarray(policy * (gradient - (policy * gradient).sum(axis=1, keepdims=True)))
 
 
 def ascend(

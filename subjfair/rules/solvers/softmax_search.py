@@ -9,6 +9,7 @@ from scipy.special import softmax
 from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
 from subjfair.measures.empirical import EmpiricalDependence
+from subjfair.rules.solvers.simplex import softmax_gradient
 
 _MOST_STEPS = 2000
 _FLAT = 1e-5  # The largest slope of a scaled objective that counts as a stationary point.
@@ -38,7 +39,7 @@ class SoftmaxObjective:
         dependence, towards = self.dependence(policy)
         value = (1 - self.weight) * np.vdot(policy, self.gains) - self.weight * dependence
         by_policy = (1 - self.weight) * self.gains - self.weight * towards
-        by_score = policy * (by_policy - (policy * by_policy).sum(axis=1, keepdims=True))
+        by_score = softmax_gradient(policy, by_policy)
         penalty = self.ridge * np.vdot(slopes, slopes) / 2
         return float(value - penalty), self.design.T @ by_score - self.ridge * slopes
 
