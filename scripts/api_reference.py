@@ -15,16 +15,7 @@ INTRODUCTION = """# API reference
 Built from the docstrings by `scripts/api_reference.py`. What is listed here is public, and keeps
 working in later releases. Every result also has `describe()`, a plain sentence, and `to_pandas()`.
 """
-# Members that the layers use among themselves.
-INTERNAL = {
-    *("describe", "to_pandas", "to_document", "from_document", "of", "over"),
-    *("space", "by_group", "mean_joint", "sample", "sample_whole", "worlds", "n_worlds"),
-    *("decisions", "derived", "arviz_groups", "pseudo_counts", "concentration"),
-    *("joint_concentration", "outcome_concentration", "policy_on", "powers", "scores"),
-    *("along", "announced", "batches", "exported", "worlds_at", "write", "tabulated"),
-    *("run", "model", "conditionals", "design", "sizes", "terms"),
-    *("HierarchicalNetwork.posterior", "LogisticNetwork.posterior"),
-}
+ON_EVERY_RESULT = {"describe", "to_pandas"}
 SECTION = re.compile(r"^(\w[\w ]+)\n-{3,}\n", re.M)
 
 
@@ -45,7 +36,7 @@ def members(cls):
     for name in dir(cls):
         owner = next((base for base in cls.__mro__ if name in vars(base)), object)
         ours = owner.__module__.startswith("subjfair")
-        if ours and not name.startswith("_") and not {name, f"{cls.__name__}.{name}"} & INTERNAL:
+        if ours and not name.startswith("_") and name not in ON_EVERY_RESULT:
             value = vars(owner)[name]
             if inspect.isfunction(value) or isinstance(
                 value, property | cached_property | classmethod

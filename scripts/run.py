@@ -36,17 +36,19 @@ def run(program, *arguments):
         sys.exit(status)
 
 
-def install(target):
+def install(task):
     recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
-    done = ENVIRONMENT / f"installed-{hashlib.sha256(recipe + target.encode()).hexdigest()[:16]}"
-    if done.exists():
+    stamp = hashlib.sha256(recipe).hexdigest()[:16]
+    # Each task needs all that the one before it does, so a later one's installation will do.
+    enough = list(TASKS)[list(TASKS).index(task) :]
+    if any((ENVIRONMENT / f"installed-{name}-{stamp}").exists() for name in enough):
         return
     print(f"Installing into {ENVIRONMENT.name}. The first time takes a few minutes.", flush=True)
     if not any(PROGRAMS.glob("pip*")):
         venv.create(ENVIRONMENT, with_pip=True)
-    pinned = ["--constraint", "constraints.txt", "--editable", target]
+    pinned = ["--constraint", "constraints.txt", "--editable", TASKS[task][0]]
     run("python", "-m", "pip", "install", "-qq", "--disable-pip-version-check", *pinned)
-    done.touch()
+    (ENVIRONMENT / f"installed-{task}-{stamp}").touch()
 
 
 def main():
@@ -54,8 +56,8 @@ def main():
         sys.exit("subjfair needs Python 3.11 or later.")
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
-    target, commands = TASKS[sys.argv[1]]
-    install(target)
+    install(sys.argv[1])
+    _, commands = TASKS[sys.argv[1]]
     for command in commands[:-1]:
         run(*command)
     run(*commands[-1], *sys.argv[2:])

@@ -1,8 +1,8 @@
 from . import datasets as datasets
 from . import online as online
 from . import plots as plots
-from .auditing.groups import audit as audit
-from .auditing.hindsight import audit_hindsight as audit_hindsight
+from .auditing.groups.audit import audit as audit
+from .auditing.hindsight.audit import audit_hindsight as audit_hindsight
 from .auditing.scores import balance as balance
 from .auditing.scores import calibration as calibration
 from .auditing.smoothness import belief_smoothness as belief_smoothness

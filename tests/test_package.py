@@ -1,6 +1,8 @@
 """The package as a user gets it: from a wheel, away from the checkout."""
 
+import inspect
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -63,3 +65,15 @@ def test_heavy_libraries_load_only_when_needed(code, unneeded):
 def test_the_api_reference_is_current():
     saved = api_reference.PAGE.read_text(encoding="utf-8")
     assert saved == api_reference.build(), "Run python scripts/api_reference.py"
+
+
+def test_every_attribute_without_an_underscore_is_documented():
+    """Users take such a name for public, and it must then last for ever."""
+    public = [value for *_, value in api_reference.public_names()]
+    for cls in filter(inspect.isclass, [*public, *api_reference.result_types(public)]):
+        ours = [base for base in cls.__mro__ if base.__module__.startswith("subjfair")]
+        names = {name for base in ours for name in [*vars(base), *inspect.get_annotations(base)]}
+        names -= {name for name, *_ in api_reference.members(cls)} | api_reference.ON_EVERY_RESULT
+        words = set(re.findall(r"\w+", " ".join(base.__doc__ for base in ours)))
+        unlisted = {name for name in names - words if not name.startswith(("_", "set_"))}
+        assert not unlisted, cls

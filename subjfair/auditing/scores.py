@@ -15,8 +15,8 @@ from subjfair.beliefs.belief import Belief
 from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.measures.rates import conditional_rates, spread
 from subjfair.measures.tables import apply_policy, normalised
+from subjfair.rules.base import BaseRule
 from subjfair.rules.evaluation import policy_and_payoffs
-from subjfair.rules.rule import Rule
 from subjfair.tables.positive import require_positive
 
 
@@ -57,7 +57,7 @@ class ScoreCheck(Result):
 
 
 def calibration(
-    rule: Rule,
+    rule: BaseRule,
     belief: Belief,
     scores: Any = None,
     *,
@@ -87,7 +87,7 @@ def calibration(
     FrozenList(['group', 'action'])
     """
     policy, payoffs = policy_and_payoffs(rule, belief, None)
-    at = require_positive(payoffs.outcomes.labels, positive, "Calibration")
+    at = require_positive(payoffs.outcomes.labels, rule._positive(positive), "Calibration")
     claimed = None if scores is None else _scores(scores, payoffs.actions.labels)
 
     def measure(decisions: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -101,7 +101,7 @@ def calibration(
 
 
 def balance(
-    rule: Rule,
+    rule: BaseRule,
     belief: Belief,
     scores: Any = None,
     *,
@@ -164,13 +164,13 @@ def _check(
     """Summarise a measure, which gives ``values[..., row, group]`` and ``gaps[..., row]``."""
     check_share("credibility", credibility, ends=False)
     generator = np.random.default_rng(rng)
-    decisions, weights = belief.decisions(policy, check_count("draws", draws), generator)
+    decisions, weights = belief._decisions(policy, check_count("draws", draws), generator)
     values, gaps = measure(decisions)
-    groups = pd.Index(belief.space.groups.labels, name="group")
+    groups = pd.Index(belief._space.groups.labels, name="group")
     by_group = summarise(values.swapaxes(1, 2), weights, credibility).reshape(-1, len(SUMMARY))
     return ScoreCheck(
         name,
         pd.DataFrame(by_group, pd.MultiIndex.from_product([groups, rows]), SUMMARY),
         pd.Series(summarise(np.fmax.reduce(gaps, axis=-1), weights, credibility), SUMMARY),
-        float(np.fmax.reduce(measure(apply_policy(policy, belief.mean_joint()))[1])),
+        float(np.fmax.reduce(measure(apply_policy(policy, belief._mean_joint()))[1])),
     )

@@ -31,7 +31,7 @@ class Worlds(NamedTuple):
 class Scorer(Protocol):
     """A rule, as far as a belief needs to know one."""
 
-    def scores(self, space: Space, joint: FloatArray) -> Mapping[str, FloatArray]:
+    def _scores(self, space: Space, joint: FloatArray) -> Mapping[str, FloatArray]:
         """Return named quantities, each with one value for each world."""
 
 
@@ -40,6 +40,11 @@ class Belief(Result):
 
     `DirichletNetwork.fit`, `SampledBelief` and `from_pymc` make beliefs, and every rule takes
     any of them.
+
+    Attributes
+    ----------
+    caveats : tuple of str
+        Reasons to doubt the belief, such as a poor MCMC fit. Rules repeat them as warnings.
 
     Examples
     --------
@@ -50,22 +55,21 @@ class Belief(Result):
     """
 
     #: The cases behind the belief; all zero if it has seen none.
-    cases: Counts
-    #: Reasons to doubt the belief, such as a poor MCMC fit. Rules repeat them as warnings.
+    _cases: Counts
     caveats: tuple[str, ...] = ()
 
     @property
     def counts(self) -> xr.DataArray:
         """The cases behind the belief, with dims (cell, outcome, group)."""
-        return self.space.label(self.cases.table, "counts")
+        return self._space.label(self._cases.table, "counts")
 
     def mean(self) -> xr.DataArray:
         """Return the marginal world E_β[P_θ], with dims (cell, outcome, group)."""
-        return self.space.label(self.mean_joint(), "joint")
+        return self._space.label(self._mean_joint(), "joint")
 
     def draws(self, n: int = 1000, *, rng: Seed = None) -> xr.DataArray:
         """Return `n` independent worlds, with dims (draw, cell, outcome, group)."""
-        return self.space.label(self.sample_whole(n, rng), "joint")
+        return self._space.label(self._sample_whole(n, rng), "joint")
 
     @abstractmethod
     def update(self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None) -> "Belief":
@@ -87,97 +91,99 @@ class Belief(Result):
         from subjfair.mcmc.containers import container
 
         rng = np.random.default_rng(rng)
-        joint = self.sample_whole(check_count("chains", chains) * check_count("draws", draws), rng)
-        groups = self.arviz_groups(joint.reshape(chains, draws, *self.space.shape), rule, rng)
-        return container(groups, coords=self.space.coords, dims=ARVIZ_DIMS)
+        joint = self._sample_whole(check_count("chains", chains) * check_count("draws", draws), rng)
+        groups = self._arviz_groups(joint.reshape(chains, draws, *self._space.shape), rule, rng)
+        return container(groups, coords=self._space.coords, dims=ARVIZ_DIMS)
 
     def save(self, path: FilePath) -> None:
         """Write the belief as versioned JSON, whole or not at all. `load` opens it."""
-        write_document(path, "subjfair.belief", self._details() | self.cases.to_document())
+        write_document(path, "subjfair.belief", self._details() | self._cases.to_document())
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the mean share of the population in each group with each outcome."""
-        return self.by_group(self.mean_joint())
+        return self._by_group(self._mean_joint())
 
-    # What follows is the array view that rules are built on. It is not public.
+    # What follows is the array view that rules are built on.
 
     @property
-    def space(self) -> Space:
+    def _space(self) -> Space:
         """The labels of the tables."""
-        return self.cases.space
+        return self._cases.space
 
     @abstractmethod
     def _details(self) -> Document:
         """Return what is saved beside the cases, starting with the belief's ``kind``."""
 
     @abstractmethod
-    def mean_joint(self) -> FloatArray:
+    def _mean_joint(self) -> FloatArray:
         """Return the marginal world."""
 
     @abstractmethod
-    def sample(self, n: int, rng: np.random.Generator) -> FloatArray:
+    def _sample(self, n: int, rng: np.random.Generator) -> FloatArray:
         """Return `n` independent worlds."""
 
-    def joint_concentration(self) -> FloatArray | None:
+    def _joint_concentration(self) -> FloatArray | None:
         """Return α if the joint table is Dirichlet(α), which opens the closed forms."""
         return None
 
-    def outcome_concentration(self) -> FloatArray | None:
+    def _outcome_concentration(self) -> FloatArray | None:
         """Return ``α[cell, outcome]`` if P(x, y) is Dirichlet(α)."""
         return None
 
-    def n_worlds(self) -> int | None:
-        """Return the number of worlds if it is finite, in which case `worlds` is exact."""
+    def _n_worlds(self) -> int | None:
+        """Return the number of worlds if it is finite, in which case `_worlds` is exact."""
         return None
 
-    def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
+    def _worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
         """Yield the belief in batches: every world if they are finite, otherwise `n` draws."""
         return self._drawn_worlds(n, rng)
 
     def _drawn_worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
         """Yield `n` independent worlds, in batches."""
-        for size in batch_sizes(n, self.space.size):
-            yield Worlds(self.sample(size, rng), np.full(size, 1 / n))
+        for size in batch_sizes(n, self._space.size):
+            yield Worlds(self._sample(size, rng), np.full(size, 1 / n))
 
-    def decisions(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
-        """Return `worlds` with the policy's actions in place of the cells."""
-        batches = [(apply_policy(policy, joint), weights) for joint, weights in self.worlds(n, rng)]
+    def _decisions(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
+        """Return `_worlds` with the policy's actions in place of the cells."""
+        batches = [
+            (apply_policy(policy, joint), weights) for joint, weights in self._worlds(n, rng)
+        ]
         return Worlds(*map(np.concatenate, zip(*batches, strict=True)))
 
-    def sample_whole(self, n: int, rng: Seed) -> FloatArray:
+    def _sample_whole(self, n: int, rng: Seed) -> FloatArray:
         """Return `n` worlds in one array, if that is within the limit on memory."""
-        if check_count("The number of draws", n) * self.space.size > MAX_ENTRIES:
+        if check_count("The number of draws", n) * self._space.size > MAX_ENTRIES:
             raise InputError(
-                f"{n:,} draws of {self.space} are past the limit of {MAX_ENTRIES:,} numbers. "
-                f"Ask for at most {MAX_ENTRIES // self.space.size:,} at a time."
+                f"{n:,} draws of {self._space} are past the limit of {MAX_ENTRIES:,} numbers. "
+                f"Ask for at most {MAX_ENTRIES // self._space.size:,} at a time."
             )
-        return self.sample(n, np.random.default_rng(rng))
+        return self._sample(n, np.random.default_rng(rng))
 
-    def by_group(self, table: FloatArray) -> pd.DataFrame:
+    def _by_group(self, table: FloatArray) -> pd.DataFrame:
         """Sum ``table[cell, outcome, group]`` over cells, with a row for each group."""
-        groups, outcomes = self.space.groups.index("group"), self.space.outcomes.index("outcome")
+        groups, outcomes = self._space.groups.index("group"), self._space.outcomes.index("outcome")
         return pd.DataFrame(table.sum(axis=0).T, groups, outcomes)
 
-    def arviz_groups(
+    def _arviz_groups(
         self, joint: FloatArray, rule: Scorer | None, rng: np.random.Generator
     ) -> dict[str, dict[str, Any]]:
         """Return ``joint[chain, draw, ...]`` and what derives from it, in ArviZ's groups."""
         groups: dict[str, dict[str, Any]] = {
-            "posterior": {"joint": joint, **self.derived(joint, rule)}
+            "posterior": {"joint": joint, **self._derived(joint, rule)}
         }
-        if n_cases := round(self.cases.table.sum()):
+        if n_cases := round(self._cases.table.sum()):
             predicted = rng.multinomial(n_cases, joint.reshape(*joint.shape[:2], -1))
-            observed = self.cases.table
+            observed = self._cases.table
             groups["posterior_predictive"] = {"counts": predicted.reshape(joint.shape)}
             groups["observed_data"] = {
                 "counts": observed.astype(int) if is_whole(observed) else observed
             }
         return groups
 
-    def derived(self, joint: FloatArray, rule: Scorer | None) -> dict[str, FloatArray]:
+    def _derived(self, joint: FloatArray, rule: Scorer | None) -> dict[str, FloatArray]:
         """Return each world's shares of outcomes and groups, and the rule's scores in it."""
         return {
             "p_outcome": joint.sum(axis=(-3, -1)),
             "p_group": joint.sum(axis=(-3, -2)),
-            **({} if rule is None else rule.scores(self.space, joint)),
+            **({} if rule is None else rule._scores(self._space, joint)),
         }

@@ -37,7 +37,7 @@ class SamplerSettings:
         accept = check_share("target_accept", self.target_accept, ends=False)
         object.__setattr__(self, "target_accept", accept)
 
-    def run(self, model: Any, rng: Seed, progress: bool, **options: Any) -> Chains:
+    def _run(self, model: Any, rng: Seed, progress: bool, **options: Any) -> Chains:
         """Sample a model with these settings."""
         from subjfair.mcmc.sampling import sample
 
@@ -48,12 +48,13 @@ class SamplerSettings:
 class ChainedBelief(Belief):
     """A belief that rests on MCMC chains. Each of their draws gives a world."""
 
-    chains: Chains
+    _chains: Chains
+    _title: str
     #: The model's variables that are checked beside the quantities that decisions depend on.
-    checked: tuple[str, ...] = ()
+    _checked: tuple[str, ...] = ()
 
     @abstractmethod
-    def worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
+    def _worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
         """Return a world for each of the pooled draws `at`."""
 
     @cached_property
@@ -63,21 +64,21 @@ class ChainedBelief(Belief):
         That is the shares of outcomes and groups, P(outcome | cell) in the largest cells, and
         ``hit_rate``: how often a guess drawn from P(outcome | cell) is right, by outcome and group.
         """
-        mean = self.mean_joint().sum(axis=2)
+        mean = self._mean_joint().sum(axis=2)
         guess, largest = normalised(mean, axis=1), np.argsort(-mean.sum(axis=1))[:_CELLS_CHECKED]
 
         def measure(joint: FloatArray) -> Draws:
             rates = normalised(apply_policy(guess, joint), axis=1)
             return {
-                **self.derived(joint, None),
+                **self._derived(joint, None),
                 "p_outcome_given_cell": normalised(joint[:, largest].sum(axis=3), axis=2),
                 "hit_rate": rates.diagonal(axis1=1, axis2=2),
             }
 
         # The seed is fixed so that a belief's verdict on itself never changes.
-        quantities = self.along(self.chains, measure, np.random.default_rng(0))
-        own = {name: self.chains.posterior[name] for name in self.checked}
-        return diagnose({**quantities, **own}, self.chains.divergences)
+        quantities = self._along(self._chains, measure, np.random.default_rng(0))
+        own = {name: self._chains.posterior[name] for name in self._checked}
+        return diagnose({**quantities, **own}, self._chains.divergences)
 
     @property
     def caveats(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -99,69 +100,65 @@ class ChainedBelief(Belief):
         """
         from subjfair.mcmc.containers import container
 
-        n_chains, n_draws = self.chains.shape
-        kept = self.chains.thinned(
+        n_chains, n_draws = self._chains.shape
+        kept = self._chains.thinned(
             n_chains if chains is None else chains, n_draws if draws is None else draws
         )
-        groups, dims = self.exported(kept, rule, np.random.default_rng(rng))
+        groups, dims = self._exported(kept, rule, np.random.default_rng(rng))
         own = {name: a for name, a in kept.posterior.items() if name not in groups["posterior"]}
         groups["posterior"].update(own)
         if kept.sample_stats:
             groups["sample_stats"] = dict(kept.sample_stats)
         dims = {**{name: kept.dims[name] for name in own}, **dims}
-        return container(groups, coords={**kept.coords, **self.space.coords}, dims=dims)
+        return container(groups, coords={**kept.coords, **self._space.coords}, dims=dims)
 
     def describe(self) -> str:
         """Say what the belief rests on, and whether its fit passed the checks."""
         return (
-            f"{self.title} over {self.space}. {self.diagnostics.describe()} "
+            f"{self._title} over {self._space}. {self.diagnostics.describe()} "
             "Mean shares by group and outcome:"
         )
 
-    # What follows is not public.
-
-    title: str
-
-    def announced(self) -> Self:
+    def _announced(self) -> Self:
         """Warn of each check that the fit failed."""
         for caveat in self.caveats:
             warn(caveat)
         return self
 
-    def sample(self, n: int, rng: np.random.Generator) -> FloatArray:
+    def _sample(self, n: int, rng: np.random.Generator) -> FloatArray:
         """Return `n` worlds, at draws picked with replacement."""
-        return self.worlds_at(self.chains, rng.integers(self.chains.size, size=n), rng)
+        return self._worlds_at(self._chains, rng.integers(self._chains.size, size=n), rng)
 
-    def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
+    def _worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
         """Yield `n` worlds, using every draw once before any is used again."""
-        order = np.resize(rng.permutation(self.chains.size), n)
-        for at in self.batches(order):
-            yield Worlds(self.worlds_at(self.chains, at, rng), np.full(len(at), 1 / n))
+        order = np.resize(rng.permutation(self._chains.size), n)
+        for at in self._batches(order):
+            yield Worlds(self._worlds_at(self._chains, at, rng), np.full(len(at), 1 / n))
 
-    def batches(self, draws: Any) -> list[Any]:
+    def _batches(self, draws: Any) -> list[Any]:
         """Split pooled draws into batches whose worlds fit in memory."""
-        return np.split(draws, np.cumsum(list(batch_sizes(len(draws), self.space.size)))[:-1])
+        return np.split(draws, np.cumsum(list(batch_sizes(len(draws), self._space.size)))[:-1])
 
-    def along(
+    def _along(
         self, chains: Chains, measure: Callable[[FloatArray], Draws], rng: np.random.Generator
     ) -> dict[str, FloatArray]:
         """Measure the world of every draw, a batch at a time, as ``[chain, draw, ...]``."""
         every = np.arange(chains.size)
-        parts = [measure(self.worlds_at(chains, at, rng)) for at in self.batches(every)]
+        parts = [measure(self._worlds_at(chains, at, rng)) for at in self._batches(every)]
         pooled = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return {name: a.reshape(*chains.shape, *a.shape[1:]) for name, a in pooled.items()}
 
-    def exported(
+    def _exported(
         self, chains: Chains, rule: Scorer | None, rng: np.random.Generator
     ) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
         """Return what derives from the worlds, in ArviZ's groups, and its dimensions."""
-        if chains.size * self.space.size > MAX_ENTRIES:
+        if chains.size * self._space.size > MAX_ENTRIES:
             raise InputError(
-                f"All the draws of {self.space} are past the limit of {MAX_ENTRIES:,} numbers. "
-                f"Thin them with draws={MAX_ENTRIES // self.space.size // chains.shape[0]}."
+                f"All the draws of {self._space} are past the limit of {MAX_ENTRIES:,} numbers. "
+                f"Thin them with draws={MAX_ENTRIES // self._space.size // chains.shape[0]}."
             )
-        joint = self.along(chains, lambda joint: {"joint": joint}, rng)["joint"]
-        return self.arviz_groups(joint, rule, rng), dict(ARVIZ_DIMS)
+        joint = self._along(chains, lambda joint: {"joint": joint}, rng)["joint"]
+        return self._arviz_groups(joint, rule, rng), dict(ARVIZ_DIMS)
 
 
 def read_fit(document: Document) -> tuple[Counts, Chains]:

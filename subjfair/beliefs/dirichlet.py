@@ -104,7 +104,7 @@ class DirichletNetwork:
         table, space = unlabel("counts", counts)
         return DirichletBelief(self, Counts(space, table))
 
-    def pseudo_counts(self, space: Space) -> FloatArray:
+    def _pseudo_counts(self, space: Space) -> FloatArray:
         """Return the prior as a table."""
         if self.prior is None:
             return np.broadcast_to(DEFAULT_CASES_PER_RATE / len(space.cells), space.shape)
@@ -121,7 +121,7 @@ class DirichletNetwork:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DirichletBelief(Belief):
-    """The exact posterior of a `DirichletNetwork`: its pseudo-counts plus the counts.
+    """The exact posterior of its `network`, a `DirichletNetwork`.
 
     Examples
     --------
@@ -133,11 +133,13 @@ class DirichletBelief(Belief):
     """
 
     network: DirichletNetwork
-    cases: Counts
+    _cases: Counts
 
     def __post_init__(self) -> None:
-        self.network.pseudo_counts(self.space)  # A prior of the wrong shape fails here, not later.
-        object.__setattr__(self, "caveats", _sparseness(self.cases.table))
+        self.network._pseudo_counts(
+            self._space
+        )  # A prior of the wrong shape fails here, not later.
+        object.__setattr__(self, "caveats", _sparseness(self._cases.table))
 
     @property
     def log_evidence(self) -> float:
@@ -157,26 +159,29 @@ class DirichletBelief(Belief):
 
         New labels are added. Bins stay where they are.
         """
-        cases = add_cases(self.cases, x, y, z, data=data, weights=weights)
+        cases = add_cases(self._cases, x, y, z, data=data, weights=weights)
         return DirichletBelief(self.network, cases)
 
     def to_pymc(self) -> Any:
         """Return the network as a ``pm.Model``, with one Dirichlet for each factor."""
         from subjfair.mcmc.networks import network_model
 
-        network, prior = STRUCTURES[self.network.structure], self.network.pseudo_counts(self.space)
-        return network_model(network, prior, self.cases.table, self.space.coords)
+        network, prior = (
+            STRUCTURES[self.network.structure],
+            self.network._pseudo_counts(self._space),
+        )
+        return network_model(network, prior, self._cases.table, self._space.coords)
 
     def _details(self) -> Document:
         prior = self.network.prior
         if prior is None:  # Written out, so that a later default cannot change a saved belief.
             prior = {"per_outcome_and_group": DEFAULT_CASES_PER_RATE}
         elif np.ndim(prior):
-            prior = self.network.pseudo_counts(self.space).tolist()
+            prior = self.network._pseudo_counts(self._space).tolist()
         return {"kind": "dirichlet", "structure": self.network.structure, "prior": prior}
 
     @classmethod
-    def from_document(cls, document: Document) -> "DirichletBelief":
+    def _from_document(cls, document: Document) -> "DirichletBelief":
         """Rebuild a saved belief."""
         cases, prior = Counts.from_document(document), document["prior"]
         if isinstance(prior, dict):
@@ -188,52 +193,52 @@ class DirichletBelief(Belief):
     def describe(self) -> str:
         """Say what the belief rests on."""
         return (
-            f"Exact posterior of the {self.network.structure} network over {self.space}, from "
-            f"{self.cases.table.sum():,.6g} cases and a prior worth "
-            f"{self.network.pseudo_counts(self.space).sum():,.4g}. Cases by group and outcome:"
+            f"Exact posterior of the {self.network.structure} network over {self._space}, from "
+            f"{self._cases.table.sum():,.6g} cases and a prior worth "
+            f"{self.network._pseudo_counts(self._space).sum():,.4g}. Cases by group and outcome:"
         )
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the number of cases in each group with each outcome."""
-        return self.by_group(self.cases.table)
+        return self._by_group(self._cases.table)
 
     @cached_property
-    def concentration(self) -> FloatArray:
+    def _concentration(self) -> FloatArray:
         """The pseudo-counts plus the counts."""
-        return self.network.pseudo_counts(self.space) + self.cases.table
+        return self.network._pseudo_counts(self._space) + self._cases.table
 
-    def mean_joint(self) -> FloatArray:
+    def _mean_joint(self) -> FloatArray:
         """Return the marginal world."""
         return self._mean
 
     @cached_property
     def _mean(self) -> FloatArray:
         if self.network.structure == "full":
-            mean = self.concentration / self.concentration.sum()
+            mean = self._concentration / self._concentration.sum()
         else:
-            mean = network_mean(STRUCTURES[self.network.structure], self.concentration)
+            mean = network_mean(STRUCTURES[self.network.structure], self._concentration)
         mean.flags.writeable = False
         return mean
 
-    def sample(self, n: int, rng: np.random.Generator) -> FloatArray:
+    def _sample(self, n: int, rng: np.random.Generator) -> FloatArray:
         """Return `n` independent worlds."""
-        return network_draws(STRUCTURES[self.network.structure], self.concentration, n, rng)
+        return network_draws(STRUCTURES[self.network.structure], self._concentration, n, rng)
 
-    def joint_concentration(self) -> FloatArray | None:
+    def _joint_concentration(self) -> FloatArray | None:
         """Return α for the full network, whose factors multiply to one Dirichlet."""
-        return self.concentration if self.network.structure == "full" else None
+        return self._concentration if self.network.structure == "full" else None
 
-    def outcome_concentration(self) -> FloatArray:
+    def _outcome_concentration(self) -> FloatArray:
         """Return ``α[cell, outcome]``: every structure leaves P(x, y) unrestricted."""
-        return np.asarray(self.concentration.sum(axis=2))
+        return np.asarray(self._concentration.sum(axis=2))
 
-    def decisions(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
+    def _decisions(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
         """Merge the cells that the policy treats alike: a Dirichlet's sums are Dirichlet."""
         if self.network.structure != "full":
-            return super().decisions(policy, n, rng)
+            return super()._decisions(policy, n, rng)
         distinct, kind = np.unique(policy, axis=0, return_inverse=True)
-        merged = np.zeros((len(distinct), *self.space.shape[1:]))
-        np.add.at(merged, kind.ravel(), self.concentration)
+        merged = np.zeros((len(distinct), *self._space.shape[1:]))
+        np.add.at(merged, kind.ravel(), self._concentration)
         batches = [
             apply_policy(distinct, network_draws(STRUCTURES["full"], merged, size, rng))
             for size in batch_sizes(n, merged.size)
@@ -241,8 +246,8 @@ class DirichletBelief(Belief):
         return Worlds(np.concatenate(batches), np.full(n, 1 / n))
 
     def _log_evidence(self, structure: str) -> float:
-        prior = self.network.pseudo_counts(self.space)
-        return network_log_evidence(STRUCTURES[structure], prior, self.cases.table)
+        prior = self.network._pseudo_counts(self._space)
+        return network_log_evidence(STRUCTURES[structure], prior, self._cases.table)
 
 
 def _sparseness(counts: FloatArray) -> tuple[str, ...]:

@@ -77,19 +77,19 @@ class LogisticNetwork(SamplerSettings):
         missing value gets a term of its own. `rng` seeds the sampler, and a fit that fails its
         checks raises a `SubjfairWarning`.
         """
-        return self.posterior(*count_rows(x, y, z, data, weights), rng, progress)
+        return self._posterior(*count_rows(x, y, z, data, weights), rng, progress)
 
-    def posterior(
+    def _posterior(
         self, cases: Counts, categories: Collection[Label], rng: Seed, progress: bool
     ) -> "LogisticBelief":
         """Sample the posterior given counted rows."""
         if len(cases.space.outcomes) < 2:
             raise InputError("A logistic network needs cases of two or more outcomes.")
         features = Features.of(cases.space.cells, cases.table.sum(axis=(1, 2)), categories)
-        chains = self.run(self.model(cases, features), rng, progress, var_names=list(_SLOPES))
-        return LogisticBelief(self, features, cases, chains).announced()
+        chains = self._run(self._model(cases, features), rng, progress, var_names=list(_SLOPES))
+        return LogisticBelief(self, features, cases, chains)._announced()
 
-    def model(self, cases: Counts, features: Features) -> Any:
+    def _model(self, cases: Counts, features: Features) -> Any:
         """Return the PyMC model of the slopes."""
         from subjfair.mcmc.logistic import logistic_model
 
@@ -115,27 +115,27 @@ def count_rows(x: Any, y: Any, z: Any, data: Any, weights: Any) -> tuple[Counts,
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LogisticBelief(ChainedBelief):
-    """The posterior of a `LogisticNetwork`.
+    """The posterior of its `network`, a `LogisticNetwork`.
 
     Its cells are the distinct rows that it has seen, so a saved one holds those rows.
     """
 
     network: LogisticNetwork
-    features: Features
-    cases: Counts
-    chains: Chains
+    _features: Features
+    _cases: Counts
+    _chains: Chains
 
-    title = "Posterior of the logistic network"
-    checked = _SLOPES
+    _title = "Posterior of the logistic network"
+    _checked = _SLOPES
 
     def __post_init__(self) -> None:
-        shape = len(self.terms), *self.space.shape[1:]
-        check_shapes(self.chains, outcome_slopes=shape[:2], group_slopes=shape)
+        shape = len(self.terms), *self._space.shape[1:]
+        check_shapes(self._chains, outcome_slopes=shape[:2], group_slopes=shape)
 
     @property
     def terms(self) -> list[str]:
         """The names of the regressions' terms."""
-        return self.features.terms
+        return self._features.terms
 
     def update(
         self,
@@ -149,69 +149,71 @@ class LogisticBelief(ChainedBelief):
         progress: bool = True,
     ) -> "LogisticBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
-        cases = add_cases(self.cases, x, y, z, data=data, weights=weights)
-        return self.network.posterior(cases, self.features.categories, rng, progress)
+        cases = add_cases(self._cases, x, y, z, data=data, weights=weights)
+        return self.network._posterior(cases, self._features.categories, rng, progress)
 
     def to_pymc(self) -> Any:
         """Return the regressions as a ``pm.Model``, with P(x) and the ``joint`` table added."""
         from subjfair.mcmc.logistic import with_joint
 
-        return with_joint(self.network.model(self.cases, self.features), self.design, self.sizes)
+        return with_joint(
+            self.network._model(self._cases, self._features), self._design, self._sizes
+        )
 
     def _details(self) -> Document:
         return {
             "kind": "logistic",
             "network": asdict(self.network),
-            "features": self.features.to_document(),
-            "chains": self.chains.to_document(),
+            "features": self._features.to_document(),
+            "chains": self._chains.to_document(),
         }
 
     @classmethod
-    def from_document(cls, document: Document) -> "LogisticBelief":
+    def _from_document(cls, document: Document) -> "LogisticBelief":
         """Rebuild a saved belief."""
         features = Features.from_document(document["features"])
         return cls(LogisticNetwork(**document["network"]), features, *read_fit(document))
 
     @cached_property
-    def design(self) -> FloatArray:
+    def _design(self) -> FloatArray:
         """φ(x), as ``design[cell, term]``."""
-        return self.features.design(rows_of(self.space.cells))
+        return self._features.design(rows_of(self._space.cells))
 
     @cached_property
-    def sizes(self) -> FloatArray:
+    def _sizes(self) -> FloatArray:
         """The number of cases in each cell."""
-        return np.asarray(self.cases.table.sum(axis=(1, 2)))
+        return np.asarray(self._cases.table.sum(axis=(1, 2)))
 
-    def conditionals(self, chains: Chains, at: Any) -> FloatArray:
+    def _conditionals(self, chains: Chains, at: Any) -> FloatArray:
         """Return P(y, z | x) at the pooled draws `at`, as ``[draw, cell, outcome, group]``."""
         # With the cells last, the softmax runs along long rows, which is several times quicker.
         outcome, group = (
-            softmax(np.moveaxis(chains.pooled(name)[at], 1, -1) @ self.design.T, axis=-2)
+            softmax(np.moveaxis(chains.pooled(name)[at], 1, -1) @ self._design.T, axis=-2)
             for name in _SLOPES
         )
         return np.moveaxis(outcome[:, :, None] * group, -1, 1)
 
-    def mean_joint(self) -> FloatArray:
+    def _mean_joint(self) -> FloatArray:
         """Return the marginal world."""
-        return self._mean_conditionals * normalised(self.sizes, axis=0)[:, None, None]
+        return self._mean_conditionals * normalised(self._sizes, axis=0)[:, None, None]
 
-    def worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
+    def _worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
         """Pair the regressions of the draws `at` with fresh draws of P(x)."""
-        shares = draw_dirichlet(self.sizes, len(at), rng)
-        return shares[..., None, None] * self.conditionals(chains, at)
+        shares = draw_dirichlet(self._sizes, len(at), rng)
+        return shares[..., None, None] * self._conditionals(chains, at)
 
-    def exported(
+    def _exported(
         self, chains: Chains, rule: Scorer | None, rng: np.random.Generator
     ) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
         """Leave out the table over every row, and count cases by outcome and group alone."""
-        totals = self.cases.table.sum(axis=0)
+        totals = self._cases.table.sum(axis=0)
 
         def measure(joint: FloatArray) -> Draws:
             shares = joint.sum(axis=1).reshape(len(joint), -1)
             counts = rng.multinomial(round(totals.sum()), shares).reshape(-1, *totals.shape)
-            return {**self.derived(joint, rule), "counts": counts}
+            return {**self._derived(joint, rule), "counts": counts}
 
-        posterior = self.along(chains, measure, rng)
+        posterior = self._along(chains, measure, rng)
         groups: dict[str, dict[str, Any]] = {
             "posterior_predictive": {"counts": posterior.pop("counts")},
             "observed_data": {"counts": totals.astype(int) if is_whole(totals) else totals},
@@ -221,8 +223,8 @@ class LogisticBelief(ChainedBelief):
 
     @cached_property
     def _mean_conditionals(self) -> FloatArray:
-        every = np.arange(self.chains.size)
-        total = np.zeros(self.space.shape)
-        for at in self.batches(every):
-            total += self.conditionals(self.chains, at).sum(axis=0)
+        every = np.arange(self._chains.size)
+        total = np.zeros(self._space.shape)
+        for at in self._batches(every):
+            total += self._conditionals(self._chains, at).sum(axis=0)
         return total / len(every)

@@ -12,7 +12,7 @@ from subjfair.cli.options import Decimal, Encoding, Sheet
 
 @app.command()
 def decide(
-    rule_file: Annotated[Path, typer.Argument(metavar="RULE", help="A rule saved by fit.")],
+    rule_file: Annotated[Path, typer.Argument(metavar="RULE", help="A saved rule.")],
     cases: Annotated[Path, typer.Argument(metavar="NEW_CASES", help="A table of its features.")],
     out: Annotated[
         Path, typer.Option(metavar="DECISIONS", help="Where to write: csv, tsv, parquet or xlsx.")
@@ -42,22 +42,22 @@ def decide(
         from subjfair.base.display import printable
         from subjfair.base.progress import working
         from subjfair.loading import load
-        from subjfair.rules.rule import Rule
+        from subjfair.rules.base import BaseRule
+        from subjfair.rules.lottery import draw_actions
         from subjfair.tables.column import MISSING
         from subjfair.tables.files.reading import read_table, respell
         from subjfair.tables.files.writing import write_table
 
         refuse_overwriting([out], [rule_file, cases])
         rule = load(rule_file)
-        if not isinstance(rule, Rule) or not all(isinstance(n, str) for n in rule.cells.names):
+        if not isinstance(rule, BaseRule) or not all(isinstance(n, str) for n in rule._levels):
             raise InputError(f"{rule_file} is not a rule over a table of named columns.")
-        features = [str(name) for name in rule.cells.names]
+        features = {str(name): levels for name, levels in rule._levels.items()}
         # Read as text, so that a small batch is not taken for numbers or for yes and no.
         labelled = [
-            str(column.name)
-            for column in rule.cells.columns
-            if column.edges is None
-            and any(isinstance(level, str) and level != MISSING for level in column.levels)
+            name
+            for name, levels in features.items()
+            if any(isinstance(level, str) and level != MISSING for level in levels or ())
         ]
         if id_column in features:
             raise InputError(f"Column {id_column!r} is one of the rule's features, not an id.")
@@ -65,20 +65,21 @@ def decide(
         with working("Deciding"):
             table = read_table(
                 cases,
-                columns=features,
+                columns=list(features),
                 text=[*labelled, *filter(None, [id_column])],
                 encoding=encoding,
                 decimal=decimal,
                 sheet=sheet,
             )
-            for column in rule.cells.columns:
-                if column.edges is None:
-                    table[column.name] = respell(table[column.name], column.levels)
+            for name, levels in features.items():
+                if levels is not None:
+                    table[name] = respell(table[name], levels)
             ids = table[id_column] if id_column else pd.Series(table.index + 1, name="row")
-            chances, decisions = rule.probabilities(table), rule.decide(table, ids, seed)
+            chances, fallback = rule._apply(table)
+            decisions = draw_actions(chances, ids, seed, rule._key)
             parts = [ids, decisions, chances.add_prefix("probability_")]
-            if not rule.cells.is_complete:
-                parts.append(pd.Series(rule.cells.locate(table) < 0, name="fallback").astype(int))
+            if fallback is not None:
+                parts.append(pd.Series(fallback, name="fallback").astype(int))
             written = pd.concat(parts, axis="columns")
             if written.columns.has_duplicates:
                 raise InputError(f"The output needs the name {ids.name!r}. Rename the id column.")

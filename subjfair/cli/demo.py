@@ -22,10 +22,10 @@ def demo(
 ) -> None:
     """Fit rules to generated loans, and show what was predicted beside what is true."""
     with plain_messages():
-        from subjfair.auditing.group_wording import interval
         from subjfair.base.progress import working
+        from subjfair.base.wording import TextTable, interval, share
         from subjfair.beliefs.dirichlet import DirichletNetwork
-        from subjfair.cli.printing import say, show_table
+        from subjfair.cli.printing import say, show
         from subjfair.datasets.lending import lending_population, make_lending
         from subjfair.rules.balanced import credible_rule
         from subjfair.rules.bayes import bayes_rule
@@ -75,11 +75,11 @@ def demo(
                 "Gap": [each.summary.loc["equalized_odds"] for each in (predicted, true)],
             }
             for metric, words in _RATES.items():
-                for group in belief.space.groups.labels:
+                for group in belief._space.groups.labels:
                     rates = [each.by_group.loc[(group, metric)] for each in (predicted, true)]
                     pairs[f"{words.capitalize()}, {group}"] = rates
-            lines = ([row, interval(p), f"{t['mean']:.1%}"] for row, (p, t) in pairs.items())
-            show_table(name, ["", "Predicted (95% interval)", "True"], lines)
+            lines = [[row, interval(p), share(t["mean"])] for row, (p, t) in pairs.items()]
+            show(TextTable(name, ["", "Predicted (95% interval)", "True"], lines))
         say(
             "\nAbout one interval in twenty misses the truth, and they tend to miss together, "
             "since they rest on one sample; --seed draws another. The promise limits the gap from "

@@ -1,6 +1,5 @@
 """`subjfair fit`: from a table of past cases to a saved rule."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +7,16 @@ import typer
 
 from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
-from subjfair.cli.options import AsJson, Decimal, Encoding, Positive, Report, Sheet, Weights
+from subjfair.cli.options import (
+    AsJson,
+    Decimal,
+    Encoding,
+    Positive,
+    Report,
+    Sheet,
+    Weights,
+    split_names,
+)
 
 # Dependence is small beside accuracy, so a lower weight hardly changes the rule.
 DEFAULT_FAIRNESS_WEIGHT = 0.95
@@ -88,8 +96,9 @@ def fit(
     with plain_messages() as notes:
         from subjfair.base.progress import working
         from subjfair.base.storage import atomic_path
-        from subjfair.cli import printing
-        from subjfair.cli.cases import error_costs, find_groups, read_cases, weight_for_costs
+        from subjfair.cli.fit_input import error_costs, find_groups, read_cases, weight_for_costs
+        from subjfair.cli.fit_output import fit_as_json, show_fit
+        from subjfair.cli.printing import print_json, say
         from subjfair.rules.balanced import credible_rule
         from subjfair.rules.certified import certified_rule
         from subjfair.rules.comparison import compare_with_unconstrained
@@ -110,8 +119,8 @@ def fit(
                     cases,
                     outcome=outcome,
                     sensitive=sensitive,
-                    features=_split(features),
-                    categorical=_split(categorical) or [],
+                    features=split_names(features),
+                    categorical=split_names(categorical) or [],
                     bins=bins,
                     weights=weights,
                     positive=positive,
@@ -142,16 +151,9 @@ def fit(
                 write_report(rule, report, belief=belief, title=title, notes=notes, **shared)
 
         if as_json:
-            summary = printing.fit_as_json(belief, comparison)
-            typer.echo(json.dumps({"rule": str(out), **summary, "notes": notes}, indent=2))
+            print_json("fit", {"rule": str(out), **fit_as_json(belief, comparison)}, notes)
         else:
-            printing.show_fit(belief, comparison, label)
-            printing.say(f"\nSaved the fair rule to {out}. Apply it with subjfair decide.")
+            show_fit(belief, comparison)
+            say(f"\nSaved the rule to {out}. Apply it with subjfair decide.")
             if report is not None:
-                printing.say(f"Wrote the report to {report}.")
-
-
-def _split(lists: list[str] | None) -> list[str] | None:
-    if lists is None:
-        return None
-    return [name.strip() for names in lists for name in names.split(",") if name.strip()]
+                say(f"Wrote the report to {report}.")

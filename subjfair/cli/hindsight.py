@@ -1,20 +1,19 @@
 """`subjfair audit-hindsight`: check a log of decisions against its own precedents."""
 
-import json
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
-from subjfair.cli.options import AsJson, Decimal, Encoding, Sheet
+from subjfair.cli.options import AsJson, Decimal, Encoding, Sheet, split_names
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from subjfair.auditing.hindsight import HindsightAudit
+    from subjfair.auditing.hindsight.audit import HindsightAudit
 
 _SHOWN = 10
 
@@ -29,7 +28,8 @@ def audit_hindsight(
         float, typer.Option(metavar="K", help="How far decisions may differ per unit of distance.")
     ],
     features: Annotated[
-        str | None, typer.Option(metavar="COL,COL", help="Numeric columns that describe a person.")
+        list[str] | None,
+        typer.Option(metavar="COL,COL", help="Numeric columns that describe a person."),
     ] = None,
     metric: Annotated[
         str | None,
@@ -81,13 +81,14 @@ def audit_hindsight(
         if not (by_table or (features and context is None and distances is None)):
             raise InputError("Give either --features, or both --context and --distances.")
 
-        from subjfair.auditing import hindsight
+        from subjfair.auditing.hindsight.audit import audit_hindsight as audit_log
+        from subjfair.cli.printing import print_json
         from subjfair.tables.files.reading import read_table, respell
         from subjfair.tables.files.writing import write_table
 
         if out is not None:
             refuse_overwriting([out], [log, distances] if distances else [log])
-        columns = [context] if context else [name.strip() for name in str(features).split(",")]
+        columns = [context] if context else split_names(features) or []
         if decision in columns or id_column in (decision, *columns):
             raise InputError("The decision, the id and the features must be different columns.")
         table = read_table(
@@ -103,7 +104,7 @@ def audit_hindsight(
         if context and distances:
             apart = _read_distances(distances, context, encoding, decimal)
             table[context] = respell(table[context], apart.index)
-        result = hindsight.audit_hindsight(
+        result = audit_log(
             columns,
             decision,
             distance=(metric or "euclidean") if apart is None else apart,
@@ -121,7 +122,7 @@ def audit_hindsight(
                 rows[name] = rows[name].map(lambda c: str(c) if isinstance(c, tuple) else c)
             write_table(rows, out)
         if as_json:
-            typer.echo(_as_json(result, notes))
+            print_json("hindsight_audit", _as_json(result), notes)
         else:
             _show(result)
 
@@ -139,21 +140,20 @@ def _read_distances(
     return table.loc[:, table.columns.isin(table.index)]
 
 
-def _as_json(result: "HindsightAudit", notes: list[str]) -> str:
+def _as_json(result: "HindsightAudit") -> dict[str, Any]:
     smallest = result.smallest_lipschitz
-    report = {
+    return {
         "criterion": result.criterion,
         "n": result.n,
         "passed": result.passed,
         "smallest_lipschitz": smallest if math.isfinite(smallest) else None,
         "violations": result.violations.reset_index().to_dict("records"),
-        "notes": notes,
     }
-    return json.dumps(report, indent=2, default=str)
 
 
 def _show(result: "HindsightAudit") -> None:
-    from subjfair.cli.printing import say, show_table
+    from subjfair.base.wording import TextTable
+    from subjfair.cli.printing import say, show
 
     say(result.describe())
     if result.passed:
@@ -172,6 +172,6 @@ def _show(result: "HindsightAudit") -> None:
         for row in worst.itertuples()
     )
     header = ["Decision", "Got", "Precedent", "Which got", "Distance", "Limit", "Shortfall"]
-    show_table("The largest shortfalls", header, rows)
+    show(TextTable("The largest shortfalls", header, list(rows)))
     if len(result.violations) > _SHOWN:
         say(f"--out writes all {len(result.violations):,}.")

@@ -36,3 +36,10 @@ Positive = Annotated[
 Weights = Annotated[
     str | None, typer.Option(metavar="COL", help="How many cases each row stands for.")
 ]
+
+
+def split_names(lists: list[str] | None) -> list[str] | None:
+    """Return the columns of an option that takes commas, repeats or both."""
+    if lists is None:
+        return None
+    return [name.strip() for names in lists for name in names.split(",") if name.strip()]

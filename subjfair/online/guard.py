@@ -31,7 +31,10 @@ from subjfair.online.recorder import Recorder
 
 @dataclass(frozen=True)
 class GuardedDecision:
-    """A decision, the proposal behind it, and the id of the precedent that changed it, if any."""
+    """Decision `id`: the `value` for a `context`, and the one `proposed`.
+
+    `precedent` is the id of the decision that changed it, or None.
+    """
 
     id: int
     context: Any

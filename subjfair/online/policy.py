@@ -27,7 +27,7 @@ from subjfair.online.recorder import Recorder
 
 @dataclass(frozen=True)
 class Decision:
-    """A decision, with the id under which to report its outcome. Ids count from 1."""
+    """The `value` decided in a `context`, and the `id`, from 1, under which its outcome is due."""
 
     id: int
     context: Any

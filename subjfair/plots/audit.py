@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from subjfair.auditing.group_result import Audit
+from subjfair.auditing.groups.result import Audit
 from subjfair.plots.intervals import draw_intervals
 from subjfair.plots.style import COLOURS
 

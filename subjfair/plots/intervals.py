@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from subjfair.base.checks import check_choice
+from subjfair.base.wording import NO_DATA, count, level
 from subjfair.plots.style import COLOURS, GUIDE, MARKERS, axes_or_new, plain_label
 
 
@@ -19,7 +20,7 @@ def draw_intervals(
     check_choice("metric", metric, first.index.unique("metric"))
     cases = first.xs(metric, level="metric")["n"]
     labels = [
-        f"{plain_label(group)}  (n = {n:,.0f})" if cases.any() else plain_label(group)
+        f"{plain_label(group)}  (n = {count(n)})" if cases.any() else plain_label(group)
         for group, n in cases.items()
     ]
     lines = max(len(tables), *(label.count("\n") + 1 for label in labels))
@@ -32,12 +33,12 @@ def draw_intervals(
         ax.hlines(rows, rates["lower"], rates["upper"], color=colour, linewidth=1.8)
         ax.plot(rates["mean"], rows, marker, color=colour, markersize=5, label=plain_label(name))
         for row in rows[rates["mean"].isna()]:
-            ax.text(0.5, row, "no data", color=GUIDE, ha="center", va="center", style="italic")
+            ax.text(0.5, row, NO_DATA, color=GUIDE, ha="center", va="center", style="italic")
 
     ax.set_yticks(range(len(labels)), labels)
     ax.set(xlim=(-0.02, 1.02), ylim=(len(labels) - 0.5, -0.5), ylabel="Group")
     name = plain_label(metric.replace("_", " "), width=60)
-    ax.set_xlabel(f"{name[0].upper()}{name[1:]}, with {100 * credibility:g}% interval")
+    ax.set_xlabel(f"{name[0].upper()}{name[1:]}, with {level(credibility)} interval")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(axis="x", alpha=0.3)
     if len(tables) > 1:

@@ -22,9 +22,9 @@ _SHOWN_RUNS = 30
 
 def plot_regret(
     simulations: Simulation | Iterable[Simulation] | Mapping[str, Simulation],
-    ax: Axes | None = None,
     *,
     truth: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot regret so far against time, with bands of two standard errors.
 
@@ -34,9 +34,10 @@ def plot_regret(
     ----------
     simulations : Simulation, or a list or dict of them
         A dict's keys label the lines.
-    ax : Axes, optional
     truth : object, optional
         The name of the true hypothesis. By default, the mean over the prior.
+    ax : Axes, optional
+        Where to draw.
 
     Examples
     --------
@@ -73,7 +74,7 @@ def plot_regret(
 
 
 def plot_decisions(
-    source: Simulation | Policy | HindsightGuard, ax: Axes | None = None, *, truth: Any = None
+    source: Simulation | Policy | HindsightGuard, *, truth: Any = None, ax: Axes | None = None
 ) -> Axes:
     """Plot each context's decision against time.
 
@@ -82,9 +83,10 @@ def plot_decisions(
     source : Simulation, Policy or HindsightGuard
         A simulation gives the mean over its runs. The others give the decisions that they made.
         Past 14 contexts, the lines share a colour and have no legend.
-    ax : Axes, optional
     truth : object, optional
         For a simulation, the name of the true hypothesis. By default the first.
+    ax : Axes, optional
+        Where to draw.
 
     Examples
     --------
@@ -126,7 +128,7 @@ def plot_decisions(
     return ax
 
 
-def plot_odds(source: Simulation | Policy, ax: Axes | None = None, *, truth: Any = None) -> Axes:
+def plot_odds(source: Simulation | Policy, *, truth: Any = None, ax: Axes | None = None) -> Axes:
     """Plot log posterior odds against time, with the threshold log T at which Bayesian CAFE exits.
 
     Parameters
@@ -134,9 +136,10 @@ def plot_odds(source: Simulation | Policy, ax: Axes | None = None, *, truth: Any
     source : Simulation or Policy
         A simulation gives the odds of the true hypothesis in up to 30 runs, and their median
         over all. A policy gives those of each hypothesis, or of the 14 now likeliest.
-    ax : Axes, optional
     truth : object, optional
         For a simulation, the name of the true hypothesis. By default the first.
+    ax : Axes, optional
+        Where to draw.
 
     Examples
     --------

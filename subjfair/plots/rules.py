@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from subjfair.base.checks import check_choice
 from subjfair.base.errors import InputError
+from subjfair.base.wording import level
 from subjfair.plots.intervals import draw_intervals
 from subjfair.plots.style import COLOURS, axes_or_new
 from subjfair.rules.evaluation import Evaluation
@@ -70,7 +71,7 @@ def plot_frontier(
     """
     check_choice("against", against, frontier.table.columns.unique(0).drop("utility"))
     unfairness, utility = frontier.table[against], frontier.table["utility"]
-    level = f"{100 * frontier.credibility:g}%"
+    sure = level(frontier.credibility)
     name = "dependence" if against == "dependence" else f"{against.replace('_', ' ')} gap"
     ax = axes_or_new(ax, height=4.5)
     ax.fill_between(
@@ -80,7 +81,7 @@ def plot_frontier(
         color=COLOURS[0],
         alpha=0.18,
         linewidth=0,
-        label=f"{level} band for utility",
+        label=f"{sure} band for utility",
     )
     ax.hlines(
         utility["mean"],
@@ -88,7 +89,7 @@ def plot_frontier(
         unfairness["upper"],
         color=COLOURS[1],
         linewidth=1.2,
-        label=f"{level} interval for the {name}",
+        label=f"{sure} interval for the {name}",
     )
     ax.plot(
         unfairness["mean"], utility["mean"], "o-", color=COLOURS[0], label="Best rule at weight λ"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from subjfair.auditing.group_result import Audit
+from subjfair.auditing.groups.result import Audit
 from subjfair.base.checks import whole_seed
 from subjfair.base.errors import InputError
 from subjfair.base.storage import atomic_path
@@ -12,7 +12,7 @@ from subjfair.beliefs.belief import Belief
 from subjfair.report.audit_page import audit_page
 from subjfair.report.page import render
 from subjfair.report.rule_page import rule_page
-from subjfair.rules.parametric import ParametricRule
+from subjfair.rules.formula import ParametricRule
 from subjfair.rules.rule import Rule
 
 
@@ -71,7 +71,7 @@ def write_report(
         elif not isinstance(belief, Belief):
             raise InputError("A rule's report needs belief=, the belief to judge the rule by.")
         else:
-            rule = result if isinstance(result, Rule) else result.tabulated(belief.space.cells)
+            rule = result if isinstance(result, Rule) else result._tabulated(belief._space.cells)
             page = rule_page(rule, belief, positive, credibility, whole_seed(rng))
         text = render(page, title, [notes] if isinstance(notes, str) else notes)
         unfinished.write_text(text, encoding="utf-8")

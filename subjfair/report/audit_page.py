@@ -2,9 +2,11 @@
 
 from functools import partial
 
-from subjfair.auditing import group_wording as wording
-from subjfair.auditing.group_estimates import GAP_DRAWS
-from subjfair.auditing.group_result import Audit
+from subjfair.auditing.groups import findings
+from subjfair.auditing.groups.estimates import GAP_DRAWS
+from subjfair.auditing.groups.result import Audit
+from subjfair.base import wording
+from subjfair.base.wording import ENOUGH_CASES
 from subjfair.measures.intervals import draws_for
 from subjfair.plots.audit import plot_audit
 from subjfair.report import assumptions
@@ -19,32 +21,35 @@ from subjfair.report.page import (
     rate_blocks,
     repeat_section,
 )
-from subjfair.rules.comparison import ENOUGH_CASES
 
 
 def audit_page(result: Audit) -> Page:
     """Lay an audit out, with the verdicts first."""
-    explained = [(wording.title(name), wording.explain(result, name)) for name in result.gaps.index]
-    verdicts: list[Block] = [wording.gaps_table(result), wording.bounds_note(result)]
+    explained = [
+        (wording.title(name), findings.explain(result, name)) for name in result.gaps.index
+    ]
+    verdicts: list[Block] = [findings.gaps_table(result), findings.bounds_note(result)]
     sections = [Section("The verdicts", [*verdicts, Facts(explained)])]
-    if hiring := wording.hiring_table(result):
+    if hiring := findings.hiring_table(result):
         caution = (
             "These ratios are plain arithmetic on the rows, so a tiny group can set the highest "
             "rate or fall below four fifths by chance. The verdict above allows for that."
         )
         sections.append(Section("Who was selected", [hiring, caution]))
-    tables = {name: wording.rate_table(result, name) for name in wording.compared_metrics(result)}
+    tables = {name: findings.rate_table(result, name) for name in findings.compared_metrics(result)}
     sections.append(Section("Rates by group", rate_blocks(tables, partial(plot_audit, result))))
-    for column, alone in wording.columns_alone(result).items():
+    for column, alone in findings.columns_alone(result).items():
         sections.append(
-            Section(f"By {column} alone", [wording.headline(alone), *wording.summary_tables(alone)])
+            Section(
+                f"By {column} alone", [findings.headline(alone), *findings.summary_tables(alone)]
+            )
         )
-    if result.tally.labels.outcomes:
+    if result._tally.labels.outcomes:
         sections.append(_trade_off(result))
     sections += [_assumptions(result), _diagnostics(result), _repeat(result)]
     problems = result.diagnostics.problems if result.diagnostics else ()
-    context = " ".join(wording.reading(result))
-    return Page("Fairness audit", wording.headline(result), context, problems, sections)
+    context = " ".join(findings.reading(result))
+    return Page("Fairness audit", findings.headline(result), context, problems, sections)
 
 
 def _trade_off(result: Audit) -> Section:
@@ -55,12 +60,12 @@ def _trade_off(result: Audit) -> Section:
         "stake, which the data cannot make."
     ]
     if "base_rate" in result.by_group.index.unique("metric"):
-        blocks.append(wording.rate_table(result, "base_rate"))
+        blocks.append(findings.rate_table(result, "base_rate"))
     return Section("The trade-off", blocks)
 
 
 def _assumptions(result: Audit) -> Section:
-    tally = result.tally
+    tally = result._tally
     points = [assumptions.SAMPLE, *([assumptions.OUTCOMES] if tally.labels.outcomes else [])]
     points.append(
         "The rates are partially pooled: a small group is taken to resemble the groups that it "
@@ -84,7 +89,7 @@ def _assumptions(result: Audit) -> Section:
 
 def _diagnostics(result: Audit) -> Section:
     sizes = result.by_group["n"]
-    compared = sizes[sizes.index.isin(wording.compared_metrics(result), level="metric")]
+    compared = sizes[sizes.index.isin(findings.compared_metrics(result), level="metric")]
     fewest = compared.groupby(level="group", sort=False).min()
     small = fewest.index[fewest < ENOUGH_CASES]
     blocks: list[Block] = [
@@ -103,7 +108,7 @@ def _diagnostics(result: Audit) -> Section:
 
 
 def _repeat(result: Audit) -> Section:
-    tally, pooled = result.tally, result.diagnostics is not None
+    tally, pooled = result._tally, result.diagnostics is not None
     labels = [tally.labels.actions, tally.labels.outcomes, tally.groups.labels]
     settings = f"tolerance {result.tolerance:g}, credibility {result.credibility:g}"
     facts = [

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from subjfair.auditing import group_wording as wording
-from subjfair.auditing.group_wording import TextTable
+from subjfair.base import wording
 from subjfair.report.page import Block, Section
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.comparison import Comparison
+from subjfair.rules.findings import certificate_table
 
 
 def certificate_section(promise: Certificate, name: str, write: Callable[[float], str]) -> Section:
@@ -18,19 +18,7 @@ def certificate_section(promise: Certificate, name: str, write: Callable[[float]
         f"{write(promise.utility)}, against {write(promise.unconstrained_utility)} with no promise "
         f"and {write(promise.constant_utility)} for giving everyone the same decision."
     )
-    rows = [
-        [
-            wording.title(criterion) + (" (promised)" if criterion == promise.criterion else ""),
-            wording.interval(gap),
-            wording.share(gap["bound"]),
-            wording.share(gap["probability"]),
-        ]
-        for criterion, gap in promise.gaps.iterrows()
-    ]
-    bound = f"At most ({wording.level(promise.credibility)} sure)"
-    header = ["Criterion", "Gap", bound, "Chance within the tolerance"]
-    table = TextTable("The gaps as certified, between the groups in the promise", header, rows)
-    blocks: list[Block] = [meaning, table]
+    blocks: list[Block] = [meaning, certificate_table(promise)]
     if promise.basis == "cross-fitting":
         blocks.append(
             "The certificate also tests the rule on cases that played no part in choosing it, so "

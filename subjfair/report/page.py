@@ -17,9 +17,9 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 from subjfair import __version__
-from subjfair.auditing.group_wording import TextTable, words
 from subjfair.base.display import printable
 from subjfair.base.types import FloatArray
+from subjfair.base.wording import TextTable, words
 from subjfair.mcmc.diagnostics import Diagnostics
 
 # Past these, a picture no longer fits a page or the page drowns in them. The tables stay whole.

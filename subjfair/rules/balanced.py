@@ -81,7 +81,7 @@ def credible_rule(
     if draws is not None:
         draws = check_count("draws", draws)
     payoffs = read_problem(belief, utility)
-    if draws is None and method != "exact" and belief.n_worlds() is None:
+    if draws is None and method != "exact" and belief._n_worlds() is None:
         draws = _PAPER_DRAWS
     program = Program(belief, payoffs, p, q, draws=draws, rng=rng)
     return warn_if_constant(_choose(program, fairness_weight, method, steps, step_size), belief)

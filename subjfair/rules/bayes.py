@@ -33,7 +33,7 @@ def bayes_rule(belief: Belief, utility: Any = None) -> Rule:
     [0.0, 1.0]
     """
     payoffs = read_problem(belief, utility)
-    policy = bayes_policy(belief.mean_joint(), payoffs.values)
+    policy = bayes_policy(belief._mean_joint(), payoffs.values)
     return warn_if_constant(build_rule(belief, payoffs, policy, "bayes"), belief)
 
 
@@ -51,5 +51,5 @@ def dominance_rule(belief: Belief, utility: Any = None) -> Rule:
     [0.7, 0.3]
     """
     payoffs = read_problem(belief, utility)
-    policy = predictive(belief.mean_joint()) @ best_actions(relative_to_best(payoffs.values))
+    policy = predictive(belief._mean_joint()) @ best_actions(relative_to_best(payoffs.values))
     return warn_if_constant(build_rule(belief, payoffs, policy, "dominance"), belief)

@@ -21,7 +21,7 @@ def read_problem(belief: Belief, utility: Any) -> Utility:
         )
     for caveat in belief.caveats:
         warn(caveat)
-    return Utility.of(utility, belief.space.outcomes)
+    return Utility.of(utility, belief._space.outcomes)
 
 
 def build_rule(
@@ -31,26 +31,26 @@ def build_rule(
     policy = np.clip(policy, 0, None)
     policy /= policy.sum(axis=1, keepdims=True)
     fallback = cell_shares(belief) @ policy
-    return Rule(belief.space.cells, payoffs, policy, fallback / fallback.sum(), method, **details)
+    return Rule(belief._space.cells, payoffs, policy, fallback / fallback.sum(), method, **details)
 
 
 def cell_shares(belief: Belief) -> FloatArray:
     """Return the expected share of the population in each cell."""
-    return np.asarray(np.einsum("xyz->x", belief.mean_joint()))
+    return np.asarray(np.einsum("xyz->x", belief._mean_joint()))
 
 
 def warn_if_constant(rule: Rule, belief: Belief) -> Rule:
     """Warn of a rule that hardly reads its features: it looks fair only because it is blind."""
-    if len(rule.cells) == 1:
+    if len(rule._cells) == 1:
         return rule
     shares = cell_shares(belief)
-    average = shares @ rule.policy
+    average = shares @ rule._policy
     if average.max() >= 1 - FEW_PEOPLE:
-        action = rule.payoffs.actions.labels[average.argmax()]
+        action = rule._payoffs.actions.labels[average.argmax()]
         warn(
             f"The {rule.method} rule is nearly constant: it gives the same action, {action!r}, "
             f"to {average.max():.1%} of people."
         )
-    elif variety(rule.policy, shares) <= FEW_PEOPLE:
+    elif variety(rule._policy, shares) <= FEW_PEOPLE:
         warn(f"The {rule.method} rule is nearly constant: it gives everyone about the same odds.")
     return rule

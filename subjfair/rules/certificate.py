@@ -8,6 +8,7 @@ from subjfair.base.checks import check_choice, check_numbers, check_share, listi
 from subjfair.base.display import Result
 from subjfair.base.storage import Document
 from subjfair.base.types import Label
+from subjfair.base.wording import level
 from subjfair.measures.rates import CRITERIA
 
 BASES = {
@@ -99,7 +100,7 @@ class Certificate(Result):
     def promise(self) -> str:
         """The promise in words, with any groups that were pooled or left out."""
         parts = [
-            f"With {self.credibility * 100:g}% credibility, the {self._name} gap between "
+            f"With {level(self.credibility)} credibility, the {self._name} gap between "
             f"{listing(self.groups, most=12)} is at most {self.tolerance:g} in the population.",
             *(f"{listing(members, most=50)} count as one group." for members in self.pooled),
         ]
@@ -139,13 +140,13 @@ class Certificate(Result):
         """Return `gaps`."""
         return self.gaps.copy()
 
-    def to_document(self) -> Document:
+    def _to_document(self) -> Document:
         """Return the certificate as plain values, for saving."""
         document = {field.name: getattr(self, field.name) for field in fields(self)}
         return document | {"gaps": self.gaps.to_dict("index")}
 
     @classmethod
-    def from_document(cls, document: Document) -> "Certificate":
+    def _from_document(cls, document: Document) -> "Certificate":
         """Rebuild a saved certificate."""
         saved = {field.name: document[field.name] for field in fields(cls)}
         gaps = pd.DataFrame.from_dict(saved["gaps"], "index").rename_axis("criterion")

@@ -81,7 +81,7 @@ def certified_rule(
             "A logistic belief's cells are its own rows, so a table over them promises nothing to "
             "new people. Use FairClassifier, or fit a DirichletNetwork with bins=."
         )
-    payoffs, space = read_problem(belief, utility), belief.space
+    payoffs, space = read_problem(belief, utility), belief._space
     promise = read_promise(
         space.outcomes.labels,
         space.groups.labels,
@@ -92,7 +92,7 @@ def certified_rule(
         pool=pool,
         leave_out=leave_out,
     )
-    counted = belief.n_worlds() is None and belief.cases.table.any()
+    counted = belief._n_worlds() is None and belief._cases.table.any()
     source = CountedEvidence if counted else WorldEvidence
     choice = certify(source(belief, promise, payoffs.values, np.random.default_rng(rng)))
     policy = choice.policy[:, -len(space.cells) - 1 :].T

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subjfair.base.checks import whole_seed
 from subjfair.base.types import Label, Seed
+from subjfair.base.wording import ENOUGH_CASES
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
 from subjfair.rules.building import build_rule
 from subjfair.rules.evaluation import Evaluation, evaluate
 from subjfair.rules.rule import Rule
 from subjfair.rules.utility import Utility
-
-# A rate that rests on fewer cases than this is known to no better than about ±18 points.
-ENOUGH_CASES = 30
+from subjfair.tables.positive import find_positive
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,8 @@ class Comparison:
 
     Attributes
     ----------
+    outcome, positive : label or None
+        The name of the outcome's column and its positive value, where it has them.
     small_groups : list
         Groups with fewer than `ENOUGH_CASES` of some outcome. Uncertainty about them alone can
         fill the gaps between all groups.
@@ -34,6 +36,8 @@ class Comparison:
 
     rules: Mapping[str, Rule]
     evaluations: Mapping[str, Evaluation]
+    outcome: Label | None
+    positive: Label | None
     small_groups: list[Label]
     large_group_gaps: Mapping[str, pd.DataFrame] | None
 
@@ -42,21 +46,21 @@ def compare_with_unconstrained(
     rule: Rule, belief: Belief, *, positive: Any = None, credibility: float = 0.95, rng: Seed = None
 ) -> Comparison:
     """Evaluate a rule and the Bayes rule for the same utility."""
-    payoffs = Utility.of(rule.payoffs, belief.space.outcomes)
-    policy = bayes_policy(belief.mean_joint(), payoffs.values)
+    payoffs = Utility.of(rule._payoffs, belief._space.outcomes)
+    policy = bayes_policy(belief._mean_joint(), payoffs.values)
     rules = {"unconstrained": build_rule(belief, payoffs, policy, "bayes"), "fair": rule}
-    p, q = rule.powers
+    positive, (p, q) = rule._positive(positive), rule._powers
     options: dict[str, Any] = {
-        "positive": rule.settings.get("positive") if positive is None else positive,
+        "positive": positive,
         "p": p,
         "q": q,
         "credibility": credibility,
         # One seed for every evaluation, so that gaps among some groups never exceed those of all.
-        "rng": int(np.random.default_rng(rng).integers(2**63)),
+        "rng": whole_seed(rng),
     }
     evaluations = {name: evaluate(each, belief, **options) for name, each in rules.items()}
 
-    cases, groups = belief.cases.table.sum(axis=0), belief.space.groups.labels
+    cases, groups = belief._cases.table.sum(axis=0), belief._space.groups.labels
     fewest = cases.min(axis=0) if cases.any() else np.full(len(groups), np.inf)
     small = [group for group, n in zip(groups, fewest, strict=True) if n < ENOUGH_CASES]
     large = [group for group in groups if group not in small]
@@ -66,4 +70,8 @@ def compare_with_unconstrained(
             name: evaluate(each, belief, groups=large, **options).gaps
             for name, each in rules.items()
         }
-    return Comparison(rules, evaluations, small, gaps)
+    outcomes = belief._space.outcomes
+    name = outcomes.names[0] if outcomes.is_named and len(outcomes.columns) == 1 else None
+    at = find_positive(outcomes.labels, positive)
+    label = None if at is None else outcomes.labels[at]
+    return Comparison(rules, evaluations, name, label, small, gaps)

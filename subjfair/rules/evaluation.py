@@ -9,17 +9,18 @@ import pandas as pd
 
 from subjfair.base.checks import check_count, check_share, listing
 from subjfair.base.display import Result
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, Label, Seed
+from subjfair.base.wording import level
 from subjfair.beliefs.belief import Belief
-from subjfair.measures.dependence import check_powers, dependence
+from subjfair.measures.dependence import check_powers
 from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.measures.quadratic import dirichlet_dependence
-from subjfair.measures.rates import action_rates, conditional_rates, gaps
+from subjfair.measures.rates import action_rates, conditional_rates
+from subjfair.measures.scores import decision_scores
 from subjfair.measures.tables import apply_policy, expected_utility
+from subjfair.rules.base import BaseRule
 from subjfair.rules.building import read_problem
-from subjfair.rules.parametric import ParametricRule
-from subjfair.rules.rule import Rule
 from subjfair.rules.utility import Utility, names_actions
 from subjfair.tables.column import as_label
 from subjfair.tables.positive import find_positive
@@ -69,7 +70,7 @@ class Evaluation(Result):
         return (
             f"The rule's expected utility is {utility['mean']:.3g} a person. Between people with "
             f"the same outcome, its rates differ across groups by up to {odds['mean']:.1%} "
-            f"({self.credibility:.0%} interval {odds['lower']:.1%} to {odds['upper']:.1%})."
+            f"({level(self.credibility)} interval {odds['lower']:.1%} to {odds['upper']:.1%})."
         ) + (f" There is no data for some rate of {listing(unknown)}." if len(unknown) else "")
 
     def to_pandas(self) -> pd.DataFrame:
@@ -78,7 +79,7 @@ class Evaluation(Result):
 
 
 def evaluate(
-    rule: Rule | ParametricRule,
+    rule: BaseRule,
     belief: Belief,
     utility: Any = None,
     *,
@@ -131,48 +132,39 @@ def evaluate(
     """
     policy, payoffs = policy_and_payoffs(rule, belief, utility)
     credibility = check_share("credibility", credibility, ends=False)
-    p, q = (own if given is None else given for own, given in zip(rule.powers, (p, q), strict=True))
+    p, q = (
+        own if given is None else given for own, given in zip(rule._powers, (p, q), strict=True)
+    )
     check_powers(p, q)
-    space = belief.space
-    positive = rule.settings.get("positive") if positive is None else positive
-    positive_at = find_positive(space.outcomes.labels, positive)
+    space = belief._space
+    positive_at = find_positive(space.outcomes.labels, rule._positive(positive))
     compared = _positions(space.groups.labels, groups)
 
     rng = np.random.default_rng(rng)
-    decisions, weights = belief.decisions(policy, check_count("draws", draws), rng)
+    decisions, weights = belief._decisions(policy, check_count("draws", draws), rng)
     quantities = pd.DataFrame(
-        {
-            "utility": expected_utility(decisions, payoffs.values),
-            "dependence": dependence(decisions, p, q),
-            **gaps(decisions[..., compared], positive_at),
-        }
+        decision_scores(decisions, payoffs.values, (p, q), positive_at, compared)
     )
     summary = pd.DataFrame(
         summarise(quantities.to_numpy(), weights, credibility), quantities.columns, SUMMARY
     )
-    on_average = apply_policy(policy, belief.mean_joint())
+    on_average = apply_policy(policy, belief._mean_joint())
     summary.loc["utility", "mean"] = float(expected_utility(on_average, payoffs.values))
-    if p == q == 2 and (concentration := belief.joint_concentration()) is not None:
+    if p == q == 2 and (concentration := belief._joint_concentration()) is not None:
         summary.loc["dependence", "mean"] = dirichlet_dependence(concentration)(policy)
 
-    rates = _named_rates(decisions, belief.cases.table.sum(axis=0), payoffs, positive_at)
+    rates = _named_rates(decisions, belief._cases.table.sum(axis=0), payoffs, positive_at)
     by_group = _by_group(rates, space.groups.labels, weights, credibility)
     return Evaluation(summary, by_group, quantities.assign(weight=weights), credibility)
 
 
-def policy_and_payoffs(
-    rule: Rule | ParametricRule, belief: Belief, utility: Any
-) -> tuple[FloatArray, Utility]:
+def policy_and_payoffs(rule: BaseRule, belief: Belief, utility: Any) -> tuple[FloatArray, Utility]:
     """Line a rule and its utility up with a belief's cells and outcomes."""
-    if not isinstance(rule, Rule | ParametricRule):
+    if not isinstance(rule, BaseRule):
         raise InputError(f"rule must be a Rule, not {type(rule).__name__}.")
-    payoffs = read_problem(belief, rule.payoffs if utility is None else utility)
-    payoffs = payoffs.for_actions(rule.payoffs.actions, by_position=not names_actions(utility))
-    if isinstance(rule, ParametricRule):
-        rule = rule.tabulated(belief.space.cells)
-    if unseen := (rule.cells.match(belief.space.cells) < 0).sum():
-        warn(f"{unseen:,} of the belief's cells are new to the rule, and get its fallback.")
-    return rule.policy_on(belief.space.cells), payoffs
+    payoffs = read_problem(belief, rule._payoffs if utility is None else utility)
+    payoffs = payoffs.for_actions(rule._payoffs.actions, by_position=not names_actions(utility))
+    return rule._policy_on(belief._space.cells), payoffs
 
 
 def _positions(labels: list[Label], chosen: Sequence[Any] | None) -> list[int]:

@@ -8,24 +8,17 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import check_numbers
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError, warn
 from subjfair.base.storage import Document, write_document
-from subjfair.base.types import FilePath, FloatArray, Label, Seed
-from subjfair.measures.dependence import dependence
-from subjfair.measures.rates import gaps
-from subjfair.measures.tables import apply_policy, expected_utility
+from subjfair.base.types import BoolArray, FilePath, FloatArray, IntArray, Label
+from subjfair.rules.base import BaseRule
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.lottery import check_ids, draw_actions
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
-from subjfair.tables.positive import find_positive
-from subjfair.tables.rows import as_frame
-from subjfair.tables.space import Space
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rule(Result):
+class Rule(BaseRule):
     """A rule π(a | x). Functions such as `credible_rule` make one, and `load` opens one.
 
     Attributes
@@ -47,23 +40,23 @@ class Rule(Result):
     [0, 1]
     """
 
-    cells: Axis
-    payoffs: Utility
-    policy: FloatArray  # [cell, action]
-    fallback_policy: FloatArray  # [action], for a combination of values that fitting never saw
+    _cells: Axis
+    _payoffs: Utility
+    _policy: FloatArray  # [cell, action]
+    _fallback_policy: FloatArray  # [action], for a combination of values that fitting never saw
     method: str
     settings: Mapping[str, Any] = field(default_factory=dict)
-    policy_error: FloatArray | None = None
-    steps: Mapping[str, FloatArray] | None = None
+    _policy_error: FloatArray | None = None
+    _steps: Mapping[str, FloatArray] | None = None
     certificate: Certificate | None = None
 
     def __post_init__(self) -> None:
-        n_actions = len(self.payoffs.actions)
-        shapes = {"policy": (len(self.cells), n_actions), "fallback_policy": (n_actions,)}
+        n_actions = len(self._payoffs.actions)
+        shapes = {"_policy": (len(self._cells), n_actions), "_fallback_policy": (n_actions,)}
         for name, shape in shapes.items():
-            values = check_numbers(f"The {name}", getattr(self, name))
+            values = check_numbers("Probabilities", getattr(self, name))
             if values.shape != shape or np.abs(values.sum(axis=-1) - 1).max() > 1e-9:
-                raise InputError(f"The {name} must have shape {shape}, and rows that sum to 1.")
+                raise InputError(f"Probabilities must have shape {shape}, and rows that sum to 1.")
             object.__setattr__(self, name, values)
         # NumPy's scalars become Python's, which JSON can hold.
         plain = {name: np.asarray(value).tolist() for name, value in self.settings.items()}
@@ -72,89 +65,59 @@ class Rule(Result):
     @property
     def table(self) -> pd.DataFrame:
         """The probability of each action in each cell."""
-        return self._by_cell(self.policy)
+        return self._by_cell(self._policy)
 
     @property
     def fallback(self) -> pd.Series:
         """The probabilities for a combination of known values that fitting never saw."""
-        return pd.Series(self.fallback_policy, self._actions, name="fallback", copy=True)
+        return pd.Series(self._fallback_policy, self._actions, name="fallback", copy=True)
 
     @property
     def standard_error(self) -> pd.DataFrame:
         """The Monte Carlo error of a sampling rule's `table`; zero where nothing was estimated."""
-        errors = self.policy_error
-        return self._by_cell(np.zeros(self.policy.shape) if errors is None else errors)
+        errors = self._policy_error
+        return self._by_cell(np.zeros(self._policy.shape) if errors is None else errors)
 
     @property
     def trace(self) -> pd.DataFrame | None:
         """The objective, utility and dependence at each step, if gradient ascent was used."""
-        return None if self.steps is None else pd.DataFrame(self.steps).rename_axis("step")
-
-    @property
-    def utility(self) -> pd.DataFrame:
-        """The utility table that the rule was chosen by, outcomes by actions."""
-        return self.payoffs.to_pandas()
+        return None if self._steps is None else pd.DataFrame(self._steps).rename_axis("step")
 
     @property
     def bins(self) -> dict[Label, list[float]]:
         """The edges of each binned feature, in the form that `DirichletNetwork.fit` takes."""
-        return {c.name: list(c.edges) for c in self.cells.columns if c.edges is not None}
-
-    def probabilities(self, x: Any) -> pd.DataFrame:
-        """Return the probability of each action for each row of `x`.
-
-        A frame's columns are found by name, and its others are ignored. A value that fitting never
-        saw is refused. A new combination of known values gets the `fallback`, with a warning.
-        """
-        frame = as_frame("x", x)
-        entries = self.cells.locate(frame)
-        if unseen := (entries < 0).sum():
-            warn(
-                f"{unseen:,} of {len(entries):,} rows combine feature values in a way that fitting "
-                "never saw. They get the rule's fallback probabilities."
-            )
-        return pd.DataFrame(self._rows(entries), frame.index, self._actions)
-
-    def decide(self, x: Any, ids: Any = None, rng: Seed = None) -> pd.Series:
-        """Draw an action for each row of `x`.
-
-        With `ids`, a person's decision depends only on their id, their features and the seed: not
-        on the order of the rows or on who else is in the batch. The seed is `rng`, or without one
-        is fixed by the rule itself. Without `ids`, each row is a fresh draw.
-        """
-        own_key = self.policy.astype("<f8").tobytes()
-        return draw_actions(self.probabilities(x), check_ids(x, ids), rng, own_key)
+        return {c.name: list(c.edges) for c in self._cells.columns if c.edges is not None}
 
     def save(self, path: FilePath) -> None:
         """Write the rule as versioned JSON, whole or not at all. `load` opens it."""
         body = {
             "method": self.method,
             "settings": dict(self.settings),
-            "cells": self.cells.to_document(),
-            "utility": self.payoffs.to_document(),
-            "probabilities": self.policy.tolist(),
-            "fallback": self.fallback_policy.tolist(),
-            "standard_error": None if self.policy_error is None else self.policy_error.tolist(),
-            "trace": self.steps and {name: row.tolist() for name, row in self.steps.items()},
-            "certificate": self.certificate and self.certificate.to_document(),
+            "cells": self._cells.to_document(),
+            "utility": self._payoffs.to_document(),
+            "probabilities": self._policy.tolist(),
+            "fallback": self._fallback_policy.tolist(),
+            "standard_error": None if self._policy_error is None else self._policy_error.tolist(),
+            "trace": self._steps and {name: row.tolist() for name, row in self._steps.items()},
+            "certificate": self.certificate and self.certificate._to_document(),
         }
         write_document(path, "subjfair.rule", body)
 
     @classmethod
-    def from_document(cls, document: Document) -> "Rule":
+    def _from_document(cls, document: Document) -> "Rule":
         """Rebuild a saved rule."""
         errors, trace = document["standard_error"], document["trace"]
         promise = document["certificate"]
         return cls(
-            cells=Axis.from_document(document["cells"]),
-            payoffs=Utility.from_document(document["utility"]),
-            policy=document["probabilities"],
-            fallback_policy=document["fallback"],
+            _cells=Axis.from_document(document["cells"]),
+            _payoffs=Utility.from_document(document["utility"]),
+            _policy=document["probabilities"],
+            _fallback_policy=document["fallback"],
             method=document["method"],
             settings=document["settings"],
-            policy_error=None if errors is None else check_numbers("standard_error", errors),
-            steps=trace and {name: np.array(row, dtype=float) for name, row in trace.items()},
-            certificate=None if promise is None else Certificate.from_document(promise),
+            _policy_error=None if errors is None else check_numbers("standard_error", errors),
+            _steps=trace and {name: np.array(row, dtype=float) for name, row in trace.items()},
+            certificate=None if promise is None else Certificate._from_document(promise),
         )
 
     def describe(self) -> str:
@@ -166,39 +129,39 @@ class Rule(Result):
         promise = "" if self.certificate is None else f"{self.certificate.promise} "
         return (
             f"The {self.method} rule{f' ({settings})' if settings else ''} over "
-            f"{len(self.cells):,} cells. {promise}The probability of each action:"
+            f"{len(self._cells):,} cells. {promise}The probability of each action:"
         )
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `table`."""
         return self.table
 
-    def policy_on(self, cells: Axis) -> FloatArray:
-        """Return the policy for a belief's cells, which need not be the rule's own."""
-        return self._rows(self.cells.match(cells))
+    def _apply(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, BoolArray | None]:
+        entries = self._cells.locate(frame)
+        if unseen := (entries < 0).sum():
+            warn(
+                f"{unseen:,} of {len(entries):,} rows combine feature values in a way that fitting "
+                "never saw. They get the rule's fallback probabilities."
+            )
+        probabilities = pd.DataFrame(self._rows(entries), frame.index, self._actions)
+        return probabilities, None if self._cells.is_complete else entries < 0
 
-    def scores(self, space: Space, joint: FloatArray) -> dict[str, FloatArray]:
-        """Return the rule's utility, dependence and gaps in each world."""
-        decisions = apply_policy(self.policy_on(space.cells), joint)
-        utility = Utility.of(self.payoffs, space.outcomes)
-        positive = find_positive(space.outcomes.labels, self.settings.get("positive"))
-        return {
-            "utility": expected_utility(decisions, utility.values),
-            "dependence": dependence(decisions, *self.powers),
-            **gaps(decisions, positive),
-        }
-
-    @property
-    def powers(self) -> tuple[float, float]:
-        """The p and q of the rule's own measure of dependence."""
-        return self.settings.get("p", 2), self.settings.get("q", 2)
+    def _policy_on(self, cells: Axis) -> FloatArray:
+        entries = self._cells.match(cells)
+        if unseen := (entries < 0).sum():
+            warn(f"{unseen:,} of the belief's cells are new to the rule, and get its fallback.")
+        return self._rows(entries)
 
     @property
-    def _actions(self) -> pd.Index:
-        return self.payoffs.actions.index("action")
+    def _levels(self) -> dict[Label, tuple[Label, ...] | None]:
+        return {c.name: c.levels if c.edges is None else None for c in self._cells.columns}
 
-    def _rows(self, entries: Any) -> FloatArray:
-        return np.vstack([self.policy, self.fallback_policy])[entries]  # -1 is the fallback.
+    @property
+    def _key(self) -> bytes:
+        return self._policy.astype("<f8").tobytes()
+
+    def _rows(self, entries: IntArray) -> FloatArray:
+        return np.vstack([self._policy, self._fallback_policy])[entries]  # -1 is the fallback.
 
     def _by_cell(self, values: FloatArray) -> pd.DataFrame:
-        return pd.DataFrame(values, self.cells.index("cell"), self._actions, copy=True)
+        return pd.DataFrame(values, self._cells.index("cell"), self._actions, copy=True)

@@ -106,7 +106,7 @@ def frontier(
     rows, start = [], None
     for weight in track(weights, "Tracing the trade-off"):
         rules[weight] = program.best_rule(weight, start)
-        start = rules[weight].policy
+        start = rules[weight]._policy
         evaluation = evaluate(
             rules[weight],
             belief,

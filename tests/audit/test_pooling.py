@@ -4,7 +4,7 @@ import pytest
 from scipy import special, stats
 
 import subjfair as sf
-from subjfair.auditing import groups
+from subjfair.auditing.groups import audit as audit_module
 from tests.audit.rows import GAPS, audit_of, run_json, totals_of
 
 pytestmark = pytest.mark.pymc
@@ -48,13 +48,13 @@ def pooled_run(tmp_path_factory):
     folder, results = tmp_path_factory.mktemp("pooled"), []
     TABLE.to_csv(folder / "cases.csv", index=False)
 
-    def keeping(*arguments, audit=groups.audit, **options):
+    def keeping(*arguments, audit=audit_module.audit, **options):
         results.append(audit(*arguments, **options))
         return results[-1]
 
     options = ["--weights", "w", "--pooling", "--report", folder / "audit.html"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(groups, "audit", keeping)
+        patch.setattr(audit_module, "audit", keeping)
         found = run_json(folder / "cases.csv", *options, groups=COLUMNS)
     return results[0], found, (folder / "audit.html").read_text(encoding="utf-8")
 

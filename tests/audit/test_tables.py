@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 import subjfair as sf
-from subjfair.auditing.gap_bounds import draw_gaps
-from subjfair.auditing.group_rates import Rate
+from subjfair.auditing.groups.bounds import draw_gaps
+from subjfair.auditing.groups.rates import Rate
 from tests.audit.rows import assert_same, audit_of, rows_of
 
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import subjfair as sf
-from subjfair.auditing.gap_bounds import proven_gap
+from subjfair.auditing.groups.bounds import proven_gap
 from tests.audit.rows import GAPS, audit_of, totals_of
 
 

@@ -35,7 +35,7 @@ def test_a_pool_is_the_same_as_merged_counts(belief, pooled):
     counts = belief.counts.to_numpy()
     merged = np.stack([counts[..., 0], counts[..., 3], counts[..., 1] + counts[..., 2]], axis=-1)
     same = sf.certified_rule(sf.DirichletNetwork().fit_counts(merged))
-    np.testing.assert_allclose(pooled.policy, same.policy, atol=0.01)
+    np.testing.assert_allclose(pooled.table.to_numpy(), same.table.to_numpy(), atol=0.01)
     assert pooled.certificate.groups == ("north", "south", "isle + west")
     assert "'isle', 'west' count as one group" in repr(pooled)
 
@@ -45,7 +45,7 @@ def test_a_group_left_out_is_named_and_the_rest_are_covered(belief):
     assert "Nothing is promised to 'isle'" in rule.certificate.promise
     assert not rule.certificate.near_constant
     others = belief.draws(4000, rng=0).drop_sel(group="isle").to_numpy()
-    assert (true_gap(rule.policy, others) <= 0.05).mean() > 0.94
+    assert (true_gap(rule.table.to_numpy(), others) <= 0.05).mean() > 0.94
 
 
 def test_it_reports_every_gap_and_the_cost(belief, pooled):
@@ -61,7 +61,7 @@ def test_it_reports_every_gap_and_the_cost(belief, pooled):
 def test_it_is_saved_with_the_rule(pooled, tmp_path):
     pooled.save(tmp_path / "rule.json")
     loaded = sf.load(tmp_path / "rule.json")
-    assert loaded.certificate.to_document() == pooled.certificate.to_document()
+    assert loaded.certificate._to_document() == pooled.certificate._to_document()
     pd.testing.assert_frame_equal(loaded.certificate.gaps, pooled.certificate.gaps)
 
 

@@ -23,7 +23,7 @@ def belief_of(joint, n, seed=0, **network):
 def test_the_promise_survives_many_sparse_cells():
     joint, runs = population(cells=150), 20
     gaps = [
-        true_gap(sf.certified_rule(belief_of(joint, 600, seed), rng=seed).policy, joint)
+        true_gap(sf.certified_rule(belief_of(joint, 600, seed), rng=seed).table.to_numpy(), joint)
         for seed in range(runs)
     ]
     assert np.sum(np.array(gaps) > 0.05) <= binom.ppf(0.99, runs, 0.05)
@@ -39,14 +39,14 @@ def test_noise_is_not_mistaken_for_a_fair_gain():
     joint /= joint.sum()
     for seed in range(3):
         rule = sf.certified_rule(belief_of(joint, 1500, seed))
-        assert true_gap(rule.policy, joint) < 0.075
+        assert true_gap(rule.table.to_numpy(), joint) < 0.075
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_fresh_draws_of_the_belief_keep_the_promise(criterion):
     belief = belief_of(JOINT, 3000)
     rule = sf.certified_rule(belief, criterion=criterion, credibility=0.9)
-    gaps = true_gap(rule.policy, belief.draws(10_000, rng=1).to_numpy(), criterion)
+    gaps = true_gap(rule.table.to_numpy(), belief.draws(10_000, rng=1).to_numpy(), criterion)
     assert (gaps <= 0.05).mean() >= 0.9 - 0.009
     assert 0.045 <= rule.certificate.bound <= 0.05
     assert rule.certificate.probability >= 0.9
@@ -65,8 +65,10 @@ def test_with_endless_data_it_nears_the_linear_program(joint, utility):
     rule = sf.certified_rule(belief_of(joint, 10**8), utility)
     best = best_utility(joint[None], joint, 0.05, utility)
     constant = rule.certificate.constant_utility
-    assert true_gap(rule.policy, joint) <= 0.0505
-    assert true_utility(rule.policy, joint, utility) - constant >= 0.98 * (best - constant)
+    assert true_gap(rule.table.to_numpy(), joint) <= 0.0505
+    assert true_utility(rule.table.to_numpy(), joint, utility) - constant >= 0.98 * (
+        best - constant
+    )
 
 
 @quiet
@@ -76,7 +78,7 @@ def test_utility_never_falls_as_the_tolerance_loosens(draws):
     if draws:
         belief = sf.SampledBelief(belief.draws(draws, rng=0))
     rules = [sf.certified_rule(belief, tolerance=t) for t in (0, 0.01, 0.048, 0.05, 0.12, 1)]
-    earned = [true_utility(rule.policy, belief.mean_joint()) for rule in rules]
+    earned = [true_utility(rule.table.to_numpy(), belief.mean().to_numpy()) for rule in rules]
     assert np.diff(earned).min() >= -1e-9
     assert earned == pytest.approx([rule.certificate.utility for rule in rules])
     pd.testing.assert_frame_equal(rules[-1].table, sf.bayes_rule(belief).table)
@@ -98,26 +100,29 @@ def test_a_few_hypotheses_get_the_exact_optimum():
         rule = sf.certified_rule(sf.SampledBelief(worlds, weights), credibility=credibility)
         best = max(best_utility(worlds[kept], mean, 0.05) for kept in enough)
         assert rule.certificate.utility == pytest.approx(best, abs=1e-6)
-        assert weights[true_gap(rule.policy, worlds) <= 0.05].sum() >= credibility - 1e-12
+        assert weights[true_gap(rule.table.to_numpy(), worlds) <= 0.05].sum() >= credibility - 1e-12
 
 
 def test_posterior_draws_are_not_overfitted():
     exact = belief_of(population(cells=40), 4000)
     rule = sf.certified_rule(sf.SampledBelief(exact.draws(1000, rng=0)))
-    kept = true_gap(rule.policy, exact.draws(4000, rng=1).to_numpy()) <= 0.05
+    kept = true_gap(rule.table.to_numpy(), exact.draws(4000, rng=1).to_numpy()) <= 0.05
     assert kept.mean() == pytest.approx(0.95, abs=0.025)
     assert rule.certificate.basis == "belief"
 
 
 def test_a_structure_that_assumes_fairness_cannot_vouch_for_it():
     belief = belief_of(JOINT, 20_000, structure="x<-y->z")
-    assert true_gap(sf.bayes_rule(belief).policy, JOINT) > 0.15
-    assert true_gap(sf.certified_rule(belief).policy, JOINT) < 0.06
+    assert true_gap(sf.bayes_rule(belief).table.to_numpy(), JOINT) > 0.15
+    assert true_gap(sf.certified_rule(belief).table.to_numpy(), JOINT) < 0.06
 
 
 @quiet
 def test_nor_can_a_heavy_prior():
-    assert true_gap(sf.certified_rule(belief_of(JOINT, 3000, prior=1e5)).policy, JOINT) < 0.06
+    assert (
+        true_gap(sf.certified_rule(belief_of(JOINT, 3000, prior=1e5)).table.to_numpy(), JOINT)
+        < 0.06
+    )
 
 
 def test_twenty_rows_give_a_flagged_constant():
@@ -125,7 +130,7 @@ def test_twenty_rows_give_a_flagged_constant():
     with pytest.warns(sf.SubjfairWarning, match="limiting group is 1, with 1 case of outcome 1"):
         rule = sf.certified_rule(sf.DirichletNetwork().fit_counts(counts), tolerance=0.01)
     assert rule.certificate.near_constant
-    assert np.ptp(rule.policy, axis=0).max() < 0.03
+    assert np.ptp(rule.table.to_numpy(), axis=0).max() < 0.03
 
 
 def test_a_group_with_no_positives_is_not_a_pass():
@@ -156,11 +161,11 @@ def test_people_who_get_the_fallback_are_covered(sampled):
 
     belief = sf.DirichletNetwork().fit(*people(1500))
     if sampled:
-        belief = sf.SampledBelief.over(belief.cases, belief.draws(100, rng=0))
+        belief = sf.SampledBelief._over(belief._cases, belief.draws(100, rng=0))
     rule = sf.certified_rule(belief, tolerance=0.1)
     x, y, z = people(40_000)
     chance = rule.probabilities(x)[1].groupby([y, z]).mean().unstack()
-    assert (rule.cells.locate(x) < 0).mean() > 0.2
+    assert (rule._cells.locate(x) < 0).mean() > 0.2
     assert (chance[0] - chance[1]).abs().max() < 0.1 + 0.02
 
 

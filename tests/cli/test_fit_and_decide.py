@@ -51,7 +51,7 @@ def test_the_command_is_the_library_call(run, cases):
     expected = sf.credible_rule(belief, fairness_weight=0.8)
     assert sf.load("rule.json").table.equals(expected.table)
     assert f"{sf.evaluate(expected, belief).utility:.1%}" in result.stdout
-    for words in ("Unconstrained", "Fair rule", "minority", "false positive rate", "95% interval"):
+    for words in ("Unconstrained", "This rule", "minority", "false positive rate", "95% interval"):
         assert words in " ".join(result.stdout.split())
 
 

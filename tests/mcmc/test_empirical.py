@@ -53,7 +53,7 @@ def test_equation_22_needs_one_over_n(joint):
 @pytest.mark.parametrize("balanced", [True, False])
 def test_the_square_is_biased_upwards_until_it_is_corrected(joint, balanced):
     world, rng = sf.SampledBelief(joint[None]), np.random.default_rng(0)
-    policy = sf.marginal_rule(world, fairness_weight=1 if balanced else 0.95).policy
+    policy = sf.marginal_rule(world, fairness_weight=1 if balanced else 0.95).table.to_numpy()
     truth, plain, corrected = (by_definition(policy, joint) ** 2).sum(), [], []
     for sizes in rng.multinomial(150, joint.sum(axis=(1, 2)), size=3000):
         estimate = estimator(joint, sizes)

@@ -4,8 +4,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-import subjfair.cli.hindsight  # noqa: F401
-from subjfair.cli.app import app
+from subjfair.cli import app
 
 LOG = """loan,day,band,age,income,amount
 001,2024-01-02,1,30,2.5,5000

@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import subjfair as sf
-from subjfair.auditing import hindsight_scan
+from subjfair.auditing.hindsight import scan
 from tests.online.helpers import random_metric, unfair_pairs
 
 RATES = {
@@ -54,7 +54,7 @@ def random_log(seed, space, rate, count=45):
 def test_the_audit_agrees_with_all_pairs(seed, space, rate, sign, criterion, block):
     contexts, values, options, codes, table, slack = random_log(seed, space, rate)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hindsight_scan, "_BLOCK_NUMBERS", block)
+        patch.setattr(scan, "_BLOCK_NUMBERS", block)
         result = sf.audit_hindsight(
             contexts, values, higher_is_better=sign > 0, criterion=criterion, **options
         )

@@ -19,7 +19,7 @@ def legend(ax):
 
 def test_regret_is_drawn_on_the_given_axes(result):
     _, ax = plt.subplots()
-    assert sf.plots.plot_regret({"ours": result}, ax, truth="safe") is ax
+    assert sf.plots.plot_regret({"ours": result}, ax=ax, truth="safe") is ax
     assert ax.lines[0].get_ydata().tolist() == result.regret["safe"].tolist()
     assert legend(ax) == ["ours"]
     assert sf.plots.plot_regret(result).lines[0].get_ydata()[-1] == result.mean_regret

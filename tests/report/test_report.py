@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import subjfair as sf
-from subjfair.auditing.group_wording import interval
+from subjfair.base.wording import interval
 from subjfair.mcmc.diagnostics import Diagnostics
 from subjfair.report import write_report
 from subjfair.rules.comparison import compare_with_unconstrained
@@ -135,7 +135,7 @@ def test_a_certified_rule_leads_with_its_promise_and_admits_a_belief_that_denies
     assert "do not support" not in report.text
 
     drifted = belief.counts.copy()
-    drifted[rule.policy[:, 1].argmax(), :, 0] += 5000
+    drifted[rule.table.to_numpy()[:, 1].argmax(), :, 0] += 5000
     later = sf.DirichletNetwork().fit_counts(drifted)
     assert "do not support the promise" in Report(rule, tmp_path, belief=later, rng=0).text
 

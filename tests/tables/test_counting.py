@@ -114,7 +114,7 @@ def test_bins_are_closed_on_the_right_and_open_at_the_ends():
     rule = sf.bayes_rule(fit("v", "y", "z", cases, bins={"v": [2]}))
     assert rule.table.index.tolist() == ["<= 2", "> 2", "(missing)"]
     assert rule.decide([-1e9, 2, 2.0001, np.inf, None]).tolist() == [0, 0, 1, 1, 0]
-    with pytest.raises(sf.InputError, match="'v' is binned, so it must hold numbers"):
+    with pytest.raises(sf.InputError, match="'v' must hold numbers"):
         rule.decide(["many"])
 
 

@@ -27,7 +27,8 @@ ENGINES = {
 
 @pytest.fixture(scope="module")
 def dask_cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    # With no address, the scheduler's web server would take a fixed port on every interface.
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
         yield client
 

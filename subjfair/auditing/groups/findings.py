@@ -1,28 +1,31 @@
 """An audit in plain words, the same in a notebook, the terminal and the report."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
-from subjfair.auditing.group_rates import IMPACT_RATIO, below_four_fifths, plan_rates
+from subjfair.auditing.groups.rates import IMPACT_RATIO, below_four_fifths, plan_rates
+from subjfair.base.wording import (
+    CRITERION_MEANINGS,
+    TextTable,
+    cases,
+    count,
+    interval,
+    joined,
+    level,
+    points,
+    share,
+    title,
+    words,
+)
 from subjfair.tables.column import MISSING
 
 if TYPE_CHECKING:
-    from subjfair.auditing.group_result import Audit
+    from subjfair.auditing.groups.result import Audit
 
-NO_DATA = "no data"
 _UNKNOWN = f"Unknown {MISSING}"  # Real tables often have a group called "Unknown" as well.
 
-CRITERION_MEANINGS = {
-    "demographic_parity": "each group gets each decision as often",
-    IMPACT_RATIO: "the lowest selection rate is at least four fifths of the highest",
-    "equal_opportunity": "people with the positive outcome get the same decisions in each group",
-    "equalized_odds": "people with the same outcome get the same decisions in each group",
-    "predictive_parity": "those selected have the positive outcome as often in each group",
-    "calibration": "each decision is followed by the same outcomes in each group",
-}
+
 _METRIC_MEANINGS = {
     "selection_rate": "the share who were selected",
     "true_positive_rate": "of those with the positive outcome, the share who were selected",
@@ -32,14 +35,6 @@ _METRIC_MEANINGS = {
     "false_omission_rate": "of those not selected, the share with the positive outcome",
     "base_rate": "the share with the positive outcome",
 }
-
-
-class TextTable(NamedTuple):
-    """A table of finished text, whose first column names its rows."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
 
 
 def describe_audit(result: "Audit") -> str:
@@ -112,7 +107,7 @@ def explain(result: "Audit", criterion: str) -> str:
 
 def reading(result: "Audit") -> list[str]:
     """Say what was counted, and what the labels were taken to mean."""
-    tally, labels = result.tally, result.tally.labels
+    tally, labels = result._tally, result._tally.labels
     lines = [f"Audited {cases(tally.table.sum())} in {len(tally.known):,} groups."]
     if tally.probabilities:
         lines.append("The decisions were read as each person's probability of the decision 1.")
@@ -193,12 +188,12 @@ def summary_tables(result: "Audit") -> list[TextTable]:
 
 def columns_alone(result: "Audit") -> Mapping[Any, "Audit"]:
     """Return the audit by each column, if several were crossed."""
-    return result.by_column if len(result.tally.groups.columns) > 1 else {}
+    return result.by_column if len(result._tally.groups.columns) > 1 else {}
 
 
 def compared_metrics(result: "Audit") -> list[str]:
     """List the metrics that some criterion compares."""
-    _, criteria = plan_rates(result.tally.labels)
+    _, criteria = plan_rates(result._tally.labels)
     return list(dict.fromkeys(metric for metrics in criteria.values() for metric in metrics))
 
 
@@ -209,30 +204,7 @@ def rate_table(result: "Audit", metric: str) -> TextTable:
         for group, rate in result.by_group.xs(metric, level="metric").iterrows()
     ]
     header = ["Group", "Cases", "Observed", f"Estimate ({level(result.credibility)} interval)"]
-    return TextTable(metric_title(metric), header, rows)
-
-
-def metric_title(metric: str) -> str:
-    """Name a metric and say what it measures."""
-    if metric in _METRIC_MEANINGS:
-        return f"{title(metric)}: {_METRIC_MEANINGS[metric]}"
-    return f"The share {metric}"
-
-
-def interval(rate: pd.Series) -> str:
-    """Write an estimated share with its interval."""
-    mean, lower, upper = 100 * rate[["mean", "lower", "upper"]]
-    return NO_DATA if math.isnan(mean) else f"{mean:.1f}% ({lower:.1f}–{upper:.1f})"
-
-
-def share(value: float) -> str:
-    """Write a share as a percentage."""
-    return NO_DATA if math.isnan(value) else f"{value:.1%}"
-
-
-def points(value: float) -> str:
-    """Write a gap in percentage points."""
-    return NO_DATA if math.isnan(value) else f"{100 * value:.1f}"
+    return TextTable(_metric_title(metric), header, rows)
 
 
 def ratio(value: float) -> str:
@@ -242,38 +214,8 @@ def ratio(value: float) -> str:
     return f"{min(value, 0.799) if below_four_fifths(value) else value:.3f}"
 
 
-def level(credibility: float) -> str:
-    """Write a credibility without rounding 99.9% up to certainty."""
-    return f"{100 * credibility:g}%"
-
-
-def count(n: float) -> str:
-    """Write a number of cases, which weights may have made fractional."""
-    return f"{n:,.2f}".rstrip("0").rstrip(".")
-
-
-def cases(n: float, noun: str = "case") -> str:
-    """Write a count with its noun."""
-    return f"{count(n)} {noun}{'' if count(n) == '1' else 's'}"
-
-
-def words(name: str) -> str:
-    """Spell a criterion or metric as words, leaving the user's labels in a metric alone."""
-    return f"share {name}" if name.startswith("P(") else name.replace("_", " ")
-
-
-def title(name: str) -> str:
-    """Spell a criterion or metric to open a sentence."""
-    return name.replace("_", " ").capitalize()
-
-
-def some(groups: Sequence[Any], most: int = 8) -> str:
-    """List the first few groups, whose names may hold commas."""
-    rest = f" and {len(groups) - most:,} more" if len(groups) > most else ""
-    return "; ".join(map(str, groups[:most])) + rest
-
-
-def joined(items: Iterable[Any]) -> str:
-    """Join words as "a, b and c"."""
-    *first, last = map(str, items)
-    return f"{', '.join(first)} and {last}" if first else last
+def _metric_title(metric: str) -> str:
+    """Name a metric and say what it measures."""
+    if metric in _METRIC_MEANINGS:
+        return f"{title(metric)}: {_METRIC_MEANINGS[metric]}"
+    return f"The share {metric}"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
-from subjfair.auditing.group_rates import Rate, summing_matrices
+from subjfair.auditing.groups.rates import Rate, summing_matrices
 from subjfair.base.limits import batch_sizes
 from subjfair.base.progress import track
 from subjfair.base.types import BoolArray, FloatArray

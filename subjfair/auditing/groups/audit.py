@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from subjfair.auditing.group_counts import count_decisions
-from subjfair.auditing.group_result import Audit, audit_counts
+from subjfair.auditing.groups.counts import count_decisions
+from subjfair.auditing.groups.result import Audit, audit_counts
 from subjfair.base.checks import check_share, whole_seed
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_CREDIBILITY, MAX_POOLED_CREDIBILITY

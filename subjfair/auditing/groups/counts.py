@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.auditing.group_labels import Labels, read_labels
+from subjfair.auditing.groups.labels import Labels, read_labels
 from subjfair.base.checks import called, listing, too_many_values
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_AUDIT_ENTRIES, MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES

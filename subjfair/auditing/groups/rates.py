@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from subjfair.auditing.group_labels import Labels
+from subjfair.auditing.groups.labels import Labels
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 
 IMPACT_RATIO = "impact_ratio"

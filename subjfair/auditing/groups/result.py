@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.auditing.group_counts import Tally
-from subjfair.auditing.group_estimates import (
+from subjfair.auditing.groups.counts import Tally
+from subjfair.auditing.groups.estimates import (
     gap_tables,
     pooled_draws,
     rates_table,
     sample_pooled_rates,
     selection_table,
 )
-from subjfair.auditing.group_rates import plan_rates, split_all
-from subjfair.auditing.group_wording import describe_audit
+from subjfair.auditing.groups.findings import describe_audit
+from subjfair.auditing.groups.rates import plan_rates, split_all
 from subjfair.base.checks import listing
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
@@ -62,19 +62,18 @@ class Audit(Result):
     tolerance: float
     credibility: float
     seed: int
-    # These two are not public.
-    tally: Tally
-    chains: Chains | None
+    _tally: Tally
+    _chains: Chains | None
 
     @property
     def unknown(self) -> float:
         """The number of cases whose group is missing, in any of its columns."""
-        return float(np.delete(self.tally.table, self.tally.known, axis=-1).sum())
+        return float(np.delete(self._tally.table, self._tally.known, axis=-1).sum())
 
     @cached_property
     def by_column(self) -> dict[Label, "Audit"]:
         """An unpooled audit by each sensitive column alone, of those with two or more values."""
-        tallies = {name: self.tally.along(i) for i, name in enumerate(self.tally.groups.names)}
+        tallies = {name: self._tally.along(i) for i, name in enumerate(self._tally.groups.names)}
         return {
             name: audit_counts(tally, self.tolerance, self.credibility, self.seed)
             for name, tally in tallies.items()
@@ -97,11 +96,11 @@ class Audit(Result):
         """
         from subjfair.mcmc.containers import container
 
-        if chains := self.chains:
+        if chains := self._chains:
             groups = {"posterior": chains.posterior, "sample_stats": chains.sample_stats}
             return container(groups, coords=chains.coords, dims=chains.dims)
-        rates, _ = plan_rates(self.tally.labels)
-        names, table = self.tally.listed()
+        rates, _ = plan_rates(self._tally.labels)
+        names, table = self._tally.listed()
         hits, misses = split_all(list(rates.values()), table)
         draws = np.random.default_rng(self.seed).beta(hits + 1, misses + 1, (4, 500, *hits.shape))
         return container(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.auditing.gap_bounds import (
+from subjfair.auditing.groups.bounds import (
     GapDraws,
     draw_gaps,
     flat_summary,
@@ -14,9 +14,9 @@ from subjfair.auditing.gap_bounds import (
     observed_rates,
     proven_gap,
 )
-from subjfair.auditing.group_counts import Tally
-from subjfair.auditing.group_planning import plan_rows
-from subjfair.auditing.group_rates import (
+from subjfair.auditing.groups.counts import Tally
+from subjfair.auditing.groups.planning import plan_rows
+from subjfair.auditing.groups.rates import (
     FOUR_FIFTHS,
     IMPACT_RATIO,
     below_four_fifths,

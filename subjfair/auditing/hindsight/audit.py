@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.auditing.hindsight_log import Log, read_log
-from subjfair.auditing.hindsight_scan import Scan, all_earlier, best_so_far, scan
+from subjfair.auditing.hindsight.log import Log, read_log
+from subjfair.auditing.hindsight.scan import Scan, all_earlier, best_so_far, scan
 from subjfair.base.checks import check_choice, check_numbers
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subjfair.auditing.gap_bounds import draw_gaps, largest_gap, observed_rates, proven_gap
-from subjfair.auditing.group_rates import Rate, split_all
+from subjfair.auditing.groups.bounds import draw_gaps, largest_gap, observed_rates, proven_gap
+from subjfair.auditing.groups.rates import Rate, split_all
 from subjfair.base.types import FloatArray
 from subjfair.measures.tables import normalised
 

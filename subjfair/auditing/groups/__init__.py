@@ -1,0 +1,1 @@
+"""The audit of decisions by group: counts, then rates and bounds, then verdicts in words."""

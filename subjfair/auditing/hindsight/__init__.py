@@ -1,0 +1,1 @@
+"""The audit of a log of decisions against its own precedents."""

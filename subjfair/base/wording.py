@@ -1,0 +1,84 @@
+"""Figures and their names in plain words, the same in a notebook, the terminal and a report."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+# A rate that rests on fewer cases than this is known to no better than about ±18 points.
+ENOUGH_CASES = 30
+
+
+NO_DATA = "no data"
+
+
+CRITERION_MEANINGS = {
+    "demographic_parity": "each group gets each decision as often",
+    "impact_ratio": "the lowest selection rate is at least four fifths of the highest",
+    "equal_opportunity": "people with the positive outcome get the same decisions in each group",
+    "equalized_odds": "people with the same outcome get the same decisions in each group",
+    "predictive_parity": "those selected have the positive outcome as often in each group",
+    "calibration": "each decision is followed by the same outcomes in each group",
+}
+
+
+class TextTable(NamedTuple):
+    """A table of finished text, whose first column names its rows."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def interval(rate: pd.Series) -> str:
+    """Write an estimated share with its interval."""
+    mean, lower, upper = 100 * rate[["mean", "lower", "upper"]]
+    return NO_DATA if math.isnan(mean) else f"{mean:.1f}% ({lower:.1f}–{upper:.1f})"
+
+
+def share(value: float) -> str:
+    """Write a share as a percentage."""
+    return NO_DATA if math.isnan(value) else f"{value:.1%}"
+
+
+def points(value: float) -> str:
+    """Write a gap in percentage points."""
+    return NO_DATA if math.isnan(value) else f"{100 * value:.1f}"
+
+
+def level(credibility: float) -> str:
+    """Write a credibility without rounding 99.9% up to certainty."""
+    return f"{100 * credibility:g}%"
+
+
+def count(n: float) -> str:
+    """Write a number of cases, which weights may have made fractional."""
+    return f"{n:,.2f}".rstrip("0").rstrip(".")
+
+
+def cases(n: float, noun: str = "case") -> str:
+    """Write a count with its noun."""
+    return f"{count(n)} {noun}{'' if count(n) == '1' else 's'}"
+
+
+def words(name: str) -> str:
+    """Spell a criterion or metric as words, leaving the user's labels in a metric alone."""
+    return f"share {name}" if name.startswith("P(") else name.replace("_", " ")
+
+
+def title(name: str) -> str:
+    """Spell a criterion or metric to open a sentence."""
+    return name.replace("_", " ").capitalize()
+
+
+def some(groups: Sequence[Any], most: int = 8) -> str:
+    """List the first few groups, whose names may hold commas."""
+    rest = f" and {len(groups) - most:,} more" if len(groups) > most else ""
+    return "; ".join(map(str, groups[:most])) + rest
+
+
+def joined(items: Iterable[Any]) -> str:
+    """Join words as "a, b and c"."""
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last
