@@ -30,7 +30,7 @@ class ScoreCheck(Result):
         "calibration" or "balance".
     by_group : DataFrame
         The measure for each group and each action (calibration) or outcome (balance), with
-        columns mean, lower and upper.
+        columns mean, lower and upper. It is NaN where the belief has no cases to go by.
     gap : Series
         The mean, lower and upper of the largest departure from the condition, world by world.
     marginal_gap : float
@@ -168,6 +168,8 @@ def _check(
     values, gaps = measure(decisions)
     groups = pd.Index(belief._space.groups.labels, name="group")
     by_group = summarise(values.swapaxes(1, 2), weights, credibility).reshape(-1, len(SUMMARY))
+    if (cases := belief._cases.table).any():  # Without cases, a figure would only repeat the prior.
+        by_group[np.isnan(measure(apply_policy(policy, cases))[0].T.ravel())] = np.nan
     return ScoreCheck(
         name,
         pd.DataFrame(by_group, pd.MultiIndex.from_product([groups, rows]), SUMMARY),

@@ -3,11 +3,13 @@
 import difflib
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+from types import UnionType
 from typing import Any
 
 import numpy as np
 
 from subjfair.base.errors import InputError
+from subjfair.base.limits import MAX_CREDIBILITY
 from subjfair.base.types import FloatArray, Seed
 
 
@@ -86,3 +88,20 @@ def too_many_values(where: str, most: int) -> InputError:
         f"{where} has more than {most:,} different values, which is the limit. "
         "Is it an id, or a number that needs bins?"
     )
+
+
+def check_kind(name: str, value: Any, kind: type | UnionType, wanted: str) -> None:
+    """Refuse an argument that is not of a `kind`, which `wanted` describes."""
+    if not isinstance(value, kind):
+        given = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+        raise InputError(f"{name} must be {wanted}, not {given}.")
+
+
+def check_bound_credibility(credibility: float) -> float:
+    """Return a credibility at which a one-sided bound means something, and can be drawn."""
+    if not isinstance(credibility, Real) or not 0.5 <= credibility <= MAX_CREDIBILITY:
+        raise InputError(
+            f"credibility must be from 0.5 to {MAX_CREDIBILITY}, not {credibility!r}. "
+            "For a 5% risk, give 0.95."
+        )
+    return float(credibility)

@@ -9,9 +9,7 @@ import pandas as pd
 # A rate that rests on fewer cases than this is known to no better than about ±18 points.
 ENOUGH_CASES = 30
 
-
 NO_DATA = "no data"
-
 
 CRITERION_MEANINGS = {
     "demographic_parity": "each group gets each decision as often",

@@ -182,6 +182,8 @@ class Belief(Result):
 
     def _derived(self, joint: FloatArray, rule: Scorer | None) -> dict[str, FloatArray]:
         """Return each world's shares of outcomes and groups, and the rule's scores in it."""
+        if rule is not None and not hasattr(rule, "_scores"):
+            raise InputError(f"rule must be a Rule, not {type(rule).__name__}.")
         return {
             "p_outcome": joint.sum(axis=(-3, -1)),
             "p_group": joint.sum(axis=(-3, -2)),

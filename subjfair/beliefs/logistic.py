@@ -17,8 +17,9 @@ from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shape
 from subjfair.mcmc.chains import Chains, Coords, Draws
 from subjfair.measures.tables import draw_dirichlet, is_whole, normalised
 from subjfair.tables.axis import Axis
+from subjfair.tables.checks import check_spellings, refuse_identifiers, warn_if_outcome_is_feature
 from subjfair.tables.column import as_label
-from subjfair.tables.counts import Counts, add_cases, count_cases, refuse_identifiers
+from subjfair.tables.counts import Counts, add_cases, count_cases
 from subjfair.tables.features import Features, holds_numbers, rows_of
 from subjfair.tables.rows import gather
 
@@ -106,6 +107,8 @@ def count_rows(x: Any, y: Any, z: Any, data: Any, weights: Any) -> tuple[Counts,
     declared = {as_label(name) for name in x.select_dtypes("category")}
     labels = [c for c in cells.columns if c.name in declared or not holds_numbers(c)]
     refuse_identifiers("x", Axis.empty(labels), rows)
+    check_spellings("x", cells)
+    warn_if_outcome_is_feature(x, y.iloc[:, 0])
     # With weights, counting accepts a cell for every row.
     counted = count_cases(entries, y, z, weights=rows.weights)
     for name, axis in (("y", counted.space.outcomes), ("z", counted.space.groups)):

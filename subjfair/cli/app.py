@@ -3,6 +3,7 @@
 Command modules import the library inside their functions, so that ``--help`` stays quick.
 """
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,9 @@ from pathlib import Path
 import typer
 
 from subjfair.base.errors import InputError, SolverError, SubjfairWarning
+
+# The library's messages name its arguments. Here the same advice is about a flag.
+_ARGUMENT = re.compile(r"(?<= )(bins|leave_out|pool|positive|selected)=(?=[ .])")
 
 app = typer.Typer(
     add_completion=False,
@@ -52,6 +56,7 @@ def plain_messages() -> Iterator[list[str]]:
 def _say(line: str) -> None:
     from subjfair.base.display import printable
 
+    line = _ARGUMENT.sub(lambda match: "--" + match[1].replace("_", "-"), line)
     typer.echo(printable(" ".join(line.splitlines())), err=True)
 
 

@@ -17,6 +17,8 @@ from subjfair.tables.positive import find_positive
 
 # This many whole numbers, all different and close together, are a running id and not an amount.
 _MANY_IDS = 50
+# More different numbers than this are an amount, not a scale of outcomes.
+_LONGEST_SCALE = 20
 
 
 def read_cases(
@@ -50,6 +52,11 @@ def read_cases(
     if not features:
         raise InputError("The rule has no column to read. Name some with --features.")
     check_columns(categorical, features)
+    if is_quantity(table[outcome]) and table[outcome].nunique() > _LONGEST_SCALE:
+        raise InputError(
+            f"The outcome {outcome!r} has {table[outcome].nunique():,} different numbers, and a "
+            "rule predicts a category. Cut it into a few bands, or name another column."
+        )
 
     amounts = [name for name in features if name not in categorical and is_quantity(table[name])]
     for name in amounts:

@@ -31,7 +31,7 @@ def show_fit(belief: Belief, comparison: Comparison) -> None:
             "size and promises no particular gap; --tolerance asks for that."
         )
     else:
-        show(rule.certificate.describe(), findings.certificate_table(rule.certificate))
+        show(rule.certificate.describe(), *findings.certified_gaps(rule.certificate))
     say(
         "\nThe unconstrained rule seeks utility alone. Each figure below is what these cases say "
         f"about the population, with its {wording.level(credibility)} interval in brackets. Both "

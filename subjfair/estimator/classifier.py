@@ -7,20 +7,26 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import (
-    assert_all_finite,
     check_consistent_length,
     column_or_1d,
     get_tags,
     indexable,
 )
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError, warn
-from subjfair.base.limits import MAX_GROUPS, MAX_OUTCOMES
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.limits import MAX_OUTCOMES
+from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.estimator.inputs import (
+    check_indexes,
+    check_labels,
+    read_groups,
+    read_outcomes,
+    text_columns,
+)
 from subjfair.estimator.scoring import Scorer, cross_fit, default_learner, fitted
+from subjfair.rules.building import check_variety
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.certifying.crossfit import CrossFitted
 from subjfair.rules.certifying.family import hard_policy, soft_policy
@@ -29,9 +35,9 @@ from subjfair.rules.certifying.search import certify
 from subjfair.rules.lottery import check_ids, draw_actions
 from subjfair.rules.utility import Utility, names_actions
 from subjfair.tables.axis import Axis
-from subjfair.tables.column import MISSING, Column, factorize
-from subjfair.tables.counts import missing_entries
-from subjfair.tables.rows import as_frame, check_same_rows
+from subjfair.tables.checks import warn_if_outcome_is_feature
+from subjfair.tables.column import Column
+from subjfair.tables.rows import as_frame
 from subjfair.tables.space import check_size
 
 _ROUTED = {"sensitive_features": True}
@@ -119,8 +125,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """
         # Set last, so that a fit that fails leaves nothing to decide with.
         self.__dict__.pop("certificate_", None)
-        _check_indexes({"X": X, "y": y, "sensitive_features": sensitive_features})
-        X, y = self._features(X, reset=True), _outcomes(y)
+        check_indexes({"X": X, "y": y, "sensitive_features": sensitive_features})
+        warn_if_outcome_is_feature(X, y)
+        X, y = self._features(X, reset=True), read_outcomes(y)
         check_consistent_length(X, y)
         learner = default_learner(X) if self.estimator is None else self.estimator
         if not hasattr(learner, "predict_proba"):
@@ -132,13 +139,18 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self._set_actions(outcomes)
         self._key = rng.bytes(16)
         self._groups = self._mixture = None
+        self._labels = text_columns(X) if self.estimator is None else {}
+        self._sensitive: list[Label] = []
         if sensitive_features is None:
             self._scorers = [Scorer(fitted(learner, X, y, rng), None, outcomes, 1)]
             warn("fit was given no sensitive_features, so the classifier promises nothing.")
+            policy = hard_policy(self._payoffs.values, self._scorers[0].scores(X, None)).T
+            check_variety("classifier", policy, np.full(len(y), 1 / len(y)), self.classes_.tolist())
             self.certificate_: Certificate | None = None
             return self
 
-        groups, rows = _groups(sensitive_features, len(y))
+        groups, rows = read_groups(sensitive_features, len(y))
+        self._sensitive = groups.names if groups.is_named else []
         promise = read_promise(
             self._payoffs.outcomes.labels,
             groups.labels,
@@ -170,6 +182,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "certificate_")
         places = self._places(X, sensitive_features)
         X, utility = self._features(X, reset=False), self._payoffs.values
+        check_labels(X, self._labels, self._sensitive)
         if self._mixture is None:  # With nothing to certify, the folds need not be kept apart.
             scores = np.mean([scorer.scores(X, places) for scorer in self._scorers], axis=0)
             return hard_policy(utility, scores).T
@@ -181,7 +194,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             total += sum(weight * soft_policy(own[fold], scores) for weight, own in soft)
         return np.asarray(np.minimum(total.T / len(self._scorers) + constant, 1))
 
-    def predict(self, X: Any, sensitive_features: Any = None, ids: Any = None) -> Any:
+    def predict(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> Any:
         """Draw a decision for each row.
 
         With `ids`, a person's decision is the same in any batch and any order. Without, a
@@ -200,16 +213,17 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[drawn.to_numpy()]
 
     def score(
-        self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
+        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
     ) -> float:
         """Return the mean utility, by default accuracy, averaged over the rule's randomness."""
-        _check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
+        check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
         if sample_weight is not None:
             sample_weight = check_numbers("sample_weight", sample_weight)
         probabilities = self.predict_proba(X, sensitive_features)
         check_consistent_length(probabilities, y, sample_weight)
         outcomes = Column("y", tuple(self._payoffs.outcomes.labels))
-        earned = probabilities * self._payoffs.values[outcomes.encode(pd.Series(column_or_1d(y)))]
+        seen = outcomes.encode(pd.Series(column_or_1d(y), name=getattr(y, "name", None)))
+        earned = probabilities * self._payoffs.values[seen]
         return float(np.average(earned.sum(axis=1), weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
@@ -234,11 +248,14 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             )
         axis = Axis.from_labels(outcomes)
         check_size(axis, "classes", MAX_OUTCOMES)
-        payoffs = Utility.of(self.utility, axis)
+        utility = self.utility
+        if utility is not None and not names_actions(utility):
+            values = check_numbers("utility", utility, signed=True)
+            if values.shape == (len(axis), len(axis)):
+                utility = pd.DataFrame(values, axis.labels, axis.labels)
+        payoffs = Utility.of(utility, axis)
         table = payoffs.to_pandas()
-        if not names_actions(self.utility) and table.shape[1] == len(outcomes):
-            self.classes_ = outcomes
-        elif payoffs.predicts:
+        if payoffs.predicts:
             self.classes_, payoffs = outcomes, Utility.of(table.reindex(columns=axis.labels), axis)
         else:
             self.classes_ = table.columns.to_numpy()
@@ -249,7 +266,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             return None
         if sensitive_features is None:
             raise InputError("A group-aware classifier needs sensitive_features to decide.")
-        _check_indexes({"X": X, "sensitive_features": sensitive_features})
+        check_indexes({"X": X, "sensitive_features": sensitive_features})
         groups, places = self._groups
         frame = as_frame("sensitive_features", sensitive_features)
         check_consistent_length(X, frame)
@@ -258,35 +275,3 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             unseen = Axis.of(frame[rows < 0])[0].labels
             raise InputError(f"The classifier was not fitted on the group {listing(unseen)}.")
         return np.asarray(places[rows])
-
-
-def _check_indexes(arguments: dict[str, Any]) -> None:
-    """Refuse pandas objects whose rows may not be the same people."""
-    kinds = pd.Series | pd.DataFrame
-    check_same_rows({name: value for name, value in arguments.items() if isinstance(value, kinds)})
-
-
-def _outcomes(y: Any) -> Any:
-    if y is None:
-        raise InputError("FairClassifier requires y to be passed, but the target y is None.")
-    name = y.name if isinstance(getattr(y, "name", None), str) else "y"
-    values = column_or_1d(y, warn=True)
-    # NumPy turns a NaN in a list of text into "nan", so a list is searched as it came.
-    codes, labels = factorize(pd.Series(y if isinstance(y, list) and np.ndim(y) == 1 else values))
-    if MISSING in labels:
-        n_missing = sum((codes == i).sum() for i, label in enumerate(labels) if label == MISSING)
-        raise InputError(f"The outcome {name!r} is missing (NaN) in {n_missing:,} rows.")
-    assert_all_finite(values, input_name="y")
-    check_classification_targets(values)
-    return values
-
-
-def _groups(sensitive_features: Any, n_rows: int) -> tuple[Axis, IntArray]:
-    frame = as_frame("sensitive_features", sensitive_features)
-    if len(frame) != n_rows:
-        raise InputError(f"sensitive_features has {len(frame):,} rows, but y has {n_rows:,}.")
-    groups, rows = Axis.of(frame)
-    check_size(groups, "groups", MAX_GROUPS)
-    if unknown := missing_entries(groups)[rows].sum():
-        warn(f"The group is missing in {unknown:,} rows, which count as a group of their own.")
-    return groups, rows

@@ -17,7 +17,7 @@ from subjfair.base.types import FloatArray, IntArray
 from subjfair.rules.certifying.cases import Cases
 from subjfair.rules.certifying.crossfit import N_FOLDS
 from subjfair.rules.certifying.promise import Promise
-from subjfair.tables.counts import looks_like_identifier
+from subjfair.tables.checks import looks_like_identifier
 
 # With fewer rows, over 1% of people would score outside the range that the rows show.
 _ENOUGH_ROWS = 200

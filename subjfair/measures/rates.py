@@ -25,7 +25,7 @@ def conditional_rates(decisions: FloatArray) -> FloatArray:
 def spread(rates: FloatArray) -> FloatArray:
     """Return the highest rate less the lowest over the last axis, or NaN with fewer than two."""
     widest = np.fmax.reduce(rates, axis=-1) - np.fmin.reduce(rates, axis=-1)
-    return np.where((~np.isnan(rates)).sum(axis=-1) < min(2, rates.shape[-1]), np.nan, widest)
+    return np.where((~np.isnan(rates)).sum(axis=-1) < 2, np.nan, widest)
 
 
 def gaps(decisions: FloatArray, positive: int | None = None) -> dict[str, FloatArray]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_count, check_share
+from subjfair.base.checks import check_count, check_kind, check_share
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_GRID_STEPS, MAX_PAIRED_HYPOTHESES
 from subjfair.base.types import FloatArray
@@ -69,8 +69,7 @@ def lipschitz_rule(
 
 def check_problem(problem: Any) -> UtilityModel:
     """Return a `UtilityModel`."""
-    if not isinstance(problem, UtilityModel):
-        raise InputError(f"problem must be a UtilityModel, not a {type(problem).__name__}.")
+    check_kind("problem", problem, UtilityModel, "a UtilityModel")
     return problem
 
 

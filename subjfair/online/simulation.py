@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_count
+from subjfair.base.checks import check_count, check_kind
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_PAIRED_HYPOTHESES, MAX_SIMULATED_NUMBERS
@@ -110,11 +110,7 @@ def simulate(
     >>> sf.simulate(policy, runs=2000, rng=0).to_pandas().regret.round().to_dict()
     {'A': 9.0, 'B': 1.0}
     """
-    if not isinstance(policy, Policy):
-        raise InputError(
-            "simulate takes a policy, such as Cafe(problem, horizon=1000), "
-            f"not a {type(policy).__name__}."
-        )
+    check_kind("policy", policy, Policy, "a policy, such as Cafe(problem, horizon=1000)")
     problem, plan, steps = policy.problem, policy._plan, _recorded_steps(policy.horizon)
     hypotheses, contexts = len(problem._names), len(problem._weights)
     if truth is None and hypotheses > MAX_PAIRED_HYPOTHESES:

@@ -3,6 +3,7 @@
 from matplotlib.axes import Axes
 
 from subjfair.auditing.groups.result import Audit
+from subjfair.base.checks import check_kind
 from subjfair.plots.intervals import draw_intervals
 from subjfair.plots.style import COLOURS
 
@@ -26,6 +27,7 @@ def plot_audit(result: Audit, metric: str | None = None, *, ax: Axes | None = No
     >>> sf.plots.plot_audit(result).get_xlabel()
     'Selection rate, with 95% interval'
     """
+    check_kind("result", result, Audit, "a result of audit")
     metric = result.by_group.index.unique("metric")[0] if metric is None else metric
     ax = draw_intervals({"Estimate": result.by_group}, metric, result.credibility, ax)
     observed = result.by_group.xs(metric, level="metric")["observed"]

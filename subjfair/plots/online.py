@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from subjfair.base.checks import listing
+from subjfair.base.checks import check_kind, listing
 from subjfair.base.errors import InputError
 from subjfair.online.guard import HindsightGuard
 from subjfair.online.labels import as_key
@@ -95,6 +95,8 @@ def plot_decisions(
     >>> len(sf.plots.plot_decisions(result, truth="rising").lines)
     5
     """
+    kinds = Simulation | Policy | HindsightGuard
+    check_kind("source", source, kinds, "a simulation, a policy or a guard")
     lines: list[tuple[Any, pd.Series]]
     if isinstance(source, Simulation):
         column = _position(source, truth)
@@ -148,6 +150,7 @@ def plot_odds(source: Simulation | Policy, *, truth: Any = None, ax: Axes | None
     >>> sf.plots.plot_odds(result, truth="A").get_ylabel()
     'Log odds against all other hypotheses'
     """
+    check_kind("source", source, Simulation | Policy, "a simulation or a policy")
     if isinstance(source, Simulation):
         column = _position(source, truth)
         odds = source.log_odds[column].to_pandas().T
@@ -175,8 +178,7 @@ def plot_odds(source: Simulation | Policy, *, truth: Any = None, ax: Axes | None
 
 
 def _simulated(result: Any) -> Simulation:
-    if not isinstance(result, Simulation):
-        raise InputError(f"plot_regret takes results of simulate, not a {type(result).__name__}.")
+    check_kind("Each simulation", result, Simulation, "a result of simulate")
     return result
 
 

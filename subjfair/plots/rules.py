@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from subjfair.base.checks import check_choice
+from subjfair.base.checks import check_choice, check_kind
 from subjfair.base.errors import InputError
 from subjfair.base.wording import level
 from subjfair.plots.intervals import draw_intervals
@@ -39,7 +39,9 @@ def plot_rates(
     >>> sf.plots.plot_rates(sf.evaluate(sf.bayes_rule(truth), truth)).get_xlabel()
     'Selection rate, with 95% interval'
     """
-    named = {"rule": evaluations} if isinstance(evaluations, Evaluation) else evaluations
+    named = evaluations if isinstance(evaluations, Mapping) else {"rule": evaluations}
+    for evaluation in named.values():
+        check_kind("Each evaluation", evaluation, Evaluation, "a result of evaluate")
     if len({evaluation.credibility for evaluation in named.values()}) != 1:
         raise InputError("Give one or more evaluations, all at the same credibility.")
     first = next(iter(named.values()))
@@ -69,6 +71,7 @@ def plot_frontier(
     >>> sf.plots.plot_frontier(trade_off).get_ylabel()
     'Expected utility for each person'
     """
+    check_kind("frontier", frontier, Frontier, "a result of frontier")
     check_choice("against", against, frontier.table.columns.unique(0).drop("utility"))
     unfairness, utility = frontier.table[against], frontier.table["utility"]
     sure = level(frontier.credibility)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from subjfair.auditing.groups.result import Audit
-from subjfair.base.checks import whole_seed
+from subjfair.base.checks import check_kind, whole_seed
 from subjfair.base.errors import InputError
 from subjfair.base.storage import atomic_path
 from subjfair.base.types import FilePath, Seed
@@ -59,6 +59,7 @@ def write_report(
     ...     "It is undecided" in path.read_text(encoding="utf-8")
     True
     """
+    check_kind("result", result, Audit | Rule | ParametricRule, "an audit or a Rule")
     options = {"belief": belief, "positive": positive, "credibility": credibility, "rng": rng}
     given = [name for name, value in options.items() if value is not None]
     with atomic_path(path) as unfinished:
@@ -66,8 +67,6 @@ def write_report(
             if given:
                 raise InputError(f"{given[0]}= is for a rule's report. An audit carries its own.")
             page = audit_page(result)
-        elif not isinstance(result, Rule | ParametricRule):
-            raise InputError(f"A report is of an audit or a Rule, not {type(result).__name__}.")
         elif not isinstance(belief, Belief):
             raise InputError("A rule's report needs belief=, the belief to judge the rule by.")
         else:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from subjfair.base import wording
-from subjfair.report.page import Block, Section
+from subjfair.report.page import Section
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.comparison import Comparison
-from subjfair.rules.findings import certificate_table
+from subjfair.rules.findings import certified_gaps
 
 
 def certificate_section(promise: Certificate, name: str, write: Callable[[float], str]) -> Section:
@@ -18,13 +18,7 @@ def certificate_section(promise: Certificate, name: str, write: Callable[[float]
         f"{write(promise.utility)}, against {write(promise.unconstrained_utility)} with no promise "
         f"and {write(promise.constant_utility)} for giving everyone the same decision."
     )
-    blocks: list[Block] = [meaning, certificate_table(promise)]
-    if promise.basis == "cross-fitting":
-        blocks.append(
-            "The certificate also tests the rule on cases that played no part in choosing it, so "
-            "its gaps can be larger than the plain estimates below."
-        )
-    return Section("The certificate", blocks)
+    return Section("The certificate", [meaning, *certified_gaps(promise)])
 
 
 def doubts_about(promise: Certificate, comparison: Comparison) -> list[str]:

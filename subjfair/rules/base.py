@@ -44,6 +44,9 @@ class BaseRule(Result):
         With `ids`, a person's decision depends only on their id, their features and the seed: not
         on the order of the rows or on who else is in the batch. The seed is `rng`, or without one
         is fixed by the rule itself. Without `ids`, each row is a fresh draw.
+
+        An id must belong to one person for good. Row numbers that restart in each batch would give
+        every batch's first row the same luck.
         """
         return draw_actions(self.probabilities(x), check_ids(x, ids), rng, self._key)
 

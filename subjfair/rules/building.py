@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from subjfair.base.errors import InputError, warn
-from subjfair.base.types import FloatArray
+from subjfair.base.checks import check_kind
+from subjfair.base.errors import warn
+from subjfair.base.types import FloatArray, Label
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import FEW_PEOPLE, variety
 from subjfair.rules.rule import Rule
@@ -14,11 +15,7 @@ from subjfair.rules.utility import Utility
 
 def read_problem(belief: Belief, utility: Any) -> Utility:
     """Check the belief, repeat its caveats as warnings, and return the utility table."""
-    if not isinstance(belief, Belief):
-        raise InputError(
-            f"belief must be a fitted belief, not {type(belief).__name__}. "
-            "DirichletNetwork().fit(x, y, z) makes one."
-        )
+    check_kind("belief", belief, Belief, "a fitted belief, as from DirichletNetwork().fit(x, y, z)")
     for caveat in belief.caveats:
         warn(caveat)
     return Utility.of(utility, belief._space.outcomes)
@@ -41,16 +38,19 @@ def cell_shares(belief: Belief) -> FloatArray:
 
 def warn_if_constant(rule: Rule, belief: Belief) -> Rule:
     """Warn of a rule that hardly reads its features: it looks fair only because it is blind."""
-    if len(rule._cells) == 1:
-        return rule
-    shares = cell_shares(belief)
-    average = shares @ rule._policy
-    if average.max() >= 1 - FEW_PEOPLE:
-        action = rule._payoffs.actions.labels[average.argmax()]
-        warn(
-            f"The {rule.method} rule is nearly constant: it gives the same action, {action!r}, "
-            f"to {average.max():.1%} of people."
-        )
-    elif variety(rule._policy, shares) <= FEW_PEOPLE:
-        warn(f"The {rule.method} rule is nearly constant: it gives everyone about the same odds.")
+    if len(rule._cells) > 1:
+        actions = rule._payoffs.actions.labels
+        check_variety(f"{rule.method} rule", rule._policy, cell_shares(belief), actions)
     return rule
+
+
+def check_variety(name: str, policy: FloatArray, shares: FloatArray, actions: list[Label]) -> None:
+    """Warn if ``policy[cell, action]`` treats nearly all of the `shares` of people alike."""
+    average = shares @ policy
+    if average.max() >= 1 - FEW_PEOPLE:
+        warn(
+            f"The {name} is nearly constant: it gives the same action, "
+            f"{actions[average.argmax()]!r}, to {average.max():.1%} of people."
+        )
+    elif variety(policy, shares) <= FEW_PEOPLE:
+        warn(f"The {name} is nearly constant: it gives everyone about the same odds.")

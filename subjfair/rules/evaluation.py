@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_count, check_share, listing
+from subjfair.base.checks import check_count, check_kind, check_share, listing
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, Label, Seed
@@ -67,11 +67,18 @@ class Evaluation(Result):
         """Say what the rule earns and how unequal its rates are."""
         utility, odds = self.summary.loc["utility"], self.summary.loc["equalized_odds"]
         unknown = self.by_group.index[self.by_group["mean"].isna()].unique("group")
-        return (
-            f"The rule's expected utility is {utility['mean']:.3g} a person. Between people with "
-            f"the same outcome, its rates differ across groups by up to {odds['mean']:.1%} "
-            f"({level(self.credibility)} interval {odds['lower']:.1%} to {odds['upper']:.1%})."
-        ) + (f" There is no data for some rate of {listing(unknown)}." if len(unknown) else "")
+        parts = [f"The rule's expected utility is {utility['mean']:.3g} a person."]
+        if np.isnan(odds["mean"]):
+            parts.append("No two groups can be compared, so nothing is known of its gaps.")
+        else:
+            parts.append(
+                "Between people with the same outcome, its rates differ across groups by up to "
+                f"{odds['mean']:.1%} ({level(self.credibility)} interval {odds['lower']:.1%} to "
+                f"{odds['upper']:.1%})."
+            )
+        if len(unknown):
+            parts.append(f"There is no data for some rate of {listing(unknown)}.")
+        return " ".join(parts)
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `summary`."""
@@ -160,8 +167,7 @@ def evaluate(
 
 def policy_and_payoffs(rule: BaseRule, belief: Belief, utility: Any) -> tuple[FloatArray, Utility]:
     """Line a rule and its utility up with a belief's cells and outcomes."""
-    if not isinstance(rule, BaseRule):
-        raise InputError(f"rule must be a Rule, not {type(rule).__name__}.")
+    check_kind("rule", rule, BaseRule, "a Rule")
     payoffs = read_problem(belief, rule._payoffs if utility is None else utility)
     payoffs = payoffs.for_actions(rule._payoffs.actions, by_position=not names_actions(utility))
     return rule._policy_on(belief._space.cells), payoffs
@@ -170,6 +176,7 @@ def policy_and_payoffs(rule: BaseRule, belief: Belief, utility: Any) -> tuple[Fl
 def _positions(labels: list[Label], chosen: Sequence[Any] | None) -> list[int]:
     if chosen is None:
         return list(range(len(labels)))
+    chosen = [chosen] if isinstance(chosen, str) else chosen
     wanted = {as_label(group) for group in chosen}
     if len(wanted) < 2 or not wanted <= set(labels):
         raise InputError(

@@ -20,7 +20,7 @@ def usefulness(rule: Rule) -> tuple[str, Callable[[float], str]]:
     )
 
 
-def certificate_table(promise: Certificate) -> TextTable:
+def certified_gaps(promise: Certificate) -> list[TextTable | str]:
     """Return each gap as it was certified."""
     rows = [
         [
@@ -33,7 +33,12 @@ def certificate_table(promise: Certificate) -> TextTable:
     ]
     bound = f"At most ({wording.level(promise.credibility)} sure)"
     header = ["Criterion", "Gap", bound, "Chance within the tolerance"]
-    return TextTable("The gaps as certified, between the groups in the promise", header, rows)
+    table = TextTable("The gaps as certified, between the groups in the promise", header, rows)
+    note = (
+        "The certificate also tests the rule on cases that played no part in choosing it, so its "
+        "gaps can be larger than the plain estimates below."
+    )
+    return [table, note] if promise.basis == "cross-fitting" else [table]
 
 
 def overview(comparison: Comparison) -> list[TextTable | str]:

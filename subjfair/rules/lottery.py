@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import called, check_columns
-from subjfair.base.errors import InputError
+from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, Seed
 from subjfair.tables.column import MISSING, factorize
 from subjfair.tables.rows import aligned_frames, as_frame
@@ -23,6 +23,7 @@ def draw_actions(probabilities: pd.DataFrame, ids: Any, rng: Seed, own_key: byte
         luck: FloatArray = np.random.default_rng(rng).random(len(probabilities))
     else:
         luck = _luck_of(ids, own_key if rng is None else _key_of(rng))
+        _warn_of_shared_ids(ids, luck, probabilities.to_numpy())
     below = probabilities.to_numpy().cumsum(axis=1)
     # Dividing by the total makes the last bound exactly 1, so no impossible action is drawn.
     chosen = (luck[:, None] >= below / below[:, -1:]).sum(axis=1)
@@ -41,6 +42,19 @@ def check_ids(x: Any, ids: Any) -> pd.Series | None:
     if frame.shape[1] > 1:
         raise InputError("ids must be one column.")
     return frame.squeeze(axis="columns") if frame.shape[1] else pd.Series([])
+
+
+def _warn_of_shared_ids(ids: pd.Series, luck: FloatArray, probabilities: FloatArray) -> None:
+    """One person may come twice. One id for many unlike rows is a column that names no person."""
+    person, lucks = pd.factorize(luck)
+    last = np.empty(len(lucks), dtype=int)
+    last[person] = np.arange(len(person))
+    if (np.abs(probabilities - probabilities[last[person]]) > 1e-9).any():
+        warn(
+            f"{called(ids.name, 'ids')} has {len(lucks):,} different values in {len(luck):,} rows, "
+            "some shared by rows with different features. Rows with one id share one draw, so "
+            "unless they are one person, the rule's rates and any promise do not hold."
+        )
 
 
 def _key_of(rng: int | np.random.Generator) -> bytes:

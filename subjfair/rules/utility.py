@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from subjfair.base.checks import check_numbers, listing
-from subjfair.base.errors import InputError
+from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_OUTCOMES
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray
@@ -105,8 +105,15 @@ def _column_labels(utility: Any, n_actions: int, outcomes: Axis) -> Any:
     if hasattr(utility, "columns"):  # A frame of a library that has no row labels.
         return as_frame("utility", utility).columns
     # Where the outcomes are the same numbers, column i must name outcome i, whatever their order.
-    reordered = set(outcomes.labels) == set(range(n_actions))
-    return [int(label) for label in outcomes.labels] if reordered else range(n_actions)
+    numbers = set(range(n_actions))
+    if set(outcomes.labels) == numbers:
+        return [int(label) for label in outcomes.labels]
+    if n_actions == len(outcomes) and numbers & set(outcomes.labels):
+        warn(
+            f"An array's actions are numbered from 0, so they do not name the outcomes "
+            f"{listing(outcomes.labels)}. Give utility as a DataFrame whose columns name them."
+        )
+    return range(n_actions)
 
 
 def _rows_for(outcomes: Axis, rows: Axis) -> Any:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_columns, check_count, check_numbers
+from subjfair.base.checks import check_count, check_numbers, listing
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, Label
 from subjfair.tables.column import Column, as_label, as_numbers
@@ -20,7 +20,11 @@ def plan_columns(frame: pd.DataFrame, weights: FloatArray, bins: Bins) -> tuple[
         bins = {}
     elif not isinstance(bins, Mapping):
         bins = {name: bins for name in frame.columns if is_quantity(frame[name])}
-    check_columns(bins, frame.columns)
+    if others := [name for name in bins if name not in frame.columns]:
+        raise InputError(
+            f"bins names {listing(others)}, but only features are binned, and they are "
+            f"{listing(frame.columns, most=20)}."
+        )
     return tuple(
         Column.binned(as_label(name), _edges(name, frame[name], weights, bins[name]))
         if name in bins

@@ -90,15 +90,17 @@ class Column:
         rows = positions[codes]
         if (positions < 0).any():
             unknown = [label for label, at in zip(labels, positions, strict=True) if at < 0]
-            where = called(self.name, "The input")
+            where = called(values.name, called(self.name, "The input"))
             if unknown == [MISSING] * len(unknown):
                 raise InputError(
                     f"{where} is missing in {(rows < 0).sum():,} rows, and never was in the "
                     "fitted data. Fill those in or leave them out."
                 )
+            amounts = len(self.levels) > 2 and not any(isinstance(u, str) for u in unknown)
             raise InputError(
                 f"{where} holds {listing(unknown)} in {(rows < 0).sum():,} rows, which the "
                 f"fitted data never did. It held {listing(self.levels, most=10)}."
+                + (" A feature that is an amount needs bins= in fitting." if amounts else "")
             )
         return rows
 

@@ -5,20 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from subjfair.base.checks import called, check_numbers
+from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
 from subjfair.base.storage import Document
-from subjfair.base.types import BoolArray, FloatArray, IntArray
+from subjfair.base.types import FloatArray
 from subjfair.tables.axis import Axis
 from subjfair.tables.bins import Bins, plan_columns
-from subjfair.tables.column import MISSING, positions_in
+from subjfair.tables.checks import (
+    check_spellings,
+    missing_entries,
+    refuse_identifiers,
+    refuse_missing,
+    refuse_mixed_types,
+    warn_if_outcome_is_feature,
+)
+from subjfair.tables.column import MISSING
 from subjfair.tables.rows import Rows, gather
 from subjfair.tables.space import Space
-
-# A column with more values than this, nearly one for each row, identifies people.
-_FEW_VALUES = 50
-_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,46 +86,13 @@ def count_within(
     return Counts(space, _tally(space, entries, rows.weights))
 
 
-def missing_entries(axis: Axis) -> BoolArray:
-    """Mark the entries in which any column's value is missing."""
-    missing = [positions_in(column.levels, [MISSING])[0] for column in axis.columns]
-    return np.asarray((axis.codes == missing).any(axis=1))
-
-
-def refuse_missing(name: str, axis: Axis, entries: IntArray, rows: Rows) -> None:
-    """Refuse rows whose outcome or decision is missing, since any guess would be a verdict."""
-    if count := rows.sizes[missing_entries(axis)[entries]].sum():
-        column = next(column for column in axis.columns if MISSING in column.levels)
-        raise InputError(
-            f"{called(column.name, name)} is missing in {count:,} of {rows.sizes.sum():,} "
-            "rows. Fill those in or leave them out."
-        )
-
-
-def looks_like_identifier(n_values: int, n_rows: int) -> bool:
-    """Whether a column gives nearly every row a value of its own."""
-    return n_values > max(_FEW_VALUES, _NEARLY_ALL * n_rows)
-
-
-def refuse_identifiers(name: str, axis: Axis, rows: Rows) -> None:
-    """Refuse a column that identifies people."""
-    if rows.weighted:  # A table of totals has few rows for each value by design.
-        return
-    n_rows = rows.sizes.sum()
-    for column in axis.columns:
-        n_values = len(column.levels)
-        if column.edges is None and looks_like_identifier(n_values, n_rows):
-            raise InputError(
-                f"{called(column.name, name)} has {n_values:,} different values in {n_rows:,} "
-                "rows. Is it an id, or a number that needs bins?"
-            )
-
-
 def _gather_cases(x: Any, y: Any, z: Any, data: Any, weights: Any, *, binned: bool) -> Rows:
     most = {"y": MAX_OUTCOMES, "z": MAX_GROUPS}
     if not binned:
         most = {"x": MAX_CELLS, **most}
-    return gather({"x": x, "y": y, "z": z}, data=data, weights=weights, most_values=most)
+    rows = gather({"x": x, "y": y, "z": z}, data=data, weights=weights, most_values=most)
+    warn_if_outcome_is_feature(rows.frames["x"], rows.frames["y"].iloc[:, 0])
+    return rows
 
 
 def _added(counts: Counts, rows: Rows) -> Counts:
@@ -133,9 +104,12 @@ def _added(counts: Counts, rows: Rows) -> Counts:
         strict=True,
     )
     refuse_missing("y", axes[1], entries[1], rows)
+    refuse_mixed_types("y", axes[1])
     if counts.table.size == 0:
         for name, axis in zip(rows.frames, axes, strict=True):
             refuse_identifiers(name, axis, rows)
+    for name, axis in zip(rows.frames, axes, strict=True):
+        check_spellings(name, axis)
     space = Space(*axes)
     if unknown := rows.sizes[missing_entries(space.groups)[entries[2]]].sum():
         warn(f"The group is missing in {unknown:,} rows, which are kept apart as {MISSING!r}.")

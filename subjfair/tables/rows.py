@@ -85,7 +85,8 @@ def as_frame(name: str, values: Any) -> pd.DataFrame:
     """Return the columns of one argument. Those without names are numbered from 0."""
     if isinstance(values, str) or values is None or np.isscalar(values):
         raise InputError(
-            f"{name} must hold one value for each row, not {values!r}. A column name needs data=."
+            f"{name} must hold one value for each row, not {values!r}. Pass the column itself, "
+            "or its name with data= where the call takes that."
         )
     if isinstance(values, np.ndarray) and values.dtype.kind == "U":
         # NumPy writes a missing value among text as this word.

@@ -131,7 +131,7 @@ def test_yes_for_one_group_and_no_for_the_other(audit, options):
 def test_text_labels_need_a_positive_one(audit, columns):
     numbers = rows_of(a=(9, 3, 2, 6), b=(5, 5, 4, 7))
     text = numbers.assign(**{c: numbers[c].map({1: "good", 0: "bad"}) for c in columns})
-    with pytest.raises(sf.InputError, match=r"positive= \(--positive\)"):
+    with pytest.raises(sf.InputError, match=r"positive=|--positive"):
         audit(text)
     pd.testing.assert_frame_equal(audit(text, positive="good").by_group, audit(numbers).by_group)
 
@@ -139,7 +139,7 @@ def test_text_labels_need_a_positive_one(audit, columns):
 def test_decisions_and_outcomes_may_be_named_differently(audit):
     numbers = rows_of(a=(9, 3, 2, 6), b=(5, 5, 4, 7))
     text = numbers.replace({"y": {1: "repaid", 0: "written off"}, "d": {1: "lend", 0: "deny"}})
-    with pytest.raises(sf.InputError, match="selected="):
+    with pytest.raises(sf.InputError, match=r"selected=|--selected"):
         audit(text, positive="repaid")
     with pytest.raises(sf.InputError, match="'lnd' is not one of"):
         audit(text, positive="repaid", selected="lnd")

@@ -1,11 +1,11 @@
 import json
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from subjfair.cli import app
 from tests.audit.rows import audit_of, rows_of, run, run_json
+from tests.documents import flattened, sample
 
 TABLE = rows_of(f=(6, 14, 6, 14), m=(24, 16, 24, 16))
 
@@ -16,16 +16,8 @@ def cases(tmp_path):
     return tmp_path / "cases.csv"
 
 
-def flattened(document, path=()):
-    if not isinstance(document, dict | list):
-        return {path: document}
-    items = document.items() if isinstance(document, dict) else enumerate(document)
-    return {key: leaf for at, part in items for key, leaf in flattened(part, (*path, at)).items()}
-
-
 def test_json_still_holds_all_that_version_1_did(cases):
-    sample = Path(__file__).parents[1] / "samples" / "audit_v1.json"
-    then, now = flattened(json.loads(sample.read_text())), flattened(run_json(cases))
+    then, now = sample("audit-v1.json"), flattened(run_json(cases))
     drawn = {key for key in then if key[0] == "gaps" and key[-1] == "more_rows"} | {("summary",)}
     assert then.keys() <= now.keys()
     kept = {key: then[key] for key in then.keys() - drawn}

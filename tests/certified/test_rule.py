@@ -192,8 +192,8 @@ def test_text_outcomes_need_a_positive_for_equal_opportunity():
     [
         ({"criterion": "parity"}, "criterion must be one of"),
         ({"tolerance": 5}, "tolerance must be between"),
-        ({"credibility": 1}, "strictly between"),
-        ({"credibility": 0.999999}, "at most 0.9999"),
+        ({"credibility": 1}, "from 0.5 to 0.9999"),
+        ({"credibility": 0.999999}, "from 0.5 to 0.9999"),
         ({"leave_out": ["x"]}, "leave_out names 'x'"),
         ({"leave_out": [0, 1]}, "only one"),
         ({"pool": [0]}, "two or more groups"),

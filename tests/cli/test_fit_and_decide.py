@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import subjfair as sf
+from tests.documents import assert_keys_of_sample
 
 ROLES = "--outcome repaid --sensitive group"
 FIT = f"fit cases.csv {ROLES} --features income,history,years --out rule.json"
@@ -23,7 +24,7 @@ def cases(run):
 def summary(result):
     assert result.exit_code == 0, result.stderr
     found = json.loads(result.stdout)
-    return {name: value for name, value in found.items() if name != "notes"}
+    return found | {"notes": []}
 
 
 def test_the_main_job_on_compas(run, data_folder, compas):
@@ -78,6 +79,26 @@ def test_an_unseen_combination_is_marked_and_counted(run, cases):
     result = run("decide rule.json cases.csv --id id --out out.csv")
     assert f"{rare.sum()} of 600 rows combine feature values" in result.stderr
     assert pd.read_csv("out.csv")["fallback"].tolist() == rare.astype(int).tolist()
+
+
+def test_a_parametric_rule_decides_as_in_the_library(run):
+    path = Path(__file__).parents[1] / "samples" / "parametric-rule-v1.json"
+    rule = sf.load(path)
+    people = pd.DataFrame({"id": range(30), "income": range(25, 55), "town": ["007", "Å"] * 15})
+    people.to_csv("new.csv", index=False)
+    assert run(f"decide '{path}' new.csv --id id --out out.csv").exit_code == 0
+    written = pd.read_csv("out.csv")
+    assert written["decision"].tolist() == rule.decide(people, "id").tolist()
+    np.testing.assert_allclose(written.filter(like="probability"), rule.probabilities(people))
+
+
+def test_advice_names_the_flag_and_not_the_librarys_argument(run, cases):
+    cases.assign(repaid=cases["repaid"].map({0: "bad", 1: "good"})).to_csv("cases.csv")
+    assert "Give --positive." in run(f"{FIT} --criterion equal_opportunity").stderr
+
+
+def test_json_still_has_every_key_of_version_1(run, cases):
+    assert_keys_of_sample(summary(run(f"{FIT} --tolerance 0.2 --json")), "fit-v1.json")
 
 
 def test_a_file_as_people_save_it_gives_the_clean_result(run, cases):
@@ -172,6 +193,7 @@ def test_bad_options_to_fit_get_one_line(run, cases, line, message):
     [
         ({"repaid": [None, 1, 0] * 200}, "'repaid' is missing in 200 of 600 rows"),
         ({"repaid": 1}, "same outcome"),
+        ({"repaid": range(600)}, "'repaid' has 600 different numbers"),
         ({"group": "a"}, "same group"),
         ({"years": range(1000, 1600)}, "'years' numbers the rows"),
     ],

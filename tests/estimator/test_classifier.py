@@ -108,7 +108,7 @@ def test_an_aware_rule_needs_a_known_group(aware):
     with pytest.raises(sf.InputError, match="needs sensitive_features"):
         aware.predict(X)
     with pytest.raises(sf.InputError, match="'c' in 1 rows"):
-        aware.predict(X[:2], ["a", "c"])
+        aware.predict(X[:2], sensitive_features=["a", "c"])
 
 
 def test_two_group_columns_equal_one_that_joins_them():
@@ -118,7 +118,7 @@ def test_two_group_columns_equal_one_that_joins_them():
         crossed.predict_proba(X, columns), joined.predict_proba(X, columns["p"] + columns["q"])
     )
     with pytest.raises(sf.InputError, match="not fitted on the group 'a / y'"):
-        crossed.predict(X[:1], pd.DataFrame({"p": ["a"], "q": ["y"]}))
+        crossed.predict(X[:1], sensitive_features=pd.DataFrame({"p": ["a"], "q": ["y"]}))
 
 
 def test_a_missing_group_is_the_same_in_a_list_an_array_and_a_series():

@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from subjfair.cli import app
+from tests.documents import assert_keys_of_sample
 
 LOG = """loan,day,band,age,income,amount
 001,2024-01-02,1,30,2.5,5000
@@ -37,6 +38,7 @@ def test_json_and_a_table_of_distances(run):
     assert (report["passed"], report["n"], report["smallest_lipschitz"]) == (False, 3, 2000)
     found = [(row["id"], row["precedent"], row["shortfall"]) for row in report["violations"]]
     assert found == [(2, 1, 500), (3, 1, 1000)]
+    assert_keys_of_sample(report, "hindsight-audit-v1.json")
 
 
 def test_lower_can_be_better_and_both_directions_can_count(run):

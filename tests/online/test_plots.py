@@ -58,5 +58,5 @@ def test_regret_under_one_truth_is_not_called_a_mean():
     policy = sf.Cafe(problems.coin(), 100)
     result = sf.simulate(policy, runs=2, truth="B", rng=0)
     assert sf.plots.plot_regret(result).get_title() == "True hypothesis: B"
-    with pytest.raises(sf.InputError, match="results of simulate, not a Cafe"):
+    with pytest.raises(sf.InputError, match="a result of simulate, not Cafe"):
         sf.plots.plot_regret(policy)

@@ -169,7 +169,7 @@ def test_the_truth_need_not_be_listed():
 
 
 def test_simulate_refuses_what_it_cannot_do():
-    with pytest.raises(sf.InputError, match="takes a policy"):
+    with pytest.raises(sf.InputError, match=r"a policy, such as .* not the class"):
         sf.simulate(sf.Cafe)
     with pytest.raises(sf.InputError, match="limit for this problem"):
         sf.simulate(sf.Cafe(INSTANCES[0], 100), runs=10**9)

@@ -64,7 +64,8 @@ def test_a_missing_outcome_names_the_column_and_the_count():
 
 def test_labels_keep_their_kind_and_a_declared_order():
     grades = pd.Categorical(["high", "low", "mid"], ["low", "mid", "high"], ordered=True)
-    counts = fit([10.0, 9.0, 2.5], grades, ["1", 1, "1"]).counts
+    with pytest.warns(sf.SubjfairWarning, match="z holds 1, '1', which are counted apart"):
+        counts = fit([10.0, 9.0, 2.5], grades, ["1", 1, "1"]).counts
     assert counts.indexes["cell"].tolist() == [2.5, 9, 10]
     assert counts.indexes["outcome"].tolist() == ["low", "mid", "high"]
     assert counts.indexes["group"].tolist() == [1, "1"]
@@ -82,7 +83,7 @@ def test_intervals_from_pandas_can_be_saved_and_applied(tmp_path):
         ((pd.Series([0, 1]), pd.Series([0, 1], [1, 0]), [0, 0]), "different indexes"),
         (([0, 1], [0], [0, 1]), "x has 2, y has 1"),
         (([], [], []), "no rows"),
-        (("age", "y", "z"), "needs data="),
+        (("age", "y", "z"), "its name with data="),
         (("agee", "age", "age", pd.DataFrame({"age": [1]})), "Did you mean 'age'"),
         (([0], [0], [0], None, [-1]), "weights has 1 negative"),
         (([0], [0], [0], None, [np.nan]), "weights has 1 missing"),
@@ -106,7 +107,7 @@ def test_an_id_column_is_refused_by_name(roles):
 def test_too_many_groups_are_refused_by_name():
     cases = pd.DataFrame({"postcode": np.arange(4000) // 2, "y": [0, 1] * 2000})
     with pytest.raises(sf.InputError, match=r"2,000 groups, past the limit of 1,000.*'postcode'"):
-        fit("y", "y", "postcode", cases)
+        fit("x", "y", "postcode", cases.assign(x=0))
 
 
 def test_bins_are_closed_on_the_right_and_open_at_the_ends():

@@ -4,9 +4,9 @@ from typing import Any
 
 from subjfair.auditing.groups.counts import count_decisions
 from subjfair.auditing.groups.result import Audit, audit_counts
-from subjfair.base.checks import check_share, whole_seed
+from subjfair.base.checks import check_bound_credibility, check_share, whole_seed
 from subjfair.base.errors import InputError, warn
-from subjfair.base.limits import MAX_CREDIBILITY, MAX_POOLED_CREDIBILITY
+from subjfair.base.limits import MAX_POOLED_CREDIBILITY
 from subjfair.base.types import Seed
 
 
@@ -76,12 +76,7 @@ def audit(
     impact_ratio             0.5  undecided
     """
     tolerance = check_share("tolerance", tolerance)
-    credibility = check_share("credibility", credibility, ends=False)
-    if not 0.5 <= credibility <= MAX_CREDIBILITY:
-        raise InputError(
-            f"credibility must be from 0.5 to {MAX_CREDIBILITY}, not {credibility}. "
-            "For a 5% risk, give 0.95."
-        )
+    credibility = check_bound_credibility(credibility)
     if pooling and credibility > MAX_POOLED_CREDIBILITY:
         raise InputError(
             f"With pooling, credibility can be at most {MAX_POOLED_CREDIBILITY}: "

@@ -1,6 +1,5 @@
 """Rows of decisions, counted by decision, outcome and group."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +12,14 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_AUDIT_ENTRIES, MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.tables.axis import Axis
+from subjfair.tables.checks import (
+    check_spellings,
+    missing_entries,
+    refuse_identifiers,
+    refuse_missing,
+    refuse_mixed_types,
+)
 from subjfair.tables.column import MISSING, positions_in
-from subjfair.tables.counts import missing_entries, refuse_identifiers, refuse_missing
-from subjfair.tables.files.spelling import fold
 from subjfair.tables.rows import Rows, gather
 from subjfair.tables.space import check_size
 
@@ -71,10 +75,15 @@ def count_decisions(
             raise InputError(f"{name} must be one column, not {frame.shape[1]}.")
 
     group_axis, group = _read_axis("sensitive_features", rows)
-    _warn_of_spellings("sensitive_features", group_axis)
+    check_spellings("sensitive_features", group_axis)
     outcomes, outcome = None, np.zeros_like(group)
     if y_true is not None:
         outcomes, outcome = _read_labels("y_true", rows)
+        if len(fractions := [y for y in outcomes if isinstance(y, float)]) > 2:
+            warn(
+                f"The outcomes hold {listing(fractions, most=3)}, each read as an outcome of its "
+                "own. If they are probabilities of a decision, they go second, as the decisions."
+            )
     chances = _chances(rows, outcomes or [])
     if chances is None:
         actions, action = _read_labels("decisions", rows)
@@ -123,26 +132,9 @@ def _distinct(values: pd.Series) -> int:
 def _read_labels(name: str, rows: Rows) -> tuple[list[Label], IntArray]:
     axis, entries = _read_axis(name, rows)
     refuse_missing(name, axis, entries, rows)
-    if len(set(map(str, axis.labels))) < len(axis):
-        raise InputError(
-            f"{called(axis.names[0], name)} holds the same label as a number and as text: "
-            f"{listing(axis.labels, most=10)}. Give the column one type."
-        )
-    _warn_of_spellings(name, axis)
+    refuse_mixed_types(name, axis)
+    check_spellings(name, axis)
     return axis.labels, entries
-
-
-def _warn_of_spellings(name: str, axis: Axis) -> None:
-    """Point out labels such as "Yes" and "yes", which would split a group or hide a selection."""
-    for column in axis.columns:
-        spellings = defaultdict(list)
-        for level in column.levels:
-            spellings[fold(str(level))].append(level)
-        if alike := next((same for same in spellings.values() if len(same) > 1), None):
-            warn(
-                f"{called(column.name, name)} holds {listing(alike)}, which are counted apart. "
-                "If they mean the same, spell them alike."
-            )
 
 
 def _chances(rows: Rows, outcomes: list[Label]) -> FloatArray | None:

@@ -57,7 +57,7 @@ def read_labels(
     if positive_at is None and len(outcomes) == 2:
         raise InputError(
             f"The audit needs to know which of the outcomes {listing(outcomes)} is the positive "
-            "one. Give positive= (--positive)."
+            "one. Give positive=."
         )
 
     selected_at = _find(positive if selected is None else selected, actions)
@@ -69,7 +69,7 @@ def read_labels(
         selected_at = _find(1, actions) if plain and _find(0, actions) is not None else None
         selected_at = find_positive(actions) if selected_at is None else selected_at
         if selected_at is None:
-            option = "positive= (--positive)" if positive is None else "selected= (--selected)"
+            option = "positive=" if positive is None else "selected="
             raise InputError(
                 f"The audit needs to know which of the decisions {listing(actions)} is the "
                 f"positive one. Give {option}."

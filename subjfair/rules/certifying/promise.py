@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from subjfair.base.checks import check_choice, check_share, listing
+from subjfair.base.checks import check_bound_credibility, check_choice, check_share, listing
 from subjfair.base.errors import InputError
-from subjfair.base.limits import MAX_COMPARED_GROUPS, MAX_CREDIBILITY
+from subjfair.base.limits import MAX_COMPARED_GROUPS
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.measures.rates import CRITERIA
 from subjfair.tables.column import as_label
@@ -76,9 +76,7 @@ def read_promise(
     """Check a user's arguments against the labels of their data."""
     check_choice("criterion", criterion, CRITERIA)
     tolerance = check_share("tolerance", tolerance)
-    credibility = check_share("credibility", credibility, ends=False)
-    if credibility > MAX_CREDIBILITY:
-        raise InputError(f"credibility must be at most {MAX_CREDIBILITY}, not {credibility!r}.")
+    credibility = check_bound_credibility(credibility)
     if criterion == "equal_opportunity":
         require_positive(outcomes, positive, "Equal opportunity")
 

@@ -1,0 +1,99 @@
+"""Slips that an analyst makes, each of which must be named and never silently answered."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import subjfair as sf
+
+FEATURES = ["income", "history"]
+CASES = sf.datasets.make_lending(1000, rng=0).astype({"income": object})
+X, Y, Z = CASES[FEATURES], CASES["repaid"], CASES["group"]
+BELIEF = sf.DirichletNetwork().fit(X, Y, Z)
+RULE = sf.dominance_rule(BELIEF)
+
+
+def classifier(x=X, y=Y, z=Z, **settings):
+    return sf.FairClassifier(tolerance=1, random_state=0, **settings).fit(
+        x, y, sensitive_features=z
+    )
+
+
+def test_a_column_that_names_no_person_is_not_taken_for_ids():
+    with pytest.warns(sf.SubjfairWarning, match="'group' has 2 different values in 1,000 rows"):
+        RULE.decide(CASES, ids="group")
+    twice = pd.concat([X, X])
+    assert RULE.decide(twice, ids=twice.index).groupby(level=0).nunique().max() == 1
+
+
+def test_ids_cannot_slip_into_the_classifiers_groups():
+    with pytest.raises(TypeError, match="positional"):
+        classifier().predict(X, X.index)
+
+
+def test_the_classifier_counts_rows_with_a_label_that_it_never_saw():
+    with pytest.warns(sf.SubjfairWarning, match="'income' holds 'vast' in 3 rows"):
+        classifier().predict_proba(X.head(3).assign(income="vast"))
+
+
+@pytest.mark.parametrize("fit", [sf.DirichletNetwork().fit, classifier])
+def test_the_outcome_among_the_features_is_pointed_out(fit):
+    with pytest.warns(sf.SubjfairWarning, match="outcome 'repaid' is also a feature"):
+        fit(CASES[["income", "repaid"]], Y, Z)
+
+
+@pytest.mark.parametrize("fit", [sf.DirichletNetwork().fit, BELIEF.update, classifier])
+def test_two_spellings_of_a_group_are_pointed_out(fit):
+    with pytest.warns(sf.SubjfairWarning, match="'MINORITY', 'minority'.* counted apart"):
+        fit(X, Y, Z.astype(object).mask(Z.index < 50, "MINORITY"))
+
+
+def test_an_update_refuses_outcomes_that_have_become_text():
+    with pytest.raises(sf.InputError, match="'repaid' holds the same label as a number and as"):
+        BELIEF.update(X, Y.astype(str), Z)
+
+
+def test_a_risk_is_not_taken_for_a_credibility():
+    with pytest.raises(sf.InputError, match="For a 5% risk"):
+        sf.certified_rule(BELIEF, credibility=0.05)
+
+
+def test_an_arrays_actions_are_not_mistaken_for_outcomes_one_and_two():
+    with pytest.warns(sf.SubjfairWarning, match="do not name the outcomes 1, 2"):
+        sf.bayes_rule(sf.DirichletNetwork().fit(X, Y + 1, Z), np.eye(2))
+    plain, given = classifier(y=Y + 1), classifier(y=Y + 1, utility=np.eye(2))
+    assert given.predict(X).tolist() == plain.predict(X).tolist()
+
+
+def test_probabilities_in_place_of_the_outcomes_are_pointed_out():
+    with pytest.warns(sf.SubjfairWarning, match="they go second"):
+        sf.audit(np.resize([0.1, 0.5, 0.9], 1000), Y, sensitive_features=Z, rng=0)
+
+
+def test_a_high_credibility_is_not_rounded_to_certainty():
+    assert "(99.9% interval" in sf.evaluate(RULE, BELIEF, credibility=0.999, rng=0).describe()
+
+
+def test_an_amount_that_was_never_binned_is_met_with_advice():
+    rule = sf.dominance_rule(sf.DirichletNetwork().fit(Y + X.index % 3, Y, Z))
+    with pytest.raises(sf.InputError, match=r"holds 34 in 1 rows.*bins="):
+        rule.decide([34])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: sf.plots.plot_audit(RULE), "a result of audit, not Rule"),
+        (lambda: sf.plots.plot_rates(RULE), "a result of evaluate, not Rule"),
+        (lambda: sf.plots.plot_frontier(RULE), "a result of frontier, not Rule"),
+        (lambda: sf.plots.plot_decisions(RULE), "a policy or a guard, not Rule"),
+        (lambda: sf.plots.plot_odds(RULE), "or a policy, not Rule"),
+        (lambda: sf.write_report("page.html", RULE), "an audit or a Rule, not str"),
+        (lambda: sf.evaluate(BELIEF, RULE), "a Rule, not DirichletBelief"),
+        (lambda: sf.evaluate(RULE, BELIEF, groups="minority"), "not 'minority'"),
+        (lambda: sf.DirichletNetwork().fit(X, Y, Z, bins={"group": 2}), "only features are binned"),
+    ],
+)
+def test_the_wrong_kind_of_argument_is_named(call, message):
+    with pytest.raises(sf.InputError, match=message):
+        call()
