@@ -80,6 +80,17 @@ def test_ids_and_dates_read_as_the_sheet_shows_them(workbook):
     assert table["day"][0] == "2024-03-01"
 
 
+def test_a_merged_cell_fills_all_of_its_rows(tmp_path):
+    cases = pd.DataFrame({"sex": ["F", "F", "M", "M"], "id": [1, 2, 3, 4], "y": [0, 1, 1, 0]})
+    cases.set_index(["sex", "id"]).to_excel(tmp_path / "cases.xlsx", merge_cells=True)
+    assert read_table(tmp_path / "cases.xlsx").to_dict("list") == cases.to_dict("list")
+
+
+def test_a_merged_title_is_still_a_title(workbook):
+    path = workbook(lambda book: book["Cases"].merge_cells("A1:F2"), Cases=[["Loans"], [], *ROWS])
+    assert read_table(path).to_dict("list") == CASES
+
+
 def test_an_error_cell_is_refused_with_its_row(workbook):
     with pytest.raises(InputError, match="Row 5 has '#DIV/0!' in column 'income'"):
         read_table(workbook(Cases=[*ROWS, [], ["Male", "#DIV/0!", True]]))

@@ -68,6 +68,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, way, columns):
     assert_frame_equal(read(SAVED[way], columns=columns, text=["id"]), CASES)
 
 
+@pytest.mark.filterwarnings("ignore:.*is read as a label")
 @pytest.mark.parametrize("name", ["compas.csv", "adult.csv", "german_credit.csv"])
 def test_real_tables_agree_with_pandas(data_folder, name):
     assert_frame_equal(read_table(data_folder / name), pd.read_csv(data_folder / name))
@@ -109,6 +110,35 @@ def test_wanted_names_find_the_header_under_wide_titles(read):
     assert table.to_dict("list") == {"a": [1.5], "b": ["x"]}
 
 
+@pytest.mark.parametrize(
+    ("content", "cases"),
+    [
+        ("By,Ann\nOn,Monday\na,b\n1,x\n", {"a": [1], "b": ["x"]}),
+        ("Uses,b,a,,\nid,a,b,c,d\n7,y,x,3,4\n", {"a": ["y"], "b": ["x"]}),
+        ("a\n\na,b\n1,2\n", {"a": [1]}),
+        ("New cases\nage\n30\n", {"age": [30]}),
+        ("sep=;\nage\n30\n", {"age": [30]}),
+        ("town\nParis, Texas\nRome, Ohio\n", {"town": ["Paris, Texas", "Rome, Ohio"]}),
+        (",smoker\n1,smoker\n2,never\n", {"smoker": ["smoker", "never"]}),
+    ],
+)
+def test_the_header_of_a_narrow_table_is_found(read, content, cases):
+    assert read(content, columns=list(cases)).to_dict("list") == cases
+
+
+def test_one_column_may_have_decimal_commas(read):
+    assert read("x\n1,5\n2,25\n", columns=["x"], decimal=",")["x"].tolist() == [1.5, 2.25]
+
+
+def test_a_blank_row_in_one_column_gets_a_notice(read):
+    with pytest.warns(SubjfairWarning, match="Blank rows are skipped"):
+        assert read('age\n30\n""\n40\n')["age"].tolist() == [30, 40]
+
+
+def test_a_byte_order_mark_is_dropped_when_utf_8_is_named(read):
+    assert_frame_equal(read(SAVED["byte-order mark"], text=["id"], encoding="UTF8"), CASES)
+
+
 def test_an_unnamed_index_is_left_out_with_a_notice(read):
     with pytest.warns(SubjfairWarning, match="Column 1 has no name"):
         assert_frame_equal(read(CASES.to_csv(), text=["id"]), CASES)
@@ -121,9 +151,15 @@ def test_an_unnamed_index_is_left_out_with_a_notice(read):
         "rating,note,n\nGood,x,1\nPoor,y,2\nAverage,z,3\n",
         "a,b,c\n0,x,1\n1,y,2\n1,,\n",
         "a,b,c\nx,y,Partial\nx,y,Partial\nx,y,Total\n",
+        "claim,sex,n\nTheft,F,5\nFire,M,7\nTotal loss,F,4\n",
+        "claim,sex,n\nTheft,F,5\nTotal loss,M,\nFire,F,4\n",
+        "claim,n,comment\nTheft,5,\nTotal loss,7,\nFire,4,late\n",
+        "id,rating,\n1,Good,\n2,Poor,\n4,Average,\n",
+        "id,sex,n\na,F,1\nb,M,2\nc,,3\n",
+        "id,smoker,drinker\n1,never,never\n2,smoker,drinker\n3,never,drinker\n",
     ],
 )
-def test_cases_that_resemble_totals_are_kept(read, content):
+def test_cases_that_resemble_totals_or_headers_are_kept(read, content):
     assert len(read(content)) == 3
 
 
@@ -143,6 +179,15 @@ def test_cases_that_resemble_totals_are_kept(read, content):
         (CLEAN + ",,,174,53231.25,2\n", {"columns": ["repaid"]}, "Row 6 looks like a total"),
         ("id,y\na,1\nb,1\nTOTAL,2\n", {}, "Row 4 looks like a total"),
         ("g,h,y\nx,u,1\nx Total,,1\nz,u,0\n", {}, "Row 3 looks like a total"),
+        (CLEAN + "Totaal,,,174,53231.25,2\n", {"columns": ["repaid"]}, "Row 6 looks like a total"),
+        (CLEAN + "Total,-,-,174,-,2\n", {"columns": ["repaid"]}, "Row 6 looks like a total"),
+        ("id,x,y\na,3,1\nb,6,0\nMean,4.5,0.5\n", {}, "Row 4 looks like a total"),
+        ("id,x\na,3\nb,6\nTotal loans,9\n", {}, "Row 4 looks like a total"),
+        ("g;x\na;1.000,5\nb;2,25\n;1.002,75\n", {"decimal": ","}, "Row 4 looks like a total"),
+        ("a,b,c\nx,y,z\nc,a,b\nz,x,y\n", {}, "Row 3 looks like the header again"),
+        ("a,b,\nx,y,\na,b,c\nx,y,z\n", {"columns": ["a", "b"]}, "Row 3 looks like the header"),
+        ("income\n950\n1.250\n", {}, "Row 3 has '1.250'.*--decimal"),
+        ("income\n1,5\n2,5\n", {"columns": ["income"]}, "Row 2 has '1,5'.*--decimal"),
         (CLEAN + "\nSource: us,,,,,\nDraft,,,,,\n", {}, "Row 7 looks like a note"),
         (CLEAN + "\ufeff" + CLEAN, {"columns": ["sex"]}, "Row 6 looks like the header again"),
         ("", {}, "It is empty"),

@@ -4,6 +4,7 @@ The standard `csv` module splits the text. DuckDB drops the rows above a long ro
 short row and pyarrow reads an open quote to the end of the file, each without a word.
 """
 
+import codecs
 import csv
 import datetime
 import math
@@ -30,20 +31,21 @@ _DAMAGE = (BadZipFile, LookupError, OSError, RuntimeError, SyntaxError, ValueErr
 
 
 def read_delimited(
-    path: Path, wanted: Sequence[str], encoding: str | None
+    path: Path, wanted: Sequence[str], encoding: str | None, decimal: str | None
 ) -> tuple[pd.DataFrame, str]:
     """Return the table in a text file, and its separator."""
     try:
-        file = path.open(encoding=encoding or "utf-8", newline="")
+        codec = codecs.lookup(encoding or "utf-8").name
+        file = path.open(encoding="utf-8-sig" if codec == "utf-8" else codec, newline="")
     except LookupError:
         raise InputError(f"{encoding!r} is not an encoding. {_ENCODING_ADVICE}") from None
     with file:
         try:
-            head = [line.removeprefix("\ufeff") for line in islice(file, HEAD)]
+            head = list(islice(file, HEAD))
             if head and "\x00" in head[0]:
                 raise UnicodeError
             separator = _separator(head, wanted)
-            return find_table(_split(chain(head, file), separator), wanted), separator
+            return find_table(_split(chain(head, file), separator), wanted, decimal), separator
         except UnicodeError:
             raise InputError(f"It is not {encoding or 'UTF-8'} text. {_ENCODING_ADVICE}") from None
         except csv.Error as error:
@@ -65,14 +67,13 @@ def _separator(lines: Sequence[str], wanted: Sequence[str]) -> str:
     """Pick the separator that uncovers the wanted names, or else splits the most lines alike."""
 
     def promise(separator: str) -> tuple[int, int]:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        split = [cells for cells in rows if len(cells) > 1]
-        named = max((count_named(cells, wanted) for cells in split), default=0)
-        return named, max(Counter(map(len, split)).values(), default=0)
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        header = max(((count_named(cells, wanted), len(cells)) for cells in rows), default=(0, 0))
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        return header if header[0] else (0, max(widths.values(), default=0))
 
     # Commas also come inside numbers and names, so they lose a tie.
-    best = max("\t;|,", key=promise)
-    return best if any(promise(best)) else ","
+    return max("\t;|,", key=promise)
 
 
 def read_workbook(
@@ -86,7 +87,8 @@ def read_workbook(
         warnings.filterwarnings("ignore", module="openpyxl")
         try:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            return find_table(_rows(_choose_sheet(book.worksheets, sheet, wanted), decimal), wanted)
+            chosen = _choose_sheet(book.worksheets, sheet, wanted)
+            return find_table(_fill_merged(chosen, _rows(chosen, decimal)), wanted, decimal)
         except InputError:
             raise
         except _DAMAGE as error:
@@ -102,7 +104,7 @@ def _choose_sheet(sheets: Sequence[Any], name: str | None, wanted: Sequence[str]
         raise InputError(f"There is no sheet {name!r}. Give --sheet one of {titles}.")
 
     def promise(sheet: Any) -> tuple[int, bool]:
-        head = [cells for _, cells in _rows(sheet, None, most=HEAD)]
+        head = _rows(sheet, None, most=HEAD).values()
         named = max((count_named(cells, wanted) for cells in head), default=0)
         return named, sum(count_filled(cells) > 1 for cells in head) > 1
 
@@ -114,7 +116,7 @@ def _choose_sheet(sheets: Sequence[Any], name: str | None, wanted: Sequence[str]
     return best[0]
 
 
-def _rows(sheet: Any, decimal: str | None, most: int | None = None) -> list[Row]:
+def _rows(sheet: Any, decimal: str | None, most: int | None = None) -> dict[int, list[str]]:
     # Some programs record too small a size for the sheet, which would cut rows off.
     sheet.reset_dimensions()
     rows = {}
@@ -123,17 +125,26 @@ def _rows(sheet: Any, decimal: str | None, most: int | None = None) -> list[Row]
         if filled := [cell.column for cell in row if cell.value is not None]:
             rows[number] = [_cell_text(cell, decimal) for cell in row[: filled[-1]]]
     width = max(map(len, rows.values()), default=0)
-    return [(number, cells + [""] * (width - len(cells))) for number, cells in rows.items()]
+    return {number: cells + [""] * (width - len(cells)) for number, cells in rows.items()}
+
+
+def _fill_merged(sheet: Any, rows: dict[int, list[str]]) -> Iterable[Row]:
+    """Give a merged cell's value to each of its rows. A read-only sheet does not list them."""
+    from openpyxl.utils import range_boundaries
+
+    for merged in re.findall(rb'mergeCell ref="([\w:]+)"', sheet._get_source().read()):
+        column, first, _, last = range_boundaries(merged.decode())
+        for number in filter(rows.__contains__, range(first, last + 1) if first in rows else ()):
+            rows[number][column - 1 : column] = rows[first][column - 1 : column]
+    return rows.items()
 
 
 def _cell_text(cell: Any, decimal: str | None) -> str:
     value = cell.value
-    if value is None:
-        return ""
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     if type(value) not in (int, float):
-        return str(value)
+        return "" if value is None else str(value)
     # A spreadsheet shows the id 007 by storing 7 with the format 000.
     if value % 1 == 0 and re.fullmatch("0+", cell.number_format):
         return f"{int(value):0{len(cell.number_format)}}"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from subjfair.base.errors import InputError
+from subjfair.base.errors import InputError, warn
 from subjfair.tables.files.spelling import fold, number_reader, tidy
 
 Row: TypeAlias = tuple[int, list[str]]
@@ -18,8 +18,8 @@ Row: TypeAlias = tuple[int, list[str]]
 HEAD = 100
 
 _BATCH = 4_000
-_TOTAL = r"(?:(?:grand |sub-? ?)?totals?(?:[ :].*)?|.* total|gesamt|summe):?"
-_SUMMARY = rf"(?:{_TOTAL}|(?:sum|average|mean):?)"
+_TOTAL = r"(?:grand |sub-? ?)?totals?|gesamt|summe"
+_SUMMARY = rf"(?:(?:{_TOTAL})(?:[ :].*)?|.* total|sum|average|mean):?"
 
 
 def count_filled(cells: Iterable[str]) -> int:
@@ -32,7 +32,7 @@ def count_named(cells: Iterable[str], wanted: Iterable[str]) -> int:
     return len({fold(cell) for cell in cells} & {fold(name) for name in wanted})
 
 
-def find_table(rows: Iterable[Row], wanted: Sequence[str]) -> pd.DataFrame:
+def find_table(rows: Iterable[Row], wanted: Sequence[str], decimal: str | None) -> pd.DataFrame:
     """Return the cases as text, under their header and indexed by their row in the file."""
     filled = (row for row in rows if "".join(row[1]).strip())
     head = list(islice(filled, HEAD))
@@ -41,25 +41,29 @@ def find_table(rows: Iterable[Row], wanted: Sequence[str]) -> pd.DataFrame:
     top = _find_header([cells for _, cells in head], wanted)
     table = _collect(chain(head[top + 1 :], filled), header=head[top][1])
     if len(table) > 1:
-        for find, kind in (
-            (_repeated_headers, "the header again"),
-            (_labelled_totals, "a total"),
-            (_bare_totals, "a total"),
-            (_footnotes, "a note"),
+        for kind, found in (
+            ("the header again", _repeated_headers(table)),
+            ("a total", _totals(table, decimal)),
+            ("a note", _footnotes(table)),
         ):
-            if found := find(table):
+            if found:
                 raise InputError(f"Row {found[0]} looks like {kind}, not a case. Delete it.")
+        if table.shape[1] == 1 and np.ptp(table.index) >= len(table):
+            warn("Blank rows are skipped. If they are cases, add a column of ids to keep them.")
     return table
 
 
 def _find_header(head: Sequence[list[str]], wanted: Sequence[str]) -> int:
-    """Titles are narrower than the table, so the header comes no later than the fullest row."""
-    counts = [count_filled(cells) for cells in head]
-    fullest = max(counts)
-    return max(
-        range(counts.index(fullest) + 1),
-        key=lambda row: (count_named(head[row], wanted), counts[row] > fullest / 2),
-    )
+    """Pick the first row that has the most wanted names and is too wide to be a title."""
+    # The first cell always counts, since pandas and R leave its name empty.
+    widths = [count_filled(cells[1:]) + 1 for cells in head]
+    named = [count_named(cells, wanted) for cells in head]
+    widest = widths.index(max(widths))
+    # Below the widest row, one name among other cells is just a value.
+    rows = [at for at, width in enumerate(widths) if at <= widest or named[at] >= min(width, 2)]
+    top = max(rows, key=lambda at: (named[at], widths[at] > widths[widest] / 2))
+    # A title may list the names too.
+    return widest if widest == top + 1 and named[widest] == named[top] > 1 else top
 
 
 def _collect(rows: Iterator[Row], header: list[str]) -> pd.DataFrame:
@@ -86,41 +90,44 @@ def _collect(rows: Iterator[Row], header: list[str]) -> pd.DataFrame:
 
 def _repeated_headers(table: pd.DataFrame) -> list[int]:
     """Find the headers that are left when files are joined end to end."""
-    named = [position for position, name in enumerate(table.columns) if name.strip()]
-    if len(named) < 2:
-        return []
-    ends = table.iloc[:, named[-2:]]
-    return list(table.index[(ends == list(ends.columns)).all(axis=1)])
+    named = {at: tidy(name) for at, name in enumerate(table.columns) if tidy(name)}
+    for at in named:
+        # The second file brings its byte-order mark, which also hides a quotation mark.
+        table = table[table.iloc[:, at].str.strip('\ufeff" ').isin(list(named.values()))]
+    return list(table.index) if len(named) > 1 else []
 
 
-def _labelled_totals(table: pd.DataFrame) -> list[int]:
-    """Find rows marked "Total" or the like, unless complete cases have that label too."""
+def _totals(table: pd.DataFrame, decimal: str | None) -> list[int]:
+    """Find rows that sum up others. A case may be called "Total loss", so a word is not enough."""
+    read = number_reader(decimal)
+    top = table.head(HEAD).map(tidy)
+    usual = set(np.flatnonzero((top != "").mean() >= 0.5))
+    labels = usual & set(np.flatnonzero(top.map(str.casefold).map(str.islower).mean() >= 0.5))
     last = [fold(cell) for cell in table.iloc[-1]]
-    for position in {0, *(at for at, cell in enumerate(last) if re.fullmatch(_SUMMARY, cell))}:
-        rows = table[table.iloc[:, position].str.strip().str.fullmatch(_SUMMARY, case=False)]
-        complete = (rows != "").all(axis=1)
-        # Under columns of numbers a totals row has no gaps, but its place gives it away.
-        if position == 0 and re.fullmatch(_TOTAL, last[0]):
-            complete = complete.iloc[:-1]
-        if len(rows) and not complete.any():
+    marked = [at for at, cell in enumerate(last) if re.fullmatch(_SUMMARY, cell)]
+
+    for at in {0, *marked}:
+        rows = table[table.iloc[:, at].str.strip().str.fullmatch(_SUMMARY, case=False)]
+        # A total leaves out the labels that cases have, or stands alone at the foot.
+        gaps = (rows.iloc[:, list(labels - {at} or usual)] == "").any(axis=1)
+        if at == 0 and re.fullmatch(rf"(?:{_TOTAL})(?: ?[:(].*)?", last[0]):
+            gaps.iloc[-1:] = True
+        if len(rows) and gaps.all():
             return list(rows.index)
-    return []
 
+    alone = any(table.iloc[:, at].eq(table.iat[-1, at]).sum() == 1 for at in marked)
 
-def _bare_totals(table: pd.DataFrame) -> list[int]:
-    """Find a last row that has gaps, and otherwise only the sums of the columns above it."""
-    last = [tidy(cell) for cell in table.iloc[-1]]
-    read = number_reader(None)
+    def sums_up(at: int, number: float) -> bool:
+        above = table.iloc[:-1, at].map(lambda cell: read(tidy(cell))).astype(float)
+        results = [above.sum(), above.mean()] if alone else [above.sum()]
+        return number != above.max() and bool(np.isclose(number, results, rtol=1e-4).any())
 
-    def is_sum(position: int) -> bool:
-        total = read(last[position])
-        if total is None:
-            return False
-        above = pd.to_numeric(table.iloc[:-1, position].astype(object), errors="coerce")
-        return total != above.max() and bool(np.isclose(total, above.sum(), rtol=1e-9))
-
-    sums = not all(last) and all(is_sum(position) for position, cell in enumerate(last) if cell)
-    return [table.index[-1]] if sums else []
+    # The sums give it away in any language, but among three rows they may be chance.
+    numbers = {at: number for at, cell in enumerate(last) if (number := read(cell)) is not None}
+    words = count_filled(last) - len(numbers)
+    odd = alone or (not all(last[at] for at in usual) and (not words or len(table) > 3))
+    found = odd and numbers and words <= 1 and all(map(sums_up, numbers, numbers.values()))
+    return [table.index[-1]] if found else []
 
 
 def _footnotes(table: pd.DataFrame) -> list[int]:

@@ -1,6 +1,5 @@
 """Tables from files as people really save them. Every command reads through `read_table`."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,7 @@ from subjfair.base.types import FilePath, Label
 from subjfair.tables.files.formats import read_delimited, read_parquet, read_workbook
 from subjfair.tables.files.layout import count_filled
 from subjfair.tables.files.spelling import CODE, TRUTH, fold, number_reader, tidy
-from subjfair.tables.files.values import (
-    check_points,
-    map_distinct,
-    read_text,
-    read_values,
-    tidy_numbers,
-)
+from subjfair.tables.files.values import map_distinct, read_text, read_values, tidy_numbers
 
 
 def read_table(
@@ -74,7 +67,7 @@ def read_table(
         separator = None
         match source.suffix.lower():
             case ".csv" | ".tsv" | ".txt":
-                table, separator = read_delimited(source, wanted, encoding)
+                table, separator = read_delimited(source, wanted, encoding, decimal)
             case ".xlsx":
                 table = read_workbook(source, wanted, sheet, decimal)
             case ".parquet":
@@ -90,10 +83,8 @@ def read_table(
                 return read_text(column)
             if column.dtype == float:
                 return tidy_numbers(column)
-            # Semicolons are the mark of a country that writes a thousand as 1.000.
-            if separator == ";" and decimal is None:
-                check_points(column)
-            return read_values(column, decimal)
+            # A country that writes a thousand as 1.000 does not separate its columns by commas.
+            return read_values(column, decimal, doubt_points=separator in (";", "\t"))
 
         values = {name: interpret(column) for name, column in table.items()}
         return pd.DataFrame(values, index=table.index).reset_index(drop=True)
@@ -156,17 +147,14 @@ def _select(table: pd.DataFrame, wanted: Sequence[str], *, everything: bool) -> 
     """Keep the wanted columns, under the caller's spelling of their names."""
     names = [" ".join(tidy(name).split()) for name in table.columns]
     positions = {name: _position(name, names) for name in wanted}
-    for position, count in Counter(positions.values()).items():
-        if count > 1:
-            same = listing(name for name in positions if positions[name] == position)
-            raise InputError(f"The names {same} mean the same column.")
+    taken = list(positions.values())
+    if same := [name for name in wanted if taken.count(positions[name]) > 1]:
+        raise InputError(f"The names {listing(same)} mean the same column.")
     if everything:
         for position, name in enumerate(names):
-            if position in positions.values():
-                continue
-            if name:
+            if name and position not in taken:
                 positions[name] = _position(name, names)
-            elif count_filled(table.iloc[:, position].dropna().astype(str).unique()):
+            elif not name and count_filled(table.iloc[:, position].dropna().astype(str).unique()):
                 warn(f"Column {position + 1} has no name, so it is left out.")
         positions = dict(sorted(positions.items(), key=lambda item: item[1]))
     return table.iloc[:, list(positions.values())].set_axis(list(positions), axis=1)

@@ -15,16 +15,19 @@ from subjfair.base.errors import InputError, warn
 from subjfair.tables.files.spelling import CODE, TRUTH, fold, number_reader, tidy
 
 # These stand for a missing value among numbers or yes and no. Among labels they are labels.
-_MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>", "?", "."}
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>", "?", ".", "\\n", "#null!"}
 
 # A scale such as 0, 1, 2, 3+ has few numbers, and its other labels are bands or are common.
 _LONGEST_SCALE = 12
 _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(?:\+|(?:-|–|to) ?\d+|(?:or|and) \w+)")
 
-_AMOUNT = re.compile(r"[-+−(]?[$€£¥]? ?[-−]?\d[\d.,'’\s]*[$€£¥%]?[-)]?")
+_CURRENCY = "$£¥₠-₿"
+_AMOUNT = re.compile(rf"[-+−(]?[{_CURRENCY}]? ?[-−]?\d[\d.,'’\s]*[{_CURRENCY}%]?[-)]?")
 _DATE = re.compile(r"\d\d?\.\d\d?\.\d\d(?:\d\d)?|\d{4}\.\d\d\.\d\d")
-_WITH_UNIT = re.compile(r"[-+−]?\d[\d., ]*[^\W\d]+|[a-z]{3} \d[\d., ]*")
-_POINT_THOUSANDS = r"\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*"
+_WITH_UNIT = re.compile(
+    rf"[-+−]?\d[\d.,'’ ]*[^\W\d]\D*|[a-z]{{0,3}}[{_CURRENCY} ] ?\d[\d.,'’ ]*[kmb]?"
+)
+_POINT_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}\.\d{3}")
 
 
 def map_distinct(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
@@ -41,11 +44,10 @@ def read_text(column: pd.Series) -> pd.Series:
     return map_distinct(column, lambda text: tidy(text) or None)
 
 
-def read_values(column: pd.Series, decimal: str | None) -> pd.Series:
+def read_values(column: pd.Series, decimal: str | None, *, doubt_points: bool) -> pd.Series:
     """Return a column of text as numbers, as 1 and 0, or as labels with one spelling each."""
     column = read_text(column)
-    tally = column.value_counts(sort=False)
-    counts = dict(zip(tally.index.tolist(), tally.tolist(), strict=True))
+    counts = column.value_counts(sort=False).to_dict()
     read = number_reader(decimal)
     numbers = {text: number for text in counts if (number := read(text)) is not None}
     others = {text: fold(text) for text in counts if text not in numbers}
@@ -57,21 +59,19 @@ def read_values(column: pd.Series, decimal: str | None) -> pd.Series:
     elif all(map(str.isdigit, numbers)) and (code := next(filter(CODE.fullmatch, numbers), None)):
         warn(f"Column {column.name!r} is read as labels, since it has codes such as {code!r}.")
         return _merge_spellings(column, counts)
-    elif words or not numbers:
+    elif words:
         _check_labels(column, counts, numbers, words, decimal)
+        if markers:
+            warn(f"Column {column.name!r}: {listing(markers)} is read as a label, not as missing.")
         return _merge_spellings(column, counts)
 
+    pointed = [text for text in numbers if "." in text] if doubt_points and not decimal else []
+    if pointed and all(map(_POINT_THOUSANDS.fullmatch, pointed)):
+        _refuse(column, pointed[0], _decimal_advice(None))
     if markers:
         rows = f"{sum(counts[text] for text in markers):,} of {len(column):,} rows"
         warn(f"Column {column.name!r}: {listing(markers)} is read as missing ({rows}).")
     return tidy_numbers(map_distinct(column, numbers.get).astype(float))
-
-
-def check_points(column: pd.Series) -> None:
-    """Refuse a column in which every point could separate thousands, as in 950 and 1.250."""
-    pointed = column[column.str.contains(".", regex=False)]
-    if len(pointed) and pointed.str.fullmatch(_POINT_THOUSANDS).all():
-        _refuse(column, pointed.iloc[0], _decimal_advice(None))
 
 
 def tidy_numbers(column: pd.Series) -> pd.Series:
@@ -94,7 +94,7 @@ def _check_labels(
     numeric = {*numbers, *amounts}
     labels = [text for text in words if text not in numeric]
     numeric_rows, label_rows = (sum(counts[text] for text in part) for part in (numeric, labels))
-    if not numeric or (len(numeric) < len(labels) and numeric_rows < label_rows):
+    if len(numeric) < len(labels) and numeric_rows < label_rows:
         _note_near_misses(column, counts, words)
         return
     for text in amounts:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from subjfair.base.errors import InputError, warn
 from subjfair.base.storage import atomic_path
@@ -36,7 +37,11 @@ def write_table(frame: pd.DataFrame, path: FilePath) -> None:
         raise InputError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .xlsx.")
     with atomic_path(path) as temporary, temporary.open("wb") as file:
         if suffix == ".parquet":
-            _with_one_type_per_column(frame).to_parquet(file, index=False)
+            # Parquet cannot store labels that mix numbers and text.
+            mixed = {
+                n: "string" for n in frame if infer_dtype(frame[n]) in ("mixed", "mixed-integer")
+            }
+            frame.astype(mixed).rename(columns=str).to_parquet(file, index=False)
         elif suffix == ".xlsx":
             _check_fits_sheet(frame, path)
             _workbook(frame).save(file)
@@ -69,20 +74,7 @@ def _without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
     def escape(value: Any) -> Any:
         return f"'{value}" if value in formulas else value
 
-    texts = frame.select_dtypes(exclude="number").columns
-    escaped = frame.copy()
-    escaped[texts] = frame[texts].astype(object).map(escape)
-    return escaped.rename(columns=escape)
-
-
-def _with_one_type_per_column(frame: pd.DataFrame) -> pd.DataFrame:
-    """Turn labels that mix numbers and text into text, which Parquet can store."""
-    mixed = [
-        name
-        for name, column in frame.items()
-        if pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
-    ]
-    return frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str)
+    return frame.astype(object).map(escape).rename(columns=escape)
 
 
 def _check_fits_sheet(frame: pd.DataFrame, path: FilePath) -> None:
