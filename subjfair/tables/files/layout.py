@@ -78,7 +78,7 @@ def _collect(rows: Iterator[Row], header: list[str]) -> pd.DataFrame:
             if len(cells) != width:
                 raise InputError(
                     f"The header has {width} columns, but row {number} has {len(cells)}. "
-                    "Mend or delete that row; a value that holds the separator needs quotes."
+                    "Mend it: a value with the separator needs quotes, and row names a heading."
                 )
             numbers.append(number)
             flat += cells

@@ -48,6 +48,8 @@ def read_values(column: pd.Series, decimal: str | None, *, doubt_points: bool) -
     """Return a column of text as numbers, as 1 and 0, or as labels with one spelling each."""
     column = read_text(column)
     counts = column.value_counts(sort=False).to_dict()
+    if not counts:
+        warn(f"Column {column.name!r} is empty, or holds formulas that were never calculated.")
     read = number_reader(decimal)
     numbers = {text: number for text in counts if (number := read(text)) is not None}
     others = {text: fold(text) for text in counts if text not in numbers}
