@@ -76,7 +76,7 @@ def test_a_high_credibility_is_not_rounded_to_certainty():
 
 def test_an_amount_that_was_never_binned_is_met_with_advice():
     rule = sf.dominance_rule(sf.DirichletNetwork().fit(Y + X.index % 3, Y, Z))
-    with pytest.raises(sf.InputError, match=r"holds 34 in 1 rows.*bins="):
+    with pytest.raises(sf.InputError, match=r"holds 34 in 1 row.*bins="):
         rule.decide([34])
 
 

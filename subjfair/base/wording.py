@@ -55,7 +55,7 @@ def count(n: float) -> str:
     return f"{n:,.2f}".rstrip("0").rstrip(".")
 
 
-def cases(n: float, noun: str = "case") -> str:
+def counted(n: float, noun: str = "case") -> str:
     """Write a count with its noun."""
     return f"{count(n)} {noun}{'' if count(n) == '1' else 's'}"
 

@@ -50,7 +50,7 @@ def audit(
         from subjfair.cli.audit_output import audit_as_json, show_audit
         from subjfair.cli.printing import print_json, say
         from subjfair.tables.files.reading import read_table
-        from subjfair.tables.files.spelling import fold
+        from subjfair.tables.spelling import fold
 
         refuse_overwriting([report], [cases])
         if len({fold(column) for column in sensitive}) < len(sensitive):

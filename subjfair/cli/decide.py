@@ -41,11 +41,13 @@ def decide(
 
         from subjfair.base.display import printable
         from subjfair.base.progress import working
+        from subjfair.base.wording import counted
         from subjfair.loading import load
         from subjfair.rules.base import BaseRule
         from subjfair.rules.lottery import draw_actions
         from subjfair.tables.column import MISSING
-        from subjfair.tables.files.reading import read_table, respell
+        from subjfair.tables.files.reading import read_table
+        from subjfair.tables.files.values import respell
         from subjfair.tables.files.writing import write_table
 
         refuse_overwriting([out], [rule_file, cases])
@@ -94,4 +96,4 @@ def decide(
         given = "; ".join(
             f"{n:,} got {action} ({n / len(table):.1%})" for action, n in shares.items()
         )
-        typer.echo(printable(f"Wrote {len(table):,} decisions to {out}: {given}."))
+        typer.echo(printable(f"Wrote {counted(len(table), 'decision')} to {out}: {given}."))

@@ -11,9 +11,9 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Label
 from subjfair.beliefs.dirichlet import DirichletBelief, DirichletNetwork
 from subjfair.tables.bins import is_quantity
-from subjfair.tables.files.reading import find_label, read_table
-from subjfair.tables.files.spelling import fold
+from subjfair.tables.files.reading import read_table
 from subjfair.tables.positive import find_positive
+from subjfair.tables.spelling import find_label, fold
 
 # This many whole numbers, all different and close together, are a running id and not an amount.
 _MANY_IDS = 50
@@ -43,6 +43,7 @@ def read_cases(
         path,
         columns=[*roles, *(features or ()), *categorical],
         others=features is None,
+        codes=categorical,
         encoding=encoding,
         decimal=decimal,
         sheet=sheet,

@@ -21,7 +21,7 @@ def show_fit(belief: Belief, comparison: Comparison) -> None:
         for name in rule._cells.names
     ]
     say(
-        f"Learned from {wording.cases(belief._cases.table.sum())} in {len(belief._space.groups)} "
+        f"Learned from {wording.counted(belief._cases.table.sum())} in {len(belief._space.groups)} "
         f"groups. The rule predicts {comparison.outcome} from {'; '.join(features)}.\n"
     )
     if rule.certificate is None:

@@ -83,7 +83,8 @@ def audit_hindsight(
 
         from subjfair.auditing.hindsight.audit import audit_hindsight as audit_log
         from subjfair.cli.printing import print_json
-        from subjfair.tables.files.reading import read_table, respell
+        from subjfair.tables.files.reading import read_table
+        from subjfair.tables.files.values import respell
         from subjfair.tables.files.writing import write_table
 
         if out is not None:
@@ -130,7 +131,8 @@ def audit_hindsight(
 def _read_distances(
     path: Path, context: str, encoding: str | None, decimal: str | None
 ) -> "pd.DataFrame":
-    from subjfair.tables.files.reading import read_table, respell
+    from subjfair.tables.files.reading import read_table
+    from subjfair.tables.files.values import respell
 
     table = read_table(path, columns=[context], others=True, encoding=encoding, decimal=decimal)
     if table[context].isna().any():

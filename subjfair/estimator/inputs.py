@@ -14,8 +14,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_GROUPS
 from subjfair.base.types import IntArray, Label
+from subjfair.base.wording import counted
 from subjfair.tables.axis import Axis
-from subjfair.tables.checks import check_spellings, missing_entries
+from subjfair.tables.checks import check_spellings, warn_of_missing_groups
 from subjfair.tables.column import MISSING, Column, as_label, factorize
 from subjfair.tables.rows import as_frame, check_same_rows
 from subjfair.tables.space import check_size
@@ -37,7 +38,7 @@ def read_outcomes(y: Any) -> Any:
     codes, labels = factorize(pd.Series(y if isinstance(y, list) and np.ndim(y) == 1 else values))
     if MISSING in labels:
         n_missing = sum((codes == i).sum() for i, label in enumerate(labels) if label == MISSING)
-        raise InputError(f"The outcome {name!r} is missing (NaN) in {n_missing:,} rows.")
+        raise InputError(f"The outcome {name!r} is missing (NaN) in {counted(n_missing, 'row')}.")
     assert_all_finite(values, input_name="y")
     check_classification_targets(values)
     return values
@@ -51,8 +52,7 @@ def read_groups(sensitive_features: Any, n_rows: int) -> tuple[Axis, IntArray]:
     groups, rows = Axis.of(frame)
     check_size(groups, "groups", MAX_GROUPS)
     check_spellings("sensitive_features", groups)
-    if unknown := missing_entries(groups)[rows].sum():
-        warn(f"The group is missing in {unknown:,} rows, which count as a group of their own.")
+    warn_of_missing_groups(groups, rows, np.ones_like(rows))
     return groups, rows
 
 

@@ -77,9 +77,9 @@ def _verdict(comparison: Comparison) -> str:
 def _context(rule: Rule, belief: Belief, positive: Any, credibility: float) -> str:
     n = belief._cases.table.sum()
     reads = f" It reads {wording.joined(rule._cells.names)}." if rule._cells.is_named else ""
+    basis = wording.counted(n) if n else "a given model of the population"
     return (
-        f"The rule is judged on {wording.cases(n) if n else 'a given model of the population'} in "
-        f"{len(belief._space.groups):,} groups.{reads}"
+        f"The rule is judged on {basis} in {len(belief._space.groups):,} groups.{reads}"
         + ("" if positive is None else f" The positive outcome is {positive!r}.")
         + " Beside it stands the unconstrained rule, which seeks utility alone. Each figure is "
         f"what these cases say of the population, with its {wording.level(credibility)} interval."

@@ -8,7 +8,7 @@ from subjfair.base.checks import check_choice, check_numbers, check_share, listi
 from subjfair.base.display import Result
 from subjfair.base.storage import Document
 from subjfair.base.types import Label
-from subjfair.base.wording import level
+from subjfair.base.wording import counted, level
 from subjfair.measures.rates import CRITERIA
 
 BASES = {
@@ -115,9 +115,8 @@ class Certificate(Result):
         if not self.constrained:
             return "The rule is nearly constant, as the best rule is even with no promise to keep."
         outcome = "" if self.limiting_outcome is None else f" of outcome {self.limiting_outcome!r}"
-        counted = self.limiting_cases or self.basis == "cross-fitting"
-        noun = "case" if self.limiting_cases == 1 else "cases"
-        cases = f", with {self.limiting_cases:,.6g} {noun}{outcome}" if counted else ""
+        fitted = self.limiting_cases or self.basis == "cross-fitting"
+        cases = f", with {counted(self.limiting_cases)}{outcome}" if fitted else ""
         return (
             f"Only a nearly constant rule can be certified to keep the {self._name} gap within "
             f"{self.tolerance:g}. The limiting group is {self.limiting_group!r}{cases}. Gather "

@@ -9,6 +9,7 @@ import pandas as pd
 from subjfair.base.checks import called, check_columns
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, Seed
+from subjfair.base.wording import counted
 from subjfair.tables.column import MISSING, factorize
 from subjfair.tables.rows import aligned_frames, as_frame
 
@@ -68,7 +69,9 @@ def _luck_of(ids: pd.Series, key: bytes) -> FloatArray:
     codes, labels = factorize(ids)
     if missing := np.array([label == MISSING for label in labels], dtype=bool)[codes].sum():
         where = called(ids.name, "ids")
-        raise InputError(f"{where} is missing in {missing:,} rows, and every person needs an id.")
+        raise InputError(
+            f"{where} is missing in {counted(missing, 'row')}, and every person needs an id."
+        )
     key = hashlib.blake2b(key).digest()
     digests = b"".join(
         hashlib.blake2b(str(label).encode(), key=key, digest_size=8).digest() for label in labels

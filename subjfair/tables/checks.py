@@ -9,10 +9,11 @@ import pandas as pd
 from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import BoolArray, IntArray
+from subjfair.base.wording import counted
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import MISSING, positions_in
-from subjfair.tables.files.spelling import fold
 from subjfair.tables.rows import Rows
+from subjfair.tables.spelling import fold
 
 # A column with more values than this, nearly one for each row, identifies people.
 _FEW_VALUES = 50
@@ -33,6 +34,12 @@ def refuse_missing(name: str, axis: Axis, entries: IntArray, rows: Rows) -> None
             f"{called(column.name, name)} is missing in {count:,} of {rows.sizes.sum():,} "
             "rows. Fill those in or leave them out."
         )
+
+
+def warn_of_missing_groups(groups: Axis, entries: IntArray, sizes: IntArray) -> None:
+    """Say how many rows have no group, where those count as a group of their own."""
+    if unknown := sizes[missing_entries(groups)[entries]].sum():
+        warn(f"The group is missing in {counted(unknown, 'row')}, kept apart as {MISSING!r}.")
 
 
 def refuse_mixed_types(name: str, axis: Axis) -> None:

@@ -14,6 +14,7 @@ import pandas as pd
 from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.base.wording import counted
 
 MISSING = "(missing)"
 
@@ -90,15 +91,16 @@ class Column:
         rows = positions[codes]
         if (positions < 0).any():
             unknown = [label for label, at in zip(labels, positions, strict=True) if at < 0]
+            some = counted((rows < 0).sum(), "row")
             where = called(values.name, called(self.name, "The input"))
             if unknown == [MISSING] * len(unknown):
                 raise InputError(
-                    f"{where} is missing in {(rows < 0).sum():,} rows, and never was in the "
+                    f"{where} is missing in {some}, and never was in the "
                     "fitted data. Fill those in or leave them out."
                 )
             amounts = len(self.levels) > 2 and not any(isinstance(u, str) for u in unknown)
             raise InputError(
-                f"{where} holds {listing(unknown)} in {(rows < 0).sum():,} rows, which the "
+                f"{where} holds {listing(unknown)} in {some}, which the "
                 f"fitted data never did. It held {listing(self.levels, most=10)}."
                 + (" A feature that is an amount needs bins= in fitting." if amounts else "")
             )

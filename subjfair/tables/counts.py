@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from subjfair.base.checks import check_numbers
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray
@@ -14,13 +14,12 @@ from subjfair.tables.axis import Axis
 from subjfair.tables.bins import Bins, plan_columns
 from subjfair.tables.checks import (
     check_spellings,
-    missing_entries,
     refuse_identifiers,
     refuse_missing,
     refuse_mixed_types,
     warn_if_outcome_is_feature,
+    warn_of_missing_groups,
 )
-from subjfair.tables.column import MISSING
 from subjfair.tables.rows import Rows, gather
 from subjfair.tables.space import Space
 
@@ -111,8 +110,7 @@ def _added(counts: Counts, rows: Rows) -> Counts:
     for name, axis in zip(rows.frames, axes, strict=True):
         check_spellings(name, axis)
     space = Space(*axes)
-    if unknown := rows.sizes[missing_entries(space.groups)[entries[2]]].sum():
-        warn(f"The group is missing in {unknown:,} rows, which are kept apart as {MISSING!r}.")
+    warn_of_missing_groups(space.groups, entries[2], rows.sizes)
     table = _tally(space, entries, rows.weights)
     table[np.ix_(*moved)] += counts.table
     return Counts(space, table)

@@ -11,6 +11,7 @@ from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_TERMS
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
+from subjfair.base.wording import counted
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import MISSING, Column, as_numbers
 
@@ -46,8 +47,8 @@ class Number:
         missing = np.isnan(standard)
         if missing.any() and not self.gaps:
             raise InputError(
-                f"Column {self.name!r} is missing in {missing.sum():,} rows, which it never was "
-                "in the fitted data."
+                f"Column {self.name!r} is missing in {counted(missing.sum(), 'row')}, which it "
+                "never was in the fitted data."
             )
         return np.column_stack([np.nan_to_num(standard), missing][: len(self.terms)])
 
@@ -147,7 +148,7 @@ def holds_numbers(column: Column) -> bool:
 def _finite(name: Label, values: pd.Series) -> FloatArray:
     numbers = as_numbers(name, values)
     if infinite := np.isinf(numbers).sum():
-        raise InputError(f"Column {name!r} is infinite in {infinite:,} rows.")
+        raise InputError(f"Column {name!r} is infinite in {counted(infinite, 'row')}.")
     return numbers
 
 

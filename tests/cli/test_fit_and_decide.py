@@ -145,6 +145,17 @@ def test_codes_are_not_binned_on_request(run, cases):
     assert len(sf.load("r").table) == 20
 
 
+def test_codes_may_mix_numbers_and_letters(run, cases):
+    cases["code"] = [f"{250 + year}.1" if year else "V45" for year in cases["years"]]
+    cases.to_csv("cases.csv", index=False)
+    fit = f"fit cases.csv {ROLES} --features code --out rule.json"
+    assert "'V45' in column 'code'" in run(fit).stderr
+    assert run(f"{fit} --categorical code").exit_code == 0
+    assert set(sf.load("rule.json").table.index) == set(cases["code"])
+    cases[cases["years"] > 0].head(1).to_csv("new.csv", index=False)
+    assert "Wrote 1 decision to" in run("decide rule.json new.csv --id id --out out.csv").stdout
+
+
 def test_labels_stay_text_in_the_terminal(run, cases):
     cases["group"] = cases["group"].map({"majority": "[bold]a[/x]", "minority": "b\x1b[2J"})
     cases.to_csv("cases.csv", index=False)

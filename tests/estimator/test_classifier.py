@@ -107,7 +107,7 @@ def test_an_aware_rule_needs_a_known_group(aware):
     assert (aware.predict_proba(X[:1], ["a"]) != aware.predict_proba(X[:1], ["b"])).all()
     with pytest.raises(sf.InputError, match="needs sensitive_features"):
         aware.predict(X)
-    with pytest.raises(sf.InputError, match="'c' in 1 rows"):
+    with pytest.raises(sf.InputError, match="'c' in 1 row"):
         aware.predict(X[:2], sensitive_features=["a", "c"])
 
 

@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 from subjfair.base.errors import InputError, SubjfairWarning
-from subjfair.tables.files.reading import find_label, read_table, respell
+from subjfair.tables.files.reading import read_table
+from subjfair.tables.files.values import respell
+from subjfair.tables.spelling import find_label
 
 AGES = [str(age) for age in range(20, 60)]
 
@@ -137,6 +139,7 @@ def test_a_typed_label_is_never_guessed(typed, labels):
         ([np.nan], ["a"], [np.nan]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*is read as:subjfair.SubjfairWarning")
 def test_a_batch_is_respelled_as_the_rule_knows_it(values, known, respelled):
     index = range(5, 5 + len(values))
     result = respell(pd.Series(values, index, name="v"), known)

@@ -72,8 +72,8 @@ def test_the_stored_sample_of_a_parametric_rule_gives_its_formula():
 @pytest.mark.parametrize(
     ("new", "message"),
     [
-        ({"income": [1.0], "town": ["B"]}, "'town' holds 'B' in 1 rows"),
-        ({"income": [np.nan], "town": ["Å"]}, "'income' is missing in 1 rows"),
+        ({"income": [1.0], "town": ["B"]}, "'town' holds 'B' in 1 row"),
+        ({"income": [np.nan], "town": ["Å"]}, "'income' is missing in 1 row"),
         ({"income": [np.inf], "town": ["Å"]}, "'income' is infinite"),
         ({"income": ["high"], "town": ["Å"]}, "'income' must hold numbers"),
         ({"Income": [1.0], "town": ["Å"]}, "Did you mean 'Income'"),

@@ -161,7 +161,7 @@ def test_a_rule_on_mcmc_chains_shows_their_checks(kind, choose, tmp_path):
     r_hat = fitted.diagnostics.table.loc["hit_rate", "r_hat"]
     assert ["hit rate", f"{r_hat:.3f}"] in [row[:2] for row in report.rows]
     assert "pymc" in report.fact("Versions")
-    assert "P(a | b) is that share" in report.text
+    assert "Share who get a decision, as P(decision | " in report.text
 
 
 def test_one_group_is_not_reported_as_a_gap_of_zero(tmp_path):

@@ -62,7 +62,7 @@ def test_with_one_seed_better_odds_never_cost_a_person_the_decision():
 @pytest.mark.parametrize(
     ("x", "ids", "message"),
     [
-        ([0, 0], ["a", None], "missing in 1 rows"),
+        ([0, 0], ["a", None], "missing in 1 row"),
         ([0, 0], ["a"], "x has 2, ids has 1"),
         (pd.Series([0, 0]), pd.Series(["a", "b"], [1, 0]), "different indexes"),
     ],

@@ -8,8 +8,8 @@ from subjfair.auditing.groups.rates import IMPACT_RATIO, below_four_fifths, plan
 from subjfair.base.wording import (
     CRITERION_MEANINGS,
     TextTable,
-    cases,
     count,
+    counted,
     interval,
     joined,
     level,
@@ -90,10 +90,10 @@ def reason(result: "Audit", criterion: str) -> str:
     ending = (
         "The gap seems to lie on the limit, so more rows may never settle it."
         if math.isinf(more_rows)
-        else f"Roughly {cases(more_rows, 'more row')}, from the smallest groups, would settle it "
+        else f"Roughly {counted(more_rows, 'more row')}, from the smallest groups, would settle it "
         "if their rates hold up."
     )
-    return f"the verdict waits on {name}, whose {rate} rests on {cases(n)}. {ending}"
+    return f"the verdict waits on {name}, whose {rate} rests on {counted(n)}. {ending}"
 
 
 def _called(group: Any) -> str:
@@ -108,7 +108,7 @@ def explain(result: "Audit", criterion: str) -> str:
 def reading(result: "Audit") -> list[str]:
     """Say what was counted, and what the labels were taken to mean."""
     tally, labels = result._tally, result._tally.labels
-    lines = [f"Audited {cases(tally.table.sum())} in {len(tally.known):,} groups."]
+    lines = [f"Audited {counted(tally.table.sum())} in {len(tally.known):,} groups."]
     if tally.probabilities:
         lines.append("The decisions were read as each person's probability of the decision 1.")
     if tally.weighted:
@@ -124,7 +124,7 @@ def reading(result: "Audit") -> list[str]:
         lines.append(f"The positive outcome is {labels.outcomes[labels.positive]!r}.")
     if result.unknown:
         lines.append(
-            f"The group is unknown for {cases(result.unknown)}, shown as {MISSING} and left out "
+            f"The group is unknown for {counted(result.unknown)}, shown as {MISSING} and left out "
             "of the comparisons."
         )
     if result.diagnostics:

@@ -8,8 +8,8 @@ from subjfair.base.checks import listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Label
 from subjfair.tables.column import as_label
-from subjfair.tables.files.reading import find_label
 from subjfair.tables.positive import find_positive
+from subjfair.tables.spelling import find_label
 
 _UNSEEN = "(anything else)"
 

@@ -24,7 +24,7 @@ import pyarrow as pa
 from subjfair.base.checks import listing
 from subjfair.base.errors import InputError
 from subjfair.tables.files.layout import HEAD, Row, count_filled, count_named, find_table
-from subjfair.tables.files.spelling import fold
+from subjfair.tables.spelling import fold
 
 _ENCODING_ADVICE = "Name its encoding, such as --encoding windows-1252 or --encoding utf-16."
 _DAMAGE = (BadZipFile, LookupError, OSError, RuntimeError, SyntaxError, ValueError, zlib.error)
@@ -132,7 +132,9 @@ def _fill_merged(sheet: Any, rows: dict[int, list[str]]) -> Iterable[Row]:
     """Give a merged cell's value to each of its rows. A read-only sheet does not list them."""
     from openpyxl.utils import range_boundaries
 
-    for merged in re.findall(rb'mergeCell ref="([\w:]+)"', sheet._get_source().read()):
+    with sheet._get_source() as source:  # It is private, so pyproject.toml caps the version.
+        ranges = re.findall(rb'mergeCell ref="([\w:]+)"', source.read())
+    for merged in ranges:
         column, first, _, last = range_boundaries(merged.decode())
         for number in filter(rows.__contains__, range(first, last + 1) if first in rows else ()):
             rows[number][column - 1 : column] = rows[first][column - 1 : column]

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from subjfair.base.errors import InputError, warn
-from subjfair.tables.files.spelling import fold, number_reader, tidy
+from subjfair.tables.spelling import fold, number_reader, tidy
 
 Row: TypeAlias = tuple[int, list[str]]
 
@@ -99,35 +99,45 @@ def _repeated_headers(table: pd.DataFrame) -> list[int]:
 
 def _totals(table: pd.DataFrame, decimal: str | None) -> list[int]:
     """Find rows that sum up others. A case may be called "Total loss", so a word is not enough."""
-    read = number_reader(decimal)
     top = table.head(HEAD).map(tidy)
-    usual = set(np.flatnonzero((top != "").mean() >= 0.5))
-    labels = usual & set(np.flatnonzero(top.map(str.casefold).map(str.islower).mean() >= 0.5))
+    usually_filled = set(np.flatnonzero((top != "").mean() >= 0.5))
+    lettered = set(np.flatnonzero(top.map(str.casefold).map(str.islower).mean() >= 0.5))
     last = [fold(cell) for cell in table.iloc[-1]]
     marked = [at for at, cell in enumerate(last) if re.fullmatch(_SUMMARY, cell)]
-
     for at in {0, *marked}:
         rows = table[table.iloc[:, at].str.strip().str.fullmatch(_SUMMARY, case=False)]
         # A total leaves out the labels that cases have, or stands alone at the foot.
-        gaps = (rows.iloc[:, list(labels - {at} or usual)] == "").any(axis=1)
+        expected = (usually_filled & lettered) - {at} or usually_filled
+        gaps = (rows.iloc[:, list(expected)] == "").any(axis=1)
         if at == 0 and re.fullmatch(rf"(?:{_TOTAL})(?: ?[:(].*)?", last[0]):
             gaps.iloc[-1:] = True
         if len(rows) and gaps.all():
             return list(rows.index)
 
-    alone = any(table.iloc[:, at].eq(table.iat[-1, at]).sum() == 1 for at in marked)
+    marked_alone = any(table.iloc[:, at].eq(table.iat[-1, at]).sum() == 1 for at in marked)
+    has_gaps = not all(last[at] for at in usually_filled)
+    found = (marked_alone or has_gaps) and _ends_in_sums(table, decimal, marked=marked_alone)
+    return [table.index[-1]] if found else []
+
+
+def _ends_in_sums(table: pd.DataFrame, decimal: str | None, *, marked: bool) -> bool:
+    """Say whether the last row is a word, in any language, and the sums above it.
+
+    A row that is `marked` as a summary may hold the means instead.
+    """
+    read, last = number_reader(decimal), [tidy(cell) for cell in table.iloc[-1]]
+    numbers = {at: number for at, cell in enumerate(last) if (number := read(cell)) is not None}
+    words = count_filled(last) - len(numbers)
+    by_chance = words and not marked and len(table) <= 3
 
     def sums_up(at: int, number: float) -> bool:
         above = table.iloc[:-1, at].map(lambda cell: read(tidy(cell))).astype(float)
-        results = [above.sum(), above.mean()] if alone else [above.sum()]
+        results = [above.sum(), above.mean()] if marked else [above.sum()]
         return number != above.max() and bool(np.isclose(number, results, rtol=1e-4).any())
 
-    # The sums give it away in any language, but among three rows they may be chance.
-    numbers = {at: number for at, cell in enumerate(last) if (number := read(cell)) is not None}
-    words = count_filled(last) - len(numbers)
-    odd = alone or (not all(last[at] for at in usual) and (not words or len(table) > 3))
-    found = odd and numbers and words <= 1 and all(map(sums_up, numbers, numbers.values()))
-    return [table.index[-1]] if found else []
+    if not numbers or words > 1 or by_chance:
+        return False
+    return all(sums_up(at, number) for at, number in numbers.items())
 
 
 def _footnotes(table: pd.DataFrame) -> list[int]:

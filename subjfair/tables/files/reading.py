@@ -1,18 +1,17 @@
 """Tables from files as people really save them. Every command reads through `read_table`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from subjfair.base.checks import check_choice, check_columns, listing
 from subjfair.base.errors import InputError, warn
-from subjfair.base.types import FilePath, Label
+from subjfair.base.types import FilePath
 from subjfair.tables.files.formats import read_delimited, read_parquet, read_workbook
 from subjfair.tables.files.layout import count_filled
-from subjfair.tables.files.spelling import CODE, TRUTH, fold, number_reader, tidy
-from subjfair.tables.files.values import map_distinct, read_text, read_values, tidy_numbers
+from subjfair.tables.files.values import read_text, read_values, tidy_numbers
+from subjfair.tables.spelling import fold, tidy
 
 
 def read_table(
@@ -21,6 +20,7 @@ def read_table(
     columns: Sequence[str] | None = None,
     others: bool = False,
     text: Sequence[str] = (),
+    codes: Sequence[str] = (),
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
@@ -38,6 +38,8 @@ def read_table(
         Whether to read the remaining columns too, under the file's names for them.
     text : sequence of str
         Columns to keep as text, such as ids. They are read whether or not `columns` has them.
+    codes : sequence of str
+        Columns that are known to hold labels, however many of those look like numbers.
     encoding : str, optional
         The encoding of a CSV or TSV file. By default, UTF-8.
     decimal : {".", ","}, optional
@@ -84,63 +86,13 @@ def read_table(
             if column.dtype == float:
                 return tidy_numbers(column)
             # A country that writes a thousand as 1.000 does not separate its columns by commas.
-            return read_values(column, decimal, doubt_points=separator in (";", "\t"))
+            doubt = separator in (";", "\t")
+            return read_values(column, decimal, doubt_points=doubt, codes=column.name in codes)
 
         values = {name: interpret(column) for name, column in table.items()}
         return pd.DataFrame(values, index=table.index).reset_index(drop=True)
     except InputError as error:
         raise InputError(f"Cannot read {path}. {error}") from None
-
-
-def find_label(typed: str, labels: Iterable[Any]) -> Any:
-    """Return the one of `labels` that a typed word means, read as a file's cell would be.
-
-    Examples
-    --------
-    >>> find_label("Yes", [0, 1])
-    1
-    >>> find_label(" approved", ["Approved", "Denied"])
-    'Approved'
-    """
-    known = pd.Series(list(labels)).dropna().drop_duplicates().tolist()
-    spellings = _spellings([typed], known)
-    if typed not in spellings:
-        raise InputError(f"There is no label {typed!r}. The labels are {listing(known, most=20)}.")
-    return spellings[typed]
-
-
-def respell(column: pd.Series, known: Iterable[Label]) -> pd.Series:
-    """Spell a column's values as the `known` labels that they mean, and leave the rest alone.
-
-    Examples
-    --------
-    >>> respell(pd.Series(["MALE", "female", "Other"]), ["Female", "Male"]).tolist()
-    ['Male', 'Female', 'Other']
-    >>> respell(pd.Series([1, 0]), ["maybe", "no", "yes"]).tolist()
-    ['yes', 'no']
-    """
-    spellings = _spellings(column.dropna().unique().tolist(), list(known))
-    return map_distinct(column, lambda value: spellings.get(value, value))
-
-
-def _spellings(values: Sequence[Any], known: Sequence[Any]) -> dict[Any, Any]:
-    """Pair each value with the known label that is most like it, where there is only one."""
-    read = number_reader(None)
-
-    def meaning(label: Any) -> Any:
-        text = fold(str(label))
-        number = None if CODE.fullmatch(text) else read(text)
-        return TRUTH.get(text, text) if number is None else number
-
-    spellings: dict[Any, Any] = {}
-    for key in (meaning, lambda label: fold(str(label)), str):
-        alike: dict[Any, list[Any]] = {}
-        for label in known:
-            alike.setdefault(key(label), []).append(label)
-        for value in values:
-            if len(matches := alike.get(key(value), [])) == 1:
-                spellings[value] = matches[0]
-    return spellings
 
 
 def _select(table: pd.DataFrame, wanted: Sequence[str], *, everything: bool) -> pd.DataFrame:

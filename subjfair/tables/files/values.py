@@ -4,15 +4,16 @@ Each distinct text is looked at once, so the work grows with their number and no
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import listing
+from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError, warn
-from subjfair.tables.files.spelling import CODE, TRUTH, fold, number_reader, tidy
+from subjfair.base.types import Label
+from subjfair.tables.spelling import CODE, TRUTH, fold, match_spellings, number_reader, tidy
 
 # These stand for a missing value among numbers or yes and no. Among labels they are labels.
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>", "?", ".", "\\n", "#null!"}
@@ -44,8 +45,13 @@ def read_text(column: pd.Series) -> pd.Series:
     return map_distinct(column, lambda text: tidy(text) or None)
 
 
-def read_values(column: pd.Series, decimal: str | None, *, doubt_points: bool) -> pd.Series:
-    """Return a column of text as numbers, as 1 and 0, or as labels with one spelling each."""
+def read_values(
+    column: pd.Series, decimal: str | None, *, doubt_points: bool, codes: bool
+) -> pd.Series:
+    """Return a column of text as numbers, as 1 and 0, or as labels with one spelling each.
+
+    With `codes`, numbers may stand among labels, as 250.1 does beside V45.
+    """
     column = read_text(column)
     counts = column.value_counts(sort=False).to_dict()
     if not counts:
@@ -62,7 +68,8 @@ def read_values(column: pd.Series, decimal: str | None, *, doubt_points: bool) -
         warn(f"Column {column.name!r} is read as labels, since it has codes such as {code!r}.")
         return _merge_spellings(column, counts)
     elif words:
-        _check_labels(column, counts, numbers, words, decimal)
+        if not codes:
+            _check_labels(column, counts, numbers, words, decimal)
         if markers:
             warn(f"Column {column.name!r}: {listing(markers)} is read as a label, not as missing.")
         return _merge_spellings(column, counts)
@@ -74,6 +81,12 @@ def read_values(column: pd.Series, decimal: str | None, *, doubt_points: bool) -
         rows = f"{sum(counts[text] for text in markers):,} of {len(column):,} rows"
         warn(f"Column {column.name!r}: {listing(markers)} is read as missing ({rows}).")
     return tidy_numbers(map_distinct(column, numbers.get).astype(float))
+
+
+def respell(column: pd.Series, known: Iterable[Label]) -> pd.Series:
+    """Spell a column's values as the `known` labels that they mean, and leave the rest alone."""
+    spellings = match_spellings(column.dropna().unique().tolist(), list(known))
+    return _respelled(column, spellings)
 
 
 def tidy_numbers(column: pd.Series) -> pd.Series:
@@ -135,12 +148,20 @@ def _merge_spellings(column: pd.Series, counts: Mapping[str, int]) -> pd.Series:
         text: chosen.setdefault(fold(text), text)
         for text in sorted(counts, key=lambda text: (-counts[text], text))
     }
-    changed = [text for text in spelling if spelling[text] != text]
-    if not changed:
-        return column
-    into = listing(dict.fromkeys(spelling[text] for text in changed))
-    warn(f"Column {column.name!r}: {listing(changed)} is read as {into}.")
-    return map_distinct(column, spelling.get)
+    return _respelled(column, spelling)
+
+
+def _respelled(column: pd.Series, spelling: Mapping[Any, Any]) -> pd.Series:
+    """Replace values by their `spelling`, and say where one text became another."""
+    changed = {
+        text: label
+        for text, label in spelling.items()
+        if isinstance(text, str) and isinstance(label, str) and text != label
+    }
+    if changed:
+        into = listing(dict.fromkeys(changed.values()))
+        warn(f"{called(column.name, 'The header')}: {listing(changed)} is read as {into}.")
+    return map_distinct(column, lambda value: spelling.get(value, value))
 
 
 def _decimal_advice(decimal: str | None) -> str:
