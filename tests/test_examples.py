@@ -56,6 +56,11 @@ def test_the_examples_of_a_page_run(page, request, tmp_path, monkeypatch):
             assert result.exit_code == 0, result.output
 
 
+def subjfair_warnings(cells):
+    texts = [out.get("text", "") for cell in cells for out in cell.outputs]
+    return "".join(texts).count("SubjfairWarning")
+
+
 @pytest.mark.parametrize("path", cases(ROOT.glob("notebooks/*.ipynb")))
 def test_a_notebook_is_saved_with_its_outputs_and_runs(path, request, tmp_path):
     notebook = nbformat.read(path, as_version=4)
@@ -63,4 +68,6 @@ def test_a_notebook_is_saved_with_its_outputs_and_runs(path, request, tmp_path):
     assert any("image/png" in out.get("data", {}) for cell in code for out in cell.outputs)
     if any("load_compas" in cell.source for cell in code):
         request.getfixturevalue("data_folder")
+    saved = subjfair_warnings(code)
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=900, kernel_name="python3")
+    assert subjfair_warnings(code) <= saved, "A reader would see warnings that the page lacks."

@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import subjfair as sf
+from subjfair.measures.divergences import kl_divergence
+from subjfair.rules.certifying.family import hard_policy
 
 FEATURES = ["income", "history"]
 CASES = sf.datasets.make_lending(1000, rng=0).astype({"income": object})
@@ -70,13 +73,53 @@ def test_probabilities_in_place_of_the_outcomes_are_pointed_out():
         sf.audit(np.resize([0.1, 0.5, 0.9], 1000), Y, sensitive_features=Z, rng=0)
 
 
+def test_honest_input_draws_none_of_those_warnings():
+    one_and_two = sf.DirichletNetwork().fit(X, Y + 1, Z)
+    rule = sf.bayes_rule(one_and_two)
+    assert (
+        sf.evaluate(rule, one_and_two, np.eye(2)).utility == sf.evaluate(rule, one_and_two).utility
+    )
+    assert rule.decide(X, ids=Z).equals(rule.decide(X))
+    grades = sf.audit(np.resize([1.5, 2.5, 3.5], 1000), Y, sensitive_features=Z, rng=0)
+    assert "equalized_odds" in grades.gaps.index
+
+
+def test_scores_that_are_not_probabilities_get_no_certificate():
+    class Unclipped(LogisticRegression):
+        def predict_proba(self, X):
+            return 2 * super().predict_proba(X) - 0.5
+
+    with pytest.raises(sf.InputError, match="not probabilities"):
+        classifier(pd.get_dummies(X), estimator=Unclipped())
+
+
+def test_a_score_that_rounds_below_zero_still_has_a_best_action():
+    assert hard_policy(np.eye(2), np.array([[-1e-17], [1.0]])).tolist() == [[0], [1]]
+
+
+def test_a_negative_zero_is_as_impossible_as_zero():
+    assert kl_divergence(np.array([0.5, 0.5]), np.array([-0.0, 1.0])) == np.inf
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
+def test_the_classifier_reads_a_missing_label_alike_in_a_batch_of_one(gap):
+    x = pd.DataFrame({"note": pd.Series(["a", np.nan], dtype=object)[Y].to_numpy(), "n": 0.0})
+    assert classifier(x).predict(pd.DataFrame({"note": [gap], "n": 0.0})).tolist() == [1]
+
+
+@pytest.mark.parametrize("check", [sf.balance, sf.calibration])
+def test_a_score_check_says_when_there_is_only_one_group(check):
+    alone = sf.DirichletNetwork().fit(X, Y, 0 * Y)
+    assert "No two groups" in check(RULE, alone, rng=0).describe()
+
+
 def test_a_high_credibility_is_not_rounded_to_certainty():
     assert "(99.9% interval" in sf.evaluate(RULE, BELIEF, credibility=0.999, rng=0).describe()
 
 
 def test_an_amount_that_was_never_binned_is_met_with_advice():
-    rule = sf.dominance_rule(sf.DirichletNetwork().fit(Y + X.index % 3, Y, Z))
-    with pytest.raises(sf.InputError, match=r"holds 34 in 1 row.*bins="):
+    rule = sf.dominance_rule(sf.DirichletNetwork().fit(Y + X.index % 20, Y, Z))
+    with pytest.raises(sf.InputError, match=r"holds 34 in 1 row.*cut it into bins"):
         rule.decide([34])
 
 

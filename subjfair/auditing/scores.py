@@ -46,6 +46,8 @@ class ScoreCheck(Result):
     def describe(self) -> str:
         """Say how far the condition is from holding."""
         mean, lower, upper = self.gap
+        if np.isnan(mean):
+            return f"No two groups can be compared, so nothing is known of {self.measure}."
         return (
             f"The largest {self.measure} gap is {mean:.3g} ({lower:.3g} to {upper:.3g}) across "
             f"the belief, and {self.marginal_gap:.3g} in its mean world."

@@ -20,10 +20,10 @@ from subjfair.base.limits import MAX_OUTCOMES
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.estimator.inputs import (
     check_indexes,
-    check_labels,
     read_groups,
     read_outcomes,
     text_columns,
+    with_levels,
 )
 from subjfair.estimator.scoring import Scorer, cross_fit, default_learner, fitted
 from subjfair.rules.building import check_variety
@@ -33,7 +33,7 @@ from subjfair.rules.certifying.family import hard_policy, soft_policy
 from subjfair.rules.certifying.promise import read_promise
 from subjfair.rules.certifying.search import certify
 from subjfair.rules.lottery import check_ids, draw_actions
-from subjfair.rules.utility import Utility, names_actions
+from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.checks import warn_if_outcome_is_feature
 from subjfair.tables.column import Column
@@ -127,6 +127,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.__dict__.pop("certificate_", None)
         check_indexes({"X": X, "y": y, "sensitive_features": sensitive_features})
         warn_if_outcome_is_feature(X, y)
+        self._labels: dict[int, Column] = {}
+        self._sensitive: list[Label] = []
         X, y = self._features(X, reset=True), read_outcomes(y)
         check_consistent_length(X, y)
         learner = default_learner(X) if self.estimator is None else self.estimator
@@ -139,8 +141,6 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self._set_actions(outcomes)
         self._key = rng.bytes(16)
         self._groups = self._mixture = None
-        self._labels = text_columns(X) if self.estimator is None else {}
-        self._sensitive: list[Label] = []
         if sensitive_features is None:
             self._scorers = [Scorer(fitted(learner, X, y, rng), None, outcomes, 1)]
             warn("fit was given no sensitive_features, so the classifier promises nothing.")
@@ -182,7 +182,6 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "certificate_")
         places = self._places(X, sensitive_features)
         X, utility = self._features(X, reset=False), self._payoffs.values
-        check_labels(X, self._labels, self._sensitive)
         if self._mixture is None:  # With nothing to certify, the folds need not be kept apart.
             scores = np.mean([scorer.scores(X, places) for scorer in self._scorers], axis=0)
             return hard_policy(utility, scores).T
@@ -239,7 +238,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if self.estimator is not None and getattr(X, "ndim", None) == 1:
             return X
         validate_data(self, X, reset=reset, skip_check_array=True)
-        return as_frame("X", X).infer_objects() if self.estimator is None else indexable(X)[0]
+        if self.estimator is not None:
+            return indexable(X)[0]
+        frame = as_frame("X", X).infer_objects()
+        if reset:
+            self._labels = text_columns(frame)
+        return with_levels(frame, self._labels, self._sensitive)
 
     def _set_actions(self, outcomes: Any) -> None:
         if len(outcomes) < 2:
@@ -248,12 +252,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             )
         axis = Axis.from_labels(outcomes)
         check_size(axis, "classes", MAX_OUTCOMES)
-        utility = self.utility
-        if utility is not None and not names_actions(utility):
-            values = check_numbers("utility", utility, signed=True)
-            if values.shape == (len(axis), len(axis)):
-                utility = pd.DataFrame(values, axis.labels, axis.labels)
-        payoffs = Utility.of(utility, axis)
+        payoffs = Utility.of(self.utility, axis, axis.labels)
         table = payoffs.to_pandas()
         if payoffs.predicts:
             self.classes_, payoffs = outcomes, Utility.of(table.reindex(columns=axis.labels), axis)

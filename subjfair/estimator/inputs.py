@@ -17,7 +17,7 @@ from subjfair.base.types import IntArray, Label
 from subjfair.base.wording import counted
 from subjfair.tables.axis import Axis
 from subjfair.tables.checks import check_spellings, warn_of_missing_groups
-from subjfair.tables.column import MISSING, Column, as_label, factorize
+from subjfair.tables.column import MISSING, Column, as_label, factorize, positions_in
 from subjfair.tables.rows import as_frame, check_same_rows
 from subjfair.tables.space import check_size
 
@@ -56,21 +56,32 @@ def read_groups(sensitive_features: Any, n_rows: int) -> tuple[Axis, IntArray]:
     return groups, rows
 
 
-def text_columns(X: Any) -> dict[Any, Column]:
-    """Return the labels of each column that the default learner encodes one-hot."""
-    if not isinstance(X, pd.DataFrame):
-        return {}
-    texts = X.select_dtypes(exclude="number")
-    return {name: Column(as_label(name)).learn(values)[0] for name, values in texts.items()}
+def text_columns(X: pd.DataFrame) -> dict[int, Column]:
+    """Return the labels of each column that does not hold numbers, by its position."""
+    texts = X.select_dtypes(exclude="number").columns
+    return {
+        at: Column(as_label(name)).learn(values)[0]
+        for at, (name, values) in enumerate(X.items())
+        if name in texts
+    }
 
 
-def check_labels(X: Any, known: dict[Any, Column], groups: Collection[Label]) -> None:
-    """Refuse a new group among the features, and point out any other label that is new."""
-    for name, column in known.items() if isinstance(X, pd.DataFrame) else ():
-        try:
-            column.encode(X[name])
-        except InputError as error:
-            if name in groups:
-                raise
-            # Not refused, since cross-validation often leaves a rare label out of fitting.
-            warn(f"{error} The model treats such a row as having none of the labels.")
+def with_levels(
+    X: pd.DataFrame, known: dict[int, Column], groups: Collection[Label]
+) -> pd.DataFrame:
+    """Put each label's level in its place, so that it is one label in a batch of any dtype.
+
+    A new group is refused. Any other new label is only pointed out, since cross-validation often
+    leaves a rare one out of fitting.
+    """
+    X = X.copy(deep=False)
+    for at, column in known.items():
+        codes, labels = factorize(X.iloc[:, at])
+        levels = positions_in(column.levels, labels)
+        if (levels < 0).any():
+            refusal = column.refusal(X.columns[at], labels, codes)
+            if column.name in groups:
+                raise refusal
+            warn(f"{refusal} The model treats such a row as having none of the labels.")
+        X.isetitem(at, pd.Categorical(levels[codes]))
+    return X

@@ -21,6 +21,7 @@ from subjfair.tables.checks import looks_like_identifier
 
 # With fewer rows, over 1% of people would score outside the range that the rows show.
 _ENOUGH_ROWS = 200
+_ROUNDING = 1e-6
 
 
 class Scorer(NamedTuple):
@@ -122,9 +123,14 @@ def _with_every_corner(cases: Cases) -> Cases:
 
 def _probabilities(model: Any, X: Any, labels: Any) -> FloatArray:
     """Return ``probabilities[label, row]``, with zero for a label that the model never saw."""
-    known = model.predict_proba(X)
+    known = np.asarray(model.predict_proba(X))
+    if not (np.abs(known - 0.5) <= 0.5 + _ROUNDING).all():
+        raise InputError(
+            f"The estimator's predict_proba gave {known.min():g} to {known.max():g}, which are not "
+            "probabilities. CalibratedClassifierCV can supply them."
+        )
     full = np.zeros((len(labels), len(known)))
-    full[np.searchsorted(labels, model.classes_)] = known.T
+    full[np.searchsorted(labels, model.classes_)] = known.T.clip(0, 1)
     return full
 
 

@@ -25,7 +25,8 @@ def best_actions(values: FloatArray) -> FloatArray:
     The values are averages of a utility that is `relative_to_best`, so their rounding is relative.
     """
     values = np.asfortranarray(values)  # Reducing over actions is far quicker in this order.
-    best = values >= (1 + _TIE) * values.max(axis=-1, keepdims=True)
+    top = values.max(axis=-1, keepdims=True)
+    best = values >= top - _TIE * np.abs(top)
     return np.asarray(best / best.sum(axis=-1, keepdims=True))
 
 

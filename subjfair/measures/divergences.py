@@ -18,7 +18,8 @@ def kl_divergence(p: FloatArray, q: FloatArray) -> FloatArray:
     """
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         excess = p - q
-        terms = p * np.log1p(np.maximum(excess / q, np.nextafter(-1, 0))) - excess
+        # Dividing by a q of −0.0 would lose the infinity.
+        terms = p * np.log1p(np.maximum(excess / np.abs(q), np.nextafter(-1, 0))) - excess
     return np.maximum(np.where(p > 0, terms, q).sum(axis=-1), 0)
 
 

@@ -1,5 +1,6 @@
 """The steps that every way of choosing a rule shares."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,12 @@ from subjfair.rules.rule import Rule
 from subjfair.rules.utility import Utility
 
 
-def read_problem(belief: Belief, utility: Any) -> Utility:
+def read_problem(belief: Belief, utility: Any, actions: Sequence[Label] = ()) -> Utility:
     """Check the belief, repeat its caveats as warnings, and return the utility table."""
     check_kind("belief", belief, Belief, "a fitted belief, as from DirichletNetwork().fit(x, y, z)")
     for caveat in belief.caveats:
         warn(caveat)
-    return Utility.of(utility, belief._space.outcomes)
+    return Utility.of(utility, belief._space.outcomes, actions)
 
 
 def build_rule(

@@ -21,7 +21,7 @@ from subjfair.measures.scores import decision_scores
 from subjfair.measures.tables import apply_policy, expected_utility
 from subjfair.rules.base import BaseRule
 from subjfair.rules.building import read_problem
-from subjfair.rules.utility import Utility, names_actions
+from subjfair.rules.utility import Utility
 from subjfair.tables.column import as_label
 from subjfair.tables.positive import find_positive
 
@@ -168,9 +168,9 @@ def evaluate(
 def policy_and_payoffs(rule: BaseRule, belief: Belief, utility: Any) -> tuple[FloatArray, Utility]:
     """Line a rule and its utility up with a belief's cells and outcomes."""
     check_kind("rule", rule, BaseRule, "a Rule")
-    payoffs = read_problem(belief, rule._payoffs if utility is None else utility)
-    payoffs = payoffs.for_actions(rule._payoffs.actions, by_position=not names_actions(utility))
-    return rule._policy_on(belief._space.cells), payoffs
+    actions = rule._payoffs.actions
+    payoffs = read_problem(belief, rule._payoffs if utility is None else utility, actions.labels)
+    return rule._policy_on(belief._space.cells), payoffs.for_actions(actions)
 
 
 def _positions(labels: list[Label], chosen: Sequence[Any] | None) -> list[int]:

@@ -47,14 +47,15 @@ def check_ids(x: Any, ids: Any) -> pd.Series | None:
 
 def _warn_of_shared_ids(ids: pd.Series, luck: FloatArray, probabilities: FloatArray) -> None:
     """One person may come twice. One id for many unlike rows is a column that names no person."""
-    person, lucks = pd.factorize(luck)
-    last = np.empty(len(lucks), dtype=int)
+    drawn = probabilities.max(axis=1) < 1
+    person, chances = pd.factorize(luck[drawn])[0], probabilities[drawn]
+    last = np.empty(len(person), dtype=int)
     last[person] = np.arange(len(person))
-    if (np.abs(probabilities - probabilities[last[person]]) > 1e-9).any():
+    if (np.abs(chances - chances[last[person]]) > 1e-9).any():
         warn(
-            f"{called(ids.name, 'ids')} has {len(lucks):,} different values in {len(luck):,} rows, "
-            "some shared by rows with different features. Rows with one id share one draw, so "
-            "unless they are one person, the rule's rates and any promise do not hold."
+            f"{called(ids.name, 'ids')} has {ids.nunique():,} different values in {len(ids):,} "
+            "rows, some shared by rows with different features. Rows with one id share one draw, "
+            "so unless they are one person, the rule's rates and any promise do not hold."
         )
 
 

@@ -1,5 +1,6 @@
 """The utility table that a rule is chosen by."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_OUTCOMES
 from subjfair.base.storage import Document
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, Label
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import positions_in
 from subjfair.tables.rows import as_frame
@@ -27,11 +28,12 @@ class Utility:
     actions: Axis
 
     @classmethod
-    def of(cls, utility: Any, outcomes: Axis) -> "Utility":
+    def of(cls, utility: Any, outcomes: Axis, expected: Sequence[Label] = ()) -> "Utility":
         """Read a user's table.
 
         None pays 1 for the action that names the outcome. A frame is matched to the outcomes by
-        its index, and its columns name the actions. An array's actions are numbered from 0.
+        its index, and its columns name the actions. An array's actions are the `expected` ones if
+        there are as many, and are otherwise numbered from 0.
         """
         if isinstance(utility, Utility):
             utility = utility.to_pandas()
@@ -46,7 +48,7 @@ class Utility:
             values = values[_rows_for(outcomes, Axis.from_labels(utility.index))]
             actions = Axis.from_labels(utility.columns)
         elif len(values) == len(outcomes):
-            actions = Axis.from_labels(_column_labels(utility, values.shape[1], outcomes))
+            actions = Axis.from_labels(_column_labels(utility, values.shape[1], outcomes, expected))
         else:
             raise InputError(
                 f"utility has {len(values)} rows, but needs one for each of the outcomes "
@@ -55,14 +57,12 @@ class Utility:
         check_size(actions, "actions", MAX_OUTCOMES)
         return cls(values, outcomes, actions)
 
-    def for_actions(self, actions: Axis, *, by_position: bool) -> "Utility":
+    def for_actions(self, actions: Axis) -> "Utility":
         """Return the table with its columns in the order of another rule's `actions`."""
         order = positions_in(self.actions.labels, actions.labels)
-        if len(order) != len(self.actions) or (not by_position and (order < 0).any()):
+        if len(order) != len(self.actions) or (order < 0).any():
             raise InputError(f"utility must have a column for each of {listing(actions.labels)}.")
-        return Utility(
-            self.values if by_position else self.values[:, order], self.outcomes, actions
-        )
+        return Utility(self.values[:, order], self.outcomes, actions)
 
     @property
     def predicts(self) -> bool:
@@ -96,14 +96,11 @@ class Utility:
         return cls.of(table, outcomes)
 
 
-def names_actions(utility: Any) -> bool:
-    """Whether a user's table says which action each column is."""
-    return hasattr(utility, "columns") or bool(getattr(utility, "indexes", None))
-
-
-def _column_labels(utility: Any, n_actions: int, outcomes: Axis) -> Any:
+def _column_labels(utility: Any, n_actions: int, outcomes: Axis, expected: Sequence[Label]) -> Any:
     if hasattr(utility, "columns"):  # A frame of a library that has no row labels.
         return as_frame("utility", utility).columns
+    if len(expected) == n_actions:
+        return expected
     # Where the outcomes are the same numbers, column i must name outcome i, whatever their order.
     numbers = set(range(n_actions))
     if set(outcomes.labels) == numbers:

@@ -17,6 +17,7 @@ from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.base.wording import counted
 
 MISSING = "(missing)"
+_LISTED = 10  # levels in a message
 
 
 def as_label(value: Any) -> Label:
@@ -87,24 +88,27 @@ class Column:
     def encode(self, values: pd.Series) -> IntArray:
         """Return each row's level, and refuse a value that the column has never held."""
         codes, labels = self._factorize(values)
-        positions = positions_in(self.levels, labels)
-        rows = positions[codes]
-        if (positions < 0).any():
-            unknown = [label for label, at in zip(labels, positions, strict=True) if at < 0]
-            some = counted((rows < 0).sum(), "row")
-            where = called(values.name, called(self.name, "The input"))
-            if unknown == [MISSING] * len(unknown):
-                raise InputError(
-                    f"{where} is missing in {some}, and never was in the "
-                    "fitted data. Fill those in or leave them out."
-                )
-            amounts = len(self.levels) > 2 and not any(isinstance(u, str) for u in unknown)
-            raise InputError(
-                f"{where} holds {listing(unknown)} in {some}, which the "
-                f"fitted data never did. It held {listing(self.levels, most=10)}."
-                + (" A feature that is an amount needs bins= in fitting." if amounts else "")
+        levels = positions_in(self.levels, labels)
+        if (levels < 0).any():
+            raise self.refusal(values.name, labels, codes)
+        return np.asarray(levels[codes])
+
+    def refusal(self, name: object, labels: list[Label], codes: IntArray) -> InputError:
+        """Name the values that the column has never held, among the rows ``labels[codes]``."""
+        new = np.flatnonzero(positions_in(self.levels, labels) < 0)
+        unknown, rows = [labels[at] for at in new], counted(np.isin(codes, new).sum(), "row")
+        where = called(name, called(self.name, "The input"))
+        if set(unknown) == {MISSING}:
+            return InputError(
+                f"{where} is missing in {rows}, and never was in the fitted data. "
+                "Fill those in or leave them out."
             )
-        return rows
+        amount = len(self.levels) > _LISTED and not any(isinstance(u, str) for u in unknown)
+        return InputError(
+            f"{where} holds {listing(unknown)} in {rows}, which the fitted data never did. "
+            f"It held {listing(self.levels, most=_LISTED)}."
+            + (" If it is an amount, cut it into bins when fitting." if amount else "")
+        )
 
     def _factorize(self, values: pd.Series) -> tuple[IntArray, list[Label]]:
         if self.edges is None:

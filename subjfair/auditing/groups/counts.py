@@ -79,7 +79,8 @@ def count_decisions(
     outcomes, outcome = None, np.zeros_like(group)
     if y_true is not None:
         outcomes, outcome = _read_labels("y_true", rows)
-        if len(fractions := [y for y in outcomes if isinstance(y, float)]) > 2:
+        fractions = [y for y in outcomes if isinstance(y, float) and 0 < y < 1]
+        if len(fractions) > 2:
             warn(
                 f"The outcomes hold {listing(fractions, most=3)}, each read as an outcome of its "
                 "own. If they are probabilities of a decision, they go second, as the decisions."

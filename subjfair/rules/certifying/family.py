@@ -139,7 +139,7 @@ def union_bound(
     """
     first, second = pairs
     difference, sd = mean[first] - mean[second], np.sqrt(variance[first] + variance[second])
-    risk = min(1 - credibility, 0.5)
+    risk = 1 - credibility
     least = bound = (difference - ndtri(risk) * sd).max()
     most = (difference - ndtri(risk / len(sd)) * sd).max()
     for _ in range(20):  # Newton's method on the logarithm of the sum.

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from subjfair.base.errors import warn
+from subjfair.base.errors import SolverError, warn
 from subjfair.base.types import FloatArray
 from subjfair.measures.choice import FEW_PEOPLE, variety
 from subjfair.measures.intervals import SUMMARY, draws_for, summarise
@@ -83,6 +83,8 @@ class Evidence(ABC):
 
     def strictest(self, policy: FloatArray, criterion: str) -> tuple[float, Posterior]:
         """Return the widest of the posteriors' bounds on the gap, and its posterior."""
+        if not np.isfinite(policy).all():  # Its rates would read as nobody's, and so as no gap.
+            raise SolverError("The search for a certified rule gave undefined probabilities.")
         credibility = self.promise.credibility
         bounds = [(each.bound(credibility), each) for each in self.posteriors(policy, criterion)]
         return max(bounds, key=lambda pair: pair[0])
