@@ -140,3 +140,10 @@ def test_an_amount_that_was_never_binned_is_met_with_advice():
 def test_the_wrong_kind_of_argument_is_named(call, message):
     with pytest.raises(sf.InputError, match=message):
         call()
+
+
+def test_an_evaluation_counts_the_cells_that_get_the_fallback():
+    past = CASES[(X["income"] != "high") | (X["history"] != "late")]
+    rule = sf.dominance_rule(sf.DirichletNetwork().fit(FEATURES, "repaid", "group", past))
+    with pytest.warns(sf.SubjfairWarning, match="1 of the belief's cells are new"):
+        sf.evaluate(rule, BELIEF, rng=0)
