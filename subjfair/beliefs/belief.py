@@ -2,13 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from subjfair.base.checks import check_count
+from subjfair.base.checks import check_count, check_kind
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_ENTRIES, batch_sizes
@@ -28,6 +28,7 @@ class Worlds(NamedTuple):
     weights: FloatArray  # [draw]
 
 
+@runtime_checkable
 class Scorer(Protocol):
     """A rule, as far as a belief needs to know one."""
 
@@ -182,8 +183,8 @@ class Belief(Result):
 
     def _derived(self, joint: FloatArray, rule: Scorer | None) -> dict[str, FloatArray]:
         """Return each world's shares of outcomes and groups, and the rule's scores in it."""
-        if rule is not None and not hasattr(rule, "_scores"):
-            raise InputError(f"rule must be a Rule, not {type(rule).__name__}.")
+        if rule is not None:
+            check_kind("rule", rule, Scorer, "a Rule")
         return {
             "p_outcome": joint.sum(axis=(-3, -1)),
             "p_group": joint.sum(axis=(-3, -2)),

@@ -136,9 +136,8 @@ class DirichletBelief(Belief):
     _cases: Counts
 
     def __post_init__(self) -> None:
-        self.network._pseudo_counts(
-            self._space
-        )  # A prior of the wrong shape fails here, not later.
+        # A prior of the wrong shape fails here, not later.
+        self.network._pseudo_counts(self._space)
         object.__setattr__(self, "caveats", _sparseness(self._cases.table))
 
     @property
@@ -166,18 +165,15 @@ class DirichletBelief(Belief):
         """Return the network as a ``pm.Model``, with one Dirichlet for each factor."""
         from subjfair.mcmc.networks import network_model
 
-        network, prior = (
-            STRUCTURES[self.network.structure],
-            self.network._pseudo_counts(self._space),
-        )
-        return network_model(network, prior, self._cases.table, self._space.coords)
+        network = STRUCTURES[self.network.structure]
+        return network_model(network, self._prior, self._cases.table, self._space.coords)
 
     def _details(self) -> Document:
         prior = self.network.prior
         if prior is None:  # Written out, so that a later default cannot change a saved belief.
             prior = {"per_outcome_and_group": DEFAULT_CASES_PER_RATE}
         elif np.ndim(prior):
-            prior = self.network._pseudo_counts(self._space).tolist()
+            prior = self._prior.tolist()
         return {"kind": "dirichlet", "structure": self.network.structure, "prior": prior}
 
     @classmethod
@@ -195,17 +191,21 @@ class DirichletBelief(Belief):
         return (
             f"Exact posterior of the {self.network.structure} network over {self._space}, from "
             f"{self._cases.table.sum():,.6g} cases and a prior worth "
-            f"{self.network._pseudo_counts(self._space).sum():,.4g}. Cases by group and outcome:"
+            f"{self._prior.sum():,.4g}. Cases by group and outcome:"
         )
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the number of cases in each group with each outcome."""
         return self._by_group(self._cases.table)
 
+    @property
+    def _prior(self) -> FloatArray:
+        return self.network._pseudo_counts(self._space)
+
     @cached_property
     def _concentration(self) -> FloatArray:
         """The pseudo-counts plus the counts."""
-        return self.network._pseudo_counts(self._space) + self._cases.table
+        return self._prior + self._cases.table
 
     def _mean_joint(self) -> FloatArray:
         """Return the marginal world."""
@@ -246,8 +246,7 @@ class DirichletBelief(Belief):
         return Worlds(np.concatenate(batches), np.full(n, 1 / n))
 
     def _log_evidence(self, structure: str) -> float:
-        prior = self.network._pseudo_counts(self._space)
-        return network_log_evidence(STRUCTURES[structure], prior, self._cases.table)
+        return network_log_evidence(STRUCTURES[structure], self._prior, self._cases.table)
 
 
 def _sparseness(counts: FloatArray) -> tuple[str, ...]:

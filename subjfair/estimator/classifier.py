@@ -253,11 +253,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         axis = Axis.from_labels(outcomes)
         check_size(axis, "classes", MAX_OUTCOMES)
         payoffs = Utility.of(self.utility, axis, axis.labels)
-        table = payoffs.to_pandas()
         if payoffs.predicts:
-            self.classes_, payoffs = outcomes, Utility.of(table.reindex(columns=axis.labels), axis)
+            self.classes_, payoffs = outcomes, payoffs.for_actions(axis)
         else:
-            self.classes_ = table.columns.to_numpy()
+            self.classes_ = payoffs.to_pandas().columns.to_numpy()
         self._payoffs = payoffs
 
     def _places(self, X: Any, sensitive_features: Any) -> IntArray | None:

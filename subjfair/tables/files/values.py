@@ -148,7 +148,7 @@ def _merge_spellings(column: pd.Series, counts: Mapping[str, int]) -> pd.Series:
         text: chosen.setdefault(fold(text), text)
         for text in sorted(counts, key=lambda text: (-counts[text], text))
     }
-    return _respelled(column, spelling)
+    return column if len(chosen) == len(counts) else _respelled(column, spelling)
 
 
 def _respelled(column: pd.Series, spelling: Mapping[Any, Any]) -> pd.Series:
