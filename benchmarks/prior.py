@@ -51,7 +51,7 @@ def main():
             belief = sf.DirichletNetwork(prior=prior).fit_counts(counts)
             for choose in (sf.credible_rule, sf.marginal_rule):
                 rule = choose(belief, fairness_weight=0.99)
-                true = rule._scores(truth._space, population.values)
+                true = rule.scores_in(truth.space, population.values)
                 row[f"{rule.method} U"] = float(true["utility"])
                 row[f"{rule.method} C×1000"] = 1000 * float(true["dependence"])
             rows.append({"rows": n, "prior": name, **row})

@@ -16,7 +16,7 @@ import subjfair as sf
 from benchmarks.timing import in_new_process, peak_gigabytes, seconds
 from subjfair.measures.dependence import imbalance
 from subjfair.measures.quadratic import dirichlet_dependence
-from subjfair.rules.solvers.simplex import project
+from subjfair.rules.balanced.solvers.simplex import project
 
 WEIGHT, NEAR = 0.9, 1e-4
 DRAWS = (3, 10, 20, 30, 50, 100, 200, 500)
@@ -43,7 +43,7 @@ def generated_belief(n_cells):
 
 def drawn_problem(belief, k, seed):
     """Let k worlds stand for the belief in both terms, as the paper does."""
-    alpha = belief._concentration
+    alpha = belief.concentration
     worlds = np.random.default_rng(seed).dirichlet(alpha.ravel(), k).reshape(k, *alpha.shape)
     imbalances = np.moveaxis(imbalance(worlds), 1, 0).reshape(len(alpha), -1) / np.sqrt(k)
     return worlds.mean(axis=0).sum(axis=2), imbalances
@@ -58,7 +58,7 @@ def ascent(gains, d, step, steps):
 
 def time_ascent(belief, best_policy, k, seed):
     """Return the seconds that the best step size takes to get near the optimum, if any does."""
-    gains, penalty = belief._mean_joint().sum(axis=2), dirichlet_dependence(belief._concentration)
+    gains, penalty = belief.mean_joint().sum(axis=2), dirichlet_dependence(belief.concentration)
 
     def value(policy):
         return (1 - WEIGHT) * np.vdot(gains, policy) - WEIGHT * penalty(policy)
@@ -99,7 +99,7 @@ def main():
         ours, rule = time_ours(belief)
         k, theirs = tuned_ascent(belief, rule.table.to_numpy())
         print(
-            f"{belief._space}: {1e3 * ours:.2f} ms, gap {rule.settings['optimality_gap']:.0e}; "
+            f"{belief.space}: {1e3 * ours:.2f} ms, gap {rule.settings['optimality_gap']:.0e}; "
             f"ascent {1e3 * theirs:.1f} ms ({k} draws); {theirs / ours:.1f}× faster"
         )
     larger, rule = time_ours(generated_belief(100_000))

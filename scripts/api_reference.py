@@ -16,6 +16,18 @@ Built from the docstrings by `scripts/api_reference.py`. What is listed here is 
 working in later releases. Every result also has `describe()`, a plain sentence, and `to_pandas()`.
 """
 ON_EVERY_RESULT = {"describe", "to_pandas"}
+# Members that the layers use among themselves. They are left out, and may change.
+INTERNAL = {
+    "Belief": "announced cell_sizes concentration conditionals decided_worlds design drawn_worlds "
+    "features from_document joint_concentration mcmc mean_joint n_worlds observed "
+    "outcome_concentration over space worlds",
+    "DirichletNetwork": "pseudo_counts",
+    "SamplerSettings": "posterior_given slopes_model",
+    "DecisionRule": "apply cells features from_document levels lottery_key payoffs policy "
+    "policy_error policy_on positive_outcome powers scores_in steps tabulated",
+    "Certificate": "from_document to_document",
+    "Audit": "mcmc tally",
+}
 SECTION = re.compile(r"^(\w[\w ]+)\n-{3,}\n", re.M)
 
 
@@ -32,8 +44,12 @@ def public_names():
                 yield prefix, name, value
 
 
+def internal(cls):
+    return {name for base in cls.__mro__ for name in INTERNAL.get(base.__name__, "").split()}
+
+
 def members(cls):
-    for name in dir(cls):
+    for name in sorted(set(dir(cls)) - internal(cls)):
         owner = next((base for base in cls.__mro__ if name in vars(base)), object)
         ours = owner.__module__.startswith("subjfair")
         if ours and not name.startswith("_") and name not in ON_EVERY_RESULT:

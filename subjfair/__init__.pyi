@@ -27,15 +27,15 @@ from .online import UtilityModel as UtilityModel
 from .online import lipschitz_rule as lipschitz_rule
 from .online import simulate as simulate
 from .report import write_report as write_report
-from .rules.balanced import credible_rule as credible_rule
-from .rules.balanced import marginal_rule as marginal_rule
-from .rules.bayes import bayes_rule as bayes_rule
-from .rules.bayes import dominance_rule as dominance_rule
-from .rules.certified import certified_rule as certified_rule
-from .rules.evaluation import evaluate as evaluate
-from .rules.parametric import parametric_rule as parametric_rule
-from .rules.rule import Rule as Rule
-from .rules.thompson import thompson_rule as thompson_rule
-from .rules.tradeoff import frontier as frontier
+from .rules.balanced.credible import credible_rule as credible_rule
+from .rules.balanced.credible import marginal_rule as marginal_rule
+from .rules.balanced.parametric import parametric_rule as parametric_rule
+from .rules.balanced.tradeoff import frontier as frontier
+from .rules.certified.from_belief import certified_rule as certified_rule
+from .rules.evaluating.evaluation import evaluate as evaluate
+from .rules.kinds.table import Rule as Rule
+from .rules.sampling.bayes import bayes_rule as bayes_rule
+from .rules.sampling.bayes import dominance_rule as dominance_rule
+from .rules.sampling.thompson import thompson_rule as thompson_rule
 
 __version__: str

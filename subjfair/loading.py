@@ -12,15 +12,15 @@ from subjfair.beliefs.hierarchical import HierarchicalBelief
 from subjfair.beliefs.logistic import LogisticBelief
 from subjfair.beliefs.pymc_model import ModelBelief
 from subjfair.beliefs.sampled import SampledBelief
-from subjfair.rules.formula import ParametricRule
-from subjfair.rules.rule import Rule
+from subjfair.rules.kinds.softmax import ParametricRule
+from subjfair.rules.kinds.table import Rule
 
 _BELIEFS: dict[str, Callable[[Document], Belief]] = {
-    "dirichlet": DirichletBelief._from_document,
-    "sampled": SampledBelief._from_document,
-    "hierarchical": HierarchicalBelief._from_document,
-    "logistic": LogisticBelief._from_document,
-    "pymc": ModelBelief._from_document,
+    "dirichlet": DirichletBelief.from_document,
+    "sampled": SampledBelief.from_document,
+    "hierarchical": HierarchicalBelief.from_document,
+    "logistic": LogisticBelief.from_document,
+    "pymc": ModelBelief.from_document,
 }
 
 
@@ -42,8 +42,8 @@ def load(path: FilePath) -> Any:
     True
     """
     readers: dict[str, Any] = {
-        "subjfair.rule": Rule._from_document,
-        "subjfair.parametric_rule": ParametricRule._from_document,
+        "subjfair.rule": Rule.from_document,
+        "subjfair.parametric_rule": ParametricRule.from_document,
         "subjfair.belief": _belief,
     }
     return read_document(path, readers)

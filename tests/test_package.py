@@ -67,13 +67,14 @@ def test_the_api_reference_is_current():
     assert saved == api_reference.build(), "Run python scripts/api_reference.py"
 
 
-def test_every_attribute_without_an_underscore_is_documented():
-    """Users take such a name for public, and it must then last for ever."""
+def test_every_attribute_without_an_underscore_is_documented_or_declared_internal():
+    """What the reference lists must last for ever, so nothing gets in or out by accident."""
     public = [value for *_, value in api_reference.public_names()]
     for cls in filter(inspect.isclass, [*public, *api_reference.result_types(public)]):
         ours = [base for base in cls.__mro__ if base.__module__.startswith("subjfair")]
         names = {name for base in ours for name in [*vars(base), *inspect.get_annotations(base)]}
         names -= {name for name, *_ in api_reference.members(cls)} | api_reference.ON_EVERY_RESULT
+        names -= api_reference.internal(cls)
         words = set(re.findall(r"\w+", " ".join(base.__doc__ for base in ours)))
         unlisted = {name for name in names - words if not name.startswith(("_", "set_"))}
         assert not unlisted, cls

@@ -51,5 +51,5 @@ def rule_with(policy, belief, utility=None):
     from subjfair.rules.building import build_rule
     from subjfair.rules.utility import Utility
 
-    payoffs = Utility.of(utility, belief._space.outcomes)
+    payoffs = Utility.of(utility, belief.space.outcomes)
     return build_rule(belief, payoffs, np.array(policy, dtype=float), "given")

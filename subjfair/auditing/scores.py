@@ -15,8 +15,8 @@ from subjfair.beliefs.belief import Belief
 from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.measures.rates import conditional_rates, spread
 from subjfair.measures.tables import apply_policy, normalised
-from subjfair.rules.base import BaseRule
-from subjfair.rules.evaluation import policy_and_payoffs
+from subjfair.rules.evaluating.evaluation import policy_and_payoffs
+from subjfair.rules.kinds.base import DecisionRule
 from subjfair.tables.positive import require_positive
 
 
@@ -59,7 +59,7 @@ class ScoreCheck(Result):
 
 
 def calibration(
-    rule: BaseRule,
+    rule: DecisionRule,
     belief: Belief,
     scores: Any = None,
     *,
@@ -89,7 +89,7 @@ def calibration(
     FrozenList(['group', 'action'])
     """
     policy, payoffs = policy_and_payoffs(rule, belief, None)
-    at = require_positive(payoffs.outcomes.labels, rule._positive(positive), "Calibration")
+    at = require_positive(payoffs.outcomes.labels, rule.positive_outcome(positive), "Calibration")
     claimed = None if scores is None else _scores(scores, payoffs.actions.labels)
 
     def measure(decisions: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -103,7 +103,7 @@ def calibration(
 
 
 def balance(
-    rule: BaseRule,
+    rule: DecisionRule,
     belief: Belief,
     scores: Any = None,
     *,
@@ -166,15 +166,15 @@ def _check(
     """Summarise a measure, which gives ``values[..., row, group]`` and ``gaps[..., row]``."""
     check_share("credibility", credibility, ends=False)
     generator = np.random.default_rng(rng)
-    decisions, weights = belief._decisions(policy, check_count("draws", draws), generator)
+    decisions, weights = belief.decided_worlds(policy, check_count("draws", draws), generator)
     values, gaps = measure(decisions)
-    groups = pd.Index(belief._space.groups.labels, name="group")
+    groups = pd.Index(belief.space.groups.labels, name="group")
     by_group = summarise(values.swapaxes(1, 2), weights, credibility).reshape(-1, len(SUMMARY))
-    if (cases := belief._cases.table).any():  # Without cases, a figure would only repeat the prior.
+    if (cases := belief.observed.table).any():  # Or a figure would only repeat the prior.
         by_group[np.isnan(measure(apply_policy(policy, cases))[0].T.ravel())] = np.nan
     return ScoreCheck(
         name,
         pd.DataFrame(by_group, pd.MultiIndex.from_product([groups, rows]), SUMMARY),
         pd.Series(summarise(np.fmax.reduce(gaps, axis=-1), weights, credibility), SUMMARY),
-        float(np.fmax.reduce(measure(apply_policy(policy, belief._mean_joint()))[1])),
+        float(np.fmax.reduce(measure(apply_policy(policy, belief.mean_joint()))[1])),
     )

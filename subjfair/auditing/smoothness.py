@@ -20,8 +20,8 @@ from subjfair.measures.choice import predictive
 from subjfair.measures.divergences import DIVERGENCES, network_kl, network_total_variation
 from subjfair.measures.networks import STRUCTURES
 from subjfair.measures.tables import normalised
-from subjfair.rules.evaluation import policy_and_payoffs
-from subjfair.rules.rule import Rule
+from subjfair.rules.evaluating.evaluation import policy_and_payoffs
+from subjfair.rules.kinds.table import Rule
 
 _ROUNDING = 1e-13
 
@@ -101,7 +101,7 @@ def smoothness(rule: Rule, belief: Belief, divergence: str = "kl") -> Smoothness
             f"Smoothness compares every pair of cells, so it takes from 2 to "
             f"{MAX_SMOOTHNESS_CELLS:,} of them, not {len(policy):,}."
         )
-    prospects, labels = predictive(belief._mean_joint()), belief._space.cells.labels
+    prospects, labels = predictive(belief.mean_joint()), belief.space.cells.labels
     found = []
     for first in track(range(len(policy)), "Comparing cells", show=len(policy) > 2000):
         others = np.delete(np.arange(len(policy)), first)
@@ -154,9 +154,9 @@ def belief_smoothness(
     if len(rules) != len(beliefs) or len(rules) < 2:
         raise InputError("Give two or more beliefs, and one rule for each.")
     policies = [policy_and_payoffs(r, b, None)[0] for r, b in zip(rules, beliefs, strict=True)]
-    if any(belief._space.coords != beliefs[0]._space.coords for belief in beliefs):
+    if any(belief.space.coords != beliefs[0].space.coords for belief in beliefs):
         raise InputError("The beliefs must have the same cells, outcomes and groups.")
-    if any(rule._payoffs.actions.labels != rules[0]._payoffs.actions.labels for rule in rules):
+    if any(rule.payoffs.actions.labels != rules[0].payoffs.actions.labels for rule in rules):
         raise InputError("The rules must have the same actions, in the same order.")
     draws, generator = check_count("draws", draws), np.random.default_rng(rng)
 
@@ -164,9 +164,9 @@ def belief_smoothness(
     for i, j in itertools.permutations(range(len(beliefs)), 2):
         distances = _between(beliefs[i], beliefs[j], divergence, given_cell, draws, generator)
         at, *worst = _worst(measure(policies[i], policies[j]), distances)
-        found.append((worst, ((i, j), beliefs[0]._space.cells.labels[at])))
+        found.append((worst, ((i, j), beliefs[0].space.cells.labels[at])))
     (constant, treatment, information), (pair, cell) = max(found, key=_severity)
-    if np.isinf(treatment) and any(rule._policy_error is not None for rule in rules):
+    if np.isinf(treatment) and any(rule.policy_error is not None for rule in rules):
         warn("The infinite constant may come from a small probability that was estimated as zero.")
     return Smoothness(constant, pair, cell, treatment, information, divergence)
 
@@ -202,16 +202,16 @@ def _between(
         and isinstance(second, DirichletBelief)
         and first.network.structure == second.network.structure
     ):
-        both = STRUCTURES[first.network.structure], first._concentration, second._concentration
+        both = STRUCTURES[first.network.structure], first.concentration, second.concentration
         if divergence == "kl":
             return network_kl(*both, given_cell=given_cell)
-        sizes = list(batch_sizes(draws, first._space.size))
+        sizes = list(batch_sizes(draws, first.space.size))
         estimates = [network_total_variation(*both, n, rng, given_cell=given_cell) for n in sizes]
         return np.asarray(np.average(estimates, axis=0, weights=sizes))
 
-    if first._n_worlds() and first._n_worlds() == second._n_worlds():
+    if first.n_worlds() and first.n_worlds() == second.n_worlds():
         (worlds, weights), (others, other_weights) = (
-            map(np.concatenate, zip(*belief._worlds(draws, rng), strict=True))
+            map(np.concatenate, zip(*belief.worlds(draws, rng), strict=True))
             for belief in (first, second)
         )
         if np.allclose(worlds, others, rtol=1e-9, atol=0):

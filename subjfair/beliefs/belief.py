@@ -29,10 +29,10 @@ class Worlds(NamedTuple):
 
 
 @runtime_checkable
-class Scorer(Protocol):
+class ScoredRule(Protocol):
     """A rule, as far as a belief needs to know one."""
 
-    def _scores(self, space: Space, joint: FloatArray) -> Mapping[str, FloatArray]:
+    def scores_in(self, space: Space, joint: FloatArray) -> Mapping[str, FloatArray]:
         """Return named quantities, each with one value for each world."""
 
 
@@ -56,21 +56,21 @@ class Belief(Result):
     """
 
     #: The cases behind the belief; all zero if it has seen none.
-    _cases: Counts
+    observed: Counts
     caveats: tuple[str, ...] = ()
 
     @property
     def counts(self) -> xr.DataArray:
         """The cases behind the belief, with dims (cell, outcome, group)."""
-        return self._space.label(self._cases.table, "counts")
+        return self.space.label(self.observed.table, "counts")
 
     def mean(self) -> xr.DataArray:
         """Return the marginal world E_β[P_θ], with dims (cell, outcome, group)."""
-        return self._space.label(self._mean_joint(), "joint")
+        return self.space.label(self.mean_joint(), "joint")
 
     def draws(self, n: int = 1000, *, rng: Seed = None) -> xr.DataArray:
         """Return `n` independent worlds, with dims (draw, cell, outcome, group)."""
-        return self._space.label(self._sample_whole(n, rng), "joint")
+        return self.space.label(self._sample_whole(n, rng), "joint")
 
     @abstractmethod
     def update(self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None) -> "Belief":
@@ -81,7 +81,7 @@ class Belief(Result):
         """Return a fresh ``pm.Model`` whose posterior over ``joint`` is this belief."""
 
     def to_arviz(
-        self, rule: Scorer | None = None, *, draws: int = 500, chains: int = 4, rng: Seed = None
+        self, rule: ScoredRule | None = None, *, draws: int = 500, chains: int = 4, rng: Seed = None
     ) -> Any:
         """Return draws in ArviZ's container.
 
@@ -93,100 +93,98 @@ class Belief(Result):
 
         rng = np.random.default_rng(rng)
         joint = self._sample_whole(check_count("chains", chains) * check_count("draws", draws), rng)
-        groups = self._arviz_groups(joint.reshape(chains, draws, *self._space.shape), rule, rng)
-        return container(groups, coords=self._space.coords, dims=ARVIZ_DIMS)
+        groups = self._arviz_groups(joint.reshape(chains, draws, *self.space.shape), rule, rng)
+        return container(groups, coords=self.space.coords, dims=ARVIZ_DIMS)
 
     def save(self, path: FilePath) -> None:
         """Write the belief as versioned JSON, whole or not at all. `load` opens it."""
-        write_document(path, "subjfair.belief", self._details() | self._cases.to_document())
+        write_document(path, "subjfair.belief", self._details() | self.observed.to_document())
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the mean share of the population in each group with each outcome."""
-        return self._by_group(self._mean_joint())
+        return self._by_group(self.mean_joint())
 
     # What follows is the array view that rules are built on.
 
     @property
-    def _space(self) -> Space:
+    def space(self) -> Space:
         """The labels of the tables."""
-        return self._cases.space
+        return self.observed.space
 
     @abstractmethod
     def _details(self) -> Document:
         """Return what is saved beside the cases, starting with the belief's ``kind``."""
 
     @abstractmethod
-    def _mean_joint(self) -> FloatArray:
+    def mean_joint(self) -> FloatArray:
         """Return the marginal world."""
 
     @abstractmethod
     def _sample(self, n: int, rng: np.random.Generator) -> FloatArray:
         """Return `n` independent worlds."""
 
-    def _joint_concentration(self) -> FloatArray | None:
+    def joint_concentration(self) -> FloatArray | None:
         """Return α if the joint table is Dirichlet(α), which opens the closed forms."""
         return None
 
-    def _outcome_concentration(self) -> FloatArray | None:
+    def outcome_concentration(self) -> FloatArray | None:
         """Return ``α[cell, outcome]`` if P(x, y) is Dirichlet(α)."""
         return None
 
-    def _n_worlds(self) -> int | None:
+    def n_worlds(self) -> int | None:
         """Return the number of worlds if it is finite, in which case `_worlds` is exact."""
         return None
 
-    def _worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
+    def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
         """Yield the belief in batches: every world if they are finite, otherwise `n` draws."""
-        return self._drawn_worlds(n, rng)
+        return self.drawn_worlds(n, rng)
 
-    def _drawn_worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
+    def drawn_worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
         """Yield `n` independent worlds, in batches."""
-        for size in batch_sizes(n, self._space.size):
+        for size in batch_sizes(n, self.space.size):
             yield Worlds(self._sample(size, rng), np.full(size, 1 / n))
 
-    def _decisions(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
+    def decided_worlds(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
         """Return `_worlds` with the policy's actions in place of the cells."""
-        batches = [
-            (apply_policy(policy, joint), weights) for joint, weights in self._worlds(n, rng)
-        ]
+        batches = [(apply_policy(policy, joint), weights) for joint, weights in self.worlds(n, rng)]
         return Worlds(*map(np.concatenate, zip(*batches, strict=True)))
 
     def _sample_whole(self, n: int, rng: Seed) -> FloatArray:
         """Return `n` worlds in one array, if that is within the limit on memory."""
-        if check_count("The number of draws", n) * self._space.size > MAX_ENTRIES:
+        if check_count("The number of draws", n) * self.space.size > MAX_ENTRIES:
             raise InputError(
-                f"{n:,} draws of {self._space} are past the limit of {MAX_ENTRIES:,} numbers. "
-                f"Ask for at most {MAX_ENTRIES // self._space.size:,} at a time."
+                f"{n:,} draws of {self.space} are past the limit of {MAX_ENTRIES:,} numbers. "
+                f"Ask for at most {MAX_ENTRIES // self.space.size:,} at a time."
             )
         return self._sample(n, np.random.default_rng(rng))
 
     def _by_group(self, table: FloatArray) -> pd.DataFrame:
         """Sum ``table[cell, outcome, group]`` over cells, with a row for each group."""
-        groups, outcomes = self._space.groups.index("group"), self._space.outcomes.index("outcome")
+        groups, outcomes = self.space.groups.index("group"), self.space.outcomes.index("outcome")
         return pd.DataFrame(table.sum(axis=0).T, groups, outcomes)
 
     def _arviz_groups(
-        self, joint: FloatArray, rule: Scorer | None, rng: np.random.Generator
+        self, joint: FloatArray, rule: ScoredRule | None, rng: np.random.Generator
     ) -> dict[str, dict[str, Any]]:
         """Return ``joint[chain, draw, ...]`` and what derives from it, in ArviZ's groups."""
         groups: dict[str, dict[str, Any]] = {
             "posterior": {"joint": joint, **self._derived(joint, rule)}
         }
-        if n_cases := round(self._cases.table.sum()):
+        if n_cases := round(self.observed.table.sum()):
             predicted = rng.multinomial(n_cases, joint.reshape(*joint.shape[:2], -1))
-            observed = self._cases.table
+            observed = self.observed.table
             groups["posterior_predictive"] = {"counts": predicted.reshape(joint.shape)}
             groups["observed_data"] = {
                 "counts": observed.astype(int) if is_whole(observed) else observed
             }
         return groups
 
-    def _derived(self, joint: FloatArray, rule: Scorer | None) -> dict[str, FloatArray]:
+    def _derived(self, joint: FloatArray, rule: ScoredRule | None) -> dict[str, FloatArray]:
         """Return each world's shares of outcomes and groups, and the rule's scores in it."""
         if rule is not None:
-            check_kind("rule", rule, Scorer, "a Rule")
+            check_kind("rule", rule, ScoredRule, "a Rule")
         return {
             "p_outcome": joint.sum(axis=(-3, -1)),
             "p_group": joint.sum(axis=(-3, -2)),
-            **({} if rule is None else rule._scores(self._space, joint)),
+            **({} if rule is None else rule.scores_in(self.space, joint)),
         }

@@ -13,7 +13,7 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_ENTRIES, batch_sizes
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Seed
-from subjfair.beliefs.belief import ARVIZ_DIMS, Belief, Scorer, Worlds
+from subjfair.beliefs.belief import ARVIZ_DIMS, Belief, ScoredRule, Worlds
 from subjfair.mcmc.chains import Chains, Draws
 from subjfair.mcmc.diagnostics import Diagnostics, diagnose
 from subjfair.measures.tables import apply_policy, normalised
@@ -48,7 +48,7 @@ class SamplerSettings:
 class ChainedBelief(Belief):
     """A belief that rests on MCMC chains. Each of their draws gives a world."""
 
-    _chains: Chains
+    mcmc: Chains
     _title: str
     #: The model's variables that are checked beside the quantities that decisions depend on.
     _checked: tuple[str, ...] = ()
@@ -64,7 +64,7 @@ class ChainedBelief(Belief):
         That is the shares of outcomes and groups, P(outcome | cell) in the largest cells, and
         ``hit_rate``: how often a guess drawn from P(outcome | cell) is right, by outcome and group.
         """
-        mean = self._mean_joint().sum(axis=2)
+        mean = self.mean_joint().sum(axis=2)
         guess, largest = normalised(mean, axis=1), np.argsort(-mean.sum(axis=1))[:_CELLS_CHECKED]
 
         def measure(joint: FloatArray) -> Draws:
@@ -76,9 +76,9 @@ class ChainedBelief(Belief):
             }
 
         # The seed is fixed so that a belief's verdict on itself never changes.
-        quantities = self._along(self._chains, measure, np.random.default_rng(0))
-        own = {name: self._chains.posterior[name] for name in self._checked}
-        return diagnose({**quantities, **own}, self._chains.divergences)
+        quantities = self._along(self.mcmc, measure, np.random.default_rng(0))
+        own = {name: self.mcmc.posterior[name] for name in self._checked}
+        return diagnose({**quantities, **own}, self.mcmc.divergences)
 
     @property
     def caveats(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -87,7 +87,7 @@ class ChainedBelief(Belief):
 
     def to_arviz(
         self,
-        rule: Scorer | None = None,
+        rule: ScoredRule | None = None,
         *,
         draws: int | None = None,
         chains: int | None = None,
@@ -100,8 +100,8 @@ class ChainedBelief(Belief):
         """
         from subjfair.mcmc.containers import container
 
-        n_chains, n_draws = self._chains.shape
-        kept = self._chains.thinned(
+        n_chains, n_draws = self.mcmc.shape
+        kept = self.mcmc.thinned(
             n_chains if chains is None else chains, n_draws if draws is None else draws
         )
         groups, dims = self._exported(kept, rule, np.random.default_rng(rng))
@@ -110,16 +110,16 @@ class ChainedBelief(Belief):
         if kept.sample_stats:
             groups["sample_stats"] = dict(kept.sample_stats)
         dims = {**{name: kept.dims[name] for name in own}, **dims}
-        return container(groups, coords={**kept.coords, **self._space.coords}, dims=dims)
+        return container(groups, coords={**kept.coords, **self.space.coords}, dims=dims)
 
     def describe(self) -> str:
         """Say what the belief rests on, and whether its fit passed the checks."""
         return (
-            f"{self._title} over {self._space}. {self.diagnostics.describe()} "
+            f"{self._title} over {self.space}. {self.diagnostics.describe()} "
             "Mean shares by group and outcome:"
         )
 
-    def _announced(self) -> Self:
+    def announced(self) -> Self:
         """Warn of each check that the fit failed."""
         for caveat in self.caveats:
             warn(caveat)
@@ -127,17 +127,17 @@ class ChainedBelief(Belief):
 
     def _sample(self, n: int, rng: np.random.Generator) -> FloatArray:
         """Return `n` worlds, at draws picked with replacement."""
-        return self._worlds_at(self._chains, rng.integers(self._chains.size, size=n), rng)
+        return self._worlds_at(self.mcmc, rng.integers(self.mcmc.size, size=n), rng)
 
-    def _worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
+    def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
         """Yield `n` worlds, using every draw once before any is used again."""
-        order = np.resize(rng.permutation(self._chains.size), n)
+        order = np.resize(rng.permutation(self.mcmc.size), n)
         for at in self._batches(order):
-            yield Worlds(self._worlds_at(self._chains, at, rng), np.full(len(at), 1 / n))
+            yield Worlds(self._worlds_at(self.mcmc, at, rng), np.full(len(at), 1 / n))
 
     def _batches(self, draws: Any) -> list[Any]:
         """Split pooled draws into batches whose worlds fit in memory."""
-        return np.split(draws, np.cumsum(list(batch_sizes(len(draws), self._space.size)))[:-1])
+        return np.split(draws, np.cumsum(list(batch_sizes(len(draws), self.space.size)))[:-1])
 
     def _along(
         self, chains: Chains, measure: Callable[[FloatArray], Draws], rng: np.random.Generator
@@ -149,13 +149,13 @@ class ChainedBelief(Belief):
         return {name: a.reshape(*chains.shape, *a.shape[1:]) for name, a in pooled.items()}
 
     def _exported(
-        self, chains: Chains, rule: Scorer | None, rng: np.random.Generator
+        self, chains: Chains, rule: ScoredRule | None, rng: np.random.Generator
     ) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
         """Return what derives from the worlds, in ArviZ's groups, and its dimensions."""
-        if chains.size * self._space.size > MAX_ENTRIES:
+        if chains.size * self.space.size > MAX_ENTRIES:
             raise InputError(
-                f"All the draws of {self._space} are past the limit of {MAX_ENTRIES:,} numbers. "
-                f"Thin them with draws={MAX_ENTRIES // self._space.size // chains.shape[0]}."
+                f"All the draws of {self.space} are past the limit of {MAX_ENTRIES:,} numbers. "
+                f"Thin them with draws={MAX_ENTRIES // self.space.size // chains.shape[0]}."
             )
         joint = self._along(chains, lambda joint: {"joint": joint}, rng)["joint"]
         return self._arviz_groups(joint, rule, rng), dict(ARVIZ_DIMS)

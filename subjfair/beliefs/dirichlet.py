@@ -104,7 +104,7 @@ class DirichletNetwork:
         table, space = unlabel("counts", counts)
         return DirichletBelief(self, Counts(space, table))
 
-    def _pseudo_counts(self, space: Space) -> FloatArray:
+    def pseudo_counts(self, space: Space) -> FloatArray:
         """Return the prior as a table."""
         if self.prior is None:
             return np.broadcast_to(DEFAULT_CASES_PER_RATE / len(space.cells), space.shape)
@@ -133,12 +133,12 @@ class DirichletBelief(Belief):
     """
 
     network: DirichletNetwork
-    _cases: Counts
+    observed: Counts
 
     def __post_init__(self) -> None:
         # A prior of the wrong shape fails here, not later.
-        self.network._pseudo_counts(self._space)
-        object.__setattr__(self, "caveats", _sparseness(self._cases.table))
+        self.network.pseudo_counts(self.space)
+        object.__setattr__(self, "caveats", _sparseness(self.observed.table))
 
     @property
     def log_evidence(self) -> float:
@@ -158,7 +158,7 @@ class DirichletBelief(Belief):
 
         New labels are added. Bins stay where they are.
         """
-        cases = add_cases(self._cases, x, y, z, data=data, weights=weights)
+        cases = add_cases(self.observed, x, y, z, data=data, weights=weights)
         return DirichletBelief(self.network, cases)
 
     def to_pymc(self) -> Any:
@@ -166,7 +166,7 @@ class DirichletBelief(Belief):
         from subjfair.mcmc.networks import network_model
 
         network = STRUCTURES[self.network.structure]
-        return network_model(network, self._prior, self._cases.table, self._space.coords)
+        return network_model(network, self._prior, self.observed.table, self.space.coords)
 
     def _details(self) -> Document:
         prior = self.network.prior
@@ -177,7 +177,7 @@ class DirichletBelief(Belief):
         return {"kind": "dirichlet", "structure": self.network.structure, "prior": prior}
 
     @classmethod
-    def _from_document(cls, document: Document) -> "DirichletBelief":
+    def from_document(cls, document: Document) -> "DirichletBelief":
         """Rebuild a saved belief."""
         cases, prior = Counts.from_document(document), document["prior"]
         if isinstance(prior, dict):
@@ -189,56 +189,56 @@ class DirichletBelief(Belief):
     def describe(self) -> str:
         """Say what the belief rests on."""
         return (
-            f"Exact posterior of the {self.network.structure} network over {self._space}, from "
-            f"{self._cases.table.sum():,.6g} cases and a prior worth "
+            f"Exact posterior of the {self.network.structure} network over {self.space}, from "
+            f"{self.observed.table.sum():,.6g} cases and a prior worth "
             f"{self._prior.sum():,.4g}. Cases by group and outcome:"
         )
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the number of cases in each group with each outcome."""
-        return self._by_group(self._cases.table)
+        return self._by_group(self.observed.table)
 
     @property
     def _prior(self) -> FloatArray:
-        return self.network._pseudo_counts(self._space)
+        return self.network.pseudo_counts(self.space)
 
     @cached_property
-    def _concentration(self) -> FloatArray:
+    def concentration(self) -> FloatArray:
         """The pseudo-counts plus the counts."""
-        return self._prior + self._cases.table
+        return self._prior + self.observed.table
 
-    def _mean_joint(self) -> FloatArray:
+    def mean_joint(self) -> FloatArray:
         """Return the marginal world."""
         return self._mean
 
     @cached_property
     def _mean(self) -> FloatArray:
         if self.network.structure == "full":
-            mean = self._concentration / self._concentration.sum()
+            mean = self.concentration / self.concentration.sum()
         else:
-            mean = network_mean(STRUCTURES[self.network.structure], self._concentration)
+            mean = network_mean(STRUCTURES[self.network.structure], self.concentration)
         mean.flags.writeable = False
         return mean
 
     def _sample(self, n: int, rng: np.random.Generator) -> FloatArray:
         """Return `n` independent worlds."""
-        return network_draws(STRUCTURES[self.network.structure], self._concentration, n, rng)
+        return network_draws(STRUCTURES[self.network.structure], self.concentration, n, rng)
 
-    def _joint_concentration(self) -> FloatArray | None:
+    def joint_concentration(self) -> FloatArray | None:
         """Return α for the full network, whose factors multiply to one Dirichlet."""
-        return self._concentration if self.network.structure == "full" else None
+        return self.concentration if self.network.structure == "full" else None
 
-    def _outcome_concentration(self) -> FloatArray:
+    def outcome_concentration(self) -> FloatArray:
         """Return ``α[cell, outcome]``: every structure leaves P(x, y) unrestricted."""
-        return np.asarray(self._concentration.sum(axis=2))
+        return np.asarray(self.concentration.sum(axis=2))
 
-    def _decisions(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
+    def decided_worlds(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
         """Merge the cells that the policy treats alike: a Dirichlet's sums are Dirichlet."""
         if self.network.structure != "full":
-            return super()._decisions(policy, n, rng)
+            return super().decided_worlds(policy, n, rng)
         distinct, kind = np.unique(policy, axis=0, return_inverse=True)
-        merged = np.zeros((len(distinct), *self._space.shape[1:]))
-        np.add.at(merged, kind.ravel(), self._concentration)
+        merged = np.zeros((len(distinct), *self.space.shape[1:]))
+        np.add.at(merged, kind.ravel(), self.concentration)
         batches = [
             apply_policy(distinct, network_draws(STRUCTURES["full"], merged, size, rng))
             for size in batch_sizes(n, merged.size)
@@ -246,7 +246,7 @@ class DirichletBelief(Belief):
         return Worlds(np.concatenate(batches), np.full(n, 1 / n))
 
     def _log_evidence(self, structure: str) -> float:
-        return network_log_evidence(STRUCTURES[structure], self._prior, self._cases.table)
+        return network_log_evidence(STRUCTURES[structure], self._prior, self.observed.table)
 
 
 def _sparseness(counts: FloatArray) -> tuple[str, ...]:

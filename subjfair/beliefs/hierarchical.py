@@ -65,16 +65,16 @@ class HierarchicalNetwork(SamplerSettings):
         `rng` seeds the sampler. A fit that fails its checks raises a `SubjfairWarning`.
         """
         cases = count_cases(x, y, z, data=data, weights=weights, bins=bins)
-        return self._posterior(cases, rng, progress)
+        return self.posterior_given(cases, rng, progress)
 
     def fit_counts(
         self, counts: Any, *, rng: Seed = None, progress: bool = True
     ) -> "HierarchicalBelief":
         """Return the posterior given ``counts[cell, outcome, group]``, an array or a DataArray."""
         table, space = unlabel("counts", counts)
-        return self._posterior(Counts(space, table), rng, progress)
+        return self.posterior_given(Counts(space, table), rng, progress)
 
-    def _posterior(self, cases: Counts, rng: Seed, progress: bool) -> "HierarchicalBelief":
+    def posterior_given(self, cases: Counts, rng: Seed, progress: bool) -> "HierarchicalBelief":
         """Sample the posterior given counted cases."""
         if cases.space.size > MAX_POOLED_ENTRIES:
             raise InputError(
@@ -87,7 +87,7 @@ class HierarchicalNetwork(SamplerSettings):
 
         model = collapsed_model(cases.table, cases.space.coords)
         chains = self._run(model, rng, progress, var_names=list(_HYPERPARAMETERS))
-        return HierarchicalBelief(self, cases, chains)._announced()
+        return HierarchicalBelief(self, cases, chains).announced()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,16 +95,16 @@ class HierarchicalBelief(ChainedBelief):
     """The posterior of its `network`, a `HierarchicalNetwork`."""
 
     network: HierarchicalNetwork
-    _cases: Counts
-    _chains: Chains
+    observed: Counts
+    mcmc: Chains
 
     _title = "Posterior of the hierarchical network"
     _checked = ("tilt", "pooling")
 
     def __post_init__(self) -> None:
-        cells, outcomes, groups = self._space.shape
+        cells, outcomes, groups = self.space.shape
         tilt = outcomes, groups, outcomes - 1
-        check_shapes(self._chains, shared=(outcomes, cells), tilt=tilt, pooling=(groups,))
+        check_shapes(self.mcmc, shared=(outcomes, cells), tilt=tilt, pooling=(groups,))
 
     def update(
         self,
@@ -118,48 +118,46 @@ class HierarchicalBelief(ChainedBelief):
         progress: bool = True,
     ) -> "HierarchicalBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
-        cases = add_cases(self._cases, x, y, z, data=data, weights=weights)
-        return self.network._posterior(cases, rng, progress)
+        cases = add_cases(self.observed, x, y, z, data=data, weights=weights)
+        return self.network.posterior_given(cases, rng, progress)
 
     def to_pymc(self) -> Any:
         """Return the whole network as a ``pm.Model``, with no table integrated out."""
         from subjfair.mcmc.hierarchical import full_model
 
-        return full_model(self._cases.table, self._space.coords)
+        return full_model(self.observed.table, self.space.coords)
 
     def _details(self) -> Document:
-        network, chains = asdict(self.network), self._chains.to_document()
+        network, chains = asdict(self.network), self.mcmc.to_document()
         return {"kind": "hierarchical", "network": network, "chains": chains}
 
     @classmethod
-    def _from_document(cls, document: Document) -> "HierarchicalBelief":
+    def from_document(cls, document: Document) -> "HierarchicalBelief":
         """Rebuild a saved belief."""
         return cls(HierarchicalNetwork(**document["network"]), *read_fit(document))
 
-    def _mean_joint(self) -> FloatArray:
+    def mean_joint(self) -> FloatArray:
         """Return the marginal world, averaging each draw's exact mean."""
         return self._mean_cells * normalised(self._shares, axis=(0, 1))
 
     def _worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
         """Draw the tables exactly, given the hyperparameters of the draws `at`."""
-        cells = draw_dirichlet(self._concentration(chains, at), 1, rng)[0]
+        cells = draw_dirichlet(self.concentration(chains, at), 1, rng)[0]
         shares = draw_dirichlet(self._shares.ravel(), len(at), rng)
         return np.moveaxis(cells, -1, 1) * shares.reshape(len(at), 1, *self._shares.shape)
 
     @property
     def _shares(self) -> FloatArray:
         """The concentration of P(y, z)."""
-        return np.asarray(SHARE_PRIOR + self._cases.table.sum(axis=0))
+        return np.asarray(SHARE_PRIOR + self.observed.table.sum(axis=0))
 
     @cached_property
     def _mean_cells(self) -> FloatArray:
-        every = np.arange(self._chains.size)
-        means = (
-            normalised(self._concentration(self._chains, at), -1) for at in self._batches(every)
-        )
+        every = np.arange(self.mcmc.size)
+        means = (normalised(self.concentration(self.mcmc, at), -1) for at in self._batches(every))
         return np.moveaxis(np.sum([m.sum(axis=0) for m in means], axis=0), -1, 0) / len(every)
 
-    def _concentration(self, chains: Chains, at: Any) -> FloatArray:
+    def concentration(self, chains: Chains, at: Any) -> FloatArray:
         """Return that of P(x | y, z), as ``[draw, outcome, group, cell]``."""
         prior = pooled_prior(*(chains.pooled(name)[at] for name in _HYPERPARAMETERS))
-        return np.asarray(prior + np.moveaxis(self._cases.table, 0, -1))
+        return np.asarray(prior + np.moveaxis(self.observed.table, 0, -1))

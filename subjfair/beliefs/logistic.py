@@ -12,7 +12,7 @@ from scipy.special import softmax
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label, Seed
-from subjfair.beliefs.belief import ARVIZ_DIMS, Scorer
+from subjfair.beliefs.belief import ARVIZ_DIMS, ScoredRule
 from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shapes, read_fit
 from subjfair.mcmc.chains import Chains, Coords, Draws
 from subjfair.measures.tables import draw_dirichlet, is_whole, normalised
@@ -78,19 +78,21 @@ class LogisticNetwork(SamplerSettings):
         missing value gets a term of its own. `rng` seeds the sampler, and a fit that fails its
         checks raises a `SubjfairWarning`.
         """
-        return self._posterior(*count_rows(x, y, z, data, weights), rng, progress)
+        return self.posterior_given(*count_rows(x, y, z, data, weights), rng, progress)
 
-    def _posterior(
+    def posterior_given(
         self, cases: Counts, categories: Collection[Label], rng: Seed, progress: bool
     ) -> "LogisticBelief":
         """Sample the posterior given counted rows."""
         if len(cases.space.outcomes) < 2:
             raise InputError("A logistic network needs cases of two or more outcomes.")
         features = Features.of(cases.space.cells, cases.table.sum(axis=(1, 2)), categories)
-        chains = self._run(self._model(cases, features), rng, progress, var_names=list(_SLOPES))
-        return LogisticBelief(self, features, cases, chains)._announced()
+        chains = self._run(
+            self.slopes_model(cases, features), rng, progress, var_names=list(_SLOPES)
+        )
+        return LogisticBelief(self, features, cases, chains).announced()
 
-    def _model(self, cases: Counts, features: Features) -> Any:
+    def slopes_model(self, cases: Counts, features: Features) -> Any:
         """Return the PyMC model of the slopes."""
         from subjfair.mcmc.logistic import logistic_model
 
@@ -124,21 +126,21 @@ class LogisticBelief(ChainedBelief):
     """
 
     network: LogisticNetwork
-    _features: Features
-    _cases: Counts
-    _chains: Chains
+    features: Features
+    observed: Counts
+    mcmc: Chains
 
     _title = "Posterior of the logistic network"
     _checked = _SLOPES
 
     def __post_init__(self) -> None:
-        shape = len(self.terms), *self._space.shape[1:]
-        check_shapes(self._chains, outcome_slopes=shape[:2], group_slopes=shape)
+        shape = len(self.terms), *self.space.shape[1:]
+        check_shapes(self.mcmc, outcome_slopes=shape[:2], group_slopes=shape)
 
     @property
     def terms(self) -> list[str]:
         """The names of the regressions' terms."""
-        return self._features.terms
+        return self.features.terms
 
     def update(
         self,
@@ -152,64 +154,64 @@ class LogisticBelief(ChainedBelief):
         progress: bool = True,
     ) -> "LogisticBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
-        cases = add_cases(self._cases, x, y, z, data=data, weights=weights)
-        return self.network._posterior(cases, self._features.categories, rng, progress)
+        cases = add_cases(self.observed, x, y, z, data=data, weights=weights)
+        return self.network.posterior_given(cases, self.features.categories, rng, progress)
 
     def to_pymc(self) -> Any:
         """Return the regressions as a ``pm.Model``, with P(x) and the ``joint`` table added."""
         from subjfair.mcmc.logistic import with_joint
 
         return with_joint(
-            self.network._model(self._cases, self._features), self._design, self._sizes
+            self.network.slopes_model(self.observed, self.features), self.design, self.cell_sizes
         )
 
     def _details(self) -> Document:
         return {
             "kind": "logistic",
             "network": asdict(self.network),
-            "features": self._features.to_document(),
-            "chains": self._chains.to_document(),
+            "features": self.features.to_document(),
+            "chains": self.mcmc.to_document(),
         }
 
     @classmethod
-    def _from_document(cls, document: Document) -> "LogisticBelief":
+    def from_document(cls, document: Document) -> "LogisticBelief":
         """Rebuild a saved belief."""
         features = Features.from_document(document["features"])
         return cls(LogisticNetwork(**document["network"]), features, *read_fit(document))
 
     @cached_property
-    def _design(self) -> FloatArray:
+    def design(self) -> FloatArray:
         """φ(x), as ``design[cell, term]``."""
-        return self._features.design(rows_of(self._space.cells))
+        return self.features.design(rows_of(self.space.cells))
 
     @cached_property
-    def _sizes(self) -> FloatArray:
+    def cell_sizes(self) -> FloatArray:
         """The number of cases in each cell."""
-        return np.asarray(self._cases.table.sum(axis=(1, 2)))
+        return np.asarray(self.observed.table.sum(axis=(1, 2)))
 
-    def _conditionals(self, chains: Chains, at: Any) -> FloatArray:
+    def conditionals(self, chains: Chains, at: Any) -> FloatArray:
         """Return P(y, z | x) at the pooled draws `at`, as ``[draw, cell, outcome, group]``."""
         # With the cells last, the softmax runs along long rows, which is several times quicker.
         outcome, group = (
-            softmax(np.moveaxis(chains.pooled(name)[at], 1, -1) @ self._design.T, axis=-2)
+            softmax(np.moveaxis(chains.pooled(name)[at], 1, -1) @ self.design.T, axis=-2)
             for name in _SLOPES
         )
         return np.moveaxis(outcome[:, :, None] * group, -1, 1)
 
-    def _mean_joint(self) -> FloatArray:
+    def mean_joint(self) -> FloatArray:
         """Return the marginal world."""
-        return self._mean_conditionals * normalised(self._sizes, axis=0)[:, None, None]
+        return self._mean_conditionals * normalised(self.cell_sizes, axis=0)[:, None, None]
 
     def _worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
         """Pair the regressions of the draws `at` with fresh draws of P(x)."""
-        shares = draw_dirichlet(self._sizes, len(at), rng)
-        return shares[..., None, None] * self._conditionals(chains, at)
+        shares = draw_dirichlet(self.cell_sizes, len(at), rng)
+        return shares[..., None, None] * self.conditionals(chains, at)
 
     def _exported(
-        self, chains: Chains, rule: Scorer | None, rng: np.random.Generator
+        self, chains: Chains, rule: ScoredRule | None, rng: np.random.Generator
     ) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
         """Leave out the table over every row, and count cases by outcome and group alone."""
-        totals = self._cases.table.sum(axis=0)
+        totals = self.observed.table.sum(axis=0)
 
         def measure(joint: FloatArray) -> Draws:
             shares = joint.sum(axis=1).reshape(len(joint), -1)
@@ -226,8 +228,8 @@ class LogisticBelief(ChainedBelief):
 
     @cached_property
     def _mean_conditionals(self) -> FloatArray:
-        every = np.arange(self._chains.size)
-        total = np.zeros(self._space.shape)
+        every = np.arange(self.mcmc.size)
+        total = np.zeros(self.space.shape)
         for at in self._batches(every):
-            total += self._conditionals(self._chains, at).sum(axis=0)
+            total += self.conditionals(self.mcmc, at).sum(axis=0)
         return total / len(every)

@@ -93,7 +93,7 @@ def from_pymc(
     else:
         table = _labelled(counts, dims, chains.coords).transpose(*order).to_numpy()
     cases = Counts(space, table.reshape(space.shape))
-    return ModelBelief(cases, _with_worlds(chains, joint, worlds, space), model)._announced()
+    return ModelBelief(cases, _with_worlds(chains, joint, worlds, space), model).announced()
 
 
 class ModelBelief(ChainedBelief, SampledBelief):
@@ -103,22 +103,22 @@ class ModelBelief(ChainedBelief, SampledBelief):
     """
 
     _title = "Posterior of a PyMC model"
-    _worlds = SampledBelief._worlds
+    worlds = SampledBelief.worlds
 
     def __init__(self, cases: Counts, chains: Chains, model: Any = None) -> None:
         check_shapes(chains, joint=cases.space.shape)
         self._hold(check_numbers("The joint table", chains.pooled("joint")), None, cases)
-        self._chains, self._model = chains, model
+        self.mcmc, self._model = chains, model
 
     def to_pymc(self) -> Any:
         """Return the model that was sampled or, without it, one that picks a draw."""
         return super().to_pymc() if self._model is None else self._model
 
     def _details(self) -> Document:
-        return {"kind": "pymc", "chains": self._chains.to_document()}
+        return {"kind": "pymc", "chains": self.mcmc.to_document()}
 
     @staticmethod
-    def _from_document(document: Document) -> "ModelBelief":
+    def from_document(document: Document) -> "ModelBelief":
         """Rebuild a saved belief."""
         return ModelBelief(*read_fit(document))
 

@@ -48,7 +48,7 @@ class SampledBelief(Belief):
         self._hold(table, weights, Counts(space, np.zeros(space.shape)))
 
     @staticmethod
-    def _over(
+    def over(
         cases: Counts, joint: Any, weights: Any = None, caveats: tuple[str, ...] = ()
     ) -> "SampledBelief":
         """Return a belief over worlds that already reflect `cases`, with their labels."""
@@ -67,7 +67,7 @@ class SampledBelief(Belief):
         shares = check_numbers("weights", np.ones(len(joint)) if weights is None else weights)
         if shares.shape != (len(joint),) or not shares.any():
             raise InputError(f"weights must be {len(joint):,} numbers, not all zero.")
-        self._cases = cases
+        self.observed = cases
         self._joint = joint / totals[:, None, None, None]
         self._weights = shares / shares.sum()
         self._joint.flags.writeable = self._weights.flags.writeable = False
@@ -81,7 +81,7 @@ class SampledBelief(Belief):
         self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None
     ) -> "SampledBelief":
         """Reweight the worlds by Bayes' rule, and warn if too few of many draws still count."""
-        new = count_within(self._space, x, y, z, data=data, weights=weights).table
+        new = count_within(self.space, x, y, z, data=data, weights=weights).table
         seen = new > 0
         log_weights = xlogy(new[seen], self._joint[:, seen]).sum(axis=1) + xlogy(1, self._weights)
         if np.isneginf(log_weights).all():
@@ -94,14 +94,14 @@ class SampledBelief(Belief):
             )
             warn(collapse)
             caveats = (*caveats, collapse)
-        cases = Counts(self._space, self._cases.table + new)
-        return SampledBelief._over(cases, self._joint, posterior, caveats)
+        cases = Counts(self.space, self.observed.table + new)
+        return SampledBelief.over(cases, self._joint, posterior, caveats)
 
     def to_pymc(self) -> Any:
         """Return a ``pm.Model`` that picks a ``world`` by its present weight."""
         from subjfair.mcmc.networks import worlds_model
 
-        return worlds_model(self._joint, self._weights, self._space.coords)
+        return worlds_model(self._joint, self._weights, self.space.coords)
 
     def _details(self) -> Document:
         return {
@@ -112,20 +112,20 @@ class SampledBelief(Belief):
         }
 
     @staticmethod
-    def _from_document(document: Document) -> "SampledBelief":
+    def from_document(document: Document) -> "SampledBelief":
         """Rebuild a saved belief."""
         cases, caveats = Counts.from_document(document), tuple(document["caveats"])
-        return SampledBelief._over(cases, document["joint"], document["weights"], caveats)
+        return SampledBelief.over(cases, document["joint"], document["weights"], caveats)
 
     def describe(self) -> str:
         """Say what the belief rests on."""
         summary = (
             f"A belief over {len(self._joint):,} worlds ({effective_size(self._weights):,.1f} "
-            f"effective) of {self._space}."
+            f"effective) of {self.space}."
         )
         return " ".join([summary, *self.caveats, "Mean shares by group and outcome:"])
 
-    def _mean_joint(self) -> FloatArray:
+    def mean_joint(self) -> FloatArray:
         """Return the marginal world."""
         return np.tensordot(self._weights, self._joint, axes=1)
 
@@ -133,13 +133,13 @@ class SampledBelief(Belief):
         """Return `n` of the worlds, drawn by weight with replacement."""
         return self._joint[rng.choice(len(self._joint), size=n, p=self._weights)]
 
-    def _n_worlds(self) -> int:
+    def n_worlds(self) -> int:
         """Return the number of worlds."""
         return len(self._joint)
 
-    def _worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
+    def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
         """Yield every world with its weight, whatever `n` is."""
         start = 0
-        for size in batch_sizes(len(self._joint), self._space.size):
+        for size in batch_sizes(len(self._joint), self.space.size):
             yield Worlds(self._joint[start : start + size], self._weights[start : start + size])
             start += size

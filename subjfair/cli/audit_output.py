@@ -28,7 +28,7 @@ def show_audit(result: Audit) -> None:
 
 def audit_as_json(result: Audit) -> dict[str, Any]:
     """Return what `show_audit` prints, as plain values."""
-    labels, checks = result._tally.labels, result.diagnostics
+    labels, checks = result.tally.labels, result.diagnostics
     alone = findings.columns_alone(result)
     return {
         "tolerance": result.tolerance,
@@ -36,8 +36,8 @@ def audit_as_json(result: Audit) -> dict[str, Any]:
         "seed": result.seed,
         "positive": None if labels.positive is None else labels.outcomes[labels.positive],
         "selected": None if labels.selected is None else labels.actions[labels.selected],
-        "probabilities": result._tally.probabilities,
-        "cases": result._tally.table.sum(),
+        "probabilities": result.tally.probabilities,
+        "cases": result.tally.table.sum(),
         **_tables(result),
         "by_column": {name: _tables(each) for name, each in alone.items()},
         "diagnostics": checks

@@ -43,8 +43,8 @@ def decide(
         from subjfair.base.progress import working
         from subjfair.base.wording import counted
         from subjfair.loading import load
-        from subjfair.rules.base import BaseRule
-        from subjfair.rules.lottery import draw_actions
+        from subjfair.rules.kinds.base import DecisionRule
+        from subjfair.rules.kinds.lottery import draw_actions
         from subjfair.tables.column import MISSING
         from subjfair.tables.files.reading import read_table
         from subjfair.tables.files.values import respell
@@ -52,9 +52,9 @@ def decide(
 
         refuse_overwriting([out], [rule_file, cases])
         rule = load(rule_file)
-        if not isinstance(rule, BaseRule) or not all(isinstance(n, str) for n in rule._levels):
+        if not isinstance(rule, DecisionRule) or not all(isinstance(n, str) for n in rule.levels):
             raise InputError(f"{rule_file} is not a rule over a table of named columns.")
-        features = {str(name): levels for name, levels in rule._levels.items()}
+        features = {str(name): levels for name, levels in rule.levels.items()}
         # Read as text, so that a small batch is not taken for numbers or for yes and no.
         labelled = [
             name
@@ -77,8 +77,8 @@ def decide(
                 if levels is not None:
                     table[name] = respell(table[name], levels)
             ids = table[id_column] if id_column else pd.Series(table.index + 1, name="row")
-            chances, fallback = rule._apply(table)
-            decisions = draw_actions(chances, ids, seed, rule._key)
+            chances, fallback = rule.apply(table)
+            decisions = draw_actions(chances, ids, seed, rule.lottery_key)
             parts = [ids, decisions, chances.add_prefix("probability_")]
             if fallback is not None:
                 parts.append(pd.Series(fallback, name="fallback").astype(int))

@@ -27,10 +27,10 @@ def demo(
         from subjfair.beliefs.dirichlet import DirichletNetwork
         from subjfair.cli.printing import say, show
         from subjfair.datasets.lending import lending_population, make_lending
-        from subjfair.rules.balanced import credible_rule
-        from subjfair.rules.bayes import bayes_rule
-        from subjfair.rules.certified import certified_rule
-        from subjfair.rules.evaluation import evaluate
+        from subjfair.rules.balanced.credible import credible_rule
+        from subjfair.rules.certified.from_belief import certified_rule
+        from subjfair.rules.evaluating.evaluation import evaluate
+        from subjfair.rules.sampling.bayes import bayes_rule
 
         with working("Fitting"):
             cases, truth = make_lending(rows, rng=seed), lending_population(_FEATURES)
@@ -75,7 +75,7 @@ def demo(
                 "Gap": [each.summary.loc["equalized_odds"] for each in (predicted, true)],
             }
             for metric, words in _RATES.items():
-                for group in belief._space.groups.labels:
+                for group in belief.space.groups.labels:
                     rates = [each.by_group.loc[(group, metric)] for each in (predicted, true)]
                     pairs[f"{words.capitalize()}, {group}"] = rates
             lines = [[row, interval(p), share(t["mean"])] for row, (p, t) in pairs.items()]

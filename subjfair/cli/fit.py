@@ -99,9 +99,9 @@ def fit(
         from subjfair.cli.fit_input import error_costs, find_groups, read_cases, weight_for_costs
         from subjfair.cli.fit_output import fit_as_json, show_fit
         from subjfair.cli.printing import print_json, say
-        from subjfair.rules.balanced import credible_rule
-        from subjfair.rules.certified import certified_rule
-        from subjfair.rules.comparison import compare_with_unconstrained
+        from subjfair.rules.balanced.credible import credible_rule
+        from subjfair.rules.certified.from_belief import certified_rule
+        from subjfair.rules.evaluating.comparison import compare_with_unconstrained
 
         asked = {"tolerance": tolerance, "credibility": credibility, "criterion": criterion}
         promise: dict[str, Any] = {

@@ -68,7 +68,7 @@ def read_cases(
     cuts = dict.fromkeys(amounts, check_count("--bins", bins, least=2))
     belief = DirichletNetwork().fit(features, outcome, sensitive, table, weights, bins=cuts)
 
-    for what, axis in (("outcome", belief._space.outcomes), ("group", belief._space.groups)):
+    for what, axis in (("outcome", belief.space.outcomes), ("group", belief.space.groups)):
         if len(axis) == 1:
             raise InputError(
                 f"Every case has the same {what} in {listing(axis.names)}, {axis.labels[0]!r}. "
@@ -76,14 +76,14 @@ def read_cases(
             )
     if read := [name for name in sensitive if name in features]:
         warn(f"The rule reads {listing(read)} when it decides, which is often unlawful.")
-    labels = belief._space.outcomes.labels
+    labels = belief.space.outcomes.labels
     at = find_positive(labels, None if positive is None else find_label(positive, labels))
     return belief, None if at is None else labels[at]
 
 
 def find_groups(belief: DirichletBelief, typed: Sequence[str] | None) -> list[Label] | None:
     """Return the groups that were typed, as the belief spells them."""
-    return [find_label(name, belief._space.groups.labels) for name in typed] if typed else None
+    return [find_label(name, belief.space.groups.labels) for name in typed] if typed else None
 
 
 def error_costs(
@@ -95,7 +95,7 @@ def error_costs(
     """Return the utility that charges for each kind of error, or None for plain accuracy."""
     if false_positive is None and false_negative is None:
         return None
-    labels = belief._space.outcomes.labels
+    labels = belief.space.outcomes.labels
     if len(labels) != 2:
         raise InputError(f"Costs of errors need two outcomes, but there are {listing(labels)}.")
     if positive is None:

@@ -5,9 +5,9 @@ from typing import Any
 from subjfair.base import wording
 from subjfair.beliefs.belief import Belief
 from subjfair.cli.printing import plain_values, say, show
-from subjfair.rules import findings
-from subjfair.rules.comparison import Comparison
-from subjfair.rules.evaluation import Evaluation
+from subjfair.rules.evaluating import findings
+from subjfair.rules.evaluating.comparison import Comparison
+from subjfair.rules.evaluating.evaluation import Evaluation
 from subjfair.tables.column import as_label
 
 
@@ -18,11 +18,12 @@ def show_fit(belief: Belief, comparison: Comparison) -> None:
         f"{name} (in bins that end at {', '.join(str(as_label(edge)) for edge in edges)})"
         if (edges := rule.bins.get(name))
         else str(name)
-        for name in rule._cells.names
+        for name in rule.cells.names
     ]
     say(
-        f"Learned from {wording.counted(belief._cases.table.sum())} in {len(belief._space.groups)} "
-        f"groups. The rule predicts {comparison.outcome} from {'; '.join(features)}.\n"
+        f"Learned from {wording.counted(belief.observed.table.sum())} in "
+        f"{len(belief.space.groups)} groups. The rule predicts {comparison.outcome} from "
+        f"{'; '.join(features)}.\n"
     )
     if rule.certificate is None:
         say(
@@ -54,9 +55,9 @@ def fit_as_json(belief: Belief, comparison: Comparison) -> dict[str, Any]:
     return {
         "method": rule.method,
         "settings": rule.settings,
-        "certificate": rule.certificate and rule.certificate._to_document(),
-        "cases": belief._cases.table.sum(),
-        "features": rule._cells.names,
+        "certificate": rule.certificate and rule.certificate.to_document(),
+        "cases": belief.observed.table.sum(),
+        "features": rule.cells.names,
         "bins": rule.bins,
         **rules,
         "small_groups": comparison.small_groups,

@@ -59,7 +59,7 @@ def lending_population(features: str | list[str] | None = None) -> SampledBelief
     kinds, shares = _population()
     x = list(_FEATURES) if features is None else features
     world = count_cases(x, "repaid", "group", data=kinds, weights=shares)
-    return SampledBelief._over(world.emptied(), world.table[None])
+    return SampledBelief.over(world.emptied(), world.table[None])
 
 
 def _population() -> tuple[pd.DataFrame, FloatArray]:

@@ -28,11 +28,11 @@ from subjfair.estimator.inputs import (
 from subjfair.estimator.scoring import Scorer, cross_fit, default_learner, fitted
 from subjfair.rules.building import check_variety
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.certifying.crossfit import CrossFitted
-from subjfair.rules.certifying.family import hard_policy, soft_policy
-from subjfair.rules.certifying.promise import read_promise
-from subjfair.rules.certifying.search import certify
-from subjfair.rules.lottery import check_ids, draw_actions
+from subjfair.rules.certified.crossfit import CrossFitted
+from subjfair.rules.certified.family import hard_policy, soft_policy
+from subjfair.rules.certified.promise import read_promise
+from subjfair.rules.certified.search import certify
+from subjfair.rules.kinds.lottery import check_ids, draw_actions
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.checks import warn_if_outcome_is_feature

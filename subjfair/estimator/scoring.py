@@ -14,9 +14,9 @@ from sklearn.utils import _safe_indexing
 
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.rules.certifying.cases import Cases
-from subjfair.rules.certifying.crossfit import N_FOLDS
-from subjfair.rules.certifying.promise import Promise
+from subjfair.rules.certified.cases import Cases
+from subjfair.rules.certified.crossfit import N_FOLDS
+from subjfair.rules.certified.promise import Promise
 from subjfair.tables.checks import looks_like_identifier
 
 # With fewer rows, over 1% of people would score outside the range that the rows show.

@@ -11,8 +11,8 @@ from subjfair.base.errors import InputError
 from subjfair.base.wording import level
 from subjfair.plots.intervals import draw_intervals
 from subjfair.plots.style import COLOURS, axes_or_new
-from subjfair.rules.evaluation import Evaluation
-from subjfair.rules.tradeoff import Frontier
+from subjfair.rules.balanced.tradeoff import Frontier
+from subjfair.rules.evaluating.evaluation import Evaluation
 
 
 def plot_rates(

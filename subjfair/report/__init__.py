@@ -12,8 +12,8 @@ from subjfair.beliefs.belief import Belief
 from subjfair.report.audit_page import audit_page
 from subjfair.report.page import render
 from subjfair.report.rule_page import rule_page
-from subjfair.rules.formula import ParametricRule
-from subjfair.rules.rule import Rule
+from subjfair.rules.kinds.softmax import ParametricRule
+from subjfair.rules.kinds.table import Rule
 
 
 def write_report(
@@ -70,7 +70,7 @@ def write_report(
         elif not isinstance(belief, Belief):
             raise InputError("A rule's report needs belief=, the belief to judge the rule by.")
         else:
-            rule = result if isinstance(result, Rule) else result._tabulated(belief._space.cells)
+            rule = result if isinstance(result, Rule) else result.tabulated(belief.space.cells)
             page = rule_page(rule, belief, positive, credibility, whole_seed(rng))
         text = render(page, title, [notes] if isinstance(notes, str) else notes)
         unfinished.write_text(text, encoding="utf-8")

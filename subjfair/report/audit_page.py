@@ -44,7 +44,7 @@ def audit_page(result: Audit) -> Page:
                 f"By {column} alone", [findings.headline(alone), *findings.summary_tables(alone)]
             )
         )
-    if result._tally.labels.outcomes:
+    if result.tally.labels.outcomes:
         sections.append(_trade_off(result))
     sections += [_assumptions(result), _diagnostics(result), _repeat(result)]
     problems = result.diagnostics.problems if result.diagnostics else ()
@@ -65,7 +65,7 @@ def _trade_off(result: Audit) -> Section:
 
 
 def _assumptions(result: Audit) -> Section:
-    tally = result._tally
+    tally = result.tally
     points = [assumptions.SAMPLE, *([assumptions.OUTCOMES] if tally.labels.outcomes else [])]
     points.append(
         "The rates are partially pooled: a small group is taken to resemble the groups that it "
@@ -108,7 +108,7 @@ def _diagnostics(result: Audit) -> Section:
 
 
 def _repeat(result: Audit) -> Section:
-    tally, pooled = result._tally, result.diagnostics is not None
+    tally, pooled = result.tally, result.diagnostics is not None
     labels = [tally.labels.actions, tally.labels.outcomes, tally.groups.labels]
     settings = f"tolerance {result.tolerance:g}, credibility {result.credibility:g}"
     facts = [

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from subjfair.base import wording
 from subjfair.report.page import Section
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.comparison import Comparison
-from subjfair.rules.findings import certified_gaps
+from subjfair.rules.evaluating.comparison import Comparison
+from subjfair.rules.evaluating.findings import certified_gaps
 
 
 def certificate_section(promise: Certificate, name: str, write: Callable[[float], str]) -> Section:

@@ -26,10 +26,10 @@ from subjfair.report.page import (
     rate_blocks,
     repeat_section,
 )
-from subjfair.rules import findings
-from subjfair.rules.comparison import Comparison, compare_with_unconstrained
-from subjfair.rules.rule import Rule
-from subjfair.rules.tradeoff import frontier
+from subjfair.rules.balanced.tradeoff import frontier
+from subjfair.rules.evaluating import findings
+from subjfair.rules.evaluating.comparison import Comparison, compare_with_unconstrained
+from subjfair.rules.kinds.table import Rule
 
 
 def rule_page(
@@ -75,11 +75,11 @@ def _verdict(comparison: Comparison) -> str:
 
 
 def _context(rule: Rule, belief: Belief, positive: Any, credibility: float) -> str:
-    n = belief._cases.table.sum()
-    reads = f" It reads {wording.joined(rule._cells.names)}." if rule._cells.is_named else ""
+    n = belief.observed.table.sum()
+    reads = f" It reads {wording.joined(rule.cells.names)}." if rule.cells.is_named else ""
     basis = wording.counted(n) if n else "a given model of the population"
     return (
-        f"The rule is judged on {basis} in {len(belief._space.groups):,} groups.{reads}"
+        f"The rule is judged on {basis} in {len(belief.space.groups):,} groups.{reads}"
         + ("" if positive is None else f" The positive outcome is {positive!r}.")
         + " Beside it stands the unconstrained rule, which seeks utility alone. Each figure is "
         f"what these cases say of the population, with its {wording.level(credibility)} interval."
@@ -99,7 +99,7 @@ def _rates(comparison: Comparison) -> Section:
 
 def _trade_off(belief: Belief, comparison: Comparison, criterion: str, seed: int) -> Section:
     own, large = comparison.evaluations["fair"], comparison.large_group_gaps
-    groups = [g for g in belief._space.groups.labels if g not in comparison.small_groups]
+    groups = [g for g in belief.space.groups.labels if g not in comparison.small_groups]
     try:
         curve = frontier(
             belief,
@@ -134,7 +134,7 @@ def _assumptions(rule: Rule, belief: Belief) -> Section:
     points = [assumptions.SAMPLE, assumptions.OUTCOMES]
     if rule.certificate:
         points = [*rule.certificate.assumptions]
-    if (rule._policy.max(axis=1) < 1 - 1e-6).any():
+    if (rule.policy.max(axis=1) < 1 - 1e-6).any():
         points.append(
             "Some decisions are drawn at random, so two people with the same features can get "
             "different ones."
@@ -154,7 +154,7 @@ def _assumptions(rule: Rule, belief: Belief) -> Section:
     header = ["Group", *(f"Outcome {outcome}" for outcome in totals.columns)]
     rows = [
         [str(group), *(f"{value:,.10g}" if value >= 1 else f"{value:.3g}" for value in row)]
-        for group, row in zip(belief._space.groups.labels, totals.to_numpy(), strict=True)
+        for group, row in zip(belief.space.groups.labels, totals.to_numpy(), strict=True)
     ]
     model = TextTable(belief.describe(), header, rows)  # It names the model and the prior.
     return Section("What this assumes", [Bullets(points), values, model])
@@ -178,14 +178,14 @@ def _repeat(rule: Rule, belief: Belief, credibility: float, seed: int) -> Sectio
         f", {wording.words(name)} {f'{value:g}' if isinstance(value, float) else value}"
         for name, value in rule.settings.items()
     )
-    labels, cases = belief._space.coords, belief._cases.table
+    labels, cases = belief.space.coords, belief.observed.table
     facts = [
         ("Rule", f"{rule.method}{settings}"),
         ("Intervals", f"credibility {credibility:g}"),
         ("Seed", str(seed)),
         ("Data fingerprint", fingerprint(labels, cases) if cases.any() else "no cases"),
         # The same cases under another prior or model give another belief.
-        ("Belief fingerprint", fingerprint(labels, belief._mean_joint())),
-        ("Rule fingerprint", fingerprint(rule._cells.labels, np.round(rule._policy, 6))),
+        ("Belief fingerprint", fingerprint(labels, belief.mean_joint())),
+        ("Rule fingerprint", fingerprint(rule.cells.labels, np.round(rule.policy, 6))),
     ]
     return repeat_section(facts, mcmc=getattr(belief, "diagnostics", None) is not None)

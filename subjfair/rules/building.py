@@ -10,7 +10,7 @@ from subjfair.base.errors import warn
 from subjfair.base.types import FloatArray, Label
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import FEW_PEOPLE, variety
-from subjfair.rules.rule import Rule
+from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
 
 
@@ -19,7 +19,7 @@ def read_problem(belief: Belief, utility: Any, actions: Sequence[Label] = ()) ->
     check_kind("belief", belief, Belief, "a fitted belief, as from DirichletNetwork().fit(x, y, z)")
     for caveat in belief.caveats:
         warn(caveat)
-    return Utility.of(utility, belief._space.outcomes, actions)
+    return Utility.of(utility, belief.space.outcomes, actions)
 
 
 def build_rule(
@@ -29,19 +29,19 @@ def build_rule(
     policy = np.clip(policy, 0, None)
     policy /= policy.sum(axis=1, keepdims=True)
     fallback = cell_shares(belief) @ policy
-    return Rule(belief._space.cells, payoffs, policy, fallback / fallback.sum(), method, **details)
+    return Rule(belief.space.cells, payoffs, policy, fallback / fallback.sum(), method, **details)
 
 
 def cell_shares(belief: Belief) -> FloatArray:
     """Return the expected share of the population in each cell."""
-    return np.asarray(np.einsum("xyz->x", belief._mean_joint()))
+    return np.asarray(np.einsum("xyz->x", belief.mean_joint()))
 
 
 def warn_if_constant(rule: Rule, belief: Belief) -> Rule:
     """Warn of a rule that hardly reads its features: it looks fair only because it is blind."""
-    if len(rule._cells) > 1:
-        actions = rule._payoffs.actions.labels
-        check_variety(f"{rule.method} rule", rule._policy, cell_shares(belief), actions)
+    if len(rule.cells) > 1:
+        actions = rule.payoffs.actions.labels
+        check_variety(f"{rule.method} rule", rule.policy, cell_shares(belief), actions)
     return rule
 
 

@@ -139,13 +139,13 @@ class Certificate(Result):
         """Return `gaps`."""
         return self.gaps.copy()
 
-    def _to_document(self) -> Document:
+    def to_document(self) -> Document:
         """Return the certificate as plain values, for saving."""
         document = {field.name: getattr(self, field.name) for field in fields(self)}
         return document | {"gaps": self.gaps.to_dict("index")}
 
     @classmethod
-    def _from_document(cls, document: Document) -> "Certificate":
+    def from_document(cls, document: Document) -> "Certificate":
         """Rebuild a saved certificate."""
         saved = {field.name: document[field.name] for field in fields(cls)}
         gaps = pd.DataFrame.from_dict(saved["gaps"], "index").rename_axis("criterion")

@@ -61,7 +61,7 @@ def test_it_reports_every_gap_and_the_cost(belief, pooled):
 def test_it_is_saved_with_the_rule(pooled, tmp_path):
     pooled.save(tmp_path / "rule.json")
     loaded = sf.load(tmp_path / "rule.json")
-    assert loaded.certificate._to_document() == pooled.certificate._to_document()
+    assert loaded.certificate.to_document() == pooled.certificate.to_document()
     pd.testing.assert_frame_equal(loaded.certificate.gaps, pooled.certificate.gaps)
 
 

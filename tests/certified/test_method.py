@@ -3,12 +3,12 @@ import pytest
 from scipy import stats
 from scipy.optimize import approx_fprime
 
-from subjfair.rules.certifying.cases import Cases, draw_rates, extremes, rate_moments
-from subjfair.rules.certifying.counted import deal, smoothed
-from subjfair.rules.certifying.crossfit import CrossFitted
-from subjfair.rules.certifying.family import planning_loss, soft_policy, union_bound
-from subjfair.rules.certifying.promise import read_promise
-from subjfair.rules.certifying.search import Posterior
+from subjfair.rules.certified.cases import Cases, draw_rates, extremes, rate_moments
+from subjfair.rules.certified.counted import deal, smoothed
+from subjfair.rules.certified.crossfit import CrossFitted
+from subjfair.rules.certified.family import planning_loss, soft_policy, union_bound
+from subjfair.rules.certified.promise import read_promise
+from subjfair.rules.certified.search import Posterior
 from tests.certified.populations import population, sample
 
 TERMS = {"tolerance": 0.05, "credibility": 0.95, "positive": None, "pool": None, "leave_out": None}

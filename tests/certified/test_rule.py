@@ -161,11 +161,11 @@ def test_people_who_get_the_fallback_are_covered(sampled):
 
     belief = sf.DirichletNetwork().fit(*people(1500))
     if sampled:
-        belief = sf.SampledBelief._over(belief._cases, belief.draws(100, rng=0))
+        belief = sf.SampledBelief.over(belief.observed, belief.draws(100, rng=0))
     rule = sf.certified_rule(belief, tolerance=0.1)
     x, y, z = people(40_000)
     chance = rule.probabilities(x)[1].groupby([y, z]).mean().unstack()
-    assert (rule._cells.locate(x) < 0).mean() > 0.2
+    assert (rule.cells.locate(x) < 0).mean() > 0.2
     assert (chance[0] - chance[1]).abs().max() < 0.1 + 0.02
 
 

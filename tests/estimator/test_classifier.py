@@ -127,7 +127,7 @@ def test_a_missing_group_is_the_same_in_a_list_an_array_and_a_series():
         with pytest.warns(sf.SubjfairWarning, match=f"missing in {Z.sum()} rows"):
             found.append(fit(z=kind([gone if z else 0 for z in Z]), tolerance=1).certificate_)
     assert found[0].groups == (0, "(missing)")
-    assert found[0]._to_document() == found[1]._to_document() == found[2]._to_document()
+    assert found[0].to_document() == found[1].to_document() == found[2].to_document()
 
 
 def test_a_tiny_group_is_named_and_can_be_left_out():

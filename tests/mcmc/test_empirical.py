@@ -4,8 +4,8 @@ from scipy.optimize import approx_fprime
 
 import subjfair as sf
 from subjfair.measures.empirical import EmpiricalDependence
-from subjfair.rules.solvers import softmax_search
-from subjfair.rules.solvers.softmax_search import SoftmaxObjective, search
+from subjfair.rules.balanced.solvers import softmax_search
+from subjfair.rules.balanced.solvers.softmax_search import SoftmaxObjective, search
 
 
 def by_definition(policy, joint):

@@ -63,7 +63,7 @@ def test_it_saves_and_updates(belief, tmp_path):
     assert opened.mean().equals(belief.mean())
     assert "world" in opened.to_pymc().named_vars
     updated = opened.update(pd.DataFrame({"town": ["Å"], "age": [30]}), ["good"], ["m"])
-    likelihood = belief._chains.pooled("joint")[:, 0, 0, 0]
+    likelihood = belief.mcmc.pooled("joint")[:, 0, 0, 0]
     assert np.allclose(updated.weights, likelihood / likelihood.sum())
 
 

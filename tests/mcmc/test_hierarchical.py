@@ -58,7 +58,7 @@ def test_a_real_disparity_is_not_pooled_away(belief):
 def test_arviz_gets_the_chains_and_the_exact_mean_agrees_with_them(belief):
     draws = belief.to_arviz(sf.bayes_rule(belief), rng=0)
     assert_mean(draws.posterior["joint"].sum("group").to_numpy(), belief.mean().sum("group").data)
-    assert np.array_equal(draws.posterior["pooling"], belief._chains.posterior["pooling"])
+    assert np.array_equal(draws.posterior["pooling"], belief.mcmc.posterior["pooling"])
     assert draws.sample_stats["energy"].shape == (2, 400)
     assert len(az.summary(draws, var_names=["pooling", "equalized_odds"])) == 7
     assert belief.to_arviz(draws=50, chains=1).posterior["tilt"].shape == (1, 50, 2, 6, 1)
@@ -94,7 +94,7 @@ def test_simulation_based_calibration():
         counts = np.moveaxis(rng.multinomial(totals, cells), 2, 0)
         belief = sf.HierarchicalNetwork(draws=300, tune=200, chains=1).fit_counts(counts, rng=rng)
         for name, truth in (("shared", shared), ("pooling", pooling), ("tilt", tilt[..., None])):
-            hyperparameters += list(quantile_of(truth, belief._chains.pooled(name)).flat)
+            hyperparameters += list(quantile_of(truth, belief.mcmc.pooled(name)).flat)
         joint = belief.draws(300, rng=rng).to_numpy()
         tables += list(quantile_of(cells[..., :5].sum(2), joint[:, :5].sum(1) / joint.sum(1)).flat)
     assert_calibrated(hyperparameters)

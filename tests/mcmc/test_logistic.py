@@ -70,7 +70,7 @@ def test_simulation_based_calibration():
         outcome, group = rng.normal(0, 1.5, 5), rng.normal(0, 1.5, (5, 2))
         y = rng.binomial(1, expit(design @ outcome))
         z = rng.binomial(1, expit((design * group.T[y]).sum(axis=1)))
-        posterior = BRIEF.fit(x, y, z, rng=rng)._chains
+        posterior = BRIEF.fit(x, y, z, rng=rng).mcmc
         for name, truth in (("outcome_slopes", outcome), ("group_slopes", group)):
             ranks += list(quantile_of(truth, np.diff(posterior.pooled(name))[..., 0]).flat)
     assert_calibrated(ranks)
@@ -134,7 +134,7 @@ def test_it_cannot_be_certified_as_a_table(belief):
 
 def test_arviz_gets_the_real_chains(belief, rule):
     draws = belief.to_arviz(rule, rng=0)
-    assert np.array_equal(draws.posterior["group_slopes"], belief._chains.posterior["group_slopes"])
+    assert np.array_equal(draws.posterior["group_slopes"], belief.mcmc.posterior["group_slopes"])
     assert draws.posterior["term"].to_numpy().tolist() == belief.terms
     assert draws.sample_stats["diverging"].shape == (2, 300)
     assert az.rhat(draws, var_names=["utility"])["utility"] < 1.05
@@ -150,7 +150,7 @@ def test_the_belief_saves_and_becomes_a_model(belief, tmp_path):
     model = opened.to_pymc()
     joint, slopes = pm.draw([model["joint"], model["outcome_slopes"]], random_seed=0)
     outcome = joint.sum(axis=2) / joint.sum(axis=(1, 2))[:, None]
-    assert np.allclose(outcome, softmax(belief._design @ slopes, axis=1))
+    assert np.allclose(outcome, softmax(belief.design @ slopes, axis=1))
 
 
 def test_a_really_bad_fit_makes_a_rule_warn_and_an_update_is_a_refit():
@@ -161,7 +161,7 @@ def test_a_really_bad_fit_makes_a_rule_warn_and_an_update_is_a_refit():
     with pytest.warns(sf.SubjfairWarning, match="MCMC"):
         updated = early.update(FEATURES, "repaid", "group", data=cases[120:], rng=0)
     assert updated.counts.sum() == 200
-    assert updated._features.columns[0].centre == pytest.approx(cases["score"].mean())
+    assert updated.features.columns[0].centre == pytest.approx(cases["score"].mean())
     with pytest.warns(sf.SubjfairWarning) as caught:
         sf.parametric_rule(updated, rng=0)
     assert updated.caveats

@@ -14,7 +14,7 @@ import subjfair as sf
 from subjfair.base.wording import interval
 from subjfair.mcmc.diagnostics import Diagnostics
 from subjfair.report import write_report
-from subjfair.rules.comparison import compare_with_unconstrained
+from subjfair.rules.evaluating.comparison import compare_with_unconstrained
 from tests.audit.rows import audit_of, rows_of
 
 HOSTILE = ['"><script>alert(1)</script>', r"$\frac$ {{ 7 * 7 }} &amp;", "漢族\x1b\u202e"]

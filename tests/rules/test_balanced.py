@@ -7,9 +7,9 @@ from scipy.special import softmax
 
 import subjfair as sf
 from subjfair.measures.quadratic import dirichlet_dependence
-from subjfair.rules.program import Program
-from subjfair.rules.solvers import newton
-from subjfair.rules.solvers.simplex import softmax_gradient
+from subjfair.rules.balanced.program import Program
+from subjfair.rules.balanced.solvers import newton
+from subjfair.rules.balanced.solvers.simplex import softmax_gradient
 from subjfair.rules.utility import Utility
 from tests.worlds import (
     looped_dependence,
@@ -111,7 +111,7 @@ def test_newton_matches_a_dense_quadratic_program(seed):
         random_counts(rng, shape, rng.choice([5, 200, 10**6]))
     )
     utility = rng.normal(size=(shape[1], rng.integers(2, 5)))
-    dense = dirichlet_dependence(belief._concentration).times(np.eye(shape[0]))
+    dense = dirichlet_dependence(belief.concentration).times(np.eye(shape[0]))
     assert np.linalg.eigvalsh(dense).min() > -1e-14
 
     gains, policy = (
@@ -143,7 +143,7 @@ def test_many_draws_approach_the_closed_form():
 def test_gradients_match_finite_differences(p, q):
     worlds, weights, utility = small_problem()
     belief = sf.SampledBelief(worlds, weights)
-    objective = Program(belief, Utility.of(utility, belief._space.outcomes), p, q).objective(0.7)
+    objective = Program(belief, Utility.of(utility, belief.space.outcomes), p, q).objective(0.7)
     logits = np.random.default_rng(1).normal(size=(4, 3))
     policy, nudges = softmax(logits, axis=1), 1e-6 * np.eye(12).reshape(12, 4, 3)
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from scipy import stats
 
 import subjfair as sf
-from subjfair.rules import thompson
+from subjfair.rules.sampling import thompson
 from tests.worlds import coins, looped_utility, random_counts, random_joint, random_shape, seeds
 
 RULES = {

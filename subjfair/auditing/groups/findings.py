@@ -107,7 +107,7 @@ def explain(result: "Audit", criterion: str) -> str:
 
 def reading(result: "Audit") -> list[str]:
     """Say what was counted, and what the labels were taken to mean."""
-    tally, labels = result._tally, result._tally.labels
+    tally, labels = result.tally, result.tally.labels
     lines = [f"Audited {counted(tally.table.sum())} in {len(tally.known):,} groups."]
     if tally.probabilities:
         lines.append("The decisions were read as each person's probability of the decision 1.")
@@ -188,12 +188,12 @@ def summary_tables(result: "Audit") -> list[TextTable]:
 
 def columns_alone(result: "Audit") -> Mapping[Any, "Audit"]:
     """Return the audit by each column, if several were crossed."""
-    return result.by_column if len(result._tally.groups.columns) > 1 else {}
+    return result.by_column if len(result.tally.groups.columns) > 1 else {}
 
 
 def compared_metrics(result: "Audit") -> list[str]:
     """List the metrics that some criterion compares."""
-    _, criteria = plan_rates(result._tally.labels)
+    _, criteria = plan_rates(result.tally.labels)
     return list(dict.fromkeys(metric for metrics in criteria.values() for metric in metrics))
 
 

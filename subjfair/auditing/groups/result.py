@@ -62,18 +62,18 @@ class Audit(Result):
     tolerance: float
     credibility: float
     seed: int
-    _tally: Tally
-    _chains: Chains | None
+    tally: Tally
+    mcmc: Chains | None
 
     @property
     def unknown(self) -> float:
         """The number of cases whose group is missing, in any of its columns."""
-        return float(np.delete(self._tally.table, self._tally.known, axis=-1).sum())
+        return float(np.delete(self.tally.table, self.tally.known, axis=-1).sum())
 
     @cached_property
     def by_column(self) -> dict[Label, "Audit"]:
         """An unpooled audit by each sensitive column alone, of those with two or more values."""
-        tallies = {name: self._tally.along(i) for i, name in enumerate(self._tally.groups.names)}
+        tallies = {name: self.tally.along(i) for i, name in enumerate(self.tally.groups.names)}
         return {
             name: audit_counts(tally, self.tolerance, self.credibility, self.seed)
             for name, tally in tallies.items()
@@ -96,11 +96,11 @@ class Audit(Result):
         """
         from subjfair.mcmc.containers import container
 
-        if chains := self._chains:
+        if chains := self.mcmc:
             groups = {"posterior": chains.posterior, "sample_stats": chains.sample_stats}
             return container(groups, coords=chains.coords, dims=chains.dims)
-        rates, _ = plan_rates(self._tally.labels)
-        names, table = self._tally.listed()
+        rates, _ = plan_rates(self.tally.labels)
+        names, table = self.tally.listed()
         hits, misses = split_all(list(rates.values()), table)
         draws = np.random.default_rng(self.seed).beta(hits + 1, misses + 1, (4, 500, *hits.shape))
         return container(

@@ -11,14 +11,14 @@ from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError, warn
 from subjfair.base.storage import Document, write_document
 from subjfair.base.types import BoolArray, FilePath, FloatArray, IntArray, Label
-from subjfair.rules.base import BaseRule
 from subjfair.rules.certificate import Certificate
+from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rule(BaseRule):
+class Rule(DecisionRule):
     """A rule π(a | x). Functions such as `credible_rule` make one, and `load` opens one.
 
     Attributes
@@ -40,19 +40,19 @@ class Rule(BaseRule):
     [0, 1]
     """
 
-    _cells: Axis
-    _payoffs: Utility
-    _policy: FloatArray  # [cell, action]
+    cells: Axis
+    payoffs: Utility
+    policy: FloatArray  # [cell, action]
     _fallback_policy: FloatArray  # [action], for a combination of values that fitting never saw
     method: str
     settings: Mapping[str, Any] = field(default_factory=dict)
-    _policy_error: FloatArray | None = None
-    _steps: Mapping[str, FloatArray] | None = None
+    policy_error: FloatArray | None = None
+    steps: Mapping[str, FloatArray] | None = None
     certificate: Certificate | None = None
 
     def __post_init__(self) -> None:
-        n_actions = len(self._payoffs.actions)
-        shapes = {"_policy": (len(self._cells), n_actions), "_fallback_policy": (n_actions,)}
+        n_actions = len(self.payoffs.actions)
+        shapes = {"policy": (len(self.cells), n_actions), "_fallback_policy": (n_actions,)}
         for name, shape in shapes.items():
             values = check_numbers("Probabilities", getattr(self, name))
             if values.shape != shape or np.abs(values.sum(axis=-1) - 1).max() > 1e-9:
@@ -65,7 +65,7 @@ class Rule(BaseRule):
     @property
     def table(self) -> pd.DataFrame:
         """The probability of each action in each cell."""
-        return self._by_cell(self._policy)
+        return self._by_cell(self.policy)
 
     @property
     def fallback(self) -> pd.Series:
@@ -75,49 +75,49 @@ class Rule(BaseRule):
     @property
     def standard_error(self) -> pd.DataFrame:
         """The Monte Carlo error of a sampling rule's `table`; zero where nothing was estimated."""
-        errors = self._policy_error
-        return self._by_cell(np.zeros(self._policy.shape) if errors is None else errors)
+        errors = self.policy_error
+        return self._by_cell(np.zeros(self.policy.shape) if errors is None else errors)
 
     @property
     def trace(self) -> pd.DataFrame | None:
         """The objective, utility and dependence at each step, if gradient ascent was used."""
-        return None if self._steps is None else pd.DataFrame(self._steps).rename_axis("step")
+        return None if self.steps is None else pd.DataFrame(self.steps).rename_axis("step")
 
     @property
     def bins(self) -> dict[Label, list[float]]:
         """The edges of each binned feature, in the form that `DirichletNetwork.fit` takes."""
-        return {c.name: list(c.edges) for c in self._cells.columns if c.edges is not None}
+        return {c.name: list(c.edges) for c in self.cells.columns if c.edges is not None}
 
     def save(self, path: FilePath) -> None:
         """Write the rule as versioned JSON, whole or not at all. `load` opens it."""
         body = {
             "method": self.method,
             "settings": dict(self.settings),
-            "cells": self._cells.to_document(),
-            "utility": self._payoffs.to_document(),
-            "probabilities": self._policy.tolist(),
+            "cells": self.cells.to_document(),
+            "utility": self.payoffs.to_document(),
+            "probabilities": self.policy.tolist(),
             "fallback": self._fallback_policy.tolist(),
-            "standard_error": None if self._policy_error is None else self._policy_error.tolist(),
-            "trace": self._steps and {name: row.tolist() for name, row in self._steps.items()},
-            "certificate": self.certificate and self.certificate._to_document(),
+            "standard_error": None if self.policy_error is None else self.policy_error.tolist(),
+            "trace": self.steps and {name: row.tolist() for name, row in self.steps.items()},
+            "certificate": self.certificate and self.certificate.to_document(),
         }
         write_document(path, "subjfair.rule", body)
 
     @classmethod
-    def _from_document(cls, document: Document) -> "Rule":
+    def from_document(cls, document: Document) -> "Rule":
         """Rebuild a saved rule."""
         errors, trace = document["standard_error"], document["trace"]
         promise = document["certificate"]
         return cls(
-            _cells=Axis.from_document(document["cells"]),
-            _payoffs=Utility.from_document(document["utility"]),
-            _policy=document["probabilities"],
+            cells=Axis.from_document(document["cells"]),
+            payoffs=Utility.from_document(document["utility"]),
+            policy=document["probabilities"],
             _fallback_policy=document["fallback"],
             method=document["method"],
             settings=document["settings"],
-            _policy_error=None if errors is None else check_numbers("standard_error", errors),
-            _steps=trace and {name: np.array(row, dtype=float) for name, row in trace.items()},
-            certificate=None if promise is None else Certificate._from_document(promise),
+            policy_error=None if errors is None else check_numbers("standard_error", errors),
+            steps=trace and {name: np.array(row, dtype=float) for name, row in trace.items()},
+            certificate=None if promise is None else Certificate.from_document(promise),
         )
 
     def describe(self) -> str:
@@ -129,39 +129,39 @@ class Rule(BaseRule):
         promise = "" if self.certificate is None else f"{self.certificate.promise} "
         return (
             f"The {self.method} rule{f' ({settings})' if settings else ''} over "
-            f"{len(self._cells):,} cells. {promise}The probability of each action:"
+            f"{len(self.cells):,} cells. {promise}The probability of each action:"
         )
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `table`."""
         return self.table
 
-    def _apply(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, BoolArray | None]:
-        entries = self._cells.locate(frame)
+    def apply(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, BoolArray | None]:
+        entries = self.cells.locate(frame)
         if unseen := (entries < 0).sum():
             warn(
                 f"{unseen:,} of {len(entries):,} rows combine feature values in a way that fitting "
                 "never saw. They get the rule's fallback probabilities."
             )
         probabilities = pd.DataFrame(self._rows(entries), frame.index, self._actions)
-        return probabilities, None if self._cells.is_complete else entries < 0
+        return probabilities, None if self.cells.is_complete else entries < 0
 
-    def _policy_on(self, cells: Axis) -> FloatArray:
-        entries = self._cells.match(cells)
+    def policy_on(self, cells: Axis) -> FloatArray:
+        entries = self.cells.match(cells)
         if unseen := (entries < 0).sum():
             warn(f"{unseen:,} of the belief's cells are new to the rule, and get its fallback.")
         return self._rows(entries)
 
     @property
-    def _levels(self) -> dict[Label, tuple[Label, ...] | None]:
-        return {c.name: c.levels if c.edges is None else None for c in self._cells.columns}
+    def levels(self) -> dict[Label, tuple[Label, ...] | None]:
+        return {c.name: c.levels if c.edges is None else None for c in self.cells.columns}
 
     @property
-    def _key(self) -> bytes:
-        return self._policy.astype("<f8").tobytes()
+    def lottery_key(self) -> bytes:
+        return self.policy.astype("<f8").tobytes()
 
     def _rows(self, entries: IntArray) -> FloatArray:
-        return np.vstack([self._policy, self._fallback_policy])[entries]  # -1 is the fallback.
+        return np.vstack([self.policy, self._fallback_policy])[entries]  # -1 is the fallback.
 
     def _by_cell(self, values: FloatArray) -> pd.DataFrame:
-        return pd.DataFrame(values, self._cells.index("cell"), self._actions, copy=True)
+        return pd.DataFrame(values, self.cells.index("cell"), self._actions, copy=True)

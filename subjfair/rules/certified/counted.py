@@ -9,11 +9,11 @@ from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
 from subjfair.measures.tables import normalised
-from subjfair.rules.certifying.crossfit import N_FOLDS, CrossFitted
-from subjfair.rules.certifying.linear import sharp_policy
-from subjfair.rules.certifying.promise import Promise
-from subjfair.rules.certifying.search import Posterior
-from subjfair.rules.certifying.worlds import cell_cases, posterior_in_worlds, with_fallback
+from subjfair.rules.certified.crossfit import N_FOLDS, CrossFitted
+from subjfair.rules.certified.linear import sharp_policy
+from subjfair.rules.certified.promise import Promise
+from subjfair.rules.certified.search import Posterior
+from subjfair.rules.certified.worlds import cell_cases, posterior_in_worlds, with_fallback
 
 _STRENGTHS = 2.0 ** np.arange(-6, 13, 2)
 
@@ -29,16 +29,16 @@ class CountedEvidence(CrossFitted):
     def __init__(
         self, belief: Belief, promise: Promise, utility: FloatArray, rng: np.random.Generator
     ) -> None:
-        counts = promise.merge(belief._cases.table)
+        counts = promise.merge(belief.observed.table)
         dealt = deal(counts, rng)
         rests = [np.delete(dealt, held, axis=0).sum(axis=0) for held in range(N_FOLDS)]
         folds = [cell_cases(smoothed(rest), own) for rest, own in zip(rests, dealt, strict=True)]
         super().__init__(folds, promise, utility, rng)
 
-        self.belief, self.rests, mean = belief, rests, belief._mean_joint()
+        self.belief, self.rests, mean = belief, rests, belief.mean_joint()
         tables = [rest if rest.any() else rest + 1 for rest in rests]
         # Each fold's Bayes rule has the belief's prior, since it stands in for the belief's own.
-        alpha = belief._outcome_concentration()
+        alpha = belief.outcome_concentration()
         prior = 0.0 if alpha is None else (alpha - counts.sum(axis=2)).clip(0)[..., None]
         rules = [bayes_policy(t.sum(axis=2, keepdims=True) + prior, utility) for t in tables]
         held = list(map(_for_strangers_too, rules, tables))
@@ -63,11 +63,11 @@ class CountedEvidence(CrossFitted):
         """Yield the held-out posterior, then the belief's own."""
         held, used = np.hsplit(policy, [len(self.held_out.counts)])
         yield from super().posteriors(held, criterion)
-        table, prior = self.belief._joint_concentration(), 0.0
+        table, prior = self.belief.joint_concentration(), 0.0
         if table is None:
             # Such a model may smooth a gap away, so the cases themselves must pass the rule too.
             yield posterior_in_worlds(self, self.belief, used, criterion)
-            table, prior = self.belief._cases.table, 1.0
+            table, prior = self.belief.observed.table, 1.0
         counts = np.pad(self.promise.merge(table), [(0, 1), (0, 0), (0, 0)])
         yield self.posterior_among(self.folds[0]._replace(counts=counts), used, criterion, prior)
 

@@ -8,11 +8,11 @@ from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
 from subjfair.measures.tables import normalised
-from subjfair.rules.certifying.cases import Cases, compared_actions
-from subjfair.rules.certifying.family import AIMS, members, soft_policy
-from subjfair.rules.certifying.linear import best_for_worlds, sharp_policy
-from subjfair.rules.certifying.promise import Promise
-from subjfair.rules.certifying.search import Evidence, Posterior
+from subjfair.rules.certified.cases import Cases, compared_actions
+from subjfair.rules.certified.family import AIMS, members, soft_policy
+from subjfair.rules.certified.linear import best_for_worlds, sharp_policy
+from subjfair.rules.certified.promise import Promise
+from subjfair.rules.certified.search import Evidence, Posterior
 
 # Up to this many worlds are hypotheses, for which the best rule is found exactly. More are taken
 # for draws, which so free a choice would overfit.
@@ -32,14 +32,14 @@ class WorldEvidence(Evidence):
         self, belief: Belief, promise: Promise, utility: FloatArray, rng: np.random.Generator
     ) -> None:
         super().__init__(promise, utility, rng)
-        self.belief, self.mean = belief, promise.merge(belief._mean_joint())
+        self.belief, self.mean = belief, promise.merge(belief.mean_joint())
         self.population = np.pad(self.mean, [(0, 1), (0, 0), (0, 0)])
-        self.cases = promise.merge(belief._cases.table.sum(axis=0))
+        self.cases = promise.merge(belief.observed.table.sum(axis=0))
         self.unconstrained = with_fallback(bayes_policy(self.mean, utility), self.mean)
 
     def path(self) -> Iterator[FloatArray]:
         """Yield the exact optimum for a few worlds, and otherwise a rule for each aim."""
-        if (self.belief._n_worlds() or np.inf) <= FEW_WORLDS:
+        if (self.belief.n_worlds() or np.inf) <= FEW_WORLDS:
             shares, weights = map(np.concatenate, zip(*self._shares(), strict=True))
             best = best_for_worlds(shares, weights, self.gains[:, :-1].T, self.promise)
             yield with_fallback(best, self.mean)
@@ -63,7 +63,7 @@ class WorldEvidence(Evidence):
 
     def _shares(self) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Yield batches of ``P(cell | condition, group)`` with their worlds' weights."""
-        for joint, weights in self.belief._worlds(self.n_draws, self.same_rng()):
+        for joint, weights in self.belief.worlds(self.n_draws, self.same_rng()):
             strata = self.promise.strata(self.promise.merge(joint))
             yield normalised(strata, axis=1), weights
 
@@ -93,14 +93,14 @@ def posterior_in_worlds(
 ) -> Posterior:
     """Return a policy's rates in the belief's worlds, allowing for cells that it has not seen."""
     promise, rng = evidence.promise, evidence.same_rng()
-    decisions, weights = belief._decisions(policy[:, :-1].T, evidence.n_draws, rng)
+    decisions, weights = belief.decided_worlds(policy[:, :-1].T, evidence.n_draws, rng)
     rates = normalised(promise.strata(promise.merge(decisions), criterion), axis=1, empty=np.nan)
-    if not belief._space.cells.is_complete:
+    if not belief.space.cells.is_complete:
         # Good and Turing: strangers will be as common as the cases that are alone in their cell.
-        counts = promise.merge(belief._cases.table)
+        counts = promise.merge(belief.observed.table)
         alone = promise.strata(counts[counts.sum(axis=(1, 2)) <= 1].sum(axis=0), criterion)
         others = promise.strata(counts.sum(axis=0), criterion) - alone
         strangers = rng.beta(alone + 1e-9, others + 1, (len(rates), 1, *alone.shape))
         rates += strangers * (policy[:, -1, None, None] - rates)
     compared = rates[:, compared_actions(len(policy))]
-    return Posterior(compared, weights, exact=belief._n_worlds() is not None)
+    return Posterior(compared, weights, exact=belief.n_worlds() is not None)

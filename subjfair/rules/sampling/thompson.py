@@ -16,7 +16,7 @@ from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import best_actions, relative_to_best
 from subjfair.measures.tables import draw_dirichlet, normalised
 from subjfair.rules.building import build_rule, read_problem, warn_if_constant
-from subjfair.rules.rule import Rule
+from subjfair.rules.kinds.table import Rule
 
 # The most ways of drawing k worlds, times the cells, that are summed exactly.
 _MOST_TERMS = 5_000_000
@@ -60,7 +60,7 @@ def thompson_rule(
     generator = np.random.default_rng(rng)
     values, policy, errors = relative_to_best(payoffs.values), None, None
 
-    if (alpha := belief._outcome_concentration()) is not None:
+    if (alpha := belief.outcome_concentration()) is not None:
         if k == 1 and alpha.shape[1] == 2:
             policy = _beta_policy(alpha, values)
         samples = _dirichlet_samples(alpha, values, k, draws, generator)
@@ -74,7 +74,7 @@ def thompson_rule(
     if policy is None:
         policy, errors = _estimated_policy(samples, draws)
         settings["draws"] = draws
-    rule = build_rule(belief, payoffs, policy, "thompson", settings=settings, _policy_error=errors)
+    rule = build_rule(belief, payoffs, policy, "thompson", settings=settings, policy_error=errors)
     return warn_if_constant(rule, belief)
 
 
@@ -98,7 +98,7 @@ def _worlds_given_cell(
     belief: Belief, utility: FloatArray, draws: int, rng: np.random.Generator
 ) -> tuple[FloatArray, FloatArray]:
     """Return ``worth[world, cell, action]`` and β(θ | x) as ``chances[world, cell]``."""
-    batches = [(joint.sum(axis=-1), weights) for joint, weights in belief._worlds(draws, rng)]
+    batches = [(joint.sum(axis=-1), weights) for joint, weights in belief.worlds(draws, rng)]
     tables, weights = map(np.concatenate, zip(*batches, strict=True))
     # A cell that no world allows is treated as a person of whom nothing is known.
     impossible = weights @ tables.sum(axis=2) == 0

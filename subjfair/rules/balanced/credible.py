@@ -8,11 +8,11 @@ from subjfair.base.checks import check_choice, check_count, check_share
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
+from subjfair.rules.balanced.program import Program
+from subjfair.rules.balanced.solvers.ascent import ascend
+from subjfair.rules.balanced.solvers.simplex import optimality_gap, stakes
 from subjfair.rules.building import read_problem, warn_if_constant
-from subjfair.rules.program import Program
-from subjfair.rules.rule import Rule
-from subjfair.rules.solvers.ascent import ascend
-from subjfair.rules.solvers.simplex import optimality_gap, stakes
+from subjfair.rules.kinds.table import Rule
 
 _METHODS = ("exact", "projected", "softmax")
 _PAPER_DRAWS = 10
@@ -81,7 +81,7 @@ def credible_rule(
     if draws is not None:
         draws = check_count("draws", draws)
     payoffs = read_problem(belief, utility)
-    if draws is None and method != "exact" and belief._n_worlds() is None:
+    if draws is None and method != "exact" and belief.n_worlds() is None:
         draws = _PAPER_DRAWS
     program = Program(belief, payoffs, p, q, draws=draws, rng=rng)
     return warn_if_constant(_choose(program, fairness_weight, method, steps, step_size), belief)

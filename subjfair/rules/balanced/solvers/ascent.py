@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import softmax
 
 from subjfair.base.types import FloatArray
-from subjfair.rules.solvers.objective import Objective
-from subjfair.rules.solvers.simplex import project, softmax_gradient
+from subjfair.rules.balanced.solvers.objective import Objective
+from subjfair.rules.balanced.solvers.simplex import project, softmax_gradient
 
 _LARGEST_STEP = 1e9
 _HALVINGS = 60

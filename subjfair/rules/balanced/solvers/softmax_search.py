@@ -9,7 +9,7 @@ from scipy.special import softmax
 from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
 from subjfair.measures.empirical import EmpiricalDependence
-from subjfair.rules.solvers.simplex import softmax_gradient
+from subjfair.rules.balanced.solvers.simplex import softmax_gradient
 
 _MOST_STEPS = 2000
 _FLAT = 1e-5  # The largest slope of a scaled objective that counts as a stationary point.

@@ -13,10 +13,10 @@ from subjfair.base.errors import InputError
 from subjfair.base.progress import track
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
+from subjfair.rules.balanced.program import Program
 from subjfair.rules.building import read_problem
-from subjfair.rules.evaluation import evaluate
-from subjfair.rules.program import Program
-from subjfair.rules.rule import Rule
+from subjfair.rules.evaluating.evaluation import evaluate
+from subjfair.rules.kinds.table import Rule
 
 # Dependence is small beside utility, so the steps crowd towards 1.
 _WEIGHTS = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999, 1)
@@ -106,7 +106,7 @@ def frontier(
     rows, start = [], None
     for weight in track(weights, "Tracing the trade-off"):
         rules[weight] = program.best_rule(weight, start)
-        start = rules[weight]._policy
+        start = rules[weight].policy
         evaluation = evaluate(
             rules[weight],
             belief,

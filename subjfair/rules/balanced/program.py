@@ -15,10 +15,10 @@ from subjfair.measures.choice import bayes_policy, best_actions, relative_to_bes
 from subjfair.measures.dependence import check_powers, imbalance
 from subjfair.measures.quadratic import Quadratic, dirichlet_dependence, sum_of_squares
 from subjfair.measures.tables import action_gains
+from subjfair.rules.balanced.solvers.newton import maximise_quadratic
+from subjfair.rules.balanced.solvers.objective import Objective
 from subjfair.rules.building import build_rule, cell_shares
-from subjfair.rules.rule import Rule
-from subjfair.rules.solvers.newton import maximise_quadratic
-from subjfair.rules.solvers.objective import Objective
+from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
 
 # The default draws where the expected dependence has no closed form. A cone program grows with
@@ -48,15 +48,15 @@ class Program:
         check_powers(p, q)
         self.payoffs = payoffs
         self._belief, self._powers, self._rng = belief, (p, q), rng
-        self._mean, self._marginal = belief._mean_joint(), marginal
+        self._mean, self._marginal = belief.mean_joint(), marginal
         self._gains = action_gains(self._mean, payoffs.values)
         # The solvers see only differences between actions, so no offset can cost them precision.
         self._losses = relative_to_best(
             np.asfortranarray(action_gains(self._mean, relative_to_best(payoffs.values)))
         )
         whole = draws is None and not marginal
-        self._concentration = belief._joint_concentration() if whole else None
-        exact = marginal or belief._n_worlds() or (p == q == 2 and self._concentration is not None)
+        self._concentration = belief.joint_concentration() if whole else None
+        exact = marginal or belief.n_worlds() or (p == q == 2 and self._concentration is not None)
         if draws is None and not exact:
             draws = _QUADRATIC_DRAWS if p == q == 2 else _CONIC_DRAWS
         self._draws = draws
@@ -68,7 +68,7 @@ class Program:
         if weight == 1:
             return self.as_rule(self._most_useful_balanced(), weight)
         if self._powers != (2, 2):
-            from subjfair.rules.solvers.conic import maximise_objective
+            from subjfair.rules.balanced.solvers.conic import maximise_objective
 
             with working("Solving the cone program"):
                 policy = maximise_objective(replace(self.objective(weight), gains=self._losses))
@@ -93,7 +93,7 @@ class Program:
         drawn = {} if self._draws is None else {"draws": self._draws}
         settings = {"fairness_weight": weight, "p": p, "q": q, **drawn, **reported}
         name = "marginal" if self._marginal else "credible"
-        return build_rule(self._belief, self.payoffs, policy, name, settings=settings, _steps=trace)
+        return build_rule(self._belief, self.payoffs, policy, name, settings=settings, steps=trace)
 
     def objective(self, weight: float) -> Objective:
         """Return the objective over explicit worlds."""
@@ -105,7 +105,7 @@ class Program:
             # Every table is possible, and only a constant policy is balanced in all of them.
             best = best_actions(self._losses.sum(axis=0))
             return np.tile(best, (len(self._gains), 1))
-        from subjfair.rules.solvers.conic import best_balanced_policy
+        from subjfair.rules.balanced.solvers.conic import best_balanced_policy
 
         return best_balanced_policy(self._losses, self._quadratic.basis)
 
@@ -133,20 +133,20 @@ class Program:
 
     @property
     def _n_worlds(self) -> int:
-        return 1 if self._marginal else self._draws or self._belief._n_worlds() or 1
+        return 1 if self._marginal else self._draws or self._belief.n_worlds() or 1
 
     def _worlds(self) -> Iterator[Worlds]:
         rng = np.random.default_rng(self._rng)
         if self._marginal:
             yield Worlds(self._mean[None], np.ones(1))
         elif self._draws is None:
-            yield from self._belief._worlds(self._n_worlds, rng)
+            yield from self._belief.worlds(self._n_worlds, rng)
         else:
-            yield from self._belief._drawn_worlds(self._draws, rng)
+            yield from self._belief.drawn_worlds(self._draws, rng)
 
     def _too_large(self) -> InputError:
         return InputError(
-            f"A balanced rule over {self._belief._space} and {self._gains.shape[1]} actions is "
+            f"A balanced rule over {self._belief.space} and {self._gains.shape[1]} actions is "
             "past the solver's limit. Use fewer groups or draws, or the full network at p = q = 2, "
             "which needs no draws."
         )

@@ -13,9 +13,9 @@ from subjfair.beliefs.logistic import LogisticBelief
 from subjfair.measures.choice import relative_to_best
 from subjfair.measures.empirical import EmpiricalDependence
 from subjfair.measures.tables import action_gains
+from subjfair.rules.balanced.solvers.softmax_search import SoftmaxObjective, search
 from subjfair.rules.building import build_rule, read_problem, warn_if_constant
-from subjfair.rules.formula import ParametricRule
-from subjfair.rules.solvers.softmax_search import SoftmaxObjective, search
+from subjfair.rules.kinds.softmax import ParametricRule
 
 _DRAWS = 100
 _NEVER = -1e12  # the intercept of an action that is never taken
@@ -89,15 +89,15 @@ def parametric_rule(
     useful = np.array([not (column < values.T).all(axis=1).any() for column in values.T])
     losses = relative_to_best(values[:, useful])
     scale = (1 - weight) * (float(np.ptp(losses)) or 1.0)
-    gains = action_gains(belief._mean_joint(), losses)
+    gains = action_gains(belief.mean_joint(), losses)
     dependence = _dependence(belief, draws, rng)
-    objective = SoftmaxObjective(belief._design, gains, dependence, weight, smoothing * scale)
+    objective = SoftmaxObjective(belief.design, gains, dependence, weight, smoothing * scale)
     points = rng.normal(size=(starts, len(belief.terms), useful.sum()))
     points[0] = 0
     found = search(objective, points, scale)
     slopes = np.zeros((len(belief.terms), len(useful)))
     slopes[0], slopes[:, useful] = _NEVER, found.slopes
-    best_possible = belief._mean_joint().sum(axis=(0, 2)) @ values.max(axis=1)
+    best_possible = belief.mean_joint().sum(axis=(0, 2)) @ values.max(axis=1)
 
     settings = {
         "fairness_weight": weight,
@@ -105,18 +105,18 @@ def parametric_rule(
         "objective": found.objective + float((1 - weight) * best_possible),
         "spread": found.spread,
     }
-    policy = softmax(belief._design @ slopes, axis=1)
+    policy = softmax(belief.design @ slopes, axis=1)
     warn_if_constant(build_rule(belief, payoffs, policy, "parametric"), belief)
-    return ParametricRule(belief._features, payoffs, slopes, settings)
+    return ParametricRule(belief.features, payoffs, slopes, settings)
 
 
 def _dependence(
     belief: LogisticBelief, draws: int | None, rng: np.random.Generator
 ) -> EmpiricalDependence:
-    if belief._sizes.sum() <= 1:
+    if belief.cell_sizes.sum() <= 1:
         raise InputError("The weights count cases, and they must add up to more than one.")
-    room = max(1, MAX_ENTRIES // belief._space.size)
+    room = max(1, MAX_ENTRIES // belief.space.size)
     if draws is not None and check_count("draws", draws) > room:
-        raise InputError(f"draws must be at most {room:,} for {belief._space}, not {draws:,}.")
-    at = rng.permutation(belief._chains.size)[: draws or min(_DRAWS, room)]
-    return EmpiricalDependence.of(belief._conditionals(belief._chains, at), belief._sizes)
+        raise InputError(f"draws must be at most {room:,} for {belief.space}, not {draws:,}.")
+    at = rng.permutation(belief.mcmc.size)[: draws or min(_DRAWS, room)]
+    return EmpiricalDependence.of(belief.conditionals(belief.mcmc, at), belief.cell_sizes)

@@ -17,7 +17,7 @@ from subjfair.measures.choice import FEW_PEOPLE, variety
 from subjfair.measures.intervals import SUMMARY, draws_for, summarise
 from subjfair.measures.rates import spread
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.certifying.promise import Promise
+from subjfair.rules.certified.promise import Promise
 
 # Neighbours on the path are blended in these shares, and it ends this near the tolerance.
 _BLENDS = np.arange(1, 10) / 10

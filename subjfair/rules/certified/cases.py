@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.spatial import cKDTree
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
-from subjfair.rules.certifying.promise import Promise
+from subjfair.rules.certified.promise import Promise
 
 _POINTS_PER_SCORE = 128
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from subjfair.base.types import FloatArray
-from subjfair.rules.certifying.cases import (
+from subjfair.rules.certified.cases import (
     Cases,
     compared_actions,
     draw_rates,
     extremes,
     rate_moments,
 )
-from subjfair.rules.certifying.family import aims_for, hard_policy, members, soft_policy
-from subjfair.rules.certifying.promise import Promise
-from subjfair.rules.certifying.search import Evidence, Posterior
+from subjfair.rules.certified.family import aims_for, hard_policy, members, soft_policy
+from subjfair.rules.certified.promise import Promise
+from subjfair.rules.certified.search import Evidence, Posterior
 
 N_FOLDS = 5
 

@@ -9,11 +9,11 @@ from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.logistic import LogisticBelief
 from subjfair.rules.building import read_problem
-from subjfair.rules.certifying.counted import CountedEvidence
-from subjfair.rules.certifying.promise import read_promise
-from subjfair.rules.certifying.search import certify
-from subjfair.rules.certifying.worlds import WorldEvidence
-from subjfair.rules.rule import Rule
+from subjfair.rules.certified.counted import CountedEvidence
+from subjfair.rules.certified.promise import read_promise
+from subjfair.rules.certified.search import certify
+from subjfair.rules.certified.worlds import WorldEvidence
+from subjfair.rules.kinds.table import Rule
 
 
 def certified_rule(
@@ -81,7 +81,7 @@ def certified_rule(
             "A logistic belief's cells are its own rows, so a table over them promises nothing to "
             "new people. Use FairClassifier, or fit a DirichletNetwork with bins=."
         )
-    payoffs, space = read_problem(belief, utility), belief._space
+    payoffs, space = read_problem(belief, utility), belief.space
     promise = read_promise(
         space.outcomes.labels,
         space.groups.labels,
@@ -92,7 +92,7 @@ def certified_rule(
         pool=pool,
         leave_out=leave_out,
     )
-    counted = belief._n_worlds() is None and belief._cases.table.any()
+    counted = belief.n_worlds() is None and belief.observed.table.any()
     source = CountedEvidence if counted else WorldEvidence
     choice = certify(source(belief, promise, payoffs.values, np.random.default_rng(rng)))
     policy = choice.policy[:, -len(space.cells) - 1 :].T

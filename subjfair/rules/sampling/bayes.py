@@ -5,7 +5,7 @@ from typing import Any
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy, best_actions, predictive, relative_to_best
 from subjfair.rules.building import build_rule, read_problem, warn_if_constant
-from subjfair.rules.rule import Rule
+from subjfair.rules.kinds.table import Rule
 
 
 def bayes_rule(belief: Belief, utility: Any = None) -> Rule:
@@ -33,7 +33,7 @@ def bayes_rule(belief: Belief, utility: Any = None) -> Rule:
     [0.0, 1.0]
     """
     payoffs = read_problem(belief, utility)
-    policy = bayes_policy(belief._mean_joint(), payoffs.values)
+    policy = bayes_policy(belief.mean_joint(), payoffs.values)
     return warn_if_constant(build_rule(belief, payoffs, policy, "bayes"), belief)
 
 
@@ -51,5 +51,5 @@ def dominance_rule(belief: Belief, utility: Any = None) -> Rule:
     [0.7, 0.3]
     """
     payoffs = read_problem(belief, utility)
-    policy = predictive(belief._mean_joint()) @ best_actions(relative_to_best(payoffs.values))
+    policy = predictive(belief.mean_joint()) @ best_actions(relative_to_best(payoffs.values))
     return warn_if_constant(build_rule(belief, payoffs, policy, "dominance"), belief)

@@ -19,8 +19,8 @@ from subjfair.measures.quadratic import dirichlet_dependence
 from subjfair.measures.rates import action_rates, conditional_rates
 from subjfair.measures.scores import decision_scores
 from subjfair.measures.tables import apply_policy, expected_utility
-from subjfair.rules.base import BaseRule
 from subjfair.rules.building import read_problem
+from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.utility import Utility
 from subjfair.tables.column import as_label
 from subjfair.tables.positive import find_positive
@@ -86,7 +86,7 @@ class Evaluation(Result):
 
 
 def evaluate(
-    rule: BaseRule,
+    rule: DecisionRule,
     belief: Belief,
     utility: Any = None,
     *,
@@ -139,38 +139,38 @@ def evaluate(
     """
     policy, payoffs = policy_and_payoffs(rule, belief, utility)
     credibility = check_share("credibility", credibility, ends=False)
-    p, q = (
-        own if given is None else given for own, given in zip(rule._powers, (p, q), strict=True)
-    )
+    p, q = (own if given is None else given for own, given in zip(rule.powers, (p, q), strict=True))
     check_powers(p, q)
-    space = belief._space
-    positive_at = find_positive(space.outcomes.labels, rule._positive(positive))
+    space = belief.space
+    positive_at = find_positive(space.outcomes.labels, rule.positive_outcome(positive))
     compared = _positions(space.groups.labels, groups)
 
     rng = np.random.default_rng(rng)
-    decisions, weights = belief._decisions(policy, check_count("draws", draws), rng)
+    decisions, weights = belief.decided_worlds(policy, check_count("draws", draws), rng)
     quantities = pd.DataFrame(
         decision_scores(decisions, payoffs.values, (p, q), positive_at, compared)
     )
     summary = pd.DataFrame(
         summarise(quantities.to_numpy(), weights, credibility), quantities.columns, SUMMARY
     )
-    on_average = apply_policy(policy, belief._mean_joint())
+    on_average = apply_policy(policy, belief.mean_joint())
     summary.loc["utility", "mean"] = float(expected_utility(on_average, payoffs.values))
-    if p == q == 2 and (concentration := belief._joint_concentration()) is not None:
+    if p == q == 2 and (concentration := belief.joint_concentration()) is not None:
         summary.loc["dependence", "mean"] = dirichlet_dependence(concentration)(policy)
 
-    rates = _named_rates(decisions, belief._cases.table.sum(axis=0), payoffs, positive_at)
+    rates = _named_rates(decisions, belief.observed.table.sum(axis=0), payoffs, positive_at)
     by_group = _by_group(rates, space.groups.labels, weights, credibility)
     return Evaluation(summary, by_group, quantities.assign(weight=weights), credibility)
 
 
-def policy_and_payoffs(rule: BaseRule, belief: Belief, utility: Any) -> tuple[FloatArray, Utility]:
+def policy_and_payoffs(
+    rule: DecisionRule, belief: Belief, utility: Any
+) -> tuple[FloatArray, Utility]:
     """Line a rule and its utility up with a belief's cells and outcomes."""
-    check_kind("rule", rule, BaseRule, "a Rule")
-    actions = rule._payoffs.actions
-    payoffs = read_problem(belief, rule._payoffs if utility is None else utility, actions.labels)
-    return rule._policy_on(belief._space.cells), payoffs.for_actions(actions)
+    check_kind("rule", rule, DecisionRule, "a Rule")
+    actions = rule.payoffs.actions
+    payoffs = read_problem(belief, rule.payoffs if utility is None else utility, actions.labels)
+    return rule.policy_on(belief.space.cells), payoffs.for_actions(actions)
 
 
 def _positions(labels: list[Label], chosen: Sequence[Any] | None) -> list[int]:

@@ -13,8 +13,8 @@ from subjfair.base.wording import ENOUGH_CASES
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
 from subjfair.rules.building import build_rule
-from subjfair.rules.evaluation import Evaluation, evaluate
-from subjfair.rules.rule import Rule
+from subjfair.rules.evaluating.evaluation import Evaluation, evaluate
+from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
 from subjfair.tables.positive import find_positive
 
@@ -46,10 +46,10 @@ def compare_with_unconstrained(
     rule: Rule, belief: Belief, *, positive: Any = None, credibility: float = 0.95, rng: Seed = None
 ) -> Comparison:
     """Evaluate a rule and the Bayes rule for the same utility."""
-    payoffs = Utility.of(rule._payoffs, belief._space.outcomes)
-    policy = bayes_policy(belief._mean_joint(), payoffs.values)
+    payoffs = Utility.of(rule.payoffs, belief.space.outcomes)
+    policy = bayes_policy(belief.mean_joint(), payoffs.values)
     rules = {"unconstrained": build_rule(belief, payoffs, policy, "bayes"), "fair": rule}
-    positive, (p, q) = rule._positive(positive), rule._powers
+    positive, (p, q) = rule.positive_outcome(positive), rule.powers
     options: dict[str, Any] = {
         "positive": positive,
         "p": p,
@@ -60,7 +60,7 @@ def compare_with_unconstrained(
     }
     evaluations = {name: evaluate(each, belief, **options) for name, each in rules.items()}
 
-    cases, groups = belief._cases.table.sum(axis=0), belief._space.groups.labels
+    cases, groups = belief.observed.table.sum(axis=0), belief.space.groups.labels
     fewest = cases.min(axis=0) if cases.any() else np.full(len(groups), np.inf)
     small = [group for group, n in zip(groups, fewest, strict=True) if n < ENOUGH_CASES]
     large = [group for group in groups if group not in small]
@@ -70,7 +70,7 @@ def compare_with_unconstrained(
             name: evaluate(each, belief, groups=large, **options).gaps
             for name, each in rules.items()
         }
-    outcomes = belief._space.outcomes
+    outcomes = belief.space.outcomes
     name = outcomes.names[0] if outcomes.is_named and len(outcomes.columns) == 1 else None
     at = find_positive(outcomes.labels, positive)
     label = None if at is None else outcomes.labels[at]

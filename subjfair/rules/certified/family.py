@@ -18,7 +18,7 @@ from scipy.special import ndtr, ndtri
 
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.measures.choice import best_actions, relative_to_best
-from subjfair.rules.certifying.cases import Cases, compared_actions, extremes, rate_moments
+from subjfair.rules.certified.cases import Cases, compared_actions, extremes, rate_moments
 
 # The tolerances that members are fitted for, whichever one was asked for.
 AIMS = 0.05 * 2.0 ** np.arange(-5, 4)

@@ -7,17 +7,15 @@ import pandas as pd
 from subjfair.base import wording
 from subjfair.base.wording import ENOUGH_CASES, TextTable
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.comparison import Comparison
-from subjfair.rules.rule import Rule
+from subjfair.rules.evaluating.comparison import Comparison
+from subjfair.rules.kinds.table import Rule
 
 RULE_NAMES = ("Unconstrained", "This rule")
 
 
 def usefulness(rule: Rule) -> tuple[str, Callable[[float], str]]:
     """Return the name of the rule's utility, and how to write it."""
-    return (
-        ("Accuracy", wording.share) if rule._payoffs.is_accuracy else ("Utility", "{:.3f}".format)
-    )
+    return ("Accuracy", wording.share) if rule.payoffs.is_accuracy else ("Utility", "{:.3f}".format)
 
 
 def certified_gaps(promise: Certificate) -> list[TextTable | str]:

@@ -12,15 +12,15 @@ from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document, write_document
 from subjfair.base.types import FilePath, FloatArray, Label
-from subjfair.rules.base import BaseRule
-from subjfair.rules.rule import Rule
+from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.features import Category, Features, rows_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ParametricRule(BaseRule):
+class ParametricRule(DecisionRule):
     """A rule π(a | x) = softmax(φ(x) W). `parametric_rule` makes one, and `load` opens one.
 
     Attributes
@@ -31,8 +31,8 @@ class ParametricRule(BaseRule):
         The arguments that it was chosen with, and what its search reported.
     """
 
-    _features: Features
-    _payoffs: Utility
+    features: Features
+    payoffs: Utility
     _slopes: FloatArray  # [term, action]
     settings: Mapping[str, Any]
 
@@ -40,28 +40,28 @@ class ParametricRule(BaseRule):
 
     def __post_init__(self) -> None:
         slopes = check_numbers("The coefficients", self._slopes, signed=True)
-        if slopes.shape != (shape := (len(self._features.terms), len(self._payoffs.actions))):
+        if slopes.shape != (shape := (len(self.features.terms), len(self.payoffs.actions))):
             raise InputError(f"The coefficients must have shape {shape}, not {slopes.shape}.")
         object.__setattr__(self, "_slopes", slopes)
 
     @property
     def coefficients(self) -> pd.DataFrame:
         """W, terms by actions. A number's term is one standard deviation of it."""
-        terms = pd.Index(self._features.terms, name="term")
+        terms = pd.Index(self.features.terms, name="term")
         return pd.DataFrame(self._slopes, terms, self._actions, copy=True)
 
     def save(self, path: FilePath) -> None:
         """Write the rule as versioned JSON, whole or not at all. `load` opens it."""
         body = {
             "settings": dict(self.settings),
-            "features": self._features.to_document(),
-            "utility": self._payoffs.to_document(),
+            "features": self.features.to_document(),
+            "utility": self.payoffs.to_document(),
             "coefficients": self._slopes.tolist(),
         }
         write_document(path, "subjfair.parametric_rule", body)
 
     @classmethod
-    def _from_document(cls, document: Document) -> "ParametricRule":
+    def from_document(cls, document: Document) -> "ParametricRule":
         """Rebuild a saved rule."""
         features = Features.from_document(document["features"])
         payoffs = Utility.from_document(document["utility"])
@@ -78,11 +78,11 @@ class ParametricRule(BaseRule):
         """Return `coefficients`."""
         return self.coefficients
 
-    def _apply(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, None]:
-        policy = softmax(self._features.design(frame) @ self._slopes, axis=1)
+    def apply(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, None]:
+        policy = softmax(self.features.design(frame) @ self._slopes, axis=1)
         return pd.DataFrame(policy, frame.index, self._actions), None
 
-    def _policy_on(self, cells: Axis) -> FloatArray:
+    def policy_on(self, cells: Axis) -> FloatArray:
         if binned := [column.name for column in cells.columns if column.edges is not None]:
             raise InputError(
                 f"The belief has binned {binned[0]!r}, and a parametric rule reads exact values. "
@@ -90,17 +90,17 @@ class ParametricRule(BaseRule):
             )
         return np.asarray(self.probabilities(rows_of(cells)))
 
-    def _tabulated(self, cells: Axis) -> Rule:
+    def tabulated(self, cells: Axis) -> Rule:
         """Return the rule as a table over a belief's cells."""
-        policy = self._policy_on(cells)
-        return Rule(cells, self._payoffs, policy, policy.mean(axis=0), self.method, self.settings)
+        policy = self.policy_on(cells)
+        return Rule(cells, self.payoffs, policy, policy.mean(axis=0), self.method, self.settings)
 
     @property
-    def _levels(self) -> dict[Label, tuple[Label, ...] | None]:
+    def levels(self) -> dict[Label, tuple[Label, ...] | None]:
         return {
-            c.name: c.levels if isinstance(c, Category) else None for c in self._features.columns
+            c.name: c.levels if isinstance(c, Category) else None for c in self.features.columns
         }
 
     @property
-    def _key(self) -> bytes:
+    def lottery_key(self) -> bytes:
         return self._slopes.astype("<f8").tobytes()

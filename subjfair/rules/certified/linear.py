@@ -11,8 +11,8 @@ from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
 from subjfair.measures.choice import relative_to_best
 from subjfair.measures.tables import action_gains, normalised
-from subjfair.rules.certifying.promise import Promise
-from subjfair.rules.solvers.simplex import stakes
+from subjfair.rules.balanced.solvers.simplex import stakes
+from subjfair.rules.certified.promise import Promise
 
 _MOST_ENTRIES = 50_000
 

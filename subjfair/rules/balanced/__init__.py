@@ -1,0 +1,1 @@
+"""The rules that trade utility against dependence, and their solvers."""

@@ -1,0 +1,1 @@
+"""The rules that need only draws of the posterior: Bayes, Thompson and dominance."""
