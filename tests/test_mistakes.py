@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import subjfair as sf
 from subjfair.measures.divergences import kl_divergence
-from subjfair.rules.certified.family import hard_policy
+from subjfair.measures.thresholds import hard_policy
 
 FEATURES = ["income", "history"]
 CASES = sf.datasets.make_lending(1000, rng=0).astype({"income": object})

@@ -13,11 +13,11 @@ from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, Label, Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.intervals import SUMMARY, summarise
-from subjfair.measures.rates import conditional_rates, spread
 from subjfair.measures.tables import apply_policy, normalised
+from subjfair.promises.labels import require_positive
+from subjfair.promises.promise import Gap
 from subjfair.rules.evaluating.evaluation import policy_and_payoffs
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.tables.positive import require_positive
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +95,7 @@ def calibration(
     def measure(decisions: FloatArray) -> tuple[FloatArray, FloatArray]:
         chances = normalised(decisions, axis=-2, empty=np.nan)[..., at, :]
         if claimed is None:
-            return chances, spread(chances)
+            return chances, _spread(chances)
         return chances, np.fmax.reduce(np.abs(chances - claimed[:, None]), axis=-1)
 
     rows = pd.Index(payoffs.actions.labels, name="action")
@@ -136,11 +136,15 @@ def balance(
     values = _scores(actions if scores is None else scores, actions)
 
     def measure(decisions: FloatArray) -> tuple[FloatArray, FloatArray]:
-        averages = np.einsum("...ayz,a->...yz", conditional_rates(decisions), values)
-        return averages, spread(averages)
+        averages = np.einsum("...ayz,a->...yz", normalised(decisions, -3, np.nan), values)
+        return averages, _spread(averages)
 
     rows = pd.Index(payoffs.outcomes.labels, name="outcome")
     return _check("balance", measure, rows, policy, belief, credibility, draws, rng)
+
+
+def _spread(values: FloatArray) -> FloatArray:
+    return Gap().widest(np.moveaxis(values, -1, 0)[None, None])
 
 
 def _scores(scores: Any, actions: list[Label]) -> FloatArray:

@@ -8,23 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from subjfair.base.errors import InputError
+from subjfair.base.errors import Argument, InputError
 from subjfair.base.limits import MAX_CREDIBILITY
 from subjfair.base.types import FloatArray, Seed
+
+
+def refusal(name: str, fault: str) -> InputError:
+    """Return the error about an argument, or about whatever else `name` describes."""
+    return InputError(Argument(name, "{}") if name.isidentifier() else name, f" {fault}")
 
 
 def check_share(name: str, value: float, *, ends: bool = True) -> float:
     """Return a number between 0 and 1; `ends` says whether those two are allowed."""
     if not isinstance(value, Real) or not (0 <= value <= 1 if ends else 0 < value < 1):
         between = "between" if ends else "strictly between"
-        raise InputError(f"{name} must be {between} 0 and 1, not {value!r}.")
+        raise refusal(name, f"must be {between} 0 and 1, not {value!r}.")
     return float(value)
 
 
 def check_count(name: str, value: int, *, least: int = 1) -> int:
     """Return a whole number no smaller than `least`."""
     if not isinstance(value, Integral) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        raise refusal(name, f"must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 
@@ -38,7 +43,7 @@ def whole_seed(rng: Seed) -> int:
 def check_choice(name: str, value: str, choices: Collection[str]) -> str:
     """Return one of `choices`."""
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {listing(choices, most=20)}, not {value!r}.")
+        raise refusal(name, f"must be one of {listing(choices, most=20)}, not {value!r}.")
     return value
 
 
@@ -47,11 +52,11 @@ def check_numbers(name: str, values: Any, *, signed: bool = False) -> FloatArray
     try:
         array = np.array(values, dtype=float)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}.") from None
+        raise refusal(name, f"must hold numbers: {error}.") from None
     if not np.isfinite(array).all():
-        raise InputError(f"{name} has {(~np.isfinite(array)).sum():,} missing or infinite values.")
+        raise refusal(name, f"has {(~np.isfinite(array)).sum():,} missing or infinite values.")
     if not signed and (array < 0).any():
-        raise InputError(f"{name} has {(array < 0).sum():,} negative values.")
+        raise refusal(name, f"has {(array < 0).sum():,} negative values.")
     array.flags.writeable = False
     return array
 
@@ -94,14 +99,12 @@ def check_kind(name: str, value: Any, kind: type | UnionType, wanted: str) -> No
     """Refuse an argument that is not of a `kind`, which `wanted` describes."""
     if not isinstance(value, kind):
         given = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
-        raise InputError(f"{name} must be {wanted}, not {given}.")
+        raise refusal(name, f"must be {wanted}, not {given}.")
 
 
 def check_bound_credibility(credibility: float) -> float:
     """Return a credibility at which a one-sided bound means something, and can be drawn."""
     if not isinstance(credibility, Real) or not 0.5 <= credibility <= MAX_CREDIBILITY:
-        raise InputError(
-            f"credibility must be from 0.5 to {MAX_CREDIBILITY}, not {credibility!r}. "
-            "For a 5% risk, give 0.95."
-        )
+        limits = f"must be from 0.5 to {MAX_CREDIBILITY}, not {credibility!r}."
+        raise refusal("credibility", f"{limits} For a 5% risk, give 0.95.")
     return float(credibility)

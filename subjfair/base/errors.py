@@ -2,10 +2,36 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from types import FrameType
+from typing import NamedTuple
 
 
-class InputError(ValueError):
+class Argument(NamedTuple):
+    """An argument that a message names, so that the command line can name its option instead."""
+
+    name: str
+    written: str = "{}="
+
+
+class _Message(Exception):
+    """A message made of text and of arguments."""
+
+    def __init__(self, *parts: str | Argument) -> None:
+        self._parts = parts
+        super().__init__(self.spelled(lambda argument: argument.written.format(argument.name)))
+
+    @property
+    def argument(self) -> str | None:
+        """The name of the argument that is at fault, or that would mend it, if there is one."""
+        return next((part.name for part in self._parts if isinstance(part, Argument)), None)
+
+    def spelled(self, spell: Callable[[Argument], str]) -> str:
+        """Return the message with each argument as `spell` writes it."""
+        return "".join(spell(p) if isinstance(p, Argument) else str(p) for p in self._parts)
+
+
+class InputError(_Message, ValueError):
     """The data or an argument cannot be used. The message names the cause.
 
     Examples
@@ -25,14 +51,14 @@ class SolverError(RuntimeError):
     """An optimiser did not reach the optimum, so there is no answer to trust."""
 
 
-class SubjfairWarning(UserWarning):
+class SubjfairWarning(_Message, UserWarning):
     """The result stands, with a caveat that its user should know."""
 
 
-def warn(message: str) -> None:
+def warn(*parts: str | Argument) -> None:
     """Raise a `SubjfairWarning` that points at the first line outside this package."""
     frame: FrameType | None = sys._getframe()
     depth = 1
     while frame and frame.f_globals.get("__name__", "").startswith("subjfair."):
         frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, SubjfairWarning, stacklevel=depth)
+    warnings.warn(SubjfairWarning(*parts), stacklevel=depth)

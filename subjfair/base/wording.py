@@ -11,15 +11,6 @@ ENOUGH_CASES = 30
 
 NO_DATA = "no data"
 
-CRITERION_MEANINGS = {
-    "demographic_parity": "each group gets each decision as often",
-    "impact_ratio": "the lowest selection rate is at least four fifths of the highest",
-    "equal_opportunity": "people with the positive outcome get the same decisions in each group",
-    "equalized_odds": "people with the same outcome get the same decisions in each group",
-    "predictive_parity": "those selected have the positive outcome as often in each group",
-    "calibration": "each decision is followed by the same outcomes in each group",
-}
-
 
 class TextTable(NamedTuple):
     """A table of finished text, whose first column names its rows."""

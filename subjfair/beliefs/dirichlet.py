@@ -28,7 +28,7 @@ from subjfair.measures.tables import (
     without_groups,
 )
 from subjfair.tables.bins import Bins
-from subjfair.tables.counts import Counts, add_cases, count_cases
+from subjfair.tables.counts import Counts, count_cases
 from subjfair.tables.space import Space, unlabel
 
 # The default prior's imagined cases for each outcome and group: see benchmarks/prior.py.
@@ -97,7 +97,7 @@ class DirichletNetwork:
             Cut each numeric feature into at most this many bins of about equal weight, or give
             a number of bins or a list of edges for each column to cut. Rules keep the bins.
         """
-        return DirichletBelief(self, count_cases(x, y, z, data=data, weights=weights, bins=bins))
+        return DirichletBelief(self, count_cases(x, y, z, data, weights, bins))
 
     def fit_counts(self, counts: Any) -> "DirichletBelief":
         """Return the posterior given ``counts[cell, outcome, group]``, an array or a DataArray."""
@@ -158,8 +158,7 @@ class DirichletBelief(Belief):
 
         New labels are added. Bins stay where they are.
         """
-        cases = add_cases(self.observed, x, y, z, data=data, weights=weights)
-        return DirichletBelief(self.network, cases)
+        return DirichletBelief(self.network, self.observed.plus(x, y, z, data, weights))
 
     def to_pymc(self) -> Any:
         """Return the network as a ``pm.Model``, with one Dirichlet for each factor."""
@@ -178,7 +177,6 @@ class DirichletBelief(Belief):
 
     @classmethod
     def from_document(cls, document: Document) -> "DirichletBelief":
-        """Rebuild a saved belief."""
         cases, prior = Counts.from_document(document), document["prior"]
         if isinstance(prior, dict):
             each = prior["per_outcome_and_group"]
@@ -187,7 +185,6 @@ class DirichletBelief(Belief):
         return cls(DirichletNetwork(document["structure"], prior), cases)
 
     def describe(self) -> str:
-        """Say what the belief rests on."""
         return (
             f"Exact posterior of the {self.network.structure} network over {self.space}, from "
             f"{self.observed.table.sum():,.6g} cases and a prior worth "
@@ -208,7 +205,6 @@ class DirichletBelief(Belief):
         return self._prior + self.observed.table
 
     def mean_joint(self) -> FloatArray:
-        """Return the marginal world."""
         return self._mean
 
     @cached_property
@@ -221,7 +217,6 @@ class DirichletBelief(Belief):
         return mean
 
     def _sample(self, n: int, rng: np.random.Generator) -> FloatArray:
-        """Return `n` independent worlds."""
         return network_draws(STRUCTURES[self.network.structure], self.concentration, n, rng)
 
     def joint_concentration(self) -> FloatArray | None:

@@ -15,7 +15,7 @@ from subjfair.mcmc.chains import Chains
 from subjfair.measures.pooling import SHARE_PRIOR, pooled_prior
 from subjfair.measures.tables import draw_dirichlet, normalised
 from subjfair.tables.bins import Bins
-from subjfair.tables.counts import Counts, add_cases, count_cases
+from subjfair.tables.counts import Counts, count_cases
 from subjfair.tables.space import unlabel
 
 _HYPERPARAMETERS = ("shared", "tilt", "pooling")
@@ -64,7 +64,7 @@ class HierarchicalNetwork(SamplerSettings):
 
         `rng` seeds the sampler. A fit that fails its checks raises a `SubjfairWarning`.
         """
-        cases = count_cases(x, y, z, data=data, weights=weights, bins=bins)
+        cases = count_cases(x, y, z, data, weights, bins)
         return self.posterior_given(cases, rng, progress)
 
     def fit_counts(
@@ -118,7 +118,7 @@ class HierarchicalBelief(ChainedBelief):
         progress: bool = True,
     ) -> "HierarchicalBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
-        cases = add_cases(self.observed, x, y, z, data=data, weights=weights)
+        cases = self.observed.plus(x, y, z, data, weights)
         return self.network.posterior_given(cases, rng, progress)
 
     def to_pymc(self) -> Any:
@@ -133,7 +133,6 @@ class HierarchicalBelief(ChainedBelief):
 
     @classmethod
     def from_document(cls, document: Document) -> "HierarchicalBelief":
-        """Rebuild a saved belief."""
         return cls(HierarchicalNetwork(**document["network"]), *read_fit(document))
 
     def mean_joint(self) -> FloatArray:

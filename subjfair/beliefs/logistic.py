@@ -1,7 +1,7 @@
 """Bayesian logistic models, for features that are too fine to count in cells."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -16,12 +16,9 @@ from subjfair.beliefs.belief import ARVIZ_DIMS, ScoredRule
 from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shapes, read_fit
 from subjfair.mcmc.chains import Chains, Coords, Draws
 from subjfair.measures.tables import draw_dirichlet, is_whole, normalised
-from subjfair.tables.axis import Axis
-from subjfair.tables.checks import check_spellings, refuse_identifiers, warn_if_outcome_is_feature
-from subjfair.tables.column import as_label
-from subjfair.tables.counts import Counts, add_cases, count_cases
-from subjfair.tables.features import Features, holds_numbers, rows_of
-from subjfair.tables.rows import gather
+from subjfair.tables.cases import label_columns, read_cases
+from subjfair.tables.counts import Counts
+from subjfair.tables.features import Features, rows_of
 
 _SLOPES = ("outcome_slopes", "group_slopes")
 
@@ -103,19 +100,9 @@ class LogisticNetwork(SamplerSettings):
 
 def count_rows(x: Any, y: Any, z: Any, data: Any, weights: Any) -> tuple[Counts, list[Label]]:
     """Count cases with a cell for each distinct row, and name the columns that hold labels."""
-    rows = gather({"x": x, "y": y, "z": z}, data=data, weights=weights)
-    x, y, z = rows.frames.values()
-    cells, entries = Axis.of(x)
-    declared = {as_label(name) for name in x.select_dtypes("category")}
-    labels = [c for c in cells.columns if c.name in declared or not holds_numbers(c)]
-    refuse_identifiers("x", Axis.empty(labels), rows)
-    check_spellings("x", cells)
-    warn_if_outcome_is_feature(x, y.iloc[:, 0])
-    # With weights, counting accepts a cell for every row.
-    counted = count_cases(entries, y, z, weights=rows.weights)
-    for name, axis in (("y", counted.space.outcomes), ("z", counted.space.groups)):
-        refuse_identifiers(name, axis, rows)
-    return Counts(replace(counted.space, cells=cells), counted.table), [c.name for c in labels]
+    cases = read_cases({"x": x, "y": y, "z": z}, data=data, weights=weights, amounts=True)
+    labels = label_columns(cases.coded["cells"].axis, cases.rows.frames["x"])
+    return Counts.of(cases), [column.name for column in labels]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,7 +141,7 @@ class LogisticBelief(ChainedBelief):
         progress: bool = True,
     ) -> "LogisticBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
-        cases = add_cases(self.observed, x, y, z, data=data, weights=weights)
+        cases = self.observed.plus(x, y, z, data, weights)
         return self.network.posterior_given(cases, self.features.categories, rng, progress)
 
     def to_pymc(self) -> Any:
@@ -175,7 +162,6 @@ class LogisticBelief(ChainedBelief):
 
     @classmethod
     def from_document(cls, document: Document) -> "LogisticBelief":
-        """Rebuild a saved belief."""
         features = Features.from_document(document["features"])
         return cls(LogisticNetwork(**document["network"]), features, *read_fit(document))
 
@@ -199,7 +185,6 @@ class LogisticBelief(ChainedBelief):
         return np.moveaxis(outcome[:, :, None] * group, -1, 1)
 
     def mean_joint(self) -> FloatArray:
-        """Return the marginal world."""
         return self._mean_conditionals * normalised(self.cell_sizes, axis=0)[:, None, None]
 
     def _worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:

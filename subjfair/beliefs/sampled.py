@@ -13,7 +13,7 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief, Worlds
 from subjfair.measures.intervals import effective_size
-from subjfair.tables.counts import Counts, count_within
+from subjfair.tables.counts import Counts
 from subjfair.tables.space import DIMS, unlabel
 
 # This many worlds are taken for draws from a richer posterior, not for a list of hypotheses.
@@ -81,7 +81,7 @@ class SampledBelief(Belief):
         self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None
     ) -> "SampledBelief":
         """Reweight the worlds by Bayes' rule, and warn if too few of many draws still count."""
-        new = count_within(self.space, x, y, z, data=data, weights=weights).table
+        new = self.observed.emptied().plus(x, y, z, data, weights, grow=False).table
         seen = new > 0
         log_weights = xlogy(new[seen], self._joint[:, seen]).sum(axis=1) + xlogy(1, self._weights)
         if np.isneginf(log_weights).all():
@@ -113,12 +113,10 @@ class SampledBelief(Belief):
 
     @staticmethod
     def from_document(document: Document) -> "SampledBelief":
-        """Rebuild a saved belief."""
         cases, caveats = Counts.from_document(document), tuple(document["caveats"])
         return SampledBelief.over(cases, document["joint"], document["weights"], caveats)
 
     def describe(self) -> str:
-        """Say what the belief rests on."""
         summary = (
             f"A belief over {len(self._joint):,} worlds ({effective_size(self._weights):,.1f} "
             f"effective) of {self.space}."
@@ -126,7 +124,6 @@ class SampledBelief(Belief):
         return " ".join([summary, *self.caveats, "Mean shares by group and outcome:"])
 
     def mean_joint(self) -> FloatArray:
-        """Return the marginal world."""
         return np.tensordot(self._weights, self._joint, axes=1)
 
     def _sample(self, n: int, rng: np.random.Generator) -> FloatArray:
@@ -134,7 +131,6 @@ class SampledBelief(Belief):
         return self._joint[rng.choice(len(self._joint), size=n, p=self._weights)]
 
     def n_worlds(self) -> int:
-        """Return the number of worlds."""
         return len(self._joint)
 
     def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:

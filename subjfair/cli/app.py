@@ -3,7 +3,6 @@
 Command modules import the library inside their functions, so that ``--help`` stays quick.
 """
 
-import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,10 +10,10 @@ from pathlib import Path
 
 import typer
 
-from subjfair.base.errors import InputError, SolverError, SubjfairWarning
+from subjfair.base.errors import Argument, InputError, SolverError, SubjfairWarning
 
-# The library's messages name its arguments. Here the same advice is about a flag.
-_ARGUMENT = re.compile(r"(?<= )(bins|leave_out|pool|positive|selected)=(?=[ .])")
+# An argument is the option of the same name, but for these.
+_OPTIONS = {"rng": "seed", "sample_weight": "weights", "y_true": "outcome"}
 
 app = typer.Typer(
     add_completion=False,
@@ -38,8 +37,8 @@ def plain_messages() -> Iterator[list[str]]:
     notes: list[str] = []
 
     def keep(message: Warning | str, *_: object) -> None:
-        if str(message) not in notes:
-            notes.append(str(message))
+        if (note := _with_options(message)) not in notes:
+            notes.append(note)
 
     try:
         with warnings.catch_warnings():
@@ -47,16 +46,23 @@ def plain_messages() -> Iterator[list[str]]:
             warnings.showwarning = keep  # type: ignore[assignment]
             yield notes
     except (InputError, SolverError, OSError) as error:
-        _say(f"Error: {error}")
+        _say(f"Error: {_with_options(error)}")
         raise typer.Exit(1) from None
     for note in notes:
         _say(f"Note: {note}")
 
 
+def _with_options(message: Exception | str) -> str:
+    def option(argument: Argument) -> str:
+        return "--" + _OPTIONS.get(argument.name, argument.name).replace("_", "-")
+
+    ours = isinstance(message, InputError | SubjfairWarning)
+    return message.spelled(option) if ours else str(message)  # type: ignore[union-attr]
+
+
 def _say(line: str) -> None:
     from subjfair.base.display import printable
 
-    line = _ARGUMENT.sub(lambda match: "--" + match[1].replace("_", "-"), line)
     typer.echo(printable(" ".join(line.splitlines())), err=True)
 
 

@@ -21,7 +21,7 @@ def show_audit(result: Audit) -> None:
     if hiring := findings.hiring_table(result):
         show(hiring)
     show(*(findings.rate_table(result, metric) for metric in findings.compared_metrics(result)))
-    for column, alone in findings.columns_alone(result).items():
+    for column, alone in result.columns_alone.items():
         say(f"\nBy {column} alone. {findings.headline(alone)}", bold=True)
         show(*findings.summary_tables(alone))
 
@@ -29,7 +29,7 @@ def show_audit(result: Audit) -> None:
 def audit_as_json(result: Audit) -> dict[str, Any]:
     """Return what `show_audit` prints, as plain values."""
     labels, checks = result.tally.labels, result.diagnostics
-    alone = findings.columns_alone(result)
+    alone = result.columns_alone
     return {
         "tolerance": result.tolerance,
         "credibility": result.credibility,

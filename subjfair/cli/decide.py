@@ -45,6 +45,7 @@ def decide(
         from subjfair.loading import load
         from subjfair.rules.kinds.base import DecisionRule
         from subjfair.rules.kinds.lottery import draw_actions
+        from subjfair.rules.kinds.table import Rule
         from subjfair.tables.column import MISSING
         from subjfair.tables.files.reading import read_table
         from subjfair.tables.files.values import respell
@@ -77,11 +78,11 @@ def decide(
                 if levels is not None:
                     table[name] = respell(table[name], levels)
             ids = table[id_column] if id_column else pd.Series(table.index + 1, name="row")
-            chances, fallback = rule.apply(table)
+            chances = rule.probabilities(table)
             decisions = draw_actions(chances, ids, seed, rule.lottery_key)
             parts = [ids, decisions, chances.add_prefix("probability_")]
-            if fallback is not None:
-                parts.append(pd.Series(fallback, name="fallback").astype(int))
+            if isinstance(rule, Rule) and not rule.cells.is_complete:
+                parts.append(pd.Series(rule.cells.locate(table) < 0, name="fallback").astype(int))
             written = pd.concat(parts, axis="columns")
             if written.columns.has_duplicates:
                 raise InputError(f"The output needs the name {ids.name!r}. Rename the id column.")

@@ -96,7 +96,7 @@ def fit(
     with plain_messages() as notes:
         from subjfair.base.progress import working
         from subjfair.base.storage import atomic_path
-        from subjfair.cli.fit_input import error_costs, find_groups, read_cases, weight_for_costs
+        from subjfair.cli.fit_input import error_costs, find_groups, read_belief, weight_for_costs
         from subjfair.cli.fit_output import fit_as_json, show_fit
         from subjfair.cli.printing import print_json, say
         from subjfair.rules.balanced.credible import credible_rule
@@ -115,7 +115,7 @@ def fit(
 
         with atomic_path(out) as unfinished:
             with working("Reading the cases"):
-                belief, label = read_cases(
+                belief, label = read_belief(
                     cases,
                     outcome=outcome,
                     sensitive=sensitive,

@@ -10,9 +10,9 @@ from subjfair.base.checks import check_columns, check_count, check_share, listin
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Label
 from subjfair.beliefs.dirichlet import DirichletBelief, DirichletNetwork
+from subjfair.promises.labels import find_positive
 from subjfair.tables.bins import is_quantity
 from subjfair.tables.files.reading import read_table
-from subjfair.tables.positive import find_positive
 from subjfair.tables.spelling import find_label, fold
 
 # This many whole numbers, all different and close together, are a running id and not an amount.
@@ -21,7 +21,7 @@ _MANY_IDS = 50
 _LONGEST_SCALE = 20
 
 
-def read_cases(
+def read_belief(
     path: Path,
     *,
     outcome: str,
@@ -65,7 +65,7 @@ def read_cases(
             raise InputError(
                 f"Column {name!r} numbers the rows, like an id. Leave it out of --features."
             )
-    cuts = dict.fromkeys(amounts, check_count("--bins", bins, least=2))
+    cuts = dict.fromkeys(amounts, check_count("bins", bins, least=2))
     belief = DirichletNetwork().fit(features, outcome, sensitive, table, weights, bins=cuts)
 
     for what, axis in (("outcome", belief.space.outcomes), ("group", belief.space.groups)):
@@ -112,7 +112,7 @@ def weight_for_costs(weight: float, costs: pd.DataFrame | None) -> float:
     """Return the λ that makes `weight` mean the same in any currency: per average error."""
     if costs is None:
         return weight
-    scaled = check_share("--fairness-weight", weight) * -costs.to_numpy().sum() / 2
+    scaled = check_share("fairness_weight", weight) * -costs.to_numpy().sum() / 2
     return float(scaled / (scaled + 1 - weight))
 
 

@@ -1,25 +1,58 @@
-"""The estimator's rows, outcomes and groups, checked as the rest of the library checks them."""
+"""The estimator's features and groups, read alike in fitting and in deciding."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
-from sklearn.utils import (
-    assert_all_finite,
-    column_or_1d,
-)
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import check_array, check_consistent_length, indexable
 
+from subjfair.base.checks import check_columns, listing
 from subjfair.base.errors import InputError, warn
-from subjfair.base.limits import MAX_GROUPS
 from subjfair.base.types import IntArray, Label
-from subjfair.base.wording import counted
 from subjfair.tables.axis import Axis
-from subjfair.tables.checks import check_spellings, warn_of_missing_groups
-from subjfair.tables.column import MISSING, Column, as_label, factorize, positions_in
+from subjfair.tables.column import Column, as_label, factorize, positions_in
 from subjfair.tables.rows import as_frame, check_same_rows
-from subjfair.tables.space import check_size
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What fitting saw of X and of the groups."""
+
+    names: list[Label]  # of X's columns, if it had any
+    #: For the default learner, the columns of labels by position. A user's own gets X as it is.
+    text: dict[int, Column] | None
+    groups: Axis | None = None
+    positions: IntArray | None = None  # of the groups among the compared ones, for an aware rule
+
+    def features(self, X: Any) -> Any:
+        """Return X as the learner takes it."""
+        if self.names and isinstance(X, pd.DataFrame) and list(X.columns) != self.names:
+            check_columns(self.names, X.columns)
+            X = X[self.names]
+        if self.text is None:
+            return indexable(X)[0]
+        if not nw.dependencies.is_into_dataframe(X):
+            return check_array(X)
+        sensitive = self.groups.names if self.groups is not None and self.groups.is_named else []
+        return _with_levels(as_frame("X", X).infer_objects(), self.text, sensitive)
+
+    def group_of(self, X: Any, sensitive_features: Any) -> IntArray | None:
+        """Return each row's position among the compared groups, if the rule reads them."""
+        if self.groups is None or self.positions is None:
+            return None
+        if sensitive_features is None:
+            raise InputError("A group-aware classifier needs sensitive_features to decide.")
+        check_indexes({"X": X, "sensitive_features": sensitive_features})
+        frame = as_frame("sensitive_features", sensitive_features)
+        check_consistent_length(X, frame)
+        rows = self.groups.locate(frame)
+        if (rows < 0).any():
+            unseen = Axis.of(frame[rows < 0])[0].labels
+            raise InputError(f"The classifier was not fitted on the group {listing(unseen)}.")
+        return np.asarray(self.positions[rows])
 
 
 def check_indexes(arguments: dict[str, Any]) -> None:
@@ -28,36 +61,11 @@ def check_indexes(arguments: dict[str, Any]) -> None:
     check_same_rows({name: value for name, value in arguments.items() if isinstance(value, kinds)})
 
 
-def read_outcomes(y: Any) -> Any:
-    """Return the outcomes as an array, and refuse a missing one."""
-    if y is None:
-        raise InputError("FairClassifier requires y to be passed, but the target y is None.")
-    name = y.name if isinstance(getattr(y, "name", None), str) else "y"
-    values = column_or_1d(y, warn=True)
-    # NumPy turns a NaN in a list of text into "nan", so a list is searched as it came.
-    codes, labels = factorize(pd.Series(y if isinstance(y, list) and np.ndim(y) == 1 else values))
-    if MISSING in labels:
-        n_missing = sum((codes == i).sum() for i, label in enumerate(labels) if label == MISSING)
-        raise InputError(f"The outcome {name!r} is missing (NaN) in {counted(n_missing, 'row')}.")
-    assert_all_finite(values, input_name="y")
-    check_classification_targets(values)
-    return values
-
-
-def read_groups(sensitive_features: Any, n_rows: int) -> tuple[Axis, IntArray]:
-    """Return the groups, and each row's position among them."""
-    frame = as_frame("sensitive_features", sensitive_features)
-    if len(frame) != n_rows:
-        raise InputError(f"sensitive_features has {len(frame):,} rows, but y has {n_rows:,}.")
-    groups, rows = Axis.of(frame)
-    check_size(groups, "groups", MAX_GROUPS)
-    check_spellings("sensitive_features", groups)
-    warn_of_missing_groups(groups, rows, np.ones_like(rows))
-    return groups, rows
-
-
-def text_columns(X: pd.DataFrame) -> dict[int, Column]:
+def text_columns(X: Any) -> dict[int, Column]:
     """Return the labels of each column that does not hold numbers, by its position."""
+    if not nw.dependencies.is_into_dataframe(X):
+        return {}
+    X = as_frame("X", X).infer_objects()
     texts = X.select_dtypes(exclude="number").columns
     return {
         at: Column(as_label(name)).learn(values)[0]
@@ -66,7 +74,7 @@ def text_columns(X: pd.DataFrame) -> dict[int, Column]:
     }
 
 
-def with_levels(
+def _with_levels(
     X: pd.DataFrame, known: dict[int, Column], groups: Collection[Label]
 ) -> pd.DataFrame:
     """Put each label's level in its place, so that it is one label in a batch of any dtype.

@@ -14,10 +14,11 @@ from sklearn.utils import _safe_indexing
 
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.rules.certified.cases import Cases
-from subjfair.rules.certified.crossfit import N_FOLDS
-from subjfair.rules.certified.promise import Promise
-from subjfair.tables.checks import looks_like_identifier
+from subjfair.estimator.inputs import Inputs
+from subjfair.promises.grouping import Grouping
+from subjfair.rules.certified.families.soft import N_FOLDS
+from subjfair.rules.certified.points import Points
+from subjfair.tables.cases import looks_like_identifier
 
 # With fewer rows, over 1% of people would score outside the range that the rows show.
 _ENOUGH_ROWS = 200
@@ -30,15 +31,27 @@ class Scorer(NamedTuple):
     outcome_model: Any
     group_model: Any
     outcomes: Any
-    n_places: int
+    n_groups: int
 
-    def scores(self, X: Any, places: IntArray | None) -> FloatArray:
-        """Return ``scores[outcome × place, row]``, the product P(y | x) P(z | x)."""
+    def scores(self, X: Any, groups: IntArray | None) -> FloatArray:
+        """Return ``scores[outcome × group, row]``, the product P(y | x) P(z | x)."""
         if self.group_model is not None:
-            groups = _probabilities(self.group_model, X, np.arange(self.n_places))
+            shares = _probabilities(self.group_model, X, np.arange(self.n_groups))
         else:
-            groups = np.eye(self.n_places)[:, [0] if places is None else places]
-        return _product(_probabilities(self.outcome_model, X, self.outcomes), groups)
+            shares = np.eye(self.n_groups)[:, [0] if groups is None else groups]
+        return _product(_probabilities(self.outcome_model, X, self.outcomes), shares)
+
+
+class FoldModels(NamedTuple):
+    """A scorer for each fold, and how they read new rows."""
+
+    inputs: Inputs
+    scorers: list[Scorer]
+
+    def scores(self, x: Any, sensitive_features: Any) -> list[FloatArray]:
+        """Return each fold's scores."""
+        groups, features = self.inputs.group_of(x, sensitive_features), self.inputs.features(x)
+        return [scorer.scores(features, groups) for scorer in self.scorers]
 
 
 def default_learner(X: Any) -> Any:
@@ -71,14 +84,14 @@ def cross_fit(
     learner: Any,
     X: Any,
     y: Any,
-    places: IntArray,
-    promise: Promise,
+    groups: IntArray,
+    grouping: Grouping,
     group_aware: bool,
     rng: np.random.Generator,
-) -> tuple[list[Scorer], list[Cases]]:
+) -> tuple[list[Scorer], list[Points]]:
     """Return a scorer for each fold, fitted on the other folds, and the cases that it scored."""
     outcomes, codes = np.unique(y, return_inverse=True)
-    strata, n_places = codes * promise.n_places + places, promise.n_places
+    strata, n_groups = codes * len(grouping) + groups, len(grouping)
     order = np.lexsort([rng.random(len(y)), strata])
     # Weights on the outcome's classes mean nothing for the groups.
     unweighted = clone(learner).set_params(**dict.fromkeys(_parameters(learner, "class_weight")))
@@ -87,38 +100,38 @@ def cross_fit(
     for k in range(min(N_FOLDS, len(y))):
         held, rest = order[k::N_FOLDS], np.sort(np.delete(order, np.s_[k::N_FOLDS]))
         seen = _safe_indexing(X, rest)
-        group_model = None if group_aware else fitted(unweighted, seen, places[rest], rng)
-        scorer = Scorer(fitted(learner, seen, y[rest], rng), group_model, outcomes, n_places)
-        scores = scorer.scores(_safe_indexing(X, held), places[held])
-        counts = np.eye(len(scores))[strata[held]].reshape(len(held), -1, n_places)
-        cases = Cases(scores, counts, np.ones((1, len(held)), dtype=bool))
+        group_model = None if group_aware else fitted(unweighted, seen, groups[rest], rng)
+        scorer = Scorer(fitted(learner, seen, y[rest], rng), group_model, outcomes, n_groups)
+        scores = scorer.scores(_safe_indexing(X, held), groups[held])
+        counts = np.eye(len(scores))[strata[held]].reshape(len(held), -1, n_groups)
+        points = Points(scores, counts, np.ones((1, len(held)), dtype=bool))
         scorers.append(scorer)
         if group_aware:
-            cases = _group_by_group(cases, places[held], promise)
-        folds.append(cases if len(y) >= _ENOUGH_ROWS else _with_every_corner(cases))
+            points = _group_by_group(points, groups[held], grouping)
+        folds.append(points if len(y) >= _ENOUGH_ROWS else _with_every_corner(points))
     return scorers, folds
 
 
-def _group_by_group(cases: Cases, places: IntArray, promise: Promise) -> Cases:
-    """Confine each group to its own points, and let it reach the extreme scores of any group."""
-    shape = cases.counts.shape[1:]
-    by_outcome = cases.scores.reshape(*shape, -1).sum(axis=1)
+def _group_by_group(points: Points, groups: IntArray, grouping: Grouping) -> Points:
+    """Confine each group to its own points, and give it the extreme scores of any group."""
+    shape = points.counts.shape[1:]
+    by_outcome = points.scores.reshape(*shape, -1).sum(axis=1)
     extreme = by_outcome[:, by_outcome.argmax(axis=1)]
     imagined = np.repeat(np.arange(shape[1]), shape[0])
     scores = _product(np.tile(extreme, shape[1]), np.eye(shape[1])[:, imagined])
-    return Cases(
-        np.hstack([cases.scores, scores]),
-        np.concatenate([cases.counts, np.zeros((len(imagined), *shape))]),
-        np.concatenate([places, imagined]) == np.arange(len(promise.groups))[:, None],
+    return Points(
+        np.hstack([points.scores, scores]),
+        np.concatenate([points.counts, np.zeros((len(imagined), *shape))]),
+        np.concatenate([groups, imagined]) == np.arange(len(grouping.compared))[:, None],
     )
 
 
-def _with_every_corner(cases: Cases) -> Cases:
+def _with_every_corner(points: Points) -> Points:
     """Allow for people whose outcome and group the scores are sure of."""
-    n_scores, shape = len(cases.scores), cases.counts.shape[1:]
-    groups = np.arange(len(cases.reach))[:, None]
-    reach = (np.arange(n_scores) % shape[1] == groups) | (len(groups) == 1)
-    return Cases.join([cases, Cases(np.eye(n_scores), np.zeros((n_scores, *shape)), reach)])
+    n_scores, shape = len(points.scores), points.counts.shape[1:]
+    groups = np.arange(len(points.support))[:, None]
+    support = (np.arange(n_scores) % shape[1] == groups) | (len(groups) == 1)
+    return Points.join([points, Points(np.eye(n_scores), np.zeros((n_scores, *shape)), support)])
 
 
 def _probabilities(model: Any, X: Any, labels: Any) -> FloatArray:

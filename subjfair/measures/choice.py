@@ -45,3 +45,8 @@ def bayes_policy(joint: FloatArray, utility: FloatArray) -> FloatArray:
 def variety(policy: FloatArray, shares: FloatArray) -> float:
     """Return how far ``policy[cell, action]`` is from its average, in total variation a person."""
     return float(shares @ np.abs(policy - shares @ policy).sum(axis=1) / 2)
+
+
+def stakes(gains: FloatArray) -> float:
+    """Return the most utility that balance can cost: what the best constant policy gives up."""
+    return float((gains.max(axis=1, keepdims=True) - gains).sum(axis=0).min())

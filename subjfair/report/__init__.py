@@ -12,12 +12,12 @@ from subjfair.beliefs.belief import Belief
 from subjfair.report.audit_page import audit_page
 from subjfair.report.page import render
 from subjfair.report.rule_page import rule_page
-from subjfair.rules.kinds.softmax import ParametricRule
+from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.table import Rule
 
 
 def write_report(
-    result: Audit | Rule | ParametricRule,
+    result: Audit | DecisionRule,
     path: FilePath,
     *,
     belief: Belief | None = None,
@@ -34,7 +34,7 @@ def write_report(
 
     Parameters
     ----------
-    result : Audit, Rule or ParametricRule
+    result : Audit, or a rule of any kind
         What to report on.
     path : str or path
         The file, which is written whole or not at all.
@@ -59,7 +59,7 @@ def write_report(
     ...     "It is undecided" in path.read_text(encoding="utf-8")
     True
     """
-    check_kind("result", result, Audit | Rule | ParametricRule, "an audit or a Rule")
+    check_kind("result", result, Audit | DecisionRule, "an audit or a Rule")
     options = {"belief": belief, "positive": positive, "credibility": credibility, "rng": rng}
     given = [name for name, value in options.items() if value is not None]
     with atomic_path(path) as unfinished:
@@ -70,7 +70,7 @@ def write_report(
         elif not isinstance(belief, Belief):
             raise InputError("A rule's report needs belief=, the belief to judge the rule by.")
         else:
-            rule = result if isinstance(result, Rule) else result.tabulated(belief.space.cells)
+            rule = Rule.of(result, belief.space.cells)
             page = rule_page(rule, belief, positive, credibility, whole_seed(rng))
         text = render(page, title, [notes] if isinstance(notes, str) else notes)
         unfinished.write_text(text, encoding="utf-8")

@@ -3,8 +3,8 @@
 from functools import partial
 
 from subjfair.auditing.groups import findings
-from subjfair.auditing.groups.estimates import GAP_DRAWS
 from subjfair.auditing.groups.result import Audit
+from subjfair.auditing.groups.verdicts import GAP_DRAWS
 from subjfair.base import wording
 from subjfair.base.wording import ENOUGH_CASES
 from subjfair.measures.intervals import draws_for
@@ -38,7 +38,7 @@ def audit_page(result: Audit) -> Page:
         sections.append(Section("Who was selected", [hiring, caution]))
     tables = {name: findings.rate_table(result, name) for name in findings.compared_metrics(result)}
     sections.append(Section("Rates by group", rate_blocks(tables, partial(plot_audit, result))))
-    for column, alone in findings.columns_alone(result).items():
+    for column, alone in result.columns_alone.items():
         sections.append(
             Section(
                 f"By {column} alone", [findings.headline(alone), *findings.summary_tables(alone)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from subjfair.base import wording
+from subjfair.promises.criteria import CRITERIA
 from subjfair.report.page import Section
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.evaluating.comparison import Comparison
@@ -13,7 +14,7 @@ def certificate_section(promise: Certificate, name: str, write: Callable[[float]
     """Explain the promise and its cost, given the utility's name and how to write it."""
     meaning = (
         f"The promise is about {wording.words(promise.criterion)}, which asks that "
-        f"{wording.CRITERION_MEANINGS[promise.criterion]}, to within "
+        f"{CRITERIA[promise.criterion].meaning}, to within "
         f"{100 * promise.tolerance:g} percentage points. The rule's expected {name.lower()} is "
         f"{write(promise.utility)}, against {write(promise.unconstrained_utility)} with no promise "
         f"and {write(promise.constant_utility)} for giving everyone the same decision."

@@ -9,7 +9,7 @@ from subjfair.base.display import Result
 from subjfair.base.storage import Document
 from subjfair.base.types import Label
 from subjfair.base.wording import counted, level
-from subjfair.measures.rates import CRITERIA
+from subjfair.promises.criteria import CERTIFIABLE
 
 BASES = {
     "cross-fitting": "The cases are an independent sample of the people to be decided on.",
@@ -149,7 +149,7 @@ class Certificate(Result):
         """Rebuild a saved certificate."""
         saved = {field.name: document[field.name] for field in fields(cls)}
         gaps = pd.DataFrame.from_dict(saved["gaps"], "index").rename_axis("criterion")
-        check_choice("criterion", saved["criterion"], CRITERIA)
+        check_choice("criterion", saved["criterion"], CERTIFIABLE)
         check_choice("basis", saved["basis"], BASES)
         check_numbers("gaps", gaps.loc[saved["criterion"], ["bound", "probability"]])
         for name in ("tolerance", "credibility"):

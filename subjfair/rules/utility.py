@@ -13,6 +13,7 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_OUTCOMES
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
+from subjfair.promises.labels import Labels, find_positive
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import positions_in
 from subjfair.tables.rows import as_frame
@@ -63,6 +64,13 @@ class Utility:
         if len(order) != len(self.actions) or (order < 0).any():
             raise InputError(f"utility must have a column for each of {listing(actions.labels)}.")
         return Utility(self.values[:, order], self.outcomes, actions)
+
+    def labels(self, positive: Any = None) -> Labels:
+        """Return the outcomes and actions. The action that names the `positive` outcome selects."""
+        outcomes, actions = self.outcomes.labels, self.actions.labels
+        at = find_positive(outcomes, positive)
+        selected = actions.index(outcomes[at]) if at is not None and self.predicts else None
+        return Labels(tuple(outcomes), tuple(actions), at, selected)
 
     @property
     def predicts(self) -> bool:

@@ -12,8 +12,8 @@ import pandas as pd
 from subjfair.base.checks import check_columns, listing
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
-from subjfair.base.types import IntArray, Label
-from subjfair.tables.column import Column, as_label, positions_in
+from subjfair.base.types import BoolArray, IntArray, Label
+from subjfair.tables.column import MISSING, Column, as_label, positions_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +61,12 @@ class Axis:
     def is_complete(self) -> bool:
         """Whether every combination of the columns' values has an entry."""
         return len(self) == math.prod(len(column.levels) for column in self.columns)
+
+    @property
+    def missing(self) -> BoolArray:
+        """Whether each entry lacks the value of some column."""
+        missing = [positions_in(column.levels, [MISSING])[0] for column in self.columns]
+        return np.asarray((self.codes == missing).any(axis=1))
 
     @cached_property
     def labels(self) -> list[Label]:

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pytest
 
 import subjfair as sf
-from subjfair.auditing.groups.bounds import draw_gaps
-from subjfair.auditing.groups.rates import Rate
+from subjfair.promises.bounds import draw_gaps
+from subjfair.promises.promise import Gap
+from subjfair.promises.rates import Rates
 from tests.audit.rows import assert_same, audit_of, rows_of
 
 
@@ -208,7 +209,7 @@ def test_too_many_groups_or_entries_are_refused():
 
 def test_memory_does_not_grow_with_draws():
     table = np.full((2, 1, 1000), 5.0)
-    criteria = {"parity": ([Rate(np.array([1]), np.array([0]))], False)}
+    criteria = {Gap(): Rates("decision", np.eye(2)[1:], np.ones((1, 1)))}
     peaks = []
     for draws in (500, 2000):
         tracemalloc.start()

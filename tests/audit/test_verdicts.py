@@ -8,13 +8,14 @@ import pytest
 from scipy import stats
 
 import subjfair as sf
-from subjfair.auditing.groups.bounds import proven_gap
+from subjfair.promises.bounds import proven_gap
+from subjfair.promises.promise import Gap, Ratio
 from tests.audit.rows import GAPS, audit_of, totals_of
 
 
 def lower_bound(hits, sizes, ratio=False):
     hits = np.atleast_2d(hits).astype(float)
-    return proven_gap(hits, sizes - hits, ratio, 0.95).bound
+    return proven_gap(hits, sizes - hits, Ratio() if ratio else Gap(), 0.95).bound
 
 
 @pytest.mark.parametrize("ratio", [False, True])

@@ -3,22 +3,25 @@ import pytest
 from scipy import stats
 from scipy.optimize import approx_fprime
 
-from subjfair.rules.certified.cases import Cases, draw_rates, extremes, rate_moments
-from subjfair.rules.certified.counted import deal, smoothed
-from subjfair.rules.certified.crossfit import CrossFitted
-from subjfair.rules.certified.family import planning_loss, soft_policy, union_bound
-from subjfair.rules.certified.promise import read_promise
-from subjfair.rules.certified.search import Posterior
+from subjfair.measures.thresholds import soft_policy
+from subjfair.promises.posterior import Posterior, draw_rates, extremes, rate_moments
+from subjfair.rules.certified.families.counted import deal, smoothed
+from subjfair.rules.certified.families.soft import SoftThresholds
+from subjfair.rules.certified.families.tuning import planning_loss, union_bound
+from subjfair.rules.certified.points import Points
+from subjfair.rules.certified.terms import read_terms
+from subjfair.rules.utility import Utility
+from subjfair.tables.axis import Axis
 from tests.certified.populations import population, sample
 
-TERMS = {"tolerance": 0.05, "credibility": 0.95, "positive": None, "pool": None, "leave_out": None}
-PROMISE = read_promise([0, 1], [0, 1, 2], criterion="equalized_odds", **TERMS)
+ACCURACY = Utility.of(None, Axis.from_labels([0, 1]))
+TERMS = read_terms(ACCURACY, [0, 1, 2], "equalized_odds", 0.05, 0.95)
 
 
 def scored_rows(n, rng, aware=False):
     scores = rng.dirichlet(np.ones(6), n)
     counts = rng.multinomial(1, scores).reshape(n, 2, 3).astype(float)
-    return Cases(scores.T, counts, counts.any(axis=1).T if aware else np.ones((1, n), bool))
+    return Points(scores.T, counts, counts.any(axis=1).T if aware else np.ones((1, n), bool))
 
 
 def rates_of(values, counts):
@@ -52,7 +55,7 @@ def test_the_union_bound_of_one_pair_is_the_folded_normal_quantile():
 def test_the_gradient_matches_finite_differences(actions, aware):
     rng = np.random.default_rng(0)
     cases, start = scored_rows(60, rng, aware), rng.normal(size=(actions, 6))
-    loss = planning_loss(cases, cases.mass(PROMISE), rng.normal(size=(2, actions)), 0.95)
+    loss = planning_loss(cases, cases.mass(TERMS), rng.normal(size=(2, actions)), 0.95)
     slopes = approx_fprime(start.ravel(), lambda p: loss(p.reshape(start.shape), 0.05)[0], 1e-7)
     np.testing.assert_allclose(loss(start, 0.05)[1].ravel(), slopes, rtol=1e-3, atol=1e-3)
 
@@ -61,7 +64,7 @@ def test_given_the_scores_a_folds_tuning_ignores_that_folds_outcomes():
     rng = np.random.default_rng(0)
     folds = [scored_rows(100, rng) for _ in range(5)]
     changed = [folds[0]._replace(counts=folds[0].counts[::-1]), *folds[1:]]
-    one, other = (next(CrossFitted(f, PROMISE, np.eye(2), rng).path()) for f in (folds, changed))
+    one, other = (next(SoftThresholds(f, TERMS).propose())[1][0].policy for f in (folds, changed))
     np.testing.assert_array_equal(one[:, :100], other[:, :100])
     assert np.abs(one - other).max() > 0.001
 
@@ -71,10 +74,10 @@ def test_a_summary_has_the_rates_of_the_rows(aware):
     rng = np.random.default_rng(0)
     rows, parameters = scored_rows(6000, rng, aware), rng.normal(size=(2, 6))
     few = rows.summary()
-    selected = [c.mass(PROMISE) @ soft_policy(parameters, c.scores)[1] for c in (rows, few)]
+    selected = [c.mass(TERMS) @ soft_policy(parameters, c.scores)[1] for c in (rows, few)]
     assert len(few.counts) < 1500
     np.testing.assert_allclose(*selected, rtol=0.01)
-    assert (few.reach >= few.counts.any(axis=1).T).all()
+    assert (few.support >= few.counts.any(axis=1).T).all()
 
 
 def test_dealing_loses_no_case():
@@ -92,7 +95,7 @@ def test_smoothing_discounts_noise_and_keeps_signal():
 
 
 def test_only_a_monte_carlo_bound_errs_upwards():
-    rates = np.outer(np.arange(1, 1001) / 1000, [0, 1]).reshape(-1, 1, 1, 2)
+    rates = np.outer([0, 1], np.arange(1, 1001) / 1000)[None, None]
     weights = np.full(1000, 0.001)
-    assert Posterior(rates, weights, exact=True).bound(0.95) == 0.95
-    assert Posterior(rates, weights, exact=False).bound(0.95) == 0.962
+    assert Posterior(rates, weights, exact=True).bound(TERMS.promise, 0.95) == 0.95
+    assert Posterior(rates, weights, exact=False).bound(TERMS.promise, 0.95) == 0.962

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binom
 
 import subjfair as sf
-from subjfair.measures.rates import CRITERIA
+from subjfair.promises.criteria import CERTIFIABLE
 from tests.certified.populations import best_utility, population, sample, true_gap, true_utility
 
 JOINT = population()
@@ -42,7 +42,7 @@ def test_noise_is_not_mistaken_for_a_fair_gain():
         assert true_gap(rule.table.to_numpy(), joint) < 0.075
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("criterion", CERTIFIABLE)
 def test_fresh_draws_of_the_belief_keep_the_promise(criterion):
     belief = belief_of(JOINT, 3000)
     rule = sf.certified_rule(belief, criterion=criterion, credibility=0.9)

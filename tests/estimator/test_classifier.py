@@ -185,14 +185,14 @@ def test_class_weights_by_name_apply_to_the_outcome_alone():
     [
         (
             {"y": pd.Series([None] * 7 + [*Y[7:]], name="paid")},
-            "'paid' is missing .* 7 rows",
+            "'paid' is missing in 7 of 1,500 rows",
         ),
-        ({"y": ["a", np.nan, "b"] * 500}, "missing .* in 500 rows"),
+        ({"y": ["a", np.nan, "b"] * 500}, "missing in 500 of"),
         ({"y": pd.Series(Y), "z": pd.Series(Z)[::-1]}, "different indexes"),
         ({"X": pd.DataFrame(X)[::-1], "y": pd.Series(Y)}, "different indexes"),
-        ({"z": Z[1:]}, "has 1,499 rows"),
+        ({"z": Z[1:]}, "sensitive_features has 1,499"),
         ({"z": 0 * Z}, "two or more groups"),
-        ({"z": np.arange(len(Z))}, "1,500 groups"),
+        ({"z": np.arange(len(Z))}, "1,500 different values"),
         ({"y": np.array(["no", "yes"])[Y], "criterion": "equal_opportunity"}, "positive="),
         ({"estimator": LinearSVC()}, "needs predict_proba"),
     ],

@@ -1,12 +1,17 @@
 """An audit in plain words, the same in a notebook, the terminal and the report."""
 
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
-from subjfair.auditing.groups.rates import IMPACT_RATIO, below_four_fifths, plan_rates
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.groups.counts import Tally
+from subjfair.auditing.groups.estimates import below_four_fifths
 from subjfair.base.wording import (
-    CRITERION_MEANINGS,
     TextTable,
     count,
     counted,
@@ -18,26 +23,40 @@ from subjfair.base.wording import (
     title,
     words,
 )
+from subjfair.mcmc.chains import Chains
+from subjfair.mcmc.diagnostics import Diagnostics
+from subjfair.promises.criteria import CRITERIA, METRICS
+from subjfair.promises.promise import Parity, Ratio
+from subjfair.promises.rates import with_names
 from subjfair.tables.column import MISSING
 
-if TYPE_CHECKING:
-    from subjfair.auditing.groups.result import Audit
-
+IMPACT_RATIO = Ratio().name
 _UNKNOWN = f"Unknown {MISSING}"  # Real tables often have a group called "Unknown" as well.
 
 
-_METRIC_MEANINGS = {
-    "selection_rate": "the share who were selected",
-    "true_positive_rate": "of those with the positive outcome, the share who were selected",
-    "false_positive_rate": "of those without the positive outcome, the share who were selected",
-    "false_negative_rate": "of those with the positive outcome, the share who were not selected",
-    "positive_predictive_value": "of those selected, the share with the positive outcome",
-    "false_omission_rate": "of those not selected, the share with the positive outcome",
-    "base_rate": "the share with the positive outcome",
-}
+@dataclass(frozen=True, eq=False, repr=False)
+class AuditTables:
+    """What an audit found, before it is put in words. `Audit` documents it."""
+
+    by_group: pd.DataFrame
+    gaps: pd.DataFrame
+    reasons: pd.DataFrame
+    selection: pd.DataFrame | None
+    diagnostics: Diagnostics | None
+    tolerance: float
+    credibility: float
+    seed: int
+    tally: Tally
+    promises: Sequence[Parity]
+    mcmc: Chains | None
+
+    @property
+    def unknown(self) -> float:
+        """The number of cases whose group is missing, in any of its columns."""
+        return float(np.delete(self.tally.table, self.tally.known, axis=-1).sum())
 
 
-def describe_audit(result: "Audit") -> str:
+def describe_audit(result: AuditTables) -> str:
     """Return the verdict, the most telling reason of each kind, and how the rows were read."""
     verdicts = result.gaps["verdict"]
     firsts = verdicts[verdicts != "within"].drop_duplicates().index
@@ -45,14 +64,14 @@ def describe_audit(result: "Audit") -> str:
     return "\n".join([headline(result), *reasons, " ".join(reading(result))])
 
 
-def headline(result: "Audit") -> str:
+def headline(result: AuditTables) -> str:
     """Return the verdicts on the gaps as one sentence, and say if the four-fifths rule fails."""
     # Where few are selected, a gap that is within the tolerance can still halve a group's chance.
     fails = result.gaps["verdict"].get(IMPACT_RATIO) == "exceeds"
     return _on_gaps(result) + (" The impact ratio is below four fifths." if fails else "")
 
 
-def _on_gaps(result: "Audit") -> str:
+def _on_gaps(result: AuditTables) -> str:
     verdicts = result.gaps["verdict"].drop(IMPACT_RATIO, errors="ignore")
     limit = f"the tolerance of {100 * result.tolerance:g} percentage points"
     on = {
@@ -69,7 +88,7 @@ def _on_gaps(result: "Audit") -> str:
     return f"The gap between groups {', and '.join(clauses)}{rest}."
 
 
-def reason(result: "Audit", criterion: str) -> str:
+def reason(result: AuditTables, criterion: str) -> str:
     """Say what shows that a gap is too large, or what an undecided one is waiting for."""
     metric, group, higher, more_rows = result.reasons.loc[criterion]
     if metric is None:
@@ -100,12 +119,14 @@ def _called(group: Any) -> str:
     return group if isinstance(group, str) else f"group {group}"
 
 
-def explain(result: "Audit", criterion: str) -> str:
+def explain(result: AuditTables, criterion: str) -> str:
     """Say what a criterion asks, and why it got its verdict."""
-    return f"Asks that {CRITERION_MEANINGS[criterion]}. Here, {reason(result, criterion)}"
+    four_fifths = "the lowest selection rate is at least four fifths of the highest"
+    meaning = four_fifths if criterion == IMPACT_RATIO else CRITERIA[criterion].meaning
+    return f"Asks that {meaning}. Here, {reason(result, criterion)}"
 
 
-def reading(result: "Audit") -> list[str]:
+def reading(result: AuditTables) -> list[str]:
     """Say what was counted, and what the labels were taken to mean."""
     tally, labels = result.tally, result.tally.labels
     lines = [f"Audited {counted(tally.table.sum())} in {len(tally.known):,} groups."]
@@ -132,7 +153,7 @@ def reading(result: "Audit") -> list[str]:
     return lines
 
 
-def gaps_table(result: "Audit") -> TextTable:
+def gaps_table(result: AuditTables) -> TextTable:
     """Return the verdicts. The mean is left out: tiny groups inflate it, and it decides nothing."""
     rows = []
     for name, gap in result.gaps.iterrows():
@@ -149,7 +170,7 @@ def gaps_table(result: "Audit") -> TextTable:
     )
 
 
-def bounds_note(result: "Audit") -> str:
+def bounds_note(result: AuditTables) -> str:
     """Say how to read `gaps_table`."""
     return (
         "Observed is the gap in these rows. The bounds are for the population that they come "
@@ -157,7 +178,7 @@ def bounds_note(result: "Audit") -> str:
     )
 
 
-def hiring_table(result: "Audit") -> TextTable | None:
+def hiring_table(result: AuditTables) -> TextTable | None:
     """Return the selection rates and impact ratios, with the count of unknowns."""
     if result.selection is None:
         return None
@@ -181,23 +202,19 @@ def hiring_table(result: "Audit") -> TextTable | None:
     )
 
 
-def summary_tables(result: "Audit") -> list[TextTable]:
+def summary_tables(result: AuditTables) -> list[TextTable]:
     """Return the verdicts, and the hiring table if there is one."""
     return list(filter(None, [gaps_table(result), hiring_table(result)]))
 
 
-def columns_alone(result: "Audit") -> Mapping[Any, "Audit"]:
-    """Return the audit by each column, if several were crossed."""
-    return result.by_column if len(result.tally.groups.columns) > 1 else {}
+def compared_metrics(result: AuditTables) -> list[str]:
+    """List the metrics that some promise compares."""
+    labels = result.tally.labels
+    names = (with_names(promise.rates(labels), labels)[1] for promise in result.promises)
+    return list(dict.fromkeys(chain.from_iterable(names)))
 
 
-def compared_metrics(result: "Audit") -> list[str]:
-    """List the metrics that some criterion compares."""
-    _, criteria = plan_rates(result.tally.labels)
-    return list(dict.fromkeys(metric for metrics in criteria.values() for metric in metrics))
-
-
-def rate_table(result: "Audit", metric: str) -> TextTable:
+def rate_table(result: AuditTables, metric: str) -> TextTable:
     """Return one metric for each group."""
     rows = [
         [str(group), count(rate["n"]), share(rate["observed"]), interval(rate)]
@@ -216,6 +233,6 @@ def ratio(value: float) -> str:
 
 def _metric_title(metric: str) -> str:
     """Name a metric and say what it measures."""
-    if metric in _METRIC_MEANINGS:
-        return f"{title(metric)}: {_METRIC_MEANINGS[metric]}"
+    if metric in METRICS:
+        return f"{title(metric)}: {METRICS[metric].share()}"
     return f"The share {metric}"

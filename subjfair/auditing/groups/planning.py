@@ -1,22 +1,22 @@
 """What holds an undecided verdict back, and roughly how many more rows would settle it."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from subjfair.auditing.groups.bounds import draw_gaps, largest_gap, observed_rates, proven_gap
-from subjfair.auditing.groups.rates import Rate, split_all
 from subjfair.base.types import FloatArray
 from subjfair.measures.tables import normalised
+from subjfair.promises.bounds import draw_gaps, proven_gap
+from subjfair.promises.promise import Parity, Ratio
+from subjfair.promises.rates import Rates, observed_rates
 
 _DRAWS = 200
 _STEPS = 9
 _FINEST_VARIANCE = 1e-8  # of a rate; a gap that needs less is as good as on the limit
 
 
-class Plan(NamedTuple):
+class Shortfall(NamedTuple):
     """The rate and group that are least well known, and the further rows for all groups."""
 
     rate: int
@@ -24,43 +24,42 @@ class Plan(NamedTuple):
     more_rows: float
 
 
-def plan_rows(
-    table: FloatArray, rates: Sequence[Rate], ratio: bool, limit: float, credibility: float
-) -> Plan:
+def plan_rows(table: FloatArray, promise: Parity, rates: Rates, credibility: float) -> Shortfall:
     """Add expected rows to the least well known groups until the verdict changes.
 
     New rows follow each group's posterior mean. The answer is NaN where a rate has no data to go
-    by, and infinite where the expected gap is too close to `limit` to be told from it.
+    by, and infinite where the expected gap is too close to the limit to be told from it.
     """
-    hits, misses = split_all(rates, table)
+    hits, misses = rates.split(table)
+    limit = promise.limit
     sizes = table.sum(axis=(0, 1))
     # Four prior cases make one hit and one miss for each rate of a two-by-two table.
     expected = normalised(table + 4 / table[..., 0].size, axis=(0, 1))
-    new_hits, new_misses = split_all(rates, expected)
+    new_hits, new_misses = rates.split(expected)
     row_variance = new_hits * new_misses / (new_hits + new_misses) ** 3
-    doubt = np.where(hits + misses > 0, row_variance / sizes, np.inf)
+    doubt = np.where(hits + misses > 0, row_variance / sizes, np.inf).reshape(-1, len(sizes))
     rate, group = map(int, np.unravel_index(doubt.argmax(), doubt.shape))
-    if np.isinf(doubt).any() or (ratio and not hits.any()):
-        return Plan(rate, group, math.nan)
-    heading_past = largest_gap(observed_rates(new_hits, new_misses), ratio) > limit
+    if np.isinf(doubt).any() or (isinstance(promise, Ratio) and not hits.any()):
+        return Shortfall(rate, group, math.nan)
+    heading_past = promise.widest(observed_rates(new_hits, new_misses)) > limit
 
     def added(log_variance: float) -> FloatArray:
-        return np.maximum(row_variance.max(axis=0) / math.exp(log_variance) - sizes, 0)
+        return np.maximum(row_variance.max(axis=(0, 1)) / math.exp(log_variance) - sizes, 0)
 
     def settles(log_variance: float) -> bool:
         larger = table + added(log_variance) * expected
         if heading_past:
-            return proven_gap(*split_all(rates, larger), ratio, credibility).bound > limit
-        gaps = draw_gaps(larger, {"gap": (rates, ratio)}, _DRAWS, np.random.default_rng(0))
-        return bool(np.quantile(gaps["gap"].worst, credibility) <= limit)
+            return proven_gap(*rates.split(larger), promise, credibility).bound > limit
+        gaps = draw_gaps(larger, {promise: rates}, _DRAWS, np.random.default_rng(0))
+        return bool(np.quantile(gaps[promise].worst, credibility) <= limit)
 
     too_few, enough = math.log(doubt.max()), math.log(min(_FINEST_VARIANCE, doubt.max() / 100))
     if not settles(enough):
-        return Plan(rate, group, math.inf)
+        return Shortfall(rate, group, math.inf)
     for _ in range(_STEPS):
         middle = (too_few + enough) / 2
         too_few, enough = (too_few, middle) if settles(middle) else (middle, enough)
-    return Plan(rate, group, _rounded_up(added(enough).sum()))
+    return Shortfall(rate, group, _rounded_up(added(enough).sum()))
 
 
 def _rounded_up(rows: float) -> float:

@@ -9,24 +9,24 @@ import pandas as pd
 
 from subjfair.auditing.groups.counts import Tally
 from subjfair.auditing.groups.estimates import (
-    gap_tables,
+    count_metrics,
     pooled_draws,
     rates_table,
     sample_pooled_rates,
     selection_table,
 )
-from subjfair.auditing.groups.findings import describe_audit
-from subjfair.auditing.groups.rates import plan_rates, split_all
+from subjfair.auditing.groups.findings import AuditTables, describe_audit
+from subjfair.auditing.groups.verdicts import gap_tables
 from subjfair.base.checks import listing
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.types import Label
-from subjfair.mcmc.chains import Chains
-from subjfair.mcmc.diagnostics import Diagnostics, diagnose
+from subjfair.mcmc.diagnostics import diagnose
+from subjfair.promises.promise import Parity, Ratio, usual_gaps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit(Result):
+class Audit(AuditTables, Result):
     """What `audit` found. A rate or gap with no data behind it is NaN.
 
     Attributes
@@ -54,22 +54,6 @@ class Audit(Result):
         The `rng` that repeats this audit.
     """
 
-    by_group: pd.DataFrame
-    gaps: pd.DataFrame
-    reasons: pd.DataFrame
-    selection: pd.DataFrame | None
-    diagnostics: Diagnostics | None
-    tolerance: float
-    credibility: float
-    seed: int
-    tally: Tally
-    mcmc: Chains | None
-
-    @property
-    def unknown(self) -> float:
-        """The number of cases whose group is missing, in any of its columns."""
-        return float(np.delete(self.tally.table, self.tally.known, axis=-1).sum())
-
     @cached_property
     def by_column(self) -> dict[Label, "Audit"]:
         """An unpooled audit by each sensitive column alone, of those with two or more values."""
@@ -79,6 +63,11 @@ class Audit(Result):
             for name, tally in tallies.items()
             if len(tally.known) >= 2
         }
+
+    @property
+    def columns_alone(self) -> dict[Label, "Audit"]:
+        """`by_column`, if several were crossed."""
+        return self.by_column if len(self.tally.groups.columns) > 1 else {}
 
     def describe(self) -> str:
         """Give the verdicts, and what an undecided one is waiting for."""
@@ -99,13 +88,12 @@ class Audit(Result):
         if chains := self.mcmc:
             groups = {"posterior": chains.posterior, "sample_stats": chains.sample_stats}
             return container(groups, coords=chains.coords, dims=chains.dims)
-        rates, _ = plan_rates(self.tally.labels)
-        names, table = self.tally.listed()
-        hits, misses = split_all(list(rates.values()), table)
+        metrics = count_metrics(self.tally, self.promises)
+        hits, misses = np.stack([*metrics.values()], axis=1)
         draws = np.random.default_rng(self.seed).beta(hits + 1, misses + 1, (4, 500, *hits.shape))
         return container(
             {"posterior": {"rate": draws}},
-            coords={"metric": list(rates), "group": names},
+            coords={"metric": list(metrics), "group": self.tally.listed()[0]},
             dims={"rate": ["metric", "group"]},
         )
 
@@ -118,21 +106,26 @@ def audit_counts(
         raise InputError(
             f"An audit compares two or more groups, but there is only {listing(tally.listed()[0])}."
         )
+    promises: list[Parity] = [*usual_gaps(tally.labels, tolerance)]
+    if tally.labels.selected is not None:
+        promises.insert(1, Ratio())
+    metrics = count_metrics(tally, promises)
     chains = pooled = diagnostics = None
     if pooling:
-        chains = sample_pooled_rates(tally, credibility, seed)
-        pooled = pooled_draws(tally, chains)
+        chains = sample_pooled_rates(tally, metrics, credibility, seed)
+        pooled = pooled_draws(chains)
         by_metric = np.moveaxis(chains.posterior["rate"], 2, 0)
         quantities = dict(zip(chains.coords["metric"], by_metric, strict=True))
         diagnostics = diagnose(quantities, chains.divergences)
     return Audit(
-        rates_table(tally, credibility, pooled),
-        *gap_tables(tally, tolerance, credibility, seed, pooled),
+        rates_table(tally, metrics, credibility, pooled),
+        *gap_tables(tally, promises, credibility, seed, pooled),
         selection_table(tally),
         diagnostics,
         tolerance,
         credibility,
         seed,
         tally,
+        promises,
         chains,
     )

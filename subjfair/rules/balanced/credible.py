@@ -8,9 +8,10 @@ from subjfair.base.checks import check_choice, check_count, check_share
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
+from subjfair.measures.choice import stakes
 from subjfair.rules.balanced.program import Program
 from subjfair.rules.balanced.solvers.ascent import ascend
-from subjfair.rules.balanced.solvers.simplex import optimality_gap, stakes
+from subjfair.rules.balanced.solvers.simplex import optimality_gap
 from subjfair.rules.building import read_problem, warn_if_constant
 from subjfair.rules.kinds.table import Rule
 

@@ -1,1 +1,1 @@
-"""How a certified rule is found and checked. docs/certified.md gives the argument."""
+"""Rules with a promise: a family proposes, evidence checks, and a search chooses."""

@@ -9,11 +9,15 @@ from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.logistic import LogisticBelief
 from subjfair.rules.building import read_problem
-from subjfair.rules.certified.counted import CountedEvidence
-from subjfair.rules.certified.promise import read_promise
-from subjfair.rules.certified.search import certify
-from subjfair.rules.certified.worlds import WorldEvidence
+from subjfair.rules.certified.evidence import BeliefEvidence, CaseEvidence, Evidence
+from subjfair.rules.certified.families import Family
+from subjfair.rules.certified.families.counted import CountedTables
+from subjfair.rules.certified.families.worlds import BeliefTables, cell_points
+from subjfair.rules.certified.issuing import issue
+from subjfair.rules.certified.search import Search
+from subjfair.rules.certified.terms import Terms, read_terms
 from subjfair.rules.kinds.table import Rule
+from subjfair.tables.column import as_label
 
 
 def certified_rule(
@@ -82,29 +86,35 @@ def certified_rule(
             "new people. Use FairClassifier, or fit a DirichletNetwork with bins=."
         )
     payoffs, space = read_problem(belief, utility), belief.space
-    promise = read_promise(
-        space.outcomes.labels,
-        space.groups.labels,
-        criterion=criterion,
-        tolerance=tolerance,
-        credibility=credibility,
-        positive=positive,
-        pool=pool,
-        leave_out=leave_out,
+    terms = read_terms(
+        payoffs, space.groups.labels, criterion, tolerance, credibility, positive, pool, leave_out
     )
-    counted = belief.n_worlds() is None and belief.observed.table.any()
-    source = CountedEvidence if counted else WorldEvidence
-    choice = certify(source(belief, promise, payoffs.values, np.random.default_rng(rng)))
-    policy = choice.policy[:, -len(space.cells) - 1 :].T
+    generator = np.random.default_rng(rng)
+    basis, family, evidence = _means(belief, terms, generator)
+    search = Search(family, evidence, terms, int(generator.integers(2**63)))
+    policy = search.choose().policy
+    certificate = issue(search, policy, basis, terms.grouping.merge(belief.observed.table.sum(0)))
     settings = {"criterion": criterion, "tolerance": tolerance, "credibility": credibility}
-    if positive is not None and promise.positive is not None:
-        settings["positive"] = promise.outcomes[promise.positive]
+    if positive is not None:
+        settings["positive"] = as_label(positive)
+    used = policy[:, -len(space.cells) - 1 :].T
     return Rule(
-        space.cells,
-        payoffs,
-        policy[:-1],
-        policy[-1],
-        "certified",
-        settings,
-        certificate=choice.certificate,
+        space.cells, payoffs, used[:-1], used[-1], "certified", settings, certificate=certificate
     )
+
+
+def _means(
+    belief: Belief, terms: Terms, rng: np.random.Generator
+) -> tuple[str, Family, list[Evidence]]:
+    """Return what the promise rests on, what proposes rules, and what checks them."""
+    if belief.n_worlds() is not None or not belief.observed.table.any():
+        return "belief", BeliefTables(belief, terms), [BeliefEvidence(belief)]
+    family = CountedTables(belief, terms, rng)
+    held_out, alpha = family.soft.held_out, belief.joint_concentration()
+    evidence: list[Evidence] = [CaseEvidence(held_out, slice(len(held_out.counts)))]
+    if alpha is None:  # Such a model may smooth a gap away, so its cases must pass the rule too.
+        evidence.append(BeliefEvidence(belief))
+    counts = terms.grouping.merge(belief.observed.table if alpha is None else alpha)
+    cells = cell_points(family.population[-len(counts) - 1 :], counts)
+    evidence.append(CaseEvidence(cells, slice(len(held_out.counts), None), float(alpha is None)))
+    return "cross-fitting", family, evidence

@@ -12,11 +12,11 @@ from subjfair.base.types import Label, Seed
 from subjfair.base.wording import ENOUGH_CASES
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
+from subjfair.promises.labels import find_positive
 from subjfair.rules.building import build_rule
 from subjfair.rules.evaluating.evaluation import Evaluation, evaluate
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
-from subjfair.tables.positive import find_positive
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """What a rule will do in the population, with the uncertainty of a belief."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,12 @@ from subjfair.beliefs.belief import Belief
 from subjfair.measures.dependence import check_powers
 from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.measures.quadratic import dirichlet_dependence
-from subjfair.measures.rates import action_rates, conditional_rates
-from subjfair.measures.scores import decision_scores
-from subjfair.measures.tables import apply_policy, expected_utility
+from subjfair.measures.tables import apply_policy, expected_utility, normalised
+from subjfair.promises.labels import Labels
 from subjfair.rules.building import read_problem
-from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.base import DecisionRule, decision_scores
 from subjfair.rules.utility import Utility
 from subjfair.tables.column import as_label
-from subjfair.tables.positive import find_positive
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,14 +140,12 @@ def evaluate(
     p, q = (own if given is None else given for own, given in zip(rule.powers, (p, q), strict=True))
     check_powers(p, q)
     space = belief.space
-    positive_at = find_positive(space.outcomes.labels, rule.positive_outcome(positive))
+    labels = payoffs.labels(rule.positive_outcome(positive))
     compared = _positions(space.groups.labels, groups)
 
     rng = np.random.default_rng(rng)
     decisions, weights = belief.decided_worlds(policy, check_count("draws", draws), rng)
-    quantities = pd.DataFrame(
-        decision_scores(decisions, payoffs.values, (p, q), positive_at, compared)
-    )
+    quantities = pd.DataFrame(decision_scores(decisions, payoffs, (p, q), labels, compared))
     summary = pd.DataFrame(
         summarise(quantities.to_numpy(), weights, credibility), quantities.columns, SUMMARY
     )
@@ -158,7 +154,7 @@ def evaluate(
     if p == q == 2 and (concentration := belief.joint_concentration()) is not None:
         summary.loc["dependence", "mean"] = dirichlet_dependence(concentration)(policy)
 
-    rates = _named_rates(decisions, belief.observed.table.sum(axis=0), payoffs, positive_at)
+    rates = _named_rates(decisions, belief.observed.table.sum(axis=0), labels)
     by_group = _by_group(rates, space.groups.labels, weights, credibility)
     return Evaluation(summary, by_group, quantities.assign(weight=weights), credibility)
 
@@ -186,13 +182,12 @@ def _positions(labels: list[Label], chosen: Sequence[Any] | None) -> list[int]:
 
 
 def _named_rates(
-    decisions: FloatArray, cases: FloatArray, payoffs: Utility, positive: int | None
+    decisions: FloatArray, cases: FloatArray, labels: Labels
 ) -> dict[str, tuple[FloatArray, FloatArray]]:
     """Return each metric's ``cases[group]`` and ``rates[draw, group]``."""
-    overall, given = action_rates(decisions), conditional_rates(decisions)
-    outcomes, actions = payoffs.outcomes.labels, payoffs.actions.labels
-    if positive is not None and len(outcomes) == 2 and payoffs.predicts:
-        selected = actions.index(outcomes[positive])
+    overall, given = (normalised(each, 1, np.nan) for each in (decisions.sum(axis=2), decisions))
+    outcomes, actions, positive, selected = astuple(labels)
+    if selected is not None and len(outcomes) == 2:
         return {
             "selection_rate": (cases.sum(axis=0), overall[:, selected]),
             "true_positive_rate": (cases[positive], given[:, selected, positive]),

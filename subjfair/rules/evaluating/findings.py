@@ -6,6 +6,7 @@ import pandas as pd
 
 from subjfair.base import wording
 from subjfair.base.wording import ENOUGH_CASES, TextTable
+from subjfair.promises.criteria import CRITERIA, METRICS
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.evaluating.comparison import Comparison
 from subjfair.rules.kinds.table import Rule
@@ -67,7 +68,7 @@ def overview(comparison: Comparison) -> list[TextTable | str]:
 def criteria_explained(comparison: Comparison) -> list[tuple[str, str]]:
     """Return each criterion of the gaps, with what it asks."""
     return [
-        (wording.title(criterion), f"Asks that {wording.CRITERION_MEANINGS[criterion]}.")
+        (wording.title(criterion), f"Asks that {CRITERIA[criterion].meaning}.")
         for criterion in comparison.evaluations["fair"].gaps.index
     ]
 
@@ -95,12 +96,10 @@ def _gaps_table(title: str, gaps: Mapping[str, pd.DataFrame]) -> TextTable:
 
 
 def _rate_title(metric: str, comparison: Comparison) -> str:
-    outcome, positive = comparison.outcome or "the outcome", comparison.positive
-    given = f"Share who get the decision {positive}"
-    titles = {
-        "selection_rate": f"{given} (selection rate)",
-        "true_positive_rate": f"{given} when {outcome} is {positive} (true positive rate)",
-        "false_positive_rate": f"{given} when {outcome} is not {positive} (false positive rate)",
-    }
+    outcome = comparison.outcome or "the outcome"
+    if metric in METRICS:
+        given = {"any": "", "positive": f" when {outcome} is {comparison.positive}"}
+        when = given.get(METRICS[metric].given, f" when {outcome} is not {comparison.positive}")
+        return f"Share who get the decision {comparison.positive}{when} ({wording.words(metric)})"
     form = f"P(decision | {outcome})" if " | " in metric else "P(decision)"
-    return titles.get(metric, f"Share who get a decision, as {form}: {metric}")
+    return f"Share who get a decision, as {form}: {metric}"

@@ -1,4 +1,4 @@
-"""What every rule does, whether it is a table or a formula."""
+"""What every rule does, whichever kind it is."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -7,38 +7,57 @@ from typing import Any
 import pandas as pd
 
 from subjfair.base.display import Result
-from subjfair.base.types import BoolArray, FloatArray, Label, Seed
-from subjfair.measures.scores import decision_scores
-from subjfair.measures.tables import apply_policy
+from subjfair.base.errors import InputError
+from subjfair.base.storage import Document, write_document
+from subjfair.base.types import FilePath, FloatArray, Label, Seed
+from subjfair.measures.dependence import dependence
+from subjfair.measures.tables import apply_policy, expected_utility
+from subjfair.promises.labels import Labels
+from subjfair.promises.promise import usual_gaps
+from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.lottery import check_ids, draw_actions
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
-from subjfair.tables.positive import find_positive
-from subjfair.tables.rows import as_frame
+from subjfair.tables.features import rows_of
 from subjfair.tables.space import Space
 
 
 class DecisionRule(Result):
-    """The base of `Rule` and `ParametricRule`."""
+    """Anything that gives each row the probability of each action.
+
+    Attributes
+    ----------
+    method : str
+        How the rule was chosen, such as "bayes", "parametric" or "certified".
+    settings : mapping
+        The arguments that it was chosen with, and what its solver reported.
+    certificate : Certificate or None
+        The promise of a certified rule.
+    """
 
     payoffs: Utility
+    method: str
     settings: Mapping[str, Any]
+    certificate: Certificate | None
 
     @property
     def utility(self) -> pd.DataFrame:
         """The utility table that the rule was chosen by, outcomes by actions."""
         return self.payoffs.to_pandas()
 
-    def probabilities(self, x: Any) -> pd.DataFrame:
+    def probabilities(self, x: Any, sensitive_features: Any = None) -> pd.DataFrame:
         """Return the probability of each action for each row of `x`.
 
         A frame's columns are found by name, and its others are ignored. A label that fitting never
         saw is refused, and so is a gap in a column that had none. A `Rule` gives a new combination
-        of known values its `fallback`, with a warning.
+        of known values its `fallback`, with a warning. Only a group-aware rule reads the groups.
         """
-        return self.apply(as_frame("x", x))[0]
+        index = x.index if isinstance(x, pd.Series | pd.DataFrame) else None
+        return pd.DataFrame(self.odds(x, sensitive_features), index, self._actions)
 
-    def decide(self, x: Any, ids: Any = None, rng: Seed = None) -> pd.Series:
+    def decide(
+        self, x: Any, ids: Any = None, rng: Seed = None, *, sensitive_features: Any = None
+    ) -> pd.Series:
         """Draw an action for each row of `x`.
 
         With `ids`, a person's decision depends only on their id, their features and the seed: not
@@ -48,25 +67,41 @@ class DecisionRule(Result):
         An id must belong to one person for good. Row numbers that restart in each batch would give
         every batch's first row the same luck.
         """
-        return draw_actions(self.probabilities(x), check_ids(x, ids), rng, self.lottery_key)
+        odds = self.probabilities(x, sensitive_features)
+        return draw_actions(odds, check_ids(x, ids, len(odds)), rng, self.lottery_key)
+
+    def save(self, path: FilePath) -> None:
+        """Write the rule as versioned JSON, whole or not at all. `load` opens it."""
+        kind, body = self._document()
+        shared = {"settings": dict(self.settings), "utility": self.payoffs.to_document()}
+        write_document(path, kind, shared | body)
 
     @abstractmethod
-    def apply(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, BoolArray | None]:
-        """Return `probabilities` and, if any row could get a fallback, which rows did."""
+    def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
+        """Return ``policy[row, action]``."""
 
     @abstractmethod
-    def policy_on(self, cells: Axis) -> FloatArray:
-        """Return ``policy[cell, action]`` for a belief's cells, which need not be the rule's."""
+    def _document(self) -> tuple[str, Document]:
+        """Return the name of the saved format, and what only this kind of rule puts in it."""
 
     @property
-    @abstractmethod
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
-        """The labels of each column that the rule reads, or None for one of numbers."""
+        """The labels of each column that a saved rule reads, or None for one of numbers."""
+        return {}
 
     @property
     @abstractmethod
     def lottery_key(self) -> bytes:
         """The seed of people's luck when none is given. It is part of the saved format."""
+
+    def policy_on(self, cells: Axis) -> FloatArray:
+        """Return ``policy[cell, action]`` for a belief's cells, which need not be the rule's."""
+        if binned := [column.name for column in cells.columns if column.edges is not None]:
+            raise InputError(
+                f"The belief has binned {binned[0]!r}, and this rule reads exact values. "
+                "Use a belief from LogisticNetwork."
+            )
+        return self.odds(rows_of(cells), None)
 
     @property
     def _actions(self) -> pd.Index:
@@ -84,6 +119,22 @@ class DecisionRule(Result):
     def scores_in(self, space: Space, joint: FloatArray) -> dict[str, FloatArray]:
         """Return the rule's utility, dependence and gaps in each world."""
         decisions = apply_policy(self.policy_on(space.cells), joint)
-        utility = Utility.of(self.payoffs, space.outcomes).values
-        positive = find_positive(space.outcomes.labels, self.positive_outcome())
-        return decision_scores(decisions, utility, self.powers, positive)
+        payoffs = Utility.of(self.payoffs, space.outcomes)
+        labels = payoffs.labels(self.positive_outcome())
+        return decision_scores(decisions, payoffs, self.powers, labels)
+
+
+def decision_scores(
+    decisions: FloatArray,
+    payoffs: Utility,
+    powers: tuple[float, float],
+    labels: Labels,
+    compared: list[int] | slice = slice(None),
+) -> dict[str, FloatArray]:
+    """Return each world's utility, its dependence, and its gaps among the `compared` groups."""
+    gaps = usual_gaps(labels, of="decision")
+    return {
+        "utility": expected_utility(decisions, payoffs.values),
+        "dependence": dependence(decisions, *powers),
+        **{gap.name: gap.in_worlds(decisions[..., compared], labels) for gap in gaps},
+    }

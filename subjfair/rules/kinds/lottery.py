@@ -31,7 +31,7 @@ def draw_actions(probabilities: pd.DataFrame, ids: Any, rng: Seed, own_key: byte
     return pd.Series(probabilities.columns[chosen], probabilities.index, name="decision")
 
 
-def check_ids(x: Any, ids: Any) -> pd.Series | None:
+def check_ids(x: Any, ids: Any, n_rows: int) -> pd.Series | None:
     """Return the ids as one column whose rows are those of `x`, of which it may name a column."""
     if ids is None:
         return None
@@ -39,7 +39,8 @@ def check_ids(x: Any, ids: Any) -> pd.Series | None:
         table = as_frame("x", x)
         check_columns([ids], table.columns)
         return table[ids]
-    frame = aligned_frames({"x": x, "ids": ids})["ids"]
+    rows = x if isinstance(x, pd.Series | pd.DataFrame) else np.empty((n_rows, 1))
+    frame = aligned_frames({"x": rows, "ids": ids})["ids"]
     if frame.shape[1] > 1:
         raise InputError("ids must be one column.")
     return frame.squeeze(axis="columns") if frame.shape[1] else pd.Series([])

@@ -10,33 +10,24 @@ from scipy.special import softmax
 
 from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError
-from subjfair.base.storage import Document, write_document
-from subjfair.base.types import FilePath, FloatArray, Label
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray, Label
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
-from subjfair.tables.axis import Axis
-from subjfair.tables.features import Category, Features, rows_of
+from subjfair.tables.features import Category, Features
+from subjfair.tables.rows import as_frame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ParametricRule(DecisionRule):
-    """A rule π(a | x) = softmax(φ(x) W). `parametric_rule` makes one, and `load` opens one.
-
-    Attributes
-    ----------
-    method : str
-        "parametric".
-    settings : mapping
-        The arguments that it was chosen with, and what its search reported.
-    """
+    """A rule π(a | x) = softmax(φ(x) W). `parametric_rule` makes one, and `load` opens one."""
 
     features: Features
     payoffs: Utility
     _slopes: FloatArray  # [term, action]
     settings: Mapping[str, Any]
 
-    method = "parametric"
+    method, certificate = "parametric", None
 
     def __post_init__(self) -> None:
         slopes = check_numbers("The coefficients", self._slopes, signed=True)
@@ -50,15 +41,9 @@ class ParametricRule(DecisionRule):
         terms = pd.Index(self.features.terms, name="term")
         return pd.DataFrame(self._slopes, terms, self._actions, copy=True)
 
-    def save(self, path: FilePath) -> None:
-        """Write the rule as versioned JSON, whole or not at all. `load` opens it."""
-        body = {
-            "settings": dict(self.settings),
-            "features": self.features.to_document(),
-            "utility": self.payoffs.to_document(),
-            "coefficients": self._slopes.tolist(),
-        }
-        write_document(path, "subjfair.parametric_rule", body)
+    def _document(self) -> tuple[str, Document]:
+        body = {"features": self.features.to_document(), "coefficients": self._slopes.tolist()}
+        return "subjfair.parametric_rule", body
 
     @classmethod
     def from_document(cls, document: Document) -> "ParametricRule":
@@ -78,22 +63,8 @@ class ParametricRule(DecisionRule):
         """Return `coefficients`."""
         return self.coefficients
 
-    def apply(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, None]:
-        policy = softmax(self.features.design(frame) @ self._slopes, axis=1)
-        return pd.DataFrame(policy, frame.index, self._actions), None
-
-    def policy_on(self, cells: Axis) -> FloatArray:
-        if binned := [column.name for column in cells.columns if column.edges is not None]:
-            raise InputError(
-                f"The belief has binned {binned[0]!r}, and a parametric rule reads exact values. "
-                "Use a belief from LogisticNetwork."
-            )
-        return np.asarray(self.probabilities(rows_of(cells)))
-
-    def tabulated(self, cells: Axis) -> Rule:
-        """Return the rule as a table over a belief's cells."""
-        policy = self.policy_on(cells)
-        return Rule(cells, self.payoffs, policy, policy.mean(axis=0), self.method, self.settings)
+    def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
+        return np.asarray(softmax(self.features.design(as_frame("x", x)) @ self._slopes, axis=1))
 
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:

@@ -9,26 +9,18 @@ import pandas as pd
 
 from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError, warn
-from subjfair.base.storage import Document, write_document
-from subjfair.base.types import BoolArray, FilePath, FloatArray, IntArray, Label
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
+from subjfair.tables.rows import as_frame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Rule(DecisionRule):
     """A rule π(a | x). Functions such as `credible_rule` make one, and `load` opens one.
-
-    Attributes
-    ----------
-    method : str
-        How the rule was chosen, such as "bayes" or "credible".
-    settings : mapping
-        The arguments that it was chosen with, and what its solver reported.
-    certificate : Certificate or None
-        The promise of a certified rule.
 
     Examples
     --------
@@ -88,20 +80,16 @@ class Rule(DecisionRule):
         """The edges of each binned feature, in the form that `DirichletNetwork.fit` takes."""
         return {c.name: list(c.edges) for c in self.cells.columns if c.edges is not None}
 
-    def save(self, path: FilePath) -> None:
-        """Write the rule as versioned JSON, whole or not at all. `load` opens it."""
-        body = {
+    def _document(self) -> tuple[str, Document]:
+        return "subjfair.rule", {
             "method": self.method,
-            "settings": dict(self.settings),
             "cells": self.cells.to_document(),
-            "utility": self.payoffs.to_document(),
             "probabilities": self.policy.tolist(),
             "fallback": self._fallback_policy.tolist(),
             "standard_error": None if self.policy_error is None else self.policy_error.tolist(),
             "trace": self.steps and {name: row.tolist() for name, row in self.steps.items()},
             "certificate": self.certificate and self.certificate.to_document(),
         }
-        write_document(path, "subjfair.rule", body)
 
     @classmethod
     def from_document(cls, document: Document) -> "Rule":
@@ -136,15 +124,22 @@ class Rule(DecisionRule):
         """Return `table`."""
         return self.table
 
-    def apply(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, BoolArray | None]:
-        entries = self.cells.locate(frame)
+    @classmethod
+    def of(cls, rule: DecisionRule, cells: Axis) -> "Rule":
+        """Return a table as it is, and any other kind of rule as a table over a belief's cells."""
+        if isinstance(rule, Rule):
+            return rule
+        policy, told = rule.policy_on(cells), (rule.method, rule.settings)
+        return cls(cells, rule.payoffs, policy, policy.mean(0), *told, certificate=rule.certificate)
+
+    def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
+        entries = self.cells.locate(as_frame("x", x))
         if unseen := (entries < 0).sum():
             warn(
                 f"{unseen:,} of {len(entries):,} rows combine feature values in a way that fitting "
                 "never saw. They get the rule's fallback probabilities."
             )
-        probabilities = pd.DataFrame(self._rows(entries), frame.index, self._actions)
-        return probabilities, None if self.cells.is_complete else entries < 0
+        return self._rows(entries)
 
     def policy_on(self, cells: Axis) -> FloatArray:
         entries = self.cells.match(cells)

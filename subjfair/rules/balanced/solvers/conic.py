@@ -7,9 +7,10 @@ import cvxpy as cp
 
 from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
+from subjfair.measures.choice import stakes
 from subjfair.measures.tables import normalised
 from subjfair.rules.balanced.solvers.objective import Objective
-from subjfair.rules.balanced.solvers.simplex import optimality_gap, stakes
+from subjfair.rules.balanced.solvers.simplex import optimality_gap
 
 # A solver's doubt about its accuracy is excused if the gap is provably this share of the stakes.
 _PROVEN_GAP = 1e-5

@@ -13,8 +13,9 @@ import numpy as np
 
 from subjfair.base.errors import SolverError
 from subjfair.base.types import BoolArray, FloatArray
+from subjfair.measures.choice import stakes
 from subjfair.measures.quadratic import Quadratic
-from subjfair.rules.balanced.solvers.simplex import optimality_gap, project, stakes
+from subjfair.rules.balanced.solvers.simplex import optimality_gap, project
 
 _RELATIVE_GAP = 1e-9
 _ROUNDING = 1e-14

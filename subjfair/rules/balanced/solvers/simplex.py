@@ -22,11 +22,6 @@ def optimality_gap(gradient: FloatArray, policy: FloatArray) -> float:
     return float(((gradient.max(axis=1, keepdims=True) - gradient) * policy).sum())
 
 
-def stakes(gains: FloatArray) -> float:
-    """Return the most utility that balance can cost: what the best constant policy gives up."""
-    return float((gains.max(axis=1, keepdims=True) - gains).sum(axis=0).min())
-
-
 def softmax_gradient(policy: FloatArray, gradient: FloatArray) -> FloatArray:
     """Carry a gradient in π back to the weights of π = softmax(w): π ⊙ (G − Σ_a π G)."""
     return np.asarray(policy * (gradient - (policy * gradient).sum(axis=1, keepdims=True)))

@@ -1,7 +1,5 @@
 """Rules that are free in every cell, found by linear programming."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
@@ -9,32 +7,34 @@ from scipy.special import ndtri
 
 from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
-from subjfair.measures.choice import relative_to_best
+from subjfair.measures.choice import relative_to_best, stakes
 from subjfair.measures.tables import action_gains, normalised
-from subjfair.rules.balanced.solvers.simplex import stakes
-from subjfair.rules.certified.promise import Promise
+from subjfair.rules.certified.terms import Terms
 
 _MOST_ENTRIES = 50_000
 
 
 def sharp_policy(
-    table: FloatArray, sizes: FloatArray, aim: float, utility: FloatArray, promise: Promise
+    table: FloatArray, sizes: FloatArray, target: float, terms: Terms
 ) -> FloatArray | None:
     """Return the best ``policy[cell, action]`` in one world, with room left for sampling error.
 
     Soft rules cannot quite reach the corner where a well-known table has its optimum. This is None
-    unless the error, from ``sizes[condition, group]`` cases, is small beside the `aim`.
+    unless the error, from ``sizes[condition, group]`` cases, is small beside the `target`.
     """
     variances = np.sort(0.25 / (sizes + 1), axis=1)[:, -2:].sum(axis=1)
-    room = ndtri(1 - (1 - promise.credibility) / sizes.size) * np.sqrt(variances.max())
-    if room > aim / 2 or table.size > _MOST_ENTRIES:
+    room = ndtri(1 - (1 - terms.credibility) / sizes.size) * np.sqrt(variances.max())
+    if room > target / 2 or table.size > _MOST_ENTRIES:
         return None
-    shares, gains = normalised(promise.strata(table), axis=0), action_gains(table, utility)
-    return best_for_worlds(shares[None], np.ones(1), gains, replace(promise, tolerance=aim - room))
+    shares, gains = (
+        normalised(terms.by_condition(table), axis=0),
+        action_gains(table, terms.utility),
+    )
+    return best_for_worlds(shares[None], np.ones(1), gains, target - room, terms.credibility)
 
 
 def best_for_worlds(
-    shares: FloatArray, weights: FloatArray, gains: FloatArray, promise: Promise
+    shares: FloatArray, weights: FloatArray, gains: FloatArray, tolerance: float, credibility: float
 ) -> FloatArray:
     """Return the best ``policy[cell, action]`` that is within tolerance in enough of the worlds.
 
@@ -61,7 +61,7 @@ def best_for_worlds(
     )
     sizes = [rates.shape[0], rates.shape[0], n_cells, 1]
     lower = np.repeat([0, -np.inf, 1, 0], sizes)
-    upper = np.repeat([np.inf, promise.tolerance, 1, 1 - promise.credibility + 1e-12], sizes)
+    upper = np.repeat([np.inf, tolerance, 1, 1 - credibility + 1e-12], sizes)
     n_free = matrix.shape[1] - n_worlds
     is_flag = np.arange(matrix.shape[1]) >= n_free
     # The solver's tolerances are absolute, so a world is ruled inexcusable here, not there.

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from subjfair.base.checks import listing
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import Label
 from subjfair.tables.column import as_label
-from subjfair.tables.positive import find_positive
 from subjfair.tables.spelling import find_label
 
 _UNSEEN = "(anything else)"
@@ -16,12 +15,33 @@ _UNSEEN = "(anything else)"
 
 @dataclass(frozen=True)
 class Labels:
-    """An audit's outcomes and actions, with the positions of the two that rates are named by."""
+    """The outcomes and actions, with the positions of the two that rates are named by."""
 
     outcomes: tuple[Label, ...]  # Empty if none were given.
     actions: tuple[Label, ...]
     positive: int | None
     selected: int | None
+
+    def unselected(self, purpose: str) -> InputError:
+        """Return the error for rates that need a decision that selects, where none is known."""
+        return _asking(self.actions, "selected", purpose)
+
+
+def find_positive(labels: Sequence[Label], positive: Any = None) -> int | None:
+    """Return the position of `positive`, or else of 1 among labels 0 and 1, or else None."""
+    if positive is None:
+        return labels.index(1) if set(labels) == {0, 1} else None
+    if as_label(positive) not in labels:
+        raise InputError(f"The positive label {positive!r} is not one of {listing(labels)}.")
+    return labels.index(as_label(positive))
+
+
+def require_positive(labels: Sequence[Label], positive: Any, purpose: str) -> int:
+    """Return the position of the positive label, and ask for it if it is not plain."""
+    position = find_positive(labels, positive)
+    if position is None:
+        raise _asking(labels, "positive", purpose)
+    return position
 
 
 def read_labels(
@@ -55,10 +75,7 @@ def read_labels(
     if positive_at is None:
         positive_at = find_positive(outcomes)
     if positive_at is None and len(outcomes) == 2:
-        raise InputError(
-            f"The audit needs to know which of the outcomes {listing(outcomes)} is the positive "
-            "one. Give positive=."
-        )
+        raise _asking(outcomes, "positive")
 
     selected_at = _find(positive if selected is None else selected, actions)
     if selected is not None and selected_at is None:
@@ -69,12 +86,13 @@ def read_labels(
         selected_at = _find(1, actions) if plain and _find(0, actions) is not None else None
         selected_at = find_positive(actions) if selected_at is None else selected_at
         if selected_at is None:
-            option = "positive=" if positive is None else "selected="
-            raise InputError(
-                f"The audit needs to know which of the decisions {listing(actions)} is the "
-                f"positive one. Give {option}."
-            )
+            raise _asking(actions, "positive" if positive is None else "selected")
     return Labels(tuple(outcomes), tuple(actions), positive_at, selected_at)
+
+
+def _asking(labels: Sequence[Label], argument: str, purpose: str = "The audit") -> InputError:
+    question = f"{purpose} needs to know which of {listing(labels)} is {argument}."
+    return InputError(f"{question} Give ", Argument(argument), ".")
 
 
 def _names_outcomes(actions: list[Label], outcomes: list[Label]) -> bool:

@@ -1,14 +1,4 @@
-"""A small family of soft rules, and the member that best fits a bound on the gap.
-
-Maximise utility subject to limits on the mean and the variance of each difference in rates. With
-s(x) = P(y, z | x), utility and the means are linear in π(x) with coefficients linear in s, and each
-variance is quadratic in π(x) with a coefficient linear in s. So the best π(x) is an increasing
-function of a ratio of two linear forms in s, which is what the family holds:
-
-    π(a | x) = softmax_a(w_a · s(x) / v · s(x)),    v > 0, w_0 = 0.
-
-Its parameters are ``[action, outcome × place]``: the first row is log v, and the others are w.
-"""
+"""Tuning a soft threshold to earn the most under a bound on the gap."""
 
 from collections.abc import Callable, Iterator
 
@@ -17,11 +7,13 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import ndtr, ndtri
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.measures.choice import best_actions, relative_to_best
-from subjfair.rules.certified.cases import Cases, compared_actions, extremes, rate_moments
+from subjfair.measures.choice import relative_to_best
+from subjfair.measures.thresholds import hard_policy, soft_parts
+from subjfair.promises.posterior import compared_actions, extremes, rate_moments
+from subjfair.rules.certified.points import Points
 
-# The tolerances that members are fitted for, whichever one was asked for.
-AIMS = 0.05 * 2.0 ** np.arange(-5, 4)
+# The tolerances that thresholds are tuned for, whichever one was asked for.
+TARGETS = 0.05 * 2.0 ** np.arange(-5, 4)
 
 # These steer the search only. Whatever it finds is checked on cases that it did not see.
 _HEADROOM = 0.9  # Held-out cases give a slightly wider bound than the cases tuned on.
@@ -35,35 +27,24 @@ _SEARCH = {"method": "L-BFGS-B", "options": {"maxiter": 100, "ftol": 1e-5, "maxc
 Loss = Callable[[FloatArray, float], tuple[float, FloatArray]]
 
 
-def soft_policy(parameters: FloatArray, scores: FloatArray) -> FloatArray:
-    """Return ``policy[action, point]`` for one member."""
-    return _forward(parameters, scores)[0]
+def targets_for(sizes: FloatArray) -> FloatArray:
+    """Return the targets worth fitting, given the cases behind each rate.
 
-
-def hard_policy(utility: FloatArray, scores: FloatArray) -> FloatArray:
-    """Return the best action at each point, if the scores are taken at their word."""
-    chances = scores.reshape(len(utility), -1, scores.shape[1]).sum(axis=1)
-    return best_actions(chances.T @ relative_to_best(utility)).T
-
-
-def aims_for(sizes: FloatArray) -> FloatArray:
-    """Return the aims worth fitting, given the cases behind each rate.
-
-    Below the sampling noise, the best rule is a diluted copy of the one for a looser aim.
+    Below the sampling noise, the best rule is a diluted copy of the one for a looser target.
     """
     noise = 0.5 / np.sqrt(sizes.min() + 1)
-    return np.asarray(AIMS[min(noise, 0.04) <= _HEADROOM * AIMS])
+    return np.asarray(TARGETS[min(noise, 0.04) <= _HEADROOM * TARGETS])
 
 
-def members(
-    cases: Cases, mass: FloatArray, utility: FloatArray, credibility: float, aims: FloatArray
+def tuned(
+    points: Points, mass: FloatArray, utility: FloatArray, credibility: float, targets: FloatArray
 ) -> Iterator[FloatArray]:
-    """Yield the parameters that best fit each aim, each search starting from the last."""
-    loss = planning_loss(cases, mass, utility, credibility)
-    start = np.repeat(_advantage(cases, utility).T, cases.counts.shape[2], axis=1) / 2
+    """Yield the parameters that best fit each target, each search starting from the last."""
+    loss = planning_loss(points, mass, utility, credibility)
+    start = np.repeat(_advantage(points, utility).T, points.counts.shape[2], axis=1) / 2
     # Scores are nearly collinear, so w is sought along axes on which they are not.
-    weights = cases.counts.sum(axis=(1, 2)) + 1e-9
-    sizes, axes = np.linalg.eigh(cases.scores * weights @ cases.scores.T / weights.sum())
+    weights = points.counts.sum(axis=(1, 2)) + 1e-9
+    sizes, axes = np.linalg.eigh(points.scores * weights @ points.scores.T / weights.sum())
     stretch = axes / np.sqrt(sizes + _FLOOR) @ axes.T / 2
 
     def stretched(flat: FloatArray) -> FloatArray:
@@ -76,24 +57,26 @@ def members(
 
     limits = np.where(np.arange(start.size) < start.shape[1], _LOG_LIMIT, np.inf)
     steps, bounds = np.zeros(start.size), Bounds(-limits, limits)
-    for level in _HEADROOM * aims:
+    for level in _HEADROOM * targets:
         steps = minimize(objective, steps, level, jac=True, bounds=bounds, **_SEARCH).x
         yield start + stretched(steps)
 
 
-def _advantage(cases: Cases, utility: FloatArray) -> FloatArray:
+def _advantage(points: Points, utility: FloatArray) -> FloatArray:
     """Return each action's utility over the first, in units that a ruinous action cannot set."""
     losses = relative_to_best(utility)
-    used = hard_policy(losses, cases.scores).sum(axis=1) > 0
-    used[(cases.counts.sum(axis=(0, 2)) @ losses).argmax()] = True
+    used = hard_policy(losses, points.scores).sum(axis=1) > 0
+    used[(points.counts.sum(axis=(0, 2)) @ losses).argmax()] = True
     losses = np.maximum(losses / (np.ptp(losses[:, used]) or 1), -_RUINOUS)
     return np.asarray(losses - losses[:, :1])
 
 
-def planning_loss(cases: Cases, mass: FloatArray, utility: FloatArray, credibility: float) -> Loss:
+def planning_loss(
+    points: Points, mass: FloatArray, utility: FloatArray, credibility: float
+) -> Loss:
     """Return utility forgone plus a penalty on the bound past a level, with its gradient."""
-    scores, reach = cases.scores, cases.reach
-    gains = _scaled_gains(cases, utility)
+    scores, support = points.scores, points.support
+    gains = _scaled_gains(points, utility)
     compared = compared_actions(len(gains))
     flat_mass, size = mass.reshape(-1, mass.shape[-1]), mass.sum(axis=-1) + 1
     actions = np.arange(len(gains))[compared, None, None]
@@ -101,8 +84,8 @@ def planning_loss(cases: Cases, mass: FloatArray, utility: FloatArray, credibili
     pairs = tuple(rates[:, side].ravel() for side in np.nonzero(1 - np.eye(size.shape[1])))
 
     def loss(parameters: FloatArray, level: float) -> tuple[float, FloatArray]:
-        policy, logits, divisor = _forward(parameters, scores)
-        ends = extremes(policy[compared], reach)
+        policy, logits, divisor = soft_parts(parameters, scores)
+        ends = extremes(policy[compared], support)
         mean, variance, lowest, highest = rate_moments(policy[compared], mass, ends)
         # The added variance rounds off the corners where two gaps are equally wide.
         blurred = variance.ravel() + (level / 400) ** 2
@@ -156,20 +139,10 @@ def union_bound(
     return bound, by_mean.astype(float), by_variance.astype(float)
 
 
-def _forward(parameters: FloatArray, scores: FloatArray) -> tuple[FloatArray, ...]:
-    divisor = np.exp(parameters[0]) @ scores
-    logits = parameters[1:] @ scores / divisor
-    policy = np.vstack([np.zeros_like(divisor), logits])
-    policy -= policy.max(axis=0)
-    np.exp(policy, out=policy)
-    policy /= policy.sum(axis=0)
-    return policy, logits, divisor
-
-
-def _scaled_gains(cases: Cases, utility: FloatArray) -> FloatArray:
+def _scaled_gains(points: Points, utility: FloatArray) -> FloatArray:
     """Return ``gains[action, point]``: 0 for the best constant rule, about 1 for the best rule."""
-    gains = utility.T @ cases.counts.sum(axis=2).T
+    gains = utility.T @ points.counts.sum(axis=2).T
     gains -= gains[gains.sum(axis=1).argmax()]
-    reached = np.vdot(gains, hard_policy(utility, cases.scores))
+    reached = np.vdot(gains, hard_policy(utility, points.scores))
     # Scores that are no use would leave no unit, so a share of what hindsight gains stands in.
     return np.asarray(gains / (max(reached, gains.max(axis=0).sum() / 20) or 1))

@@ -1,0 +1,84 @@
+"""From a FairClassifier's settings and its rows to a rule."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from subjfair.base.checks import listing
+from subjfair.base.errors import InputError, warn
+from subjfair.estimator.inputs import Inputs
+from subjfair.estimator.scoring import FoldModels, Scorer, cross_fit, default_learner, fitted
+from subjfair.measures.thresholds import hard_policy
+from subjfair.rules.building import check_variety
+from subjfair.rules.certified.evidence import CaseEvidence
+from subjfair.rules.certified.families.soft import SoftThresholds
+from subjfair.rules.certified.issuing import issue
+from subjfair.rules.certified.search import Search
+from subjfair.rules.certified.terms import read_terms
+from subjfair.rules.kinds.mixture import MixtureRule
+from subjfair.rules.utility import Utility
+from subjfair.tables.cases import Cases, read_cases
+
+
+def read_rows(y: Any, sensitive_features: Any) -> tuple[Any, Cases]:
+    """Return the outcomes as the learner takes them, and the checked cases."""
+    if y is None:
+        raise InputError("FairClassifier requires y to be passed, but the target y is None.")
+    values, name = column_or_1d(y, warn=True), getattr(y, "name", None)
+    if not pd.isna(values).any():  # A missing outcome is refused below, with its count.
+        assert_all_finite(values, input_name="y")
+        check_classification_targets(values)
+    # NumPy turns a NaN in a list of text into "nan", so a list is read as it came.
+    column = {name or 0: y if isinstance(y, list) and np.ndim(y) == 1 else values}
+    groups = {} if sensitive_features is None else {"sensitive_features": sensitive_features}
+    return values, read_cases({"y": column, **groups})
+
+
+def fit_rule(options: dict[str, Any], inputs: Inputs, X: Any, y: Any, cases: Cases) -> MixtureRule:
+    """Fit the learner, and certify a rule on its scores if the cases have groups."""
+    X, outcomes = inputs.features(X), cases.coded["outcomes"].axis
+    check_consistent_length(X, y)
+    if len(outcomes) < 2:
+        raise InputError(f"y needs two classes or more, but has one class: {listing(y[:1])}.")
+    learner = default_learner(X) if options["estimator"] is None else options["estimator"]
+    if not hasattr(learner, "predict_proba"):
+        raise InputError(
+            f"estimator needs predict_proba, which {learner!r} lacks. "
+            "CalibratedClassifierCV can supply it."
+        )
+    payoffs = Utility.of(options["utility"], outcomes, outcomes.labels)
+    payoffs = payoffs.for_actions(outcomes) if payoffs.predicts else payoffs
+    rng = np.random.default_rng(options["random_state"])
+    key = rng.bytes(16)
+    if "groups" not in cases.coded:
+        scorer = Scorer(fitted(learner, X, y, rng), None, np.unique(y), 1)
+        warn("fit was given no sensitive_features, so the classifier promises nothing.")
+        policy = hard_policy(payoffs.values, scorer.scores(X, None)).T
+        check_variety("classifier", policy, np.full(len(y), 1 / len(y)), payoffs.actions.labels)
+        models = FoldModels(inputs, [scorer])
+        return MixtureRule(models, payoffs, [(1.0, ())], 0 * policy[0], key, "bayes", {})
+
+    groups, entries, _ = cases.coded["groups"]
+    asked = {name: options[name] for name in ("criterion", "tolerance", "credibility", "positive")}
+    whom = {name: options[name] for name in ("pool", "leave_out")}
+    terms = read_terms(payoffs, groups.labels, **asked, **whom)
+    positions, aware = terms.grouping.positions, options["group_aware"]
+    scorers, folds = cross_fit(learner, X, y, positions[entries], terms.grouping, aware, rng)
+    family = SoftThresholds(folds, terms)
+    evidence = CaseEvidence(family.held_out, slice(None))
+    search = Search(family, [evidence], terms, int(rng.integers(2**63)))
+    choice = search.choose()
+    return MixtureRule(
+        FoldModels(replace(inputs, groups=groups, positions=positions if aware else None), scorers),
+        payoffs,
+        [(weight, candidate.parameters) for weight, candidate in choice.parts],
+        choice.constant,
+        key,
+        "certified",
+        {name: value for name, value in asked.items() if value is not None},
+        issue(search, choice.policy, "cross-fitting", family.population.sum(axis=0)),
+    )

@@ -1,0 +1,1 @@
+"""What audits and certificates both stand on: criteria, promises, and bounds on rates."""

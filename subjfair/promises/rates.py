@@ -1,0 +1,78 @@
+"""A criterion's rates under given labels: how they are counted, and what they are called."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from subjfair.base.types import FloatArray
+from subjfair.promises.criteria import METRICS, Criterion, Which
+from subjfair.promises.labels import Labels
+
+
+class Rates(NamedTuple):
+    """P(event | condition, group) for each event and condition, both of them sets of labels."""
+
+    of: str
+    events: FloatArray  # [event, label], of 0s and 1s
+    conditions: FloatArray  # [condition, label of the other variable]
+
+    def split(self, table: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Sum ``table[action, outcome, ...]`` into ``hits[condition, event, ...]``, and misses."""
+        table = table.swapaxes(0, 1) if self.of == "decision" else table
+        among = np.tensordot(self.conditions, table, axes=1)
+        flat, shape = among.reshape(*among.shape[:2], -1), (len(among), -1, *table.shape[2:])
+        return (self.events @ flat).reshape(shape), ((1 - self.events) @ flat).reshape(shape)
+
+
+def observed_rates(hits: FloatArray, misses: FloatArray) -> FloatArray:
+    """Return the plain shares, NaN where there is no data."""
+    with np.errstate(invalid="ignore"):
+        return hits / (hits + misses)
+
+
+def rates_of(criterion: Criterion, labels: Labels) -> Rates | None:
+    """Return a criterion's rates, or None if they need a label or an outcome that is not known."""
+    sides = [(len(labels.actions), labels.selected), (len(labels.outcomes), labels.positive)]
+    (n, positive), other = sides if criterion.of == "decision" else sides[::-1]
+    events, conditions = _sets(criterion.event, n, positive), _sets(criterion.given, *other)
+    if events is None or conditions is None:
+        return None
+    # Of two labels one is enough: the other's rate is its complement, with the same gap.
+    return Rates(criterion.of, events[[positive or 0]] if len(events) == 2 else events, conditions)
+
+
+def named_metrics(labels: Labels) -> dict[str, Rates]:
+    """Return the rates that have names of their own, all of which need a decision that selects."""
+    found = {name: rates_of(metric, labels) for name, metric in METRICS.items()}
+    return {name: r for name, r in found.items() if r and labels.selected is not None}
+
+
+def with_names(rates: Rates, labels: Labels) -> tuple[Rates, list[str]]:
+    """Name each rate, condition by condition: all by their own names, or else all by formula."""
+    own = {
+        name: metric.conditions
+        for name, metric in named_metrics(labels).items()
+        if metric.of == rates.of and np.array_equal(metric.events, rates.events)
+        if (metric.conditions == rates.conditions).all(axis=1).any()
+    }
+    if len(own) == len(rates.conditions):
+        return rates._replace(conditions=np.vstack([*own.values()])), list(own)
+    sides = [("decision", labels.actions), ("outcome", labels.outcomes)]
+
+    def written(side: int, members: FloatArray) -> str:
+        name, values = sides[side if rates.of == "decision" else 1 - side]
+        one = members.sum() == 1
+        return f"{name}={values[members.argmax()]}" if one else f"{name}≠{values[members.argmin()]}"
+
+    givens = ["" if given.all() else f" | {written(1, given)}" for given in rates.conditions]
+    return rates, [f"P({written(0, event)}{given})" for given in givens for event in rates.events]
+
+
+def _sets(which: Which, n: int, positive: int | None) -> FloatArray | None:
+    if which == "any":
+        return np.ones((1, n or 1))
+    if which == "each":
+        return np.eye(n) if n else None
+    if positive is None:
+        return None
+    return np.eye(n)[[positive]] if which == "positive" else 1 - np.eye(n)[[positive]]

@@ -1,0 +1,69 @@
+"""Evidence: whatever gives the posterior of a rule's rates."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from subjfair.base.types import FloatArray
+from subjfair.beliefs.belief import Belief
+from subjfair.measures.tables import normalised
+from subjfair.promises.posterior import (
+    Posterior,
+    compared_actions,
+    draw_rates,
+    extremes,
+    rate_moments,
+)
+from subjfair.rules.certified.points import Points
+from subjfair.rules.certified.terms import Terms
+
+
+class Evidence(Protocol):
+    """A check on a family's rules, each of which is ``policy[action, point]``."""
+
+    def posterior(
+        self, policy: FloatArray, terms: Terms, n: int, rng: np.random.Generator
+    ) -> Posterior:
+        """Return about `n` draws of the rates that the terms compare."""
+
+
+class CaseEvidence(NamedTuple):
+    """A Bayesian bootstrap over the cases at the points `at`, and `prior` imagined ones."""
+
+    points: Points
+    at: slice
+    prior: float = 1.0
+
+    def posterior(
+        self, policy: FloatArray, terms: Terms, n: int, rng: np.random.Generator
+    ) -> Posterior:
+        """Return the rates among the cases."""
+        policy = policy[compared_actions(len(policy)), self.at]
+        ends = extremes(policy, self.points.support)
+        moments = rate_moments(policy, self.points.mass(terms), ends, self.prior)
+        return Posterior(draw_rates(moments, n, rng), np.full(n, 1 / n), exact=False)
+
+
+class BeliefEvidence(NamedTuple):
+    """A belief's worlds. The family's last points are its cells, and then the fallback."""
+
+    belief: Belief
+
+    def posterior(
+        self, policy: FloatArray, terms: Terms, n: int, rng: np.random.Generator
+    ) -> Posterior:
+        """Return the rates in each world, allowing for cells that the belief has not seen."""
+        belief, merge = self.belief, terms.grouping.merge
+        decisions, weights = belief.decided_worlds(
+            policy[:, -len(belief.space.cells) - 1 : -1].T, n, rng
+        )
+        rates = normalised(terms.by_condition(merge(decisions)), axis=1, empty=np.nan)
+        if not belief.space.cells.is_complete:
+            # Good and Turing: unseen cells hold as many people as are alone in their cell.
+            counts = merge(belief.observed.table)
+            alone = terms.by_condition(counts[counts.sum(axis=(1, 2)) <= 1].sum(axis=0))
+            others = terms.by_condition(counts.sum(axis=0)) - alone
+            unseen = rng.beta(alone + 1e-9, others + 1, (len(rates), 1, *alone.shape))
+            rates += unseen * (policy[:, -1, None, None] - rates)
+        compared = rates[:, compared_actions(len(policy))].transpose(2, 1, 3, 0)
+        return Posterior(compared, weights, exact=belief.n_worlds() is not None)

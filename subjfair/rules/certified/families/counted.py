@@ -1,0 +1,97 @@
+"""Cross-fitting on a table of counts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import gammaln
+
+from subjfair.base.types import FloatArray
+from subjfair.beliefs.belief import Belief
+from subjfair.measures.choice import bayes_policy
+from subjfair.measures.tables import normalised
+from subjfair.rules.certified.families import Candidate
+from subjfair.rules.certified.families.linear import sharp_policy
+from subjfair.rules.certified.families.soft import N_FOLDS, SoftThresholds
+from subjfair.rules.certified.families.worlds import cell_points, with_fallback
+from subjfair.rules.certified.terms import Terms
+
+_STRENGTHS = 2.0 ** np.arange(-6, 13, 2)
+
+
+class CountedTables:
+    """Tables tuned on a belief's cases, which are dealt into folds.
+
+    The points are each fold's copy of the cells, and then the cells of the rule that is used. Each
+    block ends with the fallback. A held-out case whose cell the other folds never saw gets the
+    fallback, as anyone in an unseen cell will, so such people are part of every rate.
+    """
+
+    def __init__(self, belief: Belief, terms: Terms, rng: np.random.Generator) -> None:
+        counts, mean = terms.grouping.merge(belief.observed.table), belief.mean_joint()
+        dealt, utility = deal(counts, rng), terms.utility
+        rests = [np.delete(dealt, held, axis=0).sum(axis=0) for held in range(N_FOLDS)]
+        folds = [cell_points(smoothed(rest), own) for rest, own in zip(rests, dealt, strict=True)]
+        self.terms, self.rests, self.soft = terms, rests, SoftThresholds(folds, terms)
+
+        tables = [rest if rest.any() else rest + 1 for rest in rests]
+        # Each fold's Bayes rule has the belief's prior, since it stands in for the belief's own.
+        alpha = belief.outcome_concentration()
+        prior = 0.0 if alpha is None else (alpha - counts.sum(axis=2)).clip(0)[..., None]
+        rules = [bayes_policy(t.sum(axis=2, keepdims=True) + prior, utility) for t in tables]
+        held = map(_in_unseen_cells_too, rules, tables)
+        used = with_fallback(bayes_policy(mean, utility), mean)
+        self.unconstrained = Candidate(np.hstack([*held, used]))
+        blank = np.zeros_like(self.soft.population)
+        self.population = np.concatenate([blank, terms.grouping.merge(mean), blank[:1]])
+
+    def propose(self) -> Iterator[tuple[float, list[Candidate]]]:
+        """Yield the folds' rules followed by their average: soft ones, and sharp where possible."""
+        sizes = self.terms.by_condition(self.soft.population.sum(axis=0))
+        for target, (soft,) in self.soft.propose():
+            rules = [soft.policy]
+            sharp = [(sharp_policy(rest, sizes, target, self.terms), rest) for rest in self.rests]
+            if held := [_in_unseen_cells_too(p, rest) for p, rest in sharp if p is not None]:
+                rules.append(np.hstack(held))
+            averages = [rule.reshape(len(rule), N_FOLDS, -1).mean(axis=1) for rule in rules]
+            yield target, [Candidate(np.hstack(pair)) for pair in zip(rules, averages, strict=True)]
+
+
+def deal(counts: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """Send each case to a fold at random. A fraction of a case goes to one fold, whole."""
+    whole, even = np.floor(counts), np.full(N_FOLDS, 1 / N_FOLDS)
+    fractions = (counts - whole)[..., None] * rng.multinomial(1, even, counts.shape)
+    return np.moveaxis(rng.multinomial(whole.astype(np.int64), even) + fractions, -1, 0)
+
+
+def smoothed(counts: FloatArray) -> FloatArray:
+    """Return P(y, z | x) for each cell, and last for a cell with no cases.
+
+    P(y | x) and P(z | x) are shrunk to the overall shares, and the joint to their product.
+    """
+    counts = np.pad(counts, [(0, 1), (0, 0), (0, 0)])
+    outcomes, groups = (
+        _shrunk(margin, normalised(margin.sum(axis=0) + 0.5, axis=0))
+        for margin in (counts.sum(axis=2), counts.sum(axis=1))
+    )
+    product = (outcomes[:, :, None] * groups[:, None, :]).reshape(len(counts), -1)
+    return _shrunk(counts.reshape(product.shape), product).reshape(counts.shape)
+
+
+def _shrunk(counts: FloatArray, centre: FloatArray) -> FloatArray:
+    """Return posterior means under the Dirichlet prior at `centre` that best predicts `counts`."""
+    sizes, seen = counts.sum(axis=1), counts > 0
+    cases, shares = counts[seen], np.broadcast_to(centre, counts.shape)[seen]
+
+    def log_evidence(strength: float) -> float:
+        entries = gammaln(cases + strength * shares) - gammaln(strength * shares)
+        return float(entries.sum() - (gammaln(sizes + strength) - gammaln(strength)).sum())
+
+    strength = max(_STRENGTHS, key=log_evidence)
+    return np.asarray((counts + strength * centre) / (sizes[:, None] + strength))
+
+
+def _in_unseen_cells_too(policy: FloatArray, counts: FloatArray) -> FloatArray:
+    """Add the fallback to a fold's policy, and give it to the cells that `counts` lacks."""
+    policy = with_fallback(policy, counts)
+    policy[:, np.flatnonzero(counts.sum(axis=(1, 2)) == 0)] = policy[:, -1:]
+    return policy
