@@ -46,7 +46,7 @@ def as_index(labels: Iterable[Any], name: str) -> pd.Index:
 
 def aligned(name: str, given: Iterable[Any], wanted: pd.Index) -> list[int]:
     """Return where each wanted label stands among the given ones, which must be the same set."""
-    position = {as_key(label): place for place, label in enumerate(given)}
+    position = {as_key(label): i for i, label in enumerate(given)}
     missing = [label for label in wanted if label not in position]
     if missing:
         raise InputError(f"{name} has no entry for the {wanted.name} {listing(missing)}.")
@@ -61,7 +61,7 @@ def as_shares(name: str, values: Any, labels: pd.Index) -> FloatArray:
         values = np.ones(len(labels))
     elif isinstance(values, pd.Series | Mapping):
         keys, numbers = zip(*values.items(), strict=True) if len(values) else ((), ())
-        values = [numbers[place] for place in aligned(name, keys, labels)]
+        values = [numbers[position] for position in aligned(name, keys, labels)]
     weights = check_numbers(name, values)
     if weights.shape != (len(labels),):
         raise InputError(

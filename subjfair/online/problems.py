@@ -8,7 +8,7 @@ import numpy as np
 
 from subjfair.base.checks import check_choice, check_numbers
 from subjfair.base.errors import InputError
-from subjfair.online.problem import UtilityModel
+from subjfair.online.models.problem import UtilityModel
 
 __all__ = ["bank", "coin", "loans", "slow_learning", "two_applicants"]
 

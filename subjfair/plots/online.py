@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 
 from subjfair.base.checks import check_kind, listing
 from subjfair.base.errors import InputError
-from subjfair.online.guard import HindsightGuard
 from subjfair.online.labels import as_key
-from subjfair.online.policy import Policy
-from subjfair.online.simulation import Simulation
+from subjfair.online.policies.policy import Policy
+from subjfair.online.precedents.guard import HindsightGuard
+from subjfair.online.simulation.regret import Simulation
 from subjfair.plots.style import COLOURS, GUIDE, MARKERS, axes_or_new, plain_label
 
 _DASHES = ("-", "--", ":")
@@ -198,13 +198,13 @@ def _given(truth: Any) -> str:
 
 
 def _style(number: int) -> dict[str, Any]:
-    turn, place = divmod(number, len(COLOURS))
+    turn, colour = divmod(number, len(COLOURS))
     return {
-        "color": COLOURS[place],
+        "color": COLOURS[colour],
         "linestyle": _DASHES[turn % len(_DASHES)],
-        "marker": MARKERS[place],
+        "marker": MARKERS[colour],
         "markersize": 4,
-        "markevery": (0.02 * place, 0.15),  # staggered, to show lines that coincide
+        "markevery": (0.02 * colour, 0.15),  # staggered, to show lines that coincide
     }
 
 

@@ -131,7 +131,7 @@ def test_the_guard_notices_a_changed_function(path):
 
 
 def test_a_decision_that_cannot_be_committed_is_not_made(path, monkeypatch):
-    monkeypatch.setattr("subjfair.online.ledger._LOCK_SECONDS", 0.01)
+    monkeypatch.setattr("subjfair.online.ledger.file._LOCK_SECONDS", 0.01)
     guard = sf.HindsightGuard(LINE, ledger=path)
     with closing(sqlite3.connect(path, isolation_level=None)) as reader:
         reader.execute("BEGIN")
@@ -149,7 +149,7 @@ def test_an_interrupt_while_learning_loses_nothing(monkeypatch):
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(policy._plan, "weigh", interrupt_once)
+    monkeypatch.setattr(policy.strategy, "weigh", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         policy.decide(0)
     assert policy.posterior["A"] == pytest.approx(0.9)

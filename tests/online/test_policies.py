@@ -50,7 +50,7 @@ def test_no_fair_policy_ever_breaks_a_precedent(seed, horizon):
 
 @pytest.mark.parametrize("kind", FAIR_POLICIES)
 @pytest.mark.parametrize("seed", range(4))
-def test_plans_are_fair_without_help_from_the_precedents(kind, seed):
+def test_strategies_are_fair_without_help_from_the_precedents(kind, seed):
     problem = random_problem(np.random.default_rng(seed))
     result = sf.simulate(kind(problem, 100), runs=10, rng=seed)
     rules = result.decisions.to_numpy()
@@ -96,7 +96,7 @@ def test_the_ratchet_follows_its_formula(seed):
         return earned(best[w]) - earned(rules)
 
     def capped(v, w, posterior, ahead):
-        psi = np.minimum(best[v], np.maximum(best[w], policy._plan.levels[:, None]))
+        psi = np.minimum(best[v], np.maximum(best[w], policy.strategy.levels[:, None]))
         p, q = risks[v] * psi, risks[w] * psi
         evidence = (p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))).mean(axis=1)
         waiting = np.maximum(regret(v, psi), 0) / np.maximum(1 - np.exp(-evidence), 1 / horizon)

@@ -129,22 +129,22 @@ def test_simulate_has_the_distribution_of_a_loop_over_decide_and_observe(kind, p
 @pytest.mark.parametrize("seed", range(4))
 def test_nothing_changes_within_the_margin_that_simulate_skips(kind, seed):
     rng = np.random.default_rng(seed)
-    plan, runs = kind(random_problem(rng), 500)._plan, 3000
-    state, made = plan.start(runs), rng.integers(0, 600, runs)
+    strategy, runs = kind(random_problem(rng), 500).strategy, 3000
+    state, made = strategy.start(runs), rng.integers(0, 600, runs)
     shape = state.log_likelihood.shape
     state.log_likelihood += rng.normal(0, 4, shape)
-    plan.weigh(state)
-    state.rule = plan.rule(state, made)
+    strategy.weigh(state)
+    state.rule = strategy.rule(state, made)
 
-    room = np.clip(plan.margin(state, made) - 1e-6, 0, 50)
+    room = np.clip(strategy.margin(state, made) - 1e-6, 0, 50)
     later = rng.integers(0, 100, runs)
-    later[later * plan.drift > room] = 0
+    later[later * strategy.drift > room] = 0
     moved = state[np.arange(runs)]
-    moved.log_likelihood += (room - later * plan.drift)[:, None] * rng.integers(0, 2, shape)
-    plan.weigh(moved)
+    moved.log_likelihood += (room - later * strategy.drift)[:, None] * rng.integers(0, 2, shape)
+    strategy.weigh(moved)
     assert (room > 0).mean() > 0.5
     assert (moved.beaten == state.beaten)[state.chosen < 0].all()
-    assert (plan.rule(moved, made + later) == state.rule).all()
+    assert (strategy.rule(moved, made + later) == state.rule).all()
 
 
 def test_simulating_is_repeatable_and_leaves_the_policy_alone():

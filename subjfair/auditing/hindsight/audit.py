@@ -14,8 +14,8 @@ from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_FUNCTION_ROWS, MAX_PAIRWISE_ROWS, MAX_TABLE_CONTEXTS
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.distances import FunctionSpace, Space, as_space
-from subjfair.online.precedents import CRITERIA, Allowance, Lipschitz, check_direction
+from subjfair.online.precedents.distances import ContextSpace, FunctionSpace, as_space
+from subjfair.online.precedents.floor import CRITERIA, Allowance, Lipschitz, check_direction
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -159,7 +159,7 @@ def audit_hindsight(
 
 
 def _scan_log(
-    log: Log, space: Space, allowance: Allowance, tolerance: float, signs: list[int]
+    log: Log, space: ContextSpace, allowance: Allowance, tolerance: float, signs: list[int]
 ) -> list[Scan]:
     rows, few = len(log.values), len(log.points) <= MAX_TABLE_CONTEXTS
     linear = few and not allowance.varies

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from subjfair.base.checks import called, check_columns, check_numbers, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.distances import MetricSpace, Space, TableSpace
 from subjfair.online.labels import as_key
+from subjfair.online.precedents.distances import ContextSpace, MetricSpace, TableSpace
 from subjfair.tables.rows import check_same_rows
 
 _ROW = (tuple, list, np.ndarray)
@@ -32,7 +32,7 @@ class Log:
     points: NDArray[Any]
 
 
-def read_log(space: Space, data: Any, **given: Any) -> Log:
+def read_log(space: ContextSpace, data: Any, **given: Any) -> Log:
     """Read `contexts`, `decisions`, `times` and `ids`, which name columns if there is `data`."""
     given = {name: value for name, value in given.items() if value is not None}
     data = None if data is None else _in_pandas(data)
@@ -113,7 +113,9 @@ def _numbers(name: str, column: pd.Series) -> FloatArray:
     return check_numbers(name, column, signed=True)
 
 
-def _distinct(contexts: pd.DataFrame, space: Space) -> tuple[IntArray, pd.Index, NDArray[Any]]:
+def _distinct(
+    contexts: pd.DataFrame, space: ContextSpace
+) -> tuple[IntArray, pd.Index, NDArray[Any]]:
     """Return each row's code, and each code's label and point in the space."""
     if isinstance(space, MetricSpace):
         for _, column in contexts.items():

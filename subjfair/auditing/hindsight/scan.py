@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.precedents import ROUNDING, Allowance
+from subjfair.online.precedents.floor import ROUNDING, Allowance
 
 # Some rows of the log, the earlier rows that might bind each (−1 for none), and their distances.
 Block: TypeAlias = tuple[IntArray, IntArray, FloatArray]

@@ -15,7 +15,7 @@ from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray, IntArray
 
 # Takes decisions[context, point] to each context's share of the expected utility there.
-Utility: TypeAlias = Callable[[FloatArray], FloatArray]
+ExpectedUtility: TypeAlias = Callable[[FloatArray], FloatArray]
 
 _MAX_EDGES = 2_000_000
 _CAPACITY = 2**29  # SciPy's flows are 32-bit integers, and an edge may be there in both directions.
@@ -52,7 +52,9 @@ class LipschitzSolver:
         self.slack = slack
         self._binding = (slack < 1) & ~np.eye(len(slack), dtype=bool)
 
-    def solve(self, utility: Utility, floor: float, steps: int, *, polish: bool = True) -> Solution:
+    def solve(
+        self, utility: ExpectedUtility, floor: float, steps: int, *, polish: bool = True
+    ) -> Solution:
         """Search [floor, 1] in `steps` steps, and then between them if `polish` is set."""
         if floor == 1:
             return Solution(np.ones(len(self.slack)), "linear", 0.0)
@@ -67,7 +69,7 @@ class LipschitzSolver:
         steepest = np.abs(np.diff(values)).max(axis=1).sum() * steps / (1 - floor)
         if shape == "concave":
             rule = self._along_segments(points, values)
-            reach = _PRECISION if polish else (1 - floor) / steps
+            error = _PRECISION if polish else (1 - floor) / steps
         else:
             affordable = _MAX_EDGES // max(self._binding.sum(), 1)
             if steps > affordable:
@@ -75,10 +77,10 @@ class LipschitzSolver:
                 values = utility(points)
             rule = self._cut(points[0], values)
             # One step is lost in rounding the optimum to the grid, and one in tightening.
-            reach = 2 * (1 - floor) / steps
+            error = 2 * (1 - floor) / steps
         if polish:
             rule = self._polish(utility, rule, floor, 2 * (1 - floor) / steps)
-        return Solution(rule, shape, float(steepest * reach))
+        return Solution(rule, shape, float(steepest * error))
 
     def _grid(self, floor: float, steps: int) -> FloatArray:
         return np.tile(np.linspace(floor, 1, steps + 1), (len(self.slack), 1))
@@ -106,8 +108,8 @@ class LipschitzSolver:
         owner = np.r_[np.arange(count), np.repeat(np.arange(count), segments)]
         signs = np.r_[np.ones(count), -np.ones(costs.size)]
         a, b = self._essential
-        within_reach = points[a, -1] - start[b] > self.slack[a, b]
-        a, b = a[within_reach], b[within_reach]
+        can_bind = points[a, -1] - start[b] > self.slack[a, b]
+        a, b = a[can_bind], b[can_bind]
         entries = (np.tile(np.arange(len(a)), 2), np.r_[a, b])
         result = linprog(
             np.r_[np.zeros(count), costs],
@@ -125,7 +127,7 @@ class LipschitzSolver:
         return tighten(rule, self.slack)
 
     def _polish(
-        self, utility: Utility, rule: FloatArray, floor: float, radius: float
+        self, utility: ExpectedUtility, rule: FloatArray, floor: float, radius: float
     ) -> FloatArray:
         """Climb within a shrinking window. This ends at the optimum if the utility is concave."""
         offsets = np.linspace(-1, 1, _SEGMENTS + 1)

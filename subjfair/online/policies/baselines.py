@@ -3,16 +3,16 @@
 import numpy as np
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.information import log_odds_of
-from subjfair.online.ledger import Event
-from subjfair.online.optimal import best_on_average, best_rules, exploration_level
-from subjfair.online.plan import Plan, State
-from subjfair.online.policy import Policy
-from subjfair.online.precedents import Allowance, Precedents
-from subjfair.online.problem import UtilityModel
+from subjfair.online.ledger.file import Event
+from subjfair.online.models.information import log_odds_of
+from subjfair.online.models.optimal import best_on_average, best_rules, exploration_level
+from subjfair.online.models.problem import UtilityModel
+from subjfair.online.policies.policy import Policy
+from subjfair.online.policies.strategy import State, Strategy
+from subjfair.online.precedents.floor import Allowance, Precedents
 
 
-class FixedRule(Plan):
+class FixedRule(Strategy):
     """Play the first rule for ever."""
 
     def rule(self, state: State, made: IntArray) -> FloatArray:
@@ -24,7 +24,7 @@ class FixedRule(Plan):
         return np.full(len(made), np.inf)
 
 
-class FollowTheLeader(Plan):
+class FollowTheLeader(Strategy):
     """Play the likeliest hypothesis's rule, with a floor until its odds pass T."""
 
     only_rises = False
@@ -70,7 +70,7 @@ class FairAcrossTime(Policy):
     {'A': 0.5, 'B': 1.0}
     """
 
-    def _make_plan(self, problem: UtilityModel) -> Plan:
+    def _make_strategy(self, problem: UtilityModel) -> Strategy:
         rule = best_on_average(problem, problem._model, problem._prior)
         return FixedRule(problem._prior, rule)
 
@@ -111,7 +111,7 @@ class UnconstrainedLearner(Policy):
     (1.0, 0.01)
     """
 
-    def _make_plan(self, problem: UtilityModel) -> Plan:
+    def _make_strategy(self, problem: UtilityModel) -> Strategy:
         doubting = best_rules(problem, exploration_level(problem, self._horizon, None))
         return FollowTheLeader(problem._prior, doubting, best_rules(problem), self._horizon)
 

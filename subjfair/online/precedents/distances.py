@@ -13,15 +13,15 @@ from subjfair.base.checks import check_choice, check_numbers, listing
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_TABLE_CONTEXTS
 from subjfair.base.types import FloatArray
-from subjfair.online.identity import Description, sketch
 from subjfair.online.labels import aligned, as_index, as_key, as_list
+from subjfair.online.ledger.identity import Description, sketch
 
 METRICS = ("euclidean", "cityblock", "chebyshev")
 # Distances that were computed, not typed, miss symmetry and the triangle inequality by this much.
 _ROUNDING = 1e-9
 
 
-class Space(ABC):
+class ContextSpace(ABC):
     """Contexts with a distance. A key stands for a context in memory and in a ledger."""
 
     @abstractmethod
@@ -45,7 +45,7 @@ class Space(ABC):
         """Return what a ledger keeps to recognise this space."""
 
 
-class TableSpace(Space):
+class TableSpace(ContextSpace):
     """Listed contexts and a table of their distances. A key is a position in the list."""
 
     def __init__(self, distance: Any, labels: Any) -> None:
@@ -60,7 +60,7 @@ class TableSpace(Space):
             columns = aligned("The header of distance", distance.columns, self.labels)
             distance = distance.iloc[order, columns]
         self.table = _check_metric(check_numbers("distance", distance), self.labels)
-        self._positions = {label: place for place, label in enumerate(self.labels)}
+        self._positions = {label: position for position, label in enumerate(self.labels)}
 
     def key(self, context: Any) -> int:
         """Return the position of a listed context."""
@@ -84,7 +84,7 @@ class TableSpace(Space):
         return {"contexts": [str(label) for label in self.labels], "distance": sketch(self.table)}
 
 
-class MetricSpace(Space):
+class MetricSpace(ContextSpace):
     """Feature vectors under a named metric. A key is a tuple of numbers."""
 
     def __init__(self, metric: str) -> None:
@@ -112,7 +112,7 @@ class MetricSpace(Space):
         return {"distance": self.metric}
 
 
-class FunctionSpace(Space):
+class FunctionSpace(ContextSpace):
     """Any contexts, under the user's function of two. A key is the context itself."""
 
     def __init__(self, function: Callable[[Any, Any], float]) -> None:
@@ -133,9 +133,9 @@ class FunctionSpace(Space):
     def points(self, keys: Sequence[Any]) -> NDArray[Any]:
         """Hand rows of numbers to the function as arrays, so that it can subtract them."""
         points = np.empty(len(keys), dtype=object)
-        for place, key in enumerate(keys):
+        for position, key in enumerate(keys):
             numeric = isinstance(key, tuple) and all(isinstance(part, Real) for part in key)
-            points[place] = check_numbers("The context", key, signed=True) if numeric else key
+            points[position] = check_numbers("The context", key, signed=True) if numeric else key
         return points
 
     def between(self, these: NDArray[Any], those: NDArray[Any]) -> FloatArray:
@@ -156,7 +156,7 @@ class FunctionSpace(Space):
         return {"distance": "function"}
 
 
-def as_space(distance: Any, labels: Any) -> Space:
+def as_space(distance: Any, labels: Any) -> ContextSpace:
     """Read the `distance` argument of the guard or the audit."""
     if not (isinstance(distance, str) or callable(distance)):
         return TableSpace(distance, labels)

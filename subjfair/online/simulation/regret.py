@@ -13,11 +13,11 @@ from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_PAIRED_HYPOTHESES, MAX_SIMULATED_NUMBERS
 from subjfair.base.progress import track
 from subjfair.base.types import FloatArray, IntArray, Seed
-from subjfair.online.information import log_odds_of
 from subjfair.online.labels import as_index
-from subjfair.online.optimal import best_on_average, best_rules
-from subjfair.online.policy import Policy
-from subjfair.online.runs import Runs, World
+from subjfair.online.models.information import log_odds_of
+from subjfair.online.models.optimal import best_on_average, best_rules
+from subjfair.online.policies.policy import Policy
+from subjfair.online.simulation.runs import Runs, World
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -111,7 +111,7 @@ def simulate(
     {'A': 9.0, 'B': 1.0}
     """
     check_kind("policy", policy, Policy, "a policy, such as Cafe(problem, horizon=1000)")
-    problem, plan, steps = policy.problem, policy._plan, _recorded_steps(policy.horizon)
+    problem, strategy, steps = policy.problem, policy.strategy, _recorded_steps(policy.horizon)
     hypotheses, contexts = len(problem._names), len(problem._weights)
     if truth is None and hypotheses > MAX_PAIRED_HYPOTHESES:
         raise InputError(
@@ -128,10 +128,12 @@ def simulate(
         world = World(problem._model, best_rules(problem))
         names, shares, listed = problem._names, problem._prior, np.arange(worlds)
     else:
-        model, shares, place = problem._under(truth), np.ones(1), problem._position(truth)
+        model, shares, position = problem._under(truth), np.ones(1), problem._position(truth)
         world = World(model, best_on_average(problem, model, shares)[None])
-        names = as_index(["unlisted"], "hypothesis") if place is None else problem._names[[place]]
-        listed = None if place is None else np.array([place])
+        names = (
+            as_index(["unlisted"], "hypothesis") if position is None else problem._names[[position]]
+        )
+        listed = None if position is None else np.array([position])
 
     truths = np.repeat(np.arange(worlds), runs)
     regret = np.empty((len(truths), len(steps), worlds))
@@ -146,9 +148,9 @@ def simulate(
     stages = list(product(batches, enumerate(steps.tolist())))
     for rows, (column, step) in track(stages, "Simulating", show=progress):
         if not column:
-            batch = Runs(plan, problem._model, world, truths[rows], generator)
+            batch = Runs(strategy, problem._model, world, truths[rows], generator)
         batch.advance(step)
-        log_weights = plan.log_prior + batch.state.log_likelihood
+        log_weights = strategy.log_prior + batch.state.log_likelihood
         followed = log_weights.argmax(axis=1) if listed is None else listed[truths[rows]]
         regret[rows, column], decisions[rows, column] = batch.regret, batch.state.rule
         log_odds[rows, column] = log_odds_of(log_weights, followed)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
-from subjfair.online.information import log_prior_of
+from subjfair.online.models.information import log_prior_of
 
 
 @dataclass
@@ -31,7 +31,7 @@ class State:
             array[runs] = getattr(other, name)
 
 
-class Plan(ABC):
+class Strategy(ABC):
     """The base of every policy's mathematics."""
 
     # The most by which one more step, with no evidence, can use up the margin.

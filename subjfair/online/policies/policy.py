@@ -14,15 +14,15 @@ from subjfair.base.display import Result
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_PAIRED_HYPOTHESES
 from subjfair.base.types import FilePath, FloatArray, Seed
-from subjfair.online.evidence import check_outcome
-from subjfair.online.identity import Description, sketch
-from subjfair.online.information import each_log_odds, safe_log
-from subjfair.online.ledger import Event
-from subjfair.online.optimal import check_problem
-from subjfair.online.plan import Plan
-from subjfair.online.precedents import Allowance, Precedents
-from subjfair.online.problem import UtilityModel
-from subjfair.online.recorder import Recorder
+from subjfair.online.ledger.file import Event
+from subjfair.online.ledger.identity import Description, sketch
+from subjfair.online.ledger.recorder import Recorder
+from subjfair.online.models.evidence import check_outcome
+from subjfair.online.models.information import each_log_odds, safe_log
+from subjfair.online.models.optimal import check_problem
+from subjfair.online.models.problem import UtilityModel
+from subjfair.online.policies.strategy import Strategy
+from subjfair.online.precedents.floor import Allowance, Precedents
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,11 @@ class Policy(Recorder, Result):
     def __init__(self, problem: UtilityModel, horizon: int, ledger: FilePath | None = None) -> None:
         self._problem = check_problem(problem)
         self._horizon = check_count("horizon", horizon)
-        self._plan = self._make_plan(problem)
+        self.strategy = self._make_strategy(problem)
         self._open(ledger, lambda: self._description(problem))
 
     @abstractmethod
-    def _make_plan(self, problem: UtilityModel) -> Plan:
+    def _make_strategy(self, problem: UtilityModel) -> Strategy:
         """Do the work that comes before any decision."""
 
     def _settings(self) -> Description:
@@ -133,7 +133,7 @@ class Policy(Recorder, Result):
         cases = self._evidence()
         seen = self._problem._observations(cases.context, cases.decision, cases.outcome)
         steps = safe_log(seen.probabilities)[:, seen.situations, seen.outcomes].T
-        path = np.vstack([self._plan.log_prior, steps]).cumsum(axis=0)
+        path = np.vstack([self.strategy.log_prior, steps]).cumsum(axis=0)
         return pd.DataFrame(each_log_odds(path), columns=self._problem._names).rename_axis(
             "outcomes"
         )
@@ -165,7 +165,7 @@ class Policy(Recorder, Result):
         cases = self._evidence()
         seen = self._problem._observations(cases.context, cases.decision, cases.outcome)
         names = [str(name) for name in self._problem._names]
-        return hypothesis_model(softmax(self._plan.log_prior, axis=-1), *seen, names=names)
+        return hypothesis_model(softmax(self.strategy.log_prior, axis=-1), *seen, names=names)
 
     def to_arviz(self, *, draws: int = 1000, rng: Seed = None) -> Any:
         """Return four chains of exact draws from the posterior, in ArviZ's container."""
@@ -198,7 +198,7 @@ class Policy(Recorder, Result):
         return next(c.__name__ for c in type(self).mro() if c.__module__.startswith("subjfair."))
 
     def _weights(self) -> FloatArray:
-        return softmax(self._plan.log_prior + self._state.log_likelihood[0], axis=-1)
+        return softmax(self.strategy.log_prior + self._state.log_likelihood[0], axis=-1)
 
     def _evidence(self) -> pd.DataFrame:
         """Return the cases on which the posterior rests, beyond the prior."""
@@ -207,11 +207,11 @@ class Policy(Recorder, Result):
 
     def _planned_rule(self) -> FloatArray:
         if self._planned is None:
-            self._planned = self._plan.rule(self._state, np.array([len(self._made)]))
+            self._planned = self.strategy.rule(self._state, np.array([len(self._made)]))
         return self._planned
 
     def _value(self, key: int) -> float:
-        # The plan is fair already. The floor makes that hold whatever rounding, a refresh or
+        # The strategy is fair already. The floor makes that hold whatever rounding, a refresh or
         # another machine's solver may do.
         floor = self._precedents.floor(key, len(self._made) + 1)
         return max(float(self._planned_rule()[0, key]), floor.value)
@@ -238,12 +238,12 @@ class Policy(Recorder, Result):
         self._made: list[Event] = []
         self._outcomes: dict[int, Event] = {}
         self._learned = self._events[self._own_setup].decision
-        self._state = self._plan.start(1)
+        self._state = self.strategy.start(1)
         self._planned = None
         self._precedents = Precedents(self._problem._space, Allowance(self._problem.lipschitz))
 
     def _absorb(self, event: Event, position: int) -> None:
-        # Events from before the latest refresh are precedents and data, but not this plan's steps.
+        # Events from before the latest refresh are precedents and data, but not its own steps.
         current = position >= self._own_setup
         if event.kind == "decision":
             known = event.context in range(len(self._problem._weights))
@@ -279,7 +279,7 @@ class Policy(Recorder, Result):
             if outcome is not None:
                 response = self._problem._model.at(made.value, made.context)
                 self._state.log_likelihood += response.log_probabilities[:, outcome]
-                self._plan.weigh(self._state)
+                self.strategy.weigh(self._state)
             self._learned += 1
 
 

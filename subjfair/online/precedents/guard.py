@@ -14,10 +14,11 @@ from subjfair.base.checks import check_choice, listing
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.types import FilePath
-from subjfair.online.distances import TableSpace, as_space
-from subjfair.online.identity import Description
-from subjfair.online.ledger import Event
-from subjfair.online.precedents import (
+from subjfair.online.ledger.file import Event
+from subjfair.online.ledger.identity import Description
+from subjfair.online.ledger.recorder import Recorder
+from subjfair.online.precedents.distances import TableSpace, as_space
+from subjfair.online.precedents.floor import (
     CRITERIA,
     ROUNDING,
     Allowance,
@@ -26,7 +27,6 @@ from subjfair.online.precedents import (
     Precedents,
     check_direction,
 )
-from subjfair.online.recorder import Recorder
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 from subjfair.base.errors import FormatError, InputError
 from subjfair.base.types import FilePath
-from subjfair.online.identity import Description, differences, same
-from subjfair.online.ledger import Event, Ledger
+from subjfair.online.ledger.file import Event, Ledger
+from subjfair.online.ledger.identity import Description, differences, same
 
 
 class Recorder(ABC):
@@ -75,7 +75,7 @@ class Recorder(ABC):
         self._absorbed = len(self._events)
 
     def _latest_setup(self) -> int:
-        setups = [place for place, event in enumerate(self._events) if event.kind == "setup"]
+        setups = [position for position, event in enumerate(self._events) if event.kind == "setup"]
         self._check_intact(bool(setups) and not setups[0], 0)
         return setups[-1]
 

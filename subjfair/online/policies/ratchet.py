@@ -4,17 +4,17 @@ import numpy as np
 
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.measures.divergences import kl_divergence
-from subjfair.online.optimal import best_rules
-from subjfair.online.outcomes import OutcomeModel
-from subjfair.online.plan import Plan, State, steps_ahead
-from subjfair.online.policy import Policy, check_few_hypotheses
-from subjfair.online.problem import UtilityModel
+from subjfair.online.models.optimal import best_rules
+from subjfair.online.models.outcomes import OutcomeModel
+from subjfair.online.models.problem import UtilityModel
+from subjfair.online.policies.policy import Policy, check_few_hypotheses
+from subjfair.online.policies.strategy import State, Strategy, steps_ahead
 
 # Thresholds and log odds are clipped to ±this, so that every pair's share one sorted array.
 _SPAN = 1000.0
 
 
-class PairwiseCaps(Plan):
+class PairwiseCaps(Strategy):
     """Move towards each hypothesis v's rule, as far as every rival w's cap on it allows."""
 
     def __init__(
@@ -30,7 +30,7 @@ class PairwiseCaps(Plan):
 
         waiting, overshooting = _costs(model, self.rules, self.levels, horizon)
         count = len(rules)
-        # thresholds[v, w, k]: the log of p_v / (n p_w) from which w lets v reach level k.
+        # thresholds[v, w, k]: the log of p_v / (n p_w) from which w lets v rise to level k.
         self.thresholds = np.array(
             [
                 [_thresholds(waiting[v, w], overshooting[v, w]) for w in range(count)]
@@ -140,6 +140,6 @@ class Ratchet(Policy):
     True
     """
 
-    def _make_plan(self, problem: UtilityModel) -> Plan:
+    def _make_strategy(self, problem: UtilityModel) -> Strategy:
         check_few_hypotheses(problem, "Ratchet")
         return PairwiseCaps(problem._model, problem._prior, best_rules(problem), self._horizon)

@@ -8,9 +8,9 @@ import numpy as np
 from subjfair.base.checks import check_share
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.distances import TableSpace
-from subjfair.online.information import safe_log
-from subjfair.online.outcomes import OutcomeModel
+from subjfair.online.models.information import safe_log
+from subjfair.online.models.outcomes import OutcomeModel
+from subjfair.online.precedents.distances import TableSpace
 from subjfair.tables.rows import check_same_rows
 
 

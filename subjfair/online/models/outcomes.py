@@ -8,8 +8,8 @@ import numpy as np
 
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.identity import Description, scattered, sketch
-from subjfair.online.information import safe_log
+from subjfair.online.ledger.identity import Description, scattered, sketch
+from subjfair.online.models.information import safe_log
 
 # The decisions at which a problem is checked when it is made, and recognised by a ledger.
 # They are part of the ledger's format.

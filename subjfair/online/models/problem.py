@@ -18,14 +18,14 @@ from subjfair.base.limits import (
     MAX_PAIRED_HYPOTHESES,
 )
 from subjfair.base.types import FloatArray, Seed
-from subjfair.online.distances import TableSpace
-from subjfair.online.draws import hypotheses_from
-from subjfair.online.evidence import Observations, read_observations
-from subjfair.online.identity import Description
-from subjfair.online.information import log_prior_of, pairwise_divergence
 from subjfair.online.labels import as_index, as_key, as_list, as_shares
-from subjfair.online.outcomes import OutcomeModel
-from subjfair.online.precedents import check_lipschitz
+from subjfair.online.ledger.identity import Description
+from subjfair.online.models.draws import hypotheses_from
+from subjfair.online.models.evidence import Observations, read_observations
+from subjfair.online.models.information import log_prior_of, pairwise_divergence
+from subjfair.online.models.outcomes import OutcomeModel
+from subjfair.online.precedents.distances import TableSpace
+from subjfair.online.precedents.floor import check_lipschitz
 
 
 class UtilityModel(Result):
@@ -270,9 +270,9 @@ class UtilityModel(Result):
 
     def _position(self, hypothesis: Any) -> int | None:
         """Return where a hypothesis, or its name, is listed, if it is."""
-        for place, listed in enumerate(self._model.hypotheses):
+        for position, listed in enumerate(self._model.hypotheses):
             if _equal(listed, hypothesis):
-                return place
+                return position
         # Among numeric hypotheses, a whole number is another parameter and not a position.
         numeric = any(isinstance(listed, Number) for listed in self._model.hypotheses)
         if not numeric and isinstance(hypothesis, Integral) and hypothesis in self._names:
@@ -281,10 +281,10 @@ class UtilityModel(Result):
 
     def _under(self, hypothesis: Any) -> OutcomeModel:
         """Return the model under one hypothesis, which need not be listed unless it is a name."""
-        place = self._position(hypothesis)
-        if place is not None:
+        position = self._position(hypothesis)
+        if position is not None:
             # The user's function gets the object that it was written for: an array, not its name.
-            return self._model.under([self._model.hypotheses[place]])
+            return self._model.under([self._model.hypotheses[position]])
         if isinstance(hypothesis, str):
             raise InputError(f"The hypothesis {hypothesis!r} is not one of {listing(self._names)}.")
         return self._model.under([hypothesis])

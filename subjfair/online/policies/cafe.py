@@ -7,19 +7,19 @@ import numpy as np
 from subjfair.base.errors import warn
 from subjfair.base.limits import MAX_PAIRED_HYPOTHESES
 from subjfair.base.types import FilePath, FloatArray, IntArray
-from subjfair.online.identity import Description
-from subjfair.online.information import log_odds_of, pairwise_divergence
 from subjfair.online.labels import as_shares
-from subjfair.online.optimal import best_rules, check_problem, exploration_level
-from subjfair.online.plan import Plan, State
-from subjfair.online.policy import Policy, check_few_hypotheses
-from subjfair.online.problem import UtilityModel
+from subjfair.online.ledger.identity import Description
+from subjfair.online.models.information import log_odds_of, pairwise_divergence
+from subjfair.online.models.optimal import best_rules, check_problem, exploration_level
+from subjfair.online.models.problem import UtilityModel
+from subjfair.online.policies.policy import Policy, check_few_hypotheses
+from subjfair.online.policies.strategy import State, Strategy
 
 # Expected evidence, over a whole horizon, that moves the odds by only a few per cent.
 _NEGLIGIBLE_NATS = 1e-3
 
 
-class ExploreThenExploit(Plan):
+class ExploreThenExploit(Strategy):
     """Play ε until `weigh` chooses a hypothesis, and its rule from then on."""
 
     def __init__(self, prior: FloatArray, rules: FloatArray, epsilon: float, horizon: int) -> None:
@@ -118,7 +118,7 @@ class Cafe(Policy):
     @property
     def epsilon(self) -> float:
         """The decision that everyone gets during exploration, and the floor after it."""
-        return float(self._plan.first_rule[0])
+        return float(self.strategy.first_rule[0])
 
     @property
     def exploring(self) -> bool:
@@ -131,7 +131,7 @@ class Cafe(Policy):
         """The hypothesis settled on, or None during exploration."""
         return None if self.exploring else self._problem.hypotheses[self._state.chosen[0]]
 
-    def _make_plan(self, problem: UtilityModel) -> Plan:
+    def _make_strategy(self, problem: UtilityModel) -> Strategy:
         check_few_hypotheses(problem, "Cafe")
         return LikelihoodExit(problem._prior, *self._exploration(problem), self._horizon)
 
@@ -191,7 +191,7 @@ class BayesianCafe(Cafe):
         self._prior = problem._prior if prior is None else as_shares("prior", prior, names)
         super().__init__(problem, horizon, epsilon, ledger)
 
-    def _make_plan(self, problem: UtilityModel) -> Plan:
+    def _make_strategy(self, problem: UtilityModel) -> Strategy:
         return PosteriorExit(self._prior, *self._exploration(problem), self._horizon)
 
     def _settings(self) -> Description:

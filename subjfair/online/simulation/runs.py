@@ -1,7 +1,7 @@
-"""Many runs of a plan at once, skipping the steps at which nothing can change. Arrays only.
+"""Many runs of a strategy at once, skipping the steps at which nothing can change. Arrays only.
 
-One outcome moves a log-likelihood ratio by at most some stride. So a plan with margin m keeps its
-rule for m / stride more steps whatever happens, and only the counts of their outcomes matter.
+One outcome moves a log-likelihood ratio by at most some stride. So a strategy with margin m keeps
+its rule for m / stride more steps whatever happens, and only the counts of their outcomes matter.
 Those are one multinomial draw. Nothing is approximated.
 """
 
@@ -12,8 +12,8 @@ from scipy import sparse
 from scipy.special import softmax
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.outcomes import OutcomeModel
-from subjfair.online.plan import Plan
+from subjfair.online.models.outcomes import OutcomeModel
+from subjfair.online.policies.strategy import Strategy
 
 _ROUNDING = 1e-6
 
@@ -37,17 +37,17 @@ class Runs:
 
     def __init__(
         self,
-        plan: Plan,
+        strategy: Strategy,
         model: OutcomeModel,
         world: World,
         truths: IntArray,
         rng: np.random.Generator,
     ) -> None:
-        self._plan, self._model, self._world, self._truths, self._rng = (
-            plan, model, world, truths, rng,
+        self._strategy, self._model, self._world, self._truths, self._rng = (
+            strategy, model, world, truths, rng,
         )  # fmt: skip
         runs, (worlds, contexts) = len(truths), world.rules.shape
-        self.state = plan.start(runs)
+        self.state = strategy.start(runs)
         self.regret = np.zeros((runs, worlds))
         self._made = np.zeros(runs, dtype=int)
         self._weights = np.full((runs, worlds), 1 / worlds)
@@ -71,11 +71,11 @@ class Runs:
         """Carry every run on until it has made `stop` decisions."""
         while (runs := np.flatnonzero(self._made < stop)).size:
             state, made = self.state[runs], self._made[runs]
-            state.rule = self._plan.rule(state, made)
+            state.rule = self._strategy.rule(state, made)
             self._adopt(runs, state.rule)
 
-            margin = self._plan.margin(state, made)
-            stride = self._stride[runs].max(axis=1) + self._plan.drift
+            margin = self._strategy.margin(state, made)
+            stride = self._stride[runs].max(axis=1) + self._strategy.drift
             safe = np.maximum(margin - _ROUNDING, 0) / np.maximum(stride, 1e-100)
             steps = np.minimum(1 + safe, stop - made).astype(int)
 
@@ -84,7 +84,7 @@ class Runs:
 
             counts = self._rng.multinomial(steps, self._chances[runs].reshape(len(runs), -1))
             state.log_likelihood += self._log_likelihood(runs, counts)
-            self._plan.weigh(state)
+            self._strategy.weigh(state)
             self.state[runs], self._made[runs] = state, made + steps
 
             if self._world.model is self._model:
@@ -124,7 +124,7 @@ class Runs:
 
         # A decision that is too high stays so. Its regret is weighted once, when it is made.
         regret = shares * (self._best[contexts] - utility[which])
-        too_high = (values[:, None] > self._world.rules.T[contexts]) & self._plan.only_rises
+        too_high = (values[:, None] > self._world.rules.T[contexts]) & self._strategy.only_rises
         lasting = np.where(too_high, regret, 0)
         added = self._weights[changed] * (lasting - self._lasting[where])
         np.add.at(self._weighted_lasting, changed, added)

@@ -8,20 +8,20 @@ from subjfair.base.checks import check_count
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FilePath, FloatArray, IntArray
 from subjfair.measures.intervals import effective_size
-from subjfair.online.identity import Description, differences
-from subjfair.online.information import safe_log
-from subjfair.online.ledger import Event
-from subjfair.online.optimal import best_rules, check_problem, exploration_level
-from subjfair.online.plan import Plan, State, steps_ahead
-from subjfair.online.policy import Policy
-from subjfair.online.problem import UtilityModel
+from subjfair.online.ledger.file import Event
+from subjfair.online.ledger.identity import Description, differences
+from subjfair.online.models.information import safe_log
+from subjfair.online.models.optimal import best_rules, check_problem, exploration_level
+from subjfair.online.models.problem import UtilityModel
+from subjfair.online.policies.policy import Policy
+from subjfair.online.policies.strategy import State, Strategy, steps_ahead
 
 # A short list of hypotheses is meant to narrow to one. A long one stands for a continuum.
 _MANY_HYPOTHESES = 50
 _COLLAPSED_SHARE = 0.1
 
 
-class LowQuantile(Plan):
+class LowQuantile(Strategy):
     """Rise to a low posterior quantile of the best decision in each context."""
 
     def __init__(self, prior: FloatArray, rules: FloatArray, horizon: int) -> None:
@@ -152,7 +152,7 @@ class QuantileRatchet(Policy):
 
         if changed := differences(fixed(self._problem), fixed(check_problem(problem))):
             raise InputError(f"A refresh cannot change the problem's {', '.join(changed)}.")
-        plan = self._make_plan(problem)
+        strategy = self._make_strategy(problem)
 
         def setup() -> Event:
             through = self._learned if fitted_through is None else fitted_through
@@ -166,11 +166,11 @@ class QuantileRatchet(Policy):
         with self._lock:
             self._record(setup)
             self._absorbed = None
-            self._problem, self._plan, self._warned = problem, plan, False
+            self._problem, self.strategy, self._warned = problem, strategy, False
             self._own_setup = len(self._events) - 1
             self._absorb_new()
 
-    def _make_plan(self, problem: UtilityModel) -> Plan:
+    def _make_strategy(self, problem: UtilityModel) -> Strategy:
         epsilon = exploration_level(problem, self._horizon, self._given_epsilon)
         return LowQuantile(problem._prior, best_rules(problem, epsilon), self._horizon)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.distances import Space
+from subjfair.online.precedents.distances import ContextSpace
 
 Lipschitz: TypeAlias = float | Callable[[int], float]
 
@@ -72,7 +72,7 @@ class Precedents:
     Under a constant K those are the best in each context. Under K(s) any of them can be.
     """
 
-    def __init__(self, space: Space, allowance: Allowance) -> None:
+    def __init__(self, space: ContextSpace, allowance: Allowance) -> None:
         self._space, self._allowance = space, allowance
         self._slots: dict[Any, int] = {}
         self._points = np.empty(0)

@@ -9,9 +9,9 @@ from subjfair.base.checks import check_count, check_kind, check_share
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_GRID_STEPS, MAX_PAIRED_HYPOTHESES
 from subjfair.base.types import FloatArray
-from subjfair.online.lipschitz import LipschitzSolver, Solution
-from subjfair.online.outcomes import OutcomeModel
-from subjfair.online.problem import UtilityModel
+from subjfair.online.models.lipschitz import LipschitzSolver, Solution
+from subjfair.online.models.outcomes import OutcomeModel
+from subjfair.online.models.problem import UtilityModel
 
 _STEPS = 256
 _STEPS_FOR_MANY = 64

@@ -1,0 +1,1 @@
+"""Policies that decide, and learn from the outcomes."""
