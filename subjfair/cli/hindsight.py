@@ -161,19 +161,11 @@ def _show(result: "HindsightAudit") -> None:
     if result.passed:
         return
     worst = result.violations.nlargest(_SHOWN, "shortfall")
-    rows = (
-        [
-            str(row.Index),
-            f"{row.decision:,.10g}",
-            str(row.precedent),
-            *(
-                f"{x:,.10g}"
-                for x in (row.precedent_decision, row.distance, row.limit, row.shortfall)
-            ),
-        ]
-        for row in worst.itertuples()
-    )
+    amounts = ["decision", "precedent_decision", "distance", "limit", "shortfall"]
+    text = worst[amounts].map("{:,.10g}".format)
+    text.insert(1, "precedent", [str(id) for id in worst.precedent])
+    rows = [[str(id), *cells] for id, *cells in text.itertuples()]
     header = ["Decision", "Got", "Precedent", "Which got", "Distance", "Limit", "Shortfall"]
-    show(TextTable("The largest shortfalls", header, list(rows)))
+    show(TextTable("The largest shortfalls", header, rows))
     if len(result.violations) > _SHOWN:
         say(f"--out writes all {len(result.violations):,}.")

@@ -8,9 +8,8 @@ import numpy as np
 from subjfair.base.checks import check_share
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
+from subjfair.online.models.arrays import ProblemArrays
 from subjfair.online.models.information import safe_log
-from subjfair.online.models.outcomes import OutcomeModel
-from subjfair.online.precedents.distances import TableSpace
 from subjfair.tables.rows import check_same_rows
 
 
@@ -36,10 +35,11 @@ def check_outcome(outcome: Any, count: int) -> int:
 
 
 def read_observations(
-    model: OutcomeModel, space: TableSpace, contexts: Any, decisions: Any, outcomes: Any
+    arrays: ProblemArrays, contexts: Any, decisions: Any, outcomes: Any
 ) -> Observations:
     """Check past cases, and look up the probabilities that each was drawn from."""
     check_same_rows({"contexts": contexts, "decisions": decisions, "outcomes": outcomes})
+    model, space = arrays.model, arrays.space
     numbers: dict[tuple[float, int], int] = {}
     situations = [
         numbers.setdefault((check_share("A decision", x), space.key(context)), len(numbers))

@@ -5,14 +5,13 @@ once, as a minimum cut, which cannot stop at a local optimum. Arrays only.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from subjfair.base.errors import SolverError
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.types import FloatArray
 
 # Takes decisions[context, point] to each context's share of the expected utility there.
 ExpectedUtility: TypeAlias = Callable[[FloatArray], FloatArray]
@@ -51,6 +50,10 @@ class LipschitzSolver:
     def __init__(self, slack: FloatArray) -> None:
         self.slack = slack
         self._binding = (slack < 1) & ~np.eye(len(slack), dtype=bool)
+        needed = self._binding.copy()
+        for legs in np.where(slack > _PRECISION, slack, np.inf):
+            needed &= legs[:, None] + legs > slack * (1 + 1e-12)
+        self._essential = np.nonzero(needed)  # pairs whose limit two shorter ones do not imply
 
     def solve(
         self, utility: ExpectedUtility, floor: float, steps: int, *, polish: bool = True
@@ -84,14 +87,6 @@ class LipschitzSolver:
 
     def _grid(self, floor: float, steps: int) -> FloatArray:
         return np.tile(np.linspace(floor, 1, steps + 1), (len(self.slack), 1))
-
-    @cached_property
-    def _essential(self) -> tuple[IntArray, ...]:
-        """The pairs whose limit does not follow from two shorter ones."""
-        needed = self._binding.copy()
-        for legs in np.where(self.slack > _PRECISION, self.slack, np.inf):
-            needed &= legs[:, None] + legs > self.slack * (1 + 1e-12)
-        return np.nonzero(needed)
 
     def _along_segments(self, points: FloatArray, values: FloatArray) -> FloatArray:
         """Maximise a concave, piecewise linear utility through the points."""

@@ -9,7 +9,7 @@ from subjfair.base.checks import check_count, check_kind, check_share
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_GRID_STEPS, MAX_PAIRED_HYPOTHESES
 from subjfair.base.types import FloatArray
-from subjfair.online.models.lipschitz import LipschitzSolver, Solution
+from subjfair.online.models.lipschitz import Solution
 from subjfair.online.models.outcomes import OutcomeModel
 from subjfair.online.models.problem import UtilityModel
 
@@ -56,9 +56,9 @@ def lipschitz_rule(
     floor = check_share("floor", floor)
     if check_count("steps", steps, least=2) > MAX_GRID_STEPS:
         raise InputError(f"steps is {steps:,}, and the limit is {MAX_GRID_STEPS:,}.")
-    model = check_problem(problem)._under(hypothesis)
-    solution = _solve(LipschitzSolver(problem._slack), model, np.ones(1), floor, steps)
-    rule = pd.Series(solution.rule, problem._space.labels, name="decision")
+    model = check_problem(problem).arrays.under(hypothesis)
+    solution = best_rule(problem, model, floor, steps)
+    rule = pd.Series(solution.rule, problem.arrays.space.labels, name="decision")
     rule.attrs = {
         "utility": float(model.utilities(solution.rule[:, None]).sum()),
         "shape": solution.shape,
@@ -73,28 +73,31 @@ def check_problem(problem: Any) -> UtilityModel:
     return problem
 
 
+def best_rule(
+    problem: UtilityModel,
+    model: OutcomeModel,
+    floor: float = 0.0,
+    steps: int = _STEPS,
+    polish: bool = True,
+) -> Solution:
+    """Return the rule that is best on average over the model's prior."""
+    solver = problem.arrays.solver
+    return solver.solve(lambda x: model.utilities(x) @ model.prior, floor, steps, polish=polish)
+
+
 def best_rules(problem: UtilityModel, floor: float = 0.0) -> FloatArray:
     """Return ``rules[hypothesis, context]``. Past 64 hypotheses they come from a coarser grid."""
-    if floor not in problem._rules:
-        solver, model = LipschitzSolver(problem._slack), problem._model
+    model, known = problem.arrays.model, problem.arrays.rules
+    if floor not in known:
         few = len(model.hypotheses) <= MAX_PAIRED_HYPOTHESES
         steps = _STEPS if few else _STEPS_FOR_MANY
-        rules = (
-            best_rules(problem).copy()
-            if floor
-            else np.full((len(model.hypotheses), len(model.contexts)), -np.inf)
-        )
+        shape = len(model.hypotheses), len(model.contexts)
+        rules = best_rules(problem).copy() if floor else np.full(shape, -np.inf)
         # A rule that is best with no floor, and clears this one, is still best.
         for w in np.flatnonzero(rules.min(axis=1) < floor).tolist():
-            alone = model.under([model.hypotheses[w]])
-            rules[w] = _solve(solver, alone, np.ones(1), floor, steps, polish=few).rule
-        problem._rules[floor] = rules
-    return problem._rules[floor]
-
-
-def best_on_average(problem: UtilityModel, model: OutcomeModel, shares: FloatArray) -> FloatArray:
-    """Return the best rule for a mixture of the model's hypotheses."""
-    return _solve(LipschitzSolver(problem._slack), model, shares, 0.0, _STEPS).rule
+            rules[w] = best_rule(problem, model.under(model.hypotheses[w]), floor, steps, few).rule
+        known[floor] = rules
+    return known[floor]
 
 
 def exploration_level(problem: UtilityModel, horizon: int, epsilon: float | None) -> float:
@@ -111,15 +114,3 @@ def exploration_level(problem: UtilityModel, horizon: int, epsilon: float | None
         "Small decisions cannot tell some of the hypotheses apart, so there is no default "
         "epsilon. Pass one at which problem.least_divergence(epsilon) is above zero."
     )
-
-
-def _solve(
-    solver: LipschitzSolver,
-    model: OutcomeModel,
-    shares: FloatArray,
-    floor: float,
-    steps: int,
-    *,
-    polish: bool = True,
-) -> Solution:
-    return solver.solve(lambda x: model.utilities(x) @ shares, floor, steps, polish=polish)

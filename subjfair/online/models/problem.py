@@ -1,7 +1,6 @@
 """A decision problem whose utility depends on an unknown hypothesis."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral, Number
 from typing import Any, Self
 
 import numpy as np
@@ -11,19 +10,14 @@ from scipy.special import softmax
 from subjfair.base.checks import check_count, check_share, listing
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError, warn
-from subjfair.base.limits import (
-    MAX_COMBINATIONS,
-    MAX_CONTEXTS,
-    MAX_HYPOTHESES,
-    MAX_PAIRED_HYPOTHESES,
-)
+from subjfair.base.limits import MAX_COMBINATIONS, MAX_CONTEXTS, MAX_HYPOTHESES
 from subjfair.base.types import FloatArray, Seed
 from subjfair.online.labels import as_index, as_key, as_list, as_shares
-from subjfair.online.ledger.identity import Description
+from subjfair.online.models.arrays import ProblemArrays
 from subjfair.online.models.draws import hypotheses_from
-from subjfair.online.models.evidence import Observations, read_observations
+from subjfair.online.models.evidence import read_observations
 from subjfair.online.models.information import log_prior_of, pairwise_divergence
-from subjfair.online.models.outcomes import OutcomeModel
+from subjfair.online.models.outcomes import OutcomeModel, Response
 from subjfair.online.precedents.distances import TableSpace
 from subjfair.online.precedents.floor import check_lipschitz
 
@@ -87,17 +81,16 @@ class UtilityModel(Result):
                 f"{len(hypotheses):,} hypotheses × {len(contexts):,} contexts is past the limit "
                 f"of {MAX_COMBINATIONS:,} combinations."
             )
-        self._space = TableSpace(distance, contexts)
-        self._lipschitz = check_lipschitz(lipschitz)
-        self._slack = self._lipschitz * self._space.table
-        self._weights = as_shares("context_weights", context_weights, self._space.labels)
-        self._names = _name(hypotheses)
-        self._prior = as_shares("prior", prior, self._names)
-        self._model = OutcomeModel(probabilities, payoffs, contexts, hypotheses, self._weights)
-        self._rules: dict[float, FloatArray] = {}
-        for twins in self._model.twins()[:3]:
+        space, lipschitz = TableSpace(distance, contexts), check_lipschitz(lipschitz)
+        weights = as_shares("context_weights", context_weights, space.labels)
+        names = _name(hypotheses)
+        prior = as_shares("prior", prior, names)
+        model = OutcomeModel(probabilities, payoffs, contexts, weights, hypotheses, prior)
+        self.arrays = ProblemArrays(model, names, space, lipschitz)
+        for kind in np.flatnonzero(np.bincount(self.arrays.kinds) > 1)[:3]:
+            twins = names[self.arrays.kinds == kind]
             warn(
-                f"No outcome can tell the hypotheses {listing(self._names[twins])} apart, so a "
+                f"No outcome can tell the hypotheses {listing(twins)} apart, so a "
                 "policy that waits for one of them to win will wait for ever. Merge them."
             )
 
@@ -139,52 +132,53 @@ class UtilityModel(Result):
     @property
     def hypotheses(self) -> list[Any]:
         """The hypotheses, as given."""
-        return list(self._model.hypotheses)
+        return list(self.arrays.model.hypotheses)
 
     @property
     def contexts(self) -> list[Any]:
         """The contexts, as given."""
-        return list(self._model.contexts)
+        return list(self.arrays.model.contexts)
 
     @property
     def distance(self) -> pd.DataFrame:
         """The metric, labelled by context."""
-        labels = self._space.labels
-        return pd.DataFrame(self._space.table, labels, labels, copy=True)
+        labels = self.arrays.space.labels
+        return pd.DataFrame(self.arrays.space.table, labels, labels, copy=True)
 
     @property
     def lipschitz(self) -> float:
         """K."""
-        return self._lipschitz
+        return self.arrays.lipschitz
 
     @property
     def context_weights(self) -> pd.Series:
         """The probability of each context."""
-        return pd.Series(self._weights, self._space.labels, name="weight", copy=True)
+        labels = self.arrays.space.labels
+        return pd.Series(self.arrays.model.weights, labels, name="weight", copy=True)
 
     @property
     def prior(self) -> pd.Series:
         """The prior probability of each hypothesis."""
-        return pd.Series(self._prior, self._names, name="prior", copy=True)
+        return pd.Series(self.arrays.model.prior, self.arrays.names, name="prior", copy=True)
 
     def probabilities(self, x: float, context: Any, hypothesis: Any) -> FloatArray:
         """Return the probability of each outcome."""
-        return self._under(hypothesis).at(*self._point(x, context)).probabilities[0]
+        return self._response(x, context, hypothesis).probabilities[0]
 
     def expected_utility(self, x: float, context: Any, hypothesis: Any) -> float:
         """Return ū(x, context, hypothesis)."""
-        return float(self._under(hypothesis).at(*self._point(x, context)).utility[0])
+        return float(self._response(x, context, hypothesis).utility[0])
 
     def divergence(self, x: float, context: Any = None) -> pd.DataFrame:
         """Return KL(row ‖ column | x, context) between hypotheses, in nats.
 
         Without a context, it is the mean over contexts.
         """
-        x, weights = check_share("x", x), self._weights
+        x, weights = check_share("x", x), self.arrays.model.weights
         if context is not None:
-            weights = np.eye(len(weights))[self._space.key(context)]
-        table = pairwise_divergence(self._model.everywhere(x), weights)
-        return pd.DataFrame(table, self._names, self._names)
+            weights = np.eye(len(weights))[self.arrays.space.key(context)]
+        table = pairwise_divergence(self.arrays.model.everywhere(x), weights)
+        return pd.DataFrame(table, self.arrays.names, self.arrays.names)
 
     def least_divergence(self, x: float) -> float:
         """Return L(x), the least mean divergence between two different hypotheses."""
@@ -193,7 +187,7 @@ class UtilityModel(Result):
 
     def least_probability(self, x: float) -> float:
         """Return D(x), the least probability of an outcome that can happen in its context."""
-        table = self._model.everywhere(check_share("x", x))
+        table = self.arrays.model.everywhere(check_share("x", x))
         return float(table.min(axis=1)[table.any(axis=1)].min())
 
     def learning_exponent(self) -> float:
@@ -202,13 +196,8 @@ class UtilityModel(Result):
         It is the steepest slope of log divergence against log x, from x = 1e-5 to 1e-4, over
         pairs of hypotheses (of the first 64). It is infinite if small decisions reveal nothing.
         """
-        some = slice(MAX_PAIRED_HYPOTHESES)
-        low, high = (
-            pairwise_divergence(self._model.everywhere(x)[:, some], self._weights)
-            for x in (1e-5, 1e-4)
-        )
-        kinds = self._model.kinds[some]
-        slow = (kinds[:, None] != kinds) & np.isfinite(low) & np.isfinite(high)
+        low, high = self.arrays.separation(1e-5), self.arrays.separation(1e-4)
+        slow = np.isfinite(low) & np.isfinite(high)
         if not (low[slow].all() and high[slow].all()):
             return np.inf
         return round(float(np.log10(high[slow] / low[slow]).max(initial=0)), 2)
@@ -224,16 +213,16 @@ class UtilityModel(Result):
         >>> sf.online.problems.coin().posterior([0, 0], [0.5, 0.5], [0, 0]).round(3).to_dict()
         {'A': 0.9, 'B': 0.1}
         """
-        seen = self._observations(contexts, decisions, outcomes)
-        weights = softmax(log_prior_of(self._prior) + seen.log_likelihood(), axis=-1)
-        return pd.Series(weights, self._names, name="posterior")
+        seen = read_observations(self.arrays, contexts, decisions, outcomes)
+        weights = softmax(log_prior_of(self.arrays.model.prior) + seen.log_likelihood(), axis=-1)
+        return pd.Series(weights, self.arrays.names, name="posterior")
 
     def to_pymc(self, contexts: Any = (), decisions: Any = (), outcomes: Any = ()) -> Any:
         """Return a PyMC model of past cases, in which `w` is the true hypothesis's position."""
         from subjfair.mcmc.hypotheses import hypothesis_model
 
-        seen = self._observations(contexts, decisions, outcomes)
-        return hypothesis_model(self._prior, *seen, names=[str(name) for name in self._names])
+        seen = read_observations(self.arrays, contexts, decisions, outcomes)
+        return hypothesis_model(self.arrays.model.prior, *seen, names=self.arrays.text_names)
 
     def to_arviz(
         self,
@@ -248,55 +237,21 @@ class UtilityModel(Result):
         from subjfair.mcmc.hypotheses import exact_draws
 
         posterior = self.posterior(contexts, decisions, outcomes).to_numpy()
-        names = [str(name) for name in self._names]
-        return exact_draws(posterior, names, check_count("draws", draws), rng)
+        return exact_draws(posterior, self.arrays.text_names, check_count("draws", draws), rng)
 
     def describe(self) -> str:
         """Say how large the problem is."""
         return (
-            f"Hypotheses: {len(self._names):,}. Contexts: {len(self._weights):,}. "
-            f"Outcomes: {self._model.outcomes:,}. K = {self._lipschitz:g}."
+            f"Hypotheses: {len(self.hypotheses):,}. Contexts: {len(self.contexts):,}. "
+            f"Outcomes: {self.arrays.model.outcomes:,}. K = {self.arrays.lipschitz:g}."
         )
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the prior, by hypothesis."""
         return self.prior.to_frame()
 
-    def _point(self, x: float, context: Any) -> tuple[float, int]:
-        return check_share("x", x), self._space.key(context)
-
-    def _observations(self, contexts: Any, decisions: Any, outcomes: Any) -> Observations:
-        return read_observations(self._model, self._space, contexts, decisions, outcomes)
-
-    def _position(self, hypothesis: Any) -> int | None:
-        """Return where a hypothesis, or its name, is listed, if it is."""
-        for position, listed in enumerate(self._model.hypotheses):
-            if _equal(listed, hypothesis):
-                return position
-        # Among numeric hypotheses, a whole number is another parameter and not a position.
-        numeric = any(isinstance(listed, Number) for listed in self._model.hypotheses)
-        if not numeric and isinstance(hypothesis, Integral) and hypothesis in self._names:
-            return int(hypothesis)
-        return None
-
-    def _under(self, hypothesis: Any) -> OutcomeModel:
-        """Return the model under one hypothesis, which need not be listed unless it is a name."""
-        position = self._position(hypothesis)
-        if position is not None:
-            # The user's function gets the object that it was written for: an array, not its name.
-            return self._model.under([self._model.hypotheses[position]])
-        if isinstance(hypothesis, str):
-            raise InputError(f"The hypothesis {hypothesis!r} is not one of {listing(self._names)}.")
-        return self._model.under([hypothesis])
-
-    def _description(self) -> Description:
-        return {
-            **self._space.description(),
-            "lipschitz": self._lipschitz,
-            "context_weights": self._weights.tolist(),
-            "prior": self._prior.tolist(),
-            **self._model.description(),
-        }
+    def _response(self, x: float, context: Any, hypothesis: Any) -> Response:
+        return self.arrays.under(hypothesis).at(check_share("x", x), self.arrays.space.key(context))
 
 
 def _name(hypotheses: list[Any]) -> pd.Index:
@@ -304,13 +259,3 @@ def _name(hypotheses: list[Any]) -> pd.Index:
     parts = [part for key in keys for part in (key if isinstance(key, tuple) else [key])]
     plain = all(isinstance(part, str | int | float | tuple) for part in parts)
     return as_index(keys if plain else range(len(keys)), "hypothesis")
-
-
-def _equal(one: Any, other: Any) -> bool:
-    """Compare hypotheses, among which may be arrays and dicts of arrays."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_equal(one[key], other[key]) for key in one)
-    try:
-        return one is other or bool(as_key(one) == as_key(other))
-    except ValueError:  # Objects that hold arrays are equal only to themselves.
-        return False

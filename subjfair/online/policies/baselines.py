@@ -5,23 +5,11 @@ import numpy as np
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.online.ledger.file import Event
 from subjfair.online.models.information import log_odds_of
-from subjfair.online.models.optimal import best_on_average, best_rules, exploration_level
+from subjfair.online.models.optimal import best_rule, best_rules, exploration_level
 from subjfair.online.models.problem import UtilityModel
 from subjfair.online.policies.policy import Policy
 from subjfair.online.policies.strategy import State, Strategy
 from subjfair.online.precedents.floor import Allowance, Precedents
-
-
-class FixedRule(Strategy):
-    """Play the first rule for ever."""
-
-    def rule(self, state: State, made: IntArray) -> FloatArray:
-        """Return the rule played last."""
-        return state.rule
-
-    def margin(self, state: State, made: IntArray) -> FloatArray:
-        """Return infinity."""
-        return np.full(len(made), np.inf)
 
 
 class FollowTheLeader(Strategy):
@@ -71,22 +59,21 @@ class FairAcrossTime(Policy):
     """
 
     def _make_strategy(self, problem: UtilityModel) -> Strategy:
-        rule = best_on_average(problem, problem._model, problem._prior)
-        return FixedRule(problem._prior, rule)
+        model = problem.arrays.model
+        return Strategy(model.prior, best_rule(problem, model).rule)
 
     def _reset(self) -> None:
         super()._reset()
-        self._negated = Precedents(self._problem._space, Allowance(self._problem.lipschitz))
+        arrays = self._problem.arrays
+        self._ceilings = Precedents(arrays.space, Allowance(arrays.lipschitz), sign=-1)
 
     def _absorb(self, event: Event, position: int) -> None:
         super()._absorb(event, position)
         if event.kind == "decision":
-            self._negated.add(event.context, event.decision, -event.value)
+            self._ceilings.add(event.context, event.value)
 
-    def _value(self, key: int) -> float:
-        ceiling = -self._negated.floor(key, len(self._made) + 1).value
-        planned = min(float(self._planned_rule()[0, key]), ceiling)
-        return max(planned, self._precedents.floor(key, len(self._made) + 1).value)
+    def _proposal(self, key: int) -> float:
+        return min(super()._proposal(key), self._ceilings.limit(key).value)
 
 
 class UnconstrainedLearner(Policy):
@@ -113,7 +100,8 @@ class UnconstrainedLearner(Policy):
 
     def _make_strategy(self, problem: UtilityModel) -> Strategy:
         doubting = best_rules(problem, exploration_level(problem, self._horizon, None))
-        return FollowTheLeader(problem._prior, doubting, best_rules(problem), self._horizon)
+        prior, certain = problem.arrays.model.prior, best_rules(problem)
+        return FollowTheLeader(prior, doubting, certain, self._horizon)
 
     def _value(self, key: int) -> float:
-        return float(self._planned_rule()[0, key])
+        return self._proposal(key)

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from subjfair.base.errors import warn
-from subjfair.base.limits import MAX_PAIRED_HYPOTHESES
 from subjfair.base.types import FilePath, FloatArray, IntArray
 from subjfair.online.labels import as_shares
 from subjfair.online.ledger.identity import Description
-from subjfair.online.models.information import log_odds_of, pairwise_divergence
+from subjfair.online.models.information import log_odds_of
 from subjfair.online.models.optimal import best_rules, check_problem, exploration_level
 from subjfair.online.models.problem import UtilityModel
-from subjfair.online.policies.policy import Policy, check_few_hypotheses
+from subjfair.online.policies.policy import ExploringPolicy, check_few_hypotheses
 from subjfair.online.policies.strategy import State, Strategy
 
 # Expected evidence, over a whole horizon, that moves the odds by only a few per cent.
@@ -75,7 +74,7 @@ def _ratios(state: State) -> FloatArray:
     return state.log_likelihood[:, :, None] - state.log_likelihood[:, None, :]
 
 
-class Cafe(Policy):
+class Cafe(ExploringPolicy):
     r"""Cautious Fair Exploration, Algorithm 1 of Gupta and Kamble.
 
     Everyone gets ε until, for some hypothesis w and every other w',
@@ -105,16 +104,6 @@ class Cafe(Policy):
     ('A', Decision(id=6, context=0, value=1.0))
     """
 
-    def __init__(
-        self,
-        problem: UtilityModel,
-        horizon: int,
-        epsilon: float | None = None,
-        ledger: FilePath | None = None,
-    ) -> None:
-        self._given_epsilon = epsilon
-        super().__init__(problem, horizon, ledger)
-
     @property
     def epsilon(self) -> float:
         """The decision that everyone gets during exploration, and the floor after it."""
@@ -133,26 +122,21 @@ class Cafe(Policy):
 
     def _make_strategy(self, problem: UtilityModel) -> Strategy:
         check_few_hypotheses(problem, "Cafe")
-        return LikelihoodExit(problem._prior, *self._exploration(problem), self._horizon)
+        rules, epsilon = self._exploration(problem)
+        return LikelihoodExit(problem.arrays.model.prior, rules, epsilon, self._horizon)
 
     def _exploration(self, problem: UtilityModel) -> tuple[FloatArray, float]:
         """Return the rules to exploit and the ε to explore with."""
         epsilon = exploration_level(problem, self._horizon, self._given_epsilon)
-        some, model = slice(MAX_PAIRED_HYPOTHESES), problem._model
-        evidence = pairwise_divergence(model.everywhere(epsilon)[:, some], model.weights)
-        silent = evidence * self._horizon < _NEGLIGIBLE_NATS
-        silent &= model.kinds[some, None] != model.kinds[some]
+        silent = problem.arrays.separation(epsilon) * self._horizon < _NEGLIGIBLE_NATS
         if silent.any():
-            v, w = problem._names[np.argwhere(silent)[0]].tolist()
+            v, w = problem.arrays.names[np.argwhere(silent)[0]].tolist()
             warn(
                 f"A decision of epsilon = {epsilon:g} cannot tell {v!r} from {w!r} within "
                 f"{self._horizon:,} outcomes, so exploration may never end. Pass an epsilon at "
                 "which problem.least_divergence(epsilon) is larger."
             )
         return best_rules(problem, epsilon), epsilon
-
-    def _settings(self) -> Description:
-        return {"epsilon": None if self._given_epsilon is None else self.epsilon}
 
 
 class BayesianCafe(Cafe):
@@ -187,8 +171,8 @@ class BayesianCafe(Cafe):
         *,
         prior: Any = None,
     ) -> None:
-        names = check_problem(problem)._names
-        self._prior = problem._prior if prior is None else as_shares("prior", prior, names)
+        names, own = check_problem(problem).arrays.names, problem.arrays.model.prior
+        self._prior = own if prior is None else as_shares("prior", prior, names)
         super().__init__(problem, horizon, epsilon, ledger)
 
     def _make_strategy(self, problem: UtilityModel) -> Strategy:

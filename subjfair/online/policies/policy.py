@@ -17,7 +17,7 @@ from subjfair.base.types import FilePath, FloatArray, Seed
 from subjfair.online.ledger.file import Event
 from subjfair.online.ledger.identity import Description, sketch
 from subjfair.online.ledger.recorder import Recorder
-from subjfair.online.models.evidence import check_outcome
+from subjfair.online.models.evidence import Observations, check_outcome, read_observations
 from subjfair.online.models.information import each_log_odds, safe_log
 from subjfair.online.models.optimal import check_problem
 from subjfair.online.models.problem import UtilityModel
@@ -86,9 +86,9 @@ class Policy(Recorder, Result):
 
     def decide(self, context: Any) -> Decision:
         """Make the next decision, for a person in `context`."""
-        key = self._problem._space.key(context)
+        key = self._problem.arrays.space.key(context)
         event = self._record(lambda: Event("decision", len(self._made) + 1, key, self._value(key)))
-        return Decision(event.decision, self._problem._model.contexts[key], event.value)
+        return Decision(event.decision, self._problem.arrays.model.contexts[key], event.value)
 
     def observe(self, id: int, outcome: int) -> None:
         """Report the index of a decision's outcome, once, in any order and however late.
@@ -96,7 +96,7 @@ class Policy(Recorder, Result):
         The policy learns from it when every earlier decision's outcome is in too. Otherwise
         outcomes that come sooner, as defaults do, would count for more than they should.
         """
-        index = check_outcome(outcome, self._problem._model.outcomes)
+        index = check_outcome(outcome, self._problem.arrays.model.outcomes)
         event = self._record(lambda: self._outcome_event(id, index))
         if not event.witness:
             warn(
@@ -116,27 +116,25 @@ class Policy(Recorder, Result):
         """The decision that each context would get next."""
         with self._lock:
             self._catch_up()
-            labels = self._problem._space.labels
+            labels = self._problem.arrays.space.labels
             return pd.Series(map(self._value, range(len(labels))), labels, name="decision")
 
     @property
     def posterior(self) -> pd.Series:
         """The probability of each hypothesis, given the outcomes learned from."""
         self._catch_up()
-        return pd.Series(self._weights(), self._problem._names, name="posterior")
+        return pd.Series(self._weights(), self._problem.arrays.names, name="posterior")
 
     def log_odds(self) -> pd.DataFrame:
         """Return each hypothesis's log posterior odds against all the rest, after each outcome.
 
         Row n follows the first n outcomes learned from, counted since the latest refresh.
         """
-        cases = self._evidence()
-        seen = self._problem._observations(cases.context, cases.decision, cases.outcome)
+        seen = self._evidence()
         steps = safe_log(seen.probabilities)[:, seen.situations, seen.outcomes].T
         path = np.vstack([self.strategy.log_prior, steps]).cumsum(axis=0)
-        return pd.DataFrame(each_log_odds(path), columns=self._problem._names).rename_axis(
-            "outcomes"
-        )
+        index = pd.RangeIndex(len(path), name="outcomes")
+        return pd.DataFrame(each_log_odds(path), index, self._problem.arrays.names)
 
     def history(self) -> pd.DataFrame:
         """Return every decision, by id.
@@ -150,7 +148,7 @@ class Policy(Recorder, Result):
             outcomes = [self._outcomes[id].outcome if id in self._outcomes else None for id in ids]
             keys = np.array([event.context for event in self._made], dtype=int)
             columns = {
-                "context": self._problem._space.labels[keys],
+                "context": self._problem.arrays.space.labels[keys],
                 "decision": np.array([event.value for event in self._made], dtype=float),
                 "outcome": pd.array(outcomes, dtype="Int64"),
                 "pending": ~ids.isin(list(self._outcomes)),
@@ -162,16 +160,14 @@ class Policy(Recorder, Result):
         """Return a PyMC model whose posterior over `w` is this policy's."""
         from subjfair.mcmc.hypotheses import hypothesis_model
 
-        cases = self._evidence()
-        seen = self._problem._observations(cases.context, cases.decision, cases.outcome)
-        names = [str(name) for name in self._problem._names]
-        return hypothesis_model(softmax(self.strategy.log_prior, axis=-1), *seen, names=names)
+        prior = softmax(self.strategy.log_prior, axis=-1)
+        return hypothesis_model(prior, *self._evidence(), names=self._problem.arrays.text_names)
 
     def to_arviz(self, *, draws: int = 1000, rng: Seed = None) -> Any:
         """Return four chains of exact draws from the posterior, in ArviZ's container."""
         from subjfair.mcmc.hypotheses import exact_draws
 
-        names = [str(name) for name in self._problem._names]
+        names = self._problem.arrays.text_names
         return exact_draws(self.posterior.to_numpy(), names, check_count("draws", draws), rng)
 
     def describe(self) -> str:
@@ -190,31 +186,32 @@ class Policy(Recorder, Result):
         return self.rule.to_frame()
 
     def _description(self, problem: UtilityModel) -> Description:
-        own = {"kind": self._kind(), "horizon": self._horizon, **self._settings()}
-        return problem._description() | own
-
-    def _kind(self) -> str:
-        """Name the built-in policy, so that a user's subclass can open its ledgers."""
-        return next(c.__name__ for c in type(self).mro() if c.__module__.startswith("subjfair."))
+        # The built-in policy is named, so that a user's subclass can open its ledgers.
+        kind = next(c.__name__ for c in type(self).mro() if c.__module__.startswith("subjfair."))
+        own = {"kind": kind, "horizon": self._horizon, **self._settings()}
+        return problem.arrays.description | own
 
     def _weights(self) -> FloatArray:
         return softmax(self.strategy.log_prior + self._state.log_likelihood[0], axis=-1)
 
-    def _evidence(self) -> pd.DataFrame:
+    def _evidence(self) -> Observations:
         """Return the cases on which the posterior rests, beyond the prior."""
         history = self.history()
-        return history[history.learned & (history.index > self._events[self._own_setup].decision)]
+        cases = history[history.learned & (history.index > self._events[self._own_setup].decision)]
+        return read_observations(self._problem.arrays, cases.context, cases.decision, cases.outcome)
 
     def _planned_rule(self) -> FloatArray:
         if self._planned is None:
             self._planned = self.strategy.rule(self._state, np.array([len(self._made)]))
         return self._planned
 
+    def _proposal(self, key: int) -> float:
+        return float(self._planned_rule()[0, key])
+
     def _value(self, key: int) -> float:
         # The strategy is fair already. The floor makes that hold whatever rounding, a refresh or
         # another machine's solver may do.
-        floor = self._precedents.floor(key, len(self._made) + 1)
-        return max(float(self._planned_rule()[0, key]), floor.value)
+        return max(self._proposal(key), self._floors.limit(key).value)
 
     def _outcome_event(self, id: int, outcome: int | None) -> Event:
         if isinstance(id, bool) or not isinstance(id, Integral) or not 1 <= id <= len(self._made):
@@ -231,7 +228,7 @@ class Policy(Recorder, Result):
         if outcome is None:
             return None
         made = self._made[id - 1]
-        table = self._problem._model.at(made.value, made.context).probabilities
+        table = self._problem.arrays.model.at(made.value, made.context).probabilities
         return sketch(table[None, :, outcome])[0]
 
     def _reset(self) -> None:
@@ -240,25 +237,23 @@ class Policy(Recorder, Result):
         self._learned = self._events[self._own_setup].decision
         self._state = self.strategy.start(1)
         self._planned = None
-        self._precedents = Precedents(self._problem._space, Allowance(self._problem.lipschitz))
+        self._floors = Precedents(self._problem.arrays.space, Allowance(self._problem.lipschitz))
 
     def _absorb(self, event: Event, position: int) -> None:
         # Events from before the latest refresh are precedents and data, but not its own steps.
         current = position >= self._own_setup
         if event.kind == "decision":
-            known = event.context in range(len(self._problem._weights))
+            known = event.context in range(len(self._problem.arrays.model.contexts))
             in_turn = event.decision == len(self._made) + 1
             self._check_intact(known and in_turn and event.value is not None, position)
             if current:
                 self._state.rule = self._planned_rule()
             self._made.append(event)
-            self._precedents.add(event.context, event.decision, event.value)
+            self._floors.add(event.context, event.value)
         elif event.kind == "outcome":
-            awaited = (
-                1 <= event.decision <= len(self._made) and event.decision not in self._outcomes
-            )
-            known = event.outcome is None or event.outcome in range(self._problem._model.outcomes)
-            self._check_intact(awaited and known, position)
+            made = 1 <= event.decision <= len(self._made)
+            known = (event.outcome or 0) in range(self._problem.arrays.model.outcomes)
+            self._check_intact(made and known and event.decision not in self._outcomes, position)
             if current and self._ledger is not None:
                 witness = self._witness(event.decision, event.outcome)
                 self._check_witness(event, witness, "probabilities")
@@ -277,16 +272,33 @@ class Policy(Recorder, Result):
         while self._learned + 1 in self._outcomes:
             made, outcome = self._made[self._learned], self._outcomes[self._learned + 1].outcome
             if outcome is not None:
-                response = self._problem._model.at(made.value, made.context)
+                response = self._problem.arrays.model.at(made.value, made.context)
                 self._state.log_likelihood += response.log_probabilities[:, outcome]
                 self.strategy.weigh(self._state)
             self._learned += 1
 
 
+class ExploringPolicy(Policy):
+    """A policy that decides at least ε, so that it goes on learning."""
+
+    def __init__(
+        self,
+        problem: UtilityModel,
+        horizon: int,
+        epsilon: float | None = None,
+        ledger: FilePath | None = None,
+    ) -> None:
+        self._given_epsilon = epsilon
+        super().__init__(problem, horizon, ledger)
+
+    def _settings(self) -> Description:
+        return {"epsilon": None if self._given_epsilon is None else float(self._given_epsilon)}
+
+
 def check_few_hypotheses(problem: UtilityModel, policy: str) -> None:
     """Refuse a problem too large for a policy that compares every pair of hypotheses."""
-    if len(problem._names) > MAX_PAIRED_HYPOTHESES:
+    if len(problem.arrays.names) > MAX_PAIRED_HYPOTHESES:
         raise InputError(
             f"{policy} takes at most {MAX_PAIRED_HYPOTHESES} hypotheses, and the problem has "
-            f"{len(problem._names):,}. subjfair.online.QuantileRatchet takes more."
+            f"{len(problem.arrays.names):,}. subjfair.online.QuantileRatchet takes more."
         )

@@ -6,14 +6,14 @@ from scipy.special import softmax
 
 from subjfair.base.checks import check_count
 from subjfair.base.errors import InputError, warn
-from subjfair.base.types import FilePath, FloatArray, IntArray
+from subjfair.base.types import FloatArray, IntArray
 from subjfair.measures.intervals import effective_size
 from subjfair.online.ledger.file import Event
 from subjfair.online.ledger.identity import Description, differences
 from subjfair.online.models.information import safe_log
 from subjfair.online.models.optimal import best_rules, check_problem, exploration_level
 from subjfair.online.models.problem import UtilityModel
-from subjfair.online.policies.policy import Policy
+from subjfair.online.policies.policy import ExploringPolicy
 from subjfair.online.policies.strategy import State, Strategy, steps_ahead
 
 # A short list of hypotheses is meant to narrow to one. A long one stands for a continuum.
@@ -64,7 +64,7 @@ class LowQuantile(Strategy):
         return np.minimum(0.5, 10 / steps_ahead(self.horizon, made))
 
 
-class QuantileRatchet(Policy):
+class QuantileRatchet(ExploringPolicy):
     r"""A ratchet that takes thousands of hypotheses, and so a continuous parameter.
 
     With n decisions ahead, the decision for context c rises to the min(½, 10 / n) posterior
@@ -101,15 +101,7 @@ class QuantileRatchet(Policy):
     1.0
     """
 
-    def __init__(
-        self,
-        problem: UtilityModel,
-        horizon: int,
-        epsilon: float | None = None,
-        ledger: FilePath | None = None,
-    ) -> None:
-        self._given_epsilon, self._warned = epsilon, False
-        super().__init__(problem, horizon, ledger)
+    _warned = False
 
     @property
     def effective_hypotheses(self) -> float:
@@ -122,7 +114,7 @@ class QuantileRatchet(Policy):
         with self._lock:
             super().observe(id, outcome)
             self._absorb_new()
-            count, effective = len(self._problem._names), effective_size(self._weights())
+            count, effective = len(self._problem.arrays.names), effective_size(self._weights())
             collapsed = count >= _MANY_HYPOTHESES and effective < _COLLAPSED_SHARE * count
             if collapsed and not self._warned:
                 self._warned = True
@@ -147,8 +139,8 @@ class QuantileRatchet(Policy):
         """
 
         def fixed(which: UtilityModel) -> Description:
-            rest = {"lipschitz": which.lipschitz, "outcomes": which._model.outcomes}
-            return which._space.description() | rest
+            rest = {"lipschitz": which.lipschitz, "outcomes": which.arrays.model.outcomes}
+            return which.arrays.space.description | rest
 
         if changed := differences(fixed(self._problem), fixed(check_problem(problem))):
             raise InputError(f"A refresh cannot change the problem's {', '.join(changed)}.")
@@ -172,7 +164,4 @@ class QuantileRatchet(Policy):
 
     def _make_strategy(self, problem: UtilityModel) -> Strategy:
         epsilon = exploration_level(problem, self._horizon, self._given_epsilon)
-        return LowQuantile(problem._prior, best_rules(problem, epsilon), self._horizon)
-
-    def _settings(self) -> Description:
-        return {"epsilon": None if self._given_epsilon is None else float(self._given_epsilon)}
+        return LowQuantile(problem.arrays.model.prior, best_rules(problem, epsilon), self._horizon)

@@ -17,12 +17,10 @@ _SPAN = 1000.0
 class PairwiseCaps(Strategy):
     """Move towards each hypothesis v's rule, as far as every rival w's cap on it allows."""
 
-    def __init__(
-        self, model: OutcomeModel, prior: FloatArray, rules: FloatArray, horizon: int
-    ) -> None:
+    def __init__(self, model: OutcomeModel, rules: FloatArray, horizon: int) -> None:
         lowest = 1 / horizon
         self.rules = np.maximum(rules, lowest)
-        super().__init__(prior, self.rules.min(axis=0))
+        super().__init__(model.prior, self.rules.min(axis=0))
         self.horizon, self.drift = horizon, 2 / horizon
         # Evidence can grow as a power of the decision, so small levels are spaced by ratio.
         by_ratio = np.geomspace(lowest, 1, 6 * horizon.bit_length())
@@ -142,4 +140,4 @@ class Ratchet(Policy):
 
     def _make_strategy(self, problem: UtilityModel) -> Strategy:
         check_few_hypotheses(problem, "Ratchet")
-        return PairwiseCaps(problem._model, problem._prior, best_rules(problem), self._horizon)
+        return PairwiseCaps(problem.arrays.model, best_rules(problem), self._horizon)

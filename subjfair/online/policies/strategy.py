@@ -4,7 +4,6 @@ A live policy is one run, which takes a step at a time. A simulation is many, wh
 to skip the steps at which nothing can happen.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,8 +30,8 @@ class State:
             array[runs] = getattr(other, name)
 
 
-class Strategy(ABC):
-    """The base of every policy's mathematics."""
+class Strategy:
+    """Play the first rule for ever. A subclass says how the rule follows the evidence."""
 
     # The most by which one more step, with no evidence, can use up the margin.
     drift = 0.0
@@ -55,19 +54,19 @@ class Strategy(ABC):
         self.weigh(state)
         return state
 
-    def weigh(self, state: State) -> None:  # noqa: B027
+    def weigh(self, state: State) -> None:
         """Note, in place, whatever must be remembered about the likelihoods as they now stand."""
 
-    @abstractmethod
     def rule(self, state: State, made: IntArray) -> FloatArray:
         """Return ``rule[run, context]`` for the decision that follows ``made[run]`` others."""
+        return state.rule
 
-    @abstractmethod
     def margin(self, state: State, made: IntArray) -> FloatArray:
         """Return how far some log-likelihood ratio must move before anything can change.
 
         The state's rule is up to date. The margin is infinite if it will never change again.
         """
+        return np.full(len(made), np.inf)
 
 
 def steps_ahead(horizon: int, made: IntArray) -> IntArray:

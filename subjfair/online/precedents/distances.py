@@ -24,6 +24,8 @@ _ROUNDING = 1e-9
 class ContextSpace(ABC):
     """Contexts with a distance. A key stands for a context in memory and in a ledger."""
 
+    description: Description  # what a ledger keeps to recognise this space
+
     @abstractmethod
     def key(self, context: Any) -> Any:
         """Check a context, and return its key."""
@@ -39,10 +41,6 @@ class ContextSpace(ABC):
     @abstractmethod
     def between(self, these: NDArray[Any], those: NDArray[Any]) -> FloatArray:
         """Return ``distance[this, that]``."""
-
-    @abstractmethod
-    def description(self) -> Description:
-        """Return what a ledger keeps to recognise this space."""
 
 
 class TableSpace(ContextSpace):
@@ -61,6 +59,7 @@ class TableSpace(ContextSpace):
             distance = distance.iloc[order, columns]
         self.table = _check_metric(check_numbers("distance", distance), self.labels)
         self._positions = {label: position for position, label in enumerate(self.labels)}
+        self.description = {"contexts": list(map(str, self.labels)), "distance": sketch(self.table)}
 
     def key(self, context: Any) -> int:
         """Return the position of a listed context."""
@@ -79,16 +78,13 @@ class TableSpace(ContextSpace):
         """Look the distances up."""
         return self.table.take(these, axis=0).take(those, axis=1)
 
-    def description(self) -> Description:
-        """Return the labels, and a digest of each row of the table."""
-        return {"contexts": [str(label) for label in self.labels], "distance": sketch(self.table)}
-
 
 class MetricSpace(ContextSpace):
     """Feature vectors under a named metric. A key is a tuple of numbers."""
 
     def __init__(self, metric: str) -> None:
         self.metric = check_choice("distance", metric, METRICS)
+        self.description = {"distance": metric}
 
     def key(self, context: Any) -> tuple[float, ...]:
         """Return the features as a tuple."""
@@ -107,16 +103,13 @@ class MetricSpace(ContextSpace):
             )
         return cdist(these, those, self.metric)
 
-    def description(self) -> Description:
-        """Return the metric's name."""
-        return {"distance": self.metric}
-
 
 class FunctionSpace(ContextSpace):
     """Any contexts, under the user's function of two. A key is the context itself."""
 
     def __init__(self, function: Callable[[Any, Any], float]) -> None:
         self.function = function
+        self.description = {"distance": "function"}  # Its values are checked at each decision.
 
     def key(self, context: Any) -> Any:
         """Return text, a finite number or a tuple of those."""
@@ -150,10 +143,6 @@ class FunctionSpace(ContextSpace):
         if distances.size != len(values):
             raise InputError("distance must return one number for two contexts.")
         return distances.reshape(len(these), len(those))
-
-    def description(self) -> Description:
-        """Say only that there is a function: its values are checked decision by decision."""
-        return {"distance": "function"}
 
 
 def as_space(distance: Any, labels: Any) -> ContextSpace:

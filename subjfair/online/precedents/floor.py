@@ -59,37 +59,39 @@ class Allowance:
         return float(rate)
 
 
-class Floor(NamedTuple):
-    """The lowest fair decision, and the id of the decision that sets it, if any does."""
+class Limit(NamedTuple):
+    """A floor or a ceiling, and the id of the decision that sets it, if any does."""
 
     value: float
     precedent: int | None
 
 
 class Precedents:
-    """The past decisions that can still bind, where higher is better.
+    """The past decisions that can still set a floor, or a ceiling if `sign` is −1.
 
-    Under a constant K those are the best in each context. Under K(s) any of them can be.
+    Under a constant K those are the most extreme in each context. Under K(s) any of them can be.
     """
 
-    def __init__(self, space: ContextSpace, allowance: Allowance) -> None:
-        self._space, self._allowance = space, allowance
+    def __init__(self, space: ContextSpace, allowance: Allowance, sign: int = 1) -> None:
+        self._space, self._allowance, self._sign = space, allowance, sign
         self._slots: dict[Any, int] = {}
         self._points = np.empty(0)
         self._values = np.empty(0)
         self._ids = np.empty(0, dtype=int)
+        self._next_id = 1
 
-    def floor(self, key: Any, now: int) -> Floor:
-        """Return the floor for decision `now`, rounded just as the definition is written."""
+    def limit(self, key: Any) -> Limit:
+        """Return the limit on the next decision, rounded just as the definition is written."""
         if not self._slots:
-            return Floor(-np.inf, None)
+            return Limit(self._sign * -np.inf, None)
         distances = self._space.between(self._space.points([key]), self._points)[0]
-        floors = self._values - self._allowance(now - self._ids, distances)
+        floors = self._values - self._allowance(self._next_id - self._ids, distances)
         highest = floors.argmax()
-        return Floor(float(floors[highest]), int(self._ids[highest]))
+        return Limit(self._sign * float(floors[highest]), int(self._ids[highest]))
 
-    def add(self, key: Any, now: int, value: float) -> None:
-        """Take note of decision number `now`."""
+    def add(self, key: Any, value: float) -> None:
+        """Take note of the next decision."""
+        now, value, self._next_id = self._next_id, self._sign * value, self._next_id + 1
         name = now if self._allowance.varies else key
         slot = self._slots.get(name)
         if slot is None:

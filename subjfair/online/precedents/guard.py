@@ -22,7 +22,7 @@ from subjfair.online.precedents.floor import (
     CRITERIA,
     ROUNDING,
     Allowance,
-    Floor,
+    Limit,
     Lipschitz,
     Precedents,
     check_direction,
@@ -80,7 +80,7 @@ class HindsightGuard(Recorder, Result):
     GuardedDecision(id=2, context=(33.0, 6.0), value=4500.0, proposed=3000.0, precedent=1)
     """
 
-    _last_limits: tuple[Any, tuple[Floor, Floor]] | None  # kept from making to absorbing an event
+    _last_limits: tuple[Any, tuple[Limit, Limit]] | None  # kept from making to absorbing an event
 
     def __init__(
         self,
@@ -163,13 +163,10 @@ class HindsightGuard(Recorder, Result):
         values = [given[name] for name in names]
         return self._space.key(values if len(values) > 1 else values[0]), names
 
-    def _limits(self, key: Any) -> tuple[Floor, Floor]:
+    def _limits(self, key: Any) -> tuple[Limit, Limit]:
         """Return the floor and the ceiling, on the scale where higher is better."""
         if self._last_limits is None or self._last_limits[0] != key:
-            now = len(self._causes) + 1
-            negated = self._negated.floor(key, now)
-            ceiling = Floor(-negated.value, negated.precedent)
-            self._last_limits = key, (self._precedents.floor(key, now), ceiling)
+            self._last_limits = key, (self._floors.limit(key), self._ceilings.limit(key))
         return self._last_limits[1]
 
     def _guarded(self, context: Any, proposed: float) -> Event:
@@ -192,7 +189,7 @@ class HindsightGuard(Recorder, Result):
             lipschitz = np.nan_to_num(self._allowance.rates(np.arange(1, 17))).tolist()
         return {
             "kind": "HindsightGuard",
-            **self._space.description(),
+            **self._space.description,
             "lipschitz": lipschitz,
             "higher_is_better": self._sign > 0,
             "criterion": self._criterion,
@@ -202,8 +199,8 @@ class HindsightGuard(Recorder, Result):
         self._causes: list[int | None] = []
         self._features: list[str] = []
         self._largest = 0.0
-        self._precedents = Precedents(self._space, self._allowance)
-        self._negated = Precedents(self._space, self._allowance)
+        self._floors = Precedents(self._space, self._allowance)
+        self._ceilings = Precedents(self._space, self._allowance, sign=-1)
         self._last_limits = None
 
     def _absorb(self, event: Event, position: int) -> None:
@@ -214,17 +211,16 @@ class HindsightGuard(Recorder, Result):
         whole = None not in (event.context, event.value, event.proposed)
         self._check_intact(known and whole and event.decision == position, position)
         if event.setup is not None:
-            self._check_intact(
-                isinstance(event.setup, dict) and "features" in event.setup, position
-            )
+            named = isinstance(event.setup, dict) and "features" in event.setup
+            self._check_intact(named, position)
             self._features = event.setup["features"]
         floor, ceiling = self._limits(event.context)
         self._check_witness(event, floor.value, "distance or lipschitz")
         value, proposed = self._sign * event.value, self._sign * event.proposed
         cause = floor if value > proposed else ceiling
         self._causes.append(None if value == proposed else cause.precedent)
-        self._precedents.add(event.context, event.decision, value)
+        self._floors.add(event.context, value)
         if self._criterion == "across_time":
-            self._negated.add(event.context, event.decision, -value)
+            self._ceilings.add(event.context, value)
             self._largest = max(self._largest, abs(value))
         self._last_limits = None

@@ -15,9 +15,9 @@ from subjfair.base.progress import track
 from subjfair.base.types import FloatArray, IntArray, Seed
 from subjfair.online.labels import as_index
 from subjfair.online.models.information import log_odds_of
-from subjfair.online.models.optimal import best_on_average, best_rules
+from subjfair.online.models.optimal import best_rule, best_rules
 from subjfair.online.policies.policy import Policy
-from subjfair.online.simulation.runs import Runs, World
+from subjfair.online.simulation.runs import Runs
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -112,7 +112,8 @@ def simulate(
     """
     check_kind("policy", policy, Policy, "a policy, such as Cafe(problem, horizon=1000)")
     problem, strategy, steps = policy.problem, policy.strategy, _recorded_steps(policy.horizon)
-    hypotheses, contexts = len(problem._names), len(problem._weights)
+    model, names = problem.arrays.model, problem.arrays.names
+    hypotheses, contexts = len(names), len(model.contexts)
     if truth is None and hypotheses > MAX_PAIRED_HYPOTHESES:
         raise InputError(
             f"Running under each of {hypotheses:,} hypotheses is past the limit of "
@@ -125,30 +126,25 @@ def simulate(
 
     listed: IntArray | None
     if truth is None:
-        world = World(problem._model, best_rules(problem))
-        names, shares, listed = problem._names, problem._prior, np.arange(worlds)
+        world, rules, listed = model, best_rules(problem), np.arange(worlds)
     else:
-        model, shares, position = problem._under(truth), np.ones(1), problem._position(truth)
-        world = World(model, best_on_average(problem, model, shares)[None])
-        names = (
-            as_index(["unlisted"], "hypothesis") if position is None else problem._names[[position]]
-        )
+        world, position = problem.arrays.under(truth), problem.arrays.position(truth)
+        rules = best_rule(problem, world).rule[None]
+        names = as_index(["unlisted"], "hypothesis") if position is None else names[[position]]
         listed = None if position is None else np.array([position])
 
     truths = np.repeat(np.arange(worlds), runs)
     regret = np.empty((len(truths), len(steps), worlds))
     decisions = np.empty((len(truths), len(steps), contexts))
     log_odds = np.empty((len(truths), len(steps)))
-    width = (
-        contexts * hypotheses * max(min(hypotheses, MAX_PAIRED_HYPOTHESES), problem._model.outcomes)
-    )
+    width = contexts * hypotheses * max(min(hypotheses, MAX_PAIRED_HYPOTHESES), model.outcomes)
     size = max(_BATCH_NUMBERS // width, 1)
     batches = [slice(start, start + size) for start in range(0, len(truths), size)]
     generator = np.random.default_rng(rng)
     stages = list(product(batches, enumerate(steps.tolist())))
     for rows, (column, step) in track(stages, "Simulating", show=progress):
         if not column:
-            batch = Runs(strategy, problem._model, world, truths[rows], generator)
+            batch = Runs(strategy, model, world, rules, truths[rows], generator)
         batch.advance(step)
         log_weights = strategy.log_prior + batch.state.log_likelihood
         followed = log_weights.argmax(axis=1) if listed is None else listed[truths[rows]]
@@ -160,7 +156,7 @@ def simulate(
     index = pd.Index(steps, name="step")
     by_run = regret.reshape(worlds, runs, *regret.shape[1:])
     estimate, error = _total(by_run)
-    mean, mean_error = _total(by_run @ shares)
+    mean, mean_error = _total(by_run @ world.prior)
     coords = {"truth": names.rename("truth"), "run": np.arange(runs), "step": steps}
     return Simulation(
         policy=type(policy).__name__,
@@ -169,7 +165,7 @@ def simulate(
         mean=pd.DataFrame({"regret": mean, "standard_error": mean_error}, index),
         decisions=xr.DataArray(
             decisions.reshape(worlds, runs, len(steps), contexts),
-            coords | {"context": problem._space.labels},
+            coords | {"context": problem.arrays.space.labels},
             dims=[*coords, "context"],
         ),
         log_odds=xr.DataArray(log_odds.reshape(worlds, runs, -1), coords, dims=list(coords)),

@@ -5,8 +5,6 @@ its rule for m / stride more steps whatever happens, and only the counts of thei
 Those are one multinomial draw. Nothing is approximated.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
@@ -16,14 +14,6 @@ from subjfair.online.models.outcomes import OutcomeModel
 from subjfair.online.policies.strategy import Strategy
 
 _ROUNDING = 1e-6
-
-
-@dataclass(frozen=True)
-class World:
-    """The hypotheses that runs are drawn from, and the best rule under each."""
-
-    model: OutcomeModel
-    rules: FloatArray  # [truth, context]
 
 
 class Runs:
@@ -39,22 +29,22 @@ class Runs:
         self,
         strategy: Strategy,
         model: OutcomeModel,
-        world: World,
+        world: OutcomeModel,  # the hypotheses that runs are drawn from
+        rules: FloatArray,  # [truth, context]: the best under each of those
         truths: IntArray,
         rng: np.random.Generator,
     ) -> None:
-        self._strategy, self._model, self._world, self._truths, self._rng = (
-            strategy, model, world, truths, rng,
-        )  # fmt: skip
-        runs, (worlds, contexts) = len(truths), world.rules.shape
+        self._strategy, self._model, self._rng = strategy, model, rng
+        self._world, self._rules, self._truths = world, rules, truths
+        runs, (worlds, contexts) = len(truths), rules.shape
         self.state = strategy.start(runs)
         self.regret = np.zeros((runs, worlds))
         self._made = np.zeros(runs, dtype=int)
         self._weights = np.full((runs, worlds), 1 / worlds)
         self._best = np.array(
             [
-                [world.model.at(x, context).utility[w] for w, x in enumerate(column.tolist())]
-                for context, column in enumerate(world.rules.T)
+                [world.at(x, context).utility[w] for w, x in enumerate(column.tolist())]
+                for context, column in enumerate(rules.T)
             ]
         )
 
@@ -87,7 +77,7 @@ class Runs:
             self._strategy.weigh(state)
             self.state[runs], self._made[runs] = state, made + steps
 
-            if self._world.model is self._model:
+            if self._world is self._model:
                 # A final rule keeps the weights that it was chosen on. Later ones have the same
                 # mean, but only through runs too rare to be drawn.
                 learning = np.isfinite(margin)
@@ -112,7 +102,7 @@ class Runs:
         distinct, which = np.unique(values + 1j * contexts, return_inverse=True)
         points = [(point.real, int(point.imag)) for point in distinct.tolist()]
         believed = np.array([self._model.at(*point).log_probabilities.T for point in points])
-        responses = [self._world.model.at(*point) for point in points]
+        responses = [self._world.at(*point) for point in points]
         chances = np.array([response.probabilities for response in responses])
         utility = np.array([response.utility for response in responses])
 
@@ -124,7 +114,7 @@ class Runs:
 
         # A decision that is too high stays so. Its regret is weighted once, when it is made.
         regret = shares * (self._best[contexts] - utility[which])
-        too_high = (values[:, None] > self._world.rules.T[contexts]) & self._strategy.only_rises
+        too_high = (values[:, None] > self._rules.T[contexts]) & self._strategy.only_rises
         lasting = np.where(too_high, regret, 0)
         added = self._weights[changed] * (lasting - self._lasting[where])
         np.add.at(self._weighted_lasting, changed, added)
