@@ -4,25 +4,23 @@ import numpy as np
 
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.measures.divergences import kl_divergence
-from subjfair.online.optimal import best_rules
-from subjfair.online.outcomes import OutcomeModel
-from subjfair.online.plan import Plan, State, steps_ahead
-from subjfair.online.policy import Policy, check_few_hypotheses
-from subjfair.online.problem import UtilityModel
+from subjfair.online.models.optimal import best_rules
+from subjfair.online.models.outcomes import OutcomeModel
+from subjfair.online.models.problem import UtilityModel
+from subjfair.online.policies.policy import Policy, check_few_hypotheses
+from subjfair.online.policies.strategy import State, Strategy, steps_ahead
 
 # Thresholds and log odds are clipped to ±this, so that every pair's share one sorted array.
 _SPAN = 1000.0
 
 
-class PairwiseCaps(Plan):
+class PairwiseCaps(Strategy):
     """Move towards each hypothesis v's rule, as far as every rival w's cap on it allows."""
 
-    def __init__(
-        self, model: OutcomeModel, prior: FloatArray, rules: FloatArray, horizon: int
-    ) -> None:
+    def __init__(self, model: OutcomeModel, rules: FloatArray, horizon: int) -> None:
         lowest = 1 / horizon
         self.rules = np.maximum(rules, lowest)
-        super().__init__(prior, self.rules.min(axis=0))
+        super().__init__(model.prior, self.rules.min(axis=0))
         self.horizon, self.drift = horizon, 2 / horizon
         # Evidence can grow as a power of the decision, so small levels are spaced by ratio.
         by_ratio = np.geomspace(lowest, 1, 6 * horizon.bit_length())
@@ -30,7 +28,7 @@ class PairwiseCaps(Plan):
 
         waiting, overshooting = _costs(model, self.rules, self.levels, horizon)
         count = len(rules)
-        # thresholds[v, w, k]: the log of p_v / (n p_w) from which w lets v reach level k.
+        # thresholds[v, w, k]: the log of p_v / (n p_w) from which w lets v rise to level k.
         self.thresholds = np.array(
             [
                 [_thresholds(waiting[v, w], overshooting[v, w]) for w in range(count)]
@@ -140,6 +138,6 @@ class Ratchet(Policy):
     True
     """
 
-    def _make_plan(self, problem: UtilityModel) -> Plan:
+    def _make_strategy(self, problem: UtilityModel) -> Strategy:
         check_few_hypotheses(problem, "Ratchet")
-        return PairwiseCaps(problem._model, problem._prior, best_rules(problem), self._horizon)
+        return PairwiseCaps(problem.arrays.model, best_rules(problem), self._horizon)

@@ -1,29 +1,19 @@
-"""Many runs of a plan at once, skipping the steps at which nothing can change. Arrays only.
+"""Many runs of a strategy at once, skipping the steps at which nothing can change. Arrays only.
 
-One outcome moves a log-likelihood ratio by at most some stride. So a plan with margin m keeps its
-rule for m / stride more steps whatever happens, and only the counts of their outcomes matter.
+One outcome moves a log-likelihood ratio by at most some stride. So a strategy with margin m keeps
+its rule for m / stride more steps whatever happens, and only the counts of their outcomes matter.
 Those are one multinomial draw. Nothing is approximated.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.outcomes import OutcomeModel
-from subjfair.online.plan import Plan
+from subjfair.online.models.outcomes import OutcomeModel
+from subjfair.online.policies.strategy import Strategy
 
 _ROUNDING = 1e-6
-
-
-@dataclass(frozen=True)
-class World:
-    """The hypotheses that runs are drawn from, and the best rule under each."""
-
-    model: OutcomeModel
-    rules: FloatArray  # [truth, context]
 
 
 class Runs:
@@ -37,24 +27,24 @@ class Runs:
 
     def __init__(
         self,
-        plan: Plan,
+        strategy: Strategy,
         model: OutcomeModel,
-        world: World,
+        world: OutcomeModel,  # the hypotheses that runs are drawn from
+        rules: FloatArray,  # [truth, context]: the best under each of those
         truths: IntArray,
         rng: np.random.Generator,
     ) -> None:
-        self._plan, self._model, self._world, self._truths, self._rng = (
-            plan, model, world, truths, rng,
-        )  # fmt: skip
-        runs, (worlds, contexts) = len(truths), world.rules.shape
-        self.state = plan.start(runs)
+        self._strategy, self._model, self._rng = strategy, model, rng
+        self._world, self._rules, self._truths = world, rules, truths
+        runs, (worlds, contexts) = len(truths), rules.shape
+        self.state = strategy.start(runs)
         self.regret = np.zeros((runs, worlds))
         self._made = np.zeros(runs, dtype=int)
         self._weights = np.full((runs, worlds), 1 / worlds)
         self._best = np.array(
             [
-                [world.model.at(x, context).utility[w] for w, x in enumerate(column.tolist())]
-                for context, column in enumerate(world.rules.T)
+                [world.at(x, context).utility[w] for w, x in enumerate(column.tolist())]
+                for context, column in enumerate(rules.T)
             ]
         )
 
@@ -71,11 +61,11 @@ class Runs:
         """Carry every run on until it has made `stop` decisions."""
         while (runs := np.flatnonzero(self._made < stop)).size:
             state, made = self.state[runs], self._made[runs]
-            state.rule = self._plan.rule(state, made)
+            state.rule = self._strategy.rule(state, made)
             self._adopt(runs, state.rule)
 
-            margin = self._plan.margin(state, made)
-            stride = self._stride[runs].max(axis=1) + self._plan.drift
+            margin = self._strategy.margin(state, made)
+            stride = self._stride[runs].max(axis=1) + self._strategy.drift
             safe = np.maximum(margin - _ROUNDING, 0) / np.maximum(stride, 1e-100)
             steps = np.minimum(1 + safe, stop - made).astype(int)
 
@@ -84,10 +74,10 @@ class Runs:
 
             counts = self._rng.multinomial(steps, self._chances[runs].reshape(len(runs), -1))
             state.log_likelihood += self._log_likelihood(runs, counts)
-            self._plan.weigh(state)
+            self._strategy.weigh(state)
             self.state[runs], self._made[runs] = state, made + steps
 
-            if self._world.model is self._model:
+            if self._world is self._model:
                 # A final rule keeps the weights that it was chosen on. Later ones have the same
                 # mean, but only through runs too rare to be drawn.
                 learning = np.isfinite(margin)
@@ -112,7 +102,7 @@ class Runs:
         distinct, which = np.unique(values + 1j * contexts, return_inverse=True)
         points = [(point.real, int(point.imag)) for point in distinct.tolist()]
         believed = np.array([self._model.at(*point).log_probabilities.T for point in points])
-        responses = [self._world.model.at(*point) for point in points]
+        responses = [self._world.at(*point) for point in points]
         chances = np.array([response.probabilities for response in responses])
         utility = np.array([response.utility for response in responses])
 
@@ -124,7 +114,7 @@ class Runs:
 
         # A decision that is too high stays so. Its regret is weighted once, when it is made.
         regret = shares * (self._best[contexts] - utility[which])
-        too_high = (values[:, None] > self._world.rules.T[contexts]) & self._plan.only_rises
+        too_high = (values[:, None] > self._rules.T[contexts]) & self._strategy.only_rises
         lasting = np.where(too_high, regret, 0)
         added = self._weights[changed] * (lasting - self._lasting[where])
         np.add.at(self._weighted_lasting, changed, added)
