@@ -1,5 +1,8 @@
 """Plain, slow versions of what the library does, written from the definitions."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 
 import subjfair as sf
@@ -98,3 +101,8 @@ def feed(policy, outcomes, context=0):
     for outcome in outcomes:
         policy.observe(policy.decide(context).id, outcome)
     return policy
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        return connection.execute(statement).fetchall()

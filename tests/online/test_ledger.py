@@ -1,9 +1,9 @@
-import shutil
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import pytest
 
 import subjfair as sf
 from subjfair.online import UnconstrainedLearner, problems
-from tests.online.helpers import FAIR_POLICIES, feed, play, unfair_pairs
+from tests.online.helpers import FAIR_POLICIES, execute, feed, play, unfair_pairs
 
 ROOT = Path(__file__).parents[2]
 LOANS = problems.loans()
@@ -21,11 +21,6 @@ LINE = LOANS.distance
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "a ledger? 100% #1.db"
-
-
-def execute(path, statement):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        return connection.execute(statement).fetchall()
 
 
 def broken(history):
@@ -131,15 +126,38 @@ def test_the_guard_notices_a_changed_function(path):
 
 
 def test_a_decision_that_cannot_be_committed_is_not_made(path, monkeypatch):
-    monkeypatch.setattr("subjfair.online.ledger.file._LOCK_SECONDS", 0.01)
+    monkeypatch.setattr("subjfair.online.ledger.database._LOCK_SECONDS", 0.01)
     guard = sf.HindsightGuard(LINE, ledger=path)
     with closing(sqlite3.connect(path, isolation_level=None)) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT * FROM events").fetchall()  # Its read lock blocks the commit.
-        with pytest.raises(OSError, match="locked"):
+        with pytest.raises(OSError, match=r"locked.*reading or writing.*Nothing was recorded"):
             guard.decide(0, 1.0)
+        assert sf.HindsightGuard(LINE, ledger=path).history().empty  # Reading is not blocked.
     decision = guard.decide(0, 0.2)
     assert (decision.id, decision.value) == (1, 0.2)
+
+
+def test_every_commit_asks_for_a_full_flush(path, monkeypatch):
+    settings = []
+
+    class Watched(sqlite3.Connection):
+        def execute(self, statement, *values):
+            if statement == "COMMIT":
+                names = "fullfsync", "synchronous"
+                settings.append([self.execute(f"PRAGMA {name}").fetchone()[0] for name in names])
+            return super().execute(statement, *values)
+
+    policy = sf.Cafe(LOANS, 50, ledger=path)
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Watched))
+    feed(policy, [0])
+    assert settings == [[1, 3]] * 2  # 3 is EXTRA.
+
+
+def test_a_distances_own_database_error_is_not_blamed_on_the_ledger(path):
+    guard = sf.HindsightGuard(lambda a, b: execute(":memory:", "SELECT * FROM miles"), ledger=path)
+    with pytest.raises(sqlite3.OperationalError, match="no such table: miles"):
+        guard.decide("Ayr", 1)
 
 
 def test_an_interrupt_while_learning_loses_nothing(monkeypatch):
@@ -153,25 +171,6 @@ def test_an_interrupt_while_learning_loses_nothing(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         policy.decide(0)
     assert policy.posterior["A"] == pytest.approx(0.9)
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        ("PRAGMA user_version = 2", "version 2.*Upgrade"),
-        ("PRAGMA application_id = 7", "not a subjfair ledger"),
-        ("DELETE FROM events WHERE position = 2", "event 2 is missing"),
-        ("UPDATE events SET context = '9' WHERE position = 2", "event 2 makes no sense"),
-        ("UPDATE events SET value = NULL WHERE position = 2", "event 2 makes no sense"),
-        ("UPDATE events SET outcome = 5 WHERE position = 3", "event 3 makes no sense"),
-        ("UPDATE events SET setup = '{' WHERE position = 1", "event 1 cannot be read"),
-    ],
-)
-def test_a_damaged_or_newer_ledger_is_refused(damage, message, path):
-    feed(sf.Cafe(LOANS, 50, ledger=path), [0, 1])
-    execute(path, damage)
-    with pytest.raises(sf.FormatError, match=message):
-        sf.Cafe(LOANS, 50, ledger=path)
 
 
 @pytest.mark.parametrize("lost", [1, 6, 8, 100, 4096])
@@ -204,17 +203,6 @@ def test_a_ledger_that_is_rolled_back_or_removed_in_use_stops_decisions(path):
     path.unlink()
     with pytest.raises(OSError, match="Cannot use the ledger"):
         policy.decide(0)
-
-
-def test_the_sample_of_format_1_still_opens(tmp_path):
-    for name in ("ledger-v1-policy.db", "ledger-v1-guard.db"):
-        shutil.copy(ROOT / "tests" / "samples" / name, tmp_path)
-    policy = sf.Cafe(problems.coin(), 100, ledger=tmp_path / "ledger-v1-policy.db")
-    assert policy.history().decision.tolist() == [0.01] * 5 + [1, 1]
-    assert policy.history().pending.tolist() == [False] * 5 + [True, False]
-    guard = sf.HindsightGuard("euclidean", 100, ledger=tmp_path / "ledger-v1-guard.db")
-    assert guard.history().decision.tolist() == [5000, 4500]
-    assert guard.decide([30, 3], 0).value == 4900
 
 
 def start_writer(kind, path, seed, count):

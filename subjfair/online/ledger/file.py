@@ -1,53 +1,22 @@
 """A ledger: events in one SQLite file, which several processes may share."""
 
-import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from subjfair.base.errors import FormatError, InputError
 from subjfair.base.types import FilePath
-from subjfair.online.labels import as_key
-
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"SJFL")
-_LOCK_SECONDS = 60
-_SCHEMA = """
-CREATE TABLE events (
-    position INTEGER PRIMARY KEY,
-    recorded TEXT NOT NULL,
-    kind TEXT NOT NULL CHECK (kind IN ('setup', 'decision', 'outcome')),
-    decision INTEGER CHECK (typeof(decision) = 'integer'),
-    context TEXT,
-    value REAL CHECK (typeof(value) IN ('real', 'null')),
-    proposed REAL,
-    outcome INTEGER,
-    witness REAL,
-    setup TEXT
-)
-"""
-
-
-class Event(NamedTuple):
-    """One thing that happened. docs/ledger.md says which fields each kind fills."""
-
-    kind: str
-    decision: int
-    context: Any = None
-    value: Any = None
-    proposed: Any = None
-    outcome: int | None = None
-    witness: float | None = None
-    setup: Any = None
+from subjfair.online.ledger.database import explained, locked
+from subjfair.online.ledger.events import Event, as_event, as_row, running_checksum
+from subjfair.online.ledger.schema import FORMAT_VERSION, migrate, prepare, version_of
 
 
 class Ledger:
     """Reads the events that it has not seen, and appends new ones.
 
-    It connects afresh for each transaction, so there is nothing to close, and it survives a fork.
+    It connects afresh for each transaction, so there is nothing to close.
     """
 
     def __init__(self, path: FilePath) -> None:
@@ -56,80 +25,73 @@ class Ledger:
         self.path = Path(path).expanduser().resolve()
         if not self.path.parent.is_dir() or self.path.is_dir():
             raise InputError(f"Cannot keep a ledger at {path}: it must be a file in a folder.")
-        with self._connect("rwc") as connection:
-            self._prepare(connection)
+        with locked(self.path, create=True) as connection, explained(self.path):
+            prepare(connection, self.path)
 
     @contextmanager
     def transaction(self, known: list[Event]) -> Iterator[list[Event]]:
-        """Extend `known` with others' events, and commit those added to the list yielded.
+        """Extend `known` with others' events, then with those added to the list yielded.
 
-        No other process can write until the block ends.
+        No other process can write until the block ends, and the added events are committed.
         """
-        with self._connect("rw") as connection:
-            self._catch_up(connection, known)
-            added: list[Event] = []
+        added: list[Event] = []
+        with locked(self.path) as connection:
+            with explained(self.path):
+                version = version_of(connection, self.path)
+                self._catch_up(connection, known, has_checksums=version > 1)
             yield added
-            for position, event in enumerate(added, len(known) + 1):
-                stored = event._replace(context=_encode(event.context), setup=_encode(event.setup))
-                row = (position, datetime.now(UTC).isoformat(), *stored)
-                connection.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            with explained(self.path):
+                # Waiting for a write leaves alone a file that is read-only, or is then refused.
+                if added and version < FORMAT_VERSION:
+                    migrate(connection, known)
+                written = list(_append(connection, known, added))
+        known += written
 
-    @contextmanager
-    def _connect(self, mode: str) -> Iterator[sqlite3.Connection]:
-        address = f"{self.path.as_uri()}?mode={mode}"
+    def _catch_up(
+        self, connection: sqlite3.Connection, known: list[Event], *, has_checksums: bool
+    ) -> None:
+        """Read on from the last known event. Rows of format 1 get the checksums that they lack."""
+        columns = "*" if has_checksums else "*, NULL"
+        query = f"SELECT {columns} FROM events WHERE position >= ? ORDER BY position"
+        checksum = known[-1].checksum if known else 0
+        # An unfinished query would keep its lock for as long as an error's traceback lives.
+        with closing(connection.execute(query, (len(known),))) as rows:
+            if known:
+                *row, _ = next(rows, (None, None))
+                before = known[-2].checksum if len(known) > 1 else 0
+                if row[0] != len(known) or self._read(row, before) != known[-1]:
+                    raise FormatError(f"{self.path} was replaced or edited while it was in use.")
+            for *row, stored in rows:
+                if row[0] != len(known) + 1:
+                    raise self._damaged(f"event {len(known) + 1} is missing")
+                event = self._read(row, checksum)
+                checksum = event.checksum
+                if has_checksums and stored != checksum:
+                    raise self._damaged(f"event {row[0]} does not match its checksum")
+                known.append(event)
+        # Rows lost from the end leave a chain that is sound, so its end is stored apart.
+        head = "SELECT position, checksum FROM head"
+        if has_checksums and connection.execute(head).fetchall() != [(len(known), checksum)]:
+            raise self._damaged(f"event {len(known)} is the last, but is not its recorded end")
+
+    def _read(self, row: list[Any], previous: int) -> Event:
         try:
-            with closing(
-                sqlite3.connect(address, uri=True, timeout=_LOCK_SECONDS, isolation_level=None)
-            ) as connection:
-                connection.execute("PRAGMA synchronous = EXTRA")
-                connection.execute("BEGIN IMMEDIATE")
-                yield connection
-                connection.execute("COMMIT")
-        except sqlite3.OperationalError as error:
-            raise OSError(f"Cannot use the ledger {self.path}: {error}.") from None
-        except sqlite3.DatabaseError as error:
-            raise FormatError(f"{self.path} is damaged, or is not a ledger: {error}.") from None
+            return as_event(row, running_checksum(row, previous))
+        except (TypeError, ValueError):
+            raise self._damaged(f"event {row[0]} cannot be read") from None
 
-    def _prepare(self, connection: sqlite3.Connection) -> None:
-        application, version, tables = connection.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master)"
-            " FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        # SQLite would read the missing end of a page as zeros, and so as other decisions.
-        if self.path.stat().st_size % connection.execute("PRAGMA page_size").fetchone()[0]:
-            raise FormatError(f"{self.path} is damaged, or is not a ledger: it is cut short.")
-        if not (application or version or tables):
-            connection.execute(_SCHEMA)
-            connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        elif application != _APPLICATION_ID:
-            raise FormatError(f"{self.path} is a database, but not a subjfair ledger.")
-        elif version > FORMAT_VERSION:
-            raise FormatError(
-                f"{self.path} has format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade subjfair to open it."
-            )
-
-    def _catch_up(self, connection: sqlite3.Connection, known: list[Event]) -> None:
-        rows = connection.execute(
-            "SELECT * FROM events WHERE position >= ? ORDER BY position", (len(known),)
-        )
-        events = (self._read(row) for row in rows)
-        if known and next(events, None) != (len(known), known[-1]):
-            raise FormatError(f"{self.path} was replaced or edited while it was in use.")
-        for position, event in events:
-            if position != len(known) + 1:
-                raise FormatError(f"{self.path} is damaged: event {len(known) + 1} is missing.")
-            known.append(event)
-
-    def _read(self, row: tuple[Any, ...]) -> tuple[int, Event]:
-        event = Event(*row[2:])
-        try:
-            context, setup = (json.loads(text or "null") for text in (event.context, event.setup))
-        except ValueError:
-            raise FormatError(f"{self.path} is damaged: event {row[0]} cannot be read.") from None
-        return row[0], event._replace(context=as_key(context), setup=setup)
+    def _damaged(self, reason: str) -> FormatError:
+        return FormatError(f"{self.path} is damaged: {reason}.")
 
 
-def _encode(value: Any) -> str | None:
-    return None if value is None else json.dumps(value, allow_nan=False)
+def _append(
+    connection: sqlite3.Connection, known: list[Event], added: list[Event]
+) -> Iterator[Event]:
+    """Write each added event, and yield it with its checksum."""
+    checksum = known[-1].checksum if known else 0
+    for position, event in enumerate(added, len(known) + 1):
+        row = as_row(position, event)
+        checksum = running_checksum(row, checksum)
+        connection.execute(f"INSERT INTO events VALUES ({'?, ' * len(row)}?)", (*row, checksum))
+        connection.execute("UPDATE head SET position = ?, checksum = ?", (position, checksum))
+        yield event._replace(checksum=checksum)

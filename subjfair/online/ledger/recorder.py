@@ -7,7 +7,8 @@ from typing import Any
 
 from subjfair.base.errors import FormatError, InputError
 from subjfair.base.types import FilePath
-from subjfair.online.ledger.file import Event, Ledger
+from subjfair.online.ledger.events import Event
+from subjfair.online.ledger.file import Ledger
 from subjfair.online.ledger.identity import Description, differences, same
 
 
@@ -30,7 +31,6 @@ class Recorder(ABC):
             with self._ledger.transaction(self._events) as added:
                 if not self._events:
                     added.append(Event("setup", 0, setup=description))
-            self._events += added
             self._check_setup(self._events[self._latest_setup()].setup, description)
         self._own_setup = self._latest_setup()
         self._absorb_new()
@@ -49,12 +49,12 @@ class Recorder(ABC):
             if self._ledger is None:
                 self._absorb_new()
                 event = make()
+                self._events.append(event)
             else:
                 with self._ledger.transaction(self._events) as added:
                     self._absorb_new()
                     event = make()
                     added.append(event)
-            self._events.append(event)
             return event
 
     def _catch_up(self) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.ledger.file import Event
+from subjfair.online.ledger.events import Event
 from subjfair.online.models.information import log_odds_of
 from subjfair.online.models.optimal import best_rule, best_rules, exploration_level
 from subjfair.online.models.problem import UtilityModel

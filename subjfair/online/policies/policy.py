@@ -14,7 +14,7 @@ from subjfair.base.display import Result
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_PAIRED_HYPOTHESES
 from subjfair.base.types import FilePath, FloatArray, Seed
-from subjfair.online.ledger.file import Event
+from subjfair.online.ledger.events import Event
 from subjfair.online.ledger.identity import Description, sketch
 from subjfair.online.ledger.recorder import Recorder
 from subjfair.online.models.evidence import Observations, check_outcome, read_observations

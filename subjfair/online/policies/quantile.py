@@ -8,7 +8,7 @@ from subjfair.base.checks import check_count
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.measures.intervals import effective_size
-from subjfair.online.ledger.file import Event
+from subjfair.online.ledger.events import Event
 from subjfair.online.ledger.identity import Description, differences
 from subjfair.online.models.information import safe_log
 from subjfair.online.models.optimal import best_rules, check_problem, exploration_level

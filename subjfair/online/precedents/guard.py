@@ -14,7 +14,7 @@ from subjfair.base.checks import check_choice, listing
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.types import FilePath
-from subjfair.online.ledger.file import Event
+from subjfair.online.ledger.events import Event
 from subjfair.online.ledger.identity import Description
 from subjfair.online.ledger.recorder import Recorder
 from subjfair.online.precedents.distances import TableSpace, as_space
