@@ -1,6 +1,7 @@
 """Ready-made problems: the examples of Gupta and Kamble, and a lender in a new market."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -47,15 +48,9 @@ def bank(
     >>> round(problem.expected_utility(1, "anyone", 0.1), 3)
     0.125
     """
-    rate = float(check_numbers("interest", interest))
-
-    def probabilities(x: float, context: Any, hypothesis: Any) -> tuple[float, float]:
-        risk = default_probability(x, context, hypothesis)
-        return 1 - risk, risk
-
-    return UtilityModel(
-        probabilities, lambda x, _: (rate * x, -x), hypotheses, contexts, distance, **options
-    )
+    probabilities = partial(_loan_probabilities, default_probability)
+    payoffs = partial(_loan_payoffs, float(check_numbers("interest", interest)))
+    return UtilityModel(probabilities, payoffs, hypotheses, contexts, distance, **options)
 
 
 def loans(risk: str = "flat") -> UtilityModel:
@@ -78,7 +73,7 @@ def loans(risk: str = "flat") -> UtilityModel:
     scaled = check_choice("risk", risk, ("flat", "scaled")) == "scaled"
     bands = np.arange(5)
     return bank(
-        lambda x, band, market: _MARKETS[market][band] * (x if scaled else 1),
+        partial(_market_risk, scaled),
         interest=0.25,
         hypotheses=list(_MARKETS),
         contexts=bands.tolist(),
@@ -100,7 +95,7 @@ def two_applicants() -> UtilityModel:
     127
     """
     return bank(
-        lambda x, applicant, _: float(applicant == "A"),
+        _only_a_defaults,
         interest=1.2,
         hypotheses=["known"],
         contexts=["A", "B"],
@@ -121,7 +116,7 @@ def coin() -> UtilityModel:
     >>> problems.coin().learning_exponent()
     0.0
     """
-    return _two_sided(edge=lambda x: 0.5 if x else 0.0, stake=lambda x: x)
+    return _bet(0)
 
 
 def slow_learning(exponent: float = 1) -> UtilityModel:
@@ -146,13 +141,42 @@ def slow_learning(exponent: float = 1) -> UtilityModel:
             f"exponent must be above 0 and at most 2, not {exponent!r}: "
             "past 2 the payoffs are unbounded, and coin() is the case of 0."
         )
-    half = exponent / 2
-    return _two_sided(edge=lambda x: x**half, stake=lambda x: x ** (1 - half))
+    return _bet(exponent / 2)
 
 
-def _two_sided(edge: Callable[[float], float], stake: Callable[[float], float]) -> UtilityModel:
-    def probabilities(x: float, _: Any, hypothesis: str) -> tuple[float, float]:
-        lean = edge(x) if hypothesis == "A" else -edge(x)
-        return (1 + lean) / 2, (1 - lean) / 2
+def _bet(power: float) -> UtilityModel:
+    probabilities, payoffs = partial(_bet_probabilities, power), partial(_bet_payoffs, power)
+    return UtilityModel(probabilities, payoffs, ["A", "B"], [0], [[0]])
 
-    return UtilityModel(probabilities, lambda x, _: (stake(x), -stake(x)), ["A", "B"], [0], [[0]])
+
+# These are named and not nested, so that the problems can be pickled.
+
+
+def _loan_probabilities(
+    default_probability: Callable[[float, Any, Any], float], x: float, context: Any, hypothesis: Any
+) -> tuple[float, float]:
+    risk = default_probability(x, context, hypothesis)
+    return 1 - risk, risk
+
+
+def _loan_payoffs(interest: float, x: float, context: Any) -> tuple[float, float]:
+    return interest * x, -x
+
+
+def _market_risk(scaled: bool, x: float, band: int, market: str) -> float:
+    return _MARKETS[market][band] * (x if scaled else 1)
+
+
+def _only_a_defaults(x: float, applicant: str, hypothesis: str) -> float:
+    return float(applicant == "A")
+
+
+def _bet_probabilities(power: float, x: float, context: int, side: str) -> tuple[float, float]:
+    edge = x**power if power else 0.5 * bool(x)
+    lean = edge if side == "A" else -edge
+    return (1 + lean) / 2, (1 - lean) / 2
+
+
+def _bet_payoffs(power: float, x: float, context: int) -> tuple[float, float]:
+    stake = x ** (1 - power)
+    return stake, -stake

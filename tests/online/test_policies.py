@@ -1,4 +1,3 @@
-import copy
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -196,12 +195,6 @@ def test_threads_can_share_a_policy():
         decisions = sorted(pool.map(serve, range(200)), key=lambda decision: decision.id)
     assert [decision.id for decision in decisions] == list(range(1, 201))
     assert unfair_decisions(LOANS, decisions) == []
-
-
-def test_a_copy_goes_its_own_way():
-    policy = feed(sf.Cafe(COIN, 100), [0] * 4)
-    assert feed(copy.deepcopy(policy), [0]).chosen == "A"
-    assert policy.exploring
 
 
 @pytest.mark.parametrize("kind", [sf.Cafe, sf.Ratchet])

@@ -1,9 +1,10 @@
 """State that is a function of a list of events, kept in memory or shared through a ledger."""
 
+import copy
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from subjfair.base.errors import FormatError, InputError
 from subjfair.base.types import FilePath
@@ -102,9 +103,27 @@ class Recorder(ABC):
             "Open it with the problem and settings that wrote it."
         )
 
-    # A lock cannot be copied or pickled, and a copy needs its own.
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Return a copy with every precedent so far and no ledger, to try decisions out on."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        with self._lock:
+            self._catch_up()
+            twin.__setstate__(copy.deepcopy(vars(self) | {"_lock": None, "_ledger": None}, memo))
+        return twin
+
+    def __copy__(self) -> Self:
+        # A shallow copy would share the precedents.
+        return copy.deepcopy(self)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+        # A pickle may be meant for real decisions or for trials, and a wrong guess harms either.
+        if self._ledger is not None:
+            raise InputError(
+                f"A {type(self).__name__} with a ledger cannot be pickled. For real decisions, "
+                f"open it again with ledger={str(self._ledger.path)!r}. To try decisions out or "
+                "to simulate, pickle copy.deepcopy() of it, which has no ledger."
+            )
+        return vars(self) | {"_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
