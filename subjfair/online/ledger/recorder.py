@@ -1,16 +1,20 @@
 """State that is a function of a list of events, kept in memory or shared through a ledger."""
 
 import copy
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from subjfair.base.errors import FormatError, InputError
 from subjfair.base.types import FilePath
 from subjfair.online.ledger.events import Event
 from subjfair.online.ledger.file import Ledger
 from subjfair.online.ledger.identity import Description, differences, same
+
+_RECORDERS: "WeakValueDictionary[int, Recorder]" = WeakValueDictionary()
 
 
 class Recorder(ABC):
@@ -21,7 +25,7 @@ class Recorder(ABC):
     """
 
     def _open(self, ledger: FilePath | None, describe: Callable[[], Description]) -> None:
-        self._lock = threading.RLock()
+        self._new_lock()
         self._events: list[Event] = []
         self._ledger = None if ledger is None else Ledger(ledger)
         self._absorbed: int | None = None
@@ -126,4 +130,21 @@ class Recorder(ABC):
         return vars(self) | {"_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
+        vars(self).update(state)
+        self._new_lock()
+
+    def _new_lock(self) -> None:
+        self._lock = threading.RLock()
+        _RECORDERS[id(self)] = self
+
+    @staticmethod
+    def _after_fork() -> None:
+        """Replace locks that threads left behind in the parent may hold.
+
+        State that such a thread had half changed is rebuilt, as after an interrupt.
+        """
+        for recorder in list(_RECORDERS.values()):
+            recorder._new_lock()
+
+    if hasattr(os, "register_at_fork"):  # Windows has no fork.
+        os.register_at_fork(after_in_child=_after_fork)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -83,7 +84,10 @@ class MetricSpace(ContextSpace):
     """Feature vectors under a named metric. A key is a tuple of numbers."""
 
     def __init__(self, metric: str) -> None:
-        self.metric = check_choice("distance", metric, METRICS)
+        # Not left to the first decision: a child forked during an import waits for it for ever.
+        from scipy.spatial.distance import cdist
+
+        self._distances = partial(cdist, metric=check_choice("distance", metric, METRICS))
         self.description = {"distance": metric}
 
     def key(self, context: Any) -> tuple[float, ...]:
@@ -95,13 +99,11 @@ class MetricSpace(ContextSpace):
 
     def between(self, these: NDArray[Any], those: NDArray[Any]) -> FloatArray:
         """Apply the metric."""
-        from scipy.spatial.distance import cdist
-
         if these.shape[1] != those.shape[1]:
             raise InputError(
                 f"The context has {these.shape[1]} features, and earlier ones had {those.shape[1]}."
             )
-        return cdist(these, those, self.metric)
+        return self._distances(these, those)
 
 
 class FunctionSpace(ContextSpace):
