@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -9,6 +10,8 @@ import subjfair as sf
 from subjfair.online import FairAcrossTime, QuantileRatchet
 
 FAIR_POLICIES = [sf.Cafe, sf.BayesianCafe, sf.Ratchet, QuantileRatchet, FairAcrossTime]
+# Chance takes a normal estimate this many standard errors from its mean 7 times in a million.
+SIGMAS = 4.5
 
 
 def unfair_pairs(contexts, values, slack):
@@ -94,6 +97,18 @@ def play(policy, truth, steps, rng):
             chances[point] = problem.probabilities(*point, truth).cumsum()[:-1]
         policy.observe(decision.id, int(chances[point].searchsorted(luck)))
         decisions.append(decision)
+    return decisions
+
+
+def lend_without_luck(policy, truth, steps):
+    """Take the contexts in turn, each defaulting as near to its expected count as it can."""
+    problem, decisions = policy.problem, []
+    due = dict.fromkeys(problem.contexts, 0.5)
+    for context in islice(cycle(problem.contexts), steps):
+        decisions.append(policy.decide(context))
+        risk = problem.probabilities(decisions[-1].value, context, truth)[1]
+        default, due[context] = divmod(due[context] + risk, 1)
+        policy.observe(decisions[-1].id, int(default))
     return decisions
 
 

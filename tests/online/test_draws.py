@@ -1,5 +1,6 @@
 """Hypotheses in PyMC and ArviZ, and posterior draws as hypotheses."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.special import expit
 
 import subjfair as sf
 from subjfair.online import QuantileRatchet, problems
-from tests.online.helpers import feed, play, unfair_decisions
+from tests.online.helpers import SIGMAS, feed, lend_without_luck, play, unfair_decisions
 
 
 def lender(fit, **options):
@@ -60,9 +61,9 @@ def test_no_refresh_lowers_a_precedent():
             lambda x, c, risk: risk * (1 + c) * x, 0.25, risks, [0, 1], [[0, 0.3], [0.3, 0]]
         )
 
-    rng, policy, decisions = np.random.default_rng(0), QuantileRatchet(market([0.1, 0.2]), 50), []
+    policy, decisions = QuantileRatchet(market([0.1, 0.2]), 50), []
     for risks in ([0.4, 0.5], [0.02, 0.05], [0.45, 0.3], [0.1]):
-        decisions += play(policy, 0.1, 15, rng)
+        decisions += lend_without_luck(policy, 0.1, 15)
         policy.refresh(market(risks))
     assert unfair_decisions(policy.problem, decisions) == []
     assert len({decision.value for decision in decisions}) > 2
@@ -125,8 +126,12 @@ def test_many_hypotheses_are_simulated_under_one_truth():
     policy = QuantileRatchet(lender(beta_draws(2, 4)), 2000)
     with pytest.raises(sf.InputError, match="truth="):
         sf.simulate(policy)
-    result = sf.simulate(policy, runs=10, truth={"risk": 0.2}, rng=0)
-    assert result.decisions.sel(step=2000).mean().item() == pytest.approx(0.5, abs=0.07)
+    result = sf.simulate(policy, runs=60, truth={"risk": 0.2}, rng=0)
+    loans = result.decisions.sel(step=2000).to_numpy()
+    # The best loan is 0.5, but the policy heeds about the 99th percentile of the risk, which 2,000
+    # loans near 0.4 leave with a deviation of √(0.2 / 800). Its rules come in steps of 1/64.
+    cautious = 0.1 / stats.norm(0.2, np.sqrt(0.2 / 800)).ppf(0.99)
+    assert loans.mean() == pytest.approx(cautious, abs=SIGMAS * loans.std() / 60**0.5 + 1 / 64)
 
 
 @pytest.mark.pymc
@@ -136,20 +141,20 @@ def test_the_pymc_model_agrees_with_enumeration():
     from subjfair.mcmc.containers import az
 
     policy = sf.BayesianCafe(problems.loans("scaled"), 1000, prior=[1, 2, 3, 2, 1])
-    play(policy, "rising", 40, np.random.default_rng(0))
+    lend_without_luck(policy, "rising", 40)
     exact, model = policy.posterior.to_numpy(), policy.to_pymc()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         log_density = model.compile_logp()
         joint = np.exp([log_density({"w": np.array(w)}) for w in range(5)])
         options = {"progressbar": False, "compute_convergence_checks": False}
-        fit = pm.sample(1000, tune=50, chains=2, cores=1, random_seed=0, model=model, **options)
+        fit = pm.sample(2000, tune=50, chains=2, cores=1, random_seed=0, model=model, **options)
     assert joint / joint.sum() == pytest.approx(exact)
-    for container in (fit, policy.to_arviz(rng=0)):
+    for container in (fit, policy.to_arviz(draws=2000, rng=0)):
         shares = container.posterior["is_true"].mean(("chain", "draw"))
         error = az.mcse(container, var_names=["is_true"])["is_true"]
         assert shares.hypothesis.to_numpy().tolist() == policy.problem.hypotheses
-        assert (np.abs(shares - exact) < 4 * error + 0.002).all()
+        assert (np.abs(shares - exact) < SIGMAS * error + 0.002).all()
 
 
 @pytest.mark.pymc
@@ -158,7 +163,7 @@ def test_a_problem_has_a_model_with_or_without_cases():
     assert [variable.name for variable in problem.to_pymc().basic_RVs] == ["w"]
     assert len(problem.to_pymc([0], [0.5], [1]).observed_RVs) == 1
     draws = problem.to_arviz([0], [0.5], [1], rng=0).posterior["w"]
-    assert draws.mean().item() == pytest.approx(0.75, abs=4 * 0.433 / 4000**0.5)
+    assert draws.mean().item() == pytest.approx(0.75, abs=SIGMAS * 0.433 / 4000**0.5)
 
 
 @pytest.mark.pymc
@@ -167,26 +172,59 @@ def test_a_logistic_fit_to_past_loans_drives_the_quantile_ratchet():
 
     from subjfair.mcmc.sampling import _without_noise
 
-    rng, truth = np.random.default_rng(0), {"slopes": np.array([-3.0, 1.0])}
-    bands = rng.integers(0, 3, 600)
-    design = np.c_[np.ones(600), bands]
+    rng, truth = np.random.default_rng(0), {"slopes": np.array([-1.75, 1.75])}
+    bands = np.arange(1500) % 3
+
+    def risk(band, draw):
+        return expit(draw["slopes"][0] + draw["slopes"][1] * (band - 1))
+
     with pm.Model(), _without_noise():
         slopes = pm.Normal("slopes", 0, 2, shape=2)
-        defaults = rng.random(600) < expit(design @ truth["slopes"])
-        pm.Bernoulli("default", logit_p=slopes[0] + slopes[1] * bands, observed=defaults)
-        fit = pm.sample(600, tune=300, chains=2, cores=1, random_seed=0, progressbar=False)
+        defaults = rng.random(len(bands)) < risk(bands, truth)
+        pm.Bernoulli("default", logit_p=slopes[0] + slopes[1] * (bands - 1), observed=defaults)
+        options = {"progressbar": False, "compute_convergence_checks": False, "target_accept": 0.9}
+        fit = pm.sample(1000, tune=500, chains=2, cores=1, random_seed=0, **options)
 
-    def probabilities(x, band, draw):
-        risk = expit(draw["slopes"][0] + draw["slopes"][1] * band)
-        return 1 - risk, risk
+    def market(interest):
+        return lender(
+            fit,
+            probabilities=lambda x, band, draw: (1 - risk(band, draw), risk(band, draw)),
+            payoffs=lambda x, band: (interest * x, -x),
+            contexts=range(3),
+            distance=np.abs(np.subtract.outer(range(3), range(3))) / 2,
+            draws=80,
+        )
 
-    distance = np.abs(np.subtract.outer(range(3), range(3))) / 2
-    problem = lender(
-        fit, probabilities=probabilities, contexts=range(3), distance=distance, draws=80
-    )
-    policy = QuantileRatchet(problem, 300)
-    assert unfair_decisions(problem, play(policy, truth, 200, rng)) == []
-    assert policy.rule.to_numpy() == pytest.approx(sf.lipschitz_rule(problem, truth), abs=0.01)
+    # Bands 1 and 2 rise together, and pay if their risks add up to under 0.4. They add up to 0.65,
+    # nine standard errors away, so neither the data nor the chain can favour another rule.
+    policy = QuantileRatchet(market(0.25), 300)
+    assert unfair_decisions(policy.problem, play(policy, truth, 200, rng)) == []
+    assert sf.lipschitz_rule(policy.problem, truth).tolist() == [1, 0.5, 0]
+    assert policy.rule.tolist() == pytest.approx([1, 0.5, 0], abs=0.01)
+
+    # Where the middle draw breaks even on them, the rule does depend on the chain and the luck.
+    # So work it out from the same draws and outcomes. A linear utility is best at a corner.
+    risks = np.array([risk(np.arange(3), draw) for draw in policy.problem.hypotheses])
+    middle = np.unique(risks[:, 1:].mean(axis=1))[39:41].mean()
+    interest = middle / (1 - middle)
+    corners = np.array(list(itertools.product([0, 0.5, 1], repeat=3)))
+    corners = corners[np.abs(np.diff(corners)).max(axis=1) <= 0.5]
+    best = corners[((interest - (1 + interest) * risks) @ corners.T).argmax(axis=1)]
+    assert len(np.unique(best, axis=0)) > 1
+
+    policy = QuantileRatchet(market(interest), 30, epsilon=0)
+    weights, expected, decisions = policy.problem.prior.to_numpy(), np.zeros(3), []
+    for made in range(30):
+        share = min(0.5, 10 / max(30 - made, made)) - 1e-9
+        quantile = np.quantile(best, share, axis=0, weights=weights, method="inverted_cdf")
+        expected = np.maximum(expected, quantile)
+        assert policy.rule.to_numpy() == pytest.approx(expected)
+        band, default = made % 3, made == 1  # One default, and then only good news.
+        decisions.append(policy.decide(band))
+        policy.observe(decisions[-1].id, default)
+        weights = weights * (risks[:, band] if default else 1 - risks[:, band])
+    assert unfair_decisions(policy.problem, decisions) == []
+    assert (decisions[1].value, decisions[-2].value) == (0.5, 1)
 
 
 @pytest.mark.pymc

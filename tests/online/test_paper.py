@@ -179,7 +179,7 @@ def test_under_a_varying_k_fairness_across_time_can_become_infeasible():
 
 
 def test_early_losses_mislead_naive_updating_but_not_the_policy():
-    rng, problem, runs = np.random.default_rng(0), problems.coin(), 200
+    rng, problem, runs = np.random.default_rng(0), problems.coin(), 400
     naive_errors = errors = 0
     for outcomes in (rng.random((runs, 100)) < 0.25).astype(int):
         arrivals = np.arange(100) + 20 * (outcomes == 0)
@@ -192,5 +192,5 @@ def test_early_losses_mislead_naive_updating_but_not_the_policy():
             for earlier in np.flatnonzero(arrivals == step):
                 policy.observe(earlier + 1, outcomes[earlier])
         errors += policy.chosen == "B"
-    assert naive_errors > runs / 2
-    assert errors <= 6  # At most 2 are expected, and more than 6 has probability under 0.005.
+    assert naive_errors > runs / 2  # The chance of each is 0.6, four standard errors higher.
+    assert errors <= 9  # The chance of each is 1 in 244, so more has probability 1e-5.

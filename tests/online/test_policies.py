@@ -10,6 +10,7 @@ from subjfair.online import FairAcrossTime, UnconstrainedLearner, problems
 from tests.online.helpers import (
     FAIR_POLICIES,
     feed,
+    lend_without_luck,
     one_context,
     play,
     random_problem,
@@ -59,13 +60,13 @@ def test_strategies_are_fair_without_help_from_the_precedents(kind, seed):
 
 
 def test_the_check_catches_the_unconstrained_learner():
-    decisions = play(UnconstrainedLearner(LOANS, 100), "risky", 60, np.random.default_rng(0))
+    decisions = lend_without_luck(UnconstrainedLearner(LOANS, 100), "risky", 60)
     assert unfair_decisions(LOANS, decisions)
 
 
 def test_cafe_explores_evenly_and_then_plays_the_winners_floored_rule():
     policy = sf.Cafe(LOANS, 1000, epsilon=0.1)
-    values = [d.value for d in play(policy, "rising", 600, np.random.default_rng(0))]
+    values = [d.value for d in lend_without_luck(policy, "rising", 600)]
     assert set(values[:20]) == {0.1}
     assert policy.chosen == "rising"
     assert policy.rule.tolist() == pytest.approx([1, 0.85, 0.6, 0.35, 0.1])

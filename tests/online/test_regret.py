@@ -7,7 +7,7 @@ from scipy.stats import ks_2samp
 
 import subjfair as sf
 from subjfair.online import QuantileRatchet, UnconstrainedLearner, problems
-from tests.online.helpers import FAIR_POLICIES, play, random_problem
+from tests.online.helpers import FAIR_POLICIES, SIGMAS, play, random_problem
 
 INSTANCES = {0: problems.coin(), 1: problems.slow_learning(1), 2: problems.slow_learning(2)}
 LOANS = {risk: problems.loans(risk) for risk in ("flat", "scaled")}
@@ -44,14 +44,16 @@ def exact_cafe_regret(exponent, horizon):
 def test_simulated_cafe_regret_agrees_with_the_exact_value(exponent, horizon, under_a, under_b):
     exact = exact_cafe_regret(exponent, horizon)
     assert exact == pytest.approx((under_a, under_b), rel=1e-4)
-    table = sf.simulate(sf.Cafe(INSTANCES[exponent], horizon), runs=1500, rng=0).to_pandas()
-    assert (np.abs(table.regret - np.array(exact)) < 4 * table.standard_error).all()
+    table = sf.simulate(sf.Cafe(INSTANCES[exponent], horizon), runs=2000, rng=0).to_pandas()
+    assert (np.abs(table.regret - np.array(exact)) < SIGMAS * table.standard_error).all()
     assert (table.standard_error < 0.02 * table.regret).all()
 
 
 def test_a_plain_average_misses_the_rare_costly_mistake():
-    plain = sf.simulate(sf.Cafe(INSTANCES[0], 10_000), runs=100, truth="B", rng=0)
-    assert plain.mean_regret == pytest.approx(0.5)  # The true value is 0.7535.
+    policy = sf.Cafe(INSTANCES[0], 10_000)
+    # One estimate in 200 does meet the mistake, so take the middle of five.
+    plain = [sf.simulate(policy, runs=100, truth="B", rng=seed).mean_regret for seed in range(5)]
+    assert np.median(plain) == pytest.approx(0.5)  # The true value is 0.7535.
 
 
 def mean_and_error(policy, runs):
@@ -61,29 +63,30 @@ def mean_and_error(policy, runs):
 @pytest.mark.parametrize(
     ("risk", "epsilon", "runs", "expected", "its_error"),
     [
-        ("flat", None, 200, 7.39, 0.05),
-        ("scaled", 2 / 9, 100, 33.1, 0.3),
-        ("scaled", 0.01, 15, 853, 8),
+        ("flat", None, 300, 7.39, 0.05),
+        ("scaled", 2 / 9, 150, 33.1, 0.3),
+        ("scaled", 0.01, 25, 853, 8),
     ],
 )
 def test_cafes_regret_on_loans(risk, epsilon, runs, expected, its_error):
     mean, error = mean_and_error(sf.Cafe(LOANS[risk], 10_000, epsilon), runs)
-    assert abs(mean - expected) < 4 * np.hypot(error, its_error)
+    assert abs(mean - expected) < SIGMAS * np.hypot(error, its_error)
 
 
 @pytest.mark.parametrize(
     ("kind", "problem", "runs", "cafe", "share"),
     [
-        (sf.Ratchet, INSTANCES[0], 4000, (9.2517 + 0.7535) / 2, 0.96),
-        (sf.Ratchet, INSTANCES[1], 600, (456.236 + 100.925) / 2, 0.52),
-        (sf.Ratchet, INSTANCES[2], 300, (2054.71 + 464.85) / 2, 0.42),
-        (sf.Ratchet, LOANS["flat"], 150, 7.39, 0.75),
-        (sf.Ratchet, LOANS["scaled"], 40, 33.1, 0.37),
-        (QuantileRatchet, LOANS["flat"], 150, 7.39, 0.78),
-        (QuantileRatchet, LOANS["scaled"], 40, 33.1, 0.45),
+        (sf.Ratchet, INSTANCES[0], 5000, (9.2517 + 0.7535) / 2, 0.96),
+        (sf.Ratchet, INSTANCES[1], 1200, (456.236 + 100.925) / 2, 0.52),
+        (sf.Ratchet, INSTANCES[2], 600, (2054.71 + 464.85) / 2, 0.42),
+        (sf.Ratchet, LOANS["flat"], 500, 7.39, 0.75),
+        (sf.Ratchet, LOANS["scaled"], 80, 33.1, 0.37),
+        (QuantileRatchet, LOANS["flat"], 300, 7.39, 0.78),
+        (QuantileRatchet, LOANS["scaled"], 200, 33.1, 0.45),
     ],
 )
 def test_the_ratchets_have_less_regret_than_cafe(kind, problem, runs, cafe, share):
+    # There are enough runs to put each limit about seven standard errors above the mean.
     mean, error = mean_and_error(kind(problem, 10_000), runs)
     assert mean + 2 * error < share * cafe
 
@@ -96,7 +99,7 @@ def test_the_ratchet_loses_when_low_decisions_are_best():
 @pytest.mark.parametrize("kind", [*FAIR_POLICIES, UnconstrainedLearner])
 @pytest.mark.parametrize(("problem", "truth"), [(INSTANCES[1], "A"), (LOANS["flat"], "rising")])
 def test_simulate_has_the_distribution_of_a_loop_over_decide_and_observe(kind, problem, truth):
-    horizon, runs, rng = 90, 60, np.random.default_rng(0)
+    horizon, runs, rng = 90, 80, np.random.default_rng(0)
     best, fresh = sf.lipschitz_rule(problem, truth), kind(problem, horizon)
     regrets, finals = [], []
     for _ in range(runs):
@@ -115,14 +118,14 @@ def test_simulate_has_the_distribution_of_a_loop_over_decide_and_observe(kind, p
         )
         finals.append(policy.log_odds()[truth].iloc[-1])
 
-    for options in ({"truth": truth}, {}):
-        result = sf.simulate(fresh, runs=200, rng=0, **options)
+    plain, weighted = (sf.simulate(fresh, runs=1000, rng=0, truth=w) for w in (truth, None))
+    # A few looped runs can miss the rare mistakes, and so understate their own spread.
+    spread = max(np.std(regrets), plain.to_pandas().standard_error[truth] * 1000**0.5)
+    for result in (plain, weighted):
         mean, error = result.to_pandas().loc[truth]
-        assert (
-            abs(np.mean(regrets) - mean) <= 4 * np.hypot(error, np.std(regrets) / runs**0.5) + 1e-9
-        )
+        assert abs(np.mean(regrets) - mean) <= SIGMAS * np.hypot(error, spread / runs**0.5) + 1e-9
         odds = result.log_odds.sel(truth=truth, step=horizon)
-        assert ks_2samp(np.round(finals, 6), odds.round(6)).pvalue > 0.001
+        assert ks_2samp(np.round(finals, 6), odds.round(6)).pvalue > 3e-5
 
 
 @pytest.mark.parametrize("kind", [*FAIR_POLICIES, UnconstrainedLearner])
