@@ -17,7 +17,7 @@ def assert_lipschitz(rule, slack):
 
 @pytest.mark.parametrize("floor", [0, 0.17])
 @pytest.mark.parametrize("shape", ["linear", "smooth", "kinked"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [*range(4), (2, 11)])  # HiGHS stalls on the last, if smooth.
 def test_linear_and_concave_utilities_reach_another_solvers_optimum(seed, shape, floor):
     rng = np.random.default_rng(seed)
     distance, weights = random_metric(rng, 7), rng.dirichlet(np.ones(7))

@@ -5,6 +5,7 @@ once, as a minimum cut, which cannot stop at a local optimum. Arrays only.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -106,7 +107,8 @@ class LipschitzSolver:
         can_bind = points[a, -1] - start[b] > self.slack[a, b]
         a, b = a[can_bind], b[can_bind]
         entries = (np.tile(np.arange(len(a)), 2), np.r_[a, b])
-        result = linprog(
+        solve = partial(
+            linprog,
             np.r_[np.zeros(count), costs],
             A_ub=sparse.coo_array((np.repeat([1.0, -1.0], len(a)), entries), shape=(len(a), size)),
             b_ub=(self.slack[a, b] - (start[a] - start[b])) / unit,
@@ -114,9 +116,13 @@ class LipschitzSolver:
             b_eq=np.zeros(count),
             bounds=np.c_[np.zeros(size), np.r_[np.full(count, np.inf), lengths.ravel() / unit]],
             method="highs-ds",
-            options={"dual_feasibility_tolerance": 1e-10, "presolve": False},
         )
-        if not result.success:
+        # Presolving is slower, but mends the rare program on which the simplex method stalls.
+        for presolve in (False, True):
+            result = solve(options={"dual_feasibility_tolerance": 1e-10, "presolve": presolve})
+            if result.success:
+                break
+        else:
             raise SolverError(f"The best Lipschitz rule was not found: {result.message}")
         rule = np.clip(start + unit * result.x[:count], start, points[:, -1])
         return tighten(rule, self.slack)
