@@ -1,11 +1,17 @@
 """Plain, slow versions of what the library does, written from the definitions."""
 
+import sqlite3
+from contextlib import closing
+from itertools import cycle, islice
+
 import numpy as np
 
 import subjfair as sf
 from subjfair.online import FairAcrossTime, QuantileRatchet
 
 FAIR_POLICIES = [sf.Cafe, sf.BayesianCafe, sf.Ratchet, QuantileRatchet, FairAcrossTime]
+# Chance takes a normal estimate this many standard errors from its mean 7 times in a million.
+SIGMAS = 4.5
 
 
 def unfair_pairs(contexts, values, slack):
@@ -94,7 +100,24 @@ def play(policy, truth, steps, rng):
     return decisions
 
 
+def lend_without_luck(policy, truth, steps):
+    """Take the contexts in turn, each defaulting as near to its expected count as it can."""
+    problem, decisions = policy.problem, []
+    due = dict.fromkeys(problem.contexts, 0.5)
+    for context in islice(cycle(problem.contexts), steps):
+        decisions.append(policy.decide(context))
+        risk = problem.probabilities(decisions[-1].value, context, truth)[1]
+        default, due[context] = divmod(due[context] + risk, 1)
+        policy.observe(decisions[-1].id, int(default))
+    return decisions
+
+
 def feed(policy, outcomes, context=0):
     for outcome in outcomes:
         policy.observe(policy.decide(context).id, outcome)
     return policy
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        return connection.execute(statement).fetchall()

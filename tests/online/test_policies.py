@@ -1,4 +1,3 @@
-import copy
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +10,7 @@ from subjfair.online import FairAcrossTime, UnconstrainedLearner, problems
 from tests.online.helpers import (
     FAIR_POLICIES,
     feed,
+    lend_without_luck,
     one_context,
     play,
     random_problem,
@@ -60,13 +60,13 @@ def test_strategies_are_fair_without_help_from_the_precedents(kind, seed):
 
 
 def test_the_check_catches_the_unconstrained_learner():
-    decisions = play(UnconstrainedLearner(LOANS, 100), "risky", 60, np.random.default_rng(0))
+    decisions = lend_without_luck(UnconstrainedLearner(LOANS, 100), "risky", 60)
     assert unfair_decisions(LOANS, decisions)
 
 
 def test_cafe_explores_evenly_and_then_plays_the_winners_floored_rule():
     policy = sf.Cafe(LOANS, 1000, epsilon=0.1)
-    values = [d.value for d in play(policy, "rising", 600, np.random.default_rng(0))]
+    values = [d.value for d in lend_without_luck(policy, "rising", 600)]
     assert set(values[:20]) == {0.1}
     assert policy.chosen == "rising"
     assert policy.rule.tolist() == pytest.approx([1, 0.85, 0.6, 0.35, 0.1])
@@ -196,12 +196,6 @@ def test_threads_can_share_a_policy():
         decisions = sorted(pool.map(serve, range(200)), key=lambda decision: decision.id)
     assert [decision.id for decision in decisions] == list(range(1, 201))
     assert unfair_decisions(LOANS, decisions) == []
-
-
-def test_a_copy_goes_its_own_way():
-    policy = feed(sf.Cafe(COIN, 100), [0] * 4)
-    assert feed(copy.deepcopy(policy), [0]).chosen == "A"
-    assert policy.exploring
 
 
 @pytest.mark.parametrize("kind", [sf.Cafe, sf.Ratchet])

@@ -1,14 +1,20 @@
 """State that is a function of a list of events, kept in memory or shared through a ledger."""
 
+import copy
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from subjfair.base.errors import FormatError, InputError
 from subjfair.base.types import FilePath
-from subjfair.online.ledger.file import Event, Ledger
+from subjfair.online.ledger.events import Event
+from subjfair.online.ledger.file import Ledger
 from subjfair.online.ledger.identity import Description, differences, same
+
+_RECORDERS: "WeakValueDictionary[int, Recorder]" = WeakValueDictionary()
 
 
 class Recorder(ABC):
@@ -19,7 +25,7 @@ class Recorder(ABC):
     """
 
     def _open(self, ledger: FilePath | None, describe: Callable[[], Description]) -> None:
-        self._lock = threading.RLock()
+        self._new_lock()
         self._events: list[Event] = []
         self._ledger = None if ledger is None else Ledger(ledger)
         self._absorbed: int | None = None
@@ -30,7 +36,6 @@ class Recorder(ABC):
             with self._ledger.transaction(self._events) as added:
                 if not self._events:
                     added.append(Event("setup", 0, setup=description))
-            self._events += added
             self._check_setup(self._events[self._latest_setup()].setup, description)
         self._own_setup = self._latest_setup()
         self._absorb_new()
@@ -49,12 +54,12 @@ class Recorder(ABC):
             if self._ledger is None:
                 self._absorb_new()
                 event = make()
+                self._events.append(event)
             else:
                 with self._ledger.transaction(self._events) as added:
                     self._absorb_new()
                     event = make()
                     added.append(event)
-            self._events.append(event)
             return event
 
     def _catch_up(self) -> None:
@@ -102,9 +107,44 @@ class Recorder(ABC):
             "Open it with the problem and settings that wrote it."
         )
 
-    # A lock cannot be copied or pickled, and a copy needs its own.
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Return a copy with every precedent so far and no ledger, to try decisions out on."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        with self._lock:
+            self._catch_up()
+            twin.__setstate__(copy.deepcopy(vars(self) | {"_lock": None, "_ledger": None}, memo))
+        return twin
+
+    def __copy__(self) -> Self:
+        # A shallow copy would share the precedents.
+        return copy.deepcopy(self)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+        # A pickle may be meant for real decisions or for trials, and a wrong guess harms either.
+        if self._ledger is not None:
+            raise InputError(
+                f"A {type(self).__name__} with a ledger cannot be pickled. For real decisions, "
+                f"open it again with ledger={str(self._ledger.path)!r}. To try decisions out or "
+                "to simulate, pickle copy.deepcopy() of it, which has no ledger."
+            )
+        return vars(self) | {"_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
+        vars(self).update(state)
+        self._new_lock()
+
+    def _new_lock(self) -> None:
+        self._lock = threading.RLock()
+        _RECORDERS[id(self)] = self
+
+    @staticmethod
+    def _after_fork() -> None:
+        """Replace locks that threads left behind in the parent may hold.
+
+        State that such a thread had half changed is rebuilt, as after an interrupt.
+        """
+        for recorder in list(_RECORDERS.values()):
+            recorder._new_lock()
+
+    if hasattr(os, "register_at_fork"):  # Windows has no fork.
+        os.register_at_fork(after_in_child=_after_fork)
