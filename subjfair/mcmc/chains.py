@@ -16,6 +16,11 @@ from subjfair.tables.column import as_label
 Coords = Mapping[str, Sequence[Any]]
 Draws = Mapping[str, NDArray[Any]]  # Each is shaped [chain, draw, ...].
 
+# What ArviZ, Stan, BlackJAX, TensorFlow Probability and Turing call a divergence.
+_DIVERGING = (
+    "diverging", "divergent", "divergent__", "is_divergent", "has_divergence", "numerical_error",
+)  # fmt: skip
+
 
 @dataclass(frozen=True, eq=False)
 class Chains:
@@ -35,15 +40,10 @@ class Chains:
                 "Expected what pm.sample returns, with a posterior group of chains and draws, "
                 f"but this {type(container).__name__} has none."
             )
-        stats = _variables(container, "sample_stats")
         indexes = {dim: draws[dim].to_index() for draws in posterior.values() for dim in draws.dims}
         return cls(
             posterior={name: draws.to_numpy() for name, draws in posterior.items()},
-            sample_stats={
-                name: draws.to_numpy()
-                for name, draws in stats.items()
-                if draws.ndim == 2 and draws.dtype.kind in "biuf"
-            },
+            sample_stats=_statistics(container),
             dims={name: draws.dims[2:] for name, draws in posterior.items()},
             coords={
                 dim: [as_label(value) for value in index]
@@ -64,9 +64,10 @@ class Chains:
         return math.prod(self.shape)
 
     @property
-    def divergences(self) -> int:
-        """The number of draws whose trajectory diverged."""
-        return int(np.sum(self.sample_stats.get("diverging", 0)))
+    def divergences(self) -> int | None:
+        """The number of draws in which a trajectory diverged, or None if there is no record."""
+        diverging = self.sample_stats.get("diverging")
+        return None if diverging is None else int(np.count_nonzero(diverging))
 
     def pooled(self, name: str) -> NDArray[Any]:
         """Return a variable as ``[draw, ...]``, one chain after another."""
@@ -118,6 +119,23 @@ class Chains:
             if draws.shape != (*chains.shape, *sizes):
                 raise InputError(f"the draws of {name!r} do not match their labels.")
         return chains
+
+
+def _statistics(container: Any) -> Draws:
+    """Return the statistics of each draw or step, with one ``diverging`` flag for each draw."""
+    stats = _variables(container, "sample_stats")
+    # PyMC gives its steps an unnamed dimension. A named one, such as a gradient's, may be huge.
+    kept = {
+        name: draws.to_numpy()
+        for name, draws in stats.items()
+        if draws.dtype.kind in "biuf" and all(dim.startswith(name) for dim in draws.dims[2:])
+    }
+    if records := [stats[name].to_numpy().astype(float) for name in _DIVERGING if name in stats]:
+        flags = np.concatenate([a.reshape(*a.shape[:2], -1) for a in records], axis=2)
+        kept["diverging"] = (flags > 0).any(axis=2)
+        if np.isnan(flags).all():
+            del kept["diverging"]
+    return kept
 
 
 def _variables(container: Any, group: str) -> dict[str, Any]:

@@ -30,13 +30,16 @@ class Diagnostics(Result):
     chains, draws : int
         The number of chains, and of draws in each.
     divergences : int
-        The number of draws whose trajectory diverged.
+        The number of draws in which the sampler recorded a divergence, in any of its steps.
+    divergences_recorded : bool
+        Whether the fit has such a record. Without one, 0 `divergences` means nothing.
     """
 
     table: pd.DataFrame
     chains: int
     draws: int
     divergences: int
+    divergences_recorded: bool = True
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -67,7 +70,11 @@ class Diagnostics(Result):
 
     def describe(self) -> str:
         """Say whether the fit passed."""
-        passed = "R-hat and effective sample sizes pass, and no draw diverged."
+        passed = "R-hat and effective sample sizes pass" + (
+            ", and no draw diverged."
+            if self.divergences_recorded
+            else ". The fit has no record of divergences, so they were not checked."
+        )
         return f"{self.chains} chains of {self.draws:,} draws. {' '.join(self.problems) or passed}"
 
     def to_pandas(self) -> pd.DataFrame:
@@ -75,7 +82,7 @@ class Diagnostics(Result):
         return self.table.copy()
 
 
-def diagnose(quantities: Draws, divergences: int = 0) -> Diagnostics:
+def diagnose(quantities: Draws, divergences: int | None = None) -> Diagnostics:
     """Check ``quantities[name][chain, draw, ...]``, at about two milliseconds for each entry.
 
     Pass what decisions depend on, such as a rule's utility or a group's rates, not every cell.
@@ -89,7 +96,8 @@ def diagnose(quantities: Draws, divergences: int = 0) -> Diagnostics:
     if table.empty:  # Nothing moved at all: the sampler never left its starting point.
         table = table.reindex(list(rows))
     n_chains, n_draws = next(iter(quantities.values())).shape[:2]
-    return Diagnostics(table.astype(float).rename_axis("quantity"), n_chains, n_draws, divergences)
+    table = table.astype(float).rename_axis("quantity")
+    return Diagnostics(table, n_chains, n_draws, divergences or 0, divergences is not None)
 
 
 def _worst(draws: FloatArray) -> tuple[float, float, float] | None:
