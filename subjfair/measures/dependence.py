@@ -1,5 +1,6 @@
 """Balance: how far the action depends on the group, given the outcome."""
 
+import math
 from numbers import Real
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray
 from subjfair.measures.tables import normalised
+
+_FLOAT_DIGITS = 308.25  # A Python integer can be finite and still too large for a float.
+_LARGEST = 1e250  # dependence, which leaves room for its sums and gradients
 
 
 def imbalance(table: FloatArray) -> FloatArray:
@@ -22,7 +26,15 @@ def imbalance(table: FloatArray) -> FloatArray:
 
 def dependence(decisions: FloatArray, p: float = 2, q: float = 2) -> FloatArray:
     """Return C = (Σ |c(a, y, z)|^p)^(q/p), for ``decisions[..., action, outcome, group]``."""
-    return norms(imbalance(decisions).reshape(*decisions.shape[:-3], -1), p) ** q
+    return powered_norms(imbalance(decisions).reshape(*decisions.shape[:-3], -1), p, q)
+
+
+def powered_norms(vectors: FloatArray, p: float, q: float) -> FloatArray:
+    """Return the p-norm along the last axis, to the power q."""
+    sizes = norms(vectors, float(p))
+    if (sizes > _LARGEST ** (1 / float(q))).any():
+        raise InputError(f"q = {q} makes the dependence too large to compute. Use a smaller q.")
+    return sizes ** float(q)
 
 
 def norms(vectors: FloatArray, p: float) -> FloatArray:
@@ -38,7 +50,7 @@ def norms(vectors: FloatArray, p: float) -> FloatArray:
 def check_powers(p: float, q: float) -> None:
     """Refuse the powers for which dependence is not convex in the policy."""
     for name, power in (("p", p), ("q", q)):
-        if not isinstance(power, Real) or not 1 <= power < np.inf:
+        if not isinstance(power, Real) or not (power >= 1 and math.log10(power) < _FLOAT_DIGITS):
             raise InputError(
                 f"{name} must be a finite number of at least 1, not {power!r}: "
                 "below 1, dependence is not convex and has no optimum that can be checked."

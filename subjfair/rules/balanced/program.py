@@ -46,6 +46,7 @@ class Program:
         rng: Seed = None,
     ) -> None:
         check_powers(p, q)
+        p, q = (power if isinstance(power, int | np.integer) else float(power) for power in (p, q))
         self.payoffs = payoffs
         self._belief, self._powers, self._rng = belief, (p, q), rng
         self._mean, self._marginal = belief.mean_joint(), marginal
@@ -97,7 +98,7 @@ class Program:
 
     def objective(self, weight: float) -> Objective:
         """Return the objective over explicit worlds."""
-        return Objective(self._gains, *self._imbalances, weight, *self._powers)
+        return Objective(self._gains, *self._imbalances, weight, *map(float, self._powers))
 
     def _most_useful_balanced(self) -> FloatArray:
         """At λ = 1 every policy without dependence is optimal, so take the most useful."""

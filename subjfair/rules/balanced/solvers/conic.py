@@ -1,11 +1,13 @@
 """Balanced rules for any p, q ≥ 1, as conic programs."""
 
+import math
 import warnings
+from fractions import Fraction
 from typing import Any
 
 import cvxpy as cp
 
-from subjfair.base.errors import SolverError
+from subjfair.base.errors import InputError, SolverError
 from subjfair.base.types import FloatArray
 from subjfair.measures.tables import normalised
 from subjfair.rules.balanced.solvers.objective import Objective
@@ -15,18 +17,25 @@ from subjfair.rules.balanced.solvers.simplex import optimality_gap, stakes
 _PROVEN_GAP = 1e-5
 # An action that loses this many times the stakes can have no probability worth the name.
 _RUINOUS = 1e7
+# CVXPY writes the reciprocal of a power as a fraction, with at most this denominator.
+_DENOMINATOR = 1024
 
 
 def maximise_objective(objective: Objective) -> FloatArray:
     """Return the policy that maximises the objective."""
+    p, q = _rounded(objective.p), _rounded(objective.q)
+    if q == math.inf:
+        raise InputError(
+            f"q must be below {2 * _DENOMINATOR:,} for the exact method, not {objective.q:g}."
+        )
     policy, utility = _policy_and_utility(objective.gains)
     c = cp.reshape(objective.rows @ policy, (len(objective.weights), -1), order="C")
     # CVXPY writes other powers with second-order cones. Clarabel often stalls on power cones.
-    if objective.p in (1, 2):
-        sizes = cp.norm(c, objective.p, axis=1)
+    if p in (1, 2, math.inf):
+        sizes = cp.norm(c, p, axis=1)
     else:
-        sizes = cp.hstack([cp.pnorm(c[world], objective.p) for world in range(c.shape[0])])
-    dependence = objective.weights @ cp.power(sizes, objective.q)
+        sizes = cp.hstack([cp.pnorm(c[world], p) for world in range(c.shape[0])])
+    dependence = objective.weights @ cp.power(sizes, q)
     weight = objective.fairness_weight
     # The solver's tolerances are absolute, so small stakes are scaled up to meet them.
     unit = min((1 - weight) * stakes(objective.gains), 1.0) or 1.0
@@ -46,6 +55,12 @@ def best_balanced_policy(gains: FloatArray, directions: FloatArray) -> FloatArra
     if status != cp.OPTIMAL:
         raise _not_optimal(status)
     return best
+
+
+def _rounded(power: float) -> float:
+    """Round a power as CVXPY will, since it fails on one that only then is 1, 2 or infinite."""
+    reciprocal = (1 / Fraction(power)).limit_denominator(_DENOMINATOR)
+    return float(1 / reciprocal) if reciprocal else math.inf
 
 
 def _policy_and_utility(gains: FloatArray) -> tuple[Any, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from subjfair.base.types import FloatArray
-from subjfair.measures.dependence import norms
+from subjfair.measures.dependence import norms, powered_norms
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Objective:
     def parts(self, policy: FloatArray) -> tuple[float, float, float]:
         """Return the objective, the utility and the dependence."""
         utility = float(np.vdot(policy, self.gains))
-        dependence = float(self.weights @ norms(self._imbalance(policy), self.p) ** self.q)
+        dependence = float(self.weights @ powered_norms(self._imbalance(policy), self.p, self.q))
         weight = self.fairness_weight
         return (1 - weight) * utility - weight * dependence, utility, dependence
 
