@@ -12,11 +12,13 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import called, listing
-from subjfair.base.errors import InputError
+from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.base.wording import counted
 
 MISSING = "(missing)"
+EXACT_BELOW = 2**53  # From here on, one float stands for several whole numbers.
+_SINGLE_BELOW = 2**24  # The same, in single precision.
 _LISTED = 10  # levels in a message
 
 
@@ -31,6 +33,8 @@ def as_label(value: Any) -> Label:
     if pd.isna(value) is True:
         return MISSING
     if isinstance(value, Real | Decimal) and np.isfinite(number := float(value)):
+        if isinstance(value, Decimal) and value == value.to_integral_value():
+            return int(value)
         # A whole-number column becomes floats as soon as one value is missing.
         return int(number) if number.is_integer() else number
     if isinstance(value, datetime.date | np.datetime64):
@@ -55,6 +59,35 @@ def factorize(values: pd.Series) -> tuple[IntArray, list[Label]]:
     return codes, [as_label(value) for value in distinct.tolist()]
 
 
+def check_exact_ids(ids: pd.Series) -> None:
+    """Refuse ids that a float has rounded, or would, since several people may then share one."""
+    if (rounded := _rounded(ids)) is not None:
+        raise InputError(
+            f"{called(ids.name, 'ids')} holds {rounded}, which has more digits than a float keeps, "
+            "so different ids may have become one. Read them from their source as text or integers."
+        )
+
+
+def _rounded(values: pd.Series) -> Any:
+    """Return a number whose label may stand for other numbers too, if there is one."""
+    held = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else values
+    if held.dtype.kind == "f":
+        large = held[
+            abs(held) >= (EXACT_BELOW if held.dtype.itemsize >= 8 else _SINGLE_BELOW)
+        ].dropna()
+        return next((number for number in large if np.isfinite(number)), None)
+    if held.dtype.kind != "O" or pd.api.types.infer_dtype(held) in ("string", "integer"):
+        return None
+    for value in held:
+        if isinstance(value, float) and EXACT_BELOW <= abs(value) < np.inf:
+            return value
+        if isinstance(value, Decimal) and value.is_finite():
+            label = as_label(value)
+            if label != value and Decimal(str(label)) != value:
+                return value
+    return None
+
+
 @dataclass(frozen=True)
 class Column:
     """The values that a column takes. With `edges` they are bins, each closed on the right."""
@@ -75,6 +108,12 @@ class Column:
     def learn(self, values: pd.Series) -> tuple["Column", IntArray]:
         """Return this column with any new values added, and each row's level in it."""
         codes, labels = self._factorize(values)
+        long = any(isinstance(label, int) and abs(label) >= _SINGLE_BELOW for label in labels)
+        if long and (rounded := _rounded(values)) is not None:
+            warn(
+                f"{called(values.name, 'The input')} holds {rounded}, which has more digits than a "
+                "float keeps, so different labels may have become one. Use text or integers."
+            )
         known = set(self.levels)
         levels = [*self.levels, *(label for label in dict.fromkeys(labels) if label not in known)]
         if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:

@@ -13,6 +13,7 @@ import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,19 @@ import pandas as pd
 import pyarrow as pa
 
 from subjfair.base.checks import listing
-from subjfair.base.errors import InputError
+from subjfair.base.errors import InputError, warn
+from subjfair.tables.column import EXACT_BELOW, check_exact_ids
 from subjfair.tables.files.layout import HEAD, Row, count_filled, count_named, find_table
 from subjfair.tables.spelling import fold
 
 _ENCODING_ADVICE = "Name its encoding, such as --encoding windows-1252 or --encoding utf-16."
 _DAMAGE = (BadZipFile, LookupError, OSError, RuntimeError, SyntaxError, ValueError, zlib.error)
+
+SHEET_DIGITS = 15  # that a spreadsheet keeps of a number
+
+
+class _LongNumber(str):
+    """The digits of a cell that holds a number too long for a spreadsheet, and not text."""
 
 
 def read_delimited(
@@ -77,9 +85,12 @@ def _separator(lines: Sequence[str], wanted: Sequence[str]) -> str:
 
 
 def read_workbook(
-    path: Path, wanted: Sequence[str], sheet: str | None, decimal: str | None
+    path: Path, wanted: Sequence[str], labels: Sequence[str], sheet: str | None, decimal: str | None
 ) -> pd.DataFrame:
-    """Return the table in the named sheet, or else in the only one that can be meant."""
+    """Return the table in the named sheet, or else in the only one that can be meant.
+
+    The columns named in `labels` are refused if their numbers have lost digits.
+    """
     import openpyxl
 
     with path.open("rb") as file, warnings.catch_warnings():
@@ -88,11 +99,34 @@ def read_workbook(
         try:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             chosen = _choose_sheet(book.worksheets, sheet, wanted)
-            return find_table(_fill_merged(chosen, _rows(chosen, decimal)), wanted, decimal)
+            rows = _rows(chosen, decimal)
+            table = find_table(_fill_merged(chosen, rows), wanted, decimal)
         except InputError:
             raise
         except _DAMAGE as error:
             raise InputError(f"It is damaged, locked or not an xlsx file: {error}.") from None
+    for at, name in enumerate(table.columns):
+        used = not wanted or count_named([name], wanted)
+        if used and (row := _rounded_row({number: rows[number][at] for number in table.index})):
+            message = (
+                f"Row {row} has the number {rows[row][at]} in column {name!r}, and a spreadsheet "
+                f"keeps only {SHEET_DIGITS} digits, so different ids or codes may have become one. "
+                "Take them from their source again, into cells formatted as text."
+            )
+            if count_named([name], labels):
+                raise InputError(message)
+            warn(message)
+    return table
+
+
+def _rounded_row(cells: dict[int, str]) -> int | None:
+    """Find a long number, unless the column shows that its writer kept every digit."""
+    long = {row: abs(int(cell)) for row, cell in cells.items() if isinstance(cell, _LongNumber)}
+    if all(len(str(number).rstrip("0")) <= SHEET_DIGITS for number in long.values()):
+        return next(iter(long), None)
+    if all(float(number) == number for number in long.values()):
+        return next((row for row, number in long.items() if number >= EXACT_BELOW), None)
+    return None
 
 
 def _choose_sheet(sheets: Sequence[Any], name: str | None, wanted: Sequence[str]) -> Any:
@@ -149,12 +183,25 @@ def _cell_text(cell: Any, decimal: str | None) -> str:
         return "" if value is None else str(value)
     # A spreadsheet shows the id 007 by storing 7 with the format 000.
     if value % 1 == 0 and re.fullmatch("0+", cell.number_format):
-        return f"{int(value):0{len(cell.number_format)}}"
-    return _number_text(value).replace(".", decimal or ".")
+        text = f"{int(value):0{len(cell.number_format)}}"
+    else:
+        text = _number_text(value).replace(".", decimal or ".")
+    long = abs(value) >= 10**SHEET_DIGITS and text.lstrip("-").isdigit()
+    return _LongNumber(text) if long else text
 
 
 def _number_text(number: float) -> str:
     return "" if math.isnan(number) else str(number).removesuffix(".0")
+
+
+def _decimal_text(number: Decimal | None) -> str:
+    """Write a decimal as a float is written, or in full if that would round it."""
+    if number is None:
+        return ""
+    if abs(number) < EXACT_BELOW and Decimal(short := _number_text(float(number))) == number:
+        return short
+    whole, _, fraction = f"{number:f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0')}".removesuffix(".")
 
 
 def read_parquet(path: Path, wanted: Sequence[str] | None, text: Sequence[str]) -> pd.DataFrame:
@@ -168,8 +215,15 @@ def read_parquet(path: Path, wanted: Sequence[str] | None, text: Sequence[str]) 
             if pa.types.is_floating(values.type) or getattr(values.type, "scale", 0):
                 # By way of text, so that a 32-bit 0.1 is the 0.1 of any other file.
                 numbers = values.cast(pa.string()).cast(pa.float64())
-                if not count_named([name], text):
+                as_text = count_named([name], text)
+                long = (abs(numbers.to_numpy()) >= EXACT_BELOW).any()
+                if pa.types.is_decimal(values.type) and (as_text or long):
+                    texts = [_decimal_text(number) for number in values.to_pylist()]
+                    if as_text or "".join(texts).isdigit():
+                        return texts
+                if not as_text:
                     return numbers
+                check_exact_ids(values.to_pandas().rename(name))
                 return [_number_text(number) for number in numbers.to_numpy().tolist()]
             return values.cast(pa.string()).fill_null("")
         except pa.ArrowException:

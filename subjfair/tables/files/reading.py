@@ -10,7 +10,7 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FilePath
 from subjfair.tables.files.formats import read_delimited, read_parquet, read_workbook
 from subjfair.tables.files.layout import count_filled
-from subjfair.tables.files.values import read_text, read_values, tidy_numbers
+from subjfair.tables.files.values import read_ids, read_values, tidy_numbers
 from subjfair.tables.spelling import fold, tidy
 
 
@@ -71,7 +71,7 @@ def read_table(
             case ".csv" | ".tsv" | ".txt":
                 table, separator = read_delimited(source, wanted, encoding, decimal)
             case ".xlsx":
-                table = read_workbook(source, wanted, sheet, decimal)
+                table = read_workbook(source, wanted, [*text, *codes], sheet, decimal)
             case ".parquet":
                 table = read_parquet(source, None if everything else wanted, text)
             case _:
@@ -82,7 +82,7 @@ def read_table(
 
         def interpret(column: pd.Series) -> pd.Series:
             if column.name in text:
-                return read_text(column)
+                return read_ids(column)
             if column.dtype == float:
                 return tidy_numbers(column)
             # A country that writes a thousand as 1.000 does not separate its columns by commas.

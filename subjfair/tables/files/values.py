@@ -13,6 +13,7 @@ import pandas as pd
 from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Label
+from subjfair.tables.column import EXACT_BELOW
 from subjfair.tables.spelling import CODE, TRUTH, fold, match_spellings, number_reader, tidy
 
 # These stand for a missing value among numbers or yes and no. Among labels they are labels.
@@ -30,6 +31,10 @@ _WITH_UNIT = re.compile(
 )
 _POINT_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}\.\d{3}")
 
+# How a float is written. From 12 digits on, a spreadsheet rounds a number to save it in this way.
+_FLOAT = re.compile(r"-?(?:\d(?:[.,](\d+)[eE]\+?|[eE]\+)(\d{2,3})|\d{16}\.0)")
+_SHOWN_DIGITS = 11
+
 
 def map_distinct(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
     """Apply a function once to each distinct value; missing values stay missing."""
@@ -37,12 +42,26 @@ def map_distinct(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series
     if not len(values):
         return column
     results = pd.Series([function(value) for value in values.tolist()])
+    if results.dtype.kind in "iu" and (results.abs() >= EXACT_BELOW).any():
+        results = results.astype(object)  # A missing value would turn them into floats.
     return pd.Series(results.array.take(codes, allow_fill=True), column.index, name=column.name)
 
 
 def read_text(column: pd.Series) -> pd.Series:
     """Return a column as tidy text, in which an empty cell is missing."""
     return map_distinct(column, lambda text: tidy(text) or None)
+
+
+def read_ids(column: pd.Series) -> pd.Series:
+    """Return a column as text, and refuse long numbers that were rounded before they were saved."""
+    column = read_text(column)
+    for found in filter(None, map(_FLOAT.fullmatch, column.dropna().unique().tolist())):
+        decimals, exponent = len(found[1] or ""), int(found[2] or 0)
+        too_large = abs(float(found[0].replace(",", "."))) >= EXACT_BELOW
+        if too_large or exponent >= max(_SHOWN_DIGITS, decimals + 1):
+            advice = "It has lost digits, so different ids may have become one."
+            _refuse(column, found[0], f"{advice} Take them from their source again, as text.")
+    return column
 
 
 def read_values(

@@ -11,6 +11,7 @@ from pandas.api.types import infer_dtype
 from subjfair.base.errors import InputError, warn
 from subjfair.base.storage import atomic_path
 from subjfair.base.types import FilePath
+from subjfair.tables.files.formats import SHEET_DIGITS
 
 # What a spreadsheet would run. A plain signed number, such as -5, is harmless.
 _FORMULA = re.compile(r"[\t\r]|\s*(?![-+]\d+(?:\.\d+)?\Z)[-+=@－＋＝＠]")
@@ -18,7 +19,6 @@ _FORMULA = re.compile(r"[\t\r]|\s*(?![-+]\d+(?:\.\d+)?\Z)[-+=@－＋＝＠]")
 # The limits of an xlsx sheet.
 _MOST_ROWS = 1_048_575
 _MOST_CHARACTERS = 32_767
-_MOST_DIGITS = 15
 _UNSTORABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -96,7 +96,7 @@ def _workbook(frame: pd.DataFrame) -> Any:
     def cell(value: Any) -> Any:
         if pd.isna(value):
             return None
-        rounded = isinstance(value, int) and abs(value) >= 10**_MOST_DIGITS
+        rounded = isinstance(value, int) and abs(value) >= 10**SHEET_DIGITS
         if not (isinstance(value, str) or rounded or value in (math.inf, -math.inf)):
             return value
         # Left to itself, openpyxl makes a formula of "=1+1" and an error of "#N/A".
