@@ -10,15 +10,18 @@ import pandas as pd
 from subjfair.base.checks import check_columns, check_numbers, too_many_values
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
+from subjfair.tables.column import EXACT_BELOW
 
 _FIRST_LOOK = 2_000
-_SIZE, _TOTAL, _LEAST, _GIVEN = (f"_subjfair_{name}" for name in ("size", "sum", "min", "given"))
 
 
 def count_in_engine(
     data: Any, keys: Sequence[str], weights: str | None, most_values: Mapping[str, int]
-) -> tuple[pd.DataFrame, FloatArray, IntArray]:
-    """Return the distinct rows of the `keys` columns, with each one's total weight and count."""
+) -> tuple[pd.DataFrame, FloatArray, IntArray, bool]:
+    """Return the distinct rows of the `keys` columns, with each one's total weight and count.
+
+    The last value says whether every weight was a whole number.
+    """
     frame = nw.from_native(data, pass_through=True)
     if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
         raise InputError(
@@ -26,44 +29,91 @@ def count_in_engine(
             f"not {type(data).__name__}."
         )
     schema = frame.collect_schema()
-    check_columns([*keys] if weights is None else [*keys, weights], schema.names())
+    used = [*keys] if weights is None else list(dict.fromkeys([*keys, weights]))
+    check_columns(used, schema.names())
     if weights is not None and not schema[weights].is_numeric():
         raise InputError(f"The weights in {weights!r} must be numbers, not {schema[weights]}.")
-    lazy = frame.lazy()
+    aliases = {name: f"c{at}" for at, name in enumerate(used)}
+    lazy, ordered = _select(frame, aliases)
     # Dask reads every partition to find the first rows, which would double the work.
     if not lazy.implementation.is_dask():
-        _refuse_identifiers(lazy, most_values)
+        _refuse_identifiers(lazy, aliases, most_values)
 
-    totals = [nw.len().alias(_SIZE)]
+    totals = [nw.len().alias("size")]
     if weights is not None:
-        lazy = lazy.with_columns(nw.col(weights).cast(nw.Float64).alias(_TOTAL))
-        weight = nw.col(_TOTAL)
-        totals += [weight.sum(), weight.min().alias(_LEAST), weight.count().alias(_GIVEN)]
-    table = _collect(lazy.group_by(*keys).agg(*totals))
-    sizes = table[_SIZE].to_numpy(dtype=np.int64)
+        lazy = lazy.with_columns(weight=nw.col(aliases[weights]).cast(nw.Float64))
+        weight = nw.col("weight")
+        totals += [weight.sum(), weight.min().alias("least"), weight.count().alias("given")]
+        if not schema[weights].is_integer():
+            lazy = lazy.with_columns(fraction=weight - weight.floor())
+            totals.append(nw.col("fraction").max())
+    grouped = [aliases[key] for key in keys]
+    table = _collect(lazy.group_by(*grouped).agg(*totals))
+    for alias in ordered:
+        table[alias] = table[alias].cat.as_ordered()
+    rows, sizes = table[grouped].set_axis(keys, axis=1), table["size"].to_numpy(dtype=np.int64)
     if weights is None:
-        return table, sizes.astype(float), sizes
+        return rows, sizes.astype(float), sizes, True
     name = f"weights (column {weights!r})"
-    if missing := int(sizes.sum() - table[_GIVEN].sum()):
+    if missing := int(sizes.sum() - table["given"].sum()):
         raise InputError(f"{name} has {missing:,} missing values.")
-    if (table[_LEAST] < 0).any():
+    if (table["least"] < 0).any():
         raise InputError(f"{name} has negative values.")
-    return table, check_numbers(name, table[_TOTAL]), sizes
+    whole = "fraction" not in table or not table["fraction"].any()
+    return rows, check_numbers(name, table["weight"]), sizes, whole
+
+
+def to_pandas(frame: nw.DataFrame[Any]) -> pd.DataFrame:
+    """Convert a frame, without rounding the long integers of a column that has missing values."""
+    table = frame.to_pandas()
+    for name, dtype in frame.schema.items():
+        became_float = dtype.is_integer() and table[name].dtype.kind == "f"
+        if became_float and (table[name].abs() >= EXACT_BELOW).any():
+            table[name] = pd.array(frame.get_column(name).to_list(), dtype=str(dtype))
+    return table
+
+
+def _select(
+    frame: nw.DataFrame[Any] | nw.LazyFrame[Any], aliases: Mapping[str, str]
+) -> tuple[nw.LazyFrame[Any], list[str]]:
+    """Pick columns under plain names, since DuckDB reads a.b as a path, and Polars * as a pattern.
+
+    Also list the ordered categories that are counted as unordered.
+    """
+    names, native = frame.collect_schema().names(), frame.to_native()
+    positions = {alias: names.index(name) for name, alias in aliases.items()}
+    ordered = []
+    if frame.implementation.is_duckdb():
+        native = native.project(", ".join(f"#{at + 1} AS {a}" for a, at in positions.items()))
+    elif frame.implementation.is_pyarrow():
+        # Each file of a folder brings its own dictionary of categories.
+        native = native.select(list(aliases)).rename_columns(list(positions)).unify_dictionaries()
+    elif frame.implementation.is_dask():
+        native = native[list(aliases)].rename(columns=aliases)
+        # Dask cannot join partitions whose ordered categories differ.
+        ordered = [a for a, dtype in native.dtypes.items() if getattr(dtype, "ordered", False)]
+        native = native.assign(**{alias: native[alias].cat.as_unordered() for alias in ordered})
+    else:
+        native = frame.lazy().select(nw.nth(at).alias(a) for a, at in positions.items())
+    return nw.from_native(native).lazy(), ordered
 
 
 def _collect(lazy: nw.LazyFrame[Any]) -> pd.DataFrame:
     # Polars' default engine may load whole columns; its streaming one holds only the counts.
     options = {"engine": "streaming"} if lazy.implementation.is_polars() else {}
-    return lazy.collect(**options).to_pandas()  # type: ignore[arg-type]
+    return to_pandas(lazy.collect(**options))  # type: ignore[arg-type]
 
 
-def _refuse_identifiers(lazy: nw.LazyFrame[Any], most_values: Mapping[str, int]) -> None:
+def _refuse_identifiers(
+    lazy: nw.LazyFrame[Any], aliases: Mapping[str, str], most_values: Mapping[str, int]
+) -> None:
     """Spot an id column from the first rows, before the engine groups the whole table by it."""
     if not most_values:
         return
-    first = _collect(lazy.select(*most_values).head(_FIRST_LOOK))
+    first = _collect(lazy.select(aliases[column] for column in most_values).head(_FIRST_LOOK))
     for column, most in most_values.items():
-        if first[column].nunique() < _FIRST_LOOK / 2:
+        alias = aliases[column]
+        if first[alias].nunique() < _FIRST_LOOK / 2:
             continue
-        if _collect(lazy.select(column).head(2 * most))[column].nunique() > most:
+        if _collect(lazy.select(alias).head(2 * most))[alias].nunique() > most:
             raise too_many_values(f"Column {column!r}", most)
