@@ -3,29 +3,42 @@
     python3 scripts/run.py demo
     python3 scripts/run.py test [pytest arguments]
     python3 scripts/run.py check
+    python3.11 scripts/run.py lowest [pytest arguments]
 
-The first run installs the pinned versions into .venv-X.Y, beside the source.
+The first run installs the pinned versions into .venv-X.Y, beside the source. `lowest` tests in
+.venv-lowest, where each dependency is at the lowest version that pyproject.toml allows.
 """
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-ENVIRONMENT = ROOT / ".venv-{}.{}".format(*sys.version_info)
+LOWEST = sys.argv[1:2] == ["lowest"]
+ENVIRONMENT = ROOT / (".venv-lowest" if LOWEST else ".venv-{}.{}".format(*sys.version_info))
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+
+PYTEST = ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+# The lowest versions skip the slowest tests. Of those that use PyMC, they run a few quick files.
+BROAD = (
+    "not (notebook or test_ledger or test_regret)"
+    " and (not pymc or test_arviz or test_from_pymc or test_divergences)"
+)
 
 # For each task: what it installs, then its commands. Further arguments go to the last.
 TASKS = {
     "demo": (".", [["subjfair", "demo"]]),
-    "test": (".[test]", [["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]]),
+    "test": (".[test]", [PYTEST]),
     "check": (
         ".[dev]",
         [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports", "--no-logo"]],
     ),
+    # Old libraries use what their newer neighbours deprecate.
+    "lowest": (".[test]", [[*PYTEST, "-W", "ignore::DeprecationWarning", "-k", BROAD]]),
 }
 
 
@@ -34,6 +47,21 @@ def run(program, *arguments):
     settings = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ}
     if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT, env=settings):
         sys.exit(status)
+
+
+def lowest_pins():
+    """Return constraints.txt, with each direct dependency moved to its declared floor."""
+    import tomllib  # Not at the top, so that an older Python reaches the message below.
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    floors = {}
+    for dependency in project["dependencies"]:
+        if not (found := re.match(r"([\w-]+)(?:\[.*\])?>=([\d.]+)", dependency)):
+            sys.exit(f"Give {dependency!r} a lowest version in pyproject.toml, as name>=version.")
+        floors[found[1]] = found[2]
+    pinned = (ROOT / "constraints.txt").read_text(encoding="utf-8").splitlines()
+    others = [line for line in pinned if line.partition("==")[0] not in floors]
+    return "\n".join([*others, *(f"{name}=={floor}" for name, floor in floors.items())])
 
 
 def install(task):
@@ -46,14 +74,20 @@ def install(task):
     print(f"Installing into {ENVIRONMENT.name}. The first time takes a few minutes.", flush=True)
     if not any(PROGRAMS.glob("pip*")):
         venv.create(ENVIRONMENT, with_pip=True)
-    pinned = ["--constraint", "constraints.txt", "--editable", TASKS[task][0]]
-    run("python", "-m", "pip", "install", "-qq", "--disable-pip-version-check", *pinned)
+    pinned = ["--constraint", "constraints.txt"]
+    if LOWEST:
+        (ENVIRONMENT / "pins.txt").write_text(lowest_pins(), encoding="utf-8")
+        pinned = ["--constraint", ENVIRONMENT / "pins.txt", "--no-compile"]
+    pip = ["python", "-m", "pip", "install", "-qq", "--disable-pip-version-check"]
+    run(*pip, *pinned, "--editable", TASKS[task][0])
     (ENVIRONMENT / f"installed-{task}-{stamp}").touch()
 
 
 def main():
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("subjfair needs Python 3.11 or later.")
+    if LOWEST and sys.version_info[:2] != (3, 11):
+        sys.exit("The lowest versions are those for Python 3.11, so run this with python3.11.")
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
     install(sys.argv[1])

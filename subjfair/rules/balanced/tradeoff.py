@@ -116,6 +116,7 @@ def frontier(
             draws=draws,
             rng=judge_seed,
         )
-        rows.append(evaluation.summary.stack())
+        # Without future_stack, pandas 2 drops the gaps that are undefined.
+        rows.append(evaluation.summary.stack(future_stack=True))
     table = pd.DataFrame(rows, pd.Index(weights, name="fairness_weight"))
     return Frontier(table, rules, credibility)
