@@ -1,0 +1,53 @@
+"""The release's examples still run. One that today's docs still show is run there, not here."""
+
+import doctest
+import re
+
+import pytest
+
+from tests import test_examples as today
+from tests.released.calls import RELEASED, recorded
+from tests.released.examples import docstrings
+
+pytestmark = [
+    pytest.mark.fixed_seed,
+    pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning"),
+]
+
+DOCSTRINGS = recorded("docstrings.json")
+SENTENCE = re.compile(r"[a-z]+ [a-z]+ [a-z]+")
+ERROR = re.compile(r"\w+Error:")
+
+
+def is_still_shown(page):
+    path = today.ROOT / ("" if page.stem == "README" else "docs") / page.name
+    then = today.examples(page)
+    return path.exists() and today.examples(path)[: len(then)] == then
+
+
+def changed_docstrings():
+    shown = docstrings(today.ROOT).values()
+    return [name for name, then in DOCSTRINGS.items() if not any(s.startswith(then) for s in shown)]
+
+
+class AnyWording(doctest.OutputChecker):
+    def check_output(self, want, got, optionflags):
+        if SENTENCE.search(want):
+            return bool(got.strip()) and ERROR.findall(got) == ERROR.findall(want)
+        return super().check_output(want, got, optionflags)
+
+
+@pytest.mark.parametrize(
+    "page", today.cases(page for page in RELEASED.glob("pages/*.md") if not is_still_shown(page))
+)
+def test_a_page_that_has_changed_still_runs_as_it_was(page, request, tmp_path, monkeypatch):
+    today.test_the_examples_of_a_page_run(page, request, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("name", changed_docstrings())
+def test_a_docstring_that_has_changed_still_runs_as_it_was(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    test = doctest.DocTestParser().get_doctest(DOCSTRINGS[name], {}, name, None, 0)
+    flags, report = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS, []
+    result = doctest.DocTestRunner(AnyWording(), False, flags).run(test, out=report.append)
+    assert not result.failed, "".join(report)

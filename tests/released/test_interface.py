@@ -1,0 +1,84 @@
+"""Every released name, argument, command and flag is still there, and means the same."""
+
+import builtins
+import functools
+
+import pytest
+
+import subjfair as sf
+from tests.released import calls
+
+pytestmark = [
+    pytest.mark.fixed_seed,
+    pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning"),
+]
+
+INTERFACE = calls.recorded("interface.json")
+NAMES = [name for name in INTERFACE if name.startswith("sf.")]
+SAMPLED = {"Diagnostics", "HierarchicalBelief", "LogisticBelief", "ModelBelief"}
+
+
+def named(path):
+    return functools.reduce(getattr, path.split(".")[1:], sf)
+
+
+def public_class(name):
+    return getattr(sf, name, None) or getattr(sf.online, name, None) or getattr(builtins, name)
+
+
+def assert_takes(now, then):
+    """Every call that was right still is, and gets the same defaults."""
+    positional = [each for each in then if "POSITIONAL" in each[1]]
+    assert now[: len(positional)] == positional
+    assert [each for each in then if each not in now] == []
+    required = [each for each in now if each[2] is None and not each[1].startswith("VAR")]
+    assert [each for each in required if each not in then] == []
+
+
+@pytest.mark.parametrize("path", NAMES)
+def test_a_public_name_takes_the_same_arguments(path):
+    module, _, name = path.rpartition(".")
+    assert name in named(module).__all__
+    if "parameters" in INTERFACE[path]:
+        assert_takes(calls.parameters(named(path)), INTERFACE[path]["parameters"])
+    for base in INTERFACE[path].get("bases", []):
+        assert issubclass(named(path), public_class(base))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.pymc] * (name in SAMPLED))
+        for name in INTERFACE
+        if name not in NAMES
+    ],
+)
+def test_an_object_has_the_same_members(name):
+    instance, then = calls.makers()[name](), INTERFACE[name]
+    if f"sf.{name}" in NAMES or f"sf.online.{name}" in NAMES:
+        assert isinstance(instance, public_class(name))
+    if then["fields"]:  # A named tuple is unpacked, so it cannot grow.
+        assert list(instance) == [getattr(instance, field) for field in then["fields"]]
+    for member, shape in then["members"].items():
+        now = calls.shape_of(getattr(instance, member))
+        assert now.keys() >= shape.keys(), member
+        if "parameters" in shape:
+            assert_takes(now["parameters"], shape["parameters"])
+        elif "columns" in shape:
+            assert now["index"] == shape["index"], member
+            assert set(now["columns"]) >= set(shape["columns"]), member
+        elif "dims" in shape:
+            assert now == shape, member
+
+
+@pytest.mark.parametrize("command", calls.recorded("commands.json"))
+def test_a_command_takes_the_same_flags(command):
+    now, then = calls.commands()[command], calls.recorded("commands.json")[command]
+    assert {flag: now.get(flag) for flag in then} == then
+    assert [flag for flag in now.keys() - then.keys() if now[flag]["required"]] == []
+
+
+@pytest.mark.parametrize("line", calls.recorded("json-keys.json"))
+def test_a_commands_json_has_lost_no_key(line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert set(calls.recorded("json-keys.json")[line]) - set(calls.keys_of(line)) == set()

@@ -1,0 +1,87 @@
+"""What the release saved or pickled still opens, and gives each person the same decision."""
+
+import gzip
+import pickle
+
+import numpy as np
+import pytest
+import sklearn
+from sklearn.base import clone
+
+import subjfair as sf
+from tests.documents import flattened
+from tests.released import calls
+
+pytestmark = [
+    pytest.mark.fixed_seed,
+    pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning"),
+]
+
+PICKLES = f"scikit-learn-{sklearn.__version__}"
+FITTED = list(calls.recorded("scikit-learn-1.9.1/classifiers.json"))
+
+
+def assert_holds(found, then):
+    """Every recorded value is found again. There may be new ones."""
+    now, then = flattened(calls.plain(found)), flattened(then)
+    for key, value in then.items():
+        expected = pytest.approx(value, rel=1e-9, abs=1e-12) if isinstance(value, float) else value
+        assert now[key] == expected, key
+
+
+@pytest.mark.parametrize("name", calls.recorded("rules.json"))
+def test_a_saved_rule_decides_as_it_did_even_if_saved_again(name, tmp_path):
+    path, cases = calls.rules()[name]
+    sf.load(path).save(tmp_path / "again.json")
+    for file in (path, tmp_path / "again.json"):
+        assert_holds(calls.of_rule(sf.load(file), cases), calls.recorded("rules.json")[name])
+
+
+@pytest.mark.parametrize("options", calls.recorded("decide.json"))
+def test_the_command_decides_as_it_did(options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert_holds(calls.decided(options), calls.recorded("decide.json")[options])
+
+
+@pytest.mark.pymc
+@pytest.mark.parametrize("name", calls.recorded("beliefs.json"))
+def test_a_saved_belief_has_the_same_mean(name):
+    belief = sf.load(calls.beliefs()[name])
+    assert_holds(calls.of_belief(belief), calls.recorded("beliefs.json")[name])
+
+
+def unpickled(name):
+    if not (calls.RELEASED / PICKLES).exists():
+        pytest.skip(f"A pickle opens only under the same scikit-learn, and none is of {PICKLES}")
+    path = calls.RELEASED / PICKLES / f"{name}.pickle.gz"
+    return pickle.loads(gzip.decompress(path.read_bytes()))
+
+
+@pytest.mark.parametrize("name", FITTED)
+def test_a_pickled_classifier_decides_as_it_did_even_if_pickled_again(name):
+    model = unpickled(name)
+    then = calls.recorded(f"{PICKLES}/classifiers.json")[name]
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert_holds(calls.of_classifier(each, *then["reads"]), then["gives"])
+
+
+@pytest.mark.parametrize(
+    ("name", "promise"), [("unfitted", (0.3, 0.9, (("isle", "west"),))), ("blind", (0.1, 0.95, ()))]
+)
+def test_a_pickled_classifier_can_be_shown_cloned_and_fitted(name, promise):
+    model, past = unpickled(name), calls.people(600, 2)
+    assert repr(model).startswith("FairClassifier(")
+    X, copy = past[calls.FEATURES], clone(model)
+    for each in (model, copy):
+        certificate = each.fit(X, past["repaid"], sensitive_features=past["group"]).certificate_
+        assert (certificate.tolerance, certificate.credibility, certificate.pooled) == promise
+        assert certificate.bound <= certificate.tolerance
+    np.testing.assert_allclose(model.predict_proba(X), copy.predict_proba(X))
+
+
+@pytest.mark.parametrize("name", ["blind", "group-aware"])
+def test_a_pickled_certificate_still_describes_itself(name):
+    certificate = unpickled(name).certificate_
+    assert f"{certificate.tolerance:g}" in certificate.promise
+    assert all(line in certificate.describe() for line in certificate.assumptions)
+    assert certificate.to_pandas().loc[certificate.criterion, "bound"] == certificate.bound
