@@ -26,6 +26,9 @@ from .online import Ratchet as Ratchet
 from .online import UtilityModel as UtilityModel
 from .online import lipschitz_rule as lipschitz_rule
 from .online import simulate as simulate
+from .promises.promise import Gap as Gap
+from .promises.promise import Ratio as Ratio
+from .promises.promise import Share as Share
 from .report import write_report as write_report
 from .rules.balanced.credible import credible_rule as credible_rule
 from .rules.balanced.credible import marginal_rule as marginal_rule

@@ -12,6 +12,7 @@ class Argument(NamedTuple):
 
     name: str
     written: str = "{}="
+    as_option: str = "{}"
 
 
 class _Message(Exception):

@@ -81,7 +81,8 @@ class SampledBelief(Belief):
         self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None
     ) -> "SampledBelief":
         """Reweight the worlds by Bayes' rule, and warn if too few of many draws still count."""
-        new = self.observed.emptied().plus(x, y, z, data, weights, grow=False).table
+        added = self.observed.emptied().plus(x, y, z, data, weights, grow=False)
+        new = added.table
         seen = new > 0
         log_weights = xlogy(new[seen], self._joint[:, seen]).sum(axis=1) + xlogy(1, self._weights)
         if np.isneginf(log_weights).all():
@@ -94,7 +95,7 @@ class SampledBelief(Belief):
             )
             warn(collapse)
             caveats = (*caveats, collapse)
-        cases = Counts(self.space, self.observed.table + new)
+        cases = Counts(self.space, self.observed.table + new, self.observed.caveats + added.caveats)
         return SampledBelief.over(cases, self._joint, posterior, caveats)
 
     def to_pymc(self) -> Any:

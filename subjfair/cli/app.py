@@ -54,7 +54,8 @@ def plain_messages() -> Iterator[list[str]]:
 
 def _with_options(message: Exception | str) -> str:
     def option(argument: Argument) -> str:
-        return "--" + _OPTIONS.get(argument.name, argument.name).replace("_", "-")
+        name = _OPTIONS.get(argument.name, argument.name).replace("_", "-")
+        return argument.as_option.format(f"--{name}")
 
     ours = isinstance(message, InputError | SubjfairWarning)
     return message.spelled(option) if ours else str(message)  # type: ignore[union-attr]

@@ -8,6 +8,7 @@ import typer
 from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
 from subjfair.cli.options import AsJson, Decimal, Encoding, Positive, Report, Sheet, Weights
+from subjfair.promises.criteria import CRITERIA
 
 
 @app.command()
@@ -29,6 +30,16 @@ def audit(
         typer.Option(metavar="LABEL", help="The decision that selects, if it has another name."),
     ] = None,
     weights: Weights = None,
+    clusters: Annotated[
+        str | None, typer.Option(metavar="COL", help="Whose row it is, if people have several.")
+    ] = None,
+    criterion: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"Judge only this. Repeatable. One of impact_ratio, {', '.join(CRITERIA)}.",
+        ),
+    ] = None,
     tolerance: Annotated[
         float, typer.Option(help="The largest acceptable gap; 0.05 is 5 percentage points.")
     ] = 0.05,
@@ -46,9 +57,11 @@ def audit(
     """Say whether past decisions treat groups alike, and how sure that is."""
     with plain_messages() as notes:
         from subjfair.auditing.groups.audit import audit as audit_groups
+        from subjfair.base.checks import check_share
         from subjfair.base.progress import working
         from subjfair.cli.audit_output import audit_as_json, show_audit
         from subjfair.cli.printing import print_json, say
+        from subjfair.promises.promise import Gap, Ratio
         from subjfair.tables.files.reading import read_table
         from subjfair.tables.spelling import fold
 
@@ -56,9 +69,12 @@ def audit(
         if len({fold(column) for column in sensitive}) < len(sensitive):
             raise InputError("--sensitive names the same column twice.")
         columns = [name for name in (outcome, decision, *sensitive, weights) if name is not None]
+        gap = check_share("tolerance", tolerance)
+        promises = [Ratio() if c == Ratio().name else Gap(c, gap) for c in criterion or ()]
+        ids = [clusters] if clusters and clusters not in columns else []
         with working("Reading"):
             table = read_table(
-                cases, columns=columns, encoding=encoding, decimal=decimal, sheet=sheet
+                cases, columns=columns, text=ids, encoding=encoding, decimal=decimal, sheet=sheet
             )
         result = audit_groups(
             outcome,
@@ -68,6 +84,8 @@ def audit(
             positive=positive,
             selected=selected,
             sample_weight=weights,
+            clusters=clusters,
+            promises=promises or None,
             tolerance=tolerance,
             credibility=credibility,
             pooling=pooling,

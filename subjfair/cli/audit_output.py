@@ -15,9 +15,9 @@ def show_audit(result: Audit) -> None:
     say(findings.headline(result), bold=True)
     say(" ".join(findings.reading(result)))
     show(findings.gaps_table(result), findings.bounds_note(result))
-    for name in result.gaps.index:
-        say(f"\n{title(name)}", bold=True)
-        say(findings.explain(result, name))
+    for promise in result.promises:
+        say(f"\n{title(promise.name)}", bold=True)
+        say(findings.explain(result, promise))
     if hiring := findings.hiring_table(result):
         show(hiring)
     show(*(findings.rate_table(result, metric) for metric in findings.compared_metrics(result)))
@@ -48,6 +48,7 @@ def audit_as_json(result: Audit) -> dict[str, Any]:
 def _tables(result: Audit) -> dict[str, Any]:
     return {
         "summary": findings.headline(result),
+        "caveats": result.caveats,
         "unknown": result.unknown,
         "gaps": plain_values(result.gaps.join(result.reasons), "index"),
         "by_group": _records(result.by_group),

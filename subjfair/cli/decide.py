@@ -90,8 +90,9 @@ def decide(
 
         if id_column is None and (drawn := (chances.max(axis="columns") < 1).sum()):
             warn(
-                f"{drawn:,} decisions were drawn by row number, so they may change if the rows "
-                "move. Give --id to tie them to the person."
+                f"{drawn:,} decisions were drawn by row number, so they change if the rows "
+                "move, and every file's first row gets the same luck. Give --id to tie them to "
+                "the person."
             )
         shares = decisions.value_counts().reindex(chances.columns, fill_value=0)
         given = "; ".join(

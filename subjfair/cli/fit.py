@@ -17,6 +17,7 @@ from subjfair.cli.options import (
     Weights,
     split_names,
 )
+from subjfair.promises.criteria import CERTIFIABLE
 
 # Dependence is small beside accuracy, so a lower weight hardly changes the rule.
 DEFAULT_FAIRNESS_WEIGHT = 0.95
@@ -69,8 +70,7 @@ def fit(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="The gap that is promised: demographic_parity, equal_opportunity or "
-            "equalized_odds. [default: equalized_odds]",
+            help=f"The gap that is promised: {', '.join(CERTIFIABLE)}. [default: equalized_odds]",
         ),
     ] = None,
     pool: Annotated[

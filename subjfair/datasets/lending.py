@@ -10,7 +10,8 @@ from scipy.special import expit, softmax
 from subjfair.base.checks import check_count
 from subjfair.base.types import FloatArray, Seed
 from subjfair.beliefs.sampled import SampledBelief
-from subjfair.tables.counts import count_cases
+from subjfair.tables.cases import read_cases
+from subjfair.tables.counts import Counts
 
 _FEATURES = {
     "income": ["low", "middle", "high"],
@@ -58,8 +59,11 @@ def lending_population(features: str | list[str] | None = None) -> SampledBelief
     """
     kinds, shares = _population()
     x = list(_FEATURES) if features is None else features
-    world = count_cases(x, "repaid", "group", data=kinds, weights=shares)
-    return SampledBelief.over(world.emptied(), world.table[None])
+    cases = read_cases(
+        {"x": x, "y": "repaid", "z": "group"}, data=kinds, weights=np.ones(len(kinds))
+    )
+    world = cases.count("cells", "outcomes", "groups", share=shares)
+    return SampledBelief.over(Counts.of(cases).emptied(), world[None])
 
 
 def _population() -> tuple[pd.DataFrame, FloatArray]:

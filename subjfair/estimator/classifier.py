@@ -1,23 +1,28 @@
 """A scikit-learn classifier whose decisions come with a certificate."""
 
+import warnings
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import check_consistent_length, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from subjfair.base.checks import check_numbers
+from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray
 from subjfair.estimator.fitting import fit_rule, read_rows
-from subjfair.estimator.inputs import Inputs, check_indexes, text_columns
+from subjfair.estimator.inputs import Inputs, as_table, check_indexes, has_names, text_columns
 from subjfair.estimator.released import upgraded
 from subjfair.rules.kinds.lottery import check_ids, draw_actions
-from subjfair.tables.cases import warn_if_outcome_is_feature
+from subjfair.tables.checks import warn_if_outcome_is_feature
 from subjfair.tables.column import Column
+from subjfair.tables.copies import column_hashes, row_hashes
 
+_SMALL_BATCH = 30
 _ROUTED = {"sensitive_features": True}
 
 
@@ -44,6 +49,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         The source of the folds, of the decisions, and of any seed that `estimator` lacks.
     positive, pool, leave_out
         As in `certified_rule`.
+    prefit : bool
+        Use `estimator` as it is, already fitted. `fit` must then get rows that it never saw. The
+        same goes for a ``FrozenEstimator`` anywhere inside it.
 
     Attributes
     ----------
@@ -67,7 +75,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     """
 
     # With metadata routing on, the groups reach every method without being asked for.
-    __metadata_request__fit: ClassVar = _ROUTED
+    __metadata_request__fit: ClassVar = _ROUTED | {"clusters": True}
     __metadata_request__predict: ClassVar = _ROUTED | {"ids": True}
     __metadata_request__predict_proba: ClassVar = _ROUTED
     __metadata_request__score: ClassVar = _ROUTED
@@ -85,6 +93,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         positive: Any = None,
         pool: Any = None,
         leave_out: Any = None,
+        prefit: bool = False,
     ) -> None:
         self.estimator = estimator
         self.criterion = criterion
@@ -96,21 +105,27 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.positive = positive
         self.pool = pool
         self.leave_out = leave_out
+        self.prefit = prefit
 
-    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None, clusters: Any = None) -> Self:
         """Fit and certify the rule.
 
         `sensitive_features` holds each row's group; several columns are crossed, and a missing
-        value is a group of its own. Without it there is a warning, and no promise.
+        value is a group of its own. Without it there is a warning, and no promise. `clusters`
+        says whose row it is: one person's rows stay in one fold, and count as one draw.
         """
         # Set last, so that a fit that fails leaves nothing to decide with.
         self.__dict__.pop("certificate_", None)
-        check_indexes({"X": X, "y": y, "sensitive_features": sensitive_features})
+        check_indexes(
+            {"X": X, "y": y, "sensitive_features": sensitive_features, "clusters": clusters}
+        )
         warn_if_outcome_is_feature(X, y)
         self._check_columns(X, reset=True)
-        names = list(getattr(self, "feature_names_in_", ()))
+        names = list(
+            X.columns if isinstance(X, pd.DataFrame) else getattr(self, "feature_names_in_", ())
+        )
         inputs = Inputs(names, text_columns(X) if self.estimator is None else None)
-        y, cases = read_rows(y, sensitive_features)
+        y, cases = read_rows(y, sensitive_features, clusters)
         self.rule_ = rule = fit_rule(self.get_params(deep=False), inputs, X, y, cases)
         self.classes_ = np.unique(y) if rule.payoffs.predicts else rule.utility.columns.to_numpy()
         self.certificate_ = rule.certificate
@@ -124,21 +139,24 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self, "certificate_")
         self._check_columns(X, reset=False)
-        return self.rule_.odds(X, sensitive_features)
+        try:
+            return self.rule_.odds(X, sensitive_features)
+        except InputError:
+            # A search would turn this into a warning and a score of NaN, and then pick blindly.
+            warnings.filterwarnings("error", r"(?s)Scoring failed.*subjfair\.base\.errors")
+            raise
 
     def predict(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> Any:
         """Draw a decision for each row.
 
         With `ids`, a person's decision is the same in any batch and any order. Without, a
-        `random_state` repeats the decisions for the same batch, so give ids when deciding on people
-        one at a time.
+        `random_state` repeats the decisions for the same batch, unless it is so small that another
+        batch could look the same. Give ids when deciding on a few people at a time.
         """
-        odds, key, rng = self.predict_proba(X, sensitive_features), self.rule_.lottery_key, None
-        if ids is None and self.random_state is not None:
-            # The batch is part of the seed, or the first row of every batch would share its luck.
-            batch = pd.util.hash_array(odds.round(9).ravel())
-            rng = np.random.default_rng([*key, int(batch.sum()), len(batch)])
-        drawn = draw_actions(pd.DataFrame(odds), check_ids(X, ids, len(odds)), rng, key)
+        odds = self.predict_proba(X, sensitive_features)
+        rng = self._luck(X, odds) if ids is None and self.random_state is not None else None
+        ids = check_ids(X, ids, len(odds))
+        drawn = draw_actions(pd.DataFrame(odds), ids, rng, self.rule_.lottery_key)
         return self.classes_[drawn.to_numpy()]
 
     def score(
@@ -157,15 +175,39 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if self.estimator is not None:
+        if hasattr(self.estimator, "__sklearn_tags__"):
             tags.input_tags = get_tags(self.estimator).input_tags
         return tags
+
+    def __sklearn_clone__(self) -> Self:
+        if not self.prefit:
+            return super().__sklearn_clone__()
+        twin = copy(self).set_params(estimator=None, prefit=False)  # Cloning would unfit it.
+        return clone(twin).set_params(estimator=self.estimator, prefit=True)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(upgraded(state))
 
+    def _luck(self, X: Any, odds: FloatArray) -> np.random.Generator | None:
+        """Seed the draws by the batch, or the first row of every batch would share its luck."""
+        batch = pd.util.hash_array(odds.round(9).ravel())
+        if len(odds) < _SMALL_BATCH and (odds.max(axis=1) < 1).any():
+            warn("Give ids when deciding on a few people at a time, so that each keeps their luck.")
+            if not self.rule_.models.inputs.distinct:  # type: ignore[attr-defined]
+                return None  # Different people would make the same batch, and so share a draw.
+            batch = row_hashes(column_hashes(as_table(X)))
+        return np.random.default_rng([*self.rule_.lottery_key, int(batch.sum()), len(batch)])
+
     def _check_columns(self, X: Any, reset: bool) -> None:
         """Record or check the columns. A user's own estimator is left to judge their values."""
         unchecked = self.estimator is not None or nw.dependencies.is_into_dataframe(X)
+        if (
+            isinstance(X, pd.DataFrame)
+            and has_names(X.columns)
+            and (reset or hasattr(self, "feature_names_in_"))
+        ):
+            X = X.rename(columns=str)  # Only names that are text would be checked.
+        elif nw.dependencies.is_polars_dataframe(X):  # An older scikit-learn misses its names.
+            X = pd.DataFrame(columns=X.columns)
         if self.estimator is None or getattr(X, "ndim", None) != 1:
             validate_data(self, X, reset=reset, skip_check_array=unchecked)

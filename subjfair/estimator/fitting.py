@@ -1,5 +1,6 @@
 """From a FairClassifier's settings and its rows to a rule."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -8,10 +9,14 @@ import pandas as pd
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from subjfair.base.checks import listing
-from subjfair.base.errors import InputError, warn
-from subjfair.estimator.inputs import Inputs
-from subjfair.estimator.scoring import FoldModels, Scorer, cross_fit, default_learner, fitted
+from subjfair.base.checks import listing, refusal
+from subjfair.base.errors import Argument, InputError, warn
+from subjfair.base.types import IntArray
+from subjfair.base.wording import share
+from subjfair.estimator.frozen import UNSEEN_ROWS, is_frozen, refuse_seen_rows, stand_in
+from subjfair.estimator.inputs import Inputs, as_table
+from subjfair.estimator.learners import Learners, default_learner
+from subjfair.estimator.scoring import FoldModels, Scorer, cross_fit, probabilities_of
 from subjfair.measures.thresholds import hard_policy
 from subjfair.rules.building import check_variety
 from subjfair.rules.certified.evidence import CaseEvidence
@@ -22,9 +27,12 @@ from subjfair.rules.certified.terms import read_terms
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.rules.utility import Utility
 from subjfair.tables.cases import Cases, read_cases
+from subjfair.tables.copies import MANY_COPIES, Hashes, column_hashes, find_copies, row_hashes
+
+_NEARLY_ALL = 0.99
 
 
-def read_rows(y: Any, sensitive_features: Any) -> tuple[Any, Cases]:
+def read_rows(y: Any, sensitive_features: Any, clusters: Any) -> tuple[Any, Cases]:
     """Return the outcomes as the learner takes them, and the checked cases."""
     if y is None:
         raise InputError("FairClassifier requires y to be passed, but the target y is None.")
@@ -35,7 +43,7 @@ def read_rows(y: Any, sensitive_features: Any) -> tuple[Any, Cases]:
     # NumPy turns a NaN in a list of text into "nan", so a list is read as it came.
     column = {name or 0: y if isinstance(y, list) and np.ndim(y) == 1 else values}
     groups = {} if sensitive_features is None else {"sensitive_features": sensitive_features}
-    return values, read_cases({"y": column, **groups})
+    return values, read_cases({"y": column, **groups, "clusters": clusters})
 
 
 def fit_rule(options: dict[str, Any], inputs: Inputs, X: Any, y: Any, cases: Cases) -> MixtureRule:
@@ -44,6 +52,8 @@ def fit_rule(options: dict[str, Any], inputs: Inputs, X: Any, y: Any, cases: Cas
     check_consistent_length(X, y)
     if len(outcomes) < 2:
         raise InputError(f"y needs two classes or more, but has one class: {listing(y[:1])}.")
+    if options["prefit"] and options["estimator"] is None:
+        raise refusal("prefit", "needs an estimator that is already fitted.")
     learner = default_learner(X) if options["estimator"] is None else options["estimator"]
     if not hasattr(learner, "predict_proba"):
         raise InputError(
@@ -52,10 +62,14 @@ def fit_rule(options: dict[str, Any], inputs: Inputs, X: Any, y: Any, cases: Cas
         )
     payoffs = Utility.of(options["utility"], outcomes, outcomes.labels)
     payoffs = payoffs.for_actions(outcomes) if payoffs.predicts else payoffs
-    rng = np.random.default_rng(options["random_state"])
+    seed, prefit = options["random_state"], options["prefit"]
+    legacy = isinstance(seed, np.random.RandomState)  # It is copied, so that two fits agree.
+    rng = np.random.default_rng(deepcopy(seed).randint(2**31) if legacy else seed)
     key = rng.bytes(16)
     if "groups" not in cases.coded:
-        scorer = Scorer(fitted(learner, X, y, rng), None, np.unique(y), 1)
+        scorer = Scorer(
+            Learners(learner, None, prefit).of_outcomes(X, y, rng), None, np.unique(y), 1
+        )
         warn("fit was given no sensitive_features, so the classifier promises nothing.")
         policy = hard_policy(payoffs.values, scorer.scores(X, None)).T
         check_variety("classifier", policy, np.full(len(y), 1 / len(y)), payoffs.actions.labels)
@@ -67,18 +81,52 @@ def fit_rule(options: dict[str, Any], inputs: Inputs, X: Any, y: Any, cases: Cas
     whom = {name: options[name] for name in ("pool", "leave_out")}
     terms = read_terms(payoffs, groups.labels, **asked, **whom)
     positions, aware = terms.grouping.positions, options["group_aware"]
-    scorers, folds = cross_fit(learner, X, y, positions[entries], terms.grouping, aware, rng)
+    features = column_hashes(as_table(X))
+    people, caveats = _people(features, cases)
+    frozen = prefit or is_frozen(learner)
+    # A frozen model cannot be fitted to the groups, so a learner of our own is.
+    of_groups = None if aware else stand_in(X, positions[entries], rng) if frozen else learner
+    learners = Learners(learner, of_groups, prefit)
+    scorers, folds = cross_fit(learners, X, y, positions[entries], people, terms.grouping, rng)
+    if frozen:
+        refuse_seen_rows(X, y, probabilities_of(scorers[0].outcome_model, X, np.unique(y)), rng)
+        warn(f"The model is frozen, so the promise has a condition. {UNSEEN_ROWS}")
+        caveats.append(UNSEEN_ROWS)
     family = SoftThresholds(folds, terms)
     evidence = CaseEvidence(family.held_out, slice(None))
     search = Search(family, [evidence], terms, int(rng.integers(2**63)))
     choice = search.choose()
+    distinct = len(pd.unique(row_hashes(features))) >= _NEARLY_ALL * len(y)
+    inputs = replace(
+        inputs, groups=groups, positions=positions if aware else None, distinct=distinct
+    )
     return MixtureRule(
-        FoldModels(replace(inputs, groups=groups, positions=positions if aware else None), scorers),
+        FoldModels(inputs, scorers),
         payoffs,
         [(weight, candidate.parameters) for weight, candidate in choice.parts],
         choice.constant,
         key,
         "certified",
         {name: value for name, value in asked.items() if value is not None},
-        issue(search, choice.policy, "cross-fitting", family.population.sum(axis=0)),
+        issue(search, choice.policy, "cross-fitting", family.population.sum(axis=0), caveats),
     )
+
+
+def _people(features: list[Hashes], cases: Cases) -> tuple[IntArray | None, list[str]]:
+    """Return whose row each one is, as given or as copies show, and any caveat about that."""
+    if cases.people is not None:
+        if not cases.people.any():
+            raise refusal("clusters", "must hold two or more people, but is the same in every row.")
+        return cases.people, []
+    labels = pd.DataFrame({role: coded.entries for role, coded in cases.coded.items()})
+    if not (copies := find_copies([*features, *column_hashes(labels)])):
+        return None, []
+    if copies.share < MANY_COPIES:
+        return copies.people, []
+    caveat = (
+        f"{share(copies.share)} of the rows are exact copies, many more than chance explains, so "
+        "each set counts as one person. That does not mend oversampling, which changes the "
+        "population, or one person's rows that differ."
+    )
+    warn(caveat, " Say whose row each one is with ", Argument("clusters"), ".")
+    return copies.people, [caveat]

@@ -1,12 +1,13 @@
 """The estimator's features and groups, read alike in fitting and in deciding."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import check_array, check_consistent_length, indexable
 
 from subjfair.base.checks import check_columns, listing
@@ -15,6 +16,14 @@ from subjfair.base.types import IntArray, Label
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import Column, as_label, factorize, positions_in
 from subjfair.tables.rows import as_frame, check_same_rows
+
+_NEEDS_GROUPS = (
+    "A group-aware classifier needs sensitive_features to decide. In a search or cross-validation, "
+    "keep the group's column in X and fit with sensitive_features=X['group'], so that it is found "
+    "there. Or, where scoring=None, call sklearn.set_config(enable_metadata_routing=True) and then "
+    "search.fit(X, y, sensitive_features=z) or cross_val_score(model, X, y, "
+    "params={'sensitive_features': z})."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,25 +35,32 @@ class Inputs:
     text: dict[int, Column] | None
     groups: Axis | None = None
     positions: IntArray | None = None  # of the groups among the compared ones, for an aware rule
+    distinct: bool = False  # Whether X's rows were different enough to tell people apart.
 
     def features(self, X: Any) -> Any:
         """Return X as the learner takes it."""
         if self.names and isinstance(X, pd.DataFrame) and list(X.columns) != self.names:
-            check_columns(self.names, X.columns)
-            X = X[self.names]
+            if has_names(self.names):
+                check_columns(self.names, X.columns)
+            X = X[self.names] if set(self.names) <= set(X.columns) else X
         if self.text is None:
             return indexable(X)[0]
         if not nw.dependencies.is_into_dataframe(X):
             return check_array(X)
         sensitive = self.groups.names if self.groups is not None and self.groups.is_named else []
-        return _with_levels(as_frame("X", X).infer_objects(), self.text, sensitive)
+        frame = _with_levels(as_frame("X", X).infer_objects(), self.text, sensitive)
+        # scikit-learn takes a column's name for its position if it is a number.
+        return frame.rename(columns=str) if has_names(self.names) else frame
 
     def group_of(self, X: Any, sensitive_features: Any) -> IntArray | None:
         """Return each row's position among the compared groups, if the rule reads them."""
         if self.groups is None or self.positions is None:
             return None
         if sensitive_features is None:
-            raise InputError("A group-aware classifier needs sensitive_features to decide.")
+            table = as_frame("X", X) if nw.dependencies.is_into_dataframe(X) else pd.DataFrame()
+            if not self.groups.is_named or not set(self.groups.names) <= set(table.columns):
+                raise InputError(_NEEDS_GROUPS)
+            sensitive_features = table[self.groups.names].to_numpy()
         check_indexes({"X": X, "sensitive_features": sensitive_features})
         frame = as_frame("sensitive_features", sensitive_features)
         check_consistent_length(X, frame)
@@ -53,6 +69,22 @@ class Inputs:
             unseen = Axis.of(frame[rows < 0])[0].labels
             raise InputError(f"The classifier was not fitted on the group {listing(unseen)}.")
         return np.asarray(self.positions[rows])
+
+
+def has_names(columns: Sequence[Any]) -> bool:
+    """Whether columns are called anything but their positions."""
+    return list(columns) != list(range(len(columns)))
+
+
+def as_table(X: Any) -> pd.DataFrame:
+    """Return whatever a learner takes as a frame with a row for each person."""
+    if sparse.issparse(X):  # Equal rows, and only those, have equal random projections.
+        return pd.DataFrame(X @ np.random.default_rng(0).random(X.shape[1]))
+    if nw.dependencies.is_into_dataframe(X):
+        return as_frame("X", X)
+    if hasattr(X, "__array__"):
+        return pd.DataFrame(np.asarray(X).reshape(len(np.asarray(X)), -1))
+    return pd.DataFrame(list(X))
 
 
 def check_indexes(arguments: dict[str, Any]) -> None:

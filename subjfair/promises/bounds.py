@@ -17,7 +17,7 @@ from subjfair.base.limits import batch_sizes
 from subjfair.base.progress import track
 from subjfair.base.types import BoolArray, FloatArray
 from subjfair.promises.promise import Parity, Ratio
-from subjfair.promises.rates import Rates
+from subjfair.promises.rates import FEW_EVENTS, Rates
 
 _QUICK_BATCHES = 10  # about a second
 
@@ -44,6 +44,14 @@ def flat_summary(hits: FloatArray, misses: FloatArray, credibility: float) -> Fl
     return np.stack([a / (a + b), betaincinv(a, b, tail), betaincinv(a, b, 1 - tail)], axis=-1)
 
 
+def exact_limits(
+    hits: FloatArray, misses: FloatArray, risk: float
+) -> tuple[FloatArray, FloatArray]:
+    """Return the least and the most that each rate can be, each wrong with that `risk`."""
+    least = np.where(hits > 0, betaincinv(hits, misses + 1, risk), 0)
+    return least, 1 - np.where(misses > 0, betaincinv(misses, hits + 1, risk), 0)
+
+
 def proven_gap(hits: FloatArray, misses: FloatArray, promise: Parity, credibility: float) -> Proof:
     """Return a lower bound on the largest gap, from ``hits[condition, event, group]``.
 
@@ -51,22 +59,41 @@ def proven_gap(hits: FloatArray, misses: FloatArray, promise: Parity, credibilit
     pairs does not find a gap by chance. A pair's exact limits are combined by squaring and
     adding (Newcombe's method, and Donner and Zou's form of it for a ratio).
     """
-    hits, misses = (each.reshape(-1, each.shape[-1]) for each in (hits, misses))
-    best, ratio = Proof(0.0, 0, 0, 0), isinstance(promise, Ratio)
-    for rate, (k, m) in enumerate(zip(hits, misses, strict=True)):
-        seen = np.flatnonzero(k + m > 0)
+    best, (n_conditions, n_events, _) = Proof(0.0, 0, 0, 0), hits.shape
+    for condition, sizes in enumerate((hits + misses)[:, 0]):
+        seen = np.flatnonzero(sizes > 0)
         if len(seen) < 2:
             continue
-        k, m = k[seen], m[seen]
-        risk = (1 - credibility) / (len(hits) * len(seen) * (len(seen) - 1))
-        share = k / (k + m)
-        below = share - np.where(k > 0, betaincinv(k, m + 1, risk), 0)
-        above = 1 - share - np.where(m > 0, betaincinv(m, k + 1, risk), 0)
-        bounds = _pair_bounds(share[:, None], below[:, None], share, above, ratio)
-        higher, lower = np.unravel_index(bounds.argmax(), bounds.shape)
-        if bounds[higher, lower] > best.bound:
-            best = Proof(float(bounds[higher, lower]), rate, int(seen[higher]), int(seen[lower]))
+        shares = hits[condition][:, seen] / sizes[seen]
+        for events, part in _sets_of_events(shares):
+            risk = (1 - credibility) * part / (n_conditions * len(seen) * (len(seen) - 1))
+            share = shares[events].sum(axis=0).clip(0, 1)
+            least, most = exact_limits(share * sizes[seen], (1 - share) * sizes[seen], risk)
+            below, ratio = (share - least)[:, None], isinstance(promise, Ratio)
+            bounds = _pair_bounds(share[:, None], below, share, most - share, ratio)
+            higher, lower = np.unravel_index(bounds.argmax(), bounds.shape)
+            if bounds[higher, lower] > best.bound:
+                event = np.where(events, shares[:, higher] - shares[:, lower], -1).argmax()
+                where = map(int, (condition * n_events + event, seen[higher], seen[lower]))
+                best = Proof(float(bounds[higher, lower]), *where)
     return best
+
+
+def _sets_of_events(shares: FloatArray) -> list[tuple[BoolArray, float]]:
+    """Return sets in which groups may differ, given ``shares[event, group]``, and each one's risk.
+
+    With many events, a third of the risk goes to single ones, a third to the runs that a cut-off
+    would select, and a third to every set there is, of which only the most promising is tried.
+    """
+    n = len(shares)
+    if n <= FEW_EVENTS:
+        return [(single, 1 / n) for single in np.eye(n, dtype=bool)]
+    from scipy.spatial.distance import cdist
+
+    simple = np.vstack([np.eye(n, dtype=bool), np.tri(n - 1, n, dtype=bool)])
+    first, second = np.divmod(cdist(shares.T, shares.T, "cityblock").argmax(), shares.shape[1])
+    widest = shares[:, first] > shares[:, second]
+    return [*((events, 1 / (3 * n)) for events in simple), (widest, 1 / (3 * 2.0 ** (n - 1)))]
 
 
 def _pair_bounds(
@@ -105,6 +132,12 @@ def _batch_gaps(
     hits: FloatArray, misses: FloatArray, seen: BoolArray, promise: Parity, rng: np.random.Generator
 ) -> FloatArray:
     """Turn masses, as ``hits[condition, event, group, draw]``, into the flat and the worst gap."""
+    if hits.shape[1] > FEW_EVENTS:
+        # The flat prior's two cases are spread over the events. The worst case has its own event.
+        flat = hits + rng.standard_gamma(2 / hits.shape[1], hits.shape)
+        rates = np.where(seen[..., None], flat / flat.sum(axis=1, keepdims=True), np.nan)
+        worst = hits / (hits.sum(axis=1) + rng.standard_exponential(hits[:, 0].shape))[:, None]
+        return np.stack([promise.widest(rates), promise.widest(worst)])
     prior_hit, prior_miss = rng.standard_exponential((2, *hits.shape))
     more_hits, more_misses = hits + prior_hit, misses + prior_miss
     rates = more_hits / (more_hits + more_misses)

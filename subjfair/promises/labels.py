@@ -90,6 +90,22 @@ def read_labels(
     return Labels(tuple(outcomes), tuple(actions), positive_at, selected_at)
 
 
+def reversed_selection(labels: Labels, selected: Any) -> list[str]:
+    """Warn if a positive outcome such as 0, for no default, has made refusal count as selection."""
+    if selected is not None or labels.selected is None or not labels.outcomes:
+        return []
+    chosen = labels.actions[labels.selected]
+    if len(labels.actions) != 2 or _find(0, labels.actions) != labels.selected:
+        return []
+    other = labels.actions[1 - labels.selected]
+    caveat = f"Selected means the decision {chosen!r}, because that is the positive outcome."
+    option = Argument("selected", "{}=", "{} ")
+    warn(
+        f"{caveat} If the decision {other!r} is the one that selects, give ", option, f"{other!r}."
+    )
+    return [caveat]
+
+
 def _asking(labels: Sequence[Label], argument: str, purpose: str = "The audit") -> InputError:
     question = f"{purpose} needs to know which of {listing(labels)} is {argument}."
     return InputError(f"{question} Give ", Argument(argument), ".")

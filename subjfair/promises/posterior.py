@@ -86,3 +86,24 @@ def draw_rates(moments: Moments, n: int, rng: np.random.Generator) -> FloatArray
     size = np.maximum(share * (1 - share) * width**2 / np.maximum(variance, 1e-30) - 1, 1e-3)
     draws = rng.beta((share * size)[..., None], ((1 - share) * size)[..., None], (*mean.shape, n))
     return np.asarray(lowest[..., None] + width[..., None] * draws).swapaxes(0, 1)
+
+
+def coupled(
+    rates: FloatArray, policy: FloatArray, mass: FloatArray, rng: np.random.Generator
+) -> FloatArray:
+    """Reorder each action's draws so that they move together as the actions do among the cases.
+
+    Sums over actions need this. It is a Gaussian copula, applied by rank (Iman and Conover).
+    """
+    rates = np.sort(rates, axis=-1)
+    for at in np.ndindex(mass.shape[:2]):
+        # A trace of weight everywhere gives a rate with no cases something to go by.
+        spread = np.cov(policy, aweights=mass[at] + 1e-3 / mass.shape[-1], bias=True)
+        scale = np.sqrt(spread.diagonal() + 1e-300)
+        sizes, axes = np.linalg.eigh(spread / np.outer(scale, scale))
+        normal = (
+            axes * np.sqrt(sizes.clip(1e-12)) @ rng.standard_normal((len(policy), rates.shape[-1]))
+        )
+        own = rates[at[0], :, at[1]]
+        np.put_along_axis(own, normal.argsort(axis=1), own.copy(), axis=1)
+    return rates

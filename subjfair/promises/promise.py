@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from subjfair.base.checks import check_choice, check_share
+from subjfair.base.checks import check_choice, check_kind, check_share, refusal
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray
 from subjfair.base.wording import title
 from subjfair.promises.criteria import CRITERIA, USUAL, Criterion
 from subjfair.promises.labels import Labels, require_positive
-from subjfair.promises.rates import Rates, observed_rates, rates_of
+from subjfair.promises.rates import FEW_EVENTS, Rates, observed_rates, rates_of, total_variation
 
 FOUR_FIFTHS = 0.8
 
@@ -90,7 +91,19 @@ class Parity(Promise):
 
 @dataclass(frozen=True)
 class Gap(Parity):
-    """The largest difference between two groups in a `criterion`'s rates is `at_most` this."""
+    """The largest difference between two groups in a `criterion`'s rates is `at_most` this.
+
+    With many decisions it is the difference for the set of them that differs most (the total
+    variation distance), so that small shifts across many decisions add up.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> hired, sex = [1] * 12 + [0] * 28 + [1] * 48 + [0] * 32, ["f"] * 40 + ["m"] * 80
+    >>> promises = [sf.Gap("demographic_parity", at_most=0.5), sf.Share(at_most=0.25)]
+    >>> sf.audit(None, hired, sensitive_features=sex, promises=promises).gaps["verdict"].tolist()
+    ['within', 'exceeds']
+    """
 
     criterion: str = "equalized_odds"
     at_most: float = 0.05
@@ -105,6 +118,11 @@ class Gap(Parity):
 
     def distance(self, high: FloatArray, low: FloatArray) -> FloatArray:
         return high - low
+
+    def widest(self, rates: FloatArray) -> FloatArray:
+        if rates.shape[1] <= FEW_EVENTS:
+            return super().widest(rates)
+        return np.asarray(np.fmax.reduce(total_variation(rates), axis=0))
 
 
 @dataclass(frozen=True)
@@ -143,6 +161,17 @@ class Share(Promise):
         super().__post_init__()
         if self.at_least > self.at_most:
             raise InputError(f"No share is at least {self.at_least} and at most {self.at_most}.")
+
+
+def read_promises(promises: Any) -> list[Promise]:
+    """Return one promise, or several about different figures, as a list."""
+    listed = list(promises) if isinstance(promises, list | tuple) else [promises]
+    for promise in listed:
+        check_kind("promises", promise, Promise, "a Gap, a Ratio, a Share or a list of them")
+    names = [promise.name for promise in listed]
+    if not names or len(set(names)) < len(names):
+        raise refusal("promises", f"must limit one or more figures once each, not {names}.")
+    return listed
 
 
 def usual_gaps(labels: Labels, tolerance: float = 0.05, of: str | None = None) -> list[Gap]:

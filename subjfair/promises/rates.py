@@ -8,6 +8,9 @@ from subjfair.base.types import FloatArray
 from subjfair.promises.criteria import METRICS, Criterion, Which
 from subjfair.promises.labels import Labels
 
+# Among up to this many events, no set of them differs more between groups than some single one.
+FEW_EVENTS = 3
+
 
 class Rates(NamedTuple):
     """P(event | condition, group) for each event and condition, both of them sets of labels."""
@@ -28,6 +31,20 @@ def observed_rates(hits: FloatArray, misses: FloatArray) -> FloatArray:
     """Return the plain shares, NaN where there is no data."""
     with np.errstate(invalid="ignore"):
         return hits / (hits + misses)
+
+
+def total_variation(rates: FloatArray) -> FloatArray:
+    """Return the widest distance between two groups in ``rates[condition, event, group, ...]``.
+
+    It is the most that the rates of any set of events differ. Where a group's rates do not quite
+    sum to one, the difference counts against it.
+    """
+    spare, widest = np.abs(1 - rates.sum(axis=1)), np.full(rates[:, 0, 0].shape, np.nan)
+    for at in range(1, rates.shape[2]):
+        apart = np.abs(rates[:, :, :at] - rates[:, :, at, None]).sum(axis=1)
+        apart += spare[:, :at] + spare[:, at, None]
+        widest = np.fmax(widest, np.fmax.reduce(apart, axis=1) / 2)
+    return np.asarray(widest.clip(0, 1))
 
 
 def rates_of(criterion: Criterion, labels: Labels) -> Rates | None:

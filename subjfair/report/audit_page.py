@@ -25,9 +25,7 @@ from subjfair.report.page import (
 
 def audit_page(result: Audit) -> Page:
     """Lay an audit out, with the verdicts first."""
-    explained = [
-        (wording.title(name), findings.explain(result, name)) for name in result.gaps.index
-    ]
+    explained = [(wording.title(p.name), findings.explain(result, p)) for p in result.promises]
     verdicts: list[Block] = [findings.gaps_table(result), findings.bounds_note(result)]
     sections = [Section("The verdicts", [*verdicts, Facts(explained)])]
     if hiring := findings.hiring_table(result):
@@ -75,7 +73,9 @@ def _assumptions(result: Audit) -> Section:
         else "Each estimate starts from a flat prior, worth one imagined case on each side. The "
         "bounds on the gaps hold even if one imagined case is placed as unfavourably as it can be."
     )
-    if tally.weighted:
+    if tally.rows is not None:
+        points.append("Different people, or clusters, are independent. One's own rows need not be.")
+    elif tally.weighted:
         points.append(
             "A weight counts as that many people. Survey weights that sum to more than the number "
             "of people asked make the intervals too narrow."
@@ -100,7 +100,7 @@ def _diagnostics(result: Audit) -> Section:
         blocks += mcmc_blocks(result.diagnostics)
     else:
         blocks.append(
-            "The intervals are exact, so there is no fit to go wrong. The upper bounds on the gaps "
+            "The intervals come from the counts, with no fit to go wrong. The upper bounds on gaps "
             f"come from {draws_for(result.credibility, GAP_DRAWS):,} random draws, and may "
             "move with the seed."
         )
@@ -110,7 +110,8 @@ def _diagnostics(result: Audit) -> Section:
 def _repeat(result: Audit) -> Section:
     tally, pooled = result.tally, result.diagnostics is not None
     labels = [tally.labels.actions, tally.labels.outcomes, tally.groups.labels]
-    settings = f"tolerance {result.tolerance:g}, credibility {result.credibility:g}"
+    limits = wording.joined(result.promises) if result.chosen else f"tolerance {result.tolerance:g}"
+    settings = f"{limits}, credibility {result.credibility:g}"
     facts = [
         ("Settings", f"{settings}, {'with' if pooled else 'no'} pooling"),
         ("Seed", str(result.seed)),

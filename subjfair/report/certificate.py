@@ -7,6 +7,7 @@ from subjfair.promises.criteria import CRITERIA
 from subjfair.report.page import Section
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.evaluating.comparison import Comparison
+from subjfair.rules.evaluating.evaluation import denial
 from subjfair.rules.evaluating.findings import certified_gaps
 
 
@@ -23,13 +24,6 @@ def certificate_section(promise: Certificate, name: str, write: Callable[[float]
 
 
 def doubts_about(promise: Certificate, comparison: Comparison) -> list[str]:
-    """Say if the rule is nearly constant, or if this belief, perhaps a later one, denies it."""
-    doubts = [promise.why_constant()] if promise.near_constant else []
-    gaps = comparison.evaluations["fair"].gaps
-    comparable = promise.criterion in gaps.index and not (promise.pooled or promise.left_out)
-    if comparable and gaps.loc[promise.criterion, "lower"] > promise.tolerance:
-        doubts.append(
-            "The cases behind this report do not support the promise: they put the gap at "
-            f"{wording.interval(gaps.loc[promise.criterion])}. Certify the rule again on them."
-        )
-    return doubts
+    """Say if the rule is nearly constant, or if this belief denies its promise."""
+    denied = denial(comparison.rules["fair"], comparison.evaluations["fair"].summary)
+    return list(filter(None, [promise.why_constant(), denied]))

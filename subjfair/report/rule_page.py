@@ -54,7 +54,11 @@ def rule_page(
     ]
     verdict = promise.promise if promise else _verdict(comparison)
     context = _context(rule, belief, comparison.positive, credibility)
-    doubts = [*belief.caveats, *(doubts_about(promise, comparison) if promise else ())]
+    doubts = [
+        *belief.observed.caveats,
+        *belief.caveats,
+        *(doubts_about(promise, comparison) if promise else ()),
+    ]
     return Page("A decision rule and its fairness", verdict, context, doubts, sections)
 
 
@@ -106,6 +110,7 @@ def _trade_off(belief: Belief, comparison: Comparison, criterion: str, seed: int
             comparison.rules["fair"].utility,
             positive=comparison.positive,
             groups=groups if large else None,
+            criteria=criterion,
             credibility=own.credibility,
             rng=seed,
         )

@@ -1,6 +1,6 @@
 """The promise that comes with a certified rule."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import pandas as pd
 
@@ -10,15 +10,18 @@ from subjfair.base.storage import Document
 from subjfair.base.types import Label
 from subjfair.base.wording import counted, level
 from subjfair.promises.criteria import CERTIFIABLE
+from subjfair.promises.rates import FEW_EVENTS
 
 BASES = {
-    "cross-fitting": "The cases are an independent sample of the people to be decided on.",
+    "cross-fitting": "The cases are a random sample of the people to be decided on, not balanced "
+    "or resampled. Each is another person, unless clusters said whose it is.",
     "belief": "The belief is right: the promise is only as good as its model and its prior.",
 }
 _ALWAYS_ASSUMED = (
     "Outcomes are recorded rightly, and not only for people whom an earlier rule approved.",
     "The population does not drift, or change in answer to the rule.",
     "Decisions are drawn with the rule's probabilities, not rounded to the likeliest action.",
+    "The rule was fitted once: no feature, setting or seed was chosen on the same cases.",
 )
 
 
@@ -48,6 +51,8 @@ class Certificate(Result):
         The groups compared, those that count as one, and those to whom nothing is promised.
     basis : {"cross-fitting", "belief"}
         Whether held-out cases back the promise, or only the belief.
+    caveats : tuple of str
+        What is known to put this promise in doubt. `promise` ends with them.
 
     Examples
     --------
@@ -75,6 +80,7 @@ class Certificate(Result):
     pooled: tuple[tuple[Label, ...], ...]
     left_out: tuple[Label, ...]
     basis: str
+    caveats: tuple[str, ...] = ()
 
     @property
     def bound(self) -> float:
@@ -98,7 +104,7 @@ class Certificate(Result):
 
     @property
     def promise(self) -> str:
-        """The promise in words, with any groups that were pooled or left out."""
+        """The promise in words, with any groups that were pooled or left out, and its caveats."""
         parts = [
             f"With {level(self.credibility)} credibility, the {self._name} gap between "
             f"{listing(self.groups, most=12)} is at most {self.tolerance:g} in the population.",
@@ -106,7 +112,9 @@ class Certificate(Result):
         ]
         if self.left_out:
             parts.append(f"Nothing is promised to {listing(self.left_out, most=50)}.")
-        return " ".join(parts)
+        if self.basis == "belief":
+            parts.append("That holds only if the belief's model is right: no cases checked it.")
+        return " ".join([*parts, *self.caveats])
 
     def why_constant(self) -> str:
         """Say why the rule is nearly constant, or nothing if it is not."""
@@ -147,6 +155,7 @@ class Certificate(Result):
     @classmethod
     def from_document(cls, document: Document) -> "Certificate":
         """Rebuild a saved certificate."""
+        document = {"caveats": (), **document}
         saved = {field.name: document[field.name] for field in fields(cls)}
         gaps = pd.DataFrame.from_dict(saved["gaps"], "index").rename_axis("criterion")
         check_choice("criterion", saved["criterion"], CERTIFIABLE)
@@ -161,8 +170,14 @@ class Certificate(Result):
             "groups": tuple(saved["groups"]),
             "pooled": tuple(map(tuple, saved["pooled"])),
             "left_out": tuple(saved["left_out"]),
+            "caveats": tuple(map(str, saved["caveats"])),
         }
         return cls(**saved)
+
+    def from_first_release(self, n_actions: int) -> "Certificate":
+        """Return what a certificate of version 0.1.0 promised, which had one action at a time."""
+        narrower = "It holds for each action by itself, and small differences in many can add up."
+        return self if n_actions <= FEW_EVENTS else replace(self, caveats=(narrower,))
 
     @property
     def _name(self) -> str:

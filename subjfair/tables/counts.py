@@ -22,6 +22,7 @@ class Counts:
 
     space: Space
     table: FloatArray
+    caveats: tuple[str, ...] = ()  # about the rows, which the counts alone may not show
 
     def __post_init__(self) -> None:
         self.table.flags.writeable = False
@@ -32,18 +33,21 @@ class Counts:
 
     def to_document(self) -> Document:
         """Return the labels and the counts as plain values, for saving."""
-        return {"labels": self.space.to_document(), "counts": self.table.tolist()}
+        labels, counts = self.space.to_document(), self.table.tolist()
+        return {"labels": labels, "counts": counts, "case_caveats": self.caveats}
 
     @classmethod
     def from_document(cls, document: Document) -> "Counts":
         """Rebuild saved counts."""
         space = Space.from_document(document["labels"])
-        return cls(space, check_numbers("counts", document["counts"]).reshape(space.shape))
+        table = check_numbers("counts", document["counts"]).reshape(space.shape)
+        return cls(space, table, tuple(map(str, document.get("case_caveats", ()))))
 
     @classmethod
     def of(cls, cases: Cases) -> "Counts":
         """Count cases by their cells, outcomes and groups."""
-        return cls(Space(*(cases.coded[role].axis for role in _ROLES)), cases.count(*_ROLES))
+        space = Space(*(cases.coded[role].axis for role in _ROLES))
+        return cls(space, cases.count(*_ROLES), cases.caveats)
 
     def plus(self, x: Any, y: Any, z: Any, data: Any, weights: Any, grow: bool = True) -> "Counts":
         """Count more cases on top of these. The bins stay. New labels are refused unless `grow`."""
@@ -51,15 +55,16 @@ class Counts:
         cases = read_cases({"x": x, "y": y, "z": z}, data=data, weights=weights, known=known)
         table, earlier = cases.count(*_ROLES), np.ix_(*(cases.coded[r].earlier for r in _ROLES))
         table[earlier] += self.table
+        caveats = tuple(dict.fromkeys([*self.caveats, *cases.caveats]))
         if grow:
-            return Counts(Space(*(cases.coded[role].axis for role in _ROLES)), table)
+            return Counts(Space(*(cases.coded[role].axis for role in _ROLES)), table, caveats)
         for axis, (name, frame) in zip(self.space.axes, cases.rows.frames.items(), strict=True):
             if unseen := cases.rows.sizes[axis.locate(frame) < 0].sum():
                 raise InputError(
                     f"{unseen:,} rows of {name} combine values in a way that the belief has no "
                     "entry for. Fit a new belief on all the rows."
                 )
-        return Counts(self.space, table[earlier])
+        return Counts(self.space, table[earlier], caveats)
 
 
 def count_cases(x: Any, y: Any, z: Any, data: Any, weights: Any, bins: Bins = None) -> Counts:

@@ -1,7 +1,8 @@
 """Users' arrays, Series, frames and column names, gathered into aligned, weighted rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import narwhals as nw
@@ -11,7 +12,8 @@ import pandas as pd
 from subjfair.base.checks import check_columns, check_numbers, listing
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.tables.engines import count_in_engine
+from subjfair.measures.tables import is_whole
+from subjfair.tables.engines import count_in_engine, to_pandas
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Rows:
     weights: FloatArray
     sizes: IntArray
     weighted: bool
+    whole: bool  # Whether every weight was a whole number.
 
 
 def gather(
@@ -55,7 +58,8 @@ def gather(
         amounts = check_numbers(f"weights{named}", column)
     else:
         raise InputError("weights must be one column.")
-    return _without_empty_rows(frames, amounts, np.ones(n_rows, dtype=int), weights is not None)
+    sizes = np.ones(n_rows, dtype=int)
+    return _without_empty_rows(Rows(frames, amounts, sizes, weights is not None, is_whole(amounts)))
 
 
 def aligned_frames(arguments: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
@@ -96,9 +100,9 @@ def as_frame(name: str, values: Any) -> pd.DataFrame:
         if isinstance(wrapped, nw.LazyFrame):
             wrapped = wrapped.collect()
         if isinstance(wrapped, nw.Series):
-            values = wrapped.to_pandas().rename(wrapped.name or None)
+            values = to_pandas(wrapped.to_frame()).iloc[:, 0].rename(wrapped.name or None)
         elif isinstance(wrapped, nw.DataFrame):
-            values = wrapped.to_pandas()
+            values = to_pandas(wrapped)
     try:
         frame = pd.DataFrame(values)
     except (TypeError, ValueError) as error:
@@ -125,6 +129,10 @@ def _column_names(value: Any) -> list[Any] | None:
 
 def _look_up(value: Any, data: pd.DataFrame) -> Any:
     names = _column_names(value)
+    if names is None and isinstance(value, Integral):
+        names = [value]
+    elif names is None and isinstance(value, list) and len(value) != len(data):
+        names = value if all(np.isscalar(name) and name in data for name in value) else None
     if names is None:
         return value
     check_columns(names, data.columns)
@@ -143,17 +151,16 @@ def _gather_in_engine(
         raise InputError("With this kind of data=, weights must be the name of a column.")
     keys = list(dict.fromkeys(column for names in columns.values() for column in names))
     limits = {column: most for name, most in most_values.items() for column in columns[name]}
-    table, amounts, sizes, _ = count_in_engine(data, keys, weights, limits)
+    table, amounts, sizes, whole = count_in_engine(data, keys, weights, limits)
     frames = {name: as_frame(name, table[names]) for name, names in columns.items()}
-    return _without_empty_rows(frames, amounts, sizes, weights is not None)
+    return _without_empty_rows(Rows(frames, amounts, sizes, weights is not None, whole))
 
 
-def _without_empty_rows(
-    frames: dict[str, pd.DataFrame], weights: FloatArray, sizes: IntArray, weighted: bool
-) -> Rows:
-    kept = weights > 0
+def _without_empty_rows(rows: Rows) -> Rows:
+    kept = rows.weights > 0
     if not kept.any():
         raise InputError("Every weight is zero." if len(kept) else "There are no rows.")
-    if not kept.all():
-        frames = {name: frame[kept] for name, frame in frames.items()}
-    return Rows(frames, weights[kept], sizes[kept], weighted)
+    if kept.all():
+        return rows
+    frames = {name: frame[kept] for name, frame in rows.frames.items()}
+    return replace(rows, frames=frames, weights=rows.weights[kept], sizes=rows.sizes[kept])

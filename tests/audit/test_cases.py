@@ -102,6 +102,7 @@ def test_no_data_is_not_a_pass_at_any_tolerance(audit):
 
 
 @pytest.mark.parametrize("labels", [{0: 0, 1: 1}, {0: "bad", 1: "good"}, {0: "no", 1: "yes"}])
+@pytest.mark.filterwarnings("ignore:Every decision is the same:subjfair.SubjfairWarning")
 def test_nobody_is_selected(audit, labels):
     table = rows_of(a=(0, 200, 0, 200), b=(0, 200, 0, 200))
     result = audit(table.assign(y=table.y.map(labels), d=labels[0]), positive=labels[1])
@@ -119,6 +120,7 @@ def test_opposite_errors_do_not_cancel(audit):
 
 
 @pytest.mark.parametrize("options", [{}, {"positive": "yes"}, {"positive": "no"}])
+@pytest.mark.filterwarnings("ignore:Selected means the decision:subjfair.SubjfairWarning")
 def test_yes_for_one_group_and_no_for_the_other(audit, options):
     table = rows_of(a=(20, 0, 20, 0), b=(0, 20, 0, 20))
     result = audit(table.assign(d=table.d.map({1: "yes", 0: "no"})), **options)

@@ -1,5 +1,6 @@
 """The audit's tables against pandas, in every engine, and within its limits."""
 
+import itertools
 import tracemalloc
 
 import duckdb
@@ -28,11 +29,13 @@ def shares(table, event, given):
 
 
 def widest(table, event, given):
-    by_group = shares(table, event, given).stack().unstack("z")
-    return np.ptp(by_group.to_numpy(), axis=1).max()
+    """Return the largest difference between two groups in any set of events, by brute force."""
+    rates = shares(table, event, given)
+    sets = np.array(list(itertools.product([0, 1], repeat=rates.shape[1])))
+    return np.ptp((rates @ sets.T).stack().unstack("z").to_numpy(), axis=1).max()
 
 
-@pytest.mark.parametrize("shape", [(2, 2), (2, 3), (3, 2), (4, 3)])
+@pytest.mark.parametrize("shape", [(2, 2), (2, 3), (3, 2), (4, 3), (2, 5)])
 def test_observed_gaps_match_cross_tabulation(shape):
     table = random_rows(*shape).drop(columns="w")
     gaps = audit_of(table, positive=1).gaps
@@ -68,6 +71,7 @@ def test_naming_the_selecting_decision_does_not_hide_a_gap_in_the_others(options
 
 
 @pytest.mark.parametrize(("guesses", "gap"), [(["b"] * 6, 0), (["b"] * 3 + ["c"] * 3, 1)])
+@pytest.mark.filterwarnings("ignore:Every decision is the same:subjfair.SubjfairWarning")
 def test_a_classifier_need_not_predict_every_class(guesses, gap):
     result = sf.audit(list("abcabc"), guesses, sensitive_features=list("fffmmm"))
     assert result.gaps.loc["equalized_odds", "observed"] == gap
@@ -91,14 +95,10 @@ def test_scores_that_are_not_probabilities_are_refused(stray):
         sf.audit(None, scores, sensitive_features=["a"] * 100 + ["b"] * 100)
 
 
+@pytest.mark.filterwarnings("ignore:The decisions were read as the odds:subjfair.SubjfairWarning")
 def test_rounding_does_not_turn_probabilities_into_labels():
     result = sf.audit(None, [1 + 1e-12, 0.8, 0.2, -1e-12], sensitive_features=list("aabb"))
     assert result.gaps.loc["demographic_parity", "observed"] == pytest.approx(0.8)
-
-
-def test_many_decisions_come_with_a_caution():
-    result = sf.audit(None, [0, 1, 2, 3], sensitive_features=list("aabb"))
-    assert "Each of the 4 decisions is compared by itself" in result.describe()
 
 
 @pytest.mark.parametrize(
@@ -175,6 +175,7 @@ def test_fractions_that_are_also_outcomes_are_labels():
 
 
 @pytest.mark.parametrize("option", ["selected", "positive"])
+@pytest.mark.filterwarnings("ignore:Every decision is the same:subjfair.SubjfairWarning")
 def test_a_selecting_decision_that_never_occurs_is_accepted_with_a_warning(option):
     with pytest.warns(sf.SubjfairWarning, match="nobody counts as selected"):
         result = sf.audit(None, ["deny"] * 4, sensitive_features=list("aabb"), **{option: "lend"})
@@ -186,6 +187,7 @@ def test_a_label_that_is_both_number_and_text_is_refused():
         sf.audit(None, [0, "0", 1, "1"], sensitive_features=list("aabb"))
 
 
+@pytest.mark.filterwarnings("ignore:The decisions were read as the odds:subjfair.SubjfairWarning")
 def test_probabilities_are_read_from_an_engine_too():
     chances = np.random.default_rng(0).random(3000)
     table = pl.DataFrame({"d": chances, "z": ["a", "b"] * 1500})

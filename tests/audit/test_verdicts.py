@@ -15,6 +15,7 @@ from tests.audit.rows import GAPS, audit_of, totals_of
 
 def lower_bound(hits, sizes, ratio=False):
     hits = np.atleast_2d(hits).astype(float)
+    hits, sizes = hits[:, None], np.atleast_2d(sizes)[:, None]
     return proven_gap(hits, sizes - hits, Ratio() if ratio else Gap(), 0.95).bound
 
 
@@ -89,6 +90,7 @@ def test_an_observed_gap_past_the_tolerance_is_never_within():
 @pytest.mark.parametrize(
     ("small", "settled"), [((25, 25, 25, 25), "within"), ((30, 20, 30, 20), "exceeds")]
 )
+@pytest.mark.filterwarnings("ignore:Some weights are not whole:subjfair.SubjfairWarning")
 def test_the_rows_asked_for_settle_the_verdict_and_half_do_not(small, settled):
     def with_more(rows):
         grown = np.array(small) * (1 + rows / sum(small))

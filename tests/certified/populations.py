@@ -24,6 +24,8 @@ def true_gap(policy, joint, criterion="equalized_odds"):
         joint = joint.sum(axis=-2, keepdims=True)
     elif criterion == "equal_opportunity":
         joint = joint[..., 1:2, :]
+    elif criterion == "false_positive_rate":
+        joint = joint[..., :1, :]
     rates = np.einsum("xa,...xyz->...ayz", policy, joint / joint.sum(axis=-3, keepdims=True))
     return np.ptp(rates, axis=-1).max(axis=(-2, -1))
 

@@ -224,6 +224,7 @@ def test_too_many_groups_are_refused():
         (sample(JOINT, 500), [[1], [2]]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Some weights are not whole:subjfair.SubjfairWarning")
 def test_degenerate_problems_still_keep_the_promise(counts, utility):
     rule = sf.certified_rule(sf.DirichletNetwork().fit_counts(counts), utility)
     assert rule.certificate.bound <= 0.05

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy.special import expit
 from scipy.stats import binom
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
@@ -12,30 +11,9 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import subjfair as sf
+from tests.estimator.people import EVERYONE, X, Y, Z, fit, people, true_gap
 
 quiet = pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
-
-
-def people(n, seed=0, minority=0.4):
-    rng = np.random.default_rng(seed)
-    z = (rng.random(n) < minority).astype(int)
-    X = rng.normal(size=(n, 3)) + np.outer(z, [-1, 1, 0])
-    return X, (rng.random(n) < expit(X @ [1.5, 0, 1] + 0.3)).astype(int), z
-
-
-X, Y, Z = people(1500)
-EVERYONE = people(40_000, seed=1)
-
-
-def fit(X=X, y=Y, z=Z, estimator=None, **settings):
-    model = sf.FairClassifier(estimator, **{"random_state": 0} | settings)
-    return model.fit(X, y, sensitive_features=z)
-
-
-def true_gap(model):
-    X, y, z = EVERYONE
-    rates = pd.DataFrame(model.predict_proba(X, z)).groupby([y, z]).mean()
-    return rates.groupby(level=0).agg(np.ptp).max(axis=None)
 
 
 @pytest.fixture(scope="module")
@@ -152,11 +130,6 @@ def test_draws_average_to_the_probability(blind):
     chance = blind.predict_proba(same)[0, 1]
     assert 0.05 < chance < 0.95
     assert blind.predict(same).mean() == pytest.approx(chance, abs=0.012)
-
-
-def test_rows_decided_one_at_a_time_do_not_share_their_luck(blind):
-    near = X[0] + 1e-4 * np.arange(40)[:, None]
-    assert {blind.predict(row[None])[0] for row in near} == {0, 1}
 
 
 def test_an_id_gets_the_same_decision_in_any_batch(blind):

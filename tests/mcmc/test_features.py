@@ -51,7 +51,7 @@ def test_a_constant_column_is_harmless():
         ([f"id{i}" for i in range(60)], "'bad' has 60 different values"),
         ([1.5, "n/a", 2.5, 3], "'bad' holds 'n/a' among its numbers"),
         ([1.5, np.inf, 2.5, 3], "'bad' holds 'inf' among its numbers"),
-        ([f"v{i % 600}" for i in range(1800)], "past the limit of 500. Column 'bad'"),
+        ([f"v{i % 601}" for i in range(1803)], "past the limit of 500. Column 'bad'"),
     ],
 )
 def test_a_column_that_cannot_be_a_feature_is_named_before_sampling(column, message):

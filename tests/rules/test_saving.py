@@ -102,7 +102,7 @@ def test_every_truncation_gets_a_clear_error(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*Upgrade subjfair"),
+        ({"version": 99}, "version 99.*Upgrade subjfair"),
         ({"version": "1"}, "no format version"),
         ({"format": "other"}, "not a rule or belief"),
         ({"probabilities": [[0.5, 0.5]]}, "damaged"),

@@ -1,13 +1,17 @@
 """The audit of anyone's decisions, group by group."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from subjfair.auditing.groups.caveats import find_caveats
 from subjfair.auditing.groups.counts import count_decisions
 from subjfair.auditing.groups.result import Audit, audit_counts
-from subjfair.base.checks import check_bound_credibility, check_share, whole_seed
+from subjfair.base.checks import check_bound_credibility, check_share, refusal, whole_seed
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_POOLED_CREDIBILITY
 from subjfair.base.types import Seed
+from subjfair.promises.promise import Gap, Promise, read_promises
+from subjfair.tables.cases import read_cases
 
 
 def audit(
@@ -19,6 +23,8 @@ def audit(
     positive: Any = None,
     selected: Any = None,
     sample_weight: Any = None,
+    clusters: Any = None,
+    promises: Promise | Sequence[Promise] | None = None,
     tolerance: float = 0.05,
     credibility: float = 0.95,
     pooling: bool = False,
@@ -41,14 +47,18 @@ def audit(
         Each person's group. Several columns are crossed. Rows with a missing value are counted
         and shown, but not compared.
     data : pandas, Polars, PyArrow, DuckDB or Dask table, optional
-        With it, the three arguments above and `sample_weight` are column names. The table's own
-        engine counts the rows.
+        With it, the three arguments above, `sample_weight` and `clusters` are column names. The
+        table's own engine counts the rows.
     positive : label, optional
         The positive outcome, and the decision of the same name. By default 1, among 0 and 1.
     selected : label, optional
         The decision that selects a person, where it is not named as the positive outcome is.
     sample_weight : array or Series of shape (rows,), optional
         How many people each row stands for.
+    clusters : array or Series of shape (rows,), optional
+        Whose row it is, where one person or household has several. They count as one draw.
+    promises : Gap, Ratio, Share or a list of them, optional
+        What to judge, each with its own limit. By default, the usual criteria and four fifths.
     tolerance : float
         The largest acceptable gap. The impact ratio is held to four fifths instead.
     credibility : float
@@ -82,10 +92,16 @@ def audit(
             f"With pooling, credibility can be at most {MAX_POOLED_CREDIBILITY}: "
             f"{credibility} needs too many draws."
         )
-    tally = count_decisions(
-        y_true, decisions, sensitive_features, data, sample_weight, positive, selected
-    )
-    result = audit_counts(tally, tolerance, credibility, whole_seed(rng), pooling=pooling)
+    chosen = None if promises is None else read_promises(promises)
+    if chosen and tolerance not in (Gap.at_most, *(promise.allowed[1] for promise in chosen)):
+        raise refusal("tolerance", "has no effect here, since each promise has its own limit.")
+    given = {"y_true": y_true, "decisions": decisions, "sensitive_features": sensitive_features}
+    cases = read_cases(given | {"clusters": clusters}, data=data, weights=sample_weight)
+    tally = count_decisions(cases, positive, selected)
+    result = audit_counts(tally, chosen, tolerance, credibility, whole_seed(rng), pooling=pooling)
+    for caveat, advice in find_caveats(tally, result.promises, [*result.gaps["verdict"]]):
+        if advice:
+            warn(f"{caveat} {advice}")
     for problem in result.diagnostics.problems if result.diagnostics else ():
         warn(problem)
     return result

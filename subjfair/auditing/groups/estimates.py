@@ -21,9 +21,9 @@ _COMPLEMENT = "false_negative_rate"  # of the true positive rate, so it needs no
 Metrics = dict[str, FloatArray]  # Each is ``[hits or misses, group]``, over the listed groups.
 
 
-def count_metrics(tally: Tally, promises: Sequence[Promise]) -> Metrics:
+def count_metrics(tally: Tally, promises: Sequence[Promise], table: FloatArray) -> Metrics:
     """Count the rates that have names, and then any others that the promises compare."""
-    labels, table = tally.labels, tally.listed()[1]
+    labels, table = tally.labels, tally.listed(table)
     found = [(rates, [name]) for name, rates in named_metrics(labels).items()]
     # A criterion that compares part of another's rates must not change their order.
     for promise in sorted(promises, key=lambda promise: promise.compared.given == "positive"):
@@ -71,17 +71,19 @@ def pooled_draws(chains: Chains) -> Metrics:
 
 
 def rates_table(
-    tally: Tally, metrics: Metrics, credibility: float, pooled: Metrics | None
+    tally: Tally, promises: Sequence[Promise], credibility: float, pooled: Metrics | None
 ) -> pd.DataFrame:
     """Return ``by_group``. The known groups take their estimates from `pooled`, if given."""
+    metrics, effective = (count_metrics(tally, promises, t) for t in (tally.table, tally.draws))
     hits, misses = np.stack([*metrics.values()], axis=1)
-    summary = flat_summary(hits, misses, credibility)
+    worth = np.stack([*effective.values()], axis=1)
+    summary = flat_summary(worth[0], worth[1], credibility)
     if pooled is not None:
         draws = np.moveaxis(np.stack([pooled[name] for name in metrics]), -1, 0)
         summary[:, : len(tally.known)] = summarise(draws, np.ones(len(draws)), credibility)
     summary[hits + misses == 0] = np.nan
     values = np.dstack([hits + misses, observed_rates(hits, misses), summary])
-    index = pd.MultiIndex.from_product([tally.listed()[0], [*metrics]], names=["group", "metric"])
+    index = pd.MultiIndex.from_product([tally.names, [*metrics]], names=["group", "metric"])
     return pd.DataFrame(values.swapaxes(0, 1).reshape(-1, 5), index, ["n", "observed", *SUMMARY])
 
 
@@ -94,7 +96,7 @@ def selection_table(tally: Tally) -> pd.DataFrame | None:
     """Return each group's selection rate as a share of the highest, as hiring audits ask."""
     if tally.labels.selected is None:
         return None
-    names, table = tally.listed()
+    names, table = tally.names, tally.listed(tally.table)
     n, selected = table.sum(axis=(0, 1)), table[tally.labels.selected].sum(axis=0)
     rate, n_known = selected / n, len(tally.known)
     ratio = np.full(len(n), np.nan)

@@ -24,7 +24,9 @@ class Shortfall(NamedTuple):
     more_rows: float
 
 
-def plan_rows(table: FloatArray, promise: Parity, rates: Rates, credibility: float) -> Shortfall:
+def plan_rows(
+    table: FloatArray, promise: Parity, rates: Rates, credibility: float, rows_per_draw: FloatArray
+) -> Shortfall:
     """Add expected rows to the least well known groups until the verdict changes.
 
     New rows follow each group's posterior mean. The answer is NaN where a rate has no data to go
@@ -59,7 +61,7 @@ def plan_rows(table: FloatArray, promise: Parity, rates: Rates, credibility: flo
     for _ in range(_STEPS):
         middle = (too_few + enough) / 2
         too_few, enough = (too_few, middle) if settles(middle) else (middle, enough)
-    return Shortfall(rate, group, _rounded_up(added(enough).sum()))
+    return Shortfall(rate, group, _rounded_up(float(added(enough) @ rows_per_draw)))
 
 
 def _rounded_up(rows: float) -> float:

@@ -1,5 +1,6 @@
 """The result of an audit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subjfair.auditing.groups.caveats import find_caveats
 from subjfair.auditing.groups.counts import Tally
 from subjfair.auditing.groups.estimates import (
     count_metrics,
@@ -22,7 +24,7 @@ from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.types import Label
 from subjfair.mcmc.diagnostics import diagnose
-from subjfair.promises.promise import Parity, Ratio, usual_gaps
+from subjfair.promises.promise import Promise, Ratio, usual_gaps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +48,10 @@ class Audit(AuditTables, Result):
     selection : DataFrame or None
         The table of a hiring audit, if one decision selects. Index group; columns n, selected,
         selection_rate, impact_ratio and below_four_fifths, all as observed.
+    caveats : tuple of str
+        What the rows show that puts the verdicts in doubt. The headline ends with them.
+    promises : list
+        What was judged, in the order of `gaps`.
     diagnostics : Diagnostics or None
         The checks on a pooled audit's MCMC fit.
     tolerance, credibility : float
@@ -58,8 +64,9 @@ class Audit(AuditTables, Result):
     def by_column(self) -> dict[Label, "Audit"]:
         """An unpooled audit by each sensitive column alone, of those with two or more values."""
         tallies = {name: self.tally.along(i) for i, name in enumerate(self.tally.groups.names)}
+        chosen = self.promises if self.chosen else None
         return {
-            name: audit_counts(tally, self.tolerance, self.credibility, self.seed)
+            name: audit_counts(tally, chosen, self.tolerance, self.credibility, self.seed)
             for name, tally in tallies.items()
             if len(tally.known) >= 2
         }
@@ -88,44 +95,55 @@ class Audit(AuditTables, Result):
         if chains := self.mcmc:
             groups = {"posterior": chains.posterior, "sample_stats": chains.sample_stats}
             return container(groups, coords=chains.coords, dims=chains.dims)
-        metrics = count_metrics(self.tally, self.promises)
+        metrics = count_metrics(self.tally, self.promises, self.tally.draws)
         hits, misses = np.stack([*metrics.values()], axis=1)
         draws = np.random.default_rng(self.seed).beta(hits + 1, misses + 1, (4, 500, *hits.shape))
         return container(
             {"posterior": {"rate": draws}},
-            coords={"metric": list(metrics), "group": self.tally.listed()[0]},
+            coords={"metric": list(metrics), "group": self.tally.names},
             dims={"rate": ["metric", "group"]},
         )
 
 
 def audit_counts(
-    tally: Tally, tolerance: float, credibility: float, seed: int, *, pooling: bool = False
+    tally: Tally,
+    chosen: Sequence[Promise] | None,
+    tolerance: float,
+    credibility: float,
+    seed: int,
+    *,
+    pooling: bool = False,
 ) -> Audit:
-    """Estimate the rates and judge the gaps."""
+    """Estimate the rates, and judge the `chosen` promises or else the usual ones."""
     if len(tally.known) < 2:
         raise InputError(
-            f"An audit compares two or more groups, but there is only {listing(tally.listed()[0])}."
+            f"An audit compares two or more groups, but there is only {listing(tally.names)}."
         )
-    promises: list[Parity] = [*usual_gaps(tally.labels, tolerance)]
-    if tally.labels.selected is not None:
+    promises: list[Promise] = [*(chosen or usual_gaps(tally.labels, tolerance))]
+    if not chosen and tally.labels.selected is not None:
         promises.insert(1, Ratio())
-    metrics = count_metrics(tally, promises)
     chains = pooled = diagnostics = None
     if pooling:
+        metrics = count_metrics(tally, promises, tally.draws)
         chains = sample_pooled_rates(tally, metrics, credibility, seed)
         pooled = pooled_draws(chains)
         by_metric = np.moveaxis(chains.posterior["rate"], 2, 0)
         quantities = dict(zip(chains.coords["metric"], by_metric, strict=True))
         diagnostics = diagnose(quantities, chains.divergences)
+    gaps, reasons = gap_tables(tally, promises, credibility, seed, pooled)
+    caveats = [caveat for caveat, _ in find_caveats(tally, promises, [*gaps["verdict"]])]
     return Audit(
-        rates_table(tally, metrics, credibility, pooled),
-        *gap_tables(tally, promises, credibility, seed, pooled),
-        selection_table(tally),
-        diagnostics,
-        tolerance,
-        credibility,
-        seed,
-        tally,
-        promises,
-        chains,
+        by_group=rates_table(tally, promises, credibility, pooled),
+        gaps=gaps,
+        reasons=reasons,
+        selection=selection_table(tally),
+        diagnostics=diagnostics,
+        tolerance=tolerance,
+        credibility=credibility,
+        seed=seed,
+        tally=tally,
+        caveats=(*tally.caveats, *caveats),
+        promises=promises,
+        chosen=bool(chosen),
+        mcmc=chains,
     )

@@ -68,6 +68,7 @@ def frontier(
     kind: str = "credible",
     positive: Any = None,
     groups: Sequence[Any] | None = None,
+    criteria: str | Sequence[str] = (),
     credibility: float = 0.95,
     draws: int = 1000,
     rng: Seed = None,
@@ -82,7 +83,7 @@ def frontier(
         The values of λ; by default 13 from 0 to 1, crowded towards 1.
     kind : {"credible", "marginal"}
         Which balanced rule to trace.
-    positive, groups, credibility, draws, rng
+    positive, groups, criteria, credibility, draws, rng
         As in `evaluate`. Each rule is judged on draws that played no part in choosing it.
 
     Examples
@@ -112,6 +113,7 @@ def frontier(
             belief,
             positive=positive,
             groups=groups,
+            criteria=criteria,
             credibility=credibility,
             draws=draws,
             rng=judge_seed,

@@ -10,10 +10,12 @@ from subjfair.measures.tables import normalised
 from subjfair.promises.posterior import (
     Posterior,
     compared_actions,
+    coupled,
     draw_rates,
     extremes,
     rate_moments,
 )
+from subjfair.promises.rates import FEW_EVENTS
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import Terms
 
@@ -40,8 +42,11 @@ class CaseEvidence(NamedTuple):
         """Return the rates among the cases."""
         policy = policy[compared_actions(len(policy)), self.at]
         ends = extremes(policy, self.points.support)
-        moments = rate_moments(policy, self.points.mass(terms), ends, self.prior)
-        return Posterior(draw_rates(moments, n, rng), np.full(n, 1 / n), exact=False)
+        mass = self.points.mass(terms, policy)
+        rates = draw_rates(rate_moments(policy, mass, ends, self.prior), n, rng)
+        if len(policy) > FEW_EVENTS:
+            rates = coupled(rates, policy, mass, rng)
+        return Posterior(rates, np.full(n, 1 / n), exact=False)
 
 
 class BeliefEvidence(NamedTuple):

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from subjfair.base.errors import InputError
+from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.logistic import LogisticBelief
+from subjfair.measures.tables import is_whole
 from subjfair.rules.building import read_problem
 from subjfair.rules.certified.evidence import BeliefEvidence, CaseEvidence, Evidence
 from subjfair.rules.certified.families import Family
@@ -17,6 +18,7 @@ from subjfair.rules.certified.issuing import issue
 from subjfair.rules.certified.search import Search
 from subjfair.rules.certified.terms import Terms, read_terms
 from subjfair.rules.kinds.table import Rule
+from subjfair.tables.cases import NOT_COUNTS
 from subjfair.tables.column import as_label
 
 
@@ -35,8 +37,8 @@ def certified_rule(
     """Return the most useful rule found with P(gap ≤ tolerance) ≥ credibility.
 
     The gap is the largest difference between two groups, in the population, in the probability of
-    any action: overall (demographic parity), given the positive outcome (equal opportunity), or
-    given each outcome (equalized odds). It includes people who get the rule's fallback.
+    any set of actions: overall (demographic parity), or among people with certain outcomes. It
+    includes people who get the rule's fallback.
 
     An optimiser favours cells whose noise happens to look fair, and a weak prior does not discount
     that. So for a Dirichlet belief the promise must hold both under the belief and on cases held
@@ -49,7 +51,7 @@ def certified_rule(
         What is known of the population.
     utility : array or DataFrame, optional
         ``utility[outcome, action]``, as in `bayes_rule`.
-    criterion : {"equalized_odds", "equal_opportunity", "demographic_parity"}
+    criterion : {"equalized_odds", "equal_opportunity", "false_positive_rate", "demographic_parity"}
         Which gap is promised.
     tolerance : float
         The largest acceptable gap, between 0 and 1.
@@ -93,7 +95,12 @@ def certified_rule(
     basis, family, evidence = _means(belief, terms, generator)
     search = Search(family, evidence, terms, int(generator.integers(2**63)))
     policy = search.choose().policy
-    certificate = issue(search, policy, basis, terms.grouping.merge(belief.observed.table.sum(0)))
+    cases = belief.observed
+    caveats = [*cases.caveats, *(belief.caveats if basis == "belief" else ())]
+    if not is_whole(cases.table) and NOT_COUNTS not in caveats:  # They came as counts.
+        warn(NOT_COUNTS)
+        caveats.append(NOT_COUNTS)
+    certificate = issue(search, policy, basis, terms.grouping.merge(cases.table.sum(0)), caveats)
     settings = {"criterion": criterion, "tolerance": tolerance, "credibility": credibility}
     if positive is not None:
         settings["positive"] = as_label(positive)

@@ -1,5 +1,7 @@
 """Writing the certificate of the rule that a search chose."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -16,7 +18,9 @@ from subjfair.rules.certified.search import Search
 _SMALL_PART = 0.1
 
 
-def issue(search: Search, policy: FloatArray, basis: str, cases: FloatArray) -> Certificate:
+def issue(
+    search: Search, policy: FloatArray, basis: str, cases: FloatArray, caveats: Iterable[str]
+) -> Certificate:
     """Certify a policy on ``cases[outcome, group]``, and warn if it is nearly constant."""
     terms, free = search.terms, search.family.unconstrained.policy
     promise, rows = terms.promise, {}
@@ -48,6 +52,7 @@ def issue(search: Search, policy: FloatArray, basis: str, cases: FloatArray) -> 
         pooled=terms.grouping.pooled,
         left_out=terms.grouping.left_out,
         basis=basis,
+        caveats=tuple(dict.fromkeys(caveats)),
     )
     if certificate.near_constant:
         warn(certificate.why_constant())

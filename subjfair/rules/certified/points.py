@@ -1,6 +1,6 @@
 """Scored cases, as the points on which a rule is tuned and checked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.spatial import cKDTree
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
+from subjfair.promises.people import People
 from subjfair.rules.certified.terms import Terms
 
 _POINTS_PER_SCORE = 128
@@ -22,12 +23,14 @@ class Points(NamedTuple):
     scores: FloatArray  # [outcome × group, point]: an estimate of P(y, z | x)
     counts: FloatArray  # [point, outcome, group]
     support: BoolArray  # [group or 1, point]: whether a member of the group could be there
+    people: IntArray | None = None  # [point]: whose row it is, if someone may have several
 
     @classmethod
     def join(cls, parts: Sequence["Points"]) -> "Points":
         """Put several sets of points end to end."""
-        scores, counts, support = zip(*parts, strict=True)
-        return cls(np.hstack(scores), np.concatenate(counts), np.hstack(support))
+        scores, counts, support, people = zip(*parts, strict=True)
+        whose = None if people[0] is None else np.concatenate(people)
+        return cls(np.hstack(scores), np.concatenate(counts), np.hstack(support), whose)
 
     def summary(self) -> "Points":
         """Merge points with like scores, so that tuning costs the same however many there are."""
@@ -50,9 +53,18 @@ class Points(NamedTuple):
         counts = (merge @ self.counts.reshape(n_points, -1)).reshape(-1, *self.counts.shape[1:])
         return Points(np.ascontiguousarray(scores), counts, self.support[:, first])
 
-    def mass(self, terms: Terms) -> FloatArray:
-        """Return the cases behind each rate, as ``mass[condition, group, point]``."""
-        return np.ascontiguousarray(np.moveaxis(terms.by_condition(self.counts), 0, -1))
+    def mass(self, terms: Terms, policy: Iterable[FloatArray | None] = (None,)) -> FloatArray:
+        """Return the draws behind a policy's rates, as ``mass[condition, group, point]``."""
+        cases = np.ascontiguousarray(np.moveaxis(terms.by_condition(self.counts), 0, -1))
+        if self.people is None:
+            return cases
+        people = People.of(
+            self.people, self.counts.sum(axis=1).argmax(axis=1), self.counts.shape[2]
+        )
+        for own in cases:
+            effects = [people.rows_per_draw(own.sum(axis=0), odds) for odds in policy]
+            own /= np.max(effects, axis=0)[: len(own), None].clip(1)
+        return cases
 
 
 def _leaves(node: Any) -> list[IntArray]:

@@ -1,5 +1,6 @@
 """A fair rule beside the unconstrained one, as the commands and the report show it."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -52,13 +53,16 @@ def compare_with_unconstrained(
     positive, (p, q) = rule.positive_outcome(positive), rule.powers
     options: dict[str, Any] = {
         "positive": positive,
+        "criteria": rule.criteria,
         "p": p,
         "q": q,
         "credibility": credibility,
         # One seed for every evaluation, so that gaps among some groups never exceed those of all.
         "rng": whole_seed(rng),
     }
-    evaluations = {name: evaluate(each, belief, **options) for name, each in rules.items()}
+    with warnings.catch_warnings():  # A report gives this doubt a place of its own.
+        warnings.filterwarnings("ignore", "These cases do not support the promise")
+        evaluations = {name: evaluate(each, belief, **options) for name, each in rules.items()}
 
     cases, groups = belief.observed.table.sum(axis=0), belief.space.groups.labels
     fewest = cases.min(axis=0) if cases.any() else np.full(len(groups), np.inf)

@@ -9,15 +9,17 @@ import pandas as pd
 
 from subjfair.base.checks import check_count, check_kind, check_share, listing
 from subjfair.base.display import Result
-from subjfair.base.errors import InputError
+from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, Label, Seed
-from subjfair.base.wording import level
+from subjfair.base.wording import interval, level
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.dependence import check_powers
 from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.measures.quadratic import dirichlet_dependence
 from subjfair.measures.tables import apply_policy, expected_utility, normalised
+from subjfair.promises.criteria import CRITERIA
 from subjfair.promises.labels import Labels
+from subjfair.promises.rates import rates_of
 from subjfair.rules.building import read_problem
 from subjfair.rules.kinds.base import DecisionRule, decision_scores
 from subjfair.rules.utility import Utility
@@ -90,6 +92,7 @@ def evaluate(
     *,
     positive: Any = None,
     groups: Sequence[Any] | None = None,
+    criteria: str | Sequence[str] = (),
     p: float | None = None,
     q: float | None = None,
     credibility: float = 0.95,
@@ -117,6 +120,8 @@ def evaluate(
         out and the rates are named by action and outcome.
     groups : list, optional
         The groups that the gaps compare; by default all.
+    criteria : list of str, optional
+        Further gaps to measure, such as "false_positive_rate". A promised one is always measured.
     p, q : float, optional
         The powers in C; by default the rule's own, or 2.
     credibility : float
@@ -145,7 +150,9 @@ def evaluate(
 
     rng = np.random.default_rng(rng)
     decisions, weights = belief.decided_worlds(policy, check_count("draws", draws), rng)
-    quantities = pd.DataFrame(decision_scores(decisions, payoffs, (p, q), labels, compared))
+    asked = [criteria] if isinstance(criteria, str) else [*criteria]
+    asked += [name for name in rule.criteria if rates_of(CRITERIA[name], labels)]
+    quantities = pd.DataFrame(decision_scores(decisions, payoffs, (p, q), labels, asked, compared))
     summary = pd.DataFrame(
         summarise(quantities.to_numpy(), weights, credibility), quantities.columns, SUMMARY
     )
@@ -156,7 +163,22 @@ def evaluate(
 
     rates = _named_rates(decisions, belief.observed.table.sum(axis=0), labels)
     by_group = _by_group(rates, space.groups.labels, weights, credibility)
+    if belief.observed.table.any() and groups is None and (doubt := denial(rule, summary)):
+        warn(doubt)
     return Evaluation(summary, by_group, quantities.assign(weight=weights), credibility)
+
+
+def denial(rule: DecisionRule, summary: pd.DataFrame) -> str:
+    """Say if a belief, perhaps a later one, denies the rule's promise."""
+    promise = rule.certificate
+    if not promise or promise.pooled or promise.left_out or promise.criterion not in summary.index:
+        return ""
+    if not (gap := summary.loc[promise.criterion])["lower"] > promise.tolerance:
+        return ""
+    return (
+        f"These cases do not support the promise: they put the gap at {interval(gap)}. "
+        "Certify the rule again on them."
+    )
 
 
 def policy_and_payoffs(

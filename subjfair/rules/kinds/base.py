@@ -1,19 +1,20 @@
 """What every rule does, whichever kind it is."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 import pandas as pd
 
 from subjfair.base.display import Result
-from subjfair.base.errors import InputError
+from subjfair.base.errors import InputError, warn
 from subjfair.base.storage import Document, write_document
 from subjfair.base.types import FilePath, FloatArray, Label, Seed
 from subjfair.measures.dependence import dependence
 from subjfair.measures.tables import apply_policy, expected_utility
 from subjfair.promises.labels import Labels
-from subjfair.promises.promise import usual_gaps
+from subjfair.promises.promise import Gap, usual_gaps
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.lottery import check_ids, draw_actions
 from subjfair.rules.utility import Utility
@@ -68,6 +69,11 @@ class DecisionRule(Result):
         every batch's first row the same luck.
         """
         odds = self.probabilities(x, sensitive_features)
+        if ids is None and isinstance(rng, Integral) and len(odds) == 1 and odds.max(axis=None) < 1:
+            warn(
+                "Everyone who is decided alone with this seed gets the same luck, so the rule's "
+                "rates and any promise do not hold. Give ids, or no seed."
+            )
         return draw_actions(odds, check_ids(x, ids, len(odds)), rng, self.lottery_key)
 
     def save(self, path: FilePath) -> None:
@@ -112,6 +118,11 @@ class DecisionRule(Result):
         """The p and q of the rule's own measure of dependence."""
         return self.settings.get("p", 2), self.settings.get("q", 2)
 
+    @property
+    def criteria(self) -> list[str]:
+        """The criteria that the rule makes a promise about."""
+        return [self.certificate.criterion] if self.certificate else []
+
     def positive_outcome(self, given: Any = None) -> Any:
         """Return the positive outcome that was given, or else the rule's own if it has one."""
         return self.settings.get("positive") if given is None else given
@@ -121,7 +132,7 @@ class DecisionRule(Result):
         decisions = apply_policy(self.policy_on(space.cells), joint)
         payoffs = Utility.of(self.payoffs, space.outcomes)
         labels = payoffs.labels(self.positive_outcome())
-        return decision_scores(decisions, payoffs, self.powers, labels)
+        return decision_scores(decisions, payoffs, self.powers, labels, self.criteria)
 
 
 def decision_scores(
@@ -129,10 +140,11 @@ def decision_scores(
     payoffs: Utility,
     powers: tuple[float, float],
     labels: Labels,
+    criteria: Iterable[str],
     compared: list[int] | slice = slice(None),
 ) -> dict[str, FloatArray]:
     """Return each world's utility, its dependence, and its gaps among the `compared` groups."""
-    gaps = usual_gaps(labels, of="decision")
+    gaps = dict.fromkeys([*usual_gaps(labels, of="decision"), *map(Gap, criteria)])
     return {
         "utility": expected_utility(decisions, payoffs.values),
         "dependence": dependence(decisions, *powers),

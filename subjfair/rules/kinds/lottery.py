@@ -10,7 +10,7 @@ from subjfair.base.checks import called, check_columns
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, Seed
 from subjfair.base.wording import counted
-from subjfair.tables.column import MISSING, factorize
+from subjfair.tables.column import MISSING, check_exact_ids, factorize
 from subjfair.tables.rows import aligned_frames, as_frame
 
 
@@ -35,7 +35,7 @@ def check_ids(x: Any, ids: Any, n_rows: int) -> pd.Series | None:
     """Return the ids as one column whose rows are those of `x`, of which it may name a column."""
     if ids is None:
         return None
-    if isinstance(ids, str):
+    if np.isscalar(ids):
         table = as_frame("x", x)
         check_columns([ids], table.columns)
         return table[ids]
@@ -74,6 +74,7 @@ def _luck_of(ids: pd.Series, key: bytes) -> FloatArray:
         raise InputError(
             f"{where} is missing in {counted(missing, 'row')}, and every person needs an id."
         )
+    check_exact_ids(ids)
     key = hashlib.blake2b(key).digest()
     digests = b"".join(
         hashlib.blake2b(str(label).encode(), key=key, digest_size=8).digest() for label in labels

@@ -27,7 +27,7 @@ class ScoreModels(Protocol):
 class MixtureRule(DecisionRule):
     """The rule of a `FairClassifier`: thresholds on its models' scores, mixed with a constant."""
 
-    _models: ScoreModels
+    models: ScoreModels
     payoffs: Utility
     #: Each threshold's weight, and its parameters for each fold. A hard threshold has none.
     _parts: Sequence[tuple[float, Sequence[FloatArray]]]
@@ -51,7 +51,7 @@ class MixtureRule(DecisionRule):
         return pd.DataFrame(rows, columns=["rule", "weight"]).set_index("rule")
 
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
-        folds, utility = self._models.scores(x, sensitive_features), self.payoffs.values
+        folds, utility = self.models.scores(x, sensitive_features), self.payoffs.values
         if self.settings.get("tolerance", 1) == 1:  # With nothing to certify, folds need no care.
             return hard_policy(utility, np.mean(folds, axis=0)).T
         total = np.zeros((len(self._constant), folds[0].shape[1]))

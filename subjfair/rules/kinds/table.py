@@ -95,17 +95,20 @@ class Rule(DecisionRule):
     def from_document(cls, document: Document) -> "Rule":
         """Rebuild a saved rule."""
         errors, trace = document["standard_error"], document["trace"]
-        promise = document["certificate"]
+        payoffs, saved = Utility.from_document(document["utility"]), document["certificate"]
+        promise = None if saved is None else Certificate.from_document(saved)
+        if promise and document["version"] == 1:
+            promise = promise.from_first_release(len(payoffs.actions))
         return cls(
             cells=Axis.from_document(document["cells"]),
-            payoffs=Utility.from_document(document["utility"]),
+            payoffs=payoffs,
             policy=document["probabilities"],
             _fallback_policy=document["fallback"],
             method=document["method"],
             settings=document["settings"],
             policy_error=None if errors is None else check_numbers("standard_error", errors),
             steps=trace and {name: np.array(row, dtype=float) for name, row in trace.items()},
-            certificate=None if promise is None else Certificate.from_document(promise),
+            certificate=promise,
         )
 
     def describe(self) -> str:

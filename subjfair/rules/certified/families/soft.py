@@ -28,11 +28,13 @@ class SoftThresholds:
     def propose(self) -> Iterator[tuple[float, list[Candidate]]]:
         """Yield, target by target, each fold's rule on that fold's points."""
         terms, searches = self.terms, []
-        targets = targets_for(terms.by_condition(self.population.sum(axis=0)))
+        cases, draws = terms.by_condition(self.population.sum(axis=0)), self.held_out.mass(terms)
+        targets, worth = targets_for(draws.sum(axis=-1)), draws.sum(axis=-1) / cases.clip(1e-300)
         for held in range(len(self.folds)):
-            rest = Points.join([fold for k, fold in enumerate(self.folds) if k != held]).summary()
+            rest = Points.join([fold for k, fold in enumerate(self.folds) if k != held])
+            rest = rest._replace(people=None).summary()
             # The bound that matters will rest on all of the cases, so plan for that many.
-            mass = rest.mass(terms) * len(self.folds) / (len(self.folds) - 1)
+            mass = worth[..., None] * rest.mass(terms) * len(self.folds) / (len(self.folds) - 1)
             searches.append(tuned(rest, mass, terms.utility, terms.credibility, targets))
         for target, *parameters in zip(targets, *searches, strict=True):
             pairs = zip(parameters, self.folds, strict=True)

@@ -1,0 +1,60 @@
+"""Signs in an audit's counts that its verdicts may not mean what they seem to."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from subjfair.auditing.groups.counts import Tally
+from subjfair.base.wording import ENOUGH_CASES, share
+from subjfair.measures.choice import FEW_PEOPLE
+from subjfair.promises.promise import Promise
+
+_LONGEST_SCALE = 5  # More numbers than this, as decisions, are more likely a score.
+_MANY_UNKNOWN = 0.05
+_AUDIT_SCORES = (
+    "If they are scores, audit the scores at the cut-off that will be used, by giving "
+    "score >= cut-off as the decisions."
+)
+
+
+def find_caveats(
+    tally: Tally, promises: Sequence[Promise], verdicts: Sequence[str]
+) -> Iterator[tuple[str, str]]:
+    """Yield each caveat for the headline, with the advice of a warning if it calls for one."""
+    labels, by_action = tally.labels, tally.table.sum(axis=2)
+    cleared = [p for p, verdict in zip(promises, verdicts, strict=True) if verdict == "within"]
+    if tally.probabilities:
+        # Decisions that plainly fail give nobody false assurance.
+        advice = _AUDIT_SCORES if cleared or "exceeds" not in verdicts else ""
+        yield "The decisions were read as the odds of a lottery, not as scores to be cut.", advice
+    if len(labels.actions) > _LONGEST_SCALE and not any(isinstance(a, str) for a in labels.actions):
+        yield (
+            f"Each of the {len(labels.actions)} numbers was read as a decision of its own.",
+            _AUDIT_SCORES,
+        )
+    if tally.has_one_decision:
+        yield (
+            "Every decision is the same, so these rows cannot clear the decisions.",
+            "If people with another decision were left out, audit everyone, without outcomes if "
+            "theirs are not known.",
+        )
+    if not cleared:
+        return
+    if labels.selected is not None and labels.outcomes:
+        refused = np.delete(by_action, labels.selected, axis=0).sum(axis=0)
+        if refused.sum() <= FEW_PEOPLE * by_action.sum():
+            yield (
+                "Almost nobody here was refused.",
+                "If those with no known outcome were left out, audit everyone, without outcomes.",
+            )
+        uses_outcomes = any(
+            p.compared.of == "outcome" or p.compared.given != "any" for p in cleared
+        )
+        if uses_outcomes and refused.sum() >= ENOUGH_CASES and np.count_nonzero(refused) == 1:
+            yield (
+                "Everyone who was not selected has the same outcome.",
+                "If unknown outcomes were filled in, or a model is judged on the rows that it "
+                "was trained on, the verdicts that use outcomes mean nothing.",
+            )
+    if (unknown := tally.table[..., tally.groups.missing].sum() / by_action.sum()) >= _MANY_UNKNOWN:
+        yield f"The group is unknown for {share(unknown)} of the cases, who could change that.", ""

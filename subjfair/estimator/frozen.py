@@ -1,0 +1,112 @@
+"""Models that are not refitted: finding them, standing in for them, and catching their own rows."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.utils import _safe_indexing
+
+from subjfair.base.errors import InputError
+from subjfair.base.types import FloatArray
+from subjfair.estimator.inputs import as_table
+from subjfair.estimator.learners import fitted
+from subjfair.estimator.scoring import probabilities_of
+
+UNSEEN_ROWS = "That holds only if the frozen model was neither trained nor chosen on these rows."
+
+_MOST_ROWS = 5_000  # that a stand-in is tried on
+_MOST_LEVELS = 30
+# A model has seen the rows if, where it is surest, it makes this few of a stand-in's mistakes.
+_FEW_MISTAKES = 1 / 20
+_ENOUGH_MISTAKES = 20
+
+
+def is_frozen(part: Any) -> bool:
+    """Whether an estimator holds a model, at any depth, that cloning leaves as it is."""
+    if isinstance(part, Mapping | list | tuple):
+        return any(map(is_frozen, part.values() if isinstance(part, Mapping) else part))
+    if isinstance(part, type) or not hasattr(part, "get_params"):
+        return False
+    return clone(part) is part or is_frozen(part.get_params(deep=False))
+
+
+def stand_in(X: Any, labels: Any, rng: np.random.Generator) -> Any:
+    """Return the learner of our own that best predicts `labels` from whatever X holds."""
+    rows, found = rng.permutation(len(labels))[:_MOST_ROWS], []
+    for learner in _learners(X):
+        chances = _held_out(learner, X, labels, rows, rng)
+        own = chances[np.searchsorted(np.unique(labels), labels[rows]), np.arange(len(rows))]
+        found.append((np.log(own + 1e-6).sum(), learner))
+    return max(found, key=lambda pair: pair[0])[1]
+
+
+def refuse_seen_rows(X: Any, y: Any, scores: FloatArray, rng: np.random.Generator) -> None:
+    """Refuse ``scores[outcome, row]`` that know these outcomes better than their features allow.
+
+    A model that has memorised rows is sure, and right, just where the outcome was a surprise to
+    any learner that had not seen it. A model that is merely good is unsure there, or wrong.
+    """
+    outcomes, rows = np.unique(y), rng.permutation(len(y))[:_MOST_ROWS]
+    surest = np.argsort(-scores[:, rows].max(axis=0), kind="stable")
+    mistakes = (outcomes[scores[:, rows].argmax(axis=0)] != y[rows])[surest].cumsum()
+    for learner in _learners(X):
+        guesses = outcomes[_held_out(learner, X, y, rows, rng).argmax(axis=0)]
+        surprises = (guesses != y[rows])[surest].cumsum()
+        foreseen = surprises[mistakes <= _FEW_MISTAKES * surprises].max(initial=0)
+        if foreseen < max(_ENOUGH_MISTAKES, surprises[-1] / 2):
+            return
+    raise InputError(
+        f"The frozen model seems to have been trained on these rows: it is sure and right on "
+        f"{foreseen:,} of the {surprises[-1]:,} that a model gets wrong without having seen them. "
+        "Give fit rows that the model never saw, or a learner that may be refitted."
+    )
+
+
+def _held_out(learner: Any, X: Any, labels: Any, rows: Any, rng: np.random.Generator) -> FloatArray:
+    """Return ``probabilities[label, row]``, each from a copy that did not see the row."""
+    known = np.unique(labels)
+    chances = np.full((len(known), len(rows)), 1 / len(known))
+    for held in np.array_split(np.arange(len(rows)), 3) if len(rows) >= 3 else ():
+        rest = np.delete(rows, held)
+        with warnings.catch_warnings(action="ignore"):  # They are not about the user's model.
+            model = fitted(learner, _safe_indexing(X, rest), labels[rest], rng)
+        chances[:, held] = probabilities_of(model, _safe_indexing(X, rows[held]), known)
+    return chances
+
+
+def _learners(X: Any) -> Iterator[Any]:
+    """Yield a linear learner and, for a table, a flexible one."""
+    linear = LogisticRegression(max_iter=1000)
+    if sparse.issparse(X):
+        yield make_pipeline(MaxAbsScaler(), linear).set_output(transform="default")
+    elif np.ndim(X) == 1 and all(isinstance(row, str) for row in X):
+        yield make_pipeline(TfidfVectorizer(token_pattern=r"\S+"), linear)
+    else:
+        numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
+        labels = OneHotEncoder(
+            handle_unknown="ignore", max_categories=_MOST_LEVELS, sparse_output=False
+        )
+        columns = make_column_transformer(
+            (numbers, make_column_selector(dtype_include="number")), remainder=labels
+        ).set_output(transform="default")
+        boosted = HistGradientBoostingClassifier(
+            max_iter=60, max_leaf_nodes=12, early_stopping=False
+        )
+        for last in (linear, boosted):
+            yield make_pipeline(FunctionTransformer(_numbers_and_text), columns, last)
+
+
+def _numbers_and_text(X: Any) -> pd.DataFrame:
+    table = as_table(X).infer_objects().rename(columns=str).replace([np.inf, -np.inf], np.nan)
+    return table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), str))

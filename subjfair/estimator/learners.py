@@ -1,0 +1,87 @@
+"""The models that are fitted in each fold: one of the outcome, and one of the group."""
+
+from contextlib import suppress
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from subjfair.base.errors import InputError
+from subjfair.base.types import IntArray
+from subjfair.tables.checks import looks_like_identifier
+
+
+class Learners(NamedTuple):
+    """What to fit to the outcomes and, unless the rule reads them, to the groups."""
+
+    outcome: Any
+    group: Any
+    prefit: bool
+
+    def of_outcomes(self, X: Any, y: Any, rng: np.random.Generator) -> Any:
+        """Return a model of the outcomes."""
+        return self.outcome if self.prefit else fitted(self.outcome, X, y, rng)
+
+    def of_groups(self, X: Any, groups: IntArray, rng: np.random.Generator) -> Any:
+        """Return a model of the groups, if the rule needs one."""
+        if self.group is None:
+            return None
+        # Weights on the outcome's classes mean nothing for the groups.
+        weights = dict.fromkeys(_parameters(self.group, "class_weight"))
+        learner, n_groups = clone(self.group).set_params(**weights), len(np.unique(groups))
+        if n_groups <= 2:
+            return fitted(learner, X, groups, rng)
+        # A learner of two classes may not say so in its tags, and refuses more in its own way.
+        with suppress(Exception):
+            model = fitted(learner, X, groups, rng)
+            if model.predict_proba(X).shape[1] == n_groups:
+                return model
+        return fitted(OneVsRestClassifier(learner), X, groups, rng)
+
+
+def default_learner(X: Any) -> Any:
+    """Return logistic regression on standardised numbers and one-hot text."""
+    prepare = StandardScaler()
+    if isinstance(X, pd.DataFrame):
+        for name, values in X.select_dtypes(exclude="number").items():
+            if looks_like_identifier(values.nunique(), len(values)):
+                raise InputError(
+                    f"Column {name!r} has {values.nunique():,} different values in {len(X):,} "
+                    "rows. Leave out an id, and turn a date or a number held as text into a number."
+                )
+        prepare = make_column_transformer(
+            (prepare, make_column_selector(dtype_include="number")),
+            remainder=OneHotEncoder(handle_unknown="ignore"),
+        )
+    # Whatever output the user has configured, the one-hot columns may be sparse.
+    return make_pipeline(prepare, LogisticRegression(max_iter=1000)).set_output(transform="default")
+
+
+def fitted(learner: Any, X: Any, labels: Any, rng: np.random.Generator) -> Any:
+    """Fit a copy of `learner`, seeding whatever in it has no seed."""
+    if len(np.unique(labels)) == 1:  # A rare label can fall wholly in the fold held out.
+        return DummyClassifier().fit(X, labels)
+    unseeded = [n for n, value in _parameters(learner, "random_state").items() if value is None]
+    seeds: dict[str, Any] = {name: int(rng.integers(2**31)) for name in unseeded}
+    for name, splitter in _parameters(learner, "cv").items():
+        if (
+            getattr(splitter, "random_state", 0) is None
+        ):  # It is no estimator, so has no set_params.
+            seeds[name] = copy(splitter)
+            seeds[name].random_state = int(rng.integers(2**31))
+    model = clone(learner)
+    model.set_params(**seeds)  # A frozen model does not return itself from this.
+    return model.fit(X, labels)
+
+
+def _parameters(learner: Any, name: str) -> dict[str, Any]:
+    """Return the parameters called `name`, at any depth of a pipeline."""
+    return {key: v for key, v in learner.get_params().items() if key.split("__")[-1] == name}

@@ -1,0 +1,110 @@
+"""Models that must not be refitted."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
+
+import subjfair as sf
+from tests.estimator.people import X, Y, Z, fit, people, true_accuracy, true_gap
+
+EARLIER = people(3000, seed=2)[:2]
+WAYS = {
+    "prefit": lambda model: {"estimator": model, "prefit": True},
+    "alone": lambda model: {"estimator": FrozenEstimator(model)},
+    "pipeline": lambda m: {"estimator": make_pipeline(FunctionTransformer(), FrozenEstimator(m))},
+    "calibrator": lambda model: {"estimator": CalibratedClassifierCV(FrozenEstimator(model))},
+    "committee": lambda m: {
+        "estimator": VotingClassifier([("m", FrozenEstimator(m))], voting="soft")
+    },
+}
+ways = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+
+
+class Vendors:
+    """A model that can only give scores: the true chances."""
+
+    classes_ = np.array([0, 1])
+
+    def predict_proba(self, X):
+        chance = expit(np.nan_to_num(np.asarray(X)[:, :3].astype(float)) @ [1.5, 0, 1] + 0.3)
+        return np.column_stack([1 - chance, chance])
+
+
+def frozen_fit(*rows, **settings):
+    with pytest.warns(sf.SubjfairWarning, match="The model is frozen"):
+        model = fit(*rows, **settings)
+    assert "only if the frozen model was neither trained" in model.certificate_.promise
+    return model
+
+
+@ways
+def test_a_frozen_model_that_memorised_these_rows_is_refused(way):
+    forest = RandomForestClassifier(30, random_state=0).fit(X, Y)
+    with pytest.raises(sf.InputError, match="trained on these rows"):
+        fit(**way(forest), group_aware=True)
+
+
+def test_so_is_a_deep_tree_but_not_one_that_saw_other_rows():
+    with pytest.raises(sf.InputError, match="trained on these rows"):
+        fit(estimator=DecisionTreeClassifier().fit(X, Y), prefit=True)
+    frozen_fit(estimator=DecisionTreeClassifier().fit(*EARLIER), prefit=True, tolerance=0.2)
+
+
+def test_a_model_that_is_merely_perfect_is_not_refused():
+    y = (X[:, 0] * X[:, 2] > 0).astype(int)
+    earlier = people(30_000, seed=3)[0]
+    model = RandomForestClassifier(10, random_state=0).fit(
+        earlier, earlier[:, 0] * earlier[:, 2] > 0
+    )
+    assert frozen_fit(X, y, Z, model, prefit=True).certificate_.utility > 0.97
+
+
+@ways
+def test_on_fresh_rows_a_blind_rule_is_as_good_as_with_the_learner_refitted(way):
+    model = LogisticRegression().fit(*EARLIER)
+    before = model.coef_.copy()
+    frozen, refitted = frozen_fit(**way(model)), fit(estimator=LogisticRegression())
+    assert true_accuracy(frozen) > true_accuracy(refitted) - 0.025
+    assert true_gap(frozen) < 0.08
+    np.testing.assert_array_equal(model.coef_, before)
+
+
+def test_a_model_that_cannot_be_fitted_at_all_survives_cloning_and_pickling():
+    frame = pd.DataFrame(X).assign(town=np.where(Z, "Ayr", None)).rename(columns=str)
+    frame.iloc[::50, 1] = np.nan
+    model = frozen_fit(frame, estimator=Vendors(), prefit=True)
+    assert model.certificate_.utility > 0.65
+    assert clone(model).estimator is model.estimator
+    assert not hasattr(clone(model), "rule_")
+    reopened = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(reopened.predict_proba(frame), model.predict_proba(frame))
+
+
+def test_text_and_sparse_features_work():
+    def words(X):
+        return [" ".join(f"w{i}v{round(v * 2) + 20}" for i, v in enumerate(row)) for row in X]
+
+    text = make_pipeline(CountVectorizer(), LogisticRegression()).fit(words(EARLIER[0]), EARLIER[1])
+    linear = LogisticRegression().fit(*EARLIER)
+    for features, model in [(words(X), text), (sparse.csr_array(X), linear)]:
+        assert frozen_fit(features, estimator=model, prefit=True).certificate_.utility > 0.6
+
+
+def test_a_model_of_other_labels_or_none_is_refused():
+    with pytest.raises(sf.InputError, match="each one of 'no', 'yes', but they are 0, 1"):
+        fit(y=np.array(["no", "yes"])[Y], estimator=Vendors(), prefit=True)
+    with pytest.raises(sf.InputError, match="prefit needs an estimator"):
+        fit(prefit=True)

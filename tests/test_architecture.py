@@ -1,0 +1,57 @@
+"""What docs/architecture.md says of the source, beyond the layers that lint-imports checks."""
+
+import ast
+from collections import Counter
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import subjfair
+
+ROOT = Path(subjfair.__file__).parent
+MODULES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(
+        ".__init__"
+    ): ast.parse(path.read_text(encoding="utf-8"))
+    for path in ROOT.rglob("*.py")
+}
+ITSELF = ("self", "cls", "super()")
+
+
+def nodes(tree, kind):
+    return [node for node in ast.walk(tree) if isinstance(node, kind)]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    def imported(tree):
+        for node in nodes(tree, ast.ImportFrom):
+            for alias in node.names:
+                submodule = f"{node.module}.{alias.name}"
+                yield submodule if submodule in MODULES else node.module
+
+    graph = {name: set(imported(tree)) & MODULES.keys() for name, tree in MODULES.items()}
+    assert set(TopologicalSorter(graph).static_order()) == MODULES.keys()
+
+
+def test_one_name_means_one_class():
+    names = Counter(node.name for tree in MODULES.values() for node in nodes(tree, ast.ClassDef))
+    assert [name for name, n in names.items() if n > 1] == []
+
+
+def test_no_class_reads_anothers_underscored_members():
+    of_libraries = {"_replace", "_fields", "_asdict", "_getframe", "_get_source"}
+    found = []
+    for module, tree in MODULES.items():
+        own = set()
+        for cls in nodes(tree, ast.ClassDef):
+            reads = nodes(cls, ast.Attribute)
+            members = {read.attr for read in reads if ast.unparse(read.value) in ITSELF}
+            members |= {member.name for member in nodes(cls, ast.FunctionDef)}
+            own |= {id(read) for read in reads if read.attr in members}
+        for read in nodes(tree, ast.Attribute):
+            private = read.attr.startswith("_") and not read.attr.endswith("__")
+            if private and read.attr not in of_libraries and id(read) not in own:
+                found.append(f"{module}: {ast.unparse(read)}")
+        for node in nodes(tree, ast.ImportFrom):
+            ours = node.names if node.module.startswith("subjfair") else []
+            found += [f"{module}: {a.name}" for a in ours if a.name[0] == "_" != a.name[1]]
+    assert found == []
