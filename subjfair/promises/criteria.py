@@ -38,6 +38,12 @@ CRITERIA = {
         "positive",
         "people with the positive outcome get the same decisions in each group",
     ),
+    "false_positive_rate": Criterion(
+        "decision",
+        "each",
+        "negative",
+        "people without the positive outcome get the same decisions in each group",
+    ),
     "equalized_odds": Criterion(
         "decision",
         "each",
