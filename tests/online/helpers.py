@@ -5,6 +5,7 @@ from contextlib import closing
 from itertools import cycle, islice
 
 import numpy as np
+import pytest
 
 import subjfair as sf
 from subjfair.online import FairAcrossTime, QuantileRatchet
@@ -12,6 +13,8 @@ from subjfair.online import FairAcrossTime, QuantileRatchet
 FAIR_POLICIES = [sf.Cafe, sf.BayesianCafe, sf.Ratchet, QuantileRatchet, FairAcrossTime]
 # Chance takes a normal estimate this many standard errors from its mean 7 times in a million.
 SIGMAS = 4.5
+# Now and then a random problem has two hypotheses so alike that CAFE rightly warns of it.
+ANY_PROBLEM = pytest.mark.filterwarnings("ignore:A decision of epsilon.*cannot tell")
 
 
 def unfair_pairs(contexts, values, slack):

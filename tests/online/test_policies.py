@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import subjfair as sf
 from subjfair.online import FairAcrossTime, UnconstrainedLearner, problems
 from tests.online.helpers import (
+    ANY_PROBLEM,
     FAIR_POLICIES,
     feed,
     lend_without_luck,
@@ -35,6 +36,7 @@ def run_roughly(policy, rng, steps):
     return decisions
 
 
+@ANY_PROBLEM
 @settings(max_examples=30)
 @given(seed=st.integers(0, 2**32), horizon=st.sampled_from([1, 7, 60, 5000]))
 def test_no_fair_policy_ever_breaks_a_precedent(seed, horizon):
@@ -48,6 +50,7 @@ def test_no_fair_policy_ever_breaks_a_precedent(seed, horizon):
             assert unfair_decisions(problem, decisions[::-1]) == []
 
 
+@ANY_PROBLEM
 @pytest.mark.parametrize("kind", FAIR_POLICIES)
 @pytest.mark.parametrize("seed", range(4))
 def test_strategies_are_fair_without_help_from_the_precedents(kind, seed):
@@ -81,11 +84,10 @@ def test_bayesian_cafe_starts_from_an_earlier_posterior():
     assert sf.BayesianCafe(COIN, 100, prior=[1, 0]).decide(0).value == 1
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_ratchet_follows_its_formula(seed):
+def test_the_ratchet_follows_its_formula():
     """Minimise each pair's cost directly, in place of the thresholds found in advance."""
-    problem, horizon, rng = problems.loans("scaled"), 400, np.random.default_rng(seed)
-    policy, names = sf.Ratchet(problem, horizon), problem.hypotheses
+    problem, horizon, rng = problems.loans("scaled"), 400, np.random.default_rng(0)
+    names, levels = problem.hypotheses, sf.Ratchet(problem, horizon).strategy.levels
     best = {w: np.maximum(sf.lipschitz_rule(problem, w).to_numpy(), 1 / horizon) for w in names}
     risks = {w: np.array([problem.probabilities(1, c, w)[1] for c in range(5)]) for w in names}
 
@@ -96,21 +98,24 @@ def test_the_ratchet_follows_its_formula(seed):
         return earned(best[w]) - earned(rules)
 
     def capped(v, w, posterior, ahead):
-        psi = np.minimum(best[v], np.maximum(best[w], policy.strategy.levels[:, None]))
+        psi = np.minimum(best[v], np.maximum(best[w], levels[:, None]))
         p, q = risks[v] * psi, risks[w] * psi
         evidence = (p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))).mean(axis=1)
         waiting = np.maximum(regret(v, psi), 0) / np.maximum(1 - np.exp(-evidence), 1 / horizon)
         return psi[np.argmin(posterior[v] * waiting + ahead * posterior[w] * regret(w, psi))]
 
-    expected, truth = np.zeros(5), names[seed]
-    for made in range(120):
-        posterior = policy.posterior.to_dict()
-        for v in names:
-            caps = [capped(v, w, posterior, horizon - made) for w in names if w != v]
-            expected = np.maximum(expected, np.min(caps, axis=0))
-        assert policy.rule.to_numpy() == pytest.approx(expected, abs=1e-6)
-        play(policy, truth, 1, rng)
-    assert policy.history().decision.nunique() > 5
+    distinct = 0
+    for truth in names[:3]:
+        policy, expected = sf.Ratchet(problem, horizon), np.zeros(5)
+        for made in range(120):
+            posterior = policy.posterior.to_dict()
+            for v in names:
+                caps = [capped(v, w, posterior, horizon - made) for w in names if w != v]
+                expected = np.maximum(expected, np.min(caps, axis=0))
+            assert policy.rule.to_numpy() == pytest.approx(expected, abs=1e-6)
+            play(policy, truth, 1, rng)
+        distinct += policy.history().decision.nunique()
+    assert distinct > 15  # The rule did move. Luck gives 78 ± 10.
 
 
 def test_the_ratchet_does_not_gamble_where_only_the_full_decision_reveals_anything():

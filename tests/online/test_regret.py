@@ -7,7 +7,7 @@ from scipy.stats import ks_2samp
 
 import subjfair as sf
 from subjfair.online import QuantileRatchet, UnconstrainedLearner, problems
-from tests.online.helpers import FAIR_POLICIES, SIGMAS, play, random_problem
+from tests.online.helpers import ANY_PROBLEM, FAIR_POLICIES, SIGMAS, play, random_problem
 
 INSTANCES = {0: problems.coin(), 1: problems.slow_learning(1), 2: problems.slow_learning(2)}
 LOANS = {risk: problems.loans(risk) for risk in ("flat", "scaled")}
@@ -128,6 +128,7 @@ def test_simulate_has_the_distribution_of_a_loop_over_decide_and_observe(kind, p
         assert ks_2samp(np.round(finals, 6), odds.round(6)).pvalue > 3e-5
 
 
+@ANY_PROBLEM
 @pytest.mark.parametrize("kind", [*FAIR_POLICIES, UnconstrainedLearner])
 @pytest.mark.parametrize("seed", range(4))
 def test_nothing_changes_within_the_margin_that_simulate_skips(kind, seed):
