@@ -10,6 +10,14 @@ import subjfair as sf
 seeds = st.integers(0, 2**32 - 1)
 
 
+def example(number):
+    """The source of one particular data set, the same on every machine and under --reseed.
+
+    Use it where a test is about the fit to those data, and not about every sample of them.
+    """
+    return np.random.Generator(np.random.PCG64(number))
+
+
 def coins(*heads, weights=None):
     """A belief with one cell and one group, in which world i has P(y = 1) = heads[i]."""
     return sf.SampledBelief(np.reshape([[1 - h, h] for h in heads], (-1, 1, 2, 1)), weights)

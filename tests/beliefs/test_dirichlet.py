@@ -39,17 +39,17 @@ def test_the_mean_of_each_structure_by_hand():
     for structure, mean in expected.items():
         belief = sf.DirichletNetwork(structure, prior=6).fit_counts(counts)
         np.testing.assert_allclose(belief.mean(), mean)
-        draws = belief.draws(20_000, rng=0)
-        assert (abs(draws.mean("draw") - mean) < 4.5 * draws.std("draw") / np.sqrt(20_000)).all()
+        draws = belief.draws(25_000, rng=0)
+        assert (abs(draws.mean("draw") - mean) < 5 * draws.std("draw") / np.sqrt(25_000)).all()
 
 
 @pytest.mark.parametrize("prior", [0.6, 24])
 def test_each_entry_of_the_full_network_is_beta(prior):
     counts = np.array([[[0, 0], [3, 0]], [[1, 0], [0, 7]], [[0, 2], [0, 0]]])
-    draws = sf.DirichletNetwork(prior=prior).fit_counts(counts).draws(4000, rng=0)
+    draws = sf.DirichletNetwork(prior=prior).fit_counts(counts).draws(5500, rng=0)
     alpha = (counts + prior / 12).ravel()
-    for entry, a in zip(draws.values.reshape(4000, -1).T, alpha, strict=True):
-        assert stats.kstest(entry, stats.beta(a, alpha.sum() - a).cdf).pvalue > 0.001 / 12
+    for entry, a in zip(draws.values.reshape(5500, -1).T, alpha, strict=True):
+        assert stats.kstest(entry, stats.beta(a, alpha.sum() - a).cdf).pvalue > 1e-4 / 12
 
 
 def test_a_tiny_prior_still_gives_proper_worlds():

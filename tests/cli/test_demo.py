@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+from scipy import stats
 
 import subjfair as sf
 
@@ -24,10 +25,14 @@ def test_intervals_hold_the_lending_truth_as_often_as_they_claim():
     truth, n_samples = sf.datasets.lending_population(), 200
     rule = sf.bayes_rule(truth)
     true = sf.evaluate(rule, truth).utility
-    held = 0
+    intervals = []
     for seed in range(n_samples):
         counts = np.random.default_rng(seed).multinomial(5000, truth.mean().values.ravel())
         belief = sf.DirichletNetwork().fit_counts(truth.mean().copy(data=counts.reshape(-1, 2, 2)))
-        _, lower, upper = sf.evaluate(rule, belief, draws=500, rng=seed).summary.loc["utility"]
-        held += lower <= true <= upper
-    assert abs(held / n_samples - 0.95) < 3 * np.sqrt(0.95 * 0.05 / n_samples)
+        intervals.append(sf.evaluate(rule, belief, draws=500, rng=seed).summary.loc["utility"])
+    mean, lower, upper = np.transpose(intervals)
+    held = ((lower <= true) & (true <= upper)).sum()
+    assert held >= stats.binom.ppf(1e-5, n_samples, 0.95)
+    # How far the truth lies from each mean tells a wrong width sooner than a count of misses does.
+    scores = (true - mean) / (upper - lower) * 2 * 1.96
+    assert 2e-5 < stats.chi2.cdf(scores @ scores, n_samples) < 1 - 2e-5

@@ -235,6 +235,7 @@ def test_bad_input_to_decide_gets_one_line(run, cases, change, line, message):
 def test_a_promise_is_made_saved_and_reported(run):
     table = sf.datasets.make_lending(4000, rng=0)
     table.loc[:9, "group"], table.loc[10:19, "group"], table.loc[20:22, "group"] = "p", "q", "r"
+    table.loc[:22, "repaid"] = [1] * 21 + [0] * 2  # The rates of p and q rest on ten cases each.
     table.to_csv("cases.csv", index=False)
     fit = f"fit cases.csv {ROLES} --out rule.json --criterion equal_opportunity --tolerance 0.1"
     assert "limiting group is 'r'" in run(fit).stderr

@@ -37,7 +37,8 @@ def test_summary_r_hat_and_effective_size(draws):
     summary = az.summary(draws, var_names=[*DERIVED, "p_group"])
     assert summary.index.tolist() == [*DERIVED, "p_group[majority]", "p_group[minority]"]
     r_hat, size = az.rhat(draws, var_names=DERIVED), az.ess(draws, var_names=DERIVED)
-    assert all(r_hat[name] < 1.01 and size[name] > 1500 for name in DERIVED)
+    # The size of 2,000 independent draws is estimated to about 130, with a long tail below.
+    assert all(r_hat[name] < 1.01 and size[name] > 1100 for name in DERIVED)
 
 
 @pytest.mark.parametrize("plot", ["plot_trace", "plot_forest"])

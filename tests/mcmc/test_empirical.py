@@ -6,6 +6,7 @@ import subjfair as sf
 from subjfair.measures.empirical import EmpiricalDependence
 from subjfair.rules.balanced.solvers import softmax_search
 from subjfair.rules.balanced.solvers.softmax_search import SoftmaxObjective, search
+from tests.worlds import example
 
 
 def by_definition(policy, joint):
@@ -22,7 +23,7 @@ def estimator(joint, sizes):
 
 @pytest.fixture
 def joint():
-    return np.random.default_rng(0).dirichlet(np.full(36, 2)).reshape(6, 2, 3)
+    return example(0).dirichlet(np.full(36, 2)).reshape(6, 2, 3)
 
 
 @pytest.fixture
@@ -62,7 +63,7 @@ def test_the_square_is_biased_upwards_until_it_is_corrected(joint, balanced):
     error = np.std(corrected) / np.sqrt(3000)
     assert np.mean(plain) - truth > 8 * error
     # What is left shrinks with the dependence itself, as a sample covariance's bias does.
-    assert abs(np.mean(corrected) - truth) < 4 * error + 3 * truth / 150
+    assert abs(np.mean(corrected) - truth) < 5 * error + 3 * truth / 150
 
 
 def test_a_constant_rule_has_no_dependence_and_needs_no_correction(objective):

@@ -8,12 +8,13 @@ import subjfair as sf
 from subjfair.mcmc.containers import container
 from subjfair.mcmc.diagnostics import diagnose
 from subjfair.mcmc.sampling import sample
+from tests.worlds import example
 
 pytestmark = [pytest.mark.pymc, pytest.mark.usefixtures("interpreted")]
 
 COORDS = {"group": ["m", "f"], "town": ["Å", "007"], "result": ["good", "bad"], "age": [30, 20, 40]}
 ROLES = {"x": ["age", "town"], "y": "result", "z": ["group"]}
-COUNTS = xr.DataArray(np.random.default_rng(0).integers(1, 30, (2, 2, 2, 3)), COORDS)
+COUNTS = xr.DataArray(example(0).integers(1, 30, (2, 2, 2, 3)), COORDS)
 
 
 def exact_draws(chains=2, **groups):
@@ -26,7 +27,7 @@ def exact_draws(chains=2, **groups):
 def two_modes():
     coords = {"cell": ["a", "b"], "outcome": [0, 1], "group": ["all"]}
     with pm.Model(coords=coords) as model:
-        lean = pm.Normal("lean")
+        lean = pm.Normal("lean", 0, 30) / 30  # So far apart that no step of tuning leaps between.
         pm.Normal("size", lean**2, 0.05, observed=1.0)
         agreement = pm.math.sigmoid(lean * np.array([[1, -1], [-1, 1]]))
         pm.Deterministic("joint", agreement[..., None] / 2, dims=list(coords))
@@ -68,7 +69,7 @@ def test_it_saves_and_updates(belief, tmp_path):
 
 
 def test_chains_stuck_in_different_modes_make_a_rule_warn():
-    starts = [{"lean": 1.0}, {"lean": -1.0}]
+    starts = [{"lean": 30.0}, {"lean": -30.0}]
     options = {"chains": 2, "draws": 100, "tune": 50, "init": "adapt_diag", "initvals": starts}
     with pytest.warns(sf.SubjfairWarning, match="MCMC") as caught:
         belief = sf.from_pymc(two_modes(), nuts_sampler="pymc", rng=0, **options)
@@ -103,12 +104,13 @@ def test_a_users_own_run_is_checked(draws, message):
 
 
 def test_effective_size_follows_autocorrelation_and_constants_are_skipped():
-    noise = np.random.default_rng(0).normal(size=(4, 1000))
-    quantities = {"free": noise, "sticky": np.repeat(noise[:, :10], 100, 1), "fixed": 0 * noise}
-    found = diagnose(quantities)
-    assert found.table.index.tolist() == ["free", "sticky"]
-    assert found.table["ess_bulk"].tolist() == pytest.approx([4000, 40], rel=0.5)
-    assert "for sticky, and needs 100" in found.problems[-1]
+    noise = np.random.default_rng(0).normal(size=(4, 8000))
+    sticky, stuck = (np.repeat(noise[:, : 8000 // n], n, axis=1) for n in (4, 1000))
+    found = diagnose({"free": noise, "sticky": sticky, "stuck": stuck, "fixed": 0 * noise})
+    assert found.table.index.tolist() == ["free", "sticky", "stuck"]
+    # An effective size of thousands is estimated to about 3%, and one of dozens hardly at all.
+    assert found.table["ess_bulk"].tolist()[:2] == pytest.approx([32_000, 8000], rel=0.25)
+    assert "for stuck, and needs 100" in found.problems[-1]
 
 
 @pytest.mark.parametrize(

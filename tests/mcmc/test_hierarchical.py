@@ -9,9 +9,16 @@ import subjfair as sf
 from subjfair.mcmc.containers import az
 from subjfair.mcmc.hierarchical import collapsed_model
 from subjfair.measures.pooling import pooled_prior
-from tests.mcmc.checks import assert_calibrated, assert_mean, quantile_of
+from tests.mcmc.checks import (
+    assert_calibrated,
+    assert_mean,
+    assert_mixed,
+    ignore_caveats,
+    normal_scores,
+)
+from tests.worlds import example
 
-pytestmark = pytest.mark.pymc
+pytestmark = [pytest.mark.pymc, ignore_caveats]
 
 SIZES = np.array([1500, 400, 250, 25, 25, 25])
 SHIFTED = 2
@@ -21,19 +28,23 @@ def true_world():
     """Six groups over 40 cells of rising risk. All are alike, but one sits in riskier cells."""
     risk = np.linspace(-2, 2, 40)
     shift = 0.5 * (np.arange(6) == SHIFTED)
-    profile = np.random.default_rng(0).normal(size=40)
+    profile = example(0).normal(size=40)
     cells = softmax(profile[:, None] + risk[:, None] * shift, axis=0) * SIZES / SIZES.sum()
     return cells[:, None] * expit(np.outer(risk, [-1, 1]))[..., None]
 
 
 @pytest.fixture(scope="module")
 def counts():
-    return np.random.default_rng(1).multinomial(SIZES.sum(), true_world().ravel()).reshape(40, 2, 6)
+    return example(1).multinomial(SIZES.sum(), true_world().ravel()).reshape(40, 2, 6)
 
 
 @pytest.fixture(scope="module")
 def belief(counts):
     return sf.HierarchicalNetwork(draws=400, tune=300, chains=2).fit_counts(counts, rng=0)
+
+
+def test_the_chains_mix(belief):
+    assert_mixed(belief)
 
 
 def test_sparse_groups_are_estimated_better_than_on_their_own(belief, counts):
@@ -48,10 +59,11 @@ def test_a_real_disparity_is_not_pooled_away(belief):
     truth = sf.SampledBelief(true_world()[None])
     rule = sf.bayes_rule(truth)
     real, found = (
-        sf.evaluate(rule, b, groups=[0, SHIFTED], rng=0).gaps.loc["equalized_odds"]
+        sf.evaluate(rule, b, groups=[0, SHIFTED], credibility=0.9, rng=0).gaps.loc["equalized_odds"]
         for b in (truth, belief)
     )
     assert real["mean"] > 0.2
+    # Each end moves by about 0.003 from chain to chain, and has 0.015 or more to spare.
     assert real["mean"] / 2 < found["lower"] < real["mean"] < found["upper"]
 
 
@@ -73,7 +85,6 @@ def test_it_saves_whole(belief, tmp_path):
     assert repr(opened) == repr(belief)
 
 
-@pytest.mark.filterwarnings("ignore:The MCMC", "ignore:.* MCMC draws diverged")
 def test_an_update_is_a_refit_that_can_add_labels(counts):
     early = sf.HierarchicalNetwork(draws=5, tune=5, chains=1).fit_counts(counts, rng=0)
     updated = early.update([0, 40], [1, 0], [6, 0], rng=0)
@@ -81,7 +92,6 @@ def test_an_update_is_a_refit_that_can_add_labels(counts):
     assert updated.counts.sum() == counts.sum() + 2
 
 
-@pytest.mark.filterwarnings("ignore:The MCMC", "ignore:.* MCMC draws diverged")
 def test_simulation_based_calibration():
     rng, hyperparameters, tables = np.random.default_rng(0), [], []
     totals = np.tile([60, 30, 20, 10, 10, 10, 5, 5], (2, 1))
@@ -93,16 +103,18 @@ def test_simulation_based_calibration():
         cells = np.apply_along_axis(rng.dirichlet, 2, pooling[:, None] * mean)
         counts = np.moveaxis(rng.multinomial(totals, cells), 2, 0)
         belief = sf.HierarchicalNetwork(draws=300, tune=200, chains=1).fit_counts(counts, rng=rng)
-        for name, truth in (("shared", shared), ("pooling", pooling), ("tilt", tilt[..., None])):
-            hyperparameters += list(quantile_of(truth, belief.mcmc.pooled(name)).flat)
+        truths = {"shared": shared, "pooling": pooling, "tilt": tilt[..., None]}
+        scores = [normal_scores(truth, belief.mcmc.pooled(name)) for name, truth in truths.items()]
+        hyperparameters.append(np.hstack(scores))
         joint = belief.draws(300, rng=rng).to_numpy()
-        tables += list(quantile_of(cells[..., :5].sum(2), joint[:, :5].sum(1) / joint.sum(1)).flat)
+        tables.append(normal_scores(cells[..., :5].sum(2), joint[:, :5].sum(1) / joint.sum(1)))
     assert_calibrated(hyperparameters)
     assert_calibrated(tables)
 
 
 def test_the_collapsed_and_the_full_model_have_the_same_prior_and_likelihood(belief):
     counts = np.random.default_rng(0).poisson(1.5, (4, 3, 2))
+    counts[0] += 1  # SciPy has no likelihood for an empty table.
     coords = {"cell": range(4), "outcome": range(3), "group": range(2)}
     names = ["shared", "tilt", "pooling"]
     with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):

@@ -9,7 +9,12 @@ from scipy.special import expit
 import subjfair as sf
 from tests.mcmc.checks import assert_mean
 
-pytestmark = [pytest.mark.pymc, pytest.mark.usefixtures("interpreted")]
+pytestmark = [
+    pytest.mark.pymc,
+    pytest.mark.usefixtures("interpreted"),
+    # One file calls pm.sample itself, whose tuning can try a step that overflows, and reject it.
+    pytest.mark.filterwarnings("ignore:(overflow|invalid value|divide by zero) enc:RuntimeWarning"),
+]
 
 MODELS = Path(__file__).parents[2] / "models"
 

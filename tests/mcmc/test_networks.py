@@ -25,8 +25,10 @@ def nuts(belief):
 def test_nuts_agrees_with_the_exact_posterior(structure, weight):
     belief = sf.DirichletNetwork(structure, prior=12).fit_counts(weight * COUNTS)
     joint, mean = nuts(belief), belief.mean().to_numpy()
-    assert_mean(joint, mean)
-    assert_mean(np.abs(joint - mean), np.abs(belief.draws(50_000, rng=0) - mean).mean("draw").data)
+    exact = belief.draws(50_000, rng=0).to_numpy()
+    assert_mean(joint, mean, exact.std(axis=0))
+    off = np.abs(exact - mean)
+    assert_mean(np.abs(joint - mean), off.mean(axis=0), off.std(axis=0))
 
 
 @pytest.mark.parametrize("structure", ["full", "y->x->z", "x<-y->z"])

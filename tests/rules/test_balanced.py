@@ -178,7 +178,7 @@ def test_gradient_ascent_climbs_to_the_optimum_for_its_draws(method):
 
 
 def test_ascent_that_stops_short_says_so():
-    belief = sf.SampledBelief(small_problem()[0])
+    belief = sf.datasets.lending_population()
     with pytest.warns(sf.SubjfairWarning, match="short of the optimum"):
         rule = sf.marginal_rule(belief, method="softmax", steps=2, step_size=0.01)
     assert len(rule.trace) == 3
@@ -187,14 +187,14 @@ def test_ascent_that_stops_short_says_so():
 def test_a_solver_that_stops_short_raises(monkeypatch):
     monkeypatch.setattr(newton, "_ROUNDS", 1)
     with pytest.raises(sf.SolverError, match="short of the optimum"):
-        sf.credible_rule(sf.SampledBelief(small_problem()[0]), None, 0.99)
+        sf.credible_rule(sf.datasets.lending_population(), None, 0.99)
 
 
 def test_a_cone_solver_that_stops_short_raises(monkeypatch):
     solve = cp.Problem.solve
     monkeypatch.setattr(cp.Problem, "solve", lambda self, **kw: solve(self, max_iter=2, **kw))
     with pytest.raises(sf.SolverError, match="status"):
-        sf.credible_rule(sf.SampledBelief(small_problem()[0]), None, 0.5, p=1, q=1)
+        sf.credible_rule(sf.datasets.lending_population(), None, 0.5, p=1, q=1)
 
 
 @pytest.mark.parametrize("choose", [sf.credible_rule, sf.marginal_rule])

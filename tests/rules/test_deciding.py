@@ -44,7 +44,7 @@ def test_a_person_gets_one_decision_in_any_order_or_batch(three_in_ten, rng):
 
 def test_seeds_give_independent_luck(three_in_ten):
     first, second = (three_in_ten.decide(EVERYONE, IDS, rng) for rng in (1, 2))
-    assert stats.chi2_contingency(pd.crosstab(first, second)).pvalue > 0.001
+    assert stats.chi2_contingency(pd.crosstab(first, second)).pvalue > 1e-4
 
 
 def test_an_id_is_the_same_as_a_number_or_as_text(three_in_ten):

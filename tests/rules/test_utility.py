@@ -22,7 +22,8 @@ RULES = {
 
 
 def summary(rule):
-    found = sf.evaluate(rule, BELIEF, np.eye(2, rule.table.shape[1]), draws=1, rng=0)
+    """Both figures are exact at p = q = 2. At other powers the dependence would be one draw's."""
+    found = sf.evaluate(rule, BELIEF, np.eye(2, rule.table.shape[1]), p=2, q=2, draws=1, rng=0)
     return pytest.approx((found.utility, found.dependence), abs=1e-5)
 
 

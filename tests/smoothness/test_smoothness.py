@@ -90,6 +90,7 @@ def test_network_divergences_match_reweighted_worlds(structure, given_cell):
     # Adding counts to a belief multiplies its density by their likelihood over their evidence.
     rng, network, n = np.random.default_rng(0), STRUCTURES[structure], 100_000
     alpha, extra = rng.random((3, 2, 2)) * 3 + 1, rng.integers(2, size=(3, 2, 2))
+    extra[0, 0, 0] = 1  # With no counts added, there would be nothing to measure.
     worlds = network_draws(network, alpha, n, rng)
     likelihood = (extra * np.log(worlds)).sum(axis=(1, 2, 3))
     ratio = np.exp(likelihood - network_log_evidence(network, alpha, extra))
