@@ -37,7 +37,10 @@ def load(name):
 def classifier(name, rows, criterion, seed, aware):
     (_, y, z), X = load(name)
     model = sf.FairClassifier(learner(), criterion, group_aware=aware, random_state=seed)
-    return model.fit(X[rows], y[rows], sensitive_features=z[rows]).predict_proba(X, z)[:, 1]
+    # In these tables no two people are alike by chance, so two draws of a row look like copies.
+    clusters = None if name.startswith(("compas", "adult")) else np.arange(len(rows))
+    model.fit(X[rows], y[rows], sensitive_features=z[rows], clusters=clusters)
+    return model.predict_proba(X, z)[:, 1]
 
 
 def table_rule(name, rows, criterion, seed, aware):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import subjfair as sf
 from subjfair.rules.certificate import Certificate
+from subjfair.rules.kinds.mixture import MixtureRule
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 INTRODUCTION = """# API reference
@@ -23,10 +24,14 @@ INTERNAL = {
     "outcome_concentration over space worlds",
     "DirichletNetwork": "pseudo_counts",
     "SamplerSettings": "posterior_given slopes_model",
-    "DecisionRule": "apply cells features from_document levels lottery_key payoffs policy "
-    "policy_error policy_on positive_outcome powers scores_in steps tabulated",
-    "Certificate": "from_document to_document",
-    "Audit": "mcmc tally",
+    "DecisionRule": "cells criteria features from_document levels lottery_key models odds of "
+    "payoffs policy policy_error policy_on positive_outcome powers scores_in steps",
+    "Certificate": "from_document from_first_release to_document",
+    "Audit": "chosen columns_alone mcmc tally",
+    "Promise": "allowed compared distance figure in_worlds limit name rates verdict widest",
+    "Policy": "strategy",
+    "UtilityModel": "arrays",
+    "_Message": "spelled",
 }
 SECTION = re.compile(r"^(\w[\w ]+)\n-{3,}\n", re.M)
 
@@ -62,7 +67,7 @@ def members(cls):
 
 def result_types(objects):
     """Return the classes that public calls return but users never build."""
-    known, found = [*objects, Certificate], [Certificate]
+    known, found = [*objects, Certificate, MixtureRule], [Certificate, MixtureRule]
     for value in known:
         calls = [member for *_, member in members(value)] if inspect.isclass(value) else [value]
         for call in calls:

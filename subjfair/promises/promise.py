@@ -149,7 +149,10 @@ class Ratio(Parity):
 
 @dataclass(frozen=True)
 class Share(Promise):
-    """The share of everyone who is selected is from `at_least` to `at_most`: a budget."""
+    """The share of everyone who is selected is from `at_least` to `at_most`: a budget.
+
+    Its `criterion` is demographic parity, whose rate it limits.
+    """
 
     at_least: float = 0.0
     at_most: float = 1.0

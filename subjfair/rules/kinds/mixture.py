@@ -25,7 +25,10 @@ class ScoreModels(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureRule(DecisionRule):
-    """The rule of a `FairClassifier`: thresholds on its models' scores, mixed with a constant."""
+    """The rule of a `FairClassifier`: thresholds on its models' scores, mixed with a constant.
+
+    It holds fitted scikit-learn models, so `save` refuses it. Keep it with pickle.
+    """
 
     models: ScoreModels
     payoffs: Utility
