@@ -12,11 +12,10 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import subjfair as sf
-from benchmarks.promise import ODDS, TOLERANCE, load
+from benchmarks.promise import ODDS, TOLERANCE, learner, load
 
 
 def five_times(y, rng):
@@ -43,32 +42,34 @@ def once(y, rng):
 
 def certificates(samples, seed):
     population, X = load("adult")
-    y, tree = population.outcome, DecisionTreeClassifier()
+    y, tree, linear = population.outcome, DecisionTreeClassifier(), learner()
     # The frozen models are fitted to the even rows, and the odd ones are their population.
-    frozen = LogisticRegression(max_iter=1000).fit(X[::2], y[::2])
+    frozen = learner().fit(X[::2], y[::2])
     odd = type(population)(*(part[1::2] for part in population))
     print("| Rows | Learner | `clusters` | Rule | Claimed accuracy | True accuracy | Kept |")
     print("|---" * 7 + "|")
-    for name, draw, learner, told, aware in [
+    for name, draw, estimator, told, aware in [
         ("300 people, five times each", five_times, tree, True, True),
         ("300 people, five times each", five_times, tree, True, False),
         ("300 people, five times each", five_times, tree, False, True),
+        ("300 people, five times each", five_times, linear, True, True),
         ("1,000 people, positives oversampled", oversampled, tree, False, True),
         ("1,000 people, one to twenty times each", unevenly, tree, True, True),
+        ("1,000 people, one to twenty times each", unevenly, linear, True, True),
         ("2,000 fresh rows", once, frozen, False, False),
     ]:
-        prefit, results = learner is frozen, []
+        prefit, results = estimator is frozen, []
         truth, x = (odd, X[1::2]) if prefit else (population, X)
         for sample in range(samples):
             rng = np.random.default_rng([seed, sample])
             rows, people = draw(truth.outcome, rng)
-            model = sf.FairClassifier(learner, group_aware=aware, prefit=prefit, random_state=rng)
+            model = sf.FairClassifier(estimator, group_aware=aware, prefit=prefit, random_state=rng)
             given = {"sensitive_features": truth.group[rows], "clusters": people if told else None}
             model.fit(x[rows], truth.outcome[rows], **given)
             accuracy, gap = truth.truth(model.predict_proba(x, truth.group)[:, 1], ODDS)
             results.append([model.certificate_.utility, accuracy, gap <= TOLERANCE])
         claimed, accuracy, kept = np.mean(results, axis=0)
-        kind = "Frozen logistic" if prefit else "Deep tree"
+        kind = {tree: "Deep tree", linear: "Logistic", frozen: "Frozen logistic"}[estimator]
         print(
             f"| {name} | {kind} | {'given' if told else 'none'} | {'aware' if aware else 'blind'} "
             f"| {claimed:.3f} | {accuracy:.3f} | {kept:.1%} |",
@@ -80,7 +81,7 @@ def audits(samples, seed):
     """Count the bounds that miss the true figure, each of which could give a false verdict."""
     population, X = load("adult")
     y, z = population.outcome, population.group
-    score = LogisticRegression(max_iter=1000).fit(X, y).predict_proba(X)[:, 1]
+    score = learner().fit(X, y).predict_proba(X)[:, 1]
     print("| Rows | Promise | Lower bound too high | Upper bound too low |\n|---|---|---|---|")
     usual = [sf.Gap(ODDS, 1), sf.Gap("false_positive_rate", 1), sf.Ratio(at_least=0), sf.Share()]
     for name, draw, decisions, promises in [

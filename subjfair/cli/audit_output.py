@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from subjfair.auditing.groups import findings
+from subjfair.auditing.groups import findings, sentences
 from subjfair.auditing.groups.result import Audit
 from subjfair.base.wording import title
 from subjfair.cli.printing import plain_values, say, show
@@ -12,17 +12,17 @@ from subjfair.cli.printing import plain_values, say, show
 
 def show_audit(result: Audit) -> None:
     """Print the verdicts with their reasons, and then the rates."""
-    say(findings.headline(result), bold=True)
-    say(" ".join(findings.reading(result)))
+    say(sentences.headline(result), bold=True)
+    say(" ".join(sentences.reading(result)))
     show(findings.gaps_table(result), findings.bounds_note(result))
     for promise in result.promises:
         say(f"\n{title(promise.name)}", bold=True)
-        say(findings.explain(result, promise))
+        say(sentences.explain(result, promise))
     if hiring := findings.hiring_table(result):
         show(hiring)
     show(*(findings.rate_table(result, metric) for metric in findings.compared_metrics(result)))
     for column, alone in result.columns_alone.items():
-        say(f"\nBy {column} alone. {findings.headline(alone)}", bold=True)
+        say(f"\nBy {column} alone. {sentences.headline(alone)}", bold=True)
         show(*findings.summary_tables(alone))
 
 
@@ -47,7 +47,7 @@ def audit_as_json(result: Audit) -> dict[str, Any]:
 
 def _tables(result: Audit) -> dict[str, Any]:
     return {
-        "summary": findings.headline(result),
+        "summary": sentences.headline(result),
         "caveats": result.caveats,
         "unknown": result.unknown,
         "gaps": plain_values(result.gaps.join(result.reasons), "index"),

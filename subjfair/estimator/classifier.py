@@ -12,17 +12,16 @@ from sklearn.utils import check_consistent_length, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from subjfair.base.checks import check_numbers
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray
 from subjfair.estimator.fitting import fit_rule, read_rows
-from subjfair.estimator.inputs import Inputs, as_table, check_indexes, has_names, text_columns
+from subjfair.estimator.inputs import Inputs, check_indexes, has_names, text_columns
+from subjfair.estimator.luck import batch_luck, tells_people_apart
 from subjfair.estimator.released import upgraded
 from subjfair.rules.kinds.lottery import check_ids, draw_actions
 from subjfair.tables.checks import warn_if_outcome_is_feature
 from subjfair.tables.column import Column
-from subjfair.tables.copies import column_hashes, row_hashes
 
-_SMALL_BATCH = 30
 _ROUTED = {"sensitive_features": True}
 
 
@@ -116,18 +115,16 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """
         # Set last, so that a fit that fails leaves nothing to decide with.
         self.__dict__.pop("certificate_", None)
-        check_indexes(
-            {"X": X, "y": y, "sensitive_features": sensitive_features, "clusters": clusters}
-        )
+        others = {"y": y, "sensitive_features": sensitive_features, "clusters": clusters}
+        check_indexes({"X": X, **others})
         warn_if_outcome_is_feature(X, y)
         self._check_columns(X, reset=True)
-        names = list(
-            X.columns if isinstance(X, pd.DataFrame) else getattr(self, "feature_names_in_", ())
-        )
-        inputs = Inputs(names, text_columns(X) if self.estimator is None else None)
-        y, cases = read_rows(y, sensitive_features, clusters)
+        names = X.columns if isinstance(X, pd.DataFrame) else getattr(self, "feature_names_in_", ())
+        inputs = Inputs(list(names), text_columns(X) if self.estimator is None else None)
+        y, cases = read_rows(**others)
         self.rule_ = rule = fit_rule(self.get_params(deep=False), inputs, X, y, cases)
         self.classes_ = np.unique(y) if rule.payoffs.predicts else rule.utility.columns.to_numpy()
+        self._distinct = rule.certificate is not None and tells_people_apart(X)
         self.certificate_ = rule.certificate
         return self
 
@@ -153,10 +150,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         `random_state` repeats the decisions for the same batch, unless it is so small that another
         batch could look the same. Give ids when deciding on a few people at a time.
         """
-        odds = self.predict_proba(X, sensitive_features)
-        rng = self._luck(X, odds) if ids is None and self.random_state is not None else None
-        ids = check_ids(X, ids, len(odds))
-        drawn = draw_actions(pd.DataFrame(odds), ids, rng, self.rule_.lottery_key)
+        odds, key = self.predict_proba(X, sensitive_features), self.rule_.lottery_key
+        seeded = ids is None and self.random_state is not None
+        rng = batch_luck(X, odds, key, self._distinct) if seeded else None
+        drawn = draw_actions(pd.DataFrame(odds), check_ids(X, ids, len(odds)), rng, key)
         return self.classes_[drawn.to_numpy()]
 
     def score(
@@ -188,26 +185,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(upgraded(state))
 
-    def _luck(self, X: Any, odds: FloatArray) -> np.random.Generator | None:
-        """Seed the draws by the batch, or the first row of every batch would share its luck."""
-        batch = pd.util.hash_array(odds.round(9).ravel())
-        if len(odds) < _SMALL_BATCH and (odds.max(axis=1) < 1).any():
-            warn("Give ids when deciding on a few people at a time, so that each keeps their luck.")
-            if not self.rule_.models.inputs.distinct:  # type: ignore[attr-defined]
-                return None  # Different people would make the same batch, and so share a draw.
-            batch = row_hashes(column_hashes(as_table(X)))
-        return np.random.default_rng([*self.rule_.lottery_key, int(batch.sum()), len(batch)])
-
     def _check_columns(self, X: Any, reset: bool) -> None:
         """Record or check the columns. A user's own estimator is left to judge their values."""
         unchecked = self.estimator is not None or nw.dependencies.is_into_dataframe(X)
-        if (
-            isinstance(X, pd.DataFrame)
-            and has_names(X.columns)
-            and (reset or hasattr(self, "feature_names_in_"))
-        ):
+        named = reset or hasattr(self, "feature_names_in_")
+        if named and isinstance(X, pd.DataFrame) and has_names(X.columns):
             X = X.rename(columns=str)  # Only names that are text would be checked.
-        elif nw.dependencies.is_polars_dataframe(X):  # An older scikit-learn misses its names.
+        elif nw.dependencies.is_polars_dataframe(X):  # scikit-learn 1.8 misses its names.
             X = pd.DataFrame(columns=X.columns)
         if self.estimator is None or getattr(X, "ndim", None) != 1:
             validate_data(self, X, reset=reset, skip_check_array=unchecked)

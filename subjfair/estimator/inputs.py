@@ -35,7 +35,6 @@ class Inputs:
     text: dict[int, Column] | None
     groups: Axis | None = None
     positions: IntArray | None = None  # of the groups among the compared ones, for an aware rule
-    distinct: bool = False  # Whether X's rows were different enough to tell people apart.
 
     def features(self, X: Any) -> Any:
         """Return X as the learner takes it."""

@@ -13,7 +13,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import _safe_indexing
 
+from subjfair.base.checks import refusal
 from subjfair.base.errors import InputError
 from subjfair.base.types import IntArray
 from subjfair.tables.checks import looks_like_identifier
@@ -25,6 +27,18 @@ class Learners(NamedTuple):
     outcome: Any
     group: Any
     prefit: bool
+
+    @classmethod
+    def of(cls, estimator: Any, prefit: bool, X: Any) -> "Learners":
+        """Check a user's estimator, or choose the default one."""
+        if estimator is None and prefit:
+            raise refusal("prefit", "needs an estimator that is already fitted.")
+        if estimator is not None and not hasattr(estimator, "predict_proba"):
+            raise InputError(
+                f"estimator needs predict_proba, which {estimator!r} lacks. "
+                "CalibratedClassifierCV can supply it."
+            )
+        return cls(default_learner(X) if estimator is None else estimator, None, prefit)
 
     def of_outcomes(self, X: Any, y: Any, rng: np.random.Generator) -> Any:
         """Return a model of the outcomes."""
@@ -42,7 +56,7 @@ class Learners(NamedTuple):
         # A learner of two classes may not say so in its tags, and refuses more in its own way.
         with suppress(Exception):
             model = fitted(learner, X, groups, rng)
-            if model.predict_proba(X).shape[1] == n_groups:
+            if model.predict_proba(_safe_indexing(X, [0])).shape[1] == n_groups:
                 return model
         return fitted(OneVsRestClassifier(learner), X, groups, rng)
 

@@ -22,6 +22,7 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     state = {"prefit": False, **state}
     if "certificate_" not in state or "rule_" in state:
         return state
+    state["_distinct"] = False
     text, payoffs, mixture = (state.pop(name) for name in ("_labels", "_payoffs", "_mixture"))
     sensitive = Axis.empty(map(Column, state.pop("_sensitive") or [0]))
     groups, positions = state.pop("_groups") or (sensitive, None)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from subjfair.auditing.groups import findings
+from subjfair.auditing.groups import findings, sentences
 from subjfair.auditing.groups.result import Audit
 from subjfair.auditing.groups.verdicts import GAP_DRAWS
 from subjfair.base import wording
@@ -25,7 +25,7 @@ from subjfair.report.page import (
 
 def audit_page(result: Audit) -> Page:
     """Lay an audit out, with the verdicts first."""
-    explained = [(wording.title(p.name), findings.explain(result, p)) for p in result.promises]
+    explained = [(wording.title(p.name), sentences.explain(result, p)) for p in result.promises]
     verdicts: list[Block] = [findings.gaps_table(result), findings.bounds_note(result)]
     sections = [Section("The verdicts", [*verdicts, Facts(explained)])]
     if hiring := findings.hiring_table(result):
@@ -39,15 +39,15 @@ def audit_page(result: Audit) -> Page:
     for column, alone in result.columns_alone.items():
         sections.append(
             Section(
-                f"By {column} alone", [findings.headline(alone), *findings.summary_tables(alone)]
+                f"By {column} alone", [sentences.headline(alone), *findings.summary_tables(alone)]
             )
         )
     if result.tally.labels.outcomes:
         sections.append(_trade_off(result))
     sections += [_assumptions(result), _diagnostics(result), _repeat(result)]
     problems = result.diagnostics.problems if result.diagnostics else ()
-    context = " ".join(findings.reading(result))
-    return Page("Fairness audit", findings.headline(result), context, problems, sections)
+    context = " ".join(sentences.reading(result))
+    return Page("Fairness audit", sentences.headline(result), context, problems, sections)
 
 
 def _trade_off(result: Audit) -> Section:

@@ -30,16 +30,29 @@ from subjfair.tables.rows import Rows, gather
 from subjfair.tables.space import check_size
 
 # What each argument holds, under the names that the entry points give it.
-_ROLES = {"x": "cells", "y": "outcomes", "y_true": "outcomes", "decisions": "decisions"}
-_ROLES |= {"clusters": "clusters", "z": "groups", "sensitive_features": "groups"}
-_OPTIONAL = ("y_true", "clusters")
-_MOST = {"cells": MAX_CELLS, "groups": MAX_GROUPS}  # Otherwise, MAX_OUTCOMES.
-
+_ROLES = {
+    "x": "cells",
+    "y": "outcomes",
+    "y_true": "outcomes",
+    "decisions": "decisions",
+    "z": "groups",
+    "sensitive_features": "groups",
+}
+_MOST = {
+    "cells": MAX_CELLS,
+    "outcomes": MAX_OUTCOMES,
+    "decisions": MAX_OUTCOMES,
+    "groups": MAX_GROUPS,
+}
 _ROWS_SEARCHED = 20_000  # for copies
 
-NOT_COUNTS = (
-    "Some weights are not whole numbers, yet each counts as that many people: survey weights make "
-    "the figures too sure, and chances of belonging to a group make gaps look smaller."
+_FRACTIONS = (
+    "Some weights are not whole numbers. Chances of belonging to a group make gaps look smaller"
+)
+NOT_COUNTS = f"{_FRACTIONS}, and survey weights make the figures too sure."
+_COPIES = (
+    "Many more rows are exact copies than chance explains, yet each counts as another person, "
+    "which makes the figures too sure. Keep one row for each person."
 )
 
 
@@ -74,6 +87,7 @@ def read_cases(
     *,
     data: Any = None,
     weights: Any = None,
+    clusters: Any = None,
     bins: Bins = None,
     known: Mapping[str, Axis] | None = None,
     amounts: bool = False,
@@ -83,77 +97,80 @@ def read_cases(
     Labels are added to those `known`, by role. With `amounts`, a numeric feature may give each
     row a value of its own.
     """
-    arguments = {n: v for n, v in arguments.items() if v is not None or n not in _OPTIONAL}
-    most = {name: _MOST.get(_ROLES[name], MAX_OUTCOMES) for name in arguments}
-    if "decisions" in most:  # An engine counts each distinct probability.
-        most["decisions"] = MAX_CELLS
+    # An engine counts each distinct amount or probability, so only other columns have a limit.
+    most = {name: _MOST[_ROLES[name]] for name in arguments} | {"decisions": MAX_CELLS}
     if amounts or bins is not None or known:
         most.pop("x", None)
-    most.pop("clusters", None)
-    rows = gather(arguments, data=data, weights=weights, most_values=most)
+    whose = {} if clusters is None else {"clusters": clusters}
+    rows = gather({**arguments, **whose}, data=data, weights=weights, most_values=most)
     if "x" in arguments:
         warn_if_outcome_is_feature(rows.frames["x"], rows.frames["y"].iloc[:, 0])
     coded: dict[str, Coded] = {}
-    chances = people = None
-    for name, frame in rows.frames.items():
-        role = _ROLES[name]
+    chances = None
+    for name in arguments:
+        role, frame = _ROLES[name], rows.frames[name]
         if name in ("y_true", "decisions") and frame.shape[1] != 1:
             raise refusal(name, f"must be one column, not {frame.shape[1]}.")
-        if role == "decisions":
-            outcomes = coded["outcomes"].axis.labels if "outcomes" in coded else []
-            if (chances := read_chances(rows, outcomes)) is not None:
-                continue
-        if role == "clusters":
-            for _, ids in frame.items():
-                check_exact_ids(ids)
-            axis, entries = Axis.of(frame)
-            refuse_missing(name, axis, entries, rows)
-            people = entries
+        outcomes = coded["outcomes"].axis.labels if "outcomes" in coded else []
+        if role == "decisions" and (chances := read_chances(rows, outcomes)) is not None:
             continue
-        if role != "cells":
-            refuse_too_many(name, frame, _MOST.get(role, MAX_OUTCOMES))
         columns = plan_columns(frame, rows.weights, bins if role == "cells" else None)
-        axis, earlier, entries = (known[role] if known else Axis.empty(columns)).learn(frame)
-        coded[role] = Coded(axis, entries, earlier)
-        if not known:
-            labels = label_columns(axis, frame) if amounts and role == "cells" else axis.columns
-            refuse_identifiers(name, labels, rows)
-        check_size(axis, role, _MOST.get(role, MAX_OUTCOMES))
-        if role in ("outcomes", "decisions"):
-            refuse_missing(name, axis, entries, rows)
-            refuse_mixed_types(name, axis)
-        check_spellings(name, axis)
+        coded[role] = _read_labels(
+            name, rows, known[role] if known else Axis.empty(columns), amounts
+        )
     if "groups" in coded and "decisions" not in arguments:  # An audit's result shows them.
         groups, entries, _ = coded["groups"]
         if unknown := rows.sizes[groups.missing[entries]].sum():
             warn(f"The group is missing in {counted(unknown, 'row')}, kept apart as {MISSING!r}.")
-    caveats = [] if rows.whole else [NOT_COUNTS]
-    if people is None and not rows.weighted:
-        caveats += _copies_in(data, rows)
-    for caveat in caveats:
+    people = _read_people(rows) if whose else None
+    if caveat := _caveat(rows, data):
         warn(caveat)
-    return Cases(rows, coded, chances, people, tuple(caveats))
+    return Cases(rows, coded, chances, people, (caveat,) if caveat else ())
 
 
-def _copies_in(data: Any, rows: Rows) -> list[str]:
-    """Say if many rows are copies, which takes features or the rest of a frame to show."""
+def _read_labels(name: str, rows: Rows, known: Axis, amounts: bool) -> Coded:
+    role, frame = _ROLES[name], rows.frames[name]
+    if role != "cells":
+        refuse_too_many(name, frame, _MOST[role])
+    axis, earlier, entries = known.learn(frame)
+    if not len(known):
+        labels = label_columns(axis, frame) if amounts and role == "cells" else axis.columns
+        refuse_identifiers(name, labels, rows)
+    check_size(axis, role, _MOST[role])
+    if role in ("outcomes", "decisions"):
+        refuse_missing(name, axis, entries, rows)
+        refuse_mixed_types(name, axis)
+    check_spellings(name, axis)
+    return Coded(axis, entries, earlier)
+
+
+def _read_people(rows: Rows) -> IntArray:
+    for _, ids in rows.frames["clusters"].items():
+        check_exact_ids(ids)
+    axis, people = Axis.of(rows.frames["clusters"])
+    refuse_missing("clusters", axis, people, rows)
+    if len(axis) < 2:
+        raise refusal("clusters", "must hold two or more people, but is the same in every row.")
+    return people
+
+
+def _caveat(rows: Rows, data: Any) -> str | None:
+    """Say if the rows show that they are not each another person."""
+    if not rows.whole:
+        return f"{_FRACTIONS}." if "clusters" in rows.frames else NOT_COUNTS
+    if rows.weighted or "clusters" in rows.frames:
+        return None
+    # It takes features, or the rest of a frame, to tell one person from another.
     if isinstance(data, pd.DataFrame):
         frames = [data]
     elif data is None and "x" in rows.frames:
         frames = [*rows.frames.values()]
     else:
-        return []
-    side_by_side = pd.concat(
-        [f.iloc[:_ROWS_SEARCHED].reset_index(drop=True) for f in frames], axis=1
-    )
-    copies = find_copies(column_hashes(side_by_side))
+        return None
+    searched = min(len(frames[0]), _ROWS_SEARCHED)
+    copies = find_copies([h for frame in frames for h in column_hashes(frame.iloc[:searched])])
     # A row's copies may lie beyond the rows that were searched.
-    if not copies or copies.share * len(frames[0]) / len(side_by_side) < MANY_COPIES:
-        return []
-    return [
-        "Many more rows are exact copies than chance explains, yet each counts as another person, "
-        "which makes the figures too sure. Keep one row for each person."
-    ]
+    return _COPIES if copies and copies.share * len(frames[0]) / searched >= MANY_COPIES else None
 
 
 def label_columns(cells: Axis, frame: pd.DataFrame) -> tuple[Column, ...]:

@@ -150,7 +150,7 @@ def _gather_in_engine(
     if weights is not None and not isinstance(weights, str):
         raise InputError("With this kind of data=, weights must be the name of a column.")
     keys = list(dict.fromkeys(column for names in columns.values() for column in names))
-    limits = {column: most for name, most in most_values.items() for column in columns[name]}
+    limits = {c: most for name, most in most_values.items() for c in columns.get(name, ())}
     table, amounts, sizes, whole = count_in_engine(data, keys, weights, limits)
     frames = {name: as_frame(name, table[names]) for name, names in columns.items()}
     return _without_empty_rows(Rows(frames, amounts, sizes, weights is not None, whole))

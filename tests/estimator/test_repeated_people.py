@@ -67,7 +67,7 @@ def test_five_copies_in_a_cluster_show_what_one_row_does():
 
 def test_a_cluster_for_each_row_changes_nothing():
     np.testing.assert_allclose(
-        fit(clusters=np.arange(len(Y))).predict_proba(X), fit().predict_proba(X), atol=1e-6
+        fit(clusters=range(len(Y))).predict_proba(X), fit().predict_proba(X), atol=1e-6
     )
 
 

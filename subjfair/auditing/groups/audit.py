@@ -95,8 +95,9 @@ def audit(
     chosen = None if promises is None else read_promises(promises)
     if chosen and tolerance not in (Gap.at_most, *(promise.allowed[1] for promise in chosen)):
         raise refusal("tolerance", "has no effect here, since each promise has its own limit.")
-    given = {"y_true": y_true, "decisions": decisions, "sensitive_features": sensitive_features}
-    cases = read_cases(given | {"clusters": clusters}, data=data, weights=sample_weight)
+    given = {} if y_true is None else {"y_true": y_true}
+    given |= {"decisions": decisions, "sensitive_features": sensitive_features}
+    cases = read_cases(given, data=data, weights=sample_weight, clusters=clusters)
     tally = count_decisions(cases, positive, selected)
     result = audit_counts(tally, chosen, tolerance, credibility, whole_seed(rng), pooling=pooling)
     for caveat, advice in find_caveats(tally, result.promises, [*result.gaps["verdict"]]):

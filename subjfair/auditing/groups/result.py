@@ -17,7 +17,7 @@ from subjfair.auditing.groups.estimates import (
     sample_pooled_rates,
     selection_table,
 )
-from subjfair.auditing.groups.findings import AuditTables, describe_audit
+from subjfair.auditing.groups.sentences import AuditTables, describe_audit
 from subjfair.auditing.groups.verdicts import gap_tables
 from subjfair.base.checks import listing
 from subjfair.base.display import Result

@@ -30,7 +30,7 @@ class MixtureRule(DecisionRule):
     It holds fitted scikit-learn models, so `save` refuses it. Keep it with pickle.
     """
 
-    models: ScoreModels
+    _models: ScoreModels
     payoffs: Utility
     #: Each threshold's weight, and its parameters for each fold. A hard threshold has none.
     _parts: Sequence[tuple[float, Sequence[FloatArray]]]
@@ -54,7 +54,7 @@ class MixtureRule(DecisionRule):
         return pd.DataFrame(rows, columns=["rule", "weight"]).set_index("rule")
 
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
-        folds, utility = self.models.scores(x, sensitive_features), self.payoffs.values
+        folds, utility = self._models.scores(x, sensitive_features), self.payoffs.values
         if self.settings.get("tolerance", 1) == 1:  # With nothing to certify, folds need no care.
             return hard_policy(utility, np.mean(folds, axis=0)).T
         total = np.zeros((len(self._constant), folds[0].shape[1]))
