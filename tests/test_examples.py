@@ -58,7 +58,8 @@ def test_the_examples_of_a_page_run(page, request, tmp_path, monkeypatch):
 
 def subjfair_warnings(cells):
     texts = [out.get("text", "") for cell in cells for out in cell.outputs]
-    return "".join(texts).count("SubjfairWarning")
+    # Whether a chain draws a warning is luck, and a seed gives another chain on another machine.
+    return len(re.findall("SubjfairWarning(?!.*MCMC)", "".join(texts)))
 
 
 @pytest.mark.parametrize("path", cases(ROOT.glob("notebooks/*.ipynb")))

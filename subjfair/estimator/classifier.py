@@ -48,9 +48,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         The source of the folds, of the decisions, and of any seed that `estimator` lacks.
     positive, pool, leave_out
         As in `certified_rule`.
-    prefit : bool
+    prefit : bool or "unseen"
         Use `estimator` as it is, already fitted. `fit` must then get rows that it never saw. The
-        same goes for a ``FrozenEstimator`` anywhere inside it.
+        same goes for a ``FrozenEstimator`` anywhere inside it. A model that seems to have
+        memorised the rows is refused, unless "unseen" vouches that it has not.
 
     Attributes
     ----------
@@ -92,7 +93,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         positive: Any = None,
         pool: Any = None,
         leave_out: Any = None,
-        prefit: bool = False,
+        prefit: bool | str = False,
     ) -> None:
         self.estimator = estimator
         self.criterion = criterion
@@ -180,7 +181,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if not self.prefit:
             return super().__sklearn_clone__()
         twin = copy(self).set_params(estimator=None, prefit=False)  # Cloning would unfit it.
-        return clone(twin).set_params(estimator=self.estimator, prefit=True)
+        return clone(twin).set_params(estimator=self.estimator, prefit=self.prefit)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(upgraded(state))

@@ -17,7 +17,7 @@ from subjfair.base.wording import share
 from subjfair.estimator.frozen import UNSEEN_ROWS, is_frozen, refuse_seen_rows, stand_in
 from subjfair.estimator.inputs import Inputs, as_table
 from subjfair.estimator.learners import Learners
-from subjfair.estimator.scoring import FoldModels, Scorer, cross_fit, probabilities_of
+from subjfair.estimator.scoring import FoldModels, Scorer, cross_fit
 from subjfair.measures.thresholds import hard_policy
 from subjfair.promises.grouping import Grouping
 from subjfair.rules.building import check_variety
@@ -30,7 +30,7 @@ from subjfair.rules.certified.terms import read_terms
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.rules.utility import Utility
 from subjfair.tables.cases import Cases, read_cases
-from subjfair.tables.copies import MANY_COPIES, column_hashes, find_copies
+from subjfair.tables.copies import column_hashes, find_copies
 
 Options = Mapping[str, Any]  # a classifier's parameters
 
@@ -108,9 +108,10 @@ def _score_held_out(
     frozen = learners.prefit or is_frozen(learners.outcome)
     if not aware:  # A frozen model cannot be fitted to the groups, so a learner of our own is.
         learners = learners._replace(group=stand_in(X, groups, rng) if frozen else learners.outcome)
-    scorers, folds = cross_fit(learners, X, y, groups, people, grouping, rng)
+    scorers, folds, chances = cross_fit(learners, X, y, groups, people, grouping, rng)
     if frozen:
-        refuse_seen_rows(X, y, probabilities_of(scorers[0].outcome_model, X, np.unique(y)), rng)
+        if learners.prefit != "unseen":
+            refuse_seen_rows(X, y, chances, rng)
         warn(f"The model is frozen, so the promise has a condition. {UNSEEN_ROWS}")
         caveats.append(UNSEEN_ROWS)
     return scorers, folds, caveats
@@ -120,15 +121,16 @@ def _people(X: Any, cases: Cases) -> tuple[IntArray | None, list[str]]:
     """Return whose row each one is, as given or as copies show, and any caveat about that."""
     if cases.people is not None:
         return cases.people, []
-    labels = pd.DataFrame({role: coded.entries for role, coded in cases.coded.items()})
-    if not (copies := find_copies(column_hashes(as_table(X)) + column_hashes(labels))):
+    labels = {role: coded.entries for role, coded in cases.coded.items()}
+    columns = column_hashes(as_table(X)) + column_hashes(pd.DataFrame(labels))
+    if not (copies := find_copies(columns, [*labels.values()])):
         return None, []
-    if copies.share < MANY_COPIES:
+    if not copies.many:
         return copies.people, []
     caveat = (
-        f"{share(copies.share)} of the rows are exact copies, many more than chance explains, so "
-        "each set counts as one person. That does not mend oversampling, which changes the "
-        "population, or one person's rows that differ."
+        f"{share(1 - (copies.people.max() + 1) / len(copies.people))} of the rows are exact "
+        "copies, many more than chance explains, so each set counts as one person. That does not "
+        "mend oversampling, which changes the population, or one person's rows that differ."
     )
     warn(caveat, " Say whose row each one is with ", Argument("clusters"), ".")
     return copies.people, [caveat]

@@ -1,7 +1,9 @@
 """Models that are not refitted: finding them, standing in for them, and catching their own rows."""
 
+import inspect
 import warnings
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 from sklearn.utils import _safe_indexing
 
-from subjfair.base.errors import InputError
+from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray
 from subjfair.estimator.inputs import as_table
 from subjfair.estimator.learners import fitted
@@ -30,15 +32,33 @@ _MOST_LEVELS = 30
 # A model has seen the rows if, where it is surest, it makes this few of a stand-in's mistakes.
 _FEW_MISTAKES = 1 / 20
 _ENOUGH_MISTAKES = 20
+_NOISY = 0.2  # a stand-in's mistakes, as a share of a constant guess's
 
 
 def is_frozen(part: Any) -> bool:
     """Whether an estimator holds a model, at any depth, that cloning leaves as it is."""
     if isinstance(part, Mapping | list | tuple):
         return any(map(is_frozen, part.values() if isinstance(part, Mapping) else part))
+    if isinstance(part, partial) or inspect.isroutine(part):
+        return _calls_fitted_model(part)
     if isinstance(part, type) or not hasattr(part, "get_params"):
         return False
     return clone(part) is part or is_frozen(part.get_params(deep=False))
+
+
+def _calls_fitted_model(function: Any) -> bool:
+    """Whether a step's function is a fitted model's method, or names such a model."""
+    held = [getattr(function, "__self__", None)]
+    if isinstance(function, partial):
+        held += [
+            getattr(function.func, "__self__", None),
+            *function.args,
+            *function.keywords.values(),
+        ]
+    elif inspect.isfunction(function):
+        named = inspect.getclosurevars(function)
+        held += [*named.nonlocals.values(), *named.globals.values()]
+    return any(hasattr(model, "predict") and not inspect.ismodule(model) for model in held)
 
 
 def stand_in(X: Any, labels: Any, rng: np.random.Generator) -> Any:
@@ -55,7 +75,8 @@ def refuse_seen_rows(X: Any, y: Any, scores: FloatArray, rng: np.random.Generato
     """Refuse ``scores[outcome, row]`` that know these outcomes better than their features allow.
 
     A model that has memorised rows is sure, and right, just where the outcome was a surprise to
-    any learner that had not seen it. A model that is merely good is unsure there, or wrong.
+    any learner that had not seen it. Where outcomes hold little surprise, a model that is merely
+    better looks the same, so it is let through.
     """
     outcomes, rows = np.unique(y), rng.permutation(len(y))[:_MOST_ROWS]
     surest = np.argsort(-scores[:, rows].max(axis=0), kind="stable")
@@ -64,12 +85,18 @@ def refuse_seen_rows(X: Any, y: Any, scores: FloatArray, rng: np.random.Generato
         guesses = outcomes[_held_out(learner, X, y, rows, rng).argmax(axis=0)]
         surprises = (guesses != y[rows])[surest].cumsum()
         foreseen = surprises[mistakes <= _FEW_MISTAKES * surprises].max(initial=0)
-        if foreseen < max(_ENOUGH_MISTAKES, surprises[-1] / 2):
+        noisy = surprises[-1] >= _NOISY * (
+            len(rows) - np.unique(y[rows], return_counts=True)[1].max()
+        )
+        if not noisy or foreseen < max(_ENOUGH_MISTAKES, surprises[-1] / 2):
             return
     raise InputError(
         f"The frozen model seems to have been trained on these rows: it is sure and right on "
         f"{foreseen:,} of the {surprises[-1]:,} that a model gets wrong without having seen them. "
-        "Give fit rows that the model never saw, or a learner that may be refitted."
+        "Give fit rows that the model never saw, or a learner that may be refitted. If it truly "
+        "never saw them, say so with ",
+        Argument("prefit"),
+        "'unseen'.",
     )
 
 

@@ -26,11 +26,13 @@ class Learners(NamedTuple):
 
     outcome: Any
     group: Any
-    prefit: bool
+    prefit: bool | str
 
     @classmethod
-    def of(cls, estimator: Any, prefit: bool, X: Any) -> "Learners":
+    def of(cls, estimator: Any, prefit: bool | str, X: Any) -> "Learners":
         """Check a user's estimator, or choose the default one."""
+        if prefit not in (False, True, "unseen"):
+            raise refusal("prefit", f"must be True, False or 'unseen', not {prefit!r}.")
         if estimator is None and prefit:
             raise refusal("prefit", "needs an estimator that is already fitted.")
         if estimator is not None and not hasattr(estimator, "predict_proba"):

@@ -57,10 +57,10 @@ def cross_fit(
     people: IntArray | None,
     grouping: Grouping,
     rng: np.random.Generator,
-) -> tuple[list[Scorer], list[Points]]:
+) -> tuple[list[Scorer], list[Points], FloatArray]:
     """Return a scorer for each fold, fitted on the other folds, and the cases that it scored.
 
-    One person's rows are in one fold.
+    One person's rows are in one fold. Last come the held-out ``probabilities[outcome, row]``.
     """
     outcomes, codes = np.unique(y, return_inverse=True)
     kinds, n_groups = codes * len(grouping) + groups, len(grouping)
@@ -68,13 +68,14 @@ def cross_fit(
     turn = np.lexsort([rng.random(len(first)), kinds[first]]).argsort()[person]
     order = np.argsort(turn, kind="stable")
 
-    scorers, folds = [], []
+    scorers, folds, chances = [], [], np.empty((len(outcomes), len(y)))
     for k in range(min(N_FOLDS, len(first))):
         held, rest = order[turn[order] % N_FOLDS == k], np.flatnonzero(turn % N_FOLDS != k)
         seen = _safe_indexing(X, rest)
         group_model = learners.of_groups(seen, groups[rest], rng)
         scorer = Scorer(learners.of_outcomes(seen, y[rest], rng), group_model, outcomes, n_groups)
         scores = scorer.scores(_safe_indexing(X, held), groups[held])
+        chances[:, held] = scores.reshape(len(outcomes), n_groups, -1).sum(axis=1)
         counts = np.eye(len(scores))[kinds[held]].reshape(len(held), -1, n_groups)
         points = Points(scores, counts, np.ones((1, len(held)), dtype=bool))
         if group_model is None:
@@ -88,7 +89,7 @@ def cross_fit(
             )
         scorers.append(scorer)
         folds.append(points)
-    return scorers, folds
+    return scorers, folds, chances
 
 
 def _group_by_group(points: Points, groups: IntArray, grouping: Grouping) -> Points:

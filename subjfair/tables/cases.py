@@ -24,7 +24,7 @@ from subjfair.tables.checks import (
     warn_if_outcome_is_feature,
 )
 from subjfair.tables.column import MISSING, Column, as_label, check_exact_ids
-from subjfair.tables.copies import MANY_COPIES, column_hashes, find_copies
+from subjfair.tables.copies import has_many_copies
 from subjfair.tables.features import holds_numbers
 from subjfair.tables.rows import Rows, gather
 from subjfair.tables.space import check_size
@@ -44,7 +44,6 @@ _MOST = {
     "decisions": MAX_OUTCOMES,
     "groups": MAX_GROUPS,
 }
-_ROWS_SEARCHED = 20_000  # for copies
 
 _FRACTIONS = (
     "Some weights are not whole numbers. Chances of belonging to a group make gaps look smaller"
@@ -161,16 +160,14 @@ def _caveat(rows: Rows, data: Any) -> str | None:
     if rows.weighted or "clusters" in rows.frames:
         return None
     # It takes features, or the rest of a frame, to tell one person from another.
-    if isinstance(data, pd.DataFrame):
-        frames = [data]
-    elif data is None and "x" in rows.frames:
-        frames = [*rows.frames.values()]
-    else:
+    if data is None and "x" not in rows.frames:
         return None
-    searched = min(len(frames[0]), _ROWS_SEARCHED)
-    copies = find_copies([h for frame in frames for h in column_hashes(frame.iloc[:searched])])
-    # A row's copies may lie beyond the rows that were searched.
-    return _COPIES if copies and copies.share * len(frames[0]) / searched >= MANY_COPIES else None
+    labels = [name for name in rows.frames if _ROLES[name] in ("outcomes", "groups")]
+    if data is None:
+        data = pd.concat({n: f.reset_index(drop=True) for n, f in rows.frames.items()}, axis=1)
+    else:
+        labels = [column for name in labels for column in rows.frames[name]]
+    return _COPIES if has_many_copies(data, labels) else None
 
 
 def label_columns(cells: Axis, frame: pd.DataFrame) -> tuple[Column, ...]:

@@ -3,33 +3,35 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from subjfair.base.types import IntArray
+from subjfair.base.types import BoolArray, IntArray
 
 Hashes = NDArray[np.uint64]
 
+MANY_COPIES = 0.1  # as a share of the rows, or of one outcome's or one group's
 _BEYOND_CHANCE = 3  # Honest samples of real tables have up to twice the expected pairs.
 _FEWEST_PEOPLE = 20  # Fewer different rows are a table's cells, not people.
 _COMMON = 10  # A row this many times commoner than other copied ones is a common profile.
-MANY_COPIES = 0.1  # as a share of the rows
+_OVERSAMPLED = 0.4  # of one outcome's or one group's rows
+_ROLES_ALONE = 3  # So few columns, evenly repeated, are a made-up table and not a stacked one.
+_ROWS_SEARCHED = 20_000  # where copies are only pointed out
+_ROWS_CONVERTED = 200_000
 
 
 class Copies(NamedTuple):
-    """Whose row each one is, if identical rows are one person's, and the share that repeat."""
+    """Whose row each one is, if copies are one person's, and whether they are many."""
 
     people: IntArray
-    share: float
+    many: bool
 
 
 def column_hashes(frame: pd.DataFrame) -> list[Hashes]:
     """Hash each value of each column."""
-    return [
-        pd.util.hash_pandas_object(column, index=False, categorize=False).to_numpy()
-        for _, column in frame.items()
-    ]
+    return [_hashes(column) for _, column in frame.items()]
 
 
 def row_hashes(columns: Sequence[Hashes]) -> Hashes:
@@ -37,34 +39,105 @@ def row_hashes(columns: Sequence[Hashes]) -> Hashes:
     return np.sum(_by_position(columns), axis=0)
 
 
-def find_copies(columns: Sequence[Hashes]) -> Copies | None:
-    """Return the copies, unless chance explains as many identical rows.
+def find_copies(columns: Sequence[Hashes], labels: Sequence[IntArray]) -> Copies | None:
+    """Return the copies that chance does not explain, among all rows or those of one label."""
+    columns = _by_position(columns)
+    kinds = pd.factorize(np.sum(columns, axis=0))[0]
+    n_kinds = kinds.max() + 1
+    if not _FEWEST_PEOPLE <= n_kinds < len(kinds):
+        return None
+    copied = _copied(columns, kinds)
+    many = _repeats(kinds[copied]) >= MANY_COPIES * len(kinds)
+    for among in (own == label for own in labels for label in np.unique(own)):
+        # Where the other rows are varied, fewer different ones are enough to be people.
+        fewest = _FEWEST_PEOPLE / 2 if n_kinds >= 5 * _FEWEST_PEOPLE else _FEWEST_PEOPLE
+        repeats = _repeats(kinds[among])
+        if repeats >= _OVERSAMPLED * among.sum() and among.sum() - repeats >= fewest:
+            found = _copied([column[among] for column in columns], kinds[among])
+            copied[among] |= found
+            many |= bool(found.any())
+    people = pd.factorize(np.where(copied, kinds, -1 - np.arange(len(kinds))))[0]
+    return Copies(people, many) if copied.any() else None
+
+
+def has_many_copies(table: Any, labels: Sequence[Any]) -> bool:
+    """Search a table that is in memory, given its columns of outcomes and groups."""
+    if not isinstance(table, pd.DataFrame):
+        frame = nw.from_native(table, pass_through=True)
+        if not isinstance(frame, nw.DataFrame):
+            return False
+        kinds = enumerate(frame.schema.dtypes())
+        plain = [
+            at for at, kind in kinds if not (kind.is_nested() or kind in (nw.Object, nw.Unknown))
+        ]
+        table = frame[:_ROWS_CONVERTED, plain].to_pandas()
+    if len(table) > _ROWS_SEARCHED:
+        # Rows are picked by the value of a varied column, so that copies are picked together.
+        varied = np.argmax([len(pd.unique(column)) for column in column_hashes(table.iloc[:1000])])
+        picks = pd.util.hash_array(_hashes(table.iloc[:, varied]))
+        table = table[picks <= np.partition(picks, _ROWS_SEARCHED)[_ROWS_SEARCHED]]
+        table = table.iloc[: 2 * _ROWS_SEARCHED]
+    own = [pd.factorize(row_hashes(column_hashes(table[[n]])))[0] for n in labels if n in table]
+    copies = find_copies(column_hashes(table), own)
+    return bool(copies and copies.many)
+
+
+def _copied(columns: Sequence[Hashes], kinds: IntArray) -> BoolArray:
+    """Mark the rows that have copies, if there are too many for chance, and otherwise none."""
+    sizes = np.bincount(kinds)
+    rare = (sizes <= _COMMON * np.median(sizes[sizes > 1]))[kinds]
+    stacked = len(columns) > _ROLES_ALONE and _evenly_repeated(sizes)
+    # Where most rows have a common profile, the features are too coarse to count pairs by.
+    found = stacked or (
+        rare.mean() > 0.5 and _too_many_pairs([column[rare] for column in columns], kinds[rare])
+    )
+    return np.asarray(found & rare & (sizes[kinds] > 1))
+
+
+def _evenly_repeated(sizes: IntArray) -> bool:
+    """Whether many rows come exactly k times, as when a table has been stacked k deep.
+
+    If f(k) rows come k times among independent ones, k! f(k) is log-convex, and so has no peak.
+    """
+    seen = np.append(np.bincount(sizes), 0).astype(float)
+    k = np.arange(2, len(seen) - 1)
+    neighbours = (k + 1) * (seen[k - 1] + 3) * (seen[k + 1] + 3)
+    peaks = k * seen[k] ** 2 > _BEYOND_CHANCE * neighbours
+    return bool((peaks & (seen[k] >= _FEWEST_PEOPLE)).any())
+
+
+def _too_many_pairs(columns: Sequence[Hashes], kinds: IntArray) -> bool:
+    """Whether identical pairs are far commoner than pairs that differ in one column suggest.
 
     By chance, rows that agree on all columns but one agree on that one too about as often as any
-    two rows do. Copies make far more identical pairs than that, for every column.
+    two rows do. Copies make many more identical pairs than that, for every column.
     """
-    columns = _by_position(columns)
-    whole = np.sum(columns, axis=0)
-    kinds = pd.factorize(whole)[0]
-    sizes = np.bincount(kinds)
-    if sizes.max() == 1 or len(sizes) < _FEWEST_PEOPLE:
-        return None
-    rare = (sizes <= _COMMON * np.median(sizes[sizes > 1]))[kinds]
-    same, n = _pairs(kinds[rare]), rare.sum()
-    unlike = n * (n - 1) / 2 - same
-    agree = np.array([(_pairs(column[rare]) - same) / unlike for column in columns])
-    nearly = np.array([_pairs((whole - column)[rare]) - same for column in columns])
+    whole, same, n = np.sum(columns, axis=0), _pairs(kinds), len(kinds)
+    if not (unlike := n * (n - 1) / 2 - same):
+        return False
+    agree = np.array([(_pairs(column) - same) / unlike for column in columns])
+    nearly = np.array([_pairs(whole - column) - same for column in columns])
     varied = agree < 1
-    expected = max(unlike * agree.prod(), *(nearly[varied] * agree[varied] / (1 - agree[varied])))
-    if same <= _BEYOND_CHANCE * (expected + np.sqrt(expected)):
-        return None
-    people = pd.factorize(np.where(rare, kinds, -1 - np.arange(len(kinds))))[0]
-    return Copies(people, 1 - (people.max() + 1) / len(people))
+    expected = max([unlike * agree.prod(), *nearly[varied] * agree[varied] / (1 - agree[varied])])
+    return bool(same > _BEYOND_CHANCE * (expected + np.sqrt(expected)))
+
+
+def _hashes(column: pd.Series) -> Hashes:
+    try:
+        hashes = pd.util.hash_pandas_object(column, index=False, categorize=False)
+    except (TypeError, ValueError):  # Lists, say, or text that is not valid Unicode.
+        text = [ascii(v.tolist() if isinstance(v, np.ndarray) else v) for v in column]
+        hashes = pd.util.hash_pandas_object(pd.Series(text), index=False)
+    return np.asarray(hashes)
 
 
 def _by_position(columns: Sequence[Hashes]) -> list[Hashes]:
     """Scramble each column in its own way, so that a row's sum says which value is where."""
     return [pd.util.hash_array(column + np.uint64(at)) for at, column in enumerate(columns)]
+
+
+def _repeats(kinds: IntArray) -> int:
+    return len(kinds) - len(pd.unique(kinds))
 
 
 def _pairs(values: Any) -> float:

@@ -138,10 +138,13 @@ def test_weights_that_are_not_counts_are_pointed_out(engine):
     assert "not whole numbers" in headline(result)
 
 
-def test_rows_doubled_by_a_join_are_pointed_out():
-    table = rows_of(a=(20, 20, 20, 20), b=(20, 20, 20, 20)).rename_axis("id").reset_index()
-    assert not audit_of(table).caveats
-    doubled = pd.concat([table, table])
+@pytest.mark.parametrize(
+    ("n", "engine"), [(20, pd.DataFrame), (20, pl.from_pandas), (5000, pd.DataFrame)]
+)
+def test_rows_doubled_by_a_join_are_pointed_out(n, engine):
+    table = rows_of(a=[n] * 4, b=[n] * 4).rename_axis("id").reset_index()
+    assert not audit_of(engine(table)).caveats
+    doubled = engine(pd.concat([table, table]))
     with pytest.warns(sf.SubjfairWarning, match="exact copies"):
         assert "exact copies" in headline(audit_of(doubled))
     assert not audit_of(doubled, clusters="id").caveats

@@ -14,11 +14,16 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import subjfair as sf
 from tests.estimator.people import X, Y, Z, fit, people, true_accuracy, true_gap
+
+
+def stacked(scores):
+    return make_pipeline(FunctionTransformer(scores), LogisticRegression())
+
 
 EARLIER = people(3000, seed=2)[:2]
 WAYS = {
@@ -26,6 +31,8 @@ WAYS = {
     "alone": lambda model: {"estimator": FrozenEstimator(model)},
     "pipeline": lambda m: {"estimator": make_pipeline(FunctionTransformer(), FrozenEstimator(m))},
     "calibrator": lambda model: {"estimator": CalibratedClassifierCV(FrozenEstimator(model))},
+    "method": lambda m: {"estimator": stacked(m.predict_proba)},
+    "function": lambda m: {"estimator": stacked(lambda X: m.predict_proba(X))},
     "committee": lambda m: {
         "estimator": VotingClassifier([("m", FrozenEstimator(m))], voting="soft")
     },
@@ -61,6 +68,15 @@ def test_so_is_a_deep_tree_but_not_one_that_saw_other_rows():
     with pytest.raises(sf.InputError, match="trained on these rows"):
         fit(estimator=DecisionTreeClassifier().fit(X, Y), prefit=True)
     frozen_fit(estimator=DecisionTreeClassifier().fit(*EARLIER), prefit=True, tolerance=0.2)
+
+
+def test_a_user_can_vouch_for_the_rows_and_the_condition_stays():
+    frozen_fit(estimator=DecisionTreeClassifier().fit(X, Y), prefit="unseen", group_aware=True)
+
+
+def test_a_refitted_step_that_memorises_is_not_blamed_on_a_frozen_one():
+    scaler = FrozenEstimator(StandardScaler().fit(EARLIER[0]))
+    frozen_fit(estimator=make_pipeline(scaler, DecisionTreeClassifier()), tolerance=0.2)
 
 
 def test_a_model_that_is_merely_perfect_is_not_refused():

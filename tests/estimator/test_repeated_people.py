@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.stats import binom
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import subjfair as sf
 from benchmarks.promise_populations import POPULATIONS
-from subjfair.tables.copies import MANY_COPIES, column_hashes, find_copies
+from subjfair.tables.copies import column_hashes, find_copies
 from tests.estimator.people import X, Y, Z, fit, people, true_accuracy, true_gap
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
@@ -101,8 +103,44 @@ def test_people_who_are_alike_by_chance_are_not_taken_for_copies(name):
     table = features.reset_index(drop=True).assign(y=y, z=z)
     for n in (500, 2000, len(table)):
         rows = np.random.default_rng(n).permutation(len(table))[:n]
-        copies = find_copies(column_hashes(table.iloc[rows]))
-        assert copies is None or copies.share < MANY_COPIES
+        copies = find_copies(column_hashes(table.iloc[rows]), [y[rows], z[rows]])
+        assert copies is None or not copies.many
+
+
+@pytest.mark.parametrize("times", [2, 3])
+def test_a_stacked_table_is_found_though_its_features_are_coarse(compas, times):
+    coarse = compas[["age", "priors_count", "sex", "two_year_recid"]][:3000]
+    assert find_copies(column_hashes(pd.concat([coarse] * times)), []).many
+
+
+def test_one_hot_columns_are_not_taken_for_copies(compas):
+    coarse = pd.get_dummies(compas[["juv_other_count", "score_text", "sex", "two_year_recid"]])
+    assert find_copies(column_hashes(coarse[:2000]), []) is None
+
+
+def test_a_small_group_oversampled_to_parity_is_found():
+    few, others = np.flatnonzero(Z)[:15], np.flatnonzero(Z == 0)
+    rows = np.r_[others, others[:30], few.repeat(60)]
+    with pytest.warns(sf.SubjfairWarning, match="exact copies"):
+        certificate = fit(X[rows], Y[rows], Z[rows], Remembering(), tolerance=1).certificate_
+    assert certificate.bound > 0.25  # as for fifteen people, not nine hundred
+
+
+def test_columns_of_lists_or_broken_text_are_no_obstacle():
+    odd = {
+        "tags": [["a"], ["b", "c"], np.arange(3)] * 500,
+        "note": pd.Series(["\ud800"] * 1500, dtype=object),
+    }
+    frame = pd.DataFrame(X).rename(columns=str).assign(**odd)
+    learner = make_pipeline(
+        make_column_transformer(("passthrough", [0, 1, 2])), LogisticRegression()
+    )
+    np.testing.assert_allclose(
+        fit(frame, estimator=learner).predict_proba(frame),
+        fit(estimator=LogisticRegression()).predict_proba(X),
+        atol=1e-6,
+    )
+    assert not sf.audit(Y, Y[::-1], sensitive_features=Z, data=frame).caveats
 
 
 @pytest.mark.parametrize("features", ["distinct", "alike"])

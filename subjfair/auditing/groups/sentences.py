@@ -212,4 +212,5 @@ def reading(result: AuditTables) -> list[str]:
 
 
 def metrics_of(result: AuditTables, promise: Promise) -> list[str]:
+    """List the metrics that a promise compares."""
     return with_names(promise.rates(result.tally.labels), result.tally.labels)[1]
