@@ -46,14 +46,15 @@ def find_copies(columns: Sequence[Hashes], labels: Sequence[IntArray]) -> Copies
     n_kinds = kinds.max() + 1
     if not _FEWEST_PEOPLE <= n_kinds < len(kinds):
         return None
-    copied = _copied(columns, kinds)
+    copied = _copied(columns, kinds, _BEYOND_CHANCE)
     many = _repeats(kinds[copied]) >= MANY_COPIES * len(kinds)
     for among in (own == label for own in labels for label in np.unique(own)):
         # Where the other rows are varied, fewer different ones are enough to be people.
         fewest = _FEWEST_PEOPLE / 2 if n_kinds >= 5 * _FEWEST_PEOPLE else _FEWEST_PEOPLE
         repeats = _repeats(kinds[among])
         if repeats >= _OVERSAMPLED * among.sum() and among.sum() - repeats >= fewest:
-            found = _copied([column[among] for column in columns], kinds[among])
+            # Each further search is another chance of a false alarm, so it asks for more.
+            found = _copied([column[among] for column in columns], kinds[among], 2 * _BEYOND_CHANCE)
             copied[among] |= found
             many |= bool(found.any())
     people = pd.factorize(np.where(copied, kinds, -1 - np.arange(len(kinds))))[0]
@@ -82,19 +83,20 @@ def has_many_copies(table: Any, labels: Sequence[Any]) -> bool:
     return bool(copies and copies.many)
 
 
-def _copied(columns: Sequence[Hashes], kinds: IntArray) -> BoolArray:
-    """Mark the rows that have copies, if there are too many for chance, and otherwise none."""
+def _copied(columns: Sequence[Hashes], kinds: IntArray, beyond: float) -> BoolArray:
+    """Mark the rows that have copies, if those are `beyond` times what chance would give."""
     sizes = np.bincount(kinds)
     rare = (sizes <= _COMMON * np.median(sizes[sizes > 1]))[kinds]
-    stacked = len(columns) > _ROLES_ALONE and _evenly_repeated(sizes)
+    stacked = len(columns) > _ROLES_ALONE and _evenly_repeated(sizes, beyond)
     # Where most rows have a common profile, the features are too coarse to count pairs by.
     found = stacked or (
-        rare.mean() > 0.5 and _too_many_pairs([column[rare] for column in columns], kinds[rare])
+        rare.mean() > 0.5
+        and _too_many_pairs([column[rare] for column in columns], kinds[rare], beyond)
     )
     return np.asarray(found & rare & (sizes[kinds] > 1))
 
 
-def _evenly_repeated(sizes: IntArray) -> bool:
+def _evenly_repeated(sizes: IntArray, beyond: float) -> bool:
     """Whether many rows come exactly k times, as when a table has been stacked k deep.
 
     If f(k) rows come k times among independent ones, k! f(k) is log-convex, and so has no peak.
@@ -102,11 +104,12 @@ def _evenly_repeated(sizes: IntArray) -> bool:
     seen = np.append(np.bincount(sizes), 0).astype(float)
     k = np.arange(2, len(seen) - 1)
     neighbours = (k + 1) * (seen[k - 1] + 3) * (seen[k + 1] + 3)
-    peaks = k * seen[k] ** 2 > _BEYOND_CHANCE * neighbours
-    return bool((peaks & (seen[k] >= _FEWEST_PEOPLE)).any())
+    peaks = k * seen[k] ** 2 > beyond * neighbours
+    large = seen[k] >= np.maximum(_FEWEST_PEOPLE, MANY_COPIES * sizes.sum() / k)
+    return bool((peaks & large).any())
 
 
-def _too_many_pairs(columns: Sequence[Hashes], kinds: IntArray) -> bool:
+def _too_many_pairs(columns: Sequence[Hashes], kinds: IntArray, beyond: float) -> bool:
     """Whether identical pairs are far commoner than pairs that differ in one column suggest.
 
     By chance, rows that agree on all columns but one agree on that one too about as often as any
@@ -119,7 +122,7 @@ def _too_many_pairs(columns: Sequence[Hashes], kinds: IntArray) -> bool:
     nearly = np.array([_pairs(whole - column) - same for column in columns])
     varied = agree < 1
     expected = max([unlike * agree.prod(), *nearly[varied] * agree[varied] / (1 - agree[varied])])
-    return bool(same > _BEYOND_CHANCE * (expected + np.sqrt(expected)))
+    return bool(same > beyond * (expected + np.sqrt(expected)))
 
 
 def _hashes(column: pd.Series) -> Hashes:
