@@ -132,7 +132,7 @@ class Belief(Result):
         return None
 
     def n_worlds(self) -> int | None:
-        """Return the number of worlds if it is finite, in which case `_worlds` is exact."""
+        """Return the number of worlds if it is finite, in which case `worlds` is exact."""
         return None
 
     def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
@@ -145,9 +145,13 @@ class Belief(Result):
             yield Worlds(self._sample(size, rng), np.full(size, 1 / n))
 
     def decided_worlds(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
-        """Return `_worlds` with the policy's actions in place of the cells."""
+        """Return `worlds` with the policy's actions in place of the cells."""
         batches = [(apply_policy(policy, joint), weights) for joint, weights in self.worlds(n, rng)]
         return Worlds(*map(np.concatenate, zip(*batches, strict=True)))
+
+    def _batches(self, draws: Any) -> list[Any]:
+        """Split an array with an entry for each draw into batches whose worlds fit in memory."""
+        return np.split(draws, np.cumsum(list(batch_sizes(len(draws), self.space.size)))[:-1])
 
     def _sample_whole(self, n: int, rng: Seed) -> FloatArray:
         """Return `n` worlds in one array, if that is within the limit on memory."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from subjfair.base.checks import check_count, check_share
 from subjfair.base.errors import InputError, warn
-from subjfair.base.limits import MAX_ENTRIES, batch_sizes
+from subjfair.base.limits import MAX_ENTRIES
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Seed
 from subjfair.beliefs.belief import ARVIZ_DIMS, Belief, ScoredRule, Worlds
@@ -134,10 +134,6 @@ class ChainedBelief(Belief):
         order = np.resize(rng.permutation(self.mcmc.size), n)
         for at in self._batches(order):
             yield Worlds(self._worlds_at(self.mcmc, at, rng), np.full(len(at), 1 / n))
-
-    def _batches(self, draws: Any) -> list[Any]:
-        """Split pooled draws into batches whose worlds fit in memory."""
-        return np.split(draws, np.cumsum(list(batch_sizes(len(draws), self.space.size)))[:-1])
 
     def _along(
         self, chains: Chains, measure: Callable[[FloatArray], Draws], rng: np.random.Generator

@@ -8,7 +8,6 @@ from scipy.special import softmax, xlogy
 
 from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError, warn
-from subjfair.base.limits import batch_sizes
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief, Worlds
@@ -136,7 +135,4 @@ class SampledBelief(Belief):
 
     def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
         """Yield every world with its weight, whatever `n` is."""
-        start = 0
-        for size in batch_sizes(len(self._joint), self.space.size):
-            yield Worlds(self._joint[start : start + size], self._weights[start : start + size])
-            start += size
+        return map(Worlds, self._batches(self._joint), self._batches(self._weights))
