@@ -12,8 +12,8 @@ from subjfair.base.wording import TextTable
 from subjfair.beliefs.belief import Belief
 from subjfair.plots.rules import plot_frontier, plot_rates
 from subjfair.plots.style import COLOURS
+from subjfair.promises.criteria import CRITERIA
 from subjfair.report import assumptions
-from subjfair.report.certificate import certificate_section, doubts_about
 from subjfair.report.page import (
     Block,
     Bullets,
@@ -27,8 +27,10 @@ from subjfair.report.page import (
     repeat_section,
 )
 from subjfair.rules.balanced.tradeoff import frontier
+from subjfair.rules.certificate import Certificate
 from subjfair.rules.evaluating import findings
 from subjfair.rules.evaluating.comparison import Comparison, compare_with_unconstrained
+from subjfair.rules.evaluating.evaluation import denial
 from subjfair.rules.kinds.table import Rule
 
 
@@ -44,7 +46,7 @@ def rule_page(
         rule, belief, positive=positive, credibility=credibility, rng=seed
     )
     sections = [
-        *([certificate_section(promise, *findings.usefulness(rule))] if promise else []),
+        *([_certificate(rule, promise)] if promise else []),
         _overview(comparison),
         _rates(comparison),
         _trade_off(belief, comparison, criterion, seed),
@@ -54,11 +56,10 @@ def rule_page(
     ]
     verdict = promise.promise if promise else _verdict(comparison)
     context = _context(rule, belief, comparison.positive, credibility)
-    doubts = [
-        *belief.observed.caveats,
-        *belief.caveats,
-        *(doubts_about(promise, comparison) if promise else ()),
-    ]
+    doubts = [*belief.observed.caveats, *belief.caveats]
+    if promise:
+        denied = denial(rule, comparison.evaluations["fair"].summary)
+        doubts += filter(None, [promise.why_constant(), denied])
     return Page("A decision rule and its fairness", verdict, context, doubts, sections)
 
 
@@ -88,6 +89,18 @@ def _context(rule: Rule, belief: Belief, positive: Any, credibility: float) -> s
         + " Beside it stands the unconstrained rule, which seeks utility alone. Each figure is "
         f"what these cases say of the population, with its {wording.level(credibility)} interval."
     )
+
+
+def _certificate(rule: Rule, promise: Certificate) -> Section:
+    name, write = findings.usefulness(rule)
+    meaning = (
+        f"The promise is about {wording.words(promise.criterion)}, which asks that "
+        f"{CRITERIA[promise.criterion].meaning}, to within "
+        f"{100 * promise.tolerance:g} percentage points. The rule's expected {name.lower()} is "
+        f"{write(promise.utility)}, against {write(promise.unconstrained_utility)} with no promise "
+        f"and {write(promise.constant_utility)} for giving everyone the same decision."
+    )
+    return Section("The certificate", [meaning, *findings.certified_gaps(promise)])
 
 
 def _overview(comparison: Comparison) -> Section:
