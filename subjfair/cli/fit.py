@@ -137,17 +137,15 @@ def fit(
                 else:
                     weight = DEFAULT_FAIRNESS_WEIGHT if fairness_weight is None else fairness_weight
                     rule = credible_rule(belief, utility, weight_for_costs(weight, utility))
+            level = 0.95 if credibility is None else credibility
+            shared: dict[str, Any] = {"positive": label, "credibility": level, "rng": seed}
             with working("Working out what it will do"):
-                level = 0.95 if credibility is None else credibility
-                comparison = compare_with_unconstrained(
-                    rule, belief, positive=label, credibility=level, rng=seed
-                )
+                comparison = compare_with_unconstrained(rule, belief, **shared)
             rule.save(unfinished)
             if report is not None:
                 from subjfair.report import write_report
 
                 title = f"A rule fitted to {cases.name}"
-                shared: dict[str, Any] = {"positive": label, "credibility": level, "rng": seed}
                 write_report(rule, report, belief=belief, title=title, notes=notes, **shared)
 
         if as_json:

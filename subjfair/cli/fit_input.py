@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,23 +32,14 @@ def read_belief(
     bins: int,
     weights: str | None,
     positive: str | None,
-    encoding: str | None,
-    decimal: str | None,
-    sheet: str | None,
+    **layout: Any,
 ) -> tuple[DirichletBelief, Label | None]:
-    """Return the belief that a file supports, and its positive outcome if it has one."""
+    """Return a file's belief, and its positive outcome if any. `layout` goes to `read_table`."""
     roles = [outcome, *sensitive, *filter(None, [weights])]
     if fold(outcome) in map(fold, [*roles[1:], *(features or ())]):
         raise InputError(f"Column {outcome!r} is the outcome, so it can have no other role.")
-    table = read_table(
-        path,
-        columns=[*roles, *(features or ()), *categorical],
-        others=features is None,
-        codes=categorical,
-        encoding=encoding,
-        decimal=decimal,
-        sheet=sheet,
-    )
+    named = [*roles, *(features or ()), *categorical]
+    table = read_table(path, columns=named, others=features is None, codes=categorical, **layout)
     if features is None:
         features = sorted((name for name in table.columns if name not in roles), key=fold)
     if not features:

@@ -13,7 +13,6 @@ from subjfair.base.types import Label, Seed
 from subjfair.base.wording import ENOUGH_CASES
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
-from subjfair.promises.labels import find_positive
 from subjfair.rules.building import build_rule
 from subjfair.rules.evaluating.evaluation import Evaluation, evaluate
 from subjfair.rules.kinds.table import Rule
@@ -76,6 +75,6 @@ def compare_with_unconstrained(
         }
     outcomes = belief.space.outcomes
     name = outcomes.names[0] if outcomes.is_named and len(outcomes.columns) == 1 else None
-    at = find_positive(outcomes.labels, positive)
+    at = payoffs.labels(positive).positive
     label = None if at is None else outcomes.labels[at]
     return Comparison(rules, evaluations, name, label, small, gaps)
