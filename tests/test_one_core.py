@@ -98,3 +98,17 @@ def test_an_error_carries_its_argument_and_a_label_is_never_rewritten(tmp_path, 
     said = CliRunner().invoke(app, "audit cases.csv --decision d --sensitive z").stderr
     assert "'a pool= b'" in said
     assert said.endswith("Give --positive.\n")
+
+
+@pytest.mark.parametrize(
+    "command", ["audit --decision repaid", "fit --features income --tolerance 0.1 --out r.json"]
+)
+def test_the_commands_see_copies_by_the_columns_that_they_do_not_use(
+    command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    roles = "--sensitive group --json" + " --outcome repaid" * command.startswith("fit")
+    for times in (1, 3):
+        pd.concat([CASES[:500]] * times).to_csv("cases.csv", index_label="applicant")
+        found = json.loads(CliRunner().invoke(app, f"{command} cases.csv {roles}").stdout)
+        assert len(found.get("certificate", found)["caveats"]) == (times > 1)

@@ -74,7 +74,13 @@ def audit(
         ids = [clusters] if clusters and clusters not in columns else []
         with working("Reading"):
             table = read_table(
-                cases, columns=columns, text=ids, encoding=encoding, decimal=decimal, sheet=sheet
+                cases,
+                columns=columns,
+                rest=True,
+                text=ids,
+                encoding=encoding,
+                decimal=decimal,
+                sheet=sheet,
             )
         result = audit_groups(
             outcome,

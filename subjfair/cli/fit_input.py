@@ -39,7 +39,9 @@ def read_belief(
     if fold(outcome) in map(fold, [*roles[1:], *(features or ())]):
         raise InputError(f"Column {outcome!r} is the outcome, so it can have no other role.")
     named = [*roles, *(features or ()), *categorical]
-    table = read_table(path, columns=named, others=features is None, codes=categorical, **layout)
+    table = read_table(
+        path, columns=named, others=features is None, rest=True, codes=categorical, **layout
+    )
     if features is None:
         features = sorted((name for name in table.columns if name not in roles), key=fold)
     if not features:

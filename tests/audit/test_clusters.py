@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import subjfair as sf
+from subjfair.promises.people import People
 from tests.audit.rows import audit_of, rows_of, run_json
 
 PEOPLE = rows_of(a=(40, 20, 15, 45), b=(20, 25, 10, 35)).rename_axis("id").reset_index()
@@ -64,3 +65,17 @@ def test_a_gap_is_seldom_found_where_there_is_none(draw):
         found += [result.gaps["lower"].item() > 0 for result in both]
     assert found[0] <= stats.binom.ppf(1 - 1e-4, runs, 0.05)
     assert found[1] > found[0]
+
+
+def test_the_design_effect_is_the_ratio_of_the_true_variances():
+    rng = np.random.default_rng(0)
+    rates, effects, sizes = [], [], []
+    for _ in range(2000):
+        selected, _, person = busy_people(rng, n=1000)
+        people = People.of(person, 0 * person, 1)
+        effects.append(people.rows_per_draw(np.ones(len(person)), selected).item())
+        rates.append(selected.mean())
+        sizes.append(len(person))
+    if_independent = np.mean(rates) * (1 - np.mean(rates)) / np.mean(sizes)
+    # Kish's effect is 4.1 here, and the true one 6.9. The variance is known to about 3%.
+    assert np.mean(effects) == pytest.approx(np.var(rates) / if_independent, rel=0.15)

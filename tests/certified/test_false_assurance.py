@@ -10,7 +10,11 @@ import pytest
 from scipy import stats
 
 import subjfair as sf
-from subjfair.promises.posterior import coupled, draw_rates, extremes, rate_moments
+from subjfair.rules.certified.evidence import CaseEvidence
+from subjfair.rules.certified.points import Points
+from subjfair.rules.certified.terms import read_terms
+from subjfair.rules.utility import Utility
+from subjfair.tables.axis import Axis
 from tests.certified.populations import population, sample
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -92,9 +96,11 @@ def test_the_rates_of_many_actions_move_together_as_under_a_dirichlet():
     # The first three actions rise and fall together, so their sum is far less sure than each.
     lean = rng.random(200)
     policy = np.array([lean, lean, lean, 1 - lean, 1 - lean, 1 - lean]) / 3
-    mass = np.ones((1, 1, 200))
-    moments = rate_moments(policy, mass, extremes(policy, np.ones((1, 200), bool)))
-    rates = coupled(draw_rates(moments, 20_000, rng), policy, mass, rng)[0, :3, 0].sum(axis=0)
+    points = Points(policy, np.ones((200, 1, 2)), np.ones((1, 200), bool))
+    payoffs = Utility.of(np.ones((1, 6)), Axis.from_labels(["any"]))
+    terms = read_terms(payoffs, [0, 1], "demographic_parity", 0.05, 0.95)
+    posterior = CaseEvidence(points, slice(None)).posterior(policy, terms, 20_000, rng)
+    rates = posterior.rates[0, :3, 0].sum(axis=0)
     exact = rng.dirichlet([0.5, 0.5, *[1] * 200], 20_000) @ [lean.min(), lean.max(), *lean]
     assert stats.ks_2samp(rates, exact).statistic < 0.03
 
@@ -107,3 +113,11 @@ def test_an_old_certificate_of_many_actions_says_what_it_meant(tmp_path):
     document["fallback"] += [0, 0]
     (tmp_path / "old.json").write_text(json.dumps(document))
     assert "each action by itself" in reopened(sf.load(tmp_path / "old.json"), tmp_path).describe()
+
+
+def test_the_second_formats_open_with_their_caveats():
+    belief, rule = (sf.load(SAMPLES / f"{name}-v2.json") for name in ("belief", "certified-rule"))
+    assert belief.counts.sum() == 3000
+    assert "not whole numbers" in rule.certificate.promise
+    assert sf.certified_rule(belief).certificate.caveats == rule.certificate.caveats
+    assert rule.certificate.criterion == "false_positive_rate"

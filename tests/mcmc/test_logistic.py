@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -113,26 +111,11 @@ def test_offsets_and_a_forbidden_action_change_nothing(belief, rule):
     assert not other.probabilities(new)[2].any()
 
 
-@pytest.fixture(scope="module")
-def utility_at_full_weight(belief):
-    """Refusing everyone earns 0, and a coin toss loses about 5."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The parametric rule is nearly constant")
-        rule = sf.parametric_rule(belief, [[0, -20], [0, 1]], fairness_weight=1, rng=0)
-    return sf.evaluate(rule, belief, draws=1).utility
-
-
-def test_at_full_weight_utility_still_chooses(utility_at_full_weight):
-    assert utility_at_full_weight > -1
-
-
-@pytest.mark.xfail(
-    reason="For most chains the search gives up utility to push the estimated dependence below 0",
-    raises=AssertionError,
-    strict=False,
-)
-def test_at_full_weight_it_earns_as_much_as_the_best_constant_rule(utility_at_full_weight):
-    assert utility_at_full_weight > -0.01
+@pytest.mark.filterwarnings("ignore:The parametric rule is nearly constant")
+def test_at_full_weight_it_earns_as_much_as_the_best_constant_rule(belief):
+    # Refusing everyone earns 0, and a coin toss loses about 5.
+    rule = sf.parametric_rule(belief, [[0, -20], [0, 1]], fairness_weight=1, rng=0)
+    assert sf.evaluate(rule, belief, draws=1).utility > -1e-9
 
 
 def test_decisions_are_repeatable_and_survive_saving(rule, tmp_path):

@@ -13,7 +13,7 @@ from subjfair.beliefs.logistic import LogisticBelief
 from subjfair.measures.choice import relative_to_best
 from subjfair.measures.empirical import EmpiricalDependence
 from subjfair.measures.tables import action_gains
-from subjfair.rules.balanced.solvers.softmax_search import SoftmaxObjective, search
+from subjfair.rules.balanced.solvers.softmax_search import Found, SoftmaxObjective, search
 from subjfair.rules.building import build_rule, read_problem, warn_if_constant
 from subjfair.rules.kinds.softmax import ParametricRule
 
@@ -40,7 +40,7 @@ def parametric_rule(
 
     The problem is not convex in W. The result is the best of a few points where the gradient
     vanishes, and a better one may exist. ``settings["spread"]`` is how far apart their objectives
-    were.
+    were. If it earns less than the best constant rule, that is returned instead.
 
     Parameters
     ----------
@@ -95,6 +95,14 @@ def parametric_rule(
     points = rng.normal(size=(starts, len(belief.terms), useful.sum()))
     points[0] = 0
     found = search(objective, points, scale)
+    # The estimate of C can fall below zero, but no rule is more balanced than a constant one.
+    if (
+        np.vdot(softmax(belief.design @ found.slopes, axis=1), gains)
+        < (always := gains.sum(0)).max()
+    ):
+        constant = np.zeros_like(found.slopes)
+        constant[0] = np.where(always == always.max(), 0, _NEVER)
+        found = Found(constant, float((1 - weight) * always.max()), found.spread)
     slopes = np.zeros((len(belief.terms), len(useful)))
     slopes[0], slopes[:, useful] = _NEVER, found.slopes
     best_possible = belief.mean_joint().sum(axis=(0, 2)) @ values.max(axis=1)

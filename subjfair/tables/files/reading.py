@@ -19,6 +19,7 @@ def read_table(
     *,
     columns: Sequence[str] | None = None,
     others: bool = False,
+    rest: bool = False,
     text: Sequence[str] = (),
     codes: Sequence[str] = (),
     encoding: str | None = None,
@@ -36,6 +37,9 @@ def read_table(
         By default, all of them.
     others : bool
         Whether to read the remaining columns too, under the file's names for them.
+    rest : bool
+        Whether to keep a text file's or a sheet's unread columns as they are, under their
+        positions. They show whether two rows are one person's.
     text : sequence of str
         Columns to keep as text, such as ids. They are read whether or not `columns` has them.
     codes : sequence of str
@@ -76,7 +80,7 @@ def read_table(
                 table = read_parquet(source, None if everything else wanted, text)
             case _:
                 raise InputError("Save it as .csv, .tsv, .parquet or .xlsx.")
-        table = _select(table, wanted, everything=everything)
+        whole, (table, unread) = table, _select(table, wanted, everything=everything)
         if not len(table):
             raise InputError("It has a header but no cases.")
 
@@ -90,13 +94,16 @@ def read_table(
             return read_values(column, decimal, doubt_points=doubt, codes=column.name in codes)
 
         values = {name: interpret(column) for name, column in table.items()}
+        values |= {at: whole.iloc[:, at] for at in unread if rest and not everything}
         return pd.DataFrame(values, index=table.index).reset_index(drop=True)
     except InputError as error:
         raise InputError(f"Cannot read {path}. {error}") from None
 
 
-def _select(table: pd.DataFrame, wanted: Sequence[str], *, everything: bool) -> pd.DataFrame:
-    """Keep the wanted columns, under the caller's spelling of their names."""
+def _select(
+    table: pd.DataFrame, wanted: Sequence[str], *, everything: bool
+) -> tuple[pd.DataFrame, list[int]]:
+    """Keep the wanted columns under the caller's spelling, and list the others' positions."""
     names = [" ".join(tidy(name).split()) for name in table.columns]
     positions = {name: _position(name, names) for name in wanted}
     taken = list(positions.values())
@@ -109,7 +116,8 @@ def _select(table: pd.DataFrame, wanted: Sequence[str], *, everything: bool) -> 
             elif not name and count_filled(table.iloc[:, position].dropna().astype(str).unique()):
                 warn(f"Column {position + 1} has no name, so it is left out.")
         positions = dict(sorted(positions.items(), key=lambda item: item[1]))
-    return table.iloc[:, list(positions.values())].set_axis(list(positions), axis=1)
+    kept = table.iloc[:, list(positions.values())].set_axis(list(positions), axis=1)
+    return kept, [at for at in range(len(names)) if at not in taken]
 
 
 def _position(name: str, names: Sequence[str]) -> int:
