@@ -79,7 +79,7 @@ def headline(result: AuditTables) -> str:
         if not isinstance(promise, Gap) and (result.chosen or verdict == "exceeds")
     ]
     assumed = [_assumed(result)] if "within" in verdicts.values() else []
-    said = [*on_gaps, *assumed, *others] if on_gaps else [*others, *assumed]
+    said = [*on_gaps, *others, *assumed] if result.chosen else [*on_gaps, *assumed, *others]
     return " ".join([*said, *result.caveats])
 
 
@@ -124,7 +124,7 @@ def _assumed(result: AuditTables) -> str:
     needs += [unit] * (tally.rows is None)
     needs += ["outcomes are recorded rightly"] * bool(tally.labels.outcomes)
     needs += ["small groups resemble their neighbours"] * bool(result.diagnostics)
-    return f"That assumes that {joined(needs)}."
+    return f"The verdicts assume that {joined(needs)}."
 
 
 def reason(result: AuditTables, promise: Promise) -> str:
