@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -115,9 +116,14 @@ def _held_out(learner: Any, X: Any, labels: Any, rows: Any, rng: np.random.Gener
 def _learners(X: Any) -> Iterator[Any]:
     """Yield a linear learner and, for a table, a flexible one."""
     linear = LogisticRegression(max_iter=1000)
+    first = next(iter(X)) if len(getattr(X, "shape", [0])) == 1 else None
     if sparse.issparse(X):
         yield make_pipeline(MaxAbsScaler(), linear).set_output(transform="default")
-    elif np.ndim(X) == 1 and all(isinstance(row, str) for row in X):
+    elif isinstance(first, Mapping):
+        yield make_pipeline(DictVectorizer(), MaxAbsScaler(), linear).set_output(
+            transform="default"
+        )
+    elif isinstance(first, str):
         yield make_pipeline(TfidfVectorizer(token_pattern=r"\S+"), linear)
     else:
         numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())

@@ -10,6 +10,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -109,13 +110,15 @@ def test_a_model_that_cannot_be_fitted_at_all_survives_cloning_and_pickling():
     np.testing.assert_array_equal(reopened.predict_proba(frame), model.predict_proba(frame))
 
 
-def test_text_and_sparse_features_work():
+def test_text_records_and_sparse_features_work():
     def words(X):
         return [" ".join(f"w{i}v{round(v * 2) + 20}" for i, v in enumerate(row)) for row in X]
 
     text = make_pipeline(CountVectorizer(), LogisticRegression()).fit(words(EARLIER[0]), EARLIER[1])
     linear = LogisticRegression().fit(*EARLIER)
-    for features, model in [(words(X), text), (sparse.csr_array(X), linear)]:
+    records = [dict(zip("abc", row, strict=True)) for row in X]
+    of_records = make_pipeline(DictVectorizer().fit(records), linear)
+    for features, model in [(words(X), text), (records, of_records), (sparse.csr_array(X), linear)]:
         assert frozen_fit(features, estimator=model, prefit=True).certificate_.utility > 0.6
 
 
