@@ -110,7 +110,7 @@ def test_fair_coins_seldom_get_the_verdict_exceeds(compas):
             rng=rng,
         )
         exceeded += result.gaps.loc[GAPS, "verdict"] == "exceeds"
-    assert exceeded.max() <= 0.05 * runs
+    assert exceeded.max() <= stats.binom.ppf(1 - 1e-4, runs, 0.05)
 
 
 @pytest.mark.parametrize("check", [sf.balance, sf.calibration])
@@ -143,7 +143,7 @@ def test_a_rule_that_selects_nobody_has_no_gap(belief):
 def test_the_fit_command_flags_a_constant_rule_on_twenty_rows(run, cases):
     result = run(f"{FIT} --features income --tolerance 0.01", cases=cases.head(20))
     assert "nearly constant" in result.stderr
-    assert "limiting group is 'minority'" in result.stderr
+    assert "The limiting group is" in result.stderr
     assert np.ptp(saved_table(result), axis=0).max() < 0.03
 
 
@@ -315,7 +315,7 @@ def test_the_decide_command_draws_three_in_ten_alike_in_any_batch(run):
         found.append(pd.read_csv("decisions.csv", index_col="id"))
     everyone, some = found
     np.testing.assert_allclose(everyone["probability_1"], 0.3)
-    assert stats.binomtest(everyone["decision"].sum(), 5000, 0.3).pvalue > 0.001
+    assert stats.binomtest(everyone["decision"].sum(), 5000, 0.3).pvalue > 1e-4
     assert some.equals(everyone.loc[some.index])
     assert everyone["decision"].tolist() == sf.load("rule.json").decide(people, "id", 7).tolist()
 

@@ -117,6 +117,7 @@ def test_a_high_credibility_is_not_rounded_to_certainty():
     assert "(99.9% interval" in sf.evaluate(RULE, BELIEF, credibility=0.999, rng=0).describe()
 
 
+@pytest.mark.filterwarnings("ignore:The cells hold so few:subjfair.SubjfairWarning")
 def test_an_amount_that_was_never_binned_is_met_with_advice():
     rule = sf.dominance_rule(sf.DirichletNetwork().fit(Y + X.index % 20, Y, Z))
     with pytest.raises(sf.InputError, match=r"holds 34 in 1 row.*cut it into bins"):

@@ -167,7 +167,8 @@ def _caveat(rows: Rows, data: Any) -> str | None:
         data = pd.concat({n: f.reset_index(drop=True) for n, f in rows.frames.items()}, axis=1)
     else:
         labels = [column for name in labels for column in rows.frames[name]]
-    return _COPIES if has_many_copies(data, labels) else None
+    without_features = sum(frame.shape[1] for name, frame in rows.frames.items() if name != "x")
+    return _COPIES if has_many_copies(data, labels, without_features + 1) else None
 
 
 def label_columns(cells: Axis, frame: pd.DataFrame) -> tuple[Column, ...]:

@@ -61,8 +61,8 @@ def find_copies(columns: Sequence[Hashes], labels: Sequence[IntArray]) -> Copies
     return Copies(people, many) if copied.any() else None
 
 
-def has_many_copies(table: Any, labels: Sequence[Any]) -> bool:
-    """Search a table that is in memory, given its columns of outcomes and groups."""
+def has_many_copies(table: Any, labels: Sequence[Any], least_columns: int) -> bool:
+    """Search a table in memory, if it has enough columns. `labels` are its outcomes and groups."""
     if not isinstance(table, pd.DataFrame):
         frame = nw.from_native(table, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
@@ -72,6 +72,8 @@ def has_many_copies(table: Any, labels: Sequence[Any]) -> bool:
             at for at, kind in kinds if not (kind.is_nested() or kind in (nw.Object, nw.Unknown))
         ]
         table = frame[:_ROWS_CONVERTED, plain].to_pandas()
+    if table.shape[1] < least_columns:
+        return False
     if len(table) > _ROWS_SEARCHED:
         # Rows are picked by the value of a varied column, so that copies are picked together.
         varied = np.argmax([len(pd.unique(column)) for column in column_hashes(table.iloc[:1000])])

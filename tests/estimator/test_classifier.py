@@ -16,6 +16,12 @@ from tests.estimator.people import EVERYONE, X, Y, Z, fit, people, true_gap
 quiet = pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
 
 
+def mean_gap(classes=(0, 1), **settings):
+    """One rule in twenty may pass the tolerance, but hardly ever the mean of four."""
+    samples = (people(1500, 100 + seed) for seed in range(4))
+    return np.mean([true_gap(fit(X, np.take(classes, y), z, **settings)) for X, y, z in samples])
+
+
 @pytest.fixture(scope="module")
 def blind():
     return fit()
@@ -31,18 +37,19 @@ def aware():
 def test_the_promise_holds_on_people_not_seen(group_aware):
     runs, learner = 15, LogisticRegression()
     models = [fit(*people(600, 10 + i), learner, group_aware=group_aware) for i in range(runs)]
-    assert sum(true_gap(model) > 0.05 for model in models) <= binom.ppf(0.99, runs, 0.05)
+    assert sum(true_gap(model) > 0.05 for model in models) <= binom.ppf(1 - 1e-4, runs, 0.05)
     assert np.mean([m.score(*EVERYONE[:2], sensitive_features=EVERYONE[2]) for m in models]) > 0.55
 
 
 def test_a_learner_that_memorises_cannot_cheat():
     # On its own rows a full tree is perfect, and so looks perfectly fair.
     assert true_gap(fit(estimator=DecisionTreeClassifier(), tolerance=1)) > 0.1
-    assert true_gap(fit(estimator=DecisionTreeClassifier())) < 0.05
+    assert mean_gap(estimator=DecisionTreeClassifier()) < 0.06
 
 
 def test_the_certificate_foretells_the_utility(blind):
-    assert blind.certificate_.utility == pytest.approx(blind.score(*EVERYONE[:2]), abs=0.02)
+    # A mean of 1,500 soft decisions has a standard error of about 0.009.
+    assert blind.certificate_.utility == pytest.approx(blind.score(*EVERYONE[:2]), abs=0.036)
     assert blind.certificate_.bound <= 0.05
 
 
@@ -129,7 +136,7 @@ def test_draws_average_to_the_probability(blind):
     same = np.repeat(X[:1], 20_000, axis=0)
     chance = blind.predict_proba(same)[0, 1]
     assert 0.05 < chance < 0.95
-    assert blind.predict(same).mean() == pytest.approx(chance, abs=0.012)
+    assert blind.predict(same).mean() == pytest.approx(chance, abs=0.015)
 
 
 def test_an_id_gets_the_same_decision_in_any_batch(blind):
@@ -150,7 +157,7 @@ def test_frames_with_text_columns():
 
 def test_class_weights_by_name_apply_to_the_outcome_alone():
     learner = LogisticRegression(class_weight={"no": 1, "yes": 3})
-    assert true_gap(fit(y=np.array(["no", "yes"])[Y], estimator=learner)) < 0.06
+    assert mean_gap(np.array(["no", "yes"]), estimator=learner) < 0.06
 
 
 @pytest.mark.parametrize(

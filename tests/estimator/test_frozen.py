@@ -95,7 +95,7 @@ def test_on_fresh_rows_a_blind_rule_is_as_good_as_with_the_learner_refitted(way)
     before = model.coef_.copy()
     frozen, refitted = frozen_fit(**way(model)), fit(estimator=LogisticRegression())
     assert true_accuracy(frozen) > true_accuracy(refitted) - 0.025
-    assert true_gap(frozen) < 0.08
+    assert true_gap(frozen) < 0.1  # twice the tolerance: four standard errors at the most
     np.testing.assert_array_equal(model.coef_, before)
 
 
