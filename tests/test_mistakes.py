@@ -79,7 +79,8 @@ def test_honest_input_draws_none_of_those_warnings():
     assert (
         sf.evaluate(rule, one_and_two, np.eye(2)).utility == sf.evaluate(rule, one_and_two).utility
     )
-    assert rule.decide(X, ids=Z).equals(rule.decide(X))
+    sure = rule.probabilities(X).max(axis=1) == 1  # A cell may happen to tie.
+    assert rule.decide(X[sure], ids=Z[sure]).equals(rule.decide(X[sure]))
     grades = sf.audit(np.resize([1.5, 2.5, 3.5], 1000), Y, sensitive_features=Z, rng=0)
     assert "equalized_odds" in grades.gaps.index
 

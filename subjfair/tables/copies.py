@@ -19,6 +19,7 @@ _COMMON = 10  # A row this many times commoner than other copied ones is a commo
 _OVERSAMPLED = 0.4  # of one outcome's or one group's rows
 _ROLES_ALONE = 3  # So few columns, evenly repeated, are a made-up table and not a stacked one.
 _ROWS_SEARCHED = 20_000  # where copies are only pointed out
+_TOO_FEW_ROWS = 200  # to clear a gap, copies or not
 _ROWS_CONVERTED = 200_000
 
 
@@ -72,7 +73,7 @@ def has_many_copies(table: Any, labels: Sequence[Any], least_columns: int) -> bo
             at for at, kind in kinds if not (kind.is_nested() or kind in (nw.Object, nw.Unknown))
         ]
         table = frame[:_ROWS_CONVERTED, plain].to_pandas()
-    if table.shape[1] < least_columns:
+    if table.shape[1] < least_columns or len(table) <= _TOO_FEW_ROWS:
         return False
     if len(table) > _ROWS_SEARCHED:
         # Rows are picked by the value of a varied column, so that copies are picked together.

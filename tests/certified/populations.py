@@ -3,10 +3,12 @@
 import numpy as np
 from scipy.special import softmax
 
+from tests.worlds import example
+
 
 def population(cells=6, outcomes=2, groups=2, seed=0, shares=None):
     """Return a joint table in which both the outcome and the group depend on the cell."""
-    rng = np.random.default_rng(seed)
+    rng = example(seed)  # The population stays under --reseed, and its samples change.
     level = np.linspace(-1, 1, cells)[:, None]
     outcome = softmax(level * np.linspace(-1.2, 1.2, outcomes), axis=1)
     lean = (level + rng.normal(size=(cells, 1)) / 2) * np.linspace(-0.6, 0.6, groups)

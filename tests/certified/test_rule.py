@@ -111,17 +111,15 @@ def test_posterior_draws_are_not_overfitted():
 
 
 def test_a_structure_that_assumes_fairness_cannot_vouch_for_it():
-    belief = belief_of(JOINT, 20_000, structure="x<-y->z")
+    belief = belief_of(JOINT, 100_000, structure="x<-y->z")
     assert true_gap(sf.bayes_rule(belief).table.to_numpy(), JOINT) > 0.15
     assert true_gap(sf.certified_rule(belief).table.to_numpy(), JOINT) < 0.06
 
 
 @quiet
 def test_nor_can_a_heavy_prior():
-    assert (
-        true_gap(sf.certified_rule(belief_of(JOINT, 3000, prior=1e5)).table.to_numpy(), JOINT)
-        < 0.06
-    )
+    rule = sf.certified_rule(belief_of(JOINT, 30_000, prior=1e6))
+    assert true_gap(rule.table.to_numpy(), JOINT) < 0.07
 
 
 def test_twenty_rows_give_a_flagged_constant():

@@ -133,7 +133,7 @@ def test_a_handful_of_rows_give_a_flagged_constant(n):
 
 
 def test_draws_average_to_the_probability(blind):
-    same = np.repeat(X[:1], 20_000, axis=0)
+    same = np.repeat(X[[np.abs(blind.predict_proba(X)[:, 1] - 0.3).argmin()]], 20_000, axis=0)
     chance = blind.predict_proba(same)[0, 1]
     assert 0.05 < chance < 0.95
     assert blind.predict(same).mean() == pytest.approx(chance, abs=0.015)

@@ -36,8 +36,7 @@ def test_values_that_join_alike_stay_apart():
 
 def test_crossing_many_columns_stores_only_what_occurs():
     rows = np.random.default_rng(0).integers(30, size=(40, 50)).repeat(5, axis=0)
-    with pytest.warns(sf.SubjfairWarning, match="exact copies"):
-        assert fit(rows, [0, 1] * 100, [0] * 200).counts.sizes["cell"] == 40
+    assert fit(rows, [0, 1] * 100, [0] * 200).counts.sizes["cell"] == 40
 
 
 @pytest.mark.parametrize(
