@@ -15,7 +15,7 @@ from scipy.special import betaincinv
 
 from subjfair.base.limits import batch_sizes
 from subjfair.base.progress import track
-from subjfair.base.types import BoolArray, FloatArray
+from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.promises.promise import Parity, Ratio
 from subjfair.promises.rates import FEW_EVENTS, Rates
 
@@ -69,13 +69,16 @@ def proven_gap(hits: FloatArray, misses: FloatArray, promise: Parity, credibilit
             risk = (1 - credibility) * part / (n_conditions * len(seen) * (len(seen) - 1))
             share = shares[events].sum(axis=0).clip(0, 1)
             least, most = exact_limits(share * sizes[seen], (1 - share) * sizes[seen], risk)
-            below, ratio = (share - least)[:, None], isinstance(promise, Ratio)
-            bounds = _pair_bounds(share[:, None], below, share, most - share, ratio)
-            higher, lower = np.unravel_index(bounds.argmax(), bounds.shape)
-            if bounds[higher, lower] > best.bound:
+            below, above = share - least, most - share
+            highs, lows = _unbeaten(share, below), _unbeaten(-share, above)
+            high, ratio = (share[highs, None], below[highs, None]), isinstance(promise, Ratio)
+            bounds = _pair_bounds(*high, share[lows], above[lows], ratio)
+            if bounds.max() > best.bound:
+                row, column = np.unravel_index(bounds.argmax(), bounds.shape)
+                higher, lower = highs[row], lows[column]
                 event = np.where(events, shares[:, higher] - shares[:, lower], -1).argmax()
                 where = map(int, (condition * n_events + event, seen[higher], seen[lower]))
-                best = Proof(float(bounds[higher, lower]), *where)
+                best = Proof(float(bounds.max()), *where)
     return best
 
 
@@ -94,6 +97,12 @@ def _sets_of_events(shares: FloatArray) -> list[tuple[BoolArray, float]]:
     first, second = np.divmod(cdist(shares.T, shares.T, "cityblock").argmax(), shares.shape[1])
     widest = shares[:, first] > shares[:, second]
     return [*((events, 1 / (3 * n)) for events in simple), (widest, 1 / (3 * 2.0 ** (n - 1)))]
+
+
+def _unbeaten(share: FloatArray, doubt: FloatArray) -> IntArray:
+    """Return the groups than which none is both higher and surer. Only they can prove the most."""
+    order = np.lexsort([doubt, -share])
+    return np.sort(order[doubt[order] <= np.minimum.accumulate(doubt[order])])
 
 
 def _pair_bounds(
@@ -144,9 +153,10 @@ def _batch_gaps(
     rates[~seen] = np.nan
     high, low = more_hits / (more_hits + misses), hits / (hits + more_misses)
     # One prior cannot both raise a group and lower it, so compare it with the lowest other.
-    lowest = low.min(axis=2, keepdims=True)
-    alone = low == lowest
-    alone &= alone.sum(axis=2, keepdims=True) == 1
-    second = np.where(alone, np.inf, low).min(axis=2, keepdims=True)
-    worst = promise.distance(high, np.where(alone, second, lowest)).max(axis=(0, 1, 2))
+    at = low.argmin(axis=2, keepdims=True)
+    its_high, lowest = (np.take_along_axis(each, at, axis=2)[:, :, 0] for each in (high, low))
+    np.put_along_axis(high, at, 0, axis=2)
+    np.put_along_axis(low, at, 1, axis=2)
+    pairs = promise.distance(high.max(axis=2), lowest), promise.distance(its_high, low.min(axis=2))
+    worst = np.maximum(*pairs).max(axis=(0, 1))
     return np.stack([promise.widest(rates), worst])

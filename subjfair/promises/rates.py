@@ -1,5 +1,6 @@
 """A criterion's rates under given labels: how they are counted, and what they are called."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,12 @@ class Rates(NamedTuple):
 
     def split(self, table: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Sum ``table[action, outcome, ...]`` into ``hits[condition, event, ...]``, and misses."""
-        table = table.swapaxes(0, 1) if self.of == "decision" else table
-        among = np.tensordot(self.conditions, table, axes=1)
-        flat, shape = among.reshape(*among.shape[:2], -1), (len(among), -1, *table.shape[2:])
-        return (self.events @ flat).reshape(shape), ((1 - self.events) @ flat).reshape(shape)
+        n_events, rest = len(self.events), table.shape[2:]
+        table = table.reshape(*table.shape[:2], -1)
+        among = self.conditions @ (table if self.of == "decision" else table.swapaxes(0, 1))
+        both = np.vstack([self.events, 1 - self.events]) @ among.reshape(len(among), -1)
+        both = both.reshape(2, n_events, len(self.conditions), *rest).swapaxes(1, 2)
+        return both[0], both[1]
 
 
 def observed_rates(hits: FloatArray, misses: FloatArray) -> FloatArray:
@@ -47,6 +50,7 @@ def total_variation(rates: FloatArray) -> FloatArray:
     return np.asarray(widest.clip(0, 1))
 
 
+@lru_cache(maxsize=64)
 def rates_of(criterion: Criterion, labels: Labels) -> Rates | None:
     """Return a criterion's rates, or None if they need a label or an outcome that is not known."""
     sides = [(len(labels.actions), labels.selected), (len(labels.outcomes), labels.positive)]

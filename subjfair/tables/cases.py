@@ -104,6 +104,9 @@ def read_cases(
     rows = gather({**arguments, **whose}, data=data, weights=weights, most_values=most)
     if "x" in arguments:
         warn_if_outcome_is_feature(rows.frames["x"], rows.frames["y"].iloc[:, 0])
+    for name in reversed([*arguments]):  # An id among the groups is refused before other work.
+        if _ROLES[name] in ("outcomes", "groups"):
+            refuse_too_many(name, rows.frames[name], _MOST[_ROLES[name]])
     coded: dict[str, Coded] = {}
     chances = None
     for name in arguments:
@@ -111,8 +114,10 @@ def read_cases(
         if name in ("y_true", "decisions") and frame.shape[1] != 1:
             raise refusal(name, f"must be one column, not {frame.shape[1]}.")
         outcomes = coded["outcomes"].axis.labels if "outcomes" in coded else []
-        if role == "decisions" and (chances := read_chances(rows, outcomes)) is not None:
-            continue
+        if role == "decisions":
+            if (chances := read_chances(rows, outcomes)) is not None:
+                continue
+            refuse_too_many(name, frame, _MOST[role])
         columns = plan_columns(frame, rows.weights, bins if role == "cells" else None)
         coded[role] = _read_labels(
             name, rows, known[role] if known else Axis.empty(columns), amounts
@@ -129,8 +134,6 @@ def read_cases(
 
 def _read_labels(name: str, rows: Rows, known: Axis, amounts: bool) -> Coded:
     role, frame = _ROLES[name], rows.frames[name]
-    if role != "cells":
-        refuse_too_many(name, frame, _MOST[role])
     axis, earlier, entries = known.learn(frame)
     if not len(known):
         labels = label_columns(axis, frame) if amounts and role == "cells" else axis.columns

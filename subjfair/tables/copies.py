@@ -20,6 +20,7 @@ _OVERSAMPLED = 0.4  # of one outcome's or one group's rows
 _ROLES_ALONE = 3  # So few columns, evenly repeated, are a made-up table and not a stacked one.
 _ROWS_SEARCHED = 20_000  # where copies are only pointed out
 _TOO_FEW_ROWS = 200  # to clear a gap, copies or not
+_MIXER = 0x9E3779B97F4A7C15  # odd, so that multiplying by it loses nothing
 _ROWS_CONVERTED = 200_000
 
 
@@ -121,11 +122,17 @@ def _too_many_pairs(columns: Sequence[Hashes], kinds: IntArray, beyond: float) -
     whole, same, n = np.sum(columns, axis=0), _pairs(kinds), len(kinds)
     if not (unlike := n * (n - 1) / 2 - same):
         return False
-    agree = np.array([(_pairs(column) - same) / unlike for column in columns])
-    nearly = np.array([_pairs(whole - column) - same for column in columns])
-    varied = agree < 1
-    expected = max([unlike * agree.prod(), *nearly[varied] * agree[varied] / (1 - agree[varied])])
-    return bool(same > beyond * (expected + np.sqrt(expected)))
+
+    def explains(expected: float) -> bool:
+        return bool(same <= beyond * (expected + np.sqrt(expected)))
+
+    if_unrelated = unlike
+    for column in reversed(columns):  # The outcome and the group come last, and most often explain.
+        agree = (_pairs(column) - same) / unlike
+        if_unrelated *= agree
+        if agree < 1 and explains((_pairs(whole - column) - same) * agree / (1 - agree)):
+            return False
+    return not explains(if_unrelated)
 
 
 def _hashes(column: pd.Series) -> Hashes:
@@ -133,13 +140,13 @@ def _hashes(column: pd.Series) -> Hashes:
         hashes = pd.util.hash_pandas_object(column, index=False, categorize=False)
     except (TypeError, ValueError):  # Lists, say, or text that is not valid Unicode.
         text = [ascii(v.tolist() if isinstance(v, np.ndarray) else v) for v in column]
-        hashes = pd.util.hash_pandas_object(pd.Series(text), index=False)
+        hashes = pd.util.hash_array(np.array(text, dtype=object))
     return np.asarray(hashes)
 
 
 def _by_position(columns: Sequence[Hashes]) -> list[Hashes]:
     """Scramble each column in its own way, so that a row's sum says which value is where."""
-    return [pd.util.hash_array(column + np.uint64(at)) for at, column in enumerate(columns)]
+    return [column * np.uint64(pow(_MIXER, at + 1, 2**64)) for at, column in enumerate(columns)]
 
 
 def _repeats(kinds: IntArray) -> int:
