@@ -33,6 +33,9 @@ class Copies(NamedTuple):
 
 def column_hashes(frame: pd.DataFrame) -> list[Hashes]:
     """Hash each value of each column."""
+    if (frame.dtypes == np.float64).all():  # One call for them all is several times quicker.
+        values = frame.to_numpy().T
+        return [*pd.util.hash_array(values.ravel()).reshape(values.shape)]
     return [_hashes(column) for _, column in frame.items()]
 
 
