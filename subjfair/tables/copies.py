@@ -157,5 +157,5 @@ def _repeats(kinds: IntArray) -> int:
 
 
 def _pairs(values: Any) -> float:
-    sizes = np.bincount(pd.factorize(values)[0])
+    sizes = np.unique(values, return_counts=True)[1]
     return float(sizes @ (sizes - 1) / 2)

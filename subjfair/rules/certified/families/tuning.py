@@ -79,8 +79,8 @@ def planning_loss(
     gains = _scaled_gains(points, utility)
     compared = compared_actions(len(gains))
     flat_mass, size = mass.reshape(-1, mass.shape[-1]), mass.sum(axis=-1) + 1
-    actions = np.arange(len(gains))[compared, None, None]
-    rates = np.arange(len(actions) * size.size).reshape(-1, size.shape[1])
+    actions = np.arange(len(gains))[compared, None, None] + np.zeros(size.shape, dtype=int)
+    rates = np.arange(actions.size).reshape(-1, size.shape[1])
     pairs = tuple(rates[:, side].ravel() for side in np.nonzero(1 - np.eye(size.shape[1])))
 
     def loss(parameters: FloatArray, level: float) -> tuple[float, FloatArray]:
@@ -100,8 +100,7 @@ def planning_loss(
         slope[compared] += linear.reshape(len(mean), -1) @ flat_mass
         slope[compared] += quadratic.reshape(len(mean), -1) @ flat_mass * policy[compared]
         for end, value in zip(ends, (lowest, highest), strict=True):
-            where = np.broadcast_arrays(actions, end, mean)[:2]
-            np.add.at(slope, tuple(where), (linear + quadratic * value) / 2)
+            np.add.at(slope, (actions, end), (linear + quadratic * value) / 2)
 
         slope = policy * (slope - (policy * slope).sum(axis=0)) / divisor
         slope[0] = -(slope[1:] * logits).sum(axis=0)
