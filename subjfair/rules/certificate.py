@@ -14,7 +14,7 @@ from subjfair.promises.rates import FEW_EVENTS
 
 BASES = {
     "cross-fitting": "The cases are a random sample of the people to be decided on, not balanced "
-    "or resampled. Each case, or each cluster of them, is another person.",
+    "or resampled. Each case or cluster is another person, and any weight counts real people.",
     "belief": "The belief is right: the promise is only as good as its model and its prior.",
 }
 _ALWAYS_ASSUMED = (
