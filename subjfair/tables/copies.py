@@ -62,6 +62,8 @@ def find_copies(columns: Sequence[Hashes], labels: Sequence[IntArray]) -> Copies
             found = _copied([column[among] for column in columns], kinds[among], 2 * _BEYOND_CHANCE)
             copied[among] |= found
             many |= bool(found.any())
+    if many and _repeats(kinds[rest := ~copied]):  # Heavy copies can hide the others.
+        copied[rest] = _copied([column[rest] for column in columns], kinds[rest], _BEYOND_CHANCE)
     people = pd.factorize(np.where(copied, kinds, -1 - np.arange(len(kinds))))[0]
     return Copies(people, many) if copied.any() else None
 

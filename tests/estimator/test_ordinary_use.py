@@ -96,8 +96,8 @@ def test_and_so_they_are_by_beliefs_rules_and_audits():
         sf.bayes_rule(sf.DirichletNetwork().fit(list(t.columns[:2]), *t.columns[2:], data=t))
         for t in (named, numbered)
     ]
-    decisions = rules[0].decide(named)
-    assert rules[1].decide(numbered[[4, 2, 1]]).equals(decisions)
+    decisions = rules[0].decide(named, rng=0)
+    assert rules[1].decide(numbered[[4, 2, 1]], rng=0).equals(decisions)
     first, second = (
         sf.audit(t.columns[2], decisions, sensitive_features=t.columns[3], data=t, rng=0).gaps
         for t in (named, numbered)
