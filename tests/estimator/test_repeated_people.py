@@ -149,7 +149,8 @@ def test_people_decided_one_at_a_time_get_their_own_luck(features):
     known = X if features == "distinct" else X.round()[:, :1]
     model = fit(known, estimator=DecisionTreeClassifier(max_depth=1), tolerance=0.1)
     odds = model.predict_proba(known)[:, 1]
-    alike = known[odds == odds[np.abs(odds - 0.5).argmin()]][:150]
+    common = pd.Series(odds).value_counts().loc[lambda n: n >= 150].index
+    alike = known[odds == min(common, key=lambda chance: abs(chance - 0.5))][:150]
     with pytest.warns(sf.SubjfairWarning, match="Give ids"):
         decisions = [model.predict(row[None])[0] for row in alike]
     chance = model.predict_proba(alike)[0, 1]
