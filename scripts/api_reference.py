@@ -8,6 +8,7 @@ from pathlib import Path
 
 import subjfair as sf
 from subjfair.rules.certificate import Certificate
+from subjfair.rules.effects import Effects
 from subjfair.rules.kinds.mixture import MixtureRule
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
@@ -28,7 +29,10 @@ INTERNAL = {
     "payoffs policy policy_error policy_on positive_outcome powers scores_in steps",
     "Certificate": "from_document from_first_release to_document",
     "Audit": "chosen columns_alone mcmc tally",
-    "Promise": "allowed compared distance figure in_worlds limit name rates verdict widest",
+    "Promise": "allowed claim compared distance excess figure figures from_document in_worlds "
+    "inequalities limit name rates restated side stated to_document verdict widest",
+    "Effects": "from_document of to_document",
+    "CutoffRule": "groups method positions selected source values",
     "Policy": "strategy",
     "UtilityModel": "arrays",
     "_Message": "spelled",
@@ -67,7 +71,10 @@ def members(cls):
 
 def result_types(objects):
     """Return the classes that public calls return but users never build."""
-    known, found = [*objects, Certificate, MixtureRule], [Certificate, MixtureRule]
+    known, found = (
+        [*objects, Certificate, Effects, MixtureRule],
+        [Certificate, Effects, MixtureRule],
+    )
     for value in known:
         calls = [member for *_, member in members(value)] if inspect.isclass(value) else [value]
         for call in calls:

@@ -9,6 +9,7 @@ from .auditing.smoothness import belief_smoothness as belief_smoothness
 from .auditing.smoothness import smoothness as smoothness
 from .base.errors import FormatError as FormatError
 from .base.errors import InputError as InputError
+from .base.errors import NoRuleError as NoRuleError
 from .base.errors import SolverError as SolverError
 from .base.errors import SubjfairWarning as SubjfairWarning
 from .beliefs.belief import Belief as Belief
@@ -35,6 +36,7 @@ from .rules.balanced.credible import marginal_rule as marginal_rule
 from .rules.balanced.parametric import parametric_rule as parametric_rule
 from .rules.balanced.tradeoff import frontier as frontier
 from .rules.certified.from_belief import certified_rule as certified_rule
+from .rules.certified.from_scores import cutoff_rule as cutoff_rule
 from .rules.evaluating.evaluation import evaluate as evaluate
 from .rules.kinds.table import Rule as Rule
 from .rules.sampling.bayes import bayes_rule as bayes_rule

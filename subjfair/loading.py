@@ -12,6 +12,7 @@ from subjfair.beliefs.hierarchical import HierarchicalBelief
 from subjfair.beliefs.logistic import LogisticBelief
 from subjfair.beliefs.pymc_model import ModelBelief
 from subjfair.beliefs.sampled import SampledBelief
+from subjfair.rules.kinds.cutoff import CutoffRule
 from subjfair.rules.kinds.softmax import ParametricRule
 from subjfair.rules.kinds.table import Rule
 
@@ -44,6 +45,7 @@ def load(path: FilePath) -> Any:
     readers: dict[str, Any] = {
         "subjfair.rule": Rule.from_document,
         "subjfair.parametric_rule": ParametricRule.from_document,
+        "subjfair.cutoff_rule": CutoffRule.from_document,
         "subjfair.belief": _belief,
     }
     return read_document(path, readers)

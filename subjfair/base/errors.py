@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Argument(NamedTuple):
@@ -46,6 +46,33 @@ class InputError(_Message, ValueError):
 
 class FormatError(InputError):
     """A saved file is damaged, is not subjfair's, or comes from a newer release."""
+
+
+class NoRuleError(InputError):
+    """No rule of the kind asked for can be certified to keep the promises, on this evidence.
+
+    Attributes
+    ----------
+    promise : Gap, Ratio or Share
+        The promise that is in the way.
+    nearest : Gap, Ratio, Share or None
+        That promise at the nearest limit which could be certified beside the others.
+    rows : int or None
+        About how many rows in all would certify the promises as they are. None if no number would.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> cases = sf.datasets.make_lending(2000, rng=0)
+    >>> belief = sf.DirichletNetwork().fit("income", "repaid", "group", data=cases)
+    >>> sf.certified_rule(belief, promises=[sf.Ratio(), sf.Share(at_most=0)])
+    Traceback (most recent call last):
+    subjfair.base.errors.NoRuleError: No rule can be certified ...
+    """
+
+    promise: Any
+    nearest: Any
+    rows: int | None
 
 
 class SolverError(RuntimeError):

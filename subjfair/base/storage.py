@@ -15,7 +15,12 @@ Stored = TypeVar("Stored")
 Document = dict[str, Any]
 
 # The newest version of each format that this release reads, and the one that it writes.
-FORMAT_VERSIONS = {"subjfair.rule": 2, "subjfair.parametric_rule": 1, "subjfair.belief": 2}
+FORMAT_VERSIONS = {
+    "subjfair.rule": 2,
+    "subjfair.parametric_rule": 1,
+    "subjfair.cutoff_rule": 1,
+    "subjfair.belief": 2,
+}
 
 
 @contextmanager

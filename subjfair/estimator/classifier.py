@@ -8,16 +8,18 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_consistent_length, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray
-from subjfair.estimator.fitting import fit_rule, read_rows
-from subjfair.estimator.inputs import Inputs, check_indexes, has_names, text_columns
+from subjfair.estimator.fitting import fit_rule
+from subjfair.estimator.inputs import Inputs, check_indexes, has_names, read_stakes, text_columns
 from subjfair.estimator.luck import batch_luck, tells_people_apart
 from subjfair.estimator.released import upgraded
+from subjfair.estimator.training import Given
 from subjfair.rules.kinds.lottery import check_ids, draw_actions
 from subjfair.tables.checks import warn_if_outcome_is_feature
 from subjfair.tables.column import Column
@@ -26,11 +28,12 @@ _ROUTED = {"sensitive_features": True}
 
 
 class FairClassifier(ClassifierMixin, BaseEstimator):
-    """A randomised classifier with P(gap in the population ≤ tolerance) ≥ credibility.
+    """A classifier that credibly keeps promises about its decisions in the population.
 
     The rows are split into five folds. For each, copies of `estimator` and a soft threshold on
     their scores are fitted to the other four, and checked on the fifth. Decisions follow the
     average of the five rules, diluted with a constant one as far as the promise requires.
+    With ``randomized=False`` the rule is a cut-off on one model's score, as from `cutoff_rule`.
 
     Parameters
     ----------
@@ -52,10 +55,25 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         Use `estimator` as it is, already fitted. `fit` must then get rows that it never saw. The
         same goes for a ``FrozenEstimator`` anywhere inside it. A model that seems to have
         memorised the rows is refused, unless "unseen" vouches that it has not.
+    promises, selected
+        As in `certified_rule`.
+    randomized : bool
+        Whether decisions may be drawn by lot. If not, a learner that is not frozen is fitted to
+        two fifths of the rows, and the others certify its cut-offs. A group-blind rule then moves
+        each person's cut-off by what their features say of their group.
+    monotone : bool
+        Whether the odds of selection must follow the score alone, and never fall as it rises. A
+        learner that is not frozen is then fitted once, as above.
+    exact : bool, optional
+        As in `cutoff_rule`. Cut-offs that move with the features have the theorem only if asked.
+    missing_outcomes : {None, "at_random"}
+        Whether to refuse rows that have no outcome, or to sharpen the promise with them.
+    stakes : label, optional
+        A column of X, such as the amount lent, that multiplies each row's utility.
 
     Attributes
     ----------
-    rule_ : MixtureRule
+    rule_ : MixtureRule or CutoffRule
         The rule that decides, which `evaluate` and `write_report` take.
     certificate_ : Certificate or None
         The promise, its assumptions and its cost. None if `fit` was given no groups.
@@ -94,6 +112,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         pool: Any = None,
         leave_out: Any = None,
         prefit: bool | str = False,
+        promises: Any = None,
+        randomized: bool = True,
+        monotone: bool = False,
+        exact: bool | None = None,
+        missing_outcomes: str | None = None,
+        stakes: Any = None,
+        selected: Any = None,
     ) -> None:
         self.estimator = estimator
         self.criterion = criterion
@@ -106,25 +131,48 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.pool = pool
         self.leave_out = leave_out
         self.prefit = prefit
+        self.promises = promises
+        self.randomized = randomized
+        self.monotone = monotone
+        self.exact = exact
+        self.missing_outcomes = missing_outcomes
+        self.stakes = stakes
+        self.selected = selected
 
-    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None, clusters: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        clusters: Any = None,
+    ) -> Self:
         """Fit and certify the rule.
 
         `sensitive_features` holds each row's group; several columns are crossed, and a missing
         value is a group of its own. Without it there is a warning, and no promise. `clusters`
         says whose row it is: one person's rows stay in one fold, and count as one draw.
+        `sample_weight` says how many people a row stands for. With a frozen model and promises
+        about selection rates alone, `y` may be None.
         """
         # Set last, so that a fit that fails leaves nothing to decide with.
         self.__dict__.pop("certificate_", None)
-        others = {"y": y, "sensitive_features": sensitive_features, "clusters": clusters}
-        check_indexes({"X": X, **others})
+        others = {
+            "sensitive_features": sensitive_features,
+            "sample_weight": sample_weight,
+            "clusters": clusters,
+        }
+        check_indexes({"X": X, "y": y, **others})
         warn_if_outcome_is_feature(X, y)
         self._check_columns(X, reset=True)
         names = X.columns if isinstance(X, pd.DataFrame) else getattr(self, "feature_names_in_", ())
         inputs = Inputs(list(names), text_columns(X) if self.estimator is None else None)
-        y, cases = read_rows(**others)
-        self.rule_ = rule = fit_rule(self.get_params(deep=False), inputs, X, y, cases)
-        self.classes_ = np.unique(y) if rule.payoffs.predicts else rule.utility.columns.to_numpy()
+        frozen = self.prefit or isinstance(self.estimator, FrozenEstimator)
+        classes = getattr(self.estimator, "classes_", None) if frozen else None
+        given = Given.of(y, others, self.missing_outcomes, classes)
+        self.rule_ = rule = fit_rule(self.get_params(deep=False), inputs, X, given)
+        self.classes_ = given.classes if rule.payoffs.predicts else rule.utility.columns.to_numpy()
         self._distinct = rule.certificate is not None and tells_people_apart(X)
         self.certificate_ = rule.certificate
         return self
@@ -169,6 +217,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         outcomes = Column("y", tuple(self.rule_.payoffs.outcomes.labels))
         seen = outcomes.encode(pd.Series(column_or_1d(y), name=getattr(y, "name", None)))
         earned = probabilities * self.rule_.payoffs.values[seen]
+        if self.stakes is not None:
+            earned *= read_stakes(X, self.stakes)[:, None]
         return float(np.average(earned.sum(axis=1), weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:

@@ -72,6 +72,18 @@ def stand_in(X: Any, labels: Any, rng: np.random.Generator) -> Any:
     return max(found, key=lambda pair: pair[0])[1]
 
 
+def steady_stand_in(X: Any) -> Any:
+    """Return a linear learner for whatever X holds, whose fits to most of the rows agree."""
+    return next(_learners(X))
+
+
+def n_terms(X: Any) -> int:
+    """Return how many terms the linear stand-in has."""
+    prepare = steady_stand_in(X)[:-1]
+    with warnings.catch_warnings(action="ignore"):
+        return int(prepare.fit_transform(_safe_indexing(X, slice(0, _MOST_ROWS))).shape[1])
+
+
 def refuse_seen_rows(X: Any, y: Any, scores: FloatArray, rng: np.random.Generator) -> None:
     """Refuse ``scores[outcome, row]`` that know these outcomes better than their features allow.
 

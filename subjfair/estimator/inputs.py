@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array, check_consistent_length, indexable
 
-from subjfair.base.checks import check_columns, listing
+from subjfair.base.checks import check_columns, check_numbers
 from subjfair.base.errors import InputError, warn
-from subjfair.base.types import IntArray, Label
+from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import Column, as_label, factorize, positions_in
 from subjfair.tables.rows import as_frame, check_same_rows
@@ -63,11 +63,14 @@ class Inputs:
         check_indexes({"X": X, "sensitive_features": sensitive_features})
         frame = as_frame("sensitive_features", sensitive_features)
         check_consistent_length(X, frame)
-        rows = self.groups.locate(frame)
-        if (rows < 0).any():
-            unseen = Axis.of(frame[rows < 0])[0].labels
-            raise InputError(f"The classifier was not fitted on the group {listing(unseen)}.")
-        return np.asarray(self.positions[rows])
+        return np.asarray(self.positions[self.groups.locate_known(frame, "group")])
+
+
+def read_stakes(X: Any, column: Label) -> FloatArray:
+    """Return the column of X that says how much is at stake in each row."""
+    table = as_table(X)
+    check_columns([column], table.columns)
+    return check_numbers(f"The stakes, in column {column!r},", table[column])
 
 
 def has_names(columns: Sequence[Any]) -> bool:

@@ -2,22 +2,26 @@
 
 from contextlib import suppress
 from copy import copy
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
 
 from subjfair.base.checks import refusal
 from subjfair.base.errors import InputError
-from subjfair.base.types import IntArray
+from subjfair.base.types import FloatArray
+from subjfair.estimator.training import Training
 from subjfair.tables.checks import looks_like_identifier
 
 
@@ -42,25 +46,31 @@ class Learners(NamedTuple):
             )
         return cls(default_learner(X) if estimator is None else estimator, None, prefit)
 
-    def of_outcomes(self, X: Any, y: Any, rng: np.random.Generator) -> Any:
+    def of_outcomes(self, rows: Training, classes: Any, rng: np.random.Generator) -> Any:
         """Return a model of the outcomes."""
-        return self.outcome if self.prefit else fitted(self.outcome, X, y, rng)
+        if self.prefit or (not (rows.outcome >= 0).any() and hasattr(self.outcome, "classes_")):
+            return self.outcome
+        if not (rows := rows.known()).weight.any():
+            raise InputError("There are too few rows with an outcome to hold some of them out.")
+        return fitted(self.outcome, rows.X, classes[rows.outcome], rng, rows.weight)
 
-    def of_groups(self, X: Any, groups: IntArray, rng: np.random.Generator) -> Any:
+    def of_groups(self, rows: Training, rng: np.random.Generator) -> Any:
         """Return a model of the groups, if the rule needs one."""
         if self.group is None:
             return None
         # Weights on the outcome's classes mean nothing for the groups.
         weights = dict.fromkeys(_parameters(self.group, "class_weight"))
-        learner, n_groups = clone(self.group).set_params(**weights), len(np.unique(groups))
+        learner, n_groups = clone(self.group).set_params(**weights), len(np.unique(rows.group))
+        given = rows.X, rows.group, rng, rows.weight
         if n_groups <= 2:
-            return fitted(learner, X, groups, rng)
+            return fitted(learner, *given)
         # A learner of two classes may not say so in its tags, and refuses more in its own way.
         with suppress(Exception):
-            model = fitted(learner, X, groups, rng)
-            if model.predict_proba(_safe_indexing(X, [0])).shape[1] == n_groups:
+            model = fitted(learner, *given)
+            if model.predict_proba(_safe_indexing(rows.X, [0])).shape[1] == n_groups:
                 return model
-        return fitted(OneVsRestClassifier(learner), X, groups, rng)
+        # It takes no weights, and a rough model of the groups costs only utility.
+        return fitted(OneVsRestClassifier(learner), *given[:3])
 
 
 def default_learner(X: Any) -> Any:
@@ -81,7 +91,9 @@ def default_learner(X: Any) -> Any:
     return make_pipeline(prepare, LogisticRegression(max_iter=1000)).set_output(transform="default")
 
 
-def fitted(learner: Any, X: Any, labels: Any, rng: np.random.Generator) -> Any:
+def fitted(
+    learner: Any, X: Any, labels: Any, rng: np.random.Generator, weights: FloatArray | None = None
+) -> Any:
     """Fit a copy of `learner`, seeding whatever in it has no seed."""
     if len(np.unique(labels)) == 1:  # A rare label can fall wholly in the fold held out.
         return DummyClassifier().fit(X, labels)
@@ -95,7 +107,25 @@ def fitted(learner: Any, X: Any, labels: Any, rng: np.random.Generator) -> Any:
             seeds[name].random_state = int(rng.integers(2**31))
     model = clone(learner)
     model.set_params(**seeds)  # A frozen model does not return itself from this.
-    return model.fit(X, labels)
+    if weights is None or (weights == 1).all():
+        return model.fit(X, labels)
+    with config_context(enable_metadata_routing=False):
+        return model.fit(X, labels, **dict.fromkeys(_weighted_steps(model), weights))
+
+
+def _weighted_steps(model: Any) -> list[str]:
+    """Return the arguments by which weights reach a learner, and any steps that take them."""
+    if not isinstance(model, Pipeline):
+        takes = signature(model.fit).parameters.values()
+        if not any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in takes):
+            raise refusal(
+                "sample_weight", f"needs a learner that takes it, and {model!r} does not."
+            )
+        return ["sample_weight"]
+    *earlier, (last, learner) = model.steps
+    steps = [name for name, step in earlier if has_fit_parameter(step, "sample_weight")]
+    inner = [f"{last}__{argument}" for argument in _weighted_steps(learner)]
+    return [*(f"{name}__sample_weight" for name in steps), *inner]
 
 
 def _parameters(learner: Any, name: str) -> dict[str, Any]:

@@ -11,15 +11,22 @@ import numpy as np
 
 from subjfair.estimator.frozen import UNSEEN_ROWS, is_frozen
 from subjfair.estimator.inputs import Inputs
-from subjfair.estimator.scoring import FoldModels
+from subjfair.estimator.models import FoldModels
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import Column
 
+_LATER_PARAMETERS = {
+    **dict.fromkeys(["promises", "exact", "missing_outcomes", "stakes", "selected"]),
+    "randomized": True,
+    "monotone": False,
+    "prefit": False,
+}
+
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     """Return a classifier's state, with a rule in place of the pieces that once stood for it."""
-    state = {"prefit": False, **state}
+    state = _LATER_PARAMETERS | state
     if "certificate_" not in state or "rule_" in state:
         return state
     state["_distinct"] = False

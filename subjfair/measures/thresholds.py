@@ -27,6 +27,21 @@ def hard_policy(utility: FloatArray, scores: FloatArray) -> FloatArray:
     return best_actions(chances.T @ relative_to_best(utility)).T
 
 
+def rising_thresholds(parameters: FloatArray, utility: FloatArray, n_groups: int) -> FloatArray:
+    """Level any threshold whose odds would fall as the score rises, for two outcomes and actions.
+
+    Within a group, the logit runs one way between w / v at one outcome and w / v at the other. A
+    score past the `n_groups`, for the stakes, is mixed into every group's, so it must suit all.
+    """
+    weights = np.exp(parameters[0]).reshape(2, -1)
+    better = (utility[:, 1] - utility[:, 0]).argsort()  # the outcome that favours action 1 is last
+    low, high = ends = (parameters[1].reshape(2, -1) / weights)[better]
+    ends[:, low > high] = ends.mean(axis=0)[low > high]
+    high[n_groups:] = high[n_groups:].clip(low[:n_groups].max())
+    low[n_groups:] = low[n_groups:].clip(None, high.min())
+    return np.vstack([parameters[0], (ends[better] * weights).ravel()])
+
+
 def soft_parts(parameters: FloatArray, scores: FloatArray) -> tuple[FloatArray, ...]:
     """Return the policy, with the logits and the divisor that its gradient needs."""
     divisor = np.exp(parameters[0]) @ scores

@@ -25,23 +25,28 @@ class People(NamedTuple):
         owner, own_group = np.divmod(pairs, n_groups)
         return cls(unit, own_group, np.minimum(np.bincount(owner)[owner], 2.0), n_groups)
 
-    def rows_per_draw(self, cases: FloatArray, values: FloatArray | None = None) -> FloatArray:
+    def rows_per_draw(
+        self, cases: FloatArray, values: FloatArray | None = None, squares: FloatArray | None = None
+    ) -> FloatArray:
         """Return how many of each group's `cases` count as one draw from the population.
 
         This is the design effect of a mean of `values` over the cases. It is Kish's, which takes a
         person's rows to be alike, or the measured one if that is larger: as it is where people
-        with many rows are unusual. It is 0 for a group with no cases.
+        with many rows are unusual. It is 0 for a group with no cases. `squares` are the rows'
+        weights in the variance if they were different people, where those are not the `cases`.
         """
-        sizes = np.bincount(self.unit, cases)
-        n = self._by_group(sizes).clip(1e-300)
-        alike = self._by_group(self.weight * sizes**2) / n
+        squares = cases if squares is None else squares
+        sizes, n = np.bincount(self.unit, np.abs(cases)), self._total(cases).clip(1e-300)
+        alike = self._by_group(self.weight * sizes**2) / self._total(squares).clip(1e-300)
         if values is None:
             return alike
-        rates = self._by_group(np.bincount(self.unit, cases * values)) / n
+        rates = self._total(cases * values) / n
         errors = values - rates[self.group[self.unit]]
         together = self._by_group(self.weight * np.bincount(self.unit, cases * errors) ** 2)
-        apart = self._by_group(np.bincount(self.unit, cases * errors**2))
-        return np.maximum(alike, together / apart.clip(1e-300))
+        return np.maximum(alike, together / self._total(squares * errors**2).clip(1e-300))
+
+    def _total(self, rows: FloatArray) -> FloatArray:
+        return self._by_group(np.bincount(self.unit, rows))
 
     def _by_group(self, values: ArrayLike) -> FloatArray:
         return np.asarray(np.bincount(self.group, values, self.n_groups), dtype=float)

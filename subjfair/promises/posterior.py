@@ -4,13 +4,14 @@ Policies here are ``policy[action, point]``, so that long arrays run along the l
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
-from subjfair.promises.promise import Parity
+from subjfair.promises.promise import Promise
 
 
 class Posterior(NamedTuple):
@@ -20,18 +21,39 @@ class Posterior(NamedTuple):
     weights: FloatArray  # [draw]
     exact: bool  # Whether these are all of the worlds, not a Monte Carlo sample.
 
-    def gaps(self, promise: Parity) -> FloatArray:
-        """Return the widest distance between two groups, in each draw."""
-        return np.nan_to_num(promise.widest(self.rates))
+    def bound(self, promise: Promise, credibility: float) -> float:
+        """Return the figure's quantile on the side of the promise's stated limit."""
+        sign = 1 if promise.side == "at_most" else -1
+        return sign * upper_quantile([sign * promise.figures(self.rates)], [self], credibility)
 
-    def bound(self, promise: Parity, credibility: float) -> float:
-        """Return the gap's quantile, erring upwards by as much as Monte Carlo error may hide."""
-        gaps = self.gaps(promise)
-        if not self.exact:
-            credibility += ndtri(0.95) * math.sqrt(credibility * (1 - credibility) / len(gaps))
-        order = np.argsort(gaps)
-        at = np.searchsorted(self.weights[order].cumsum(), credibility - 1e-12)
-        return float(gaps[order[min(int(at), len(gaps) - 1)]])
+
+class Mass(NamedTuple):
+    """The draws from the population behind each rate, as arrays ``[condition, group, point]``.
+
+    Where some outcomes are estimated, a point's weight in a rate's variance is not its weight in
+    the mean, and `squares` holds it. Both sum to the number of draws that the cases are worth.
+    """
+
+    cases: FloatArray
+    squares: FloatArray | None = None
+
+
+def upper_quantile(
+    values: Sequence[FloatArray], posteriors: Sequence[Posterior], credibility: float
+) -> float:
+    """Return a level that all of the `values`, each from its own posterior, stay under together.
+
+    Exact posteriors share their worlds. Otherwise their risks are added, whatever ties them, and
+    the level errs upwards by as much as Monte Carlo error may hide.
+    """
+    if posteriors[0].exact:
+        values, posteriors = [np.max(values, axis=0)], posteriors[:1]
+    else:
+        credibility += ndtri(0.95) * math.sqrt(credibility * (1 - credibility) / len(values[0]))
+    pooled, weights = np.concatenate(values), np.concatenate([p.weights for p in posteriors])
+    order = np.argsort(pooled)
+    at = np.searchsorted(weights[order].cumsum(), len(values) - 1 + credibility - 1e-10)
+    return float(pooled[order[min(int(at), len(pooled) - 1)]])
 
 
 class Moments(NamedTuple):
@@ -59,7 +81,7 @@ def extremes(policy: FloatArray, support: BoolArray) -> tuple[IntArray, IntArray
 
 
 def rate_moments(
-    policy: FloatArray, mass: FloatArray, ends: tuple[IntArray, IntArray], prior: float = 1.0
+    policy: FloatArray, mass: Mass, ends: tuple[IntArray, IntArray], prior: float = 1.0
 ) -> Moments:
     """Return the exact moments of each rate Σ P(x | y, z) π(a | x) under a Dirichlet on P.
 
@@ -68,11 +90,19 @@ def rate_moments(
     """
     actions = np.arange(len(policy))[:, None, None]
     lowest, highest = (policy[actions, end] for end in ends)
-    flat, shape = mass.reshape(-1, mass.shape[-1]).T, (len(policy), *mass.shape[:2])
-    size = mass.sum(axis=-1) + prior
-    mean = ((policy @ flat).reshape(shape) + prior * (lowest + highest) / 2) / size
-    square = ((policy**2 @ flat).reshape(shape) + prior * (lowest**2 + highest**2) / 2) / size
+    size = mass.cases.sum(axis=-1) + prior
+    mean = (totals(policy, mass.cases) + prior * (lowest + highest) / 2) / size
+    weights = mass.cases if mass.squares is None else mass.squares
+    square = (totals(policy**2, weights) + prior * (lowest**2 + highest**2) / 2) / size
+    if mass.squares is not None:
+        square -= 2 * mean * totals(policy, mass.squares - mass.cases) / size
     return Moments(mean, np.maximum(square - mean**2, 0) / (size + 1), lowest, highest)
+
+
+def totals(policy: FloatArray, weights: FloatArray) -> FloatArray:
+    """Sum a policy over ``weights[condition, group, point]``, with the action first."""
+    flat = weights.reshape(-1, weights.shape[-1])
+    return np.asarray(policy @ flat.T).reshape(len(policy), *weights.shape[:2])
 
 
 def draw_rates(moments: Moments, n: int, rng: np.random.Generator) -> FloatArray:

@@ -2,19 +2,29 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from subjfair.base.checks import check_choice, check_kind, check_share, refusal
 from subjfair.base.errors import InputError
-from subjfair.base.types import FloatArray
+from subjfair.base.storage import Document
+from subjfair.base.types import BoolArray, FloatArray
 from subjfair.base.wording import title
 from subjfair.promises.criteria import CRITERIA, USUAL, Criterion
 from subjfair.promises.labels import Labels, require_positive
 from subjfair.promises.rates import FEW_EVENTS, Rates, observed_rates, rates_of, total_variation
 
 FOUR_FIFTHS = 0.8
+_NOBODY = 1e-9  # A rate below this is rounding.
+
+
+class Inequality(NamedTuple):
+    """`high` · (the highest group's rate) − `low` · (the lowest's) is at `most` this."""
+
+    high: float
+    low: float
+    most: float
 
 
 class Promise(ABC):
@@ -60,6 +70,49 @@ class Promise(ABC):
             return "exceeds"
         return "within" if least <= lower and upper <= most else "undecided"
 
+    @property
+    @abstractmethod
+    def inequalities(self) -> list[Inequality]:
+        """The promise as limits that are linear in the rates, and so in a rule."""
+
+    @abstractmethod
+    def figures(self, rates: FloatArray) -> FloatArray:
+        """Return the figure in each draw of ``rates[condition, event, group, draw]``."""
+
+    @abstractmethod
+    def claim(self, groups: str) -> str:
+        """Say what is promised of the `groups`."""
+
+    def excess(self, rates: FloatArray) -> FloatArray:
+        """Return how far each draw is past each of the `inequalities`, as ``[limit, draw]``."""
+        high, low = np.fmax.reduce(rates, axis=2), np.fmin.reduce(rates, axis=2)
+        past = [each.high * high - each.low * low - each.most for each in self.inequalities]
+        return np.nan_to_num(np.fmax.reduce(past, axis=(1, 2)), nan=-1)
+
+    @property
+    def side(self) -> str:
+        """The name of the limit that is stated first."""
+        return "at_most" if self.allowed[1] < 1 or not hasattr(self, "at_least") else "at_least"
+
+    @property
+    def stated(self) -> float:
+        """The value of that limit."""
+        return float(getattr(self, self.side))
+
+    def restated(self, limit: float, side: str | None = None) -> Self:
+        """Return the same promise with another limit."""
+        return type(self)(**vars(self) | {side or self.side: limit})
+
+    def to_document(self) -> Document:
+        """Return the promise as plain values, for saving."""
+        return {"kind": type(self).__name__, **vars(self)}
+
+    @staticmethod
+    def from_document(document: Document) -> "Promise":
+        """Rebuild a saved promise."""
+        kinds, limits = {kind.__name__: kind for kind in (Gap, Ratio, Share)}, dict(document)
+        return kinds[check_choice("A promise's kind", limits.pop("kind"), kinds)](**limits)
+
 
 class Parity(Promise):
     """A promise that every two groups' rates are close."""
@@ -68,20 +121,23 @@ class Parity(Promise):
     def distance(self, high: FloatArray, low: FloatArray) -> FloatArray:
         """Return how far apart two rates are, from 0 to 1."""
 
-    def figure(self, distance: float) -> float:
+    def figure(self, distance: Any) -> Any:
         """Turn a distance into the promise's own figure, or back."""
         return distance
 
     @property
     def limit(self) -> float:
         """The largest distance that is allowed."""
-        return max(map(self.figure, self.allowed))
+        return float(max(map(self.figure, self.allowed)))
 
     def widest(self, rates: FloatArray) -> FloatArray:
         """Return the largest distance in ``rates[condition, event, group, ...]``, or NaN."""
         apart = self.distance(np.fmax.reduce(rates, axis=2), np.fmin.reduce(rates, axis=2))
         compared = (~np.isnan(rates)).sum(axis=2) >= 2
         return np.asarray(np.fmax.reduce(np.where(compared, apart, np.nan), axis=(0, 1)))
+
+    def figures(self, rates: FloatArray) -> FloatArray:
+        return np.asarray(self.figure(np.nan_to_num(self.widest(rates))))
 
     def in_worlds(self, decisions: FloatArray, labels: Labels) -> FloatArray:
         """Return the largest distance in each ``decisions[..., action, outcome, group]``."""
@@ -124,6 +180,17 @@ class Gap(Parity):
             return super().widest(rates)
         return np.asarray(np.fmax.reduce(total_variation(rates), axis=0))
 
+    @property
+    def inequalities(self) -> list[Inequality]:
+        return [Inequality(1, 1, self.at_most)]
+
+    def excess(self, rates: FloatArray) -> FloatArray:
+        return self.figures(rates)[None] - self.at_most
+
+    def claim(self, groups: str) -> str:
+        name = self.criterion.replace("_", "-")
+        return f"the {name} gap between {groups} is at most {self.at_most:g}"
+
 
 @dataclass(frozen=True)
 class Ratio(Parity):
@@ -143,8 +210,24 @@ class Ratio(Parity):
         with np.errstate(divide="ignore", invalid="ignore"):
             return 1 - low / high
 
-    def figure(self, distance: float) -> float:
+    def figure(self, distance: Any) -> Any:
         return 1 - distance
+
+    @property
+    def inequalities(self) -> list[Inequality]:
+        return [Inequality(self.at_least, 1, 0)]
+
+    def figures(self, rates: FloatArray) -> FloatArray:
+        return np.where(_selects_nobody(rates), 0, super().figures(rates))
+
+    def excess(self, rates: FloatArray) -> FloatArray:
+        # Zero is four fifths of zero, but a rule that selects nobody has no ratio to show.
+        return np.where(_selects_nobody(rates), 1e-3 * self.at_least, super().excess(rates))
+
+    def claim(self, groups: str) -> str:
+        own = self.criterion == Ratio.criterion
+        name = "impact ratio" if own else f"{self.criterion.replace('_', '-')} ratio"
+        return f"the {name} between {groups} is at least {self.at_least:g}"
 
 
 @dataclass(frozen=True)
@@ -164,6 +247,25 @@ class Share(Promise):
         super().__post_init__()
         if self.at_least > self.at_most:
             raise InputError(f"No share is at least {self.at_least} and at most {self.at_most}.")
+
+    @property
+    def inequalities(self) -> list[Inequality]:
+        floor = [Inequality(0, 1, -self.at_least)] if self.at_least else []
+        return floor if floor and self.at_most == 1 else [Inequality(1, 0, self.at_most), *floor]
+
+    def figures(self, rates: FloatArray) -> FloatArray:
+        return np.asarray(rates[0, 0, 0])
+
+    def claim(self, groups: str) -> str:
+        limits = [
+            f"at most {each.most:g}" if each.high else f"at least {-each.most:g}"
+            for each in reversed(self.inequalities)
+        ]
+        return f"the share of everyone who is selected is {' and '.join(limits)}"
+
+
+def _selects_nobody(rates: FloatArray) -> BoolArray:
+    return np.asarray((np.fmax.reduce(rates, axis=2) < _NOBODY).any(axis=(0, 1)))
 
 
 def read_promises(promises: Any) -> list[Promise]:

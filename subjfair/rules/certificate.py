@@ -1,6 +1,6 @@
 """The promise that comes with a certified rule."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import MISSING, dataclass, fields, replace
 
 import pandas as pd
 
@@ -10,33 +10,45 @@ from subjfair.base.storage import Document
 from subjfair.base.types import Label
 from subjfair.base.wording import counted, level
 from subjfair.promises.criteria import CERTIFIABLE
+from subjfair.promises.promise import Gap, Promise
 from subjfair.promises.rates import FEW_EVENTS
+from subjfair.rules.effects import Effects
 
+_SAMPLE = (
+    "The cases are a random sample of the people to be decided on, not balanced or resampled. "
+    "Each case or cluster is another person, and any weight counts real people."
+)
 BASES = {
-    "cross-fitting": "The cases are a random sample of the people to be decided on, not balanced "
-    "or resampled. Each case or cluster is another person, and any weight counts real people.",
+    "theorem": _SAMPLE,
+    "posterior": _SAMPLE,
+    "cross-fitting": _SAMPLE,
     "belief": "The belief is right: the promise is only as good as its model and its prior.",
 }
-_ALWAYS_ASSUMED = (
-    "Outcomes are recorded rightly, and not only for people whom an earlier rule approved.",
-    "The population does not drift, or change in answer to the rule.",
-    "Decisions are drawn with the rule's probabilities, not rounded to the likeliest action.",
-    "The rule was fitted once: no feature, setting or seed was chosen on the same cases.",
-)
+_OUTCOMES = "Outcomes are recorded rightly, and not only for people whom an earlier rule approved."
+_NO_DRIFT = "The population does not drift, or change in answer to the rule."
+_DRAWN = "Decisions are drawn with the rule's probabilities, not rounded to the likeliest action."
+_ONCE = "The rule was fitted once: no feature, setting or seed was chosen on the same cases."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Certificate(Result):
-    """P(gap ≤ tolerance) ≥ credibility, for the gap in the population, and what that cost.
+    """Promises about the population that hold together with a `credibility`, and their cost.
 
     Attributes
     ----------
-    criterion, tolerance, credibility
-        The promise.
+    promises : tuple of Gap, Ratio or Share
+        What is promised.
+    credibility : float
+        The probability with which all of them hold.
+    criterion, tolerance
+        The first promise's criterion and limit.
     gaps : DataFrame
-        The posterior of each criterion's gap, promised or not: its ``mean``, its equal-tailed
-        interval from ``lower`` to ``upper``, the one-sided ``bound`` at the same credibility, and
-        the ``probability`` that it is within the tolerance.
+        The posterior of each promised figure, and of the usual gaps: its ``mean``, its
+        equal-tailed interval from ``lower`` to ``upper``, the one-sided ``bound`` at the same
+        credibility, and the ``probability`` that it is within its limit. Under a theorem, a
+        promised figure's last two are the limit and the credibility, which is what was proved.
+    effects : Effects or None
+        Who is selected before and after, if the rule has two actions and one of them selects.
     utility, unconstrained_utility, constant_utility : float
         The expected utility for each person of this rule, of the best rule that promises nothing,
         and of the best single action.
@@ -49,8 +61,13 @@ class Certificate(Result):
         demographic parity), and the cases behind it. More of those would help most.
     groups, pooled, left_out : tuple
         The groups compared, those that count as one, and those to whom nothing is promised.
-    basis : {"cross-fitting", "belief"}
-        Whether held-out cases back the promise, or only the belief.
+    basis : {"theorem", "posterior", "cross-fitting", "belief"}
+        What backs the promise: a finite-sample theorem, the posterior of a cut-off's rates among
+        the cases that chose it, that of a lottery's among held-out cases, or only the belief.
+    randomized : bool
+        Whether the rule may draw lots.
+    notes : tuple of str
+        Any further assumptions, with which `assumptions` ends.
     caveats : tuple of str
         What is known to put this promise in doubt. `promise` ends with them.
 
@@ -81,16 +98,27 @@ class Certificate(Result):
     left_out: tuple[Label, ...]
     basis: str
     caveats: tuple[str, ...] = ()
+    _promises: tuple[Promise, ...] = ()  # The first release's certificates have none.
+    _probability: float | None = None
+    effects: Effects | None = None
+    randomized: bool = True
+    notes: tuple[str, ...] = ()
+
+    @property
+    def promises(self) -> tuple[Promise, ...]:
+        """What is promised."""
+        return self._promises or (Gap(self.criterion, self.tolerance),)
 
     @property
     def bound(self) -> float:
-        """The value that the promised gap stays under, with the stated credibility."""
-        return float(self.gaps.loc[self.criterion, "bound"])
+        """What the first promised figure credibly stays under or, like a ratio, above."""
+        return float(self.gaps.loc[self.promises[0].name, "bound"])
 
     @property
     def probability(self) -> float:
-        """The posterior probability that the promised gap is within the tolerance."""
-        return float(self.gaps.loc[self.criterion, "probability"])
+        """The probability that all of the promises hold, or a little less."""
+        own = self.gaps.loc[self.promises[0].name, "probability"]
+        return float(own if self._probability is None else self._probability)
 
     @property
     def utility_given_up(self) -> float:
@@ -100,14 +128,15 @@ class Certificate(Result):
     @property
     def assumptions(self) -> tuple[str, ...]:
         """What must be true for the promise to hold."""
-        return (BASES[self.basis], *_ALWAYS_ASSUMED)
+        drawn = [_DRAWN] if self.randomized else []
+        return (BASES[self.basis], _OUTCOMES, _NO_DRIFT, *drawn, _ONCE, *self.notes)
 
     @property
     def promise(self) -> str:
         """The promise in words, with any groups that were pooled or left out, and its caveats."""
+        claims = ", and ".join(each.claim(listing(self.groups, most=12)) for each in self.promises)
         parts = [
-            f"With {level(self.credibility)} credibility, the {self._name} gap between "
-            f"{listing(self.groups, most=12)} is at most {self.tolerance:g} in the population.",
+            f"With {level(self.credibility)} credibility, {claims} in the population.",
             *(f"{listing(members, most=50)} count as one group." for members in self.pooled),
         ]
         if self.left_out:
@@ -123,12 +152,16 @@ class Certificate(Result):
         if not self.constrained:
             return "The rule is nearly constant, as the best rule is even with no promise to keep."
         outcome = "" if self.limiting_outcome is None else f" of outcome {self.limiting_outcome!r}"
-        fitted = self.limiting_cases or self.basis == "cross-fitting"
+        fitted = self.limiting_cases or self.basis != "belief"
         cases = f", with {counted(self.limiting_cases)}{outcome}" if fitted else ""
+        kept, limit = "these promises" if self.promises[1:] else "this promise", "limit"
+        if self.promises == (Gap(self.criterion, self.tolerance),):
+            kept = f"the {self.criterion.replace('_', '-')} gap within {self.tolerance:g}"
+            limit = "tolerance"
         return (
-            f"Only a nearly constant rule can be certified to keep the {self._name} gap within "
-            f"{self.tolerance:g}. The limiting group is {self.limiting_group!r}{cases}. Gather "
-            "more cases, loosen the tolerance, or pool or leave out the smallest groups."
+            f"Only a nearly constant rule can be certified to keep {kept}. The limiting group is "
+            f"{self.limiting_group!r}{cases}. Gather more cases, loosen the {limit}, or pool or "
+            "leave out the smallest groups."
         )
 
     def describe(self) -> str:
@@ -140,7 +173,8 @@ class Certificate(Result):
             if self.constrained
             else f"The best rule, of utility {self.utility:.4g} a person, keeps it at no cost."
         )
-        parts = [self.promise, cost, self.why_constant(), "It assumes:", *self.assumptions]
+        effects = self.effects.describe() if self.effects else ""
+        parts = [self.promise, cost, self.why_constant(), effects, "It assumes:", *self.assumptions]
         return " ".join(part for part in parts if part)
 
     def to_pandas(self) -> pd.DataFrame:
@@ -149,18 +183,26 @@ class Certificate(Result):
 
     def to_document(self) -> Document:
         """Return the certificate as plain values, for saving."""
-        document = {field.name: getattr(self, field.name) for field in fields(self)}
-        return document | {"gaps": self.gaps.to_dict("index")}
+        names = [field.name.lstrip("_") for field in fields(self)]
+        return {name: getattr(self, name) for name in names} | {
+            "gaps": self.gaps.to_dict("index"),
+            "promises": [promise.to_document() for promise in self.promises],
+            "effects": self.effects and self.effects.to_document(),
+        }
 
     @classmethod
     def from_document(cls, document: Document) -> "Certificate":
         """Rebuild a saved certificate."""
-        document = {"caveats": (), **document}
-        saved = {field.name: document[field.name] for field in fields(cls)}
+        saved = {}
+        for field in fields(cls):  # A field with a default is one that the first release lacked.
+            defaults = {} if field.default is MISSING else {field.name.lstrip("_"): field.default}
+            saved[field.name] = (defaults | document)[field.name.lstrip("_")]
         gaps = pd.DataFrame.from_dict(saved["gaps"], "index").rename_axis("criterion")
         check_choice("criterion", saved["criterion"], CERTIFIABLE)
         check_choice("basis", saved["basis"], BASES)
-        check_numbers("gaps", gaps.loc[saved["criterion"], ["bound", "probability"]])
+        promises = tuple(map(Promise.from_document, saved["_promises"]))
+        promised = [promise.name for promise in promises] or saved["criterion"]
+        check_numbers("gaps", gaps.loc[promised, ["bound", "probability"]])
         for name in ("tolerance", "credibility"):
             check_share(name, saved[name])
         for name in ("utility", "unconstrained_utility", "constant_utility", "limiting_cases"):
@@ -171,6 +213,9 @@ class Certificate(Result):
             "pooled": tuple(map(tuple, saved["pooled"])),
             "left_out": tuple(saved["left_out"]),
             "caveats": tuple(map(str, saved["caveats"])),
+            "notes": tuple(map(str, saved["notes"])),
+            "_promises": promises,
+            "effects": saved["effects"] and Effects.from_document(saved["effects"]),
         }
         return cls(**saved)
 
@@ -178,7 +223,3 @@ class Certificate(Result):
         """Return what a certificate of version 0.1.0 promised, which had one action at a time."""
         narrower = "It holds for each action by itself, and small differences in many can add up."
         return self if n_actions <= FEW_EVENTS else replace(self, caveats=(narrower,))
-
-    @property
-    def _name(self) -> str:
-        return self.criterion.replace("_", "-")

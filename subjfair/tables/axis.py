@@ -113,6 +113,14 @@ class Axis:
         entries[ranks[: len(self)]] = np.arange(len(self))
         return entries[ranks[len(self) :]]
 
+    def locate_known(self, frame: pd.DataFrame, noun: str) -> IntArray:
+        """Return each row's entry, and refuse a new combination too."""
+        rows = self.locate(frame)
+        if (rows < 0).any():
+            unseen = Axis.of(frame[rows < 0])[0].labels
+            raise InputError(f"The rule was not fitted on the {noun} {listing(unseen)}.")
+        return rows
+
     def match(self, other: "Axis") -> IntArray:
         """Locate the entries of another axis, as `locate` does rows."""
         if other is self:

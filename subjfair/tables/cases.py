@@ -1,13 +1,13 @@
 """Cases: the one reader of users' outcomes, groups, features and decisions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import refusal
+from subjfair.base.checks import check_choice, refusal
 from subjfair.base.errors import warn
 from subjfair.base.limits import MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
 from subjfair.base.types import FloatArray, IntArray
@@ -15,6 +15,7 @@ from subjfair.base.wording import counted
 from subjfair.tables.axis import Axis
 from subjfair.tables.bins import Bins, plan_columns
 from subjfair.tables.checks import (
+    Advice,
     check_spellings,
     read_chances,
     refuse_identifiers,
@@ -32,6 +33,7 @@ from subjfair.tables.space import check_size
 # What each argument holds, under the names that the entry points give it.
 _ROLES = {
     "x": "cells",
+    "scores": "scores",
     "y": "outcomes",
     "y_true": "outcomes",
     "decisions": "decisions",
@@ -90,14 +92,20 @@ def read_cases(
     bins: Bins = None,
     known: Mapping[str, Axis] | None = None,
     amounts: bool = False,
+    missing_outcomes: str | None = None,
+    if_missing: Advice | None = None,
 ) -> Cases:
     """Read an entry point's arguments, and refuse or point out whatever would mislead.
 
     Labels are added to those `known`, by role. With `amounts`, a numeric feature may give each
-    row a value of its own.
+    row a value of its own. With `missing_outcomes`, a row that has no outcome has the entry −1.
+    Without, it is refused, with the advice `if_missing` if that is given.
     """
+    if missing_outcomes is not None:
+        check_choice("missing_outcomes", missing_outcomes, ["at_random"])
     # An engine counts each distinct amount or probability, so only other columns have a limit.
-    most = {name: _MOST[_ROLES[name]] for name in arguments} | {"decisions": MAX_CELLS}
+    labelled = [name for name in arguments if name != "scores"]
+    most = {name: _MOST[_ROLES[name]] for name in labelled} | {"decisions": MAX_CELLS}
     if amounts or bins is not None or known:
         most.pop("x", None)
     whose = {} if clusters is None else {"clusters": clusters}
@@ -109,7 +117,7 @@ def read_cases(
             refuse_too_many(name, rows.frames[name], _MOST[_ROLES[name]])
     coded: dict[str, Coded] = {}
     chances = None
-    for name in arguments:
+    for name in labelled:
         role, frame = _ROLES[name], rows.frames[name]
         if name in ("y_true", "decisions") and frame.shape[1] != 1:
             raise refusal(name, f"must be one column, not {frame.shape[1]}.")
@@ -119,9 +127,11 @@ def read_cases(
                 continue
             refuse_too_many(name, frame, _MOST[role])
         columns = plan_columns(frame, rows.weights, bins if role == "cells" else None)
-        coded[role] = _read_labels(
-            name, rows, known[role] if known else Axis.empty(columns), amounts
-        )
+        axis = known[role] if known else Axis.empty(columns)
+        if role == "outcomes" and missing_outcomes:
+            coded[role] = _read_some_labels(name, rows, axis)
+        else:
+            coded[role] = _read_labels(name, rows, axis, amounts, if_missing)
     if "groups" in coded and "decisions" not in arguments:  # An audit's result shows them.
         groups, entries, _ = coded["groups"]
         if unknown := rows.sizes[groups.missing[entries]].sum():
@@ -132,7 +142,9 @@ def read_cases(
     return Cases(rows, coded, chances, people, (caveat,) if caveat else ())
 
 
-def _read_labels(name: str, rows: Rows, known: Axis, amounts: bool) -> Coded:
+def _read_labels(
+    name: str, rows: Rows, known: Axis, amounts: bool, if_missing: Advice | None = None
+) -> Coded:
     role, frame = _ROLES[name], rows.frames[name]
     axis, earlier, entries = known.learn(frame)
     if not len(known):
@@ -140,10 +152,22 @@ def _read_labels(name: str, rows: Rows, known: Axis, amounts: bool) -> Coded:
         refuse_identifiers(name, labels, rows)
     check_size(axis, role, _MOST[role])
     if role in ("outcomes", "decisions"):
-        refuse_missing(name, axis, entries, rows)
+        refuse_missing(name, axis, entries, rows, if_missing)
         refuse_mixed_types(name, axis)
     check_spellings(name, axis)
     return Coded(axis, entries, earlier)
+
+
+def _read_some_labels(name: str, rows: Rows, known: Axis) -> Coded:
+    """Read the rows that have a label, and give the others the entry −1."""
+    axis, _, entries = known.learn(rows.frames[name])
+    there = ~axis.missing[entries]
+    coded = np.full(len(there), -1)
+    if not there.any():
+        return Coded(known, coded, coded[:0])
+    some = replace(rows, frames={name: rows.frames[name][there]}, sizes=rows.sizes[there])
+    axis, coded[there], earlier = _read_labels(name, some, known, amounts=False)
+    return Coded(axis, coded, earlier)
 
 
 def _read_people(rows: Rows) -> IntArray:

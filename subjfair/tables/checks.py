@@ -24,7 +24,14 @@ _SELECTIVE = (
     "If outcomes are known only for people who were approved, leaving the others out hides who was "
     "refused"
 )
-_IF_MISSING: dict[str, tuple[str | Argument, ...]] = {
+Advice = tuple[str | Argument, ...]
+USE_THE_REST: Advice = (
+    f"{_SELECTIVE}. Keep them, since a promise about selection rates needs no outcomes. If they "
+    "are only not known yet, they sharpen any promise. Give ",
+    Argument("missing_outcomes", "{}='at_random'", "{} at_random"),
+    ".",
+)
+_IF_MISSING: dict[str, Advice] = {
     "y": (
         f"{_SELECTIVE}, and every figure is then about the approved alone. Otherwise "
         "fill them in or leave them out.",
@@ -76,14 +83,16 @@ def refuse_identifiers(name: str, columns: tuple[Column, ...], rows: Rows) -> No
             )
 
 
-def refuse_missing(name: str, axis: Axis, entries: IntArray, rows: Rows) -> None:
+def refuse_missing(
+    name: str, axis: Axis, entries: IntArray, rows: Rows, advice: Advice | None = None
+) -> None:
     """Refuse rows whose outcome or decision is missing, since any guess would be a verdict."""
     if count := rows.sizes[axis.missing[entries]].sum():
         column = next(column for column in axis.columns if MISSING in column.levels)
         named = rows.frames[name].columns[0] if len(axis.columns) == 1 else column.name
         raise InputError(
             f"{called(named, name)} is missing in {count:,} of {rows.sizes.sum():,} rows. ",
-            *_IF_MISSING[name],
+            *(advice or _IF_MISSING[name]),
         )
 
 

@@ -98,8 +98,9 @@ def test_the_rates_of_many_actions_move_together_as_under_a_dirichlet():
     policy = np.array([lean, lean, lean, 1 - lean, 1 - lean, 1 - lean]) / 3
     points = Points(policy, np.ones((200, 1, 2)), np.ones((1, 200), bool))
     payoffs = Utility.of(np.ones((1, 6)), Axis.from_labels(["any"]))
-    terms = read_terms(payoffs, [0, 1], "demographic_parity", 0.05, 0.95)
-    posterior = CaseEvidence(points, slice(None)).posterior(policy, terms, 20_000, rng)
+    gap = sf.Gap("demographic_parity")
+    terms = read_terms(payoffs, [0, 1], gap, 0.95)
+    posterior = CaseEvidence(points, slice(None)).posterior(policy, terms, gap, 20_000, rng)
     rates = posterior.rates[0, :3, 0].sum(axis=0)
     exact = rng.dirichlet([0.5, 0.5, *[1] * 200], 20_000) @ [lean.min(), lean.max(), *lean]
     assert stats.ks_2samp(rates, exact).statistic < 0.03

@@ -3,19 +3,22 @@ import pytest
 from scipy import stats
 from scipy.optimize import approx_fprime
 
+import subjfair as sf
 from subjfair.measures.thresholds import soft_policy
-from subjfair.promises.posterior import Posterior, draw_rates, extremes, rate_moments
+from subjfair.promises.posterior import Mass, Posterior, draw_rates, extremes, rate_moments
 from subjfair.rules.certified.families.counted import deal, smoothed
 from subjfair.rules.certified.families.soft import SoftThresholds
-from subjfair.rules.certified.families.tuning import planning_loss, union_bound
+from subjfair.rules.certified.families.tuning import planning_loss, stacked, union_bound
+from subjfair.rules.certified.limits import Limits
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import read_terms
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from tests.certified.populations import population, sample
 
+GAP = sf.Gap()
 ACCURACY = Utility.of(None, Axis.from_labels([0, 1]))
-TERMS = read_terms(ACCURACY, [0, 1, 2], "equalized_odds", 0.05, 0.95)
+TERMS = read_terms(ACCURACY, [0, 1, 2], GAP, 0.95)
 
 
 def scored_rows(n, rng, aware=False):
@@ -25,7 +28,7 @@ def scored_rows(n, rng, aware=False):
 
 
 def rates_of(values, counts):
-    policy, mass = np.array([values], float), np.array([[counts]], float)
+    policy, mass = np.array([values], float), Mass(np.array([[counts]], float))
     moments = rate_moments(policy, mass, extremes(policy, np.ones((1, len(values)), bool)))
     return draw_rates(moments, 100_000, np.random.default_rng(0)).ravel()
 
@@ -47,18 +50,28 @@ def test_the_beta_matches_the_dirichlet_for_a_soft_rule(n):
 
 
 def test_the_union_bound_of_one_pair_is_the_folded_normal_quantile():
-    pairs = np.array([0, 1]), np.array([1, 0])
-    bound, *_ = union_bound(np.array([0.3, 0.29]), np.array([3e-4, 1e-4]), pairs, 0.95)
-    assert bound == pytest.approx(stats.foldnorm(0.5, scale=0.02).ppf(0.95))
+    terms = read_terms(ACCURACY, [0, 1], sf.Gap("demographic_parity", 0.001), 0.95)
+    mean, variance = np.array([0.7, 0.71, 0.3, 0.29]), np.tile([3e-4, 1e-4], 2)
+    bound, *_ = union_bound(mean, variance, Limits.of(terms, terms.promises), 0.95)
+    assert 0.001 * (1 + bound) == pytest.approx(stats.foldnorm(0.5, scale=0.02).ppf(0.95))
 
 
 @pytest.mark.parametrize(("actions", "aware"), [(2, False), (2, True), (3, False)])
-def test_the_gradient_matches_finite_differences(actions, aware):
+@pytest.mark.parametrize("promises", [[GAP], [sf.Ratio(), sf.Share(0.1, 0.12), GAP]])
+@pytest.mark.parametrize("estimated", [False, True])
+def test_the_gradient_matches_finite_differences(actions, aware, promises, estimated):
     rng = np.random.default_rng(0)
     cases, start = scored_rows(60, rng, aware), rng.normal(size=(actions, 6))
-    loss = planning_loss(cases, cases.mass(TERMS), rng.normal(size=(2, actions)), 0.95)
-    slopes = approx_fprime(start.ravel(), lambda p: loss(p.reshape(start.shape), 0.05)[0], 1e-7)
-    np.testing.assert_allclose(loss(start, 0.05)[1].ravel(), slopes, rtol=1e-3, atol=1e-3)
+    if estimated:
+        counts = cases.counts * rng.uniform(0.2, 2, cases.counts.shape)
+        cases = cases._replace(counts=counts, products=counts[:, None] * counts[:, :, None])
+    payoffs = Utility.of(rng.normal(size=(2, actions)), ACCURACY.outcomes)
+    terms = read_terms(payoffs, [0, 1, 2], promises, 0.95, selected=1)
+    loss = planning_loss(cases, stacked(cases, terms).cases.sum(axis=-1), terms)
+    limits = Limits.of(terms, promises)
+    slopes = approx_fprime(start.ravel(), lambda p: loss(p.reshape(start.shape), limits)[0], 1e-7)
+    found = loss(start, limits)[1].ravel()
+    np.testing.assert_allclose(found, slopes, rtol=1e-3, atol=1e-3 * np.abs(slopes).max())
 
 
 def test_given_the_scores_a_folds_tuning_ignores_that_folds_outcomes():
@@ -75,10 +88,14 @@ def test_a_summary_has_the_rates_of_the_rows(aware):
     rng = np.random.default_rng(0)
     rows, parameters = scored_rows(6000, rng, aware), rng.normal(size=(2, 6))
     few = rows.summary()
-    selected = [c.mass(TERMS) @ soft_policy(parameters, c.scores)[1] for c in (rows, few)]
+    selected = [
+        c.mass(TERMS, GAP).cases @ soft_policy(parameters, c.scores)[1] for c in (rows, few)
+    ]
     assert len(few.counts) < 1500
     # Each merged case moves by about 0.05, so a thousand of them sum to within 10 or so.
-    np.testing.assert_allclose(*selected, atol=0.02 * rows.mass(TERMS).sum(axis=-1).max())
+    np.testing.assert_allclose(
+        *selected, atol=0.02 * rows.mass(TERMS, GAP).cases.sum(axis=-1).max()
+    )
     assert (few.support >= few.counts.any(axis=1).T).all()
 
 
@@ -99,5 +116,5 @@ def test_smoothing_discounts_noise_and_keeps_signal():
 def test_only_a_monte_carlo_bound_errs_upwards():
     rates = np.outer([0, 1], np.arange(1, 1001) / 1000)[None, None]
     weights = np.full(1000, 0.001)
-    assert Posterior(rates, weights, exact=True).bound(TERMS.promise, 0.95) == 0.95
-    assert Posterior(rates, weights, exact=False).bound(TERMS.promise, 0.95) == 0.962
+    assert Posterior(rates, weights, exact=True).bound(GAP, 0.95) == 0.95
+    assert Posterior(rates, weights, exact=False).bound(GAP, 0.95) == 0.962

@@ -9,12 +9,12 @@ from subjfair.beliefs.belief import Belief
 from subjfair.measures.tables import normalised
 from subjfair.promises.posterior import (
     Posterior,
-    compared_actions,
     coupled,
     draw_rates,
     extremes,
     rate_moments,
 )
+from subjfair.promises.promise import Promise
 from subjfair.promises.rates import FEW_EVENTS
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import Terms
@@ -24,9 +24,9 @@ class Evidence(Protocol):
     """A check on a family's rules, each of which is ``policy[action, point]``."""
 
     def posterior(
-        self, policy: FloatArray, terms: Terms, n: int, rng: np.random.Generator
+        self, policy: FloatArray, terms: Terms, promise: Promise, n: int, rng: np.random.Generator
     ) -> Posterior:
-        """Return about `n` draws of the rates that the terms compare."""
+        """Return about `n` draws of the rates that a promise is about."""
 
 
 class CaseEvidence(NamedTuple):
@@ -37,15 +37,17 @@ class CaseEvidence(NamedTuple):
     prior: float = 1.0
 
     def posterior(
-        self, policy: FloatArray, terms: Terms, n: int, rng: np.random.Generator
+        self, policy: FloatArray, terms: Terms, promise: Promise, n: int, rng: np.random.Generator
     ) -> Posterior:
         """Return the rates among the cases."""
-        policy = policy[compared_actions(len(policy)), self.at]
-        ends = extremes(policy, self.points.support)
-        mass = self.points.mass(terms, policy)
+        policy = policy[terms.actions(promise), self.at]
+        ends = extremes(policy, self.points.support_of(terms, promise))
+        mass = self.points.mass(terms, promise, policy)
         rates = draw_rates(rate_moments(policy, mass, ends, self.prior), n, rng)
         if len(policy) > FEW_EVENTS:
-            rates = coupled(rates, policy, mass, rng)
+            rates = coupled(
+                rates, policy, mass.cases if mass.squares is None else mass.squares, rng
+            )
         return Posterior(rates, np.full(n, 1 / n), exact=False)
 
 
@@ -55,20 +57,20 @@ class BeliefEvidence(NamedTuple):
     belief: Belief
 
     def posterior(
-        self, policy: FloatArray, terms: Terms, n: int, rng: np.random.Generator
+        self, policy: FloatArray, terms: Terms, promise: Promise, n: int, rng: np.random.Generator
     ) -> Posterior:
         """Return the rates in each world, allowing for cells that the belief has not seen."""
         belief, merge = self.belief, terms.grouping.merge
         decisions, weights = belief.decided_worlds(
             policy[:, -len(belief.space.cells) - 1 : -1].T, n, rng
         )
-        rates = normalised(terms.by_condition(merge(decisions)), axis=1, empty=np.nan)
+        rates = normalised(terms.by_condition(merge(decisions), promise), axis=1, empty=np.nan)
         if not belief.space.cells.is_complete:
             # Good and Turing: unseen cells hold as many people as are alone in their cell.
             counts = merge(belief.observed.table)
-            alone = terms.by_condition(counts[counts.sum(axis=(1, 2)) <= 1].sum(axis=0))
-            others = terms.by_condition(counts.sum(axis=0)) - alone
+            alone = terms.by_condition(counts[counts.sum(axis=(1, 2)) <= 1].sum(axis=0), promise)
+            others = terms.by_condition(counts.sum(axis=0), promise) - alone
             unseen = rng.beta(alone + 1e-9, others + 1, (len(rates), 1, *alone.shape))
             rates += unseen * (policy[:, -1, None, None] - rates)
-        compared = rates[:, compared_actions(len(policy))].transpose(2, 1, 3, 0)
+        compared = rates[:, terms.actions(promise)].transpose(2, 1, 3, 0)
         return Posterior(compared, weights, exact=belief.n_worlds() is not None)

@@ -1,4 +1,4 @@
-"""The most useful rule whose gap in the population is credibly within a tolerance."""
+"""The most useful rule over a table that credibly keeps its promises."""
 
 from typing import Any
 
@@ -10,16 +10,17 @@ from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.logistic import LogisticBelief
 from subjfair.measures.tables import is_whole
 from subjfair.rules.building import read_problem
+from subjfair.rules.certified.checking import Check
 from subjfair.rules.certified.evidence import BeliefEvidence, CaseEvidence, Evidence
 from subjfair.rules.certified.families import Family
+from subjfair.rules.certified.families.cells import CellOrder, cell_points
 from subjfair.rules.certified.families.counted import CountedTables
-from subjfair.rules.certified.families.worlds import BeliefTables, cell_points
-from subjfair.rules.certified.issuing import issue
+from subjfair.rules.certified.families.worlds import BeliefTables
+from subjfair.rules.certified.issuing import Grounds, issue
 from subjfair.rules.certified.search import Search
-from subjfair.rules.certified.terms import Terms, read_terms
+from subjfair.rules.certified.terms import promised, read_terms, settings_of
 from subjfair.rules.kinds.table import Rule
 from subjfair.tables.cases import NOT_COUNTS
-from subjfair.tables.column import as_label
 
 
 def certified_rule(
@@ -29,16 +30,20 @@ def certified_rule(
     tolerance: float = 0.05,
     credibility: float = 0.95,
     *,
+    promises: Any = None,
+    monotone: bool = False,
     positive: Any = None,
+    selected: Any = None,
     pool: Any = None,
     leave_out: Any = None,
     rng: Seed = 0,
 ) -> Rule:
-    """Return the most useful rule found with P(gap ≤ tolerance) ≥ credibility.
+    """Return the most useful rule found that keeps the promises with the stated credibility.
 
-    The gap is the largest difference between two groups, in the population, in the probability of
-    any set of actions: overall (demographic parity), or among people with certain outcomes. It
-    includes people who get the rule's fallback.
+    By default the promise is that the gap is at most the `tolerance`. The gap is the largest
+    difference between two groups, in the population, in the probability of any set of actions:
+    overall (demographic parity), or among people with certain outcomes. It includes people who get
+    the rule's fallback.
 
     An optimiser favours cells whose noise happens to look fair, and a weak prior does not discount
     that. So for a Dirichlet belief the promise must hold both under the belief and on cases held
@@ -57,8 +62,15 @@ def certified_rule(
         The largest acceptable gap, between 0 and 1.
     credibility : float
         The probability with which the promise must hold.
+    promises : list of Gap, Ratio or Share, optional
+        Promises that must hold together, in place of `criterion` and `tolerance`.
+    monotone : bool
+        Whether to forbid odds that fall as a cell's chance of the better outcome rises. A rule that
+        has the group among its features always keeps to that, within each group.
     positive : label, optional
         The positive outcome; 1 if the outcomes are 0 and 1. Equal opportunity needs one.
+    selected : label, optional
+        The action that a `Ratio` or a `Share` counts; by default the best for the positive outcome.
     pool : list, optional
         Groups to count as one, or several such lists. Nothing is promised within a pool.
     leave_out : list, optional
@@ -72,6 +84,11 @@ def certified_rule(
     Rule
         Its ``certificate`` states the promise, its assumptions and its cost. If the rule is nearly
         constant, a warning names the limiting group.
+
+    Raises
+    ------
+    NoRuleError
+        If the promises contradict each other. Any others are kept by some constant lottery.
 
     Examples
     --------
@@ -88,22 +105,22 @@ def certified_rule(
             "new people. Use FairClassifier, or fit a DirichletNetwork with bins=."
         )
     payoffs, space = read_problem(belief, utility), belief.space
-    terms = read_terms(
-        payoffs, space.groups.labels, criterion, tolerance, credibility, positive, pool, leave_out
-    )
+    asked, whom = promised(promises, criterion, tolerance), (positive, selected, pool, leave_out)
+    terms = read_terms(payoffs, space.groups.labels, asked, credibility, *whom)
+    order = CellOrder.of(belief, terms, terms.check_monotone(monotone))
     generator = np.random.default_rng(rng)
-    basis, family, evidence = _means(belief, terms, generator)
-    search = Search(family, evidence, terms, int(generator.integers(2**63)))
-    policy = search.choose().policy
+    basis, family, evidence = _means(belief, order, generator)
+    check = Check(evidence, terms, int(generator.integers(2**63)))
+    policy = Search(family, check).choose().policy
     cases = belief.observed
     caveats = [*cases.caveats, *(belief.caveats if basis == "belief" else ())]
     if not is_whole(cases.table) and NOT_COUNTS not in caveats:  # They came as counts.
         warn(NOT_COUNTS)
         caveats.append(NOT_COUNTS)
-    certificate = issue(search, policy, basis, terms.grouping.merge(cases.table.sum(0)), caveats)
-    settings = {"criterion": criterion, "tolerance": tolerance, "credibility": credibility}
-    if positive is not None:
-        settings["positive"] = as_label(positive)
+    grounds = Grounds(basis, terms.grouping.merge(cases.table.sum(axis=0)), caveats)
+    free = family.unconstrained.policy
+    certificate = issue(check, family.population, family.ranking, policy, free, grounds)
+    settings = settings_of(terms, positive, selected, monotone=monotone)
     used = policy[:, -len(space.cells) - 1 :].T
     return Rule(
         space.cells, payoffs, used[:-1], used[-1], "certified", settings, certificate=certificate
@@ -111,17 +128,17 @@ def certified_rule(
 
 
 def _means(
-    belief: Belief, terms: Terms, rng: np.random.Generator
+    belief: Belief, order: CellOrder, rng: np.random.Generator
 ) -> tuple[str, Family, list[Evidence]]:
     """Return what the promise rests on, what proposes rules, and what checks them."""
     if belief.n_worlds() is not None or not belief.observed.table.any():
-        return "belief", BeliefTables(belief, terms), [BeliefEvidence(belief)]
-    family = CountedTables(belief, terms, rng)
-    held_out, alpha = family.soft.held_out, belief.joint_concentration()
+        return "belief", BeliefTables(belief, order), [BeliefEvidence(belief)]
+    family = CountedTables(belief, order, rng)
+    held_out, alpha = family.soft.population, belief.joint_concentration()
     evidence: list[Evidence] = [CaseEvidence(held_out, slice(len(held_out.counts)))]
     if alpha is None:  # Such a model may smooth a gap away, so its cases must pass the rule too.
         evidence.append(BeliefEvidence(belief))
-    counts = terms.grouping.merge(belief.observed.table if alpha is None else alpha)
-    cells = cell_points(family.population[-len(counts) - 1 :], counts)
+    counts = order.terms.grouping.merge(belief.observed.table if alpha is None else alpha)
+    cells = cell_points(order.population.counts, counts)
     evidence.append(CaseEvidence(cells, slice(len(held_out.counts), None), float(alpha is None)))
     return "cross-fitting", family, evidence

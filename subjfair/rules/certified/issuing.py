@@ -1,62 +1,124 @@
-"""Writing the certificate of the rule that a search chose."""
+"""Writing the certificate of a rule that has passed its check."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.errors import warn
+from subjfair.base.errors import Argument, warn
 from subjfair.base.types import FloatArray
 from subjfair.measures.choice import FEW_PEOPLE, variety
 from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.promises.posterior import Posterior
-from subjfair.promises.promise import usual_gaps
+from subjfair.promises.promise import Gap, Parity, Share, usual_gaps
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.certified.search import Search
+from subjfair.rules.certified.checking import ROUNDING, Check
+from subjfair.rules.certified.families import gains_of
+from subjfair.rules.certified.points import Points
+from subjfair.rules.certified.terms import Terms
+from subjfair.rules.effects import Effects, Ranking
 
 # A rule is also nearly constant if it keeps this little of the unconstrained rule's variety.
 _SMALL_PART = 0.1
 
 
-def issue(
-    search: Search, policy: FloatArray, basis: str, cases: FloatArray, caveats: Iterable[str]
-) -> Certificate:
-    """Certify a policy on ``cases[outcome, group]``, and warn if it is nearly constant."""
-    terms, free = search.terms, search.family.unconstrained.policy
-    promise, rows = terms.promise, {}
-    for gap in dict.fromkeys([*usual_gaps(terms.labels, promise.at_most, "decision"), promise]):
-        bound, posterior = search.strictest(policy, gap)
-        gaps, weights = posterior.gaps(gap), posterior.weights
-        within = min(weights[gaps <= promise.at_most + 1e-9].sum(), 1.0)
-        rows[gap.name] = [*summarise(gaps, weights, terms.credibility), bound, within]
-    table = pd.DataFrame.from_dict(rows, "index", columns=[*SUMMARY, "bound", "probability"])
+class Grounds(NamedTuple):
+    """What a promise rests on."""
 
-    shares = search.family.population.sum(axis=(1, 2)) / search.family.population.sum()
+    basis: str
+    cases: FloatArray  # [outcome, group]
+    caveats: Iterable[str] = ()
+    notes: Iterable[str] = ()
+    randomized: bool = True
+    has_outcomes: bool = True
+
+
+def issue(
+    check: Check,
+    population: Points,
+    ranking: Ranking,
+    policy: FloatArray,
+    free: FloatArray,
+    grounds: Grounds,
+) -> Certificate:
+    """Certify a policy beside the `free` one, and warn of what a user would not expect of it."""
+    terms, proved = check.terms, grounds.basis == "theorem"
+    gains, people = gains_of(population, terms), population.counts.sum(axis=1)
+    shares = people.sum(axis=1) / people.sum()
     faint = variety(policy.T, shares) <= max(FEW_PEOPLE, _SMALL_PART * variety(free.T, shares))
-    condition, group = _least_known(search.unconstrained[1])
-    given = terms.conditions[condition]
+    compared = next((p for p in terms.promises if isinstance(p, Parity)), Gap("demographic_parity"))
+    condition, group = _least_known(check.strictest(free, compared)[1])
+    given, effects = terms.conditions(compared)[condition], None
+    if (selected := terms.labels.selected) is not None and len(policy) == 2:
+        odds = free[selected], policy[selected]
+        effects = Effects.of(*odds, people, terms.grouping.compared, ranking)
     certificate = Certificate(
-        criterion=promise.criterion,
-        tolerance=promise.at_most,
+        criterion=terms.promises[0].criterion,
+        tolerance=terms.promises[0].stated,
         credibility=terms.credibility,
-        gaps=table.rename_axis("criterion"),
-        utility=search.value(policy),
-        unconstrained_utility=search.value(free),
-        constant_utility=search.floor,
+        gaps=_figures(check, policy, grounds),
+        utility=float(np.vdot(gains, policy)),
+        unconstrained_utility=float(np.vdot(gains, free)),
+        constant_utility=float(gains.sum(axis=1).max()),
         constrained=not np.array_equal(policy, free),
         near_constant=bool(faint or (policy @ shares).max() >= 1 - FEW_PEOPLE),
         limiting_group=terms.grouping.compared[group],
         limiting_outcome=terms.labels.outcomes[given.argmax()] if given.sum() == 1 else None,
-        limiting_cases=float(terms.by_condition(cases)[condition, group]),
+        limiting_cases=float(terms.by_condition(grounds.cases, compared)[condition, group]),
         groups=tuple(terms.grouping.compared),
         pooled=terms.grouping.pooled,
         left_out=terms.grouping.left_out,
-        basis=basis,
-        caveats=tuple(dict.fromkeys(caveats)),
+        basis=grounds.basis,
+        caveats=tuple(dict.fromkeys(grounds.caveats)),
+        _promises=terms.promises,
+        _probability=terms.credibility if proved else _jointly(check, policy),
+        effects=effects,
+        randomized=grounds.randomized,
+        notes=(*grounds.notes, *_meaning_of_selected(terms)),
     )
     if certificate.near_constant:
         warn(certificate.why_constant())
+    elif certificate.utility < certificate.constant_utility - ROUNDING and not _has_budget(terms):
+        best = terms.labels.actions[gains.sum(axis=1).argmax()]
+        warn(
+            f"The rule earns less than giving everyone the decision {best!r}, which would not keep "
+            "the promises."
+        )
+    if effects and effects.has_large_inversions:
+        warn(effects.inversions(), " To forbid that, give ", Argument("monotone", "{}=True"), ".")
     return certificate
+
+
+def _has_budget(terms: Terms) -> bool:
+    return any(isinstance(promise, Share) for promise in terms.promises)
+
+
+def _jointly(check: Check, policy: FloatArray) -> float | None:
+    return check.probability(policy) if check.terms.promises[1:] else None
+
+
+def _figures(check: Check, policy: FloatArray, grounds: Grounds) -> pd.DataFrame:
+    """Summarise the usual gaps and each promised figure."""
+    terms, rows = check.terms, {}
+    tolerance = next((p.at_most for p in terms.promises if isinstance(p, Gap)), Gap.at_most)
+    usual = usual_gaps(terms.labels, tolerance, "decision")
+    usual = [gap for gap in usual if grounds.has_outcomes or terms.conditions(gap).all()]
+    for name, promise in {each.name: each for each in [*usual, *terms.promises]}.items():
+        bound, (rates, weights, _) = check.strictest(policy, promise)
+        within = min(weights[promise.excess(rates).max(axis=0) <= ROUNDING].sum(), 1.0)
+        if grounds.basis == "theorem" and promise in terms.promises:
+            bound, within = promise.stated, terms.credibility
+        rows[name] = [*summarise(promise.figures(rates), weights, terms.credibility), bound, within]
+    table = pd.DataFrame.from_dict(rows, "index", columns=[*SUMMARY, "bound", "probability"])
+    return table.rename_axis("criterion")
+
+
+def _meaning_of_selected(terms: Terms) -> list[str]:
+    selected = terms.labels.selected
+    if selected is None or all(isinstance(promise, Gap) for promise in terms.promises):
+        return []
+    return [f"To be selected is to get the decision {terms.labels.actions[selected]!r}."]
 
 
 def _least_known(posterior: Posterior) -> tuple[int, int]:

@@ -9,7 +9,10 @@ from scipy.spatial import cKDTree
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.promises.people import People
+from subjfair.promises.posterior import Mass
+from subjfair.promises.promise import Promise
 from subjfair.rules.certified.terms import Terms
+from subjfair.rules.effects import Ranking
 
 _POINTS_PER_SCORE = 128
 
@@ -24,17 +27,52 @@ class Points(NamedTuple):
     counts: FloatArray  # [point, outcome, group]
     support: BoolArray  # [group or 1, point]: whether a member of the group could be there
     people: IntArray | None = None  # [point]: whose row it is, if someone may have several
+    stakes: FloatArray | None = None  # [point, outcome]: the cases times what is at stake in each
+    #: ``[point, outcome, outcome, group]``: sums of products of each case's counts, where outcomes
+    #: are estimated, so that a case is not a 1 at one outcome.
+    products: FloatArray | None = None
 
     @classmethod
     def join(cls, parts: Sequence["Points"]) -> "Points":
         """Put several sets of points end to end."""
-        scores, counts, support, people = zip(*parts, strict=True)
-        whose = None if people[0] is None else np.concatenate(people)
-        return cls(np.hstack(scores), np.concatenate(counts), np.hstack(support), whose)
+        scores, counts, support, *others = zip(*parts, strict=True)
+        joined: list[Any] = [None if each[0] is None else np.concatenate(each) for each in others]
+        return cls(np.hstack(scores), np.concatenate(counts), np.hstack(support), *joined)
 
-    def summary(self) -> "Points":
+    def take(self, points: IntArray) -> "Points":
+        """Return some of the points."""
+        others: list[Any] = [None if each is None else each[points] for each in self[3:]]
+        return Points(self.scores[:, points], self.counts[points], self.support[:, points], *others)
+
+    @property
+    def worth(self) -> FloatArray:
+        """``[point, outcome]``: what utility is summed over."""
+        return self.counts.sum(axis=2) if self.stakes is None else self.stakes
+
+    def ranking(self, terms: Terms) -> Ranking:
+        """Rank the points by what selection gains. Groups with points of their own rank apart."""
+        chances = self.scores.reshape(len(terms.utility), -1, len(self.counts)).sum(axis=1)
+        gain = np.zeros(len(chances)) if terms.advantage is None else terms.advantage
+        return Ranking(gain @ chances / chances.sum(axis=0), self.support.argmax(axis=0))
+
+    def with_imagined(self, scores: FloatArray, support: BoolArray) -> "Points":
+        """Add points that hold no cases."""
+
+        def padded(values: Any, fill: float = 0) -> Any:
+            widths = [(0, scores.shape[1])] + [(0, 0)] * (values.ndim - 1)
+            return np.pad(values, widths, constant_values=fill)
+
+        return Points(
+            np.hstack([self.scores, scores]),
+            padded(self.counts),
+            np.hstack([self.support, support]),
+            None if self.people is None else padded(self.people),
+            *(None if each is None else padded(each) for each in (self.stakes, self.products)),
+        )
+
+    def summary(self, budget: int | None = None) -> "Points":
         """Merge points with like scores, so that tuning costs the same however many there are."""
-        n_points, budget = len(self.counts), _POINTS_PER_SCORE * len(self.scores)
+        n_points, budget = len(self.counts), budget or _POINTS_PER_SCORE * len(self.scores)
         if n_points <= budget:
             return self
         kinds = 0 if len(self.support) == 1 else np.arange(1, len(self.support) + 1) @ self.support
@@ -46,25 +84,55 @@ class Points(NamedTuple):
         labels = labels * (len(self.support) + 1) + kinds
         # Each score's highest point stays apart, since the prior sits at a rule's extremes.
         labels[self.scores.argmax(axis=1)] = -1 - np.arange(len(self.scores))
-        _, first, labels = np.unique(labels, return_index=True, return_inverse=True)
-        merge = sparse.csr_array((np.ones(n_points), (labels, np.arange(n_points))))
-        weights = self.counts.sum(axis=(1, 2)) + 1e-9
-        scores = (merge @ (self.scores * weights).T).T / (merge @ weights)
-        counts = (merge @ self.counts.reshape(n_points, -1)).reshape(-1, *self.counts.shape[1:])
-        return Points(np.ascontiguousarray(scores), counts, self.support[:, first])
+        return self.merged(labels)
 
-    def mass(self, terms: Terms, policy: Iterable[FloatArray | None] = (None,)) -> FloatArray:
-        """Return the draws behind a policy's rates, as ``mass[condition, group, point]``."""
-        cases = np.ascontiguousarray(np.moveaxis(terms.by_condition(self.counts), 0, -1))
-        if self.people is None:
-            return cases
-        people = People.of(
-            self.people, self.counts.sum(axis=1).argmax(axis=1), self.counts.shape[2]
-        )
-        for own in cases:
-            effects = [people.rows_per_draw(own.sum(axis=0), odds) for odds in policy]
-            own /= np.max(effects, axis=0)[: len(own), None].clip(1)
-        return cases
+    def merged(self, labels: IntArray) -> "Points":
+        """Merge the points that share a label, which must share their support too."""
+        _, first, labels = np.unique(labels, return_index=True, return_inverse=True)
+        merge = sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
+
+        def summed(values: Any) -> Any:
+            flat = merge @ values.reshape(len(labels), -1)
+            return flat.reshape(-1, *values.shape[1:])
+
+        weights = self.counts.sum(axis=(1, 2)) + 1e-9
+        scores = summed((self.scores * weights).T).T / summed(weights)
+        sums = [None if each is None else summed(each) for each in (self.stakes, self.products)]
+        where = np.ascontiguousarray(scores), summed(self.counts), self.support[:, first]
+        return Points(*where, None, *sums)
+
+    def mass(
+        self, terms: Terms, promise: Promise, policy: Iterable[FloatArray | None] = (None,)
+    ) -> Mass:
+        """Return the draws behind a policy's rates."""
+        cases = squares = _points_last(terms.by_condition(self.counts, promise))
+        if self.products is not None:
+            given = terms.conditions(promise)
+            squares = np.einsum("cy,pyxz,cx->pcz", given, self.products, given, optimize=True)
+            squares = _points_last(squares @ terms.groups(promise))
+        unit = np.ones(cases.shape[:2])  # the cases that are worth one draw
+        if self.people is not None:
+            group = (terms.groups(promise) @ np.arange(1, cases.shape[1] + 1)).astype(int)
+            group = group[np.abs(self.counts).sum(axis=1).argmax(axis=1)]  # 0 if it is left out
+            people = People.of(self.people, group, cases.shape[1] + 1)
+            for at, own in enumerate(zip(cases.sum(axis=1), squares.sum(axis=1), strict=True)):
+                effects = [people.rows_per_draw(own[0], odds, own[1]) for odds in policy]
+                unit[at] = np.max(effects, axis=0)[1:].clip(1)
+        if self.products is None:
+            return Mass(cases / unit[..., None])
+        # Kish's size: a case whose outcome stands in for others' weighs more than one draw.
+        each = (squares.sum(axis=-1) + 1e-300) / (cases.sum(axis=-1) + 1e-300)
+        return Mass(cases / (unit * each)[..., None], squares / (unit * each**2)[..., None])
+
+    def support_of(self, terms: Terms, promise: Promise) -> BoolArray:
+        """Return the `support` of the groups that a promise compares."""
+        if len(self.support) == 1:
+            return self.support
+        return np.asarray(terms.groups(promise).T @ self.support > 0)
+
+
+def _points_last(table: FloatArray) -> FloatArray:
+    return np.ascontiguousarray(np.moveaxis(table, 0, -1))
 
 
 def _leaves(node: Any) -> list[IntArray]:

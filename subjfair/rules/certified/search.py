@@ -1,25 +1,23 @@
-"""Choosing the most useful of a family's rules that the evidence supports."""
+"""Choosing the most useful lottery among a family's rules that the evidence supports."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
-from subjfair.measures.intervals import draws_for
-from subjfair.promises.posterior import Posterior
-from subjfair.promises.promise import Gap
-from subjfair.rules.certified.evidence import Evidence
-from subjfair.rules.certified.families import Candidate, Family
-from subjfair.rules.certified.terms import Terms
+from subjfair.promises.promise import Gap, Ratio, Share
+from subjfair.rules.certified.checking import ROUNDING, Check
+from subjfair.rules.certified.families import Candidate, Family, Target, gains_of
+from subjfair.rules.certified.refusal import no_rule
 
 # Neighbouring proposals are blended in these shares, and they end this near the tolerance.
 _BLENDS = np.arange(1, 10) / 10
 _NEAR_ENOUGH = 0.9
+_CONSTANTS = np.array([0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 1])
+_FEWEST = 0.001  # that a constant rule selects, where it must keep a ratio
 
 
 class Choice(NamedTuple):
@@ -30,92 +28,103 @@ class Choice(NamedTuple):
     policy: FloatArray
 
 
+class Mixture(NamedTuple):
+    """A rule's `weight` beside a constant rule, and the utility of the two."""
+
+    value: float
+    weight: float
+    constant: FloatArray
+    room: float
+
+
 @dataclass(frozen=True, eq=False)
 class Search:
-    """A family proposes rules, and the promise must hold under each piece of evidence."""
+    """A family proposes rules, and each is diluted with a constant one until it passes."""
 
     family: Family
-    evidence: Sequence[Evidence]
-    terms: Terms
-    seed: int
-
-    def strictest(self, policy: FloatArray, gap: Gap | None = None) -> tuple[float, Posterior]:
-        """Return the widest bound on a `gap`, by default the promised one, and its posterior."""
-        if not np.isfinite(policy).all():  # Its rates would read as nobody's, and so as no gap.
-            raise SolverError("The search for a certified rule gave undefined probabilities.")
-        terms = replace(self.terms, promise=gap or self.terms.promise)
-        n = draws_for(terms.credibility, least=10_000)
-        # The same draws every time, so that no rule wins by their luck.
-        found = [
-            e.posterior(policy, terms, n, np.random.default_rng(self.seed)) for e in self.evidence
-        ]
-        bounds = [(each.bound(terms.promise, terms.credibility), each) for each in found]
-        return max(bounds, key=lambda pair: pair[0])
+    check: Check
 
     @cached_property
     def gains(self) -> FloatArray:
         """Each point's share of the utility of each action."""
-        people = self.family.population
-        return np.asarray(self.terms.utility.T @ people.sum(axis=2).T / people.sum())
+        return gains_of(self.family.population, self.check.terms)
 
     @cached_property
-    def unconstrained(self) -> tuple[float, Posterior]:
-        """The bound and the posterior of the best rule with no promise to keep."""
-        return self.strictest(self.family.unconstrained.policy)
-
-    def value(self, policy: FloatArray) -> float:
-        """Return a rule's expected utility."""
-        return float(np.vdot(self.gains, policy))
-
-    @property
-    def floor(self) -> float:
-        """The utility of the best single action."""
-        return float(self.gains.sum(axis=1).max())
+    def constants(self) -> FloatArray:
+        """Rules that give everyone the same odds and so keep the promises, the best one first."""
+        terms, totals = self.check.terms, self.gains.sum(axis=1)
+        actions, selected = np.eye(len(totals)), terms.labels.selected
+        if selected is None or all(isinstance(promise, Gap) for promise in terms.promises):
+            return np.asarray(actions[[totals.argmax()]])
+        budget = next((p for p in terms.promises if isinstance(p, Share)), Share())
+        least, most = budget.allowed
+        if any(isinstance(promise, Ratio) and promise.at_least for promise in terms.promises):
+            if not most:
+                raise no_rule(terms, budget, budget.restated(_FEWEST), None, "")
+            least = max(least, min(_FEWEST, most))
+        shares = np.unique(least + (most - least) * _CONSTANTS)[:, None]
+        other = np.where(actions[selected], -np.inf, totals).argmax()
+        rules = shares * actions[selected] + (1 - shares) * actions[other]
+        return np.asarray(rules[np.argsort(-rules @ totals, kind="stable")])
 
     def choose(self) -> Choice:
-        """Return the most useful mixture that keeps the promise.
+        """Return the most useful mixture that keeps the promises.
 
-        Mixing a rule with a constant one scales every gap in every world, so any rule keeps the
-        promise once it is diluted enough. A looser tolerance goes further through the same
-        proposals and dilutes less, so its utility is never lower.
+        Any rule keeps them once it is diluted enough. Under a lone gap, a looser tolerance goes
+        further through the same proposals and dilutes less, so its utility is never lower.
         """
-        passes = self.unconstrained[0] <= self.terms.promise.at_most + 1e-9
-        parts = [(1.0, self.family.unconstrained)] if passes else self._best_blend()
-        best_action = np.eye(len(self.gains))[self.gains.sum(axis=1).argmax()]
-        constant = max(1 - sum(weight for weight, _ in parts), 0) * best_action
-        policy = constant[:, None] + sum(weight * rule.policy for weight, rule in parts)
-        return Choice([part for part in parts if part[0]], constant, policy)
+        free, best = self.family.unconstrained, self._constant
+        # Scores that are worse than useless can leave the unconstrained rule below a constant.
+        if self._value(free.policy) >= best.value - ROUNDING and self.check.passes(free.policy):
+            return Choice([(1.0, free)], 0 * best.constant, free.policy)
+        parts, best = self._best_blend()
+        constant = (1 - best.weight) * best.constant
+        parts = [(best.weight * share, rule) for share, rule in parts if best.weight * share]
+        policy = sum((weight * rule.policy for weight, rule in parts), 0 * free.policy)
+        return Choice(parts, constant, policy + constant[:, None])
 
-    def _best_rival(self, target: float, rivals: list[Candidate]) -> Candidate:
-        """Return the rule that gains most, once diluted to a bound of `target`."""
+    def _value(self, policy: FloatArray) -> float:
+        return float(np.vdot(self.gains, policy))
 
-        def gain(rule: Candidate) -> float:
-            bound, _ = self.strictest(rule.policy)
-            return (self.value(rule.policy) - self.floor) * target / max(bound, target)
+    @cached_property
+    def _constant(self) -> Mixture:
+        return Mixture(self.constants[0] @ self.gains.sum(axis=1), 0, self.constants[0], np.inf)
 
-        return rivals[0] if len(rivals) == 1 else max(rivals, key=gain)
+    def _diluted(self, policy: FloatArray, promises: Target) -> Mixture:
+        """Return the most useful mixture of a rule with a constant that keeps the `promises`."""
+        room = self.check.room(policy, self.constants, promises)
+        # The margin keeps a bound that is met exactly on the right side of rounding.
+        weights = np.minimum(room * (1 - ROUNDING), 1) * (room > ROUNDING)
+        floors = self.constants @ self.gains.sum(axis=1)
+        values = floors + weights * (self._value(policy) - floors)
+        at = values.argmax()
+        return Mixture(values[at], float(weights[at]), self.constants[at], room[at])
 
-    def _best_blend(self) -> list[tuple[float, Candidate]]:
-        """Weigh the proposals, as far as they matter. The rest of the weight is the constant's."""
-        tolerance, rules, bounds = self.terms.promise.at_most, [], []
+    def _best_rival(self, target: Target, rivals: list[Candidate]) -> Candidate:
+        """Return the rule that gains most, once it is diluted to keep a lone gap's `target`."""
+        promises = target if self.check.terms.lone_gap else self.check.terms.promises
+        if len(rivals) == 1:
+            return rivals[0]
+        return max(rivals, key=lambda rule: self._diluted(rule.policy, promises).value)
+
+    def _best_blend(self) -> tuple[list[tuple[float, Candidate]], Mixture]:
+        """Weigh the proposals, as far as they matter, and dilute their blend."""
+        terms, rules, mixtures = self.check.terms, [], []
         proposed = (self._best_rival(*proposal) for proposal in self.family.propose())
         for rule in chain(proposed, [self.family.unconstrained]):
             rules.append(rule)
-            bounds.append(self.strictest(rule.policy)[0])
-            if bounds[-1] >= _NEAR_ENOUGH * tolerance:
+            mixtures.append(self._diluted(rule.policy, terms.promises))
+            if terms.lone_gap and mixtures[-1].room * _NEAR_ENOUGH <= 1:
                 break
-
-        def diluted(weights: FloatArray, bound: float) -> FloatArray:
-            # The margin keeps a bound that is met exactly on the right side of rounding.
-            return weights * min(1.0, tolerance * (1 - 1e-9) / max(bound, 1e-300))
-
         policies, alone = [rule.policy for rule in rules], np.eye(len(rules))
-        gains = np.array([*map(self.value, policies)]) - self.floor
-        best = max([np.zeros(len(rules)), *map(diluted, alone, bounds)], key=gains.dot)
+        options = [(0 * alone[0], self._constant), *zip(alone, mixtures, strict=True)]
+        shares, best = max(options, key=lambda option: option[1].value)
+        values = np.array([*map(self._value, policies)])
         blends = [share * a + (1 - share) * b for a, b in pairwise(alone) for share in _BLENDS]
-        for blend in sorted(blends, key=gains.dot, reverse=True):
-            if gains @ blend <= gains @ best:
+        for blend in sorted(blends, key=values.dot, reverse=True):
+            if values @ blend <= best.value:
                 break
-            bound, _ = self.strictest(np.tensordot(blend, policies, axes=1))
-            best = max(best, diluted(blend, bound), key=gains.dot)
-        return list(zip(best.tolist(), rules, strict=True))
+            mixture = self._diluted(np.tensordot(blend, policies, axes=1), terms.promises)
+            if mixture.value > best.value:
+                shares, best = blend, mixture
+        return list(zip(shares.tolist(), rules, strict=True)), best

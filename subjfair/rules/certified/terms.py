@@ -1,53 +1,148 @@
 """The terms of a certificate: what is promised, to whom, and how surely."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from subjfair.base.checks import check_bound_credibility, check_choice, check_share
+from subjfair.base.checks import (
+    check_bound_credibility,
+    check_choice,
+    check_share,
+    listing,
+    refusal,
+)
+from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, Label
 from subjfair.promises.criteria import CERTIFIABLE
 from subjfair.promises.grouping import Grouping, read_grouping
 from subjfair.promises.labels import Labels
-from subjfair.promises.promise import Gap
+from subjfair.promises.posterior import compared_actions
+from subjfair.promises.promise import Gap, Promise, Share, read_promises
 from subjfair.rules.utility import Utility
+from subjfair.tables.column import as_label
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """A promise between the groups of a `grouping`, and the utility to be earned within it."""
+    """Promises between the groups of a `grouping`, and the utility to be earned within them."""
 
-    promise: Gap
+    promises: tuple[Promise, ...]
     credibility: float
     grouping: Grouping
     labels: Labels
     utility: FloatArray  # [outcome, action]
 
-    @property
-    def conditions(self) -> FloatArray:
-        """The outcomes behind each compared rate, as ``conditions[condition, outcome]``."""
-        return self.promise.rates(self.labels).conditions
+    def conditions(self, promise: Promise) -> FloatArray:
+        """Return the outcomes behind each compared rate, as ``conditions[condition, outcome]``."""
+        return promise.rates(self.labels).conditions
 
-    def by_condition(self, table: FloatArray) -> FloatArray:
-        """Turn ``table[..., outcome, group]`` into ``table[..., condition, compared group]``."""
-        return np.asarray(self.conditions @ table[..., : len(self.grouping.compared)])
+    def groups(self, promise: Promise) -> FloatArray:
+        """Return who is behind each compared rate, as ``members[group, compared]``."""
+        if isinstance(promise, Share):
+            return np.ones((len(self.grouping), 1))
+        return np.eye(len(self.grouping), len(self.grouping.compared))
+
+    def actions(self, promise: Promise) -> slice:
+        """Return the actions whose rates a promise limits."""
+        if isinstance(promise, Gap) or (selected := self.labels.selected) is None:
+            return compared_actions(len(self.labels.actions))
+        return slice(selected, selected + 1)
+
+    def by_condition(self, table: FloatArray, promise: Promise) -> FloatArray:
+        """Turn ``table[..., outcome, group]`` into ``table[..., condition, compared]``."""
+        both = np.kron(self.conditions(promise).T, groups := self.groups(promise))
+        flat = table.reshape(*table.shape[:-2], -1)
+        return np.asarray(flat @ both).reshape(*table.shape[:-2], -1, groups.shape[1])
+
+    @property
+    def lone_gap(self) -> Gap | None:
+        """The promise, if there is only one and it is a gap."""
+        first, *others = self.promises
+        return first if isinstance(first, Gap) and not others else None
+
+    @property
+    def needs_outcomes(self) -> bool:
+        """Whether some promise is about people with a given outcome."""
+        return not all(self.conditions(promise).all() for promise in self.promises)
+
+    @property
+    def advantage(self) -> FloatArray | None:
+        """What selecting gains over the other action at each outcome, where there is one other."""
+        if len(self.labels.actions) != 2:
+            return None
+        at = 1 if self.labels.selected is None else self.labels.selected
+        return np.asarray(self.utility[:, at] - self.utility[:, 1 - at])
+
+    @property
+    def has_one_score(self) -> bool:
+        """Whether there are two outcomes and two actions, so that one number ranks people."""
+        return self.utility.shape == (2, 2)
+
+    def check_monotone(self, monotone: bool) -> bool:
+        """Refuse to order people's odds where there is no one score to order them by."""
+        if monotone and not self.has_one_score:
+            raise refusal(
+                "monotone", "needs two outcomes and two actions, so that one score ranks."
+            )
+        return bool(monotone)
 
 
 def read_terms(
     payoffs: Utility,
     groups: list[Label],
-    criterion: str,
-    tolerance: float,
+    promises: Any,
     credibility: float,
     positive: Any = None,
+    selected: Any = None,
     pool: Any = None,
     leave_out: Any = None,
 ) -> Terms:
     """Check a user's arguments against the labels of their data."""
-    gap = Gap(
-        check_choice("criterion", criterion, CERTIFIABLE), check_share("tolerance", tolerance)
-    )
-    credibility, labels = check_bound_credibility(credibility), payoffs.labels(positive)
-    gap.rates(labels)  # A missing label is asked for before any work is done.
-    return Terms(gap, credibility, read_grouping(groups, pool, leave_out), labels, payoffs.values)
+    listed, labels = read_promises(promises), _with_selected(payoffs, positive, selected)
+    credibility = check_bound_credibility(credibility)
+    for promise in listed:  # A missing label is asked for before any work is done.
+        check_choice("criterion", promise.criterion, CERTIFIABLE)
+        if not isinstance(promise, Gap) and labels.selected is None is labels.positive:
+            raise labels.unselected(f"A {type(promise).__name__}")
+        promise.rates(labels)
+    grouping = read_grouping(groups, pool, leave_out)
+    return Terms(tuple(listed), credibility, grouping, labels, payoffs.values)
+
+
+def promised(promises: Any, criterion: str, tolerance: float) -> Any:
+    """Return the `promises`, or without them the gap that a criterion and a tolerance state."""
+    if promises is None:
+        criterion = check_choice("criterion", criterion, CERTIFIABLE)
+        return Gap(criterion, check_share("tolerance", tolerance))
+    if (criterion, tolerance) != (Gap.criterion, Gap.at_most):
+        other = Argument("tolerance" if criterion == Gap.criterion else "criterion")
+        raise InputError("Give ", Argument("promises"), " or ", other, ", not both.")
+    return promises
+
+
+def settings_of(terms: Terms, positive: Any, selected: Any, **flags: Any) -> dict[str, Any]:
+    """Return the arguments that a rule records. Its certificate has any other promises."""
+    gap = terms.lone_gap
+    settings = {"criterion": gap.criterion, "tolerance": gap.at_most} if gap else {}
+    labels = {"positive": positive, "selected": selected}
+    return {
+        **settings,
+        "credibility": terms.credibility,
+        **{name: as_label(label) for name, label in labels.items() if label is not None},
+        **{name: value for name, value in flags.items() if value},
+    }
+
+
+def _with_selected(payoffs: Utility, positive: Any, selected: Any) -> Labels:
+    """Find the action that selects: the given one, or else the best for the positive outcome."""
+    labels = payoffs.labels(positive)
+    if selected is not None:
+        if as_label(selected) not in labels.actions:
+            raise refusal("selected", f"is {selected!r}, not one of {listing(labels.actions)}.")
+        return replace(labels, selected=labels.actions.index(as_label(selected)))
+    if labels.selected is not None or labels.positive is None:
+        return labels
+    values = payoffs.values[labels.positive]
+    best = np.flatnonzero(values == values.max())
+    return labels if len(best) > 1 else replace(labels, selected=int(best[0]))

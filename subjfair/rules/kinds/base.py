@@ -121,7 +121,8 @@ class DecisionRule(Result):
     @property
     def criteria(self) -> list[str]:
         """The criteria that the rule makes a promise about."""
-        return [self.certificate.criterion] if self.certificate else []
+        promises = self.certificate.promises if self.certificate else ()
+        return list(dict.fromkeys(promise.criterion for promise in promises))
 
     def positive_outcome(self, given: Any = None) -> Any:
         """Return the positive outcome that was given, or else the rule's own if it has one."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,8 @@ from subjfair.base.types import FloatArray
 from subjfair.measures.thresholds import hard_policy, soft_policy
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.models import ScoreModels
 from subjfair.rules.utility import Utility
-
-
-class ScoreModels(Protocol):
-    """Estimates of P(y, z | x), one for each fold."""
-
-    def scores(self, x: Any, sensitive_features: Any) -> list[FloatArray]:
-        """Return each fold's ``scores[outcome × group, row]``."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,8 +48,10 @@ class MixtureRule(DecisionRule):
         return pd.DataFrame(rows, columns=["rule", "weight"]).set_index("rule")
 
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
-        folds, utility = self._models.scores(x, sensitive_features), self.payoffs.values
-        if self.settings.get("tolerance", 1) == 1:  # With nothing to certify, folds need no care.
+        folds = [each.scores for each in self._models.estimates(x, sensitive_features)]
+        utility = self.payoffs.values
+        # With nothing to certify, the folds need no care.
+        if self.certificate is None or self.settings.get("tolerance") == 1:
             return hard_policy(utility, np.mean(folds, axis=0)).T
         total = np.zeros((len(self._constant), folds[0].shape[1]))
         for fold, scores in enumerate(folds):

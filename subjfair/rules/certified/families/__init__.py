@@ -3,7 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from subjfair.base.types import FloatArray
+from subjfair.promises.promise import Promise
+from subjfair.rules.certified.points import Points
+from subjfair.rules.certified.terms import Terms
+from subjfair.rules.effects import Ranking
+
+Target = Sequence[Promise]  # the terms' promises, at the limits that a rule is tuned for
 
 
 class Candidate(NamedTuple):
@@ -16,10 +24,16 @@ class Candidate(NamedTuple):
 class Family(Protocol):
     """A source of rules."""
 
-    #: ``[point, outcome, group]``: the people over whom a rule's utility is averaged.
-    population: FloatArray
+    #: The people over whom a rule's utility is averaged, and the order of their scores.
+    population: Points
+    ranking: Ranking
     #: The best rule with no promise to keep.
     unconstrained: Candidate
 
-    def propose(self) -> Iterator[tuple[float, list[Candidate]]]:
-        """Yield rising targets for the bound, each with the rival rules that were tuned for it."""
+    def propose(self) -> Iterator[tuple[Target, list[Candidate]]]:
+        """Yield ever looser targets, each with the rival rules that were tuned for it."""
+
+
+def gains_of(population: Points, terms: Terms) -> FloatArray:
+    """Return each point's share of the utility of each action, as ``gains[action, point]``."""
+    return np.asarray(terms.utility.T @ population.worth.T / population.counts.sum())

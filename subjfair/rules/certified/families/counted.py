@@ -9,11 +9,13 @@ from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
 from subjfair.measures.tables import normalised
-from subjfair.rules.certified.families import Candidate
+from subjfair.rules.certified.families import Candidate, Target
+from subjfair.rules.certified.families.cells import CellOrder, cell_points, with_fallback
 from subjfair.rules.certified.families.linear import sharp_policy
 from subjfair.rules.certified.families.soft import N_FOLDS, SoftThresholds
-from subjfair.rules.certified.families.worlds import cell_points, with_fallback
-from subjfair.rules.certified.terms import Terms
+from subjfair.rules.certified.families.tuning import stacked
+from subjfair.rules.certified.points import Points
+from subjfair.rules.effects import Ranking
 
 _STRENGTHS = 2.0 ** np.arange(-6, 13, 2)
 
@@ -26,12 +28,14 @@ class CountedTables:
     fallback, as anyone in an unseen cell will, so such people are part of every rate.
     """
 
-    def __init__(self, belief: Belief, terms: Terms, rng: np.random.Generator) -> None:
+    def __init__(self, belief: Belief, order: CellOrder, rng: np.random.Generator) -> None:
+        terms = order.terms
         counts, mean = terms.grouping.merge(belief.observed.table), belief.mean_joint()
         dealt, utility = deal(counts, rng), terms.utility
         rests = [np.delete(dealt, held, axis=0).sum(axis=0) for held in range(N_FOLDS)]
         folds = [cell_points(smoothed(rest), own) for rest, own in zip(rests, dealt, strict=True)]
-        self.terms, self.rests, self.soft = terms, rests, SoftThresholds(folds, terms)
+        self.order, self.rests = order, rests
+        self.soft = SoftThresholds([*map(order.read, folds)], terms, order.by_score_alone)
 
         tables = [rest if rest.any() else rest + 1 for rest in rests]
         # Each fold's Bayes rule has the belief's prior, since it stands in for the belief's own.
@@ -41,19 +45,32 @@ class CountedTables:
         held = map(_in_unseen_cells_too, rules, tables)
         used = with_fallback(bayes_policy(mean, utility), mean)
         self.unconstrained = Candidate(np.hstack([*held, used]))
-        blank = np.zeros_like(self.soft.population)
-        self.population = np.concatenate([blank, terms.grouping.merge(mean), blank[:1]])
+        before = (self.soft.population.counts.shape[0], 0)
+        scores, people, support, *_ = order.population
+        self.population = Points(
+            np.pad(scores, [(0, 0), before]),
+            np.pad(people, [before, (0, 0), (0, 0)]),
+            np.pad(support, [(0, 0), before]),
+        )
+        self.ranking = Ranking(
+            np.pad(order.ranking.score, before), np.pad(order.ranking.block, before)
+        )
 
-    def propose(self) -> Iterator[tuple[float, list[Candidate]]]:
+    def propose(self) -> Iterator[tuple[Target, list[Candidate]]]:
         """Yield the folds' rules followed by their average: soft ones, and sharp where possible."""
-        sizes = self.terms.by_condition(self.soft.population.sum(axis=0))
+        terms = self.order.terms
+        sizes = stacked(self.soft.population, terms).cases.sum(axis=-1)
         for target, (soft,) in self.soft.propose():
             rules = [soft.policy]
-            sharp = [(sharp_policy(rest, sizes, target, self.terms), rest) for rest in self.rests]
-            if held := [_in_unseen_cells_too(p, rest) for p, rest in sharp if p is not None]:
-                rules.append(np.hstack(held))
-            averages = [rule.reshape(len(rule), N_FOLDS, -1).mean(axis=1) for rule in rules]
-            yield target, [Candidate(np.hstack(pair)) for pair in zip(rules, averages, strict=True)]
+            if not self.order.by_score_alone:
+                sharp = [(sharp_policy(rest, sizes, target, terms), rest) for rest in self.rests]
+                held = [_in_unseen_cells_too(p, rest) for p, rest in sharp if p is not None]
+                rules += [np.hstack(held)] if len(held) == N_FOLDS else []
+            yield target, [*map(self._with_average, rules)]
+
+    def _with_average(self, held: FloatArray) -> Candidate:
+        average = held.reshape(len(held), N_FOLDS, -1).mean(axis=1)
+        return Candidate(np.hstack([held, self.order.kept(average)]))
 
 
 def deal(counts: FloatArray, rng: np.random.Generator) -> FloatArray:

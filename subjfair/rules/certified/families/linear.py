@@ -9,71 +9,86 @@ from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
 from subjfair.measures.choice import relative_to_best, stakes
 from subjfair.measures.tables import action_gains, normalised
+from subjfair.promises.promise import Gap
+from subjfair.rules.certified.families import Target
+from subjfair.rules.certified.limits import Limits
 from subjfair.rules.certified.terms import Terms
 
 _MOST_ENTRIES = 50_000
+_INFEASIBLE = 2
 
 
 def sharp_policy(
-    table: FloatArray, sizes: FloatArray, target: float, terms: Terms
+    table: FloatArray, sizes: FloatArray, target: Target, terms: Terms
 ) -> FloatArray | None:
     """Return the best ``policy[cell, action]`` in one world, with room left for sampling error.
 
     Soft rules cannot quite reach the corner where a well-known table has its optimum. This is None
-    unless the error, from ``sizes[condition, group]`` cases, is small beside the `target`.
+    unless the error, from the `sizes` of the rates, is small beside the gaps in the `target`.
     """
-    variances = np.sort(0.25 / (sizes + 1), axis=1)[:, -2:].sum(axis=1)
-    room = ndtri(1 - (1 - terms.credibility) / sizes.size) * np.sqrt(variances.max())
-    if room > target / 2 or table.size > _MOST_ENTRIES:
+    limits, variance = Limits.of(terms, target), 0.25 / (sizes.ravel() + 1)
+    variance = np.tile(variance, len(terms.labels.actions))
+    room = ndtri(1 - (1 - terms.credibility) / sizes.size) * limits.excess(variance, variance)[1]
+    narrow = [room.max() > gap.at_most / 2 for gap in target if isinstance(gap, Gap)]
+    if any(narrow) or table.size > _MOST_ENTRIES:
         return None
-    shares, gains = (
-        normalised(terms.by_condition(table), axis=0),
-        action_gains(table, terms.utility),
-    )
-    return best_for_worlds(shares[None], np.ones(1), gains, target - room, terms.credibility)
+    gains, limits = action_gains(table, terms.utility), limits._replace(most=limits.most - room)
+    return best_for_worlds(cell_shares(table[None], terms), np.ones(1), gains, limits, 1)
+
+
+def cell_shares(worlds: FloatArray, terms: Terms) -> FloatArray:
+    """Return the share of each rate's people in each cell, as ``shares[world, cell, rate]``."""
+    tables = [terms.by_condition(worlds, p).reshape(*worlds.shape[:2], -1) for p in terms.promises]
+    return normalised(np.concatenate(tables, axis=-1), axis=1)
 
 
 def best_for_worlds(
-    shares: FloatArray, weights: FloatArray, gains: FloatArray, tolerance: float, credibility: float
-) -> FloatArray:
-    """Return the best ``policy[cell, action]`` that is within tolerance in enough of the worlds.
+    shares: FloatArray, weights: FloatArray, gains: FloatArray, limits: Limits, credibility: float
+) -> FloatArray | None:
+    """Return the best ``policy[cell, action]`` that is within the limits in enough of the worlds.
 
-    A mixed-integer program: in each world, the groups' rates of an action under a condition lie
-    within the tolerance above a common floor, unless that world is excused.
+    A mixed-integer program in the policy, its rates in each world, and a flag for each world that
+    excuses it from every limit. A limit on a rate that has no people does not apply.
     """
-    n_worlds, n_cells, _, n_groups = shares.shape
-    n_actions = gains.shape[1]
-    by_rate = np.moveaxis(shares, 1, -1).reshape(-1, n_cells)
-    defined = np.flatnonzero(by_rate.any(axis=1))
-    each_action = sparse.eye_array(n_actions)
-    rates = sparse.kron(by_rate[defined], each_action)
-    floors = sparse.kron(np.eye(len(by_rate) // n_groups)[defined // n_groups], each_action)
-    worlds = sparse.coo_array(np.eye(n_worlds)[defined // (len(by_rate) // n_worlds)])
-    excused = sparse.kron(worlds, np.ones((n_actions, 1)))
-    totals = sparse.kron(sparse.eye_array(n_cells), np.ones((1, n_actions)))
+    (n_worlds, n_cells, n_rates), n_actions = shares.shape, gains.shape[1]
+    each_action, each_rate = (
+        sparse.eye_array(n_actions),
+        sparse.eye_array(n_actions * n_rates).tocsr(),
+    )
+    rates = sparse.vstack([sparse.kron(each_action, world.T) for world in shares])
+    pairs = (
+        each_rate[limits.high] * limits.up[:, None] - each_rate[limits.low] * limits.down[:, None]
+    )
+    defined = np.tile(shares.any(axis=1), n_actions)
+    most = np.where(defined[:, limits.high] & defined[:, limits.low], limits.most, np.inf).ravel()
+    each_world = sparse.eye_array(n_worlds)
     matrix = sparse.block_array(
         [
-            [rates, -floors, None],
-            [rates, -floors, -excused],
-            [totals, None, None],
+            [rates, -sparse.eye_array(rates.shape[0]), None],
+            [
+                None,
+                sparse.kron(each_world, pairs),
+                sparse.kron(each_world, -np.ones((pairs.shape[0], 1))),
+            ],
+            [sparse.kron(np.ones((1, n_actions)), sparse.eye_array(n_cells)), None, None],
             [None, None, sparse.coo_array(weights[None])],
         ]
     )
-    sizes = [rates.shape[0], rates.shape[0], n_cells, 1]
+    risk, sizes = 1 - credibility + 1e-12, [rates.shape[0], len(most), n_cells, 1]
     lower = np.repeat([0, -np.inf, 1, 0], sizes)
-    upper = np.repeat([np.inf, tolerance, 1, 1 - credibility + 1e-12], sizes)
+    upper = np.concatenate([np.zeros(sizes[0]), most, np.ones(n_cells), [risk]])
     n_free = matrix.shape[1] - n_worlds
-    is_flag = np.arange(matrix.shape[1]) >= n_free
-    # The solver's tolerances are absolute, so a world is ruled inexcusable here, not there.
-    most = np.concatenate([np.ones(n_free), weights <= upper[-1]])
     losses = relative_to_best(gains) / (stakes(gains) or 1)
     found = milp(
-        -np.pad(losses.ravel(), (0, matrix.shape[1] - gains.size)),
+        -np.pad(losses.T.ravel(), (0, matrix.shape[1] - gains.size)),
         constraints=LinearConstraint(matrix, lower, upper),
-        integrality=is_flag,
-        bounds=Bounds(0, most),
+        integrality=np.arange(matrix.shape[1]) >= n_free,
+        # The solver's tolerances are absolute, so a world is ruled inexcusable here, not there.
+        bounds=Bounds(0, np.concatenate([np.full(n_free, 1 + 1e-9), weights <= risk])),
         options={"mip_rel_gap": 1e-9},
     )
+    if found.status == _INFEASIBLE:
+        return None
     if not found.success:
         raise SolverError(f"No certified rule was found: {found.message}")
-    return normalised(np.clip(found.x[: gains.size].reshape(gains.shape), 0, 1), axis=1)
+    return normalised(np.clip(found.x[: gains.size].reshape(n_actions, -1).T, 0, 1), axis=1)

@@ -1,47 +1,71 @@
-"""Tuning a soft threshold to earn the most under a bound on the gap."""
+"""Tuning a soft threshold to earn the most within the promises."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.special import ndtr, ndtri
 
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.types import FloatArray
 from subjfair.measures.choice import relative_to_best
 from subjfair.measures.thresholds import hard_policy, soft_parts
-from subjfair.promises.posterior import compared_actions, extremes, rate_moments
+from subjfair.promises.posterior import Mass, extremes, rate_moments, totals
+from subjfair.promises.promise import Gap
+from subjfair.rules.certified.families import Target
+from subjfair.rules.certified.limits import Limits, tightened
 from subjfair.rules.certified.points import Points
+from subjfair.rules.certified.terms import Terms
 
-# The tolerances that thresholds are tuned for, whichever one was asked for.
+# The tolerances that thresholds are tuned for under a lone gap, whichever one was asked for.
 TARGETS = 0.05 * 2.0 ** np.arange(-5, 4)
+_STRICTNESS = (0.6, 0.85, 1.1)  # Other promises are tuned for these parts of their own limits.
 
 # These steer the search only. Whatever it finds is checked on cases that it did not see.
 _HEADROOM = 0.9  # Held-out cases give a slightly wider bound than the cases tuned on.
 _PENALTY = 5.0
+_BLUR = 0.0035  # It rounds off the corners where two limits are equally near.
 _FLOOR = 1e-4
 _RIDGE = 1e-4
 _LOG_LIMIT = 8.0
 _RUINOUS = 60.0
 _SEARCH = {"method": "L-BFGS-B", "options": {"maxiter": 100, "ftol": 1e-5, "maxcor": 20}}
 
-Loss = Callable[[FloatArray, float], tuple[float, FloatArray]]
+Loss = Callable[[FloatArray, Limits], tuple[float, FloatArray]]
 
 
-def targets_for(sizes: FloatArray) -> FloatArray:
-    """Return the targets worth fitting, given the cases behind each rate.
+def targets_for(terms: Terms, sizes: FloatArray) -> list[Target]:
+    """Return the targets worth fitting, given the draws behind each rate.
 
     Below the sampling noise, the best rule is a diluted copy of the one for a looser target.
     """
-    noise = 0.5 / np.sqrt(sizes.min() + 1)
-    return np.asarray(TARGETS[min(noise, 0.04) <= _HEADROOM * TARGETS])
+    least = min(0.5 / np.sqrt(sizes.min() + 1), 0.04) / _HEADROOM
+    if gap := terms.lone_gap:
+        return [[gap.restated(level)] for level in TARGETS[least <= TARGETS]]
+    promises = [
+        p.restated(max(p.at_most, least)) if isinstance(p, Gap) else p for p in terms.promises
+    ]
+    return [[tightened(promise, part) for promise in promises] for part in _STRICTNESS]
+
+
+def stacked(points: Points, terms: Terms) -> Mass:
+    """Return the mass of every promise's rates in turn, as if they were one condition's groups."""
+    masses = zip(*(points.mass(terms, promise) for promise in terms.promises), strict=True)
+    cases, squares = (
+        None if each[0] is None else np.vstack([m.reshape(-1, m.shape[-1]) for m in each])[None]
+        for each in masses
+    )
+    return Mass(np.asarray(cases), squares)
 
 
 def tuned(
-    points: Points, mass: FloatArray, utility: FloatArray, credibility: float, targets: FloatArray
+    points: Points, sizes: FloatArray, terms: Terms, targets: Sequence[Target]
 ) -> Iterator[FloatArray]:
-    """Yield the parameters that best fit each target, each search starting from the last."""
-    loss = planning_loss(points, mass, utility, credibility)
-    start = np.repeat(_advantage(points, utility).T, points.counts.shape[2], axis=1) / 2
+    """Yield the parameters that best fit each target, if each rate will rest on `sizes` draws.
+
+    Each search starts from the last.
+    """
+    utility, loss = terms.utility, planning_loss(points, sizes, terms)
+    start = np.repeat(_advantage(points, utility).T, len(points.scores) // len(utility), axis=1) / 2
     # Scores are nearly collinear, so w is sought along axes on which they are not.
     weights = points.counts.sum(axis=(1, 2)) + 1e-9
     sizes, axes = np.linalg.eigh(points.scores * weights @ points.scores.T / weights.sum())
@@ -51,14 +75,17 @@ def tuned(
         steps = flat.reshape(start.shape)
         return np.asarray(np.vstack([steps[:1], steps[1:] @ stretch]))
 
-    def objective(flat: FloatArray, level: float) -> tuple[float, FloatArray]:
-        value, gradient = loss(start + stretched(flat), level)
+    def objective(flat: FloatArray, limits: Limits) -> tuple[float, FloatArray]:
+        value, gradient = loss(start + stretched(flat), limits)
         return value, stretched(gradient).ravel()  # `stretch` is symmetric.
 
-    limits = np.where(np.arange(start.size) < start.shape[1], _LOG_LIMIT, np.inf)
-    steps, bounds = np.zeros(start.size), Bounds(-limits, limits)
-    for level in _HEADROOM * targets:
-        steps = minimize(objective, steps, level, jac=True, bounds=bounds, **_SEARCH).x
+    reach = np.where(np.arange(start.size) < start.shape[1], _LOG_LIMIT, np.inf)
+    steps, bounds = np.zeros(start.size), Bounds(-reach, reach)
+    shares = hard_policy(utility, points.scores) @ weights / weights.sum()
+    selected = float(np.clip(shares[terms.labels.selected or 0], 0.1, 0.9))
+    for target in targets:
+        limits = Limits.of(terms, [tightened(each, _HEADROOM) for each in target], selected)
+        steps = minimize(objective, steps, (limits,), jac=True, bounds=bounds, **_SEARCH).x
         yield start + stretched(steps)
 
 
@@ -66,41 +93,44 @@ def _advantage(points: Points, utility: FloatArray) -> FloatArray:
     """Return each action's utility over the first, in units that a ruinous action cannot set."""
     losses = relative_to_best(utility)
     used = hard_policy(losses, points.scores).sum(axis=1) > 0
-    used[(points.counts.sum(axis=(0, 2)) @ losses).argmax()] = True
+    used[(points.worth.sum(axis=0) @ losses).argmax()] = True
     losses = np.maximum(losses / (np.ptp(losses[:, used]) or 1), -_RUINOUS)
     return np.asarray(losses - losses[:, :1])
 
 
-def planning_loss(
-    points: Points, mass: FloatArray, utility: FloatArray, credibility: float
-) -> Loss:
-    """Return utility forgone plus a penalty on the bound past a level, with its gradient."""
-    scores, support = points.scores, points.support
-    gains = _scaled_gains(points, utility)
-    compared = compared_actions(len(gains))
-    flat_mass, size = mass.reshape(-1, mass.shape[-1]), mass.sum(axis=-1) + 1
-    actions = np.arange(len(gains))[compared, None, None] + np.zeros(size.shape, dtype=int)
-    rates = np.arange(actions.size).reshape(-1, size.shape[1])
-    pairs = tuple(rates[:, side].ravel() for side in np.nonzero(1 - np.eye(size.shape[1])))
+def planning_loss(points: Points, sizes: FloatArray, terms: Terms) -> Loss:
+    """Return utility forgone plus a penalty on the bound past the limits, with its gradient."""
+    scores, gains, mass = (
+        points.scores,
+        _scaled_gains(points, terms.utility),
+        stacked(points, terms),
+    )
+    scale = (sizes / mass.cases.sum(axis=-1).clip(1e-300))[..., None]
+    mass = Mass(mass.cases * scale, None if mass.squares is None else mass.squares * scale)
+    cases, size = mass.cases[0], mass.cases.sum(axis=-1) + 1
+    squares = cases if mass.squares is None else mass.squares[0]
+    support = points.support
+    if len(support) > 1:
+        each = [(points.support_of(terms, p), len(terms.conditions(p))) for p in terms.promises]
+        support = np.vstack([np.tile(own, (times, 1)) for own, times in each])
+    actions = np.arange(len(gains))[:, None, None] + np.zeros(size.shape, dtype=int)
 
-    def loss(parameters: FloatArray, level: float) -> tuple[float, FloatArray]:
+    def loss(parameters: FloatArray, limits: Limits) -> tuple[float, FloatArray]:
         policy, logits, divisor = soft_parts(parameters, scores)
-        ends = extremes(policy[compared], support)
-        mean, variance, lowest, highest = rate_moments(policy[compared], mass, ends)
-        # The added variance rounds off the corners where two gaps are equally wide.
-        blurred = variance.ravel() + (level / 400) ** 2
-        bound, by_mean, by_variance = union_bound(mean.ravel(), blurred, pairs, credibility)
-        excess = max(bound / level - 1, 0)
+        ends = extremes(policy, support)
+        mean, variance, lowest, highest = rate_moments(policy, mass, ends)
+        bound, *slopes = union_bound(mean.ravel(), variance.ravel(), limits, terms.credibility)
+        excess, (by_mean, by_variance) = max(bound, 0), (s.reshape(mean.shape) for s in slopes)
 
-        # A case at probability p moves the penalty by linear + quadratic · p.
-        pull = 2 * _PENALTY * excess / level / size
-        quadratic = 2 * pull * by_variance.reshape(mean.shape) / (size + 1)
-        linear = pull * by_mean.reshape(mean.shape) - quadratic * mean
-        slope = -gains
-        slope[compared] += linear.reshape(len(mean), -1) @ flat_mass
-        slope[compared] += quadratic.reshape(len(mean), -1) @ flat_mass * policy[compared]
+        # A case at probability p moves the penalty by linear + quadratic · (p − mean).
+        pull = 2 * _PENALTY * excess / size
+        linear, quadratic = pull * by_mean, 2 * pull * by_variance / (size + 1)
+        if mass.squares is not None:
+            linear -= quadratic * totals(policy, mass.squares - mass.cases) / size
+        slope = linear[:, 0] @ cases + quadratic[:, 0] @ squares * policy - gains
+        slope -= (quadratic * mean)[:, 0] @ squares
         for end, value in zip(ends, (lowest, highest), strict=True):
-            np.add.at(slope, (actions, end), (linear + quadratic * value) / 2)
+            np.add.at(slope, (actions, end), (linear + quadratic * (value - mean)) / 2)
 
         slope = policy * (slope - (policy * slope).sum(axis=0)) / divisor
         slope[0] = -(slope[1:] * logits).sum(axis=0)
@@ -113,34 +143,38 @@ def planning_loss(
 
 
 def union_bound(
-    mean: FloatArray, variance: FloatArray, pairs: tuple[IntArray, ...], credibility: float
+    mean: FloatArray, variance: FloatArray, limits: Limits, credibility: float
 ) -> tuple[float, FloatArray, FloatArray]:
-    """Solve Σ_pairs P(r_i − r_j > b) = 1 − credibility for normal rates r.
+    """Solve Σ_limits P(excess > b units) = 1 − credibility for normal rates.
 
-    Return b, a smooth stand-in for the gap's quantile, and its slopes in the means and variances.
+    Return b, a smooth stand-in for their quantile, and its slopes in the means and variances.
     """
-    first, second = pairs
-    difference, sd = mean[first] - mean[second], np.sqrt(variance[first] + variance[second])
+    past, sd = (each / limits.unit for each in limits.excess(mean, variance))
+    sd = np.hypot(sd, _BLUR)
     risk = 1 - credibility
-    least = bound = (difference - ndtri(risk) * sd).max()
-    most = (difference - ndtri(risk / len(sd)) * sd).max()
+    least = bound = (past - ndtri(risk) * sd).max()
+    most = (past - ndtri(risk / len(sd)) * sd).max()
     for _ in range(20):  # Newton's method on the logarithm of the sum.
-        z = (difference - bound) / sd
+        z = (past - bound) / sd
         total, density = ndtr(z).sum(), np.exp(-z * z / 2) / sd + 1e-300
         step = np.log(total / risk) * total / density.sum() * np.sqrt(2 * np.pi)
         bound = min(max(bound + step, least), most)
-        if abs(step) < 1e-5 * bound:
+        if abs(step) < 1e-5:
             break
-    weight = density / density.sum()
-    by_pair, n = -weight * z / (2 * sd), len(mean)
-    by_mean = np.bincount(first, weight, n) - np.bincount(second, weight, n)
-    by_variance = np.bincount(first, by_pair, n) + np.bincount(second, by_pair, n)
-    return bound, by_mean.astype(float), by_variance.astype(float)
+    weight = density / density.sum() / limits.unit
+    by_limit = -weight * z / (2 * sd * limits.unit)
+
+    def by_rate(of_high: FloatArray, of_low: FloatArray) -> FloatArray:
+        total = np.bincount(limits.high, of_high, len(mean))
+        return np.asarray(total + np.bincount(limits.low, of_low, len(mean)), dtype=float)
+
+    by_mean = by_rate(weight * limits.up, -weight * limits.down)
+    return bound, by_mean, by_rate(by_limit * limits.up**2, by_limit * limits.down**2)
 
 
 def _scaled_gains(points: Points, utility: FloatArray) -> FloatArray:
     """Return ``gains[action, point]``: 0 for the best constant rule, about 1 for the best rule."""
-    gains = utility.T @ points.counts.sum(axis=2).T
+    gains = utility.T @ points.worth.T
     gains -= gains[gains.sum(axis=1).argmax()]
     reached = np.vdot(gains, hard_policy(utility, points.scores))
     # Scores that are no use would leave no unit, so a share of what hindsight gains stands in.

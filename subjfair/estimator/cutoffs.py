@@ -1,0 +1,55 @@
+"""A classifier with no coin flips: cut-offs on one model's score."""
+
+import numpy as np
+
+from subjfair.estimator.frozen import n_terms, steady_stand_in
+from subjfair.estimator.held_out import Fitting
+from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
+from subjfair.rules.kinds.cutoff import CutoffRule, ModelScore
+
+_ROWS_FOR_EACH_TERM = 20
+
+
+def fit_cutoffs(fitting: Fitting, exact: bool | None) -> CutoffRule:
+    """Certify a cut-off for each group, which a blind rule averages by P(z | x), or one for all."""
+    terms, rows = fitting.terms, fitting.rows
+    selected, adjusted = require_two_actions(terms), not fitting.aware and not fitting.monotone
+    if adjusted:
+        own = (
+            fitting.learners.outcome if fitting.inputs.text is not None else steady_stand_in(rows.X)
+        )
+        fitting, exact = fitting.with_group_learner(own), bool(exact)
+    # The rule will use the average of the folds' models of the group. That is like each of them
+    # only if they agree, as linear models do when they have many rows for each term.
+    steady = adjusted and _ROWS_FOR_EACH_TERM * n_terms(rows.X) * (len(terms.grouping) - 1) <= len(
+        rows.weight
+    )
+    crossed = steady and fitting.frozen_whole and not exact
+    held = fitting.cross_fitted() if crossed else fitting.fitted_once()
+    advantage = np.asarray(terms.advantage)
+    weights = advantage * held.models.mean_stake
+    if len(advantage) == 2 and fitting.stakes is None:  # The plainest score is a probability.
+        weights = np.eye(2)[advantage.argmax()]
+    source = ModelScore(held.models, weights)
+    cases = held.cases(source.of(held.estimates))
+    cutoffs, certificate = certified_cutoffs(
+        cases._replace(shares=held.estimates.shares.T if adjusted else None),
+        terms,
+        fitting.aware,
+        exact,
+        int(fitting.rng.integers(2**32)),
+        fitting.caveats,
+    )
+    assert fitting.inputs.groups is not None
+    return CutoffRule(
+        source,
+        fitting.inputs.groups,
+        terms.grouping.positions,
+        cutoffs,
+        fitting.aware,
+        False,
+        fitting.payoffs,
+        selected,
+        fitting.settings,
+        certificate,
+    )

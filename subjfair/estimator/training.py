@@ -1,0 +1,143 @@
+"""The rows that a classifier is fitted to, and how they are dealt out."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import _safe_indexing, assert_all_finite, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from subjfair.base.checks import check_numbers, listing, refusal
+from subjfair.base.errors import Argument, InputError, warn
+from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.wording import share
+from subjfair.estimator.inputs import as_table
+from subjfair.rules.certified.families.counted import deal
+from subjfair.rules.certified.families.soft import N_FOLDS
+from subjfair.tables.axis import Axis
+from subjfair.tables.cases import Cases, read_cases
+from subjfair.tables.checks import USE_THE_REST
+from subjfair.tables.column import as_label, positions_in
+from subjfair.tables.copies import column_hashes, find_copies
+
+
+class Training(NamedTuple):
+    """The learner's features, and arrays with an entry for each of their rows."""
+
+    X: Any
+    outcome: IntArray  # its position among the classes, or −1 if it is missing
+    group: IntArray
+    weight: FloatArray
+    people: IntArray | None
+    stakes: FloatArray | None
+
+    def take(self, rows: IntArray, weight: FloatArray | None = None) -> "Training":
+        """Return some rows, perhaps with other weights."""
+        taken: list[Any] = [None if each is None else each[rows] for each in self[1:]]
+        some = Training(_safe_indexing(self.X, rows), *taken)
+        return some if weight is None else some._replace(weight=weight)
+
+    def weighted(self, weight: FloatArray) -> "Training":
+        """Return the rows with other weights, leaving out any that has none."""
+        rows = np.flatnonzero(weight)
+        return self.take(rows, weight[rows])
+
+    def known(self) -> "Training":
+        """Return the rows that have an outcome."""
+        return (
+            self if (self.outcome >= 0).all() else self.weighted(self.weight * (self.outcome >= 0))
+        )
+
+    def dealt(self, rng: np.random.Generator) -> tuple["Training", IntArray]:
+        """Return the rows with each one's fold. One person's rows stay together."""
+        if self.people is None and (self.weight > 1).any():  # A row is several people.
+            parts = deal(self.weight, rng)
+            fold, rows = np.nonzero(parts)
+            return self.take(rows, parts[fold, rows]), fold
+        kinds = self.outcome * (self.group.max() + 1) + self.group
+        whose = np.arange(len(kinds)) if self.people is None else self.people
+        _, first, person = np.unique(whose, True, True)
+        return self, np.lexsort([rng.random(len(first)), kinds[first]]).argsort()[person] % N_FOLDS
+
+
+class Given(NamedTuple):
+    """What `fit` was given beside X, as checked cases. Rows of weight zero are left out."""
+
+    cases: Cases
+    classes: Any  # the outcomes, sorted, as the learner takes them
+    outcome: IntArray
+    kept: IntArray | None  # the rows of X, if some are left out
+
+    @classmethod
+    def of(cls, y: Any, others: dict[str, Any], missing_outcomes: Any, classes: Any) -> "Given":
+        """Read the arguments. A frozen model's `classes` stand in if there are no outcomes."""
+        groups, weights = others["sensitive_features"], others["sample_weight"]
+        if y is None and (classes is None or groups is None):
+            raise InputError("FairClassifier requires y to be passed, but the target y is None.")
+        arguments = {} if groups is None else {"sensitive_features": groups}
+        if y is not None:
+            values = column_or_1d(y, warn=True)
+            if not pd.isna(values).any():  # A missing outcome is dealt with below.
+                assert_all_finite(values, input_name="y")
+                check_classification_targets(values)
+            # NumPy turns a NaN in a list of text into "nan", so a list is read as it came.
+            column = y if isinstance(y, list) and np.ndim(y) == 1 else values
+            arguments = {"y": {getattr(y, "name", None) or 0: column}, **arguments}
+        if weights is not None:
+            weights = check_numbers("sample_weight", weights)
+            if weights.ndim != 1 or not weights.any():
+                raise refusal("sample_weight", "must be one weight for each row, not all zero.")
+        cases = read_cases(
+            arguments,
+            weights=weights,
+            clusters=others["clusters"],
+            missing_outcomes=missing_outcomes,
+            if_missing=USE_THE_REST,
+        )
+        kept = None if weights is None or weights.all() else np.flatnonzero(weights)
+        coded = cases.coded.get("outcomes")
+        if coded is None or not len(coded.axis):
+            if classes is None:
+                raise InputError("Every outcome is missing, so there is nothing to learn from.")
+            return cls(cases, np.unique(classes), np.full(len(cases.rows.weights), -1), kept)
+        values = values if kept is None else values[kept]
+        classes = np.unique(values if (coded.entries >= 0).all() else coded.axis.labels)
+        if len(classes) < 2:
+            raise InputError(f"y needs two classes or more, but has one class: {listing(classes)}.")
+        at = positions_in(map(as_label, classes), coded.axis.labels)
+        return cls(cases, classes, np.append(at, -1)[coded.entries], kept)
+
+    @property
+    def outcomes(self) -> Axis:
+        """The classes, under the name of their column."""
+        coded = self.cases.coded.get("outcomes")
+        return Axis.from_labels(self.classes, coded.axis.names[0] if coded else 0)
+
+    def training(self, X: Any, stakes: FloatArray | None) -> Training:
+        """Return the rows, each in the group that the user gave it."""
+        if self.kept is not None:
+            X, stakes = _safe_indexing(X, self.kept), None if stakes is None else stakes[self.kept]
+        check_consistent_length(X, self.outcome)
+        groups = self.cases.coded.get("groups")
+        group = groups.entries if groups else 0 * self.outcome
+        return Training(X, self.outcome, group, self.cases.rows.weights, self.cases.people, stakes)
+
+
+def with_copies_as_people(rows: Training) -> tuple[Training, list[str]]:
+    """Say whose row each one is where copies show it, and return any caveat about that."""
+    if rows.people is not None or (rows.weight != 1).any():
+        return rows, []
+    labels = {"outcomes": rows.outcome + (rows.outcome < 0).any(), "groups": rows.group}
+    columns = column_hashes(as_table(rows.X)) + column_hashes(pd.DataFrame(labels))
+    if not (copies := find_copies(columns, [*labels.values()])):
+        return rows, []
+    rows = rows._replace(people=copies.people)
+    if not copies.many:
+        return rows, []
+    caveat = (
+        f"{share(1 - (copies.people.max() + 1) / len(copies.people))} of the rows are exact "
+        "copies, many more than chance explains, so each set counts as one person. That does not "
+        "mend oversampling, which changes the population, or one person's rows that differ."
+    )
+    warn(caveat, " Say whose row each one is with ", Argument("clusters"), ".")
+    return rows, [caveat]

@@ -1,0 +1,64 @@
+"""What selecting a person is expected to gain, as a smooth function of their score and group."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, ndtri
+
+from subjfair.base.types import FloatArray
+from subjfair.rules.certified.scored import ScoredCases
+from subjfair.rules.certified.terms import Terms
+
+_STEPS = 200
+_KNOTS = np.linspace(-3, 3, 13)
+# Prior precisions on the log odds: of a bend at a knot, and of a group's own level and slope.
+_BEND, _LEVEL, _SLOPE = 25.0, 10.0, 30.0
+
+
+class Trend(NamedTuple):
+    """Each row's expected gain times its weight, and its rise with the score as a z-score."""
+
+    gains: FloatArray
+    rise: float
+
+
+def smooth_gains(cases: ScoredCases, terms: Terms) -> Trend:
+    """Fit a logistic spline in the score's rank, so that cut-offs do not chase single outcomes."""
+    advantage, known = np.asarray(terms.advantage), cases.outcome >= 0
+    stakes = 1 if cases.stakes is None else cases.stakes
+    if not known.any():
+        return Trend(cases.counts(terms) @ advantage * stakes, 0.0)
+    _, tie = np.unique(cases.score, return_inverse=True)
+    tied = np.bincount(tie, cases.weight)
+    step = ((tied.cumsum() - tied / 2) / tied.sum() * _STEPS).astype(int)[tie]
+    cells, cell = np.unique(step * len(terms.grouping) + cases.group, return_inverse=True)
+    rank, group = ndtri((cells // len(terms.grouping) + 0.5) / _STEPS), cells % len(terms.grouping)
+
+    least, width = advantage.min(), np.ptp(advantage) or 1.0
+    weight = cases.weight * known * stakes / np.mean(stakes)
+    sizes = np.bincount(cell, weight).astype(float)
+    hits = np.bincount(cell, weight * (advantage[cases.outcome] - least) / width).astype(float)
+    chance = _fitted(rank, np.eye(len(terms.grouping))[group], hits, sizes)
+    mean, centred = hits.sum() / sizes.sum(), rank - sizes @ rank / sizes.sum()
+    rise = hits @ centred / np.sqrt(mean * (1 - mean) * sizes @ centred**2 + 1e-12)
+    return Trend((least + width * chance[cell]) * cases.weight * stakes, float(rise))
+
+
+def _fitted(
+    rank: FloatArray, groups: FloatArray, hits: FloatArray, sizes: FloatArray
+) -> FloatArray:
+    bends = (rank[:, None] - _KNOTS[1:-1]).clip(0)
+    design = np.column_stack([np.ones(len(rank)), rank, bends, groups, groups * rank[:, None]])
+    widths = [2, bends.shape[1], groups.shape[1], groups.shape[1]]
+    precision, slopes = np.repeat([0.1, _BEND, _LEVEL, _SLOPE], widths), np.zeros(sum(widths))
+    for _ in range(30):
+        chance = expit(design @ slopes)
+        curvature = design.T * (sizes * chance * (1 - chance)) @ design + np.diag(precision)
+        step = np.linalg.solve(curvature, design.T @ (hits - sizes * chance) - precision * slopes)
+        longest = np.abs(design @ step).max()
+        slopes += step / max(
+            longest / 3, 1
+        )  # Newton's method can overshoot where odds are extreme.
+        if longest < 1e-3:
+            break
+    return np.asarray(expit(design @ slopes))

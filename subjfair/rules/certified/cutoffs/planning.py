@@ -1,0 +1,127 @@
+"""Ordering cut-offs from the surest to keep the promises to the most useful."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from subjfair.base.types import FloatArray
+from subjfair.rules.certified.cutoffs.gains import smooth_gains
+from subjfair.rules.certified.cutoffs.shapes import AveragedCutoffs, Ladder, OwnCutoffs, Shape
+from subjfair.rules.certified.limits import Limits
+from subjfair.rules.certified.scored import ScoredCases
+from subjfair.rules.certified.terms import Terms
+
+# Safety is in standard errors. The path is finest where a check will just pass.
+_LEVELS = np.concatenate(
+    [np.arange(10, 4, -0.25), np.arange(4, 0.5, -0.04), np.arange(0.5, -8, -0.25)]
+)
+_CHILDREN, _ROUNDS = 300, 6
+
+
+class Path(NamedTuple):
+    """Candidates, each more useful and less safe than the one before."""
+
+    settings: FloatArray  # [candidate, setting]
+    safety: FloatArray  # the normal quantile of the chance that the promises hold
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What some cases suggest of every candidate. Nothing here is relied on by a promise."""
+
+    cases: ScoredCases
+    terms: Terms
+    aware: bool
+
+    @cached_property
+    def gains(self) -> FloatArray:
+        """What selecting each row is expected to gain."""
+        return smooth_gains(self.cases, self.terms).gains
+
+    @cached_property
+    def table(self) -> FloatArray:
+        """``[row, column]``: each row's part in each promised rate, and last its gain."""
+        cases, terms, counts = self.cases, self.terms, self.cases.counts(self.terms)
+        parts = [
+            (counts @ terms.conditions(p).T)[:, :, None] * terms.groups(p)[cases.group, None]
+            for p in terms.promises
+        ]
+        columns = [part.reshape(len(counts), np.prod(part.shape[1:])) for part in parts]
+        return np.column_stack([*columns, self.gains])
+
+    @cached_property
+    def sizes(self) -> FloatArray:
+        """The cases behind each rate."""
+        return np.asarray(np.ones(len(self.table)) @ self.table[:, :-1])
+
+    @cached_property
+    def ladders(self) -> list[Ladder]:
+        """The cut-offs of each group if the rule reads it, and otherwise of everyone."""
+        cases = self.cases
+        if not self.aware:
+            return [Ladder.of(cases.score, cases.weight, self.table)]
+        blocks = (np.flatnonzero(cases.group == g) for g in range(len(self.terms.grouping)))
+        return [Ladder.of(cases.score[b], cases.weight[b], self.table[b]) for b in blocks]
+
+    @cached_property
+    def shape(self) -> Shape:
+        """The family that the cases allow."""
+        cases = self.cases
+        if cases.shares is None:
+            return OwnCutoffs(self.ladders)
+        return AveragedCutoffs.of(cases.score, cases.shares, cases.weight, self.table)
+
+    @cached_property
+    def limits(self) -> Limits:
+        """The promises, as limits on the rates."""
+        return Limits.of(self.terms, self.terms.promises)
+
+    def by_action(self, selected: FloatArray, everyone: FloatArray | float) -> FloatArray:
+        """Lay ``selected[..., rate]`` out beside the rest, as the `limits` index them."""
+        both = [everyone - selected, selected]
+        return np.concatenate(both if self.terms.labels.selected else both[::-1], axis=-1)
+
+    def path(self, shape: Shape, draws: FloatArray, rng: np.random.Generator) -> Path:
+        """Find the most useful candidate at each safety, if each rate will rest on `draws`.
+
+        Each round breeds new candidates from those on the path, by steps of every size.
+        """
+        settings = shape.nearest(shape.seeds())
+        best = self._best(settings, *self._judged(shape, settings, draws))
+        wanted, n_settings = ndtri(self.terms.credibility), settings.shape[1]
+        for _ in range(_ROUNDS * min(n_settings, 20)):
+            odds = 0.1 + 1 / (1 + (best[1] - wanted - 0.3) ** 4)
+            parents = best[0][rng.choice(len(odds), _CHILDREN, p=odds / odds.sum())]
+            alone = rng.normal(size=parents.shape) * (rng.random(parents.shape) < 2 / n_settings)
+            sizes = 10 ** rng.uniform(-3, -0.8, (2, _CHILDREN, 1))
+            steps = sizes[0] * alone + sizes[1] * rng.normal(size=(_CHILDREN, 1))
+            children = shape.nearest(parents + steps)
+            found = zip(best, (children, *self._judged(shape, children, draws)), strict=True)
+            best = self._best(*map(np.concatenate, found))
+        return Path(*best[:2])
+
+    def _judged(
+        self, shape: Shape, settings: FloatArray, draws: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        results = shape.results(settings)
+        rates = (results[:, :-1] / self.sizes.clip(1e-300)).clip(0, 1)
+        # Half a case of each kind, so that a rate of 0 or 1 is not taken to be certain.
+        rates = self.by_action((rates * draws + 0.5) / (draws + 1), 1)
+        past, sd = self.limits.excess(rates, rates * (1 - rates) / np.tile(draws + 2, 2))
+        margins = -past / sd
+        risk = ndtr(-margins.clip(None, 12)).sum(axis=1)
+        safety = np.where(risk < 0.5, -ndtri(risk.clip(0, 0.5)), margins.min(axis=1).clip(None, 0))
+        return safety, results[:, -1]
+
+    @staticmethod
+    def _best(settings: FloatArray, safety: FloatArray, gain: FloatArray) -> list[FloatArray]:
+        """Keep the most useful candidate at or above each level, and the safest of all."""
+        order = np.lexsort([-gain, -safety])
+        leads = gain[order] > np.append(-np.inf, np.maximum.accumulate(gain[order])[:-1])
+        front = order[leads]
+        reached = np.searchsorted(-safety[front], -np.append(_LEVELS, -np.inf), side="right")
+        kept = front[np.unique((reached - 1).clip(0))]
+        return [settings[kept], safety[kept], gain[kept]]

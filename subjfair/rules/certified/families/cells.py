@@ -1,0 +1,75 @@
+"""A table's cells as points, and keeping their odds in the order of their scores."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from subjfair.base.types import FloatArray, IntArray
+from subjfair.beliefs.belief import Belief
+from subjfair.measures.tables import normalised
+from subjfair.rules.certified.points import Points
+from subjfair.rules.certified.terms import Terms
+from subjfair.rules.effects import Ranking
+
+
+class CellOrder(NamedTuple):
+    """The belief's own cells and the fallback, ranked, and how a rule must follow that order."""
+
+    population: Points
+    ranking: Ranking
+    terms: Terms
+    rising: bool  # Whether the odds may not fall as the score rises.
+    by_score_alone: bool
+
+    @classmethod
+    def of(cls, belief: Belief, terms: Terms, monotone: bool) -> "CellOrder":
+        """Rank cells by the belief's mean: group by group, if the group is among the features."""
+        mean, block = terms.grouping.merge(belief.mean_joint()), _groups_of_cells(belief)
+        # A cell that the belief rules out is scored like the population as a whole.
+        padded = np.pad(mean, [(0, 1), (0, 0), (0, 0)]) + 1e-12 * mean.sum(axis=0)
+        population = cell_points(normalised(padded, axis=(1, 2)), mean)
+        ranking = population.ranking(terms)
+        if block is None:
+            return cls(population, ranking, terms, monotone, monotone)
+        ranking = ranking._replace(block=np.append(block, 0))
+        return cls(population, ranking, terms, terms.has_one_score, False)
+
+    def read(self, points: Points) -> Points:
+        """Hide from a rule what its scores say of the group, if it must go by the outcome alone."""
+        if not self.by_score_alone:
+            return points
+        return points._replace(scores=points.scores.reshape(2, -1, len(points.counts)).sum(axis=1))
+
+    def kept(self, policy: FloatArray) -> FloatArray:
+        """Return the nearest policy to the given one that follows the order, if it must."""
+        if not self.rising:
+            return policy
+        at = 1 if self.terms.labels.selected is None else self.terms.labels.selected
+        odds, people = policy[at].copy(), self.population.counts.sum(axis=(1, 2)) + 1e-300
+        score, block = (each[:-1] for each in self.ranking)
+        for cells in (np.flatnonzero(block == own) for own in np.unique(block)):
+            _, tie = np.unique(score[cells].round(12), return_inverse=True)
+            weights = np.bincount(tie, people[cells])
+            means = np.bincount(tie, people[cells] * odds[cells]) / weights
+            odds[cells] = isotonic_regression(means, weights=weights).x[tie].clip(0, 1)
+        return np.array([1 - odds, odds] if at else [odds, 1 - odds])
+
+
+def cell_points(scores: FloatArray, counts: FloatArray) -> Points:
+    """Return cells as points. ``scores[cell, outcome, group]`` has a last row for the fallback."""
+    flat = np.ascontiguousarray(scores.reshape(len(scores), -1).T)
+    return Points(flat, np.pad(counts, [(0, 1), (0, 0), (0, 0)]), np.ones((1, len(scores)), bool))
+
+
+def with_fallback(policy: FloatArray, table: FloatArray) -> FloatArray:
+    """Turn ``policy[cell, action]`` about, and append its average over the people in `table`."""
+    return np.column_stack([policy.T, table.sum(axis=(1, 2)) @ policy / table.sum()])
+
+
+def _groups_of_cells(belief: Belief) -> IntArray | None:
+    cells, groups = belief.space.cells, belief.space.groups
+    if not groups.is_named or not set(groups.names) <= set(cells.names):
+        return None
+    codes = cells.codes[:, [cells.names.index(name) for name in groups.names]]
+    return np.unique(codes, axis=0, return_inverse=True)[1].ravel()

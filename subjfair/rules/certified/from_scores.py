@@ -1,0 +1,179 @@
+"""Cut-offs on a score that already exists."""
+
+from typing import Any
+
+import numpy as np
+
+from subjfair.base.checks import listing, refusal, whole_seed
+from subjfair.base.errors import Argument, InputError
+from subjfair.base.types import FloatArray, Seed
+from subjfair.promises.promise import Ratio, Share
+from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
+from subjfair.rules.certified.cutoffs.gains import smooth_gains
+from subjfair.rules.certified.scored import ScoredCases
+from subjfair.rules.certified.terms import Terms, read_terms, settings_of
+from subjfair.rules.kinds.cutoff import CutoffRule, read_scores
+from subjfair.rules.utility import Utility
+from subjfair.tables.axis import Axis
+from subjfair.tables.cases import Coded, read_cases
+from subjfair.tables.checks import USE_THE_REST
+from subjfair.tables.column import as_label
+
+_FROZEN = "The score was neither trained nor chosen on these cases."
+_PLAINLY_FALLS = -3.0  # standard errors
+
+
+def cutoff_rule(
+    scores: Any,
+    y_true: Any = None,
+    *,
+    sensitive_features: Any,
+    data: Any = None,
+    promises: Any = None,
+    utility: Any = None,
+    group_aware: bool = False,
+    credibility: float = 0.95,
+    missing_outcomes: str | None = None,
+    lower_is_better: bool = False,
+    exact: bool | None = None,
+    positive: Any = None,
+    selected: Any = None,
+    sample_weight: Any = None,
+    clusters: Any = None,
+    pool: Any = None,
+    leave_out: Any = None,
+    rng: Seed = 0,
+) -> CutoffRule:
+    """Return the most useful cut-offs found on a score that credibly keep the promises.
+
+    Nothing is refitted and nothing is left to chance: whoever reaches the cut-off is selected, and
+    equal scores get equal decisions. The rows must be ones that the score was not trained on.
+
+    Parameters
+    ----------
+    scores, y_true, sensitive_features
+        Each person's score, outcome and group: values or, with `data`, the names of columns. A
+        promise about selection rates needs no outcomes. Without them, scores from 0 to 1 are read
+        as chances of the positive outcome, and any others need a `Share` as a budget to fill.
+    data : table, optional
+        Whatever holds the named columns.
+    promises : list of Gap, Ratio or Share, optional
+        What must hold together in the population; by default four fifths.
+    utility : array or DataFrame, optional
+        ``utility[outcome, action]``, with two actions; by default 1 for naming the outcome.
+    group_aware : bool
+        Whether each group has a cut-off of its own. That gains utility, and is often unlawful.
+    credibility : float
+        The probability with which all of the promises must hold.
+    missing_outcomes : {None, "at_random"}
+        Whether to refuse rows that have no outcome, or to use them.
+    lower_is_better : bool
+        Whether to select scores at or below the cut-off, as for a score of risk.
+    exact : bool, optional
+        Whether a finite-sample theorem backs the promises, or a posterior on all of the rows, which
+        gains a little utility. By default it is the theorem wherever that applies.
+    positive, selected, pool, leave_out, rng
+        As in `certified_rule`.
+    sample_weight, clusters : optional
+        How many people each row stands for, and whose row it is.
+
+    Returns
+    -------
+    CutoffRule
+        With its ``cutoffs`` and its ``certificate``.
+
+    Raises
+    ------
+    NoRuleError
+        If no cut-offs can be certified, and neither can selecting everyone or nobody.
+
+    Examples
+    --------
+    >>> import numpy as np, subjfair as sf
+    >>> rng = np.random.default_rng(0)
+    >>> group = rng.choice(["a", "b"], 5000)
+    >>> score = rng.normal(np.where(group == "a", 660, 630), 50).round()
+    >>> repaid = rng.logistic(score, 25) > 650
+    >>> rule = sf.cutoff_rule(score, repaid, sensitive_features=group, group_aware=True)
+    >>> print(rule.certificate.promise)
+    With 95% credibility, the impact ratio between 'a', 'b' is at least 0.8 in the population.
+    >>> rule.decide([700, 580], sensitive_features=["b", "a"]).tolist()
+    [True, False]
+    """
+    outcomes = {} if y_true is None else {"y_true": y_true}
+    cases = read_cases(
+        {"scores": scores, **outcomes, "sensitive_features": sensitive_features},
+        data=data,
+        weights=sample_weight,
+        clusters=clusters,
+        missing_outcomes=missing_outcomes,
+        if_missing=USE_THE_REST,
+    )
+    frame, (groups, members, _) = cases.rows.frames["scores"], cases.coded["groups"]
+    score, sign = read_scores(frame), -1 if lower_is_better else 1
+    outcome = cases.coded.get("outcomes")
+    if outcome is None or not len(outcome.axis):
+        outcome = Coded(Axis.from_labels([0, 1]), np.full(len(score), -1), members[:0])
+    if len(outcome.axis) < 2:
+        raise refusal(
+            "y_true", f"needs two outcomes or more, but is always {listing(outcome.axis.labels)}."
+        )
+    promises = Ratio() if promises is None else promises
+    payoffs = Utility.of(utility, outcome.axis, outcome.axis.labels)
+    terms = read_terms(
+        payoffs, groups.labels, promises, credibility, positive, selected, pool, leave_out
+    )
+    action, positions = require_two_actions(terms), terms.grouping.positions
+    scored = ScoredCases(
+        sign * score, positions[members], outcome.entries, cases.rows.weights, cases.people
+    )
+    if (outcome.entries < 0).all():
+        scored = scored._replace(chances=_chances(score, lower_is_better, terms))
+    _check_direction(scored, terms, lower_is_better)
+    cutoffs, certificate = certified_cutoffs(
+        scored, terms, group_aware, exact, whole_seed(rng), [*cases.caveats], [_FROZEN]
+    )
+    name = frame.columns[0]
+    return CutoffRule(
+        as_label(name) if isinstance(name, str) else None,
+        groups,
+        positions,
+        sign * cutoffs,
+        bool(group_aware),
+        bool(lower_is_better),
+        payoffs,
+        action,
+        settings_of(terms, positive, selected),
+        certificate,
+    )
+
+
+def _chances(score: FloatArray, lower_is_better: bool, terms: Terms) -> FloatArray | None:
+    """Read scores from 0 to 1 as chances. Any others say only who comes first within a budget."""
+    if score.min() >= 0 and score.max() <= 1:
+        good = 1 - score if lower_is_better else score
+        return np.column_stack([1 - good, good] if terms.labels.positive else [good, 1 - good])
+    budget = any(isinstance(promise, Share) and promise.at_most < 1 for promise in terms.promises)
+    if not budget and not terms.needs_outcomes:
+        raise InputError(
+            "Without outcomes, these scores do not say how many are worth selecting. Give ",
+            Argument("y_true"),
+            ", scores that are probabilities, or a budget, as by sf.Share(at_most=0.3).",
+        )
+    return None
+
+
+def _check_direction(cases: ScoredCases, terms: Terms, lower_is_better: bool) -> None:
+    if smooth_gains(cases, terms).rise < _PLAINLY_FALLS:
+        first, action = (
+            "Lower" if lower_is_better else "Higher",
+            terms.labels.actions[terms.labels.selected or 0],
+        )
+        raise InputError(
+            f"{first} scores would get the decision {action!r}, but the outcomes show that it "
+            f"suits them less. {'Leave out' if lower_is_better else 'Give'} ",
+            Argument("lower_is_better", "{}=True"),
+            ", or name the other outcome with ",
+            Argument("positive"),
+            ".",
+        )

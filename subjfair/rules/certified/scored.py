@@ -1,0 +1,139 @@
+"""Rows with a score each, some of which may have no outcome yet."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import BoolArray, FloatArray, IntArray
+from subjfair.base.wording import count
+from subjfair.rules.certified.issuing import Grounds
+from subjfair.rules.certified.points import Points
+from subjfair.rules.certified.terms import Terms
+
+_KNOWN_IN_A_BAND = 25  # on average, if outcomes go missing evenly
+_TOO_FEW = 0.2  # of that average
+_MOST_BANDS = 20
+_AT_RANDOM = (
+    "Among people of one group with similar scores, those whose outcomes are missing are like "
+    "those whose outcomes are known."
+)
+_BELIEVED = "No outcomes were given, so the utility takes the scores at their word."
+_RANKED = "No outcomes were given, so the utility only counts how high the selected people rank."
+
+
+class ScoredCases(NamedTuple):
+    """Arrays with an entry for each row. Higher scores are the more worth selecting."""
+
+    score: FloatArray
+    group: IntArray  # its position in the terms' grouping
+    outcome: IntArray  # −1 if it is missing
+    weight: FloatArray
+    people: IntArray | None = None
+    stakes: FloatArray | None = None
+    chances: FloatArray | None = None  # [row, outcome], which stand in if no outcome is known
+    shares: FloatArray | None = None  # [row, group]: P(z | x), by which a cut-off may be adjusted
+
+    def weighted(self, weight: FloatArray) -> "ScoredCases":
+        """Return the rows with other weights, leaving out any that has none."""
+        columns: list[Any] = [*self._replace(weight=weight)]
+        kept: list[Any] = [None if each is None else each[weight > 0] for each in columns]
+        return ScoredCases(*kept)
+
+    def counts(self, terms: Terms) -> FloatArray:
+        """Spread each row's weight over the outcomes, as ``counts[row, outcome]``.
+
+        A row with no outcome takes the shares in its group's band of scores. A known row also
+        carries its departure from those shares for the rows that it stands for, so that a rule's
+        rates are unbiased even where its odds vary within a band.
+        """
+        known, each = self.outcome >= 0, np.eye(len(terms.utility))
+        if not known.any():
+            return self._believed(terms) * self.weight[:, None]
+        counts = each[self.outcome]
+        for rows, _ in () if known.all() else self._bands():
+            seen, weight = known[rows], self.weight[rows]
+            n, own = weight @ seen, counts[rows] * seen[:, None]
+            shares = weight @ own / n if n else each[self.outcome[known]].mean(axis=0)
+            # Departures are from the other known rows' shares, so that their spread is not lost.
+            stands_for = weight.sum() / max(n - 1, 1)
+            counts[rows] = shares + stands_for * (own - shares * seen[:, None])
+        return np.asarray(counts * self.weight[:, None])
+
+    def points(self, terms: Terms, scores: FloatArray, support: BoolArray) -> Points:
+        """Return the rows as points."""
+        counts, rows = self.counts(terms), np.arange(len(self.score))
+        table, products = np.zeros((*counts.shape, len(terms.grouping))), None
+        table[rows, :, self.group] = counts
+        if (self.outcome < 0).any():
+            products = table[:, None] * (counts / self.weight[:, None])[..., None, None]
+        stakes = None if self.stakes is None else counts * self.stakes[:, None]
+        return Points(scores, table, support, self.people, stakes, products)
+
+    def grounds(self, terms: Terms, basis: str, caveats: list[str], randomized: bool) -> Grounds:
+        """Say what a promise on these rows rests on, and refuse one that they cannot support."""
+        known, shape = self.outcome >= 0, (len(terms.utility), len(terms.grouping))
+        kinds = np.where(known, self.outcome, 0) * shape[1] + self.group
+        cases = np.bincount(
+            kinds, self.weight * (known | (not terms.needs_outcomes)), np.prod(shape)
+        )
+        grounds = Grounds(basis, cases.reshape(shape).astype(float), caveats, (), randomized)
+        if known.all():
+            return grounds
+        lack, note = "No outcome is known", _RANKED if self.chances is None else _BELIEVED
+        if known.any():
+            thin = next((rows for rows, is_thin in self._bands() if is_thin), None)
+            if thin is None:
+                return grounds._replace(notes=[_AT_RANDOM])
+            name = [*map(repr, terms.grouping.compared), "those left out"][self.group[thin[0]]]
+            weight = self.weight[thin]
+            lack = (
+                f"Outcomes are not missing at random: {count(weight[known[thin]].sum())} are known "
+                f"among {count(weight.sum())} of {name} with similar scores"
+            )
+            note = f"{lack}. So the utility is a guess, though the promise needs no outcomes."
+        if terms.needs_outcomes:
+            raise InputError(f"{lack}, so only selection rates can be promised, as by sf.Ratio().")
+        if known.any():
+            warn(note)
+        return grounds._replace(notes=[note], has_outcomes=False)
+
+    def _believed(self, terms: Terms) -> FloatArray:
+        if self.chances is not None:
+            return self.chances
+        # Everyone is worth selecting, and the more so the higher they rank.
+        chance = (1 + rankdata(self.score) / len(self.score)) / 2
+        better = np.eye(2)[np.argsort(np.asarray(terms.advantage))]
+        return np.column_stack([1 - chance, chance]) @ better
+
+    def _bands(self) -> Iterator[tuple[IntArray, bool]]:
+        """Yield each group's rows in bands of scores, and whether too few of a band's are known."""
+        for group in np.unique(self.group):
+            rows = np.flatnonzero(self.group == group)
+            tie = np.unique(self.score[rows], return_inverse=True)[1]
+            weight = self.weight[rows]
+            known = weight * (self.outcome[rows] >= 0)
+            expected = np.bincount(tie, weight).cumsum() * known.sum() / weight.sum()
+            step, ends = max(_KNOWN_IN_A_BAND, known.sum() / _MOST_BANDS), [0.0]
+            while (at := np.searchsorted(expected, ends[-1] + step)) < len(expected):
+                ends.append(expected[at])
+            band = np.searchsorted(ends[1:-1], expected)[tie]  # The last takes what is left over.
+            for own in (band == b for b in np.unique(band)):
+                usual = min(weight[own].sum() * known.sum() / weight.sum(), _KNOWN_IN_A_BAND)
+                yield rows[own], bool(known[own].sum() <= _TOO_FEW * usual)
+
+
+def split(
+    weight: FloatArray, people: IntArray | None, share: float, rng: np.random.Generator
+) -> FloatArray:
+    """Set each person aside with a chance of `share`, and return the weight set aside in each row.
+
+    Without `people`, a row stands for as many of them as its weight.
+    """
+    if people is not None:
+        return np.asarray(weight * (rng.random(people.max() + 1) < share)[people])
+    whole = np.floor(weight)
+    fraction = (weight - whole) * (rng.random(len(weight)) < share)
+    return np.asarray(rng.binomial(whole.astype(np.int64), share) + fraction)

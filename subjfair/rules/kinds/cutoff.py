@@ -1,0 +1,214 @@
+"""A rule that selects whoever reaches a cut-off, with no coin flips."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import called, check_columns, refusal
+from subjfair.base.errors import Argument, InputError
+from subjfair.base.storage import Document
+from subjfair.base.types import BoolArray, FloatArray, IntArray, Label, Seed
+from subjfair.base.wording import counted
+from subjfair.rules.certificate import Certificate
+from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.models import Estimates, ScoreModels
+from subjfair.rules.utility import Utility
+from subjfair.tables.axis import Axis
+from subjfair.tables.column import as_numbers
+from subjfair.tables.rows import aligned_frames, as_frame
+
+
+class ModelScore(NamedTuple):
+    """A score from fitted models: their chances of the outcomes, weighted, times any stakes."""
+
+    models: ScoreModels
+    weights: FloatArray  # [outcome]
+
+    def of(self, estimates: Estimates) -> FloatArray:
+        """Return each row's score."""
+        stakes = 1 if estimates.stakes is None else estimates.stakes
+        return np.asarray(self.weights @ estimates.chances * stakes)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CutoffRule(DecisionRule):
+    """Selects whoever's score reaches their cut-off. `cutoff_rule` makes one, and `load` opens one.
+
+    It is also the rule of a `FairClassifier` with ``randomized=False``. If that is group-blind, a
+    person's cut-off is the average of the groups', weighted by how likely their features make each.
+
+    Attributes
+    ----------
+    group_aware : bool
+        Whether deciding reads the group.
+    lower_is_better : bool
+        Whether scores at or below the cut-off are selected, in place of those at or above it.
+    """
+
+    #: What gives the scores: models, or the name of the column if it had one.
+    source: ModelScore | Label | None
+    groups: Axis
+    positions: IntArray  # [group], among the cut-offs
+    values: FloatArray  # the cut-offs
+    group_aware: bool
+    lower_is_better: bool
+    payoffs: Utility
+    selected: int
+    settings: Mapping[str, Any]
+    certificate: Certificate | None
+
+    method = "cut-off"
+
+    @property
+    def cutoffs(self) -> pd.Series:
+        """Each group's cut-off. An infinite one selects everyone, or nobody."""
+        return pd.Series(self.values[self.positions], self.groups.index("group"), name="cutoff")
+
+    def decide(  # type: ignore[override]
+        self, x: Any, sensitive_features: Any = None, *, ids: Any = None, rng: Seed = None
+    ) -> pd.Series:
+        """Return each row's action. Nothing is drawn, so `ids` and `rng` change nothing."""
+        return self.probabilities(x, sensitive_features).idxmax(axis="columns").rename("decision")
+
+    def explain(self, x: Any, sensitive_features: Any = None) -> pd.DataFrame:
+        """Return each row's ``score``, ``cutoff`` and ``margin``, and its ``decision``.
+
+        The margin is how far the score is on the right side of the cut-off.
+        """
+        score, cutoff = self._scores_and_cutoffs(x, sensitive_features)
+        actions = self._actions[np.where(self._selects(score, cutoff), *self._sides)]
+        margin = cutoff - score if self.lower_is_better else score - cutoff
+        index = x.index if isinstance(x, pd.Series | pd.DataFrame) else None
+        columns = {"score": score, "cutoff": cutoff, "margin": margin, "decision": actions}
+        return pd.DataFrame(columns, index)
+
+    def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
+        selected = self._selects(*self._scores_and_cutoffs(x, sensitive_features))
+        return np.asarray(np.eye(2)[np.where(selected, *self._sides)])
+
+    def describe(self) -> str:
+        """Say who is selected, and what is promised."""
+        side = "below" if self.lower_is_better else "above"
+        whose = "the cut-off, which is the same for everyone"
+        if len(set(self.values)) > 1:
+            averaged = "the groups' cut-offs, averaged by how likely the features make each group"
+            whose = "their group's cut-off" if self.group_aware else averaged
+        promise = self.certificate.promise if self.certificate else "It promises nothing."
+        action = self.payoffs.actions.labels[self.selected]
+        return (
+            f"People get the decision {action!r} if their score is at or {side} {whose}. {promise}"
+        )
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return `cutoffs`."""
+        return self.cutoffs.to_frame()
+
+    @property
+    def levels(self) -> dict[Label, tuple[Label, ...] | None]:
+        if isinstance(self.source, ModelScore):
+            return {}
+        read = {c.name: c.levels for c in self.groups.columns if self.group_aware}
+        return {0 if self.source is None else self.source: None, **read}
+
+    @property
+    def lottery_key(self) -> bytes:
+        return b""
+
+    def _document(self) -> tuple[str, Document]:
+        if isinstance(self.source, ModelScore):
+            raise InputError("This rule holds fitted scikit-learn models, so keep it with pickle.")
+        return "subjfair.cutoff_rule", {
+            "score": self.source,
+            "groups": self.groups.to_document(),
+            "positions": self.positions.tolist(),
+            "cutoffs": [
+                value if np.isfinite(value) else str(value) for value in self.values.tolist()
+            ],
+            "group_aware": self.group_aware,
+            "lower_is_better": self.lower_is_better,
+            "selected": self.payoffs.actions.labels[self.selected],
+            "certificate": self.certificate and self.certificate.to_document(),
+        }
+
+    @classmethod
+    def from_document(cls, document: Document) -> "CutoffRule":
+        """Rebuild a saved rule."""
+        groups, payoffs = (
+            Axis.from_document(document["groups"]),
+            Utility.from_document(document["utility"]),
+        )
+        positions, values = (
+            np.array(document["positions"], int),
+            np.array(document["cutoffs"], float),
+        )
+        if (
+            np.isnan(values).any()
+            or len(positions) != len(groups)
+            or set(positions) != set(range(len(values)))
+        ):
+            raise InputError("its cut-offs do not match its groups.")
+        return cls(
+            document["score"],
+            groups,
+            positions,
+            values,
+            bool(document["group_aware"]),
+            bool(document["lower_is_better"]),
+            payoffs,
+            payoffs.actions.labels.index(document["selected"]),
+            dict(document["settings"]),
+            document["certificate"] and Certificate.from_document(document["certificate"]),
+        )
+
+    @property
+    def _sides(self) -> tuple[int, int]:
+        return self.selected, 1 - self.selected
+
+    def _selects(self, score: FloatArray, cutoff: FloatArray) -> BoolArray:
+        return score <= cutoff if self.lower_is_better else score >= cutoff
+
+    def _scores_and_cutoffs(self, x: Any, groups: Any) -> tuple[FloatArray, FloatArray]:
+        if isinstance(self.source, ModelScore):
+            estimates = Estimates.mean(self.source.models.estimates(x, groups))
+            return self.source.of(estimates), averaged_cutoffs(self.values, estimates.shares)
+        table = as_frame(
+            "scores", np.atleast_1d(x) if isinstance(x, int | float | np.number) else x
+        )
+        named = self.source is not None and (table.shape[1] > 1 or self.source in table)
+        if named:
+            check_columns([self.source], table.columns)
+        score = read_scores(table[[self.source]] if named else table)
+        if not self.group_aware:
+            return score, np.full(len(score), self.values[0])
+        if groups is None:
+            if not self.groups.is_named or not set(self.groups.names) <= set(table.columns):
+                raise InputError("A group-aware rule needs ", Argument("sensitive_features"), ".")
+            groups = table[self.groups.names]
+        groups = [groups] if np.isscalar(groups) and len(score) == 1 else groups
+        rows = x if isinstance(x, pd.Series | pd.DataFrame) else score
+        frame = aligned_frames({"scores": rows, "sensitive_features": groups})["sensitive_features"]
+        return score, self.values[self.positions[self.groups.locate_known(frame, "group")]]
+
+
+def averaged_cutoffs(cutoffs: FloatArray, shares: FloatArray) -> FloatArray:
+    """Return each row's cut-off, given ``shares[group, row]``. A share of 0 ignores an infinity."""
+    if len(set(cutoffs)) == 1:  # Exactly that one, whatever rounding does to the shares.
+        return np.full(shares.shape[1], cutoffs[0])
+    return np.asarray((np.where(shares > 0, cutoffs[:, None], 0) * shares).sum(axis=0))
+
+
+def read_scores(frame: pd.DataFrame) -> FloatArray:
+    """Return one column of finite numbers."""
+    if frame.shape[1] != 1:
+        raise refusal("scores", f"must be one column, not {frame.shape[1]}.")
+    name = frame.columns[0]
+    scores = as_numbers(name, frame.iloc[:, 0])
+    if unknown := (~np.isfinite(scores)).sum():
+        raise InputError(
+            f"{called(name, 'scores')} is missing or infinite in {counted(unknown, 'row')}. "
+            "A cut-off cannot decide on those."
+        )
+    return scores
