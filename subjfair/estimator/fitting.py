@@ -49,6 +49,7 @@ def fit_rule(
     terms = read_terms(payoffs, groups.labels, asked, options["credibility"], *whom)
     aware, monotone = bool(options["group_aware"]), terms.check_monotone(options["monotone"])
     rows, caveats = with_copies_as_people(rows)
+    flags = {"monotone": monotone, "reads_group": aware or groups.among(inputs.names)}
     fitting = Fitting(
         learners,
         replace(inputs, groups=groups, positions=terms.grouping.positions if aware else None),
@@ -59,7 +60,7 @@ def fit_rule(
         aware,
         monotone,
         None if monotone else options["stakes"],
-        settings_of(terms, *whom[:2], monotone=monotone, stakes=options["stakes"]),
+        settings_of(terms, *whom[:2], **flags, stakes=options["stakes"]),
         [*given.cases.caveats, *caveats],
         rng,
     )

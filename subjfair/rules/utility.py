@@ -1,21 +1,21 @@
 """The utility table that a rule is chosen by."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from subjfair.base.checks import check_numbers, listing
+from subjfair.base.checks import check_numbers, listing, refusal
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_OUTCOMES
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.promises.labels import Labels, find_positive
 from subjfair.tables.axis import Axis
-from subjfair.tables.column import positions_in
+from subjfair.tables.column import as_label, positions_in
 from subjfair.tables.rows import as_frame
 from subjfair.tables.space import check_size
 
@@ -71,6 +71,19 @@ class Utility:
         at = find_positive(outcomes, positive)
         selected = actions.index(outcomes[at]) if at is not None and self.predicts else None
         return Labels(tuple(outcomes), tuple(actions), at, selected)
+
+    def selecting(self, positive: Any, selected: Any) -> Labels:
+        """Find the action that selects: the given one, or else the best at the positive outcome."""
+        labels = self.labels(positive)
+        if selected is not None:
+            if as_label(selected) not in labels.actions:
+                raise refusal("selected", f"is {selected!r}, not one of {listing(labels.actions)}.")
+            return replace(labels, selected=labels.actions.index(as_label(selected)))
+        if labels.selected is not None or labels.positive is None:
+            return labels
+        values = self.values[labels.positive]
+        best = np.flatnonzero(values == values.max())
+        return labels if len(best) > 1 else replace(labels, selected=int(best[0]))
 
     @property
     def predicts(self) -> bool:

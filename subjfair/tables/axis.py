@@ -79,6 +79,10 @@ class Axis:
             return joined
         return [" / ".join(map(repr, row)) for row in zip(*values, strict=True)]
 
+    def among(self, names: Iterable[Label]) -> bool:
+        """Say whether some column of this axis is among the named ones."""
+        return self.is_named and not set(self.names).isdisjoint(names)
+
     def index(self, name: str) -> pd.Index:
         """Return the entries as a pandas index, with a level for each column."""
         if len(self.columns) == 1:

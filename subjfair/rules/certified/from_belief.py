@@ -120,7 +120,8 @@ def certified_rule(
     grounds = Grounds(basis, terms.grouping.merge(cases.table.sum(axis=0)), caveats)
     free = family.unconstrained.policy
     certificate = issue(check, family.population, family.ranking, policy, free, grounds)
-    settings = settings_of(terms, positive, selected, monotone=monotone)
+    reads_group = space.groups.among(space.cells.names)
+    settings = settings_of(terms, positive, selected, monotone=monotone, reads_group=reads_group)
     used = policy[:, -len(space.cells) - 1 :].T
     return Rule(
         space.cells, payoffs, used[:-1], used[-1], "certified", settings, certificate=certificate

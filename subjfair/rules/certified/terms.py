@@ -1,6 +1,6 @@
 """The terms of a certificate: what is promised, to whom, and how surely."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ from subjfair.base.checks import (
     check_bound_credibility,
     check_choice,
     check_share,
-    listing,
     refusal,
 )
 from subjfair.base.errors import Argument, InputError
@@ -99,7 +98,7 @@ def read_terms(
     leave_out: Any = None,
 ) -> Terms:
     """Check a user's arguments against the labels of their data."""
-    listed, labels = read_promises(promises), _with_selected(payoffs, positive, selected)
+    listed, labels = read_promises(promises), payoffs.selecting(positive, selected)
     credibility = check_bound_credibility(credibility)
     for promise in listed:  # A missing label is asked for before any work is done.
         check_choice("criterion", promise.criterion, CERTIFIABLE)
@@ -132,17 +131,3 @@ def settings_of(terms: Terms, positive: Any, selected: Any, **flags: Any) -> dic
         **{name: as_label(label) for name, label in labels.items() if label is not None},
         **{name: value for name, value in flags.items() if value},
     }
-
-
-def _with_selected(payoffs: Utility, positive: Any, selected: Any) -> Labels:
-    """Find the action that selects: the given one, or else the best for the positive outcome."""
-    labels = payoffs.labels(positive)
-    if selected is not None:
-        if as_label(selected) not in labels.actions:
-            raise refusal("selected", f"is {selected!r}, not one of {listing(labels.actions)}.")
-        return replace(labels, selected=labels.actions.index(as_label(selected)))
-    if labels.selected is not None or labels.positive is None:
-        return labels
-    values = payoffs.values[labels.positive]
-    best = np.flatnonzero(values == values.max())
-    return labels if len(best) > 1 else replace(labels, selected=int(best[0]))

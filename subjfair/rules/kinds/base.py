@@ -100,14 +100,14 @@ class DecisionRule(Result):
     def lottery_key(self) -> bytes:
         """The seed of people's luck when none is given. It is part of the saved format."""
 
-    def policy_on(self, cells: Axis) -> FloatArray:
+    def policy_on(self, cells: Axis, sensitive_features: Any = None) -> FloatArray:
         """Return ``policy[cell, action]`` for a belief's cells, which need not be the rule's."""
         if binned := [column.name for column in cells.columns if column.edges is not None]:
             raise InputError(
                 f"The belief has binned {binned[0]!r}, and this rule reads exact values. "
                 "Use a belief from LogisticNetwork."
             )
-        return self.odds(rows_of(cells), None)
+        return self.odds(rows_of(cells), sensitive_features)
 
     @property
     def _actions(self) -> pd.Index:

@@ -144,7 +144,7 @@ class Rule(DecisionRule):
             )
         return self._rows(entries)
 
-    def policy_on(self, cells: Axis) -> FloatArray:
+    def policy_on(self, cells: Axis, sensitive_features: Any = None) -> FloatArray:
         entries = self.cells.match(cells)
         if unseen := (entries < 0).sum():
             warn(f"{unseen:,} of the belief's cells are new to the rule, and get its fallback.")
