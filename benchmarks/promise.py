@@ -3,9 +3,10 @@
 Each sample draws rows with replacement from a population, fits on them, and measures the rule's
 true gap and accuracy on the whole population. SUBJFAIR_DATA names the folder of real tables.
 
-    python -m benchmarks.promise main      # COMPAS and Adult, beside fairlearn
-    python -m benchmarks.promise further   # other populations and criteria
-    python -m benchmarks.promise cells     # certified_rule on a sparse table
+    python -m benchmarks.promise main        # COMPAS and Adult, beside fairlearn
+    python -m benchmarks.promise unlabelled  # with rows that have no outcome
+    python -m benchmarks.promise further     # other populations and criteria
+    python -m benchmarks.promise cells       # certified_rule on a sparse table
 """
 
 import argparse
@@ -34,12 +35,18 @@ def load(name):
     return population, population.encoded()
 
 
-def classifier(name, rows, criterion, seed, aware):
+def classifier(name, rows, criterion, seed, aware, unlabelled=0):
     (_, y, z), X = load(name)
     model = sf.FairClassifier(learner(), criterion, group_aware=aware, random_state=seed)
+    outcomes = y[rows]
+    if unlabelled:
+        model.set_params(missing_outcomes="at_random")
+        rows = np.append(rows, np.random.default_rng([seed, 1]).integers(len(y), size=unlabelled))
+        outcomes = np.append(outcomes, np.full(unlabelled, np.nan))
     # In these tables no two people are alike by chance, so two draws of a row look like copies.
-    clusters = None if name.startswith(("compas", "adult")) else np.arange(len(rows))
-    model.fit(X[rows], y[rows], sensitive_features=z[rows], clusters=clusters)
+    alike = name.startswith(("compas", "adult")) and not unlabelled
+    clusters = None if alike else np.arange(len(rows))
+    model.fit(X[rows], outcomes, sensitive_features=z[rows], clusters=clusters)
     return model.predict_proba(X, z)[:, 1]
 
 
@@ -74,6 +81,15 @@ def exponentiated_gradient(name, rows, criterion, seed):
     return np.asarray(model._pmf_predict(X))[:, 1]
 
 
+def oxonfair(name, rows, criterion, seed):
+    from oxonfair import DataDict, FairPredictor, group_metrics
+
+    (_, y, z), X = load(name)
+    model = FairPredictor(learner().fit(X[rows], y[rows]), DataDict(y[rows], X[rows], z[rows]))
+    model.fit(group_metrics.accuracy, group_metrics.equalized_odds_max, TOLERANCE)
+    return np.asarray(model.predict(DataDict(y, X, z)), dtype=float)
+
+
 OURS = {
     "FairClassifier, aware": partial(classifier, aware=True),
     "FairClassifier, blind": partial(classifier, aware=False),
@@ -85,6 +101,12 @@ PEERS = {
 TABLES = {
     "certified_rule, aware": partial(table_rule, aware=True),
     "certified_rule, blind": partial(table_rule, aware=False),
+}
+UNLABELLED = {
+    "Aware, with 20,000 more": partial(classifier, aware=True, unlabelled=20_000),
+    "Blind, with 20,000 more": partial(classifier, aware=False, unlabelled=20_000),
+    "ThresholdOptimizer": threshold_optimizer,
+    "oxonfair": oxonfair,
 }
 SUITES = {
     "main": (OURS | PEERS, [(name, n, ODDS) for name in ("compas", "adult") for n in SIZES]),
@@ -102,6 +124,7 @@ SUITES = {
             ("adult", 2000, "equal_opportunity"),
         ],
     ),
+    "unlabelled": (UNLABELLED, [(name, 2000, ODDS) for name in ("compas", "adult")]),
     "cells": (TABLES, [("compas-cells", n, ODDS) for n in SIZES]),
 }
 

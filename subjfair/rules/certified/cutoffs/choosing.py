@@ -14,7 +14,7 @@ from subjfair.measures.tables import is_whole
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.certified.checking import Check
 from subjfair.rules.certified.cutoffs.planning import Plan
-from subjfair.rules.certified.cutoffs.proving import PLANNING, Proving, selects
+from subjfair.rules.certified.cutoffs.proving import PLANNING, proved
 from subjfair.rules.certified.cutoffs.shapes import Ladder
 from subjfair.rules.certified.evidence import CaseEvidence
 from subjfair.rules.certified.families.tuning import stacked
@@ -42,9 +42,9 @@ def certified_cutoffs(
     hindrance = _hindrance(cases, terms)
     if exact and hindrance:
         raise InputError(f"The finite-sample theorem needs {hindrance}. Give ", _INEXACT, ".")
-    choice = CutoffChoice(
-        Plan(cases, terms, aware), not hindrance if exact is None else exact, seed
-    )
+    choice = CutoffChoice(Plan(cases, terms, aware), exact is not False and not hindrance, seed)
+    if exact is None and choice.exact and choice.passed is None:
+        choice = replace(choice, exact=False)
     grounds = cases.grounds(terms, "theorem" if choice.exact else "posterior", caveats, False)
     grounds = grounds._replace(notes=[*notes, *grounds.notes])
     if (cutoffs := choice.best) is None:
@@ -86,17 +86,22 @@ class CutoffChoice:
     seed: int
 
     @cached_property
+    def passed(self) -> list[FloatArray] | None:
+        """The cut-offs that keep the promises, or None if ties stand in the theorem's way."""
+        rng = np.random.default_rng(self.seed)
+        return proved(self.plan, self.free, rng) if self.exact else self._credible(rng)
+
+    @cached_property
     def best(self) -> FloatArray | None:
         """The most useful cut-offs that pass, and no worse than a constant rule that does."""
-        plan, rng = self.plan, np.random.default_rng(self.seed)
-        passed = Proving.of(plan, rng).proved(self.free) if self.exact else self._credible(rng)
-        rules = [max(passed, key=lambda c: selects(plan.cases, c) @ plan.gains)] if passed else []
+        plan, passed = self.plan, self.passed
+        rules = [max(passed, key=lambda c: plan.selects(c) @ plan.gains)] if passed else []
         for rate, cutoff in ((1.0, -np.inf), (0.0, np.inf)):
             rates = np.full((1, 1, 2, 1), rate)
             if all((promise.excess(rates) <= 0).all() for promise in plan.terms.promises):
                 rules.append(np.full(len(self.free), cutoff))
         earned = self.points.worth[: len(plan.gains)] @ np.asarray(plan.terms.advantage)
-        return max(rules, key=lambda cutoffs: selects(plan.cases, cutoffs) @ earned, default=None)
+        return max(rules, key=lambda cutoffs: plan.selects(cutoffs) @ earned, default=None)
 
     @cached_property
     def free(self) -> FloatArray:
@@ -118,14 +123,14 @@ class CutoffChoice:
     def policy(self, cutoffs: FloatArray) -> FloatArray:
         """Return ``policy[action, point]``."""
         own = cutoffs[: len(self.points.support)]
-        odds = np.concatenate([selects(self.plan.cases, cutoffs), own == -np.inf, own < np.inf])
+        odds = np.concatenate([self.plan.selects(cutoffs), own == -np.inf, own < np.inf])
         return np.array([1 - odds, odds] if self.plan.terms.labels.selected else [odds, 1 - odds])
 
     @property
     def gains_without_theorem(self) -> bool:
         """Whether the posterior would pass cut-offs that are not constant."""
         other = replace(self, exact=False).best
-        return other is not None and 0.02 < selects(self.plan.cases, other).mean() < 0.98
+        return other is not None and 0.02 < self.plan.selects(other).mean() < 0.98
 
     def refusal(self) -> NoRuleError:
         """Return the error that says what stands in the way."""
@@ -135,7 +140,10 @@ class CutoffChoice:
             return replace(self, plan=replace(plan, terms=terms)).best is not None
 
         # A theorem checks on fewer rows, and needs room for the error of its plan.
-        draws, needed = self._draws * (1 - PLANNING * self.exact), ndtri(plan.terms.credibility)
+        draws, needed = (
+            self._draws * (1 - PLANNING * self.exact),
+            ndtri(plan.terms.credibility),
+        )
         needed += 0.5 + self.exact
         enough = (x for x in _MORE_ROWS if plan.path(plan.shape, x * draws, rng).safety[0] > needed)
         times = (

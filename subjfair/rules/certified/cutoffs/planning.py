@@ -1,18 +1,19 @@
 """Ordering cut-offs from the surest to keep the promises to the most useful."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, IntArray
 from subjfair.rules.certified.cutoffs.gains import smooth_gains
 from subjfair.rules.certified.cutoffs.shapes import AveragedCutoffs, Ladder, OwnCutoffs, Shape
 from subjfair.rules.certified.limits import Limits
 from subjfair.rules.certified.scored import ScoredCases
 from subjfair.rules.certified.terms import Terms
+from subjfair.rules.kinds.cutoff import averaged_cutoffs
 
 # Safety is in standard errors. The path is finest where a check will just pass.
 _LEVELS = np.concatenate(
@@ -58,13 +59,15 @@ class Plan:
         return np.asarray(np.ones(len(self.table)) @ self.table[:, :-1])
 
     @cached_property
+    def blocks(self) -> list[IntArray]:
+        """The rows that share a cut-off: each group's if the rule reads it, or else everyone's."""
+        blocks = range(len(self.terms.grouping) if self.aware else 1)
+        return [np.flatnonzero(self.cases.group * self.aware == block) for block in blocks]
+
+    @cached_property
     def ladders(self) -> list[Ladder]:
-        """The cut-offs of each group if the rule reads it, and otherwise of everyone."""
-        cases = self.cases
-        if not self.aware:
-            return [Ladder.of(cases.score, cases.weight, self.table)]
-        blocks = (np.flatnonzero(cases.group == g) for g in range(len(self.terms.grouping)))
-        return [Ladder.of(cases.score[b], cases.weight[b], self.table[b]) for b in blocks]
+        """Each block's cut-offs, with their sums of the `table`."""
+        return self.ladders_of(self.table)
 
     @cached_property
     def shape(self) -> Shape:
@@ -78,6 +81,23 @@ class Plan:
     def limits(self) -> Limits:
         """The promises, as limits on the rates."""
         return Limits.of(self.terms, self.terms.promises)
+
+    def ladders_of(self, table: FloatArray) -> list[Ladder]:
+        """Return each block's cut-offs, with their sums of ``table[row, column]``."""
+        score, weight = self.cases.score, self.cases.weight
+        return [Ladder.of(score[rows], weight[rows], table[rows]) for rows in self.blocks]
+
+    def parted(self, aside: FloatArray) -> tuple["Plan", "Plan"]:
+        """Return plans that know only the weight set `aside` in each row, and only the rest."""
+        one, other = (self.cases.weighted(w) for w in (aside, self.cases.weight - aside))
+        return replace(self, cases=one), replace(self, cases=other)
+
+    def selects(self, cutoffs: FloatArray) -> FloatArray:
+        """Return 1 for each row that reaches its cut-off, and 0 for the others."""
+        cases = self.cases
+        if cases.shares is not None:
+            return (cases.score >= averaged_cutoffs(cutoffs, cases.shares.T)).astype(float)
+        return (cases.score >= cutoffs[cases.group * self.aware]).astype(float)
 
     def by_action(self, selected: FloatArray, everyone: FloatArray | float) -> FloatArray:
         """Lay ``selected[..., rate]`` out beside the rest, as the `limits` index them."""

@@ -13,139 +13,117 @@ from subjfair.rules.certified.cutoffs.planning import Plan
 from subjfair.rules.certified.cutoffs.ranks import Box
 from subjfair.rules.certified.cutoffs.sequence import passes_exactly
 from subjfair.rules.certified.cutoffs.shapes import Ladder, OwnCutoffs
-from subjfair.rules.certified.scored import ScoredCases, split
-from subjfair.rules.certified.terms import Terms
-from subjfair.rules.kinds.cutoff import averaged_cutoffs
+from subjfair.rules.certified.scored import split
 
 PLANNING = 0.2  # of the cases
-_COARSE = 0.04  # Ranks cannot be set among ties that hold this share of a group.
-_FEW_TIED = 3
-_NEARBY = 0.08
+_COARSE = 0.025  # Ranks cannot be set among ties that hold this share of a group.
+_NEARBY = 0.1
 _BEYOND = np.arange(1, 11)[:, None] / 100
 
 
+def proved(everyone: Plan, free: FloatArray, rng: np.random.Generator) -> list[FloatArray] | None:
+    """Return cut-offs that all keep the promises at once, with the stated credibility.
+
+    This is None if ties hide the ranks that were planned. The `free` cut-offs are preferred where
+    they are covered.
+    """
+    weight, terms = everyone.cases.weight, everyone.terms
+    aside = split(weight, None, PLANNING, rng)
+    if not 0 < aside.sum() < weight.sum():
+        return []
+    plan, checking = everyone.parted(aside)
+    only_a_budget = all(isinstance(promise, Share) for promise in terms.promises)
+    conditions = np.unique(np.vstack([*map(terms.conditions, terms.promises)]), axis=0)
+    if plan.cases.shares is None and (plan.aware or only_a_budget) and len(conditions) == 1:
+        ranks = ByRank(plan, checking, conditions[0], rng)
+        if ranks.ties.max() < _COARSE:
+            return ranks.proved(free)
+    return [*_in_sequence(plan, checking, rng)]
+
+
+def _in_sequence(plan: Plan, checking: Plan, rng: np.random.Generator) -> Iterator[FloatArray]:
+    settings = plan.path(plan.shape, plan.sizes * (1 / PLANNING - 1), rng).settings
+    # The plan may have stopped short of the best cut-offs, and going further costs nothing.
+    onward = settings[-1] - settings[0]
+    further = settings[-1] + _BEYOND * onward / (np.abs(onward).max() or 1)
+    sizes, risk = np.tile(checking.sizes, 2).round(), 1 - plan.terms.credibility
+    for cutoffs in plan.shape.cutoffs(np.vstack([settings, further])):
+        if np.isinf(cutoffs).all() and len(set(cutoffs)) == 1:
+            continue  # A constant rule is judged without a test.
+        hits = plan.by_action(checking.selects(cutoffs) @ checking.table[:, :-1], checking.sizes)
+        if not passes_exactly(hits.round(), sizes, plan.limits, risk):
+            return
+        yield cutoffs
+
+
 @dataclass(frozen=True, eq=False)
-class Proving:
-    """Everything that is tested, and its order, comes from the `plan` and from counts of people."""
+class ByRank:
+    """Each cut-off has one rate, among people with the outcomes in `condition`.
+
+    The ranges of ranks come from the `plan`, and from how many people are `checking` each rate.
+    Only the choice within those ranges looks at their scores.
+    """
 
     plan: Plan
-    checking: ScoredCases
+    checking: Plan
+    condition: FloatArray
     rng: np.random.Generator
 
-    @classmethod
-    def of(cls, everyone: Plan, rng: np.random.Generator) -> "Proving":
-        """Set some of the cases aside to plan with."""
-        cases = everyone.cases
-        aside = split(cases.weight, None, PLANNING, rng)
-        plan = Plan(cases.weighted(aside), everyone.terms, everyone.aware)
-        return cls(plan, cases.weighted(cases.weight - aside), rng)
-
-    @property
-    def terms(self) -> Terms:
-        """What is promised."""
-        return self.plan.terms
-
-    def proved(self, free: FloatArray) -> list[FloatArray]:
-        """Return cut-offs that all keep the promises at once, with the stated credibility."""
-        if not len(self.plan.cases.score) or not len(self.checking.score):
-            return []
-        draws = self.plan.sizes * (1 - PLANNING) / PLANNING
-        if self._has_one_rate_for_each_cutoff:
-            shape = OwnCutoffs(self.plan.ladders, between=True)
-            settings, safety = self.plan.path(shape, draws, self.rng)
-            likely = settings[safety > ndtri(self.terms.credibility) - 1]
-            ties = self._ties(likely[-1] if len(likely) else settings[0])
-            if ties.max() < _COARSE:
-                return self._by_rank(likely, ties, free)
-        settings = self.plan.path(self.plan.shape, draws, self.rng).settings
-        # The cases that planned may have stopped short, and trying further costs nothing.
-        onward = settings[-1] - settings[0]
-        further = settings[-1] + _BEYOND * onward / (np.abs(onward).max() or 1)
-        return [*self._in_sequence(self.plan.shape.cutoffs(np.vstack([settings, further])))]
+    @cached_property
+    def path(self) -> FloatArray:
+        """The shares of each block that might pass, from the most useful to the safest."""
+        plan, shape = self.plan, OwnCutoffs(self.plan.ladders, between=True)
+        settings, safety = plan.path(shape, plan.sizes * (1 / PLANNING - 1), self.rng)
+        return np.asarray(
+            settings[safety >= min(ndtri(plan.terms.credibility) - 1, safety[0])][::-1]
+        )
 
     @cached_property
-    def _condition(self) -> FloatArray:
-        """The outcomes behind all of the promised rates, as rows without repeats."""
-        return np.unique(np.vstack([*map(self.terms.conditions, self.terms.promises)]), axis=0)
-
-    @property
-    def _has_one_rate_for_each_cutoff(self) -> bool:
-        only_a_budget = all(isinstance(promise, Share) for promise in self.terms.promises)
-        own = self.plan.cases.shares is None and (self.plan.aware or only_a_budget)
-        return own and len(self._condition) == 1
-
-    def _ladders(self, cases: ScoredCases, gains: FloatArray) -> list[Ladder]:
-        """Return each block's ladder of the people behind its rate, and of the gains."""
-        behind = cases.weight * self._condition[0][cases.outcome]
-        table, blocks = np.column_stack([behind, gains]), cases.group * self.plan.aware
-        each = (np.flatnonzero(blocks == block) for block in range(len(self.plan.ladders)))
-        return [Ladder.of(cases.score[b], cases.weight[b], table[b]) for b in each]
-
-    def _ties(self, shares: FloatArray) -> FloatArray:
-        """Return the largest share of each block that is tied near its planned cut-off."""
+    def ties(self) -> FloatArray:
+        """The share of each block that is tied with a person near its planned cut-off."""
         cases, found = self.plan.cases, []
-        for block, share in enumerate(shares):
-            own = cases.group * self.plan.aware == block
-            tied = np.bincount(
-                np.unique(-cases.score[own], return_inverse=True)[1], cases.weight[own], 1
-            )
-            ends, size = tied.cumsum() / max(tied.sum(), 1), tied / max(tied.sum(), 1)
-            largest = tied[(ends > share - _NEARBY) & (ends - size < share + _NEARBY)].max(
-                initial=1
-            )
-            tie = max(largest - 1, 0) / max(tied.sum(), 1)
-            found.append(min(tie, 0.99 * _COARSE) if largest <= _FEW_TIED else tie)
+        for rows, share in zip(self.plan.blocks, self.path[0], strict=True):
+            tie = np.unique(-cases.score[rows], return_inverse=True)[1]
+            tied, n = np.bincount(tie, cases.weight[rows]), max(cases.weight[rows].sum(), 1)
+            ends = tied.cumsum() / n
+            near = tied[(ends > share - _NEARBY) & (ends - tied / n < share + _NEARBY)]
+            found.append(near @ (near - 1) / max(near.sum(), 1) / n)
         return np.array(found)
 
-    def _by_rank(self, path: FloatArray, ties: FloatArray, free: FloatArray) -> list[FloatArray]:
-        checking, risk = self.checking, 1 - self.terms.credibility
-        planned = self._ladders(self.plan.cases, self.plan.gains)
-        gains = Plan(checking, self.terms, self.plan.aware).gains
-        ladders = self._ladders(checking, gains)
+    def proved(self, free: FloatArray) -> list[FloatArray] | None:
+        """Return the best cut-offs in the most useful box whose risk is small enough."""
+        terms, ladders = self.plan.terms, self._ladders(self.checking)
         sizes = np.array([ladder.sums[-1, 0] for ladder in ladders])
         # Wide enough that some cut-off lands within it, past a tie or a long ladder's rung.
-        widths = np.ceil(2 + sizes * np.maximum(1.5 * ties, 1e-3))
-
-        def box(shares: FloatArray, times: int = 1) -> Box:
-            rates = [
-                np.interp(share, ladder.shares, (ladder.sums[:, 0] + 1e-9 * ladder.shares))
-                / (ladder.sums[-1, 0] + 1e-9)
-                for share, ladder in zip(shares, planned, strict=True)
-            ]
-            return Box.around(np.array(rates), times * widths, sizes)
-
-        shares = next((each for each in path[::-1] if box(each).risk(self.terms) <= risk), None)
-        if shares is None:
+        widths = 1 + np.floor(sizes * (4 * self.ties + 1e-3))
+        boxes = (Box.around(rates, widths, sizes) for rates in self._rates())
+        if not (box := next((each for each in boxes if each.is_safe(terms)), None)):
             return []
-        times = 1
-        while (times * widths < sizes).any() and box(shares, 2 * times).risk(self.terms) <= risk:
-            times *= 2
-        fewest, most, _ = box(shares, times)
-        best, keeps_free = [], True
-        for block, ladder in enumerate(ladders):
-            within = (fewest[block] <= ladder.sums[:, 0]) & (ladder.sums[:, 0] <= most[block])
+        while (box.most - box.fewest < sizes).any() and (wider := box.widened()).is_safe(terms):
+            box = wider
+        selected = self.checking.selects(free) * self._behind(self.checking)
+        counts = np.array([selected[rows].sum() for rows in self.checking.blocks])
+        if ((box.fewest <= counts) & (counts <= box.most)).all():
+            return [free]
+        best = []
+        for ladder, fewest, most in zip(ladders, box.fewest, box.most, strict=True):
+            within = (fewest <= ladder.sums[:, 0]) & (ladder.sums[:, 0] <= most)
             if not within.any():
-                return []
+                return None
             best.append(ladder.cutoffs[np.where(within, ladder.sums[:, 1], -np.inf).argmax()])
-            own = (checking.group * self.plan.aware == block) & (checking.score >= free[block])
-            selected = checking.weight[own] @ self._condition[0][checking.outcome[own]]
-            keeps_free &= bool(fewest[block] <= selected <= most[block])
-        return [free] if keeps_free else [np.array(best)]
+        return [np.array(best)]
 
-    def _in_sequence(self, path: FloatArray) -> Iterator[FloatArray]:
-        plan = Plan(self.checking, self.terms, self.plan.aware)
-        sizes, risk = np.tile(plan.sizes, 2).round(), 1 - self.terms.credibility
-        for cutoffs in path:
-            hits = plan.by_action(selects(self.checking, cutoffs) @ plan.table[:, :-1], plan.sizes)
-            if np.isinf(cutoffs).all() and len(set(cutoffs)) == 1:
-                continue  # A constant rule needs no test.
-            if not passes_exactly(hits.round(), sizes, plan.limits, risk):
-                return
-            yield cutoffs
+    def _rates(self) -> FloatArray:
+        """Return each block's planned rate, for each candidate on the path."""
+        rates = []
+        for shares, ladder in zip(self.path.T, self._ladders(self.plan), strict=True):
+            hits = ladder.sums[:, 0] + 1e-9 * ladder.shares  # With nobody behind it, the share.
+            rates.append(np.interp(shares, ladder.shares, hits / hits[-1]))
+        return np.transpose(rates)
 
+    def _behind(self, plan: Plan) -> FloatArray:
+        return np.asarray(plan.cases.weight * self.condition[plan.cases.outcome])
 
-def selects(cases: ScoredCases, cutoffs: FloatArray) -> FloatArray:
-    """Return 1 for each row that reaches its cut-off, of which there may be one for everyone."""
-    if cases.shares is not None:
-        return (cases.score >= averaged_cutoffs(cutoffs, cases.shares.T)).astype(float)
-    return (cases.score >= cutoffs[cases.group if len(cutoffs) > 1 else 0]).astype(float)
+    def _ladders(self, plan: Plan) -> list[Ladder]:
+        """Return each block's ladder of the people behind its rate, and of the gains."""
+        return plan.ladders_of(np.column_stack([self._behind(plan), plan.gains]))

@@ -34,6 +34,17 @@ class Box(NamedTuple):
         fewest = (rates * sizes - widths / 2).round().clip(0, (sizes - widths).clip(0))
         return cls(fewest, np.minimum(fewest + widths, sizes), sizes)
 
+    def widened(self) -> "Box":
+        """Return ranges about twice as wide."""
+        more = np.ceil((self.most - self.fewest) / 2)
+        return Box(
+            (self.fewest - more).clip(0), np.minimum(self.most + more, self.sizes), self.sizes
+        )
+
+    def is_safe(self, terms: Terms) -> bool:
+        """Whether all cut-offs within the ranges keep the promises, with the stated credibility."""
+        return self.risk(terms) <= 1 - terms.credibility
+
     def risk(self, terms: Terms) -> float:
         """Return at least the chance that some cut-offs within the ranges break a promise."""
         total, n = 0.0, len(terms.grouping.compared)
