@@ -10,8 +10,9 @@ from subjfair.base.checks import check_choice, check_kind
 from subjfair.base.errors import InputError
 from subjfair.base.wording import level
 from subjfair.plots.intervals import draw_intervals
-from subjfair.plots.style import COLOURS, axes_or_new
+from subjfair.plots.style import COLOURS, GUIDE, axes_or_new, plain_label
 from subjfair.rules.balanced.tradeoff import Frontier
+from subjfair.rules.effects import Effects
 from subjfair.rules.evaluating.evaluation import Evaluation
 
 
@@ -104,6 +105,23 @@ def plot_frontier(
     if against != "dependence":
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(loc="lower right", frameon=False)
+    return ax
+
+
+def draw_selection(effects: Effects) -> Axes:
+    """Draw each group's selection rate before and after, labelled with its impact ratio."""
+    table = effects.by_group
+    ax = axes_or_new(None, height=1.3 + 0.55 * len(table))
+    for when, shift, colour in (("before", -0.2, GUIDE), ("after", 0.2, COLOURS[0])):
+        rows, rates = np.arange(len(table)) + shift, table[when].fillna(0)
+        bars = ax.barh(rows, rates, 0.36, color=colour, label=when.capitalize())
+        ratios = table[f"ratio_{when}"]
+        ax.bar_label(bars, ["" if np.isnan(r) else f"ratio {r:.2f}" for r in ratios], padding=4)
+    ax.set_yticks(range(len(table)), map(plain_label, table.index))
+    ax.set(xlim=(0, 1.15), ylim=(len(table) - 0.5, -0.5), xlabel="Share selected", ylabel="Group")
+    ax.set_xticks(np.linspace(0, 1, 6))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return ax
 
 

@@ -11,13 +11,12 @@ from subjfair.base.types import FilePath, Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.report.audit_page import audit_page
 from subjfair.report.page import render
-from subjfair.report.rule_page import rule_page
-from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.table import Rule
+from subjfair.report.rule_page import judged_rule_page, rule_page
+from subjfair.rules.evaluating.evaluation import rule_of
 
 
 def write_report(
-    result: Audit | DecisionRule,
+    result: Any,
     path: FilePath,
     *,
     belief: Belief | None = None,
@@ -29,20 +28,21 @@ def write_report(
 ) -> None:
     """Write an audit or a rule as one HTML file, which works offline and prints well.
 
-    It gives the verdict in a sentence, the intervals by group, the trade-off, the assumptions, the
-    diagnostics, and the versions, seed and data fingerprint that repeating it takes.
+    It gives the verdict in a sentence, the figures by group, the assumptions, and what repeating it
+    takes. For a rule it shows the rule itself, its promises and cost, and who gains and loses.
 
     Parameters
     ----------
-    result : Audit, or a rule of any kind
+    result : Audit, a rule of any kind, or a fitted FairClassifier
         What to report on.
     path : str or path
         The file, which is written whole or not at all.
-    belief : Belief
-        For a rule: what is known of the population. The rule is shown beside the Bayes rule.
+    belief : Belief, optional
+        For a rule: what is known of the population. It adds intervals beside the Bayes rule's, and
+        the trade-off. A rule that has no certificate needs one.
     positive, credibility, rng : optional
-        For a rule: as in `evaluate`. By default the credibility is that of the rule's promise, or
-        0.95. An audit carries its own.
+        With a belief: as in `evaluate`. By default the credibility is that of the rule's promise,
+        or 0.95. An audit carries its own.
     title : str, optional
         The heading of the page.
     notes : list of str
@@ -59,7 +59,8 @@ def write_report(
     ...     "It is undecided" in path.read_text(encoding="utf-8")
     True
     """
-    check_kind("result", result, Audit | DecisionRule, "an audit or a Rule")
+    if not isinstance(result, Audit):
+        result = rule_of(result, "result", "an audit or a Rule")
     options = {"belief": belief, "positive": positive, "credibility": credibility, "rng": rng}
     given = [name for name, value in options.items() if value is not None]
     with atomic_path(path) as unfinished:
@@ -67,10 +68,12 @@ def write_report(
             if given:
                 raise InputError(f"{given[0]}= is for a rule's report. An audit carries its own.")
             page = audit_page(result)
-        elif not isinstance(belief, Belief):
-            raise InputError("A rule's report needs belief=, the belief to judge the rule by.")
+        elif belief is not None:
+            check_kind("belief", belief, Belief, "a fitted belief")
+            page = judged_rule_page(result, belief, positive, credibility, whole_seed(rng))
         else:
-            rule = Rule.of(result, belief.space.cells)
-            page = rule_page(rule, belief, positive, credibility, whole_seed(rng))
+            page = rule_page(result)
+            if given:
+                raise InputError(f"{given[0]}= is for judging a rule by a belief=.")
         text = render(page, title, [notes] if isinstance(notes, str) else notes)
         unfinished.write_text(text, encoding="utf-8")

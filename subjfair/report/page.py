@@ -139,17 +139,17 @@ def fingerprint(labels: Any, table: FloatArray) -> str:
     return digest.hexdigest()[:32]
 
 
-def repeat_section(facts: Iterable[tuple[str, str]], *, mcmc: bool) -> Section:
+def repeat_section(facts: Iterable[tuple[str, str]], *, mcmc: bool, data: bool = True) -> Section:
     """Return what repeating the work takes."""
     used = ["numpy", "scipy", "pandas", *(["pymc", "arviz"] if mcmc else [])]
     versions = [f"subjfair {__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {metadata.version(name)}" for name in used]
-    return Section(
-        "Repeating this report",
-        [
-            "The same data, settings, seed and versions give the same figures. The data's "
-            "fingerprint is a hash of its labelled counts, so it does not depend on the "
-            "order of the rows or the format of the file.",
-            Facts([*facts, ("Versions", ", ".join(versions))]),
-        ],
+    text = (
+        "The same data, settings, seed and versions give the same figures. The data's "
+        "fingerprint is a hash of its labelled counts, so it does not depend on the "
+        "order of the rows or the format of the file."
+        if data
+        else "Every figure here comes from the rule and its certificate."
     )
+    versioned = Facts([*facts, ("Versions", ", ".join(versions))])
+    return Section("Repeating this report", [text, versioned])

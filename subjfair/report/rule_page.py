@@ -1,165 +1,118 @@
-"""The report of a rule, beside the rule that seeks utility alone."""
+"""The report of a rule: what it is, what it promises, and what it does to people."""
 
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from subjfair.base import wording
-from subjfair.base.errors import InputError, SolverError
+from subjfair.base.errors import InputError
 from subjfair.base.wording import TextTable
 from subjfair.beliefs.belief import Belief
-from subjfair.plots.rules import plot_frontier, plot_rates
-from subjfair.plots.style import COLOURS
-from subjfair.promises.criteria import CRITERIA
-from subjfair.report import assumptions
+from subjfair.plots.rules import draw_selection
+from subjfair.report import assumptions, belief_sections
 from subjfair.report.page import (
+    MOST_PLOTTED_GROUPS,
     Block,
     Bullets,
-    Facts,
     Page,
     Section,
     fingerprint,
-    mcmc_blocks,
     picture,
-    rate_blocks,
     repeat_section,
 )
-from subjfair.rules.balanced.tradeoff import frontier
-from subjfair.rules.certificate import Certificate
+from subjfair.rules.effects import Effects
 from subjfair.rules.evaluating import findings
-from subjfair.rules.evaluating.comparison import Comparison, compare_with_unconstrained
+from subjfair.rules.evaluating.comparison import compare_with_unconstrained, effects_in
 from subjfair.rules.evaluating.evaluation import denial
+from subjfair.rules.evaluating.statement import READS_GROUP, reads_group, the_rule, use_of_group
+from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.cutoff import ModelScore
+from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.rules.kinds.table import Rule
 
+_TITLE = "A decision rule and its fairness"
 
-def rule_page(
-    rule: Rule, belief: Belief, positive: Any, credibility: float | None, seed: int
+
+def rule_page(rule: DecisionRule) -> Page:
+    """Lay a rule out from its certificate alone."""
+    if not (promise := rule.certificate):
+        raise InputError(
+            "This rule has no certificate, so its report needs belief=, the belief to judge it by."
+        )
+    context = (
+        "The promise is about everyone whom the rule will decide on, not only the past cases that "
+        "it was made from. The other figures are estimates from those cases."
+    )
+    sections = [
+        *_own_sections(rule, promise.effects),
+        _assumptions(rule),
+        repeat_section(_facts(rule), mcmc=False, data=False),
+    ]
+    return Page(_TITLE, promise.promise, context, _warnings(rule, promise.effects), sections)
+
+
+def judged_rule_page(
+    rule: DecisionRule, belief: Belief, positive: Any, credibility: float | None, seed: int
 ) -> Page:
-    """Lay a rule out, from the same comparison that ``subjfair fit`` prints."""
-    promise = rule.certificate
+    """Lay a rule out beside the one that seeks utility alone, as a belief sees both."""
+    promise, space = rule.certificate, belief.space
     if credibility is None:
         credibility = promise.credibility if promise else 0.95
-    criterion = promise.criterion if promise else "equalized_odds"
     comparison = compare_with_unconstrained(
         rule, belief, positive=positive, credibility=credibility, rng=seed
     )
+    facts = [*_facts(rule), *belief_sections.facts(belief, credibility, seed)]
+    # A table or a formula does not record these unless it was certified.
+    known: dict[str, Any] = {"positive": comparison.positive}
+    if rule.levels and space.groups.among(rule.levels):
+        known["reads_group"] = True
+    rule = replace(rule, settings={**known, **rule.settings})  # type: ignore[type-var]
+    effects = (promise and promise.effects) or effects_in(rule, belief)
     sections = [
-        *([_certificate(rule, promise)] if promise else []),
-        _overview(comparison),
-        _rates(comparison),
-        _trade_off(belief, comparison, criterion, seed),
-        _assumptions(rule, belief),
-        _diagnostics(rule, belief),
-        _repeat(rule, belief, credibility, seed),
+        *_own_sections(rule, effects),
+        *belief_sections.compared(belief, comparison, seed),
+        _assumptions(rule, belief_sections.model(belief)),
+        belief_sections.diagnostics(rule, belief),
+        repeat_section(facts, mcmc=getattr(belief, "diagnostics", None) is not None),
     ]
-    verdict = promise.promise if promise else _verdict(comparison)
-    context = _context(rule, belief, comparison.positive, credibility)
-    doubts = [*belief.observed.caveats, *belief.caveats]
-    if promise:
-        denied = denial(rule, comparison.evaluations["fair"].summary)
-        doubts += filter(None, [promise.why_constant(), denied])
-    return Page("A decision rule and its fairness", verdict, context, doubts, sections)
+    denied = filter(None, [denial(rule, comparison.evaluations["fair"].summary)])
+    doubts = [*denied, *belief.observed.caveats, *belief.caveats, *_warnings(rule, effects)]
+    verdict = promise.promise if promise else belief_sections.verdict(comparison)
+    return Page(_TITLE, verdict, belief_sections.context(belief, comparison), doubts, sections)
 
 
-def _verdict(comparison: Comparison) -> str:
-    both = comparison.evaluations
-    if len(both["fair"].by_group.index.unique("group")) < 2:
-        return "There is only one group, so this report says nothing of fairness between groups."
-    gaps = comparison.large_group_gaps or {key: each.gaps for key, each in both.items()}
-    free, own = (wording.points(each.loc["equalized_odds", "mean"]) for each in gaps.values())
-    among = "the groups with enough cases" if comparison.large_group_gaps else "groups"
-    name, write = findings.usefulness(comparison.rules["fair"])
-    return (
-        f"This rule makes no promise: for people with the same outcome, it leaves a gap of about "
-        f"{own} percentage points between {among} (unconstrained, {free}), at an expected "
-        f"{name.lower()} of {write(both['fair'].utility)} "
-        f"(unconstrained, {write(both['unconstrained'].utility)})."
-    )
+def _warnings(rule: DecisionRule, effects: Effects | None) -> list[str]:
+    return findings.warnings_of(rule, effects) + [READS_GROUP] * reads_group(rule)
 
 
-def _context(rule: Rule, belief: Belief, positive: Any, credibility: float) -> str:
-    n = belief.observed.table.sum()
-    reads = f" It reads {wording.joined(rule.cells.names)}." if rule.cells.is_named else ""
-    basis = wording.counted(n) if n else "a given model of the population"
-    return (
-        f"The rule is judged on {basis} in {len(belief.space.groups):,} groups.{reads}"
-        + ("" if positive is None else f" The positive outcome is {positive!r}.")
-        + " Beside it stands the unconstrained rule, which seeks utility alone. Each figure is "
-        f"what these cases say of the population, with its {wording.level(credibility)} interval."
-    )
+def _own_sections(rule: DecisionRule, effects: Effects | None) -> list[Section]:
+    sections = [Section("The rule", the_rule(rule))]
+    if promise := rule.certificate:
+        sections.append(Section("The certificate", findings.certified_gaps(promise)))
+        sections.append(Section("What the promise costs", [findings.cost(rule, promise)]))
+    if effects:
+        blocks: list[Block] = [*findings.who_is_selected(rule, effects)]
+        if len(effects.by_group) <= MOST_PLOTTED_GROUPS:
+            caption = "Each group's selection rate and impact ratio, before and after."
+            blocks.insert(2, picture(lambda: draw_selection(effects), caption))
+        sections.append(Section("Who is selected", blocks))
+    if law := use_of_group(rule):
+        sections.append(Section("The group and the law", law))
+    return sections
 
 
-def _certificate(rule: Rule, promise: Certificate) -> Section:
-    name, write = findings.usefulness(rule)
-    meaning = (
-        f"The promise is about {wording.words(promise.criterion)}, which asks that "
-        f"{CRITERIA[promise.criterion].meaning}, to within "
-        f"{100 * promise.tolerance:g} percentage points. The rule's expected {name.lower()} is "
-        f"{write(promise.utility)}, against {write(promise.unconstrained_utility)} with no promise "
-        f"and {write(promise.constant_utility)} for giving everyone the same decision."
-    )
-    return Section("The certificate", [meaning, *findings.certified_gaps(promise)])
-
-
-def _overview(comparison: Comparison) -> Section:
-    meanings = Facts(findings.criteria_explained(comparison))
-    return Section("What the rule gains and gives up", [*findings.overview(comparison), meanings])
-
-
-def _rates(comparison: Comparison) -> Section:
-    both = dict(zip(findings.RULE_NAMES, comparison.evaluations.values(), strict=True))
-    tables = findings.rate_tables(comparison)
-    return Section("Rates by group", rate_blocks(tables, partial(plot_rates, both)))
-
-
-def _trade_off(belief: Belief, comparison: Comparison, criterion: str, seed: int) -> Section:
-    own, large = comparison.evaluations["fair"], comparison.large_group_gaps
-    groups = [g for g in belief.space.groups.labels if g not in comparison.small_groups]
-    try:
-        curve = frontier(
-            belief,
-            comparison.rules["fair"].utility,
-            positive=comparison.positive,
-            groups=groups if large else None,
-            criteria=criterion,
-            credibility=own.credibility,
-            rng=seed,
-        )
-    except (InputError, SolverError) as error:
-        return Section("The trade-off", [f"The trade-off could not be traced. {error}"])
-    gap = (large["fair"] if large else own.gaps).loc[criterion, "mean"]
-
-    def draw() -> Axes:
-        ax = plot_frontier(curve, criterion)
-        ax.plot(
-            gap, own.utility, "*", color=COLOURS[-1], markersize=14, label=findings.RULE_NAMES[1]
-        )
-        ax.legend(loc="lower right", frameon=False)
-        return ax
-
-    text = (
-        "Each dot is a rule that could have been chosen. From right to left, more weight (λ) goes "
-        "to treating groups alike and less to utility. The star is this rule."
-    )
-    among = ", leaving out the small groups" if large else ""
-    caption = f"Utility against the {wording.words(criterion)} gap{among}."
-    return Section("The trade-off", [text, picture(draw, caption)])
-
-
-def _assumptions(rule: Rule, belief: Belief) -> Section:
-    points = [assumptions.SAMPLE, assumptions.OUTCOMES]
-    if rule.certificate:
-        points = [*rule.certificate.assumptions]
-    if (rule.policy.max(axis=1) < 1 - 1e-6).any():
+def _assumptions(rule: DecisionRule, *more: Block) -> Section:
+    promise = rule.certificate
+    points = [*promise.assumptions] if promise else [assumptions.SAMPLE, assumptions.OUTCOMES]
+    if (rule.policy.max(axis=1) < 1 - 1e-6).any() if isinstance(rule, Rule) else not promise:
         points.append(
             "Some decisions are drawn at random, so two people with the same features can get "
             "different ones."
         )
     points += [
-        "If the rule was chosen on these same cases, the estimates can flatter it, since it was "
-        "tuned to their noise. Only a certified rule's promise allows for that.",
+        "Estimates from the cases that the rule was chosen on can flatter it, since it was tuned "
+        "to their noise. Only a certified rule's promise allows for that.",
         assumptions.SCOPE,
     ]
     utility = rule.utility
@@ -168,42 +121,17 @@ def _assumptions(rule: Rule, belief: Belief) -> Section:
         ["Outcome", *(f"Decision {action}" for action in utility.columns)],
         [[str(outcome), *(f"{u:g}" for u in row)] for outcome, *row in utility.itertuples()],
     )
-    totals = belief.to_pandas()
-    header = ["Group", *(f"Outcome {outcome}" for outcome in totals.columns)]
-    rows = [
-        [str(group), *(f"{value:,.10g}" if value >= 1 else f"{value:.3g}" for value in row)]
-        for group, row in zip(belief.space.groups.labels, totals.to_numpy(), strict=True)
-    ]
-    model = TextTable(belief.describe(), header, rows)  # It names the model and the prior.
-    return Section("What this assumes", [Bullets(points), values, model])
+    return Section("What this assumes", [Bullets(points), values, *more])
 
 
-def _diagnostics(rule: Rule, belief: Belief) -> Section:
-    blocks: list[Block] = [*belief.caveats] or ["The model of the population raised no warning."]
-    if checks := getattr(belief, "diagnostics", None):
-        blocks = mcmc_blocks(checks) + [c for c in belief.caveats if c not in checks.problems]
-    if (gap := rule.settings.get("optimality_gap")) is not None:
-        blocks.append(
-            f"The solver proved that no rule beats this one's objective by over {gap:.1e}."
-        )
-    if error := rule.standard_error.to_numpy().max():
-        blocks.append(f"The rule's probabilities were simulated, to within about {error:.2g}.")
-    return Section("Diagnostics", blocks)
-
-
-def _repeat(rule: Rule, belief: Belief, credibility: float, seed: int) -> Section:
+def _facts(rule: DecisionRule) -> list[tuple[str, str]]:
     settings = "".join(
         f", {wording.words(name)} {f'{value:g}' if isinstance(value, float) else value}"
         for name, value in rule.settings.items()
     )
-    labels, cases = belief.space.coords, belief.observed.table
-    facts = [
-        ("Rule", f"{rule.method}{settings}"),
-        ("Intervals", f"credibility {credibility:g}"),
-        ("Seed", str(seed)),
-        ("Data fingerprint", fingerprint(labels, cases) if cases.any() else "no cases"),
-        # The same cases under another prior or model give another belief.
-        ("Belief fingerprint", fingerprint(labels, belief.mean_joint())),
-        ("Rule fingerprint", fingerprint(rule.cells.labels, np.round(rule.policy, 6))),
-    ]
-    return repeat_section(facts, mcmc=getattr(belief, "diagnostics", None) is not None)
+    facts = [("Rule", f"{rule.method}{settings}")]
+    if not isinstance(rule, MixtureRule) and not isinstance(getattr(rule, "source", 0), ModelScore):
+        table = rule.to_pandas()  # With no model behind it, this is the whole rule.
+        labels = rule.cells.labels if isinstance(rule, Rule) else table.index.tolist()
+        facts.append(("Rule fingerprint", fingerprint(labels, np.round(table.to_numpy(), 6))))
+    return facts

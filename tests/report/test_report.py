@@ -131,7 +131,7 @@ def test_a_certified_rule_leads_with_its_promise_and_admits_a_belief_that_denies
     report = Report(rule, tmp_path, belief=belief, rng=0)
     assert {rule.certificate.promise, *rule.certificate.assumptions} <= set(report.texts)
     promised = next(row for row in report.rows if row[0] == "Equalized odds (promised)")
-    assert promised[2] == f"{rule.certificate.bound:.1%}"
+    assert promised[2] == f"at most {rule.certificate.bound:.1%}"
     assert "do not support" not in report.text
 
     drifted = belief.counts.copy()

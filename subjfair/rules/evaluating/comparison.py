@@ -13,9 +13,11 @@ from subjfair.base.types import Label, Seed
 from subjfair.base.wording import ENOUGH_CASES
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
+from subjfair.measures.tables import normalised
 from subjfair.rules.building import build_rule
+from subjfair.rules.effects import Effects, Ranking
 from subjfair.rules.evaluating.evaluation import Evaluation, evaluate
-from subjfair.rules.kinds.table import Rule
+from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.utility import Utility
 
 
@@ -34,7 +36,7 @@ class Comparison:
         The gaps between the other groups, if some groups are small and two or more are not.
     """
 
-    rules: Mapping[str, Rule]
+    rules: Mapping[str, Any]  # The fair one is of the kind that was given.
     evaluations: Mapping[str, Evaluation]
     outcome: Label | None
     positive: Label | None
@@ -43,7 +45,12 @@ class Comparison:
 
 
 def compare_with_unconstrained(
-    rule: Rule, belief: Belief, *, positive: Any = None, credibility: float = 0.95, rng: Seed = None
+    rule: DecisionRule,
+    belief: Belief,
+    *,
+    positive: Any = None,
+    credibility: float = 0.95,
+    rng: Seed = None,
 ) -> Comparison:
     """Evaluate a rule and the Bayes rule for the same utility."""
     payoffs = Utility.of(rule.payoffs, belief.space.outcomes)
@@ -78,3 +85,24 @@ def compare_with_unconstrained(
     at = payoffs.labels(positive).positive
     label = None if at is None else outcomes.labels[at]
     return Comparison(rules, evaluations, name, label, small, gaps)
+
+
+def effects_in(rule: DecisionRule, belief: Belief) -> Effects | None:
+    """Return what a rule with two actions does in the belief's mean world."""
+    space, joint = belief.space, belief.mean_joint()
+    payoffs = Utility.of(rule.payoffs, space.outcomes)
+    if len(payoffs.actions) != 2:
+        return None
+    at, people = selection(rule), joint.sum(axis=1)
+    worth = normalised(joint.sum(axis=2), axis=1) @ payoffs.values
+    read = [space.groups.among([name]) for name in space.cells.names]
+    block = np.unique(space.cells.codes * read, axis=0, return_inverse=True)[1].ravel()
+    before, after = bayes_policy(joint, payoffs.values), rule.policy_on(space.cells)
+    ranking = Ranking(worth[:, at] - worth[:, 1 - at], block)
+    return Effects.of(before[:, at], after[:, at], people, space.groups.labels, ranking)
+
+
+def selection(rule: DecisionRule) -> int:
+    """Return which of two actions counts as selection: the second, if nothing says."""
+    labels = rule.payoffs.selecting(rule.positive_outcome(), rule.settings.get("selected"))
+    return 1 if labels.selected is None else labels.selected

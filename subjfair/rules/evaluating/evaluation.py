@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -179,6 +179,16 @@ def denial(rule: DecisionRule, summary: pd.DataFrame) -> str:
         f"These cases do not support the promise: they put the gap at {interval(gap)}. "
         "Certify the rule again on them."
     )
+
+
+def rule_of(given: Any, name: str = "rule", wanted: str = "a Rule") -> DecisionRule:
+    """Return a rule as it is, or a fitted classifier's."""
+    if hasattr(given, "get_params") and hasattr(given, "credibility"):
+        if not hasattr(given, "certificate_"):
+            raise InputError("The classifier is not fitted, so it has no rule yet. Call fit first.")
+        given = given.rule_
+    check_kind(name, given, DecisionRule, wanted)
+    return cast(DecisionRule, given)
 
 
 def policy_and_payoffs(

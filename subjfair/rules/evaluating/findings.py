@@ -1,4 +1,4 @@
-"""A rule beside the unconstrained one in plain words, the same in the terminal and the report."""
+"""What a rule promises and does in plain words, the same in the terminal and the report."""
 
 from collections.abc import Callable, Mapping
 
@@ -7,37 +7,124 @@ import pandas as pd
 from subjfair.base import wording
 from subjfair.base.wording import ENOUGH_CASES, TextTable
 from subjfair.promises.criteria import CRITERIA, METRICS
+from subjfair.promises.promise import Gap, Promise, Ratio, Share
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.evaluating.comparison import Comparison
-from subjfair.rules.kinds.table import Rule
+from subjfair.rules.effects import SURE, Effects
+from subjfair.rules.evaluating.comparison import Comparison, selection
+from subjfair.rules.evaluating.statement import reads_group, the_rule, use_of_group
+from subjfair.rules.kinds.base import DecisionRule
 
 RULE_NAMES = ("Unconstrained", "This rule")
 
+_BACKING = {
+    "theorem": "A theorem backs this, which holds for any population and any number of cases. "
+    "Of all the samples that could have been drawn, at most {risk} lead to a rule that breaks it.",
+    "posterior": "This rests on a statistical estimate from the same cases that chose the "
+    "cut-offs, which leaves a risk of about {risk}. No theorem backs it.",
+    "cross-fitting": "This rests on testing the rule on cases that played no part in choosing it, "
+    "which leaves a risk of about {risk}. So these gaps can be larger than plain estimates.",
+    "belief": "This rests on a model of the population, under which the risk is at most {risk}. "
+    "No cases checked it.",
+}
 
-def usefulness(rule: Rule) -> tuple[str, Callable[[float], str]]:
+
+def rule_summary(rule: DecisionRule) -> list[TextTable | str]:
+    """Return what a rule and its certificate say by themselves, with any warnings last."""
+    blocks, effects = the_rule(rule), None
+    if promise := rule.certificate:
+        blocks += [promise.promise, *certified_gaps(promise), cost(rule, promise)]
+        if effects := promise.effects:
+            blocks += who_is_selected(rule, effects)
+    last = [*warnings_of(rule, effects), *use_of_group(rule)]
+    return [*(block for block in blocks if block not in last), *last]
+
+
+def warnings_of(rule: DecisionRule, effects: Effects | None) -> list[str]:
+    """Return what should give a reader pause before anything else."""
+    found = [rule.certificate.why_constant()] if rule.certificate else []
+    if effects:
+        found += [effects.levelling_down(), effects.inversions() * effects.has_large_inversions]
+    return [warning for warning in found if warning]
+
+
+def usefulness(rule: DecisionRule) -> tuple[str, Callable[[float], str]]:
     """Return the name of the rule's utility, and how to write it."""
-    return ("Accuracy", wording.share) if rule.payoffs.is_accuracy else ("Utility", "{:.3f}".format)
+    plain = rule.payoffs.is_accuracy and "stakes" not in rule.settings
+    return ("Accuracy", wording.share) if plain else ("Utility", "{:,.3f}".format)
+
+
+def cost(rule: DecisionRule, promise: Certificate) -> str:
+    """Say what the promise gives up."""
+    name, write = usefulness(rule)
+    own = f"The rule's expected {name.lower()} is {write(promise.utility)}"
+    alike = f"Giving everyone the same decision would make it {write(promise.constant_utility)}."
+    text = f"{own}. The best rule keeps the promise as it stands, so that costs nothing."
+    if promise.constrained:
+        lost = promise.utility_given_up
+        price = f"{wording.points(lost)} percentage points" if name == "Accuracy" else write(lost)
+        text = f"{own}, against {write(promise.unconstrained_utility)} with no promise"
+        text += f", so the promise costs {price}." if lost > 0 else "."
+    return " ".join([text, alike, *(note for note in promise.notes if "the utility" in note)])
 
 
 def certified_gaps(promise: Certificate) -> list[TextTable | str]:
-    """Return each gap as it was certified."""
-    rows = [
-        [
-            wording.title(criterion) + (" (promised)" if criterion == promise.criterion else ""),
-            wording.interval(gap),
-            wording.share(gap["bound"]),
-            wording.share(gap["probability"]),
-        ]
-        for criterion, gap in promise.gaps.iterrows()
+    """Return each promised figure as it was certified, what backs it, and the other gaps."""
+    rows = []
+    for each in promise.promises:
+        found, write = promise.gaps.loc[each.name], _writer(each.name)
+        bound = f"{wording.words(each.side)} {write(found['bound'])}"
+        kept = wording.share(found["probability"])
+        rows.append([f"{wording.title(each.name)} (promised)", estimate(found), bound, kept])
+    sure = wording.level(promise.credibility)
+    header = ["Figure", f"Estimate ({sure} interval)", "Certified", "Chance it is kept"]
+    blocks: list[TextTable | str] = [
+        TextTable("What is promised, as certified", header, rows),
+        " ".join(map(_meaning, promise.promises)),
+        _BACKING[promise.basis].format(risk=wording.level(1 - promise.credibility)),
     ]
-    bound = f"At most ({wording.level(promise.credibility)} sure)"
-    header = ["Criterion", "Gap", bound, "Chance within the tolerance"]
-    table = TextTable("The gaps as certified, between the groups in the promise", header, rows)
-    note = (
-        "The certificate also tests the rule on cases that played no part in choosing it, so its "
-        "gaps can be larger than the plain estimates below."
-    )
-    return [table, note] if promise.basis == "cross-fitting" else [table]
+    others = promise.gaps.drop([each.name for each in promise.promises])
+    if rows := [[wording.title(name), estimate(gap)] for name, gap in others.iterrows()]:
+        blocks.append(TextTable("Gaps between groups that are not promised", header[:2], rows))
+    return blocks
+
+
+def who_is_selected(rule: DecisionRule, effects: Effects) -> list[TextTable | str]:
+    """Return each group's rates before and after, who gains and loses, and the part of chance."""
+    selected = rule.payoffs.actions.labels[selection(rule)]
+    rates, changes = [], []
+    for group, row in zip(effects.by_group.index, effects.by_group.itertuples(), strict=True):
+        ratios = map(_ratio, (row.ratio_before, row.ratio_after))
+        rates.append([str(group), *map(wording.share, (row.before, row.after)), *ratios])
+        moved = row.people, row.newly_selected, row.newly_refused
+        changes.append([str(group), *map(wording.share, moved)])
+    chance = "Nobody is decided by chance."
+    if effects.by_chance or not rule.certificate or rule.certificate.randomized:
+        chance = (
+            f"{wording.share(effects.by_chance)} of people are decided by chance: neither "
+            f"decision has odds of {wording.level(SURE)} or more for them."
+        )
+    within = "Within a group, a" if reads_group(rule) else "A"
+    header = ["Group", "Selected before", "Selected after", "Ratio before", "Ratio after"]
+    return [
+        f"To be selected is to get the decision {selected!r}. Before is the unconstrained rule, "
+        "which seeks utility alone, and after is this rule. A group's impact ratio is its rate "
+        "over the highest group's. These are estimates, not promises.",
+        TextTable("Selection rates and impact ratios", header, rates),
+        TextTable(
+            "Who gains and who loses, as shares of each group",
+            ["Group", "Share of all people", "Newly selected", "No longer selected"],
+            changes,
+        ),
+        chance,
+        effects.inversions() or f"{within} better score never lowers the odds of selection.",
+    ]
+
+
+def estimate(figure: pd.Series) -> str:
+    """Write a named figure with its interval."""
+    if _writer(str(figure.name)) is wording.share or pd.isna(figure["mean"]):
+        return wording.interval(figure)
+    return "{} ({}–{})".format(*map(_ratio, figure[["mean", "lower", "upper"]]))
 
 
 def overview(comparison: Comparison) -> list[TextTable | str]:
@@ -85,6 +172,29 @@ def rate_tables(comparison: Comparison) -> dict[str, TextTable]:
         header = ["Group", "Cases", *RULE_NAMES]
         tables[metric] = TextTable(_rate_title(metric, comparison), header, rows)
     return tables
+
+
+def _meaning(promise: Promise) -> str:
+    if isinstance(promise, Share):
+        return f"The budget is that {promise.claim('')}."
+    if promise.name == Ratio().name:
+        return (
+            "The impact ratio is the lowest group's rate of selection over the highest group's, "
+            f"and is to be at least {promise.stated:g}."
+        )
+    within = f"with no group's rate under {promise.stated:g} of another's"
+    if isinstance(promise, Gap):
+        within = f"to within {100 * promise.at_most:g} percentage points"
+    meaning = CRITERIA[promise.criterion].meaning
+    return f"{wording.title(promise.criterion)} asks that {meaning}, {within}."
+
+
+def _ratio(value: float) -> str:
+    return wording.NO_DATA if pd.isna(value) else f"{value:.3f}"
+
+
+def _writer(name: str) -> Callable[[float], str]:
+    return _ratio if name.endswith("_ratio") else wording.share
 
 
 def _gaps_table(title: str, gaps: Mapping[str, pd.DataFrame]) -> TextTable:
