@@ -33,6 +33,7 @@ INTERNAL = {
     "inequalities limit name rates restated side stated to_document verdict widest",
     "Effects": "from_document of to_document",
     "CutoffRule": "groups method positions selected source values",
+    "MixtureRule": "seed",
     "Policy": "strategy",
     "UtilityModel": "arrays",
     "_Message": "spelled",

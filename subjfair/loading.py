@@ -1,6 +1,7 @@
 """Opening what subjfair has saved."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from subjfair.base.checks import check_choice
@@ -12,7 +13,9 @@ from subjfair.beliefs.hierarchical import HierarchicalBelief
 from subjfair.beliefs.logistic import LogisticBelief
 from subjfair.beliefs.pymc_model import ModelBelief
 from subjfair.beliefs.sampled import SampledBelief
+from subjfair.estimator.models import FoldModels
 from subjfair.rules.kinds.cutoff import CutoffRule
+from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.rules.kinds.softmax import ParametricRule
 from subjfair.rules.kinds.table import Rule
 
@@ -42,10 +45,12 @@ def load(path: FilePath) -> Any:
     ...     sf.load(f"{folder}/rule.json").table.equals(rule.table)
     True
     """
+    models = partial(FoldModels.from_document, trusted=())
     readers: dict[str, Any] = {
         "subjfair.rule": Rule.from_document,
         "subjfair.parametric_rule": ParametricRule.from_document,
-        "subjfair.cutoff_rule": CutoffRule.from_document,
+        "subjfair.cutoff_rule": partial(CutoffRule.from_document, read_models=models),
+        "subjfair.mixture_rule": partial(MixtureRule.from_document, read_models=models),
         "subjfair.belief": _belief,
     }
     return read_document(path, readers)

@@ -17,7 +17,8 @@ Document = dict[str, Any]
 # The newest version of each format that this release reads, and the one that it writes.
 FORMAT_VERSIONS = {
     "subjfair.rule": 2,
-    "subjfair.parametric_rule": 1,
+    "subjfair.parametric_rule": 2,
+    "subjfair.mixture_rule": 1,
     "subjfair.cutoff_rule": 1,
     "subjfair.belief": 2,
 }

@@ -14,13 +14,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FilePath, FloatArray
 from subjfair.estimator.fitting import fit_rule
-from subjfair.estimator.inputs import Inputs, check_indexes, has_names, read_stakes, text_columns
+from subjfair.estimator.inputs import Inputs, check_indexes, has_names, read_stakes
 from subjfair.estimator.luck import batch_luck, tells_people_apart
 from subjfair.estimator.released import upgraded
 from subjfair.estimator.training import Given
 from subjfair.rules.kinds.lottery import check_ids, draw_actions
+from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.tables.checks import warn_if_outcome_is_feature
 from subjfair.tables.column import Column
 
@@ -167,7 +168,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         warn_if_outcome_is_feature(X, y)
         self._check_columns(X, reset=True)
         names = X.columns if isinstance(X, pd.DataFrame) else getattr(self, "feature_names_in_", ())
-        inputs = Inputs(list(names), text_columns(X) if self.estimator is None else None)
+        inputs = Inputs.of(X, names, default=self.estimator is None)
         frozen = self.prefit or isinstance(self.estimator, FrozenEstimator)
         classes = getattr(self.estimator, "classes_", None) if frozen else None
         given = Given.of(y, others, self.missing_outcomes, classes)
@@ -199,10 +200,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         `random_state` repeats the decisions for the same batch, unless it is so small that another
         batch could look the same. Give ids when deciding on a few people at a time.
         """
-        odds, key = self.predict_proba(X, sensitive_features), self.rule_.lottery_key
-        seeded = ids is None and self.random_state is not None
-        rng = batch_luck(X, odds, key, self._distinct) if seeded else None
-        drawn = draw_actions(pd.DataFrame(odds), check_ids(X, ids, len(odds)), rng, key)
+        odds, rule, rng = self.predict_proba(X, sensitive_features), self.rule_, None
+        if ids is None and self.random_state is not None and isinstance(rule, MixtureRule):
+            rng = batch_luck(X, odds, rule.seed, self._distinct)
+        ids = check_ids(X, ids, len(odds))
+        drawn = draw_actions(pd.DataFrame(odds), ids, rng, rule.lottery_key)
         return self.classes_[drawn.to_numpy()]
 
     def score(
@@ -220,6 +222,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if self.stakes is not None:
             earned *= read_stakes(X, self.stakes)[:, None]
         return float(np.average(earned.sum(axis=1), weights=sample_weight))
+
+    def save(self, path: FilePath) -> None:
+        """Write `rule_` as versioned JSON. `load` returns the rule, which decides as this does."""
+        check_is_fitted(self, "certificate_")
+        self.rule_.save(path)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

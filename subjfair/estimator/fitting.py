@@ -41,6 +41,7 @@ def fit_rule(
     key = rng.bytes(16)
     if "groups" not in given.cases.coded:
         scorer = Scorer(learners.of_outcomes(rows, given.classes, rng), None, given.classes, 1)
+        scorer = scorer.plain(inputs, rows.X, rows.weight)
         return _unconstrained(FoldModels(inputs, [scorer]), rows, payoffs, key)
 
     groups = given.cases.coded["groups"].axis

@@ -96,7 +96,8 @@ class Fitting:
     def _scorer(self, rows: Training) -> Scorer:
         group_model = self.learners.of_groups(rows, self.rng)
         outcome_model = self.learners.of_outcomes(rows, self.classes, self.rng)
-        return Scorer(outcome_model, group_model, self.classes, len(self.terms.grouping))
+        scorer = Scorer(outcome_model, group_model, self.classes, len(self.terms.grouping))
+        return scorer.plain(self.inputs, rows.X, rows.weight)
 
     def _estimates(self, scorer: Scorer, rows: Training) -> Estimates:
         return scorer.estimates(rows.X, rows.group if self.aware else None)

@@ -1,19 +1,25 @@
-"""The estimator's features and groups, read alike in fitting and in deciding."""
+"""The estimator's features and groups, read alike in fitting and in deciding.
+
+scikit-learn is imported only where it is needed: a saved default learner reads a frame without it.
+"""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
-from sklearn.utils import check_array, check_consistent_length, indexable
 
 from subjfair.base.checks import check_columns, check_numbers
 from subjfair.base.errors import InputError, warn
+from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.tables.axis import Axis
+from subjfair.tables.checks import looks_like_identifier
 from subjfair.tables.column import Column, as_label, factorize, positions_in
 from subjfair.tables.rows import as_frame, check_same_rows
 
@@ -35,19 +41,40 @@ class Inputs:
     text: dict[int, Column] | None
     groups: Axis | None = None
     positions: IntArray | None = None  # of the groups among the compared ones, for an aware rule
+    #: For a user's own learner, the columns of labels. They only tell how to read a file.
+    listed: dict[int, Column] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, X: Any, names: Sequence[Label], default: bool) -> "Inputs":
+        """Describe X, for the `default` learner or for a user's own."""
+        if default:
+            return cls(list(names), _text_columns(X))
+        return cls(list(names), None, listed=_listed_columns(X))
+
+    @property
+    def labels(self) -> list[Label]:
+        """The columns' names as plain values."""
+        return [as_label(name) for name in self.names]
+
+    @property
+    def levels(self) -> dict[Label, tuple[Label, ...] | None]:
+        """The labels of each column that is read, or None for one of numbers."""
+        groups = () if self.groups is None or self.positions is None else self.groups.columns
+        return (dict(self._columns) or {0: None}) | {each.name: each.levels for each in groups}
 
     def features(self, X: Any) -> Any:
         """Return X as the learner takes it."""
-        if self.names and isinstance(X, pd.DataFrame) and list(X.columns) != self.names:
-            if has_names(self.names):
-                check_columns(self.names, X.columns)
-            X = X[self.names] if set(self.names) <= set(X.columns) else X
-        if self.text is None:
-            return indexable(X)[0]
-        if not nw.dependencies.is_into_dataframe(X):
-            return check_array(X)
+        framed = nw.dependencies.is_into_dataframe(X)
+        X = self._own_columns(X) if framed and self.names else X
+        if self.text is None or not (framed or self.text):
+            from sklearn.utils import check_array, indexable
+
+            return indexable(X)[0] if self.text is None else check_array(X)
         sensitive = self.groups.names if self.groups is not None and self.groups.is_named else []
-        frame = _with_levels(as_frame("X", X).infer_objects(), self.text, sensitive)
+        frame = as_frame("X", X).infer_objects()
+        if self.names:
+            check_width(len(self.names), frame)
+        frame = _with_levels(frame, self.text, sensitive)
         # scikit-learn takes a column's name for its position if it is a number.
         return frame.rename(columns=str) if has_names(self.names) else frame
 
@@ -62,8 +89,55 @@ class Inputs:
             sensitive_features = table[self.groups.names].to_numpy()
         check_indexes({"X": X, "sensitive_features": sensitive_features})
         frame = as_frame("sensitive_features", sensitive_features)
-        check_consistent_length(X, frame)
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        check_same_rows({"X": range(n_rows), "sensitive_features": frame})
         return np.asarray(self.positions[self.groups.locate_known(frame, "group")])
+
+    def to_document(self) -> Document:
+        """Return the columns and the groups as plain values, for saving."""
+        return {
+            "columns": [{"name": name, "levels": levels} for name, levels in self._columns],
+            "groups": None if self.groups is None else self.groups.to_document(),
+            "positions": None if self.positions is None else self.positions.tolist(),
+        }
+
+    @classmethod
+    def from_document(cls, document: Document, default: bool) -> "Inputs":
+        """Rebuild what was saved for the `default` learner, or for a user's own."""
+        names = [column["name"] for column in document["columns"]]
+        text = {
+            at: Column(column["name"], tuple(column["levels"]))
+            for at, column in enumerate(document["columns"])
+            if column["levels"] is not None
+        }
+        groups = None if document["groups"] is None else Axis.from_document(document["groups"])
+        positions = document["positions"]
+        if positions is not None:
+            positions = check_numbers("positions", positions).astype(int)
+            if groups is None or positions.shape != (len(groups),):
+                raise InputError("its positions do not match its groups.")
+        return cls(names, text if default else None, groups, positions, {} if default else text)
+
+    @property
+    def _columns(self) -> list[tuple[Label, tuple[Label, ...] | None]]:
+        levels = {at: column.levels for at, column in (self.text or self.listed).items()}
+        return [(name, levels.get(at)) for at, name in enumerate(self.labels)]
+
+    def _own_columns(self, X: Any) -> Any:
+        """Pick the features out of a frame by name, and leave it in its own library."""
+        frame = X if isinstance(X, pd.DataFrame) else nw.from_native(X)
+        given, wanted = [as_label(name) for name in frame.columns], self.labels
+        if given == wanted or not (has_names(wanted) or set(wanted) <= set(given)):
+            return X
+        check_columns(wanted, given)
+        own = [frame.columns[at] for at in positions_in(given, wanted)]
+        return X[own] if frame is X else frame.select(own).to_native()
+
+
+def check_width(n_columns: int, X: Any) -> None:
+    """Refuse features that are more or fewer than in fitting."""
+    if X.shape[1] != n_columns:
+        raise InputError(f"Expected {n_columns} columns, as in fitting, but got {X.shape[1]}.")
 
 
 def read_stakes(X: Any, column: Label) -> FloatArray:
@@ -95,7 +169,7 @@ def check_indexes(arguments: dict[str, Any]) -> None:
     check_same_rows({name: value for name, value in arguments.items() if isinstance(value, kinds)})
 
 
-def text_columns(X: Any) -> dict[int, Column]:
+def _text_columns(X: Any) -> dict[int, Column]:
     """Return the labels of each column that does not hold numbers, by its position."""
     if not nw.dependencies.is_into_dataframe(X):
         return {}
@@ -106,6 +180,20 @@ def text_columns(X: Any) -> dict[int, Column]:
         for at, (name, values) in enumerate(X.items())
         if name in texts
     }
+
+
+def _listed_columns(X: Any) -> dict[int, Column]:
+    """Do the same for a user's learner, but list no free text or ids: they are people's data."""
+    if not nw.dependencies.is_into_dataframe(X):
+        return {}
+    listed = {}
+    for at, (name, values) in enumerate(as_frame("X", X).items()):
+        if infer_dtype(values) not in ("integer", "floating", "mixed-integer-float", "decimal"):
+            listed[at] = Column(as_label(name))
+            with suppress(TypeError, ValueError):  # Lists, or whatever else the learner can read.
+                if not looks_like_identifier(values.nunique(), len(values)):
+                    listed[at] = listed[at].learn(values)[0]
+    return listed
 
 
 def _with_levels(

@@ -7,6 +7,8 @@ import numpy as np
 from subjfair.base.checks import listing
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
+from subjfair.estimator.inputs import Inputs
+from subjfair.estimator.linear import LinearModel
 from subjfair.rules.kinds.models import Estimates
 from subjfair.tables.column import as_label, positions_in
 
@@ -20,6 +22,16 @@ class Scorer(NamedTuple):
     group_model: Any
     outcomes: Any
     n_groups: int
+
+    def plain(self, inputs: Inputs, X: Any = None, weight: FloatArray | None = None) -> "Scorer":
+        """Return the default learner's models as formulas, given the rows they were fitted to."""
+        if inputs.text is None or isinstance(self.outcome_model, LinearModel):
+            return self
+        outcome, group = (
+            None if model is None else LinearModel.of(model, inputs.text, X, weight)
+            for model in self[:2]
+        )
+        return self._replace(outcome_model=outcome, group_model=group)
 
     def estimates(
         self, X: Any, groups: IntArray | None, chances: FloatArray | None = None

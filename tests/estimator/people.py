@@ -16,11 +16,35 @@ def people(n, seed=0, minority=0.4):
 
 X, Y, Z = people(1500)
 EVERYONE = people(40_000, seed=1)
+APPLICANTS = pd.DataFrame(
+    {
+        "town": np.array(["Ely", "007", "Å"])[np.digitize(X[:, 2], [-0.5, 1])],
+        "income": 30_000 + 5_000 * X[:, 0],
+        "owner": X[:, 1] > 0.5,
+        "amount": np.exp(X[:, 1] / 2),
+    }
+)
+REPAID = pd.Series(np.array(["no", "yes"])[Y], name="repaid")
+GROUP = pd.Series(np.array(["a", "b"])[Z], name="group")
 
 
 def fit(X=X, y=Y, z=Z, estimator=None, clusters=None, **settings):
     model = sf.FairClassifier(estimator, **{"random_state": 0} | settings)
     return model.fit(X, y, sensitive_features=z, clusters=clusters)
+
+
+def assert_opens_alike(model, X, z, folder, **options):
+    """Save a classifier, and then the rule that was opened. Return that rule."""
+    rule, odds = model, model.predict_proba(X, z)
+    ids = np.arange(len(odds))
+    for name in ("first.json", "second.json"):
+        rule.save(folder / name)
+        rule = sf.load(folder / name, **options)
+        np.testing.assert_array_equal(rule.probabilities(X, z), odds)
+        decided = rule.decide(X, ids=ids, sensitive_features=z)
+        assert decided.tolist() == model.predict(X, ids=ids, sensitive_features=z).tolist()
+        assert (rule.describe(), rule.levels) == (model.rule_.describe(), model.rule_.levels)
+    return rule
 
 
 def true_gap(model):

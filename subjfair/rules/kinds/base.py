@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from subjfair.base.display import Result
@@ -79,7 +80,10 @@ class DecisionRule(Result):
     def save(self, path: FilePath) -> None:
         """Write the rule as versioned JSON, whole or not at all. `load` opens it."""
         kind, body = self._document()
-        shared = {"settings": dict(self.settings), "utility": self.payoffs.to_document()}
+        settings = {name: np.asarray(value).tolist() for name, value in self.settings.items()}
+        shared: Document = {"settings": settings, "utility": self.payoffs.to_document()}
+        if self.lottery_key:
+            shared["lottery_key"] = self.lottery_key.hex()
         write_document(path, kind, shared | body)
 
     @abstractmethod
@@ -91,14 +95,14 @@ class DecisionRule(Result):
         """Return the name of the saved format, and what only this kind of rule puts in it."""
 
     @property
+    @abstractmethod
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
-        """The labels of each column that a saved rule reads, or None for one of numbers."""
-        return {}
+        """The labels of each column that a saved rule reads: None for numbers, () for free text."""
 
     @property
     @abstractmethod
     def lottery_key(self) -> bytes:
-        """The seed of people's luck when none is given. It is part of the saved format."""
+        """The key of people's luck when no seed is given. It is empty if nothing is drawn."""
 
     def policy_on(self, cells: Axis, sensitive_features: Any = None) -> FloatArray:
         """Return ``policy[cell, action]`` for a belief's cells, which need not be the rule's."""

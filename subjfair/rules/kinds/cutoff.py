@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import called, check_columns, refusal
+from subjfair.base.checks import called, check_columns, check_numbers, refusal
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.storage import Document
 from subjfair.base.types import BoolArray, FloatArray, IntArray, Label, Seed
 from subjfair.base.wording import counted
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.models import Estimates, ScoreModels
+from subjfair.rules.kinds.models import Estimates, ModelReader, ScoreModels
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import as_numbers
@@ -31,6 +31,19 @@ class ModelScore(NamedTuple):
         """Return each row's score."""
         stakes = 1 if estimates.stakes is None else estimates.stakes
         return np.asarray(self.weights @ estimates.chances * stakes)
+
+    def to_document(self) -> Document:
+        """Return the score as plain values, for saving."""
+        return {"weights": self.weights.tolist(), "models": self.models.to_document()}
+
+    @classmethod
+    def from_document(cls, document: Document, read_models: ModelReader) -> "ModelScore":
+        """Rebuild a saved score."""
+        models = read_models(document["models"])
+        weights = check_numbers("weights", document["weights"], signed=True)
+        if weights.shape != models.shape[1:2]:
+            raise InputError("its weights do not match its outcomes.")
+        return cls(models, weights)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,7 +122,7 @@ class CutoffRule(DecisionRule):
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
         if isinstance(self.source, ModelScore):
-            return {}
+            return self.source.models.levels
         read = {c.name: c.levels for c in self.groups.columns if self.group_aware}
         return {0 if self.source is None else self.source: None, **read}
 
@@ -118,10 +131,8 @@ class CutoffRule(DecisionRule):
         return b""
 
     def _document(self) -> tuple[str, Document]:
-        if isinstance(self.source, ModelScore):
-            raise InputError("This rule holds fitted scikit-learn models, so keep it with pickle.")
+        source = self.source
         return "subjfair.cutoff_rule", {
-            "score": self.source,
             "groups": self.groups.to_document(),
             "positions": self.positions.tolist(),
             "cutoffs": [
@@ -131,10 +142,11 @@ class CutoffRule(DecisionRule):
             "lower_is_better": self.lower_is_better,
             "selected": self.payoffs.actions.labels[self.selected],
             "certificate": self.certificate and self.certificate.to_document(),
+            "score": source.to_document() if isinstance(source, ModelScore) else source,
         }
 
     @classmethod
-    def from_document(cls, document: Document) -> "CutoffRule":
+    def from_document(cls, document: Document, read_models: ModelReader) -> "CutoffRule":
         """Rebuild a saved rule."""
         groups, payoffs = (
             Axis.from_document(document["groups"]),
@@ -150,8 +162,9 @@ class CutoffRule(DecisionRule):
             or set(positions) != set(range(len(values)))
         ):
             raise InputError("its cut-offs do not match its groups.")
+        score = document["score"]
         return cls(
-            document["score"],
+            ModelScore.from_document(score, read_models) if isinstance(score, dict) else score,
             groups,
             positions,
             values,

@@ -7,32 +7,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, Label
 from subjfair.measures.thresholds import hard_policy, soft_policy
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.models import ScoreModels
+from subjfair.rules.kinds.lottery import key_from, saved_key
+from subjfair.rules.kinds.models import ModelReader, ScoreModels
 from subjfair.rules.utility import Utility
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureRule(DecisionRule):
-    """The rule of a `FairClassifier`: thresholds on its models' scores, mixed with a constant.
-
-    It holds fitted scikit-learn models, so `save` refuses it. Keep it with pickle.
-    """
+    """The rule of a `FairClassifier`: thresholds on its models' scores, mixed with a constant."""
 
     _models: ScoreModels
     payoffs: Utility
     #: Each threshold's weight, and its parameters for each fold. A hard threshold has none.
     _parts: Sequence[tuple[float, Sequence[FloatArray]]]
     _constant: FloatArray  # [action], each one's weight
-    _key: bytes
+    seed: bytes  # of people's luck
     method: str
     settings: Mapping[str, Any]
     certificate: Certificate | None = None
+    _key: bytes | None = None  # from its file, which holds no seed
 
     def describe(self) -> str:
         """Say what the rule promises."""
@@ -61,8 +61,49 @@ class MixtureRule(DecisionRule):
         return np.asarray(np.minimum(total.T / len(folds) + self._constant, 1))
 
     def _document(self) -> tuple[str, Document]:
-        raise InputError("This rule holds fitted scikit-learn models, so keep it with pickle.")
+        return "subjfair.mixture_rule", {
+            "method": self.method,
+            "thresholds": [
+                {"weight": float(weight), "parameters": np.asarray(soft).tolist()}
+                for weight, soft in self._parts
+            ],
+            "constant": self._constant.tolist(),
+            "certificate": self.certificate and self.certificate.to_document(),
+            "models": self._models.to_document(),
+        }
+
+    @classmethod
+    def from_document(cls, document: Document, read_models: ModelReader) -> "MixtureRule":
+        """Rebuild a saved rule."""
+        models, payoffs = (
+            read_models(document["models"]),
+            Utility.from_document(document["utility"]),
+        )
+        weights = check_numbers("weights", [part["weight"] for part in document["thresholds"]])
+        soft = [
+            check_numbers("parameters", part["parameters"], signed=True)
+            for part in document["thresholds"]
+        ]
+        constant = check_numbers("constant", document["constant"])
+        n_folds, n_outcomes, n_shares = models.shape
+        shapes = (0,), (n_folds, len(constant), n_outcomes * n_shares)
+        if payoffs.values.shape != (n_outcomes, *constant.shape) or any(
+            parameters.shape not in shapes for parameters in soft
+        ):
+            raise InputError("its thresholds do not match its models.")
+        if abs(weights.sum() + constant.sum() - 1) > 1e-6:
+            raise InputError("its weights do not sum to 1.")
+        if (key := saved_key(document)) is None:
+            raise KeyError("lottery_key")
+        parts = list(zip(weights.tolist(), map(list, soft), strict=True))
+        certificate = document["certificate"] and Certificate.from_document(document["certificate"])
+        told = document["method"], dict(document["settings"])
+        return cls(models, payoffs, parts, constant, b"", *told, certificate, key)
+
+    @property
+    def levels(self) -> dict[Label, tuple[Label, ...] | None]:
+        return self._models.levels
 
     @property
     def lottery_key(self) -> bytes:
-        return self._key
+        return self._key or key_from(self.seed)

@@ -1,10 +1,12 @@
 """What a rule needs of the fitted models that score people for it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from subjfair.base.types import FloatArray
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray, Label
 
 
 class Estimates(NamedTuple):
@@ -33,3 +35,21 @@ class ScoreModels(Protocol):
 
     def estimates(self, x: Any, sensitive_features: Any) -> list[Estimates]:
         """Return each fold's estimates."""
+
+    @property
+    def levels(self) -> dict[Label, tuple[Label, ...] | None]:
+        """The labels of each column that is read, or None for one of numbers."""
+
+    @property
+    def group_aware(self) -> bool:
+        """Whether the groups are read."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """How many folds, outcomes and shares the estimates have, with the stakes as a share."""
+
+    def to_document(self) -> Document:
+        """Return the models as plain values, for saving."""
+
+
+ModelReader = Callable[[Document], ScoreModels]

@@ -13,6 +13,7 @@ from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.lottery import key_from, saved_key
 from subjfair.rules.utility import Utility
 from subjfair.tables.features import Category, Features
 from subjfair.tables.rows import as_frame
@@ -26,6 +27,7 @@ class ParametricRule(DecisionRule):
     payoffs: Utility
     _slopes: FloatArray  # [term, action]
     settings: Mapping[str, Any]
+    _key: bytes | None = None  # from its file
 
     method, certificate = "parametric", None
 
@@ -50,7 +52,8 @@ class ParametricRule(DecisionRule):
         """Rebuild a saved rule."""
         features = Features.from_document(document["features"])
         payoffs = Utility.from_document(document["utility"])
-        return cls(features, payoffs, document["coefficients"], dict(document["settings"]))
+        settings = dict(document["settings"])
+        return cls(features, payoffs, document["coefficients"], settings, saved_key(document))
 
     def describe(self) -> str:
         """Say how the rule was chosen."""
@@ -74,4 +77,4 @@ class ParametricRule(DecisionRule):
 
     @property
     def lottery_key(self) -> bytes:
-        return self._slopes.astype("<f8").tobytes()
+        return self._key or key_from(self._slopes.astype("<f8").tobytes())

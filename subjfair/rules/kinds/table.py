@@ -13,6 +13,7 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.lottery import key_from, saved_key
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.rows import as_frame
@@ -41,6 +42,7 @@ class Rule(DecisionRule):
     policy_error: FloatArray | None = None
     steps: Mapping[str, FloatArray] | None = None
     certificate: Certificate | None = None
+    _key: bytes | None = None  # from its file
 
     def __post_init__(self) -> None:
         n_actions = len(self.payoffs.actions)
@@ -109,6 +111,7 @@ class Rule(DecisionRule):
             policy_error=None if errors is None else check_numbers("standard_error", errors),
             steps=trace and {name: np.array(row, dtype=float) for name, row in trace.items()},
             certificate=promise,
+            _key=saved_key(document),
         )
 
     def describe(self) -> str:
@@ -156,7 +159,7 @@ class Rule(DecisionRule):
 
     @property
     def lottery_key(self) -> bytes:
-        return self.policy.astype("<f8").tobytes()
+        return self._key or key_from(self.policy.astype("<f8").tobytes())
 
     def _rows(self, entries: IntArray) -> FloatArray:
         return np.vstack([self.policy, self._fallback_policy])[entries]  # -1 is the fallback.

@@ -1,0 +1,111 @@
+"""The default learner once it is fitted: a formula that NumPy applies and JSON holds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from subjfair.base.checks import check_numbers
+from subjfair.base.errors import InputError
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray, Label
+from subjfair.estimator.inputs import Inputs, check_width
+from subjfair.tables.column import Column, as_label
+
+
+class LinearTerm(NamedTuple):
+    """What one column adds to the log odds. A column of labels has an entry for each level."""
+
+    average: FloatArray  # [] or [level], in fitting
+    weights: FloatArray  # [class] or [level, class], for each class after the first
+
+    def of(self, values: Any) -> FloatArray:
+        """Return ``added[class, row]``, beyond what the average person's value adds."""
+        if not self.average.ndim:
+            return np.asarray(self.weights[:, None] * (values - self.average))
+        each = np.vstack([self.weights, 0 * self.weights[0]])  # −1 is a label never seen.
+        return np.asarray((each - self.average @ self.weights).T[:, values])
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    """The log odds of each class against the first: the average person's, plus a term a column."""
+
+    classes_: list[Label]
+    intercept: FloatArray
+    terms: list[LinearTerm]
+
+    @classmethod
+    def of(cls, model: Any, text: Mapping[int, Column], X: Any, weight: Any) -> "LinearModel":
+        """Read a fitted default learner. Without its rows, labels are measured from having none."""
+        classes = [as_label(label) for label in model.classes_]
+        if len(classes) == 1:
+            return cls(classes, np.empty(0), [])
+        scaler, logistic = model[0], model[-1]
+        categories: list[Any] = []
+        if hasattr(scaler, "named_transformers_"):
+            steps = scaler.named_transformers_
+            scaler = steps["standardscaler"]
+            categories = steps["remainder"].categories_ if text else []
+        weights = np.vstack([logistic.coef_.T, logistic.intercept_]).astype(float)
+        weights = weights if len(classes) == 2 else weights[:, 1:] - weights[:, :1]
+        rows, intercept = iter(weights), weights[-1]
+        numbers = [at for at in range(model[0].n_features_in_) if at not in text]
+        terms = {
+            at: LinearTerm(np.array(scaler.mean_[i], float), next(rows) / scaler.scale_[i])
+            for i, at in enumerate(numbers)
+        }
+        for (at, column), seen in zip(text.items(), categories, strict=True):
+            own = np.zeros((len(column.levels), len(intercept)))
+            own[seen], shares = [next(rows) for _ in seen], np.zeros(len(own))
+            if X is not None:
+                shares = np.bincount(X.iloc[:, at].to_numpy(int), weight, len(own)) / weight.sum()
+            terms[at], intercept = LinearTerm(shares, own), intercept + shares @ own
+        return cls(classes, intercept, [terms[at] for at in sorted(terms)])
+
+    def contributions(self, X: Any) -> Iterator[FloatArray]:
+        """Yield each column's ``added[class, row]``, given X as `Inputs.features` returns it."""
+        if not self.terms:  # It saw one class.
+            return
+        check_width(len(self.terms), X)
+        columns = pd.DataFrame(X, copy=False).items()
+        for term, (name, values) in zip(self.terms, columns, strict=True):
+            if term.average.ndim:
+                yield term.of(values.to_numpy(int))
+            else:
+                yield term.of(check_numbers(f"Column {name!r}", values, signed=True))
+
+    def predict_proba(self, X: Any) -> FloatArray:
+        """Return ``probabilities[row, class]``."""
+        # Added column by column: a matrix product rounds by the batch, which could break a tie.
+        logits = np.zeros((len(self.classes_), len(X)))
+        logits[1:] = sum(self.contributions(X), self.intercept[:, None])
+        return np.asarray(softmax(logits, axis=0).T)
+
+    def to_document(self, names: list[Label]) -> Document:
+        """Return the formula as plain values. The columns' `names` are for a person to read."""
+        terms = [
+            {"column": name, "average": term.average.tolist(), "weights": term.weights.tolist()}
+            for name, term in zip(names or range(len(self.terms)), self.terms, strict=False)
+        ]
+        return {"classes": self.classes_, "intercept": self.intercept.tolist(), "terms": terms}
+
+    @classmethod
+    def from_document(cls, document: Document, inputs: Inputs) -> "LinearModel":
+        """Rebuild a saved formula."""
+        classes, text = list(document["classes"]), inputs.text or {}
+        intercept = check_numbers("an intercept", document["intercept"], signed=True)
+        terms = [
+            LinearTerm(*(check_numbers(key, term[key], signed=True) for key in LinearTerm._fields))
+            for term in document["terms"]
+        ]
+        columns = range(len(inputs.names or terms) if len(classes) > 1 else 0)
+        shapes = [(len(text[at].levels),) if at in text else () for at in columns]
+        found = [(term.average.shape, term.weights.shape) for term in terms]
+        wanted = [(shape, shape + intercept.shape) for shape in shapes]
+        if intercept.shape != (len(classes) - 1,) or found != wanted:
+            raise InputError("a model's weights do not match its columns and classes.")
+        return cls(classes, intercept, terms)
