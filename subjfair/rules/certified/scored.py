@@ -45,21 +45,29 @@ class ScoredCases(NamedTuple):
     def counts(self, terms: Terms) -> FloatArray:
         """Spread each row's weight over the outcomes, as ``counts[row, outcome]``.
 
-        A row with no outcome takes the shares in its group's band of scores. A known row also
-        carries its departure from those shares for the rows that it stands for, so that a rule's
-        rates are unbiased even where its odds vary within a band.
+        A row with no outcome takes the shares that are expected at its score in its group's band.
+        A known row also carries its departure from them for the rows that it stands for, so that a
+        rule's rates are unbiased whatever else its odds depend on.
         """
         known, each = self.outcome >= 0, np.eye(len(terms.utility))
         if not known.any():
             return self._believed(terms) * self.weight[:, None]
         counts = each[self.outcome]
-        for rows, _ in () if known.all() else self._bands():
-            seen, weight = known[rows], self.weight[rows]
-            n, own = weight @ seen, counts[rows] * seen[:, None]
-            shares = weight @ own / n if n else each[self.outcome[known]].mean(axis=0)
-            # Departures are from the other known rows' shares, so that their spread is not lost.
-            stands_for = weight.sum() / max(n - 1, 1)
-            counts[rows] = shares + stands_for * (own - shares * seen[:, None])
+        if known.all():
+            return np.asarray(counts * self.weight[:, None])
+        seen, bands = self.weight * known, [rows for rows, _ in self._bands()]
+        offset, stands_for = np.zeros(len(known)), np.zeros(len(known))
+        expected = np.tile(seen @ counts / seen.sum(), (len(known), 1))
+        for rows in bands:
+            if n := seen[rows].sum():
+                expected[rows] = seen[rows] @ counts[rows] / n
+                offset[rows] = self.score[rows] - seen[rows] @ self.score[rows] / n
+                # One fewer, since the band's own shares lie closer to its outcomes than the truth.
+                stands_for[rows] = known[rows] * self.weight[rows].sum() / max(n - 1, 1)
+        if self.chances is not None:  # A model's score, which is bounded, so a line may follow it.
+            slope = seen * offset @ counts / (seen @ offset**2 or 1)
+            expected += np.outer(offset, slope)
+        counts = expected + stands_for[:, None] * (counts - expected)
         return np.asarray(counts * self.weight[:, None])
 
     def points(self, terms: Terms, scores: FloatArray, support: BoolArray) -> Points:

@@ -60,8 +60,8 @@ class CountedTables:
         """Yield the folds' rules followed by their average: soft ones, and sharp where possible."""
         terms = self.order.terms
         sizes = stacked(self.soft.population, terms).cases.sum(axis=-1)
-        for target, (soft,) in self.soft.propose():
-            rules = [soft.policy]
+        for target, soft in self.soft.propose():
+            rules = [rule.policy for rule in soft]
             if not self.order.by_score_alone:
                 sharp = [(sharp_policy(rest, sizes, target, terms), rest) for rest in self.rests]
                 held = [_in_unseen_cells_too(p, rest) for p, rest in sharp if p is not None]

@@ -5,14 +5,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from subjfair.base.types import FloatArray
+from subjfair.measures.tables import normalised
 from subjfair.measures.thresholds import hard_policy, rising_thresholds, soft_policy
+from subjfair.promises.posterior import totals
 from subjfair.rules.certified.families import Candidate, Target
-from subjfair.rules.certified.families.tuning import stacked, targets_for, tuned
+from subjfair.rules.certified.families.tuning import Tuner, stacked, targets_for
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.effects import Ranking
 
 N_FOLDS = 5
+_WORTH_MENDING = 0.3  # standard errors
 
 
 class SoftThresholds:
@@ -33,20 +36,27 @@ class SoftThresholds:
 
     def propose(self) -> Iterator[tuple[Target, list[Candidate]]]:
         """Yield, target by target, each fold's rule on that fold's points."""
-        terms, searches = self.terms, []
+        terms, tuners = self.terms, []
         # The bound that matters will rest on all of the cases, so plan for that many.
-        sizes = stacked(self.population, terms).cases.sum(axis=-1)
-        targets = targets_for(terms, sizes)
+        cases = stacked(self.population, terms).cases
+        sizes, shares = cases.sum(axis=-1), normalised(cases, axis=-1)
         for held in range(len(self.folds)):
             rest = Points.join([fold for k, fold in enumerate(self.folds) if k != held])
-            found = tuned(rest._replace(people=None).summary(), sizes, terms, targets)
-            searches.append(map(self._kept_rising, found))
-        for target, *parameters in zip(targets, *searches, strict=True):
-            pairs = zip(parameters, self.folds, strict=True)
-            policy = np.hstack([soft_policy(own, fold.scores) for own, fold in pairs])
-            yield target, [Candidate(policy, parameters)]
+            tuners.append(Tuner(rest._replace(people=None).summary(), sizes, terms))
+        for target in targets_for(terms, sizes):
+            first = self._candidate([tuner.fit(target) for tuner in tuners])
+            planned = [*map(Tuner.rates, tuners, first.parameters)]
+            found, square = (totals(first.policy**power, shares) for power in (1, 2))
+            errors, rules = found - np.mean(planned, axis=0), [first]
+            # Sharp rules differ from fold to fold, so their held-out rates stray from the plan.
+            # Aiming off by that shows a fold's tuning one number for each rate, and no case.
+            if (errors**2 * (sizes + 1) > _WORTH_MENDING**2 * (square - found**2) + 1e-12).any():
+                rules.append(self._candidate([tuner.fit(target, errors) for tuner in tuners]))
+            yield target, rules
 
-    def _kept_rising(self, parameters: FloatArray) -> FloatArray:
-        if not self.rising:
-            return parameters
-        return rising_thresholds(parameters, self.terms.utility, len(self.population.support))
+    def _candidate(self, parameters: list[FloatArray]) -> Candidate:
+        if self.rising:
+            n_groups, utility = len(self.population.support), self.terms.utility
+            parameters = [rising_thresholds(own, utility, n_groups) for own in parameters]
+        pairs = zip(parameters, self.folds, strict=True)
+        return Candidate(np.hstack([soft_policy(own, f.scores) for own, f in pairs]), parameters)

@@ -1,6 +1,6 @@
 """Tuning a soft threshold to earn the most within the promises."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from subjfair.base.types import FloatArray
 from subjfair.measures.choice import relative_to_best
+from subjfair.measures.tables import normalised
 from subjfair.measures.thresholds import hard_policy, soft_parts
 from subjfair.promises.posterior import Mass, extremes, rate_moments, totals
 from subjfair.promises.promise import Gap
@@ -21,7 +22,7 @@ TARGETS = 0.05 * 2.0 ** np.arange(-5, 4)
 _STRICTNESS = (0.6, 0.85, 1.1)  # Other promises are tuned for these parts of their own limits.
 
 # These steer the search only. Whatever it finds is checked on cases that it did not see.
-_HEADROOM = 0.9  # Held-out cases give a slightly wider bound than the cases tuned on.
+_HEADROOM = 0.95  # Held-out cases give a slightly wider bound than the cases tuned on.
 _PENALTY = 5.0
 _BLUR = 0.0035  # It rounds off the corners where two limits are equally near.
 _FLOOR = 1e-4
@@ -57,36 +58,50 @@ def stacked(points: Points, terms: Terms) -> Mass:
     return Mass(np.asarray(cases), squares)
 
 
-def tuned(
-    points: Points, sizes: FloatArray, terms: Terms, targets: Sequence[Target]
-) -> Iterator[FloatArray]:
-    """Yield the parameters that best fit each target, if each rate will rest on `sizes` draws.
+class Tuner:
+    """Fits thresholds to some points, if each rate will rest on `sizes` draws."""
 
-    Each search starts from the last.
-    """
-    utility, loss = terms.utility, planning_loss(points, sizes, terms)
-    start = np.repeat(_advantage(points, utility).T, len(points.scores) // len(utility), axis=1) / 2
-    # Scores are nearly collinear, so w is sought along axes on which they are not.
-    weights = points.counts.sum(axis=(1, 2)) + 1e-9
-    sizes, axes = np.linalg.eigh(points.scores * weights @ points.scores.T / weights.sum())
-    stretch = axes / np.sqrt(sizes + _FLOOR) @ axes.T / 2
+    def __init__(self, points: Points, sizes: FloatArray, terms: Terms) -> None:
+        utility, self.terms = terms.utility, terms
+        self.loss, self.scores = planning_loss(points, sizes, terms), points.scores
+        self.shares = normalised(stacked(points, terms).cases, axis=-1)
+        n_groups = len(points.scores) // len(utility)
+        self.start = np.repeat(_advantage(points, utility).T, n_groups, axis=1) / 2
+        # Scores are nearly collinear, so w is sought along axes on which they are not.
+        weights = points.counts.sum(axis=(1, 2)) + 1e-9
+        spread, axes = np.linalg.eigh(points.scores * weights @ points.scores.T / weights.sum())
+        self.stretch = axes / np.sqrt(spread + _FLOOR) @ axes.T / 2
+        shares = hard_policy(utility, points.scores) @ weights / weights.sum()
+        self.selected = float(np.clip(shares[terms.labels.selected or 0], 0.1, 0.9))
+        self.steps = np.zeros(self.start.size)
 
-    def stretched(flat: FloatArray) -> FloatArray:
-        steps = flat.reshape(start.shape)
-        return np.asarray(np.vstack([steps[:1], steps[1:] @ stretch]))
+    def fit(self, target: Target, errors: FloatArray | None = None) -> FloatArray:
+        """Return the parameters that best fit a target, starting from those for the last one.
 
-    def objective(flat: FloatArray, limits: Limits) -> tuple[float, FloatArray]:
-        value, gradient = loss(start + stretched(flat), limits)
-        return value, stretched(gradient).ravel()  # `stretch` is symmetric.
+        With `errors`, the rates are taken to be that much higher, and the result is not kept.
+        """
+        promises = [tightened(promise, _HEADROOM) for promise in target]
+        limits = Limits.of(self.terms, promises, self.selected)
+        if errors is not None:
+            limits = limits._replace(most=-limits.excess(errors.ravel(), 0 * errors.ravel())[0])
+        reach = np.where(np.arange(self.steps.size) < self.start.shape[1], _LOG_LIMIT, np.inf)
+        search = {"jac": True, "bounds": Bounds(-reach, reach), **_SEARCH}
+        steps = minimize(self._objective, self.steps, (limits,), **search).x
+        if errors is None:
+            self.steps = steps
+        return self.start + self._stretched(steps)
 
-    reach = np.where(np.arange(start.size) < start.shape[1], _LOG_LIMIT, np.inf)
-    steps, bounds = np.zeros(start.size), Bounds(-reach, reach)
-    shares = hard_policy(utility, points.scores) @ weights / weights.sum()
-    selected = float(np.clip(shares[terms.labels.selected or 0], 0.1, 0.9))
-    for target in targets:
-        limits = Limits.of(terms, [tightened(each, _HEADROOM) for each in target], selected)
-        steps = minimize(objective, steps, (limits,), jac=True, bounds=bounds, **_SEARCH).x
-        yield start + stretched(steps)
+    def rates(self, parameters: FloatArray) -> FloatArray:
+        """Return a threshold's rates among the points."""
+        return totals(soft_parts(parameters, self.scores)[0], self.shares)
+
+    def _stretched(self, flat: FloatArray) -> FloatArray:
+        steps = flat.reshape(self.start.shape)
+        return np.asarray(np.vstack([steps[:1], steps[1:] @ self.stretch]))
+
+    def _objective(self, flat: FloatArray, limits: Limits) -> tuple[float, FloatArray]:
+        value, gradient = self.loss(self.start + self._stretched(flat), limits)
+        return value, self._stretched(gradient).ravel()  # `stretch` is symmetric.
 
 
 def _advantage(points: Points, utility: FloatArray) -> FloatArray:

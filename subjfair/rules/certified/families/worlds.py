@@ -12,7 +12,7 @@ from subjfair.measures.thresholds import soft_policy
 from subjfair.rules.certified.families import Candidate, Target
 from subjfair.rules.certified.families.cells import CellOrder, with_fallback
 from subjfair.rules.certified.families.linear import best_for_worlds, cell_shares, sharp_policy
-from subjfair.rules.certified.families.tuning import targets_for, tuned
+from subjfair.rules.certified.families.tuning import Tuner, targets_for
 from subjfair.rules.certified.limits import Limits
 
 # Up to this many worlds are hypotheses, for which the best rule is found exactly. More are taken
@@ -44,10 +44,9 @@ class BeliefTables:
             if not self.order.rising:
                 return
         points, sizes = self.order.read(self.population), self._worth()[None]
-        targets = targets_for(terms, np.full(1, np.inf))
-        found = tuned(points.summary(), sizes, terms, targets)
-        for target, parameters in zip(targets, found, strict=True):
-            rules = [soft_policy(parameters, points.scores)]
+        tuner = Tuner(points.summary(), sizes, terms)
+        for target in targets_for(terms, np.full(1, np.inf)):
+            rules = [soft_policy(tuner.fit(target), points.scores)]
             if (sharp := sharp_policy(self.mean, sizes, target, terms)) is not None:
                 rules.append(with_fallback(sharp, self.mean))
             yield target, [*map(self._candidate, rules)]
