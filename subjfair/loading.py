@@ -1,10 +1,10 @@
 """Opening what subjfair has saved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-from subjfair.base.checks import check_choice
+from subjfair.base.checks import check_choice, refusal
 from subjfair.base.storage import Document, read_document
 from subjfair.base.types import FilePath
 from subjfair.beliefs.belief import Belief
@@ -28,13 +28,22 @@ _BELIEFS: dict[str, Callable[[Document], Belief]] = {
 }
 
 
-def load(path: FilePath) -> Any:
-    """Open a saved rule or belief. The file is plain JSON, so opening it runs no code.
+def load(path: FilePath, *, trusted: Collection[str] = ()) -> Any:
+    """Open a saved rule or belief. The file is JSON with no pickle, so opening it runs no code.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+    trusted : list of str
+        The full names of any classes and functions that a saved learner may hold, beyond the usual
+        ones of scikit-learn. The file can call them, so name only those that you have checked.
 
     Raises
     ------
     FormatError
-        If the file is cut short, damaged, or from a newer release.
+        If the file is cut short, damaged, or from a newer release. Or if its learner is of another
+        version of scikit-learn, or holds a type that is not trusted.
 
     Examples
     --------
@@ -45,7 +54,12 @@ def load(path: FilePath) -> Any:
     ...     sf.load(f"{folder}/rule.json").table.equals(rule.table)
     True
     """
-    models = partial(FoldModels.from_document, trusted=())
+    listed = isinstance(trusted, Collection) and not isinstance(trusted, str)
+    if not listed or not all(isinstance(name, str) for name in trusted):
+        raise refusal(
+            "trusted", f"must be a list of names such as 'module.Class', not {trusted!r}."
+        )
+    models = partial(FoldModels.from_document, trusted=trusted)
     readers: dict[str, Any] = {
         "subjfair.rule": Rule.from_document,
         "subjfair.parametric_rule": ParametricRule.from_document,

@@ -68,6 +68,8 @@ def read_document(path: FilePath, readers: Mapping[str, Callable[[Document], Sto
         )
     try:
         return readers[kind](document)
+    except FormatError as error:  # It is whole, but cannot be opened here.
+        raise FormatError(f"{path} {error}") from error.__cause__
     except KeyError as error:
         raise FormatError(f"{path} is damaged: it lacks {error}.") from None
     except (AttributeError, IndexError, TypeError, ValueError) as error:

@@ -223,6 +223,24 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             earned *= read_stakes(X, self.stakes)[:, None]
         return float(np.average(earned.sum(axis=1), weights=sample_weight))
 
+    def explain(self, X: Any, sensitive_features: Any = None) -> pd.DataFrame:
+        """Return where each person stands, under a rule with two actions.
+
+        ``score`` is the chance of the outcome that favours selection. With more than two outcomes,
+        or cut-offs with stakes, it is the expected gain from selecting. ``margin`` is the score
+        less the person's ``cutoff``. Cut-offs give a ``decision``. A lottery gives the
+        ``probability`` of selection, and its cut-off is the score at which that would reach one
+        half, or NaN if it never does.
+
+        For the default learner, ``reason_1`` to ``reason_3`` name the columns that lower the
+        person's log odds most, against the average person in fitting. They are missing where
+        nothing more counts against them. They concern the score only: where features also move a
+        blind cut-off, ``cutoff_reason`` names the one that raises it most.
+        """
+        check_is_fitted(self, "certificate_")
+        self._check_columns(X, reset=False)
+        return self.rule_.explain(X, sensitive_features)
+
     def save(self, path: FilePath) -> None:
         """Write `rule_` as versioned JSON. `load` returns the rule, which decides as this does."""
         check_is_fitted(self, "certificate_")

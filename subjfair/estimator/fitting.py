@@ -22,6 +22,7 @@ from subjfair.rules.certified.terms import promised, read_terms, settings_of
 from subjfair.rules.kinds.cutoff import CutoffRule
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.rules.utility import Utility
+from subjfair.tables.column import as_label
 
 
 def fit_rule(
@@ -42,7 +43,9 @@ def fit_rule(
     if "groups" not in given.cases.coded:
         scorer = Scorer(learners.of_outcomes(rows, given.classes, rng), None, given.classes, 1)
         scorer = scorer.plain(inputs, rows.X, rows.weight)
-        return _unconstrained(FoldModels(inputs, [scorer]), rows, payoffs, key)
+        named = [name for name in ("positive", "selected") if options[name] is not None]
+        settings = {name: as_label(options[name]) for name in named}
+        return _unconstrained(FoldModels(inputs, [scorer]), rows, payoffs, key, settings)
 
     groups = given.cases.coded["groups"].axis
     asked = promised(*(options[name] for name in ("promises", "criterion", "tolerance")))
@@ -74,8 +77,10 @@ def fit_rule(
     return fit_lottery(fitting, key)
 
 
-def _unconstrained(models: FoldModels, rows: Training, payoffs: Utility, key: bytes) -> MixtureRule:
+def _unconstrained(
+    models: FoldModels, rows: Training, payoffs: Utility, key: bytes, settings: Mapping[str, Any]
+) -> MixtureRule:
     warn("fit was given no sensitive_features, so the classifier promises nothing.")
     policy = hard_policy(payoffs.values, models.scorers[0].estimates(rows.X, None).scores).T
     check_variety("classifier", policy, rows.weight / rows.weight.sum(), payoffs.actions.labels)
-    return MixtureRule(models, payoffs, [(1.0, ())], 0 * policy[0], key, "bayes", {})
+    return MixtureRule(models, payoffs, [(1.0, ())], 0 * policy[0], key, "bayes", settings)

@@ -153,5 +153,6 @@ def _learners(X: Any) -> Iterator[Any]:
 
 
 def _numbers_and_text(X: Any) -> pd.DataFrame:
+    """Saved rules name this function, so it must keep its place and what it does."""
     table = as_table(X).infer_objects().rename(columns=str).replace([np.inf, -np.inf], np.nan)
     return table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), str))

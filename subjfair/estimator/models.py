@@ -3,10 +3,13 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from subjfair.base.checks import check_count, check_numbers
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
-from subjfair.base.types import Label
+from subjfair.base.types import FloatArray, Label
 from subjfair.estimator.inputs import Inputs, read_stakes
 from subjfair.estimator.linear import LinearModel
 from subjfair.estimator.scoring import Scorer
@@ -34,6 +37,21 @@ class FoldModels(NamedTuple):
             )
             folds.append(scorer.estimates(features, groups, shared)._replace(stakes=stakes))
         return folds
+
+    def effects(self, x: Any, weights: FloatArray, of_groups: bool = False) -> pd.DataFrame | None:
+        """Return what each feature adds to each row's log odds, if the learner is the default.
+
+        The odds are of the outcome, or group, that has the most weight against that with the least.
+        """
+        scorers = [scorer.plain(self.inputs) for scorer in self.scorers]
+        models = [each.group_model if of_groups else each.outcome_model for each in scorers]
+        if not isinstance(models[0], LinearModel):
+            return None
+        labels = range(len(weights)) if of_groups else scorers[0].outcomes
+        pair = as_label(labels[weights.argmax()]), as_label(labels[weights.argmin()])
+        features = self.inputs.features(x)
+        total = sum(model.effects(features, *pair) for model in models)
+        return pd.DataFrame(np.divide(total, len(models)), columns=self.inputs.labels or None)
 
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
@@ -66,14 +84,20 @@ class FoldModels(NamedTuple):
         }
         if self.inputs.text is not None:
             return document | {"linear": [each.to_document(self.inputs.labels) for each in models]}
-        raise InputError("This rule holds fitted scikit-learn models, so keep it with pickle.")
+        from subjfair.estimator.packing import pack  # It imports scikit-learn.
+
+        return document | {"skops": pack(models)}
 
     @classmethod
-    def from_document(cls, document: Document, trusted: Collection[Any]) -> "FoldModels":
+    def from_document(cls, document: Document, trusted: Collection[str]) -> "FoldModels":
         """Rebuild saved models, which may hold the `trusted` types beside the usual ones."""
         inputs = Inputs.from_document(document, default="linear" in document)
-        assert inputs.text is not None
-        models = [LinearModel.from_document(each, inputs) for each in document["linear"]]
+        if inputs.text is not None:
+            models = [LinearModel.from_document(each, inputs) for each in document["linear"]]
+        else:
+            from subjfair.estimator.packing import unpack
+
+            models = unpack(document["skops"], trusted)
         outcomes, n_groups = (
             list(document["outcomes"]),
             check_count("n_groups", document["n_groups"]),

@@ -54,8 +54,7 @@ class DecisionRule(Result):
         saw is refused, and so is a gap in a column that had none. A `Rule` gives a new combination
         of known values its `fallback`, with a warning. Only a group-aware rule reads the groups.
         """
-        index = x.index if isinstance(x, pd.Series | pd.DataFrame) else None
-        return pd.DataFrame(self.odds(x, sensitive_features), index, self._actions)
+        return pd.DataFrame(self.odds(x, sensitive_features), index_of(x), self._actions)
 
     def decide(
         self, x: Any, ids: Any = None, rng: Seed = None, *, sensitive_features: Any = None
@@ -138,6 +137,11 @@ class DecisionRule(Result):
         payoffs = Utility.of(self.payoffs, space.outcomes)
         labels = payoffs.labels(self.positive_outcome())
         return decision_scores(decisions, payoffs, self.powers, labels, self.criteria)
+
+
+def index_of(x: Any) -> pd.Index | None:
+    """Return the index that results about the rows of `x` should have."""
+    return x.index if isinstance(x, pd.Series | pd.DataFrame) else None
 
 
 def decision_scores(

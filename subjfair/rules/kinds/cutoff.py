@@ -13,7 +13,8 @@ from subjfair.base.storage import Document
 from subjfair.base.types import BoolArray, FloatArray, IntArray, Label, Seed
 from subjfair.base.wording import counted
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.base import DecisionRule, index_of
+from subjfair.rules.kinds.explaining import REASONS, most_against
 from subjfair.rules.kinds.models import Estimates, ModelReader, ScoreModels
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
@@ -89,14 +90,18 @@ class CutoffRule(DecisionRule):
     def explain(self, x: Any, sensitive_features: Any = None) -> pd.DataFrame:
         """Return each row's ``score``, ``cutoff`` and ``margin``, and its ``decision``.
 
-        The margin is how far the score is on the right side of the cut-off.
+        The margin is how far the score is on the right side of the cut-off. The default learner
+        adds reasons, as `FairClassifier.explain` describes.
         """
         score, cutoff = self._scores_and_cutoffs(x, sensitive_features)
         actions = self._actions[np.where(self._selects(score, cutoff), *self._sides)]
         margin = cutoff - score if self.lower_is_better else score - cutoff
-        index = x.index if isinstance(x, pd.Series | pd.DataFrame) else None
         columns = {"score": score, "cutoff": cutoff, "margin": margin, "decision": actions}
-        return pd.DataFrame(columns, index)
+        if isinstance(self.source, ModelScore):
+            models, weights = self.source
+            columns |= most_against(models.effects(x, weights), REASONS)
+            columns |= most_against(models.effects(x, -self.values, True), ("cutoff_reason",))
+        return pd.DataFrame(columns, index_of(x))
 
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
         selected = self._selects(*self._scores_and_cutoffs(x, sensitive_features))

@@ -13,9 +13,10 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.measures.thresholds import hard_policy, soft_policy
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.base import DecisionRule, index_of
+from subjfair.rules.kinds.explaining import REASONS, Standing, most_against, score_weights
 from subjfair.rules.kinds.lottery import key_from, saved_key
-from subjfair.rules.kinds.models import ModelReader, ScoreModels
+from subjfair.rules.kinds.models import Estimates, ModelReader, ScoreModels
 from subjfair.rules.utility import Utility
 
 
@@ -47,8 +48,31 @@ class MixtureRule(DecisionRule):
         ]
         return pd.DataFrame(rows, columns=["rule", "weight"]).set_index("rule")
 
+    def explain(self, x: Any, sensitive_features: Any = None) -> pd.DataFrame:
+        """Return each row's ``score``, ``cutoff`` and ``margin``, and its ``probability``.
+
+        The cut-off is the score at which the person's odds of selection would reach one half, or
+        NaN if they never do. The default learner adds reasons: see `FairClassifier.explain`.
+        """
+        if len(self._constant) != 2:
+            raise InputError(
+                f"explain needs two actions, so that one score ranks people, and this rule has "
+                f"{len(self._constant)}. Its probabilities give the odds of each."
+            )
+        labels = self.payoffs.selecting(self.positive_outcome(), self.settings.get("selected"))
+        at, utility = 1 if labels.selected is None else labels.selected, self.payoffs.values
+        weights = score_weights(utility[:, at] - utility[:, 1 - at])
+        folds = self._models.estimates(x, sensitive_features)
+        standing = Standing(lambda estimates: self._policy(estimates)[:, at], folds, weights)
+        columns = standing.columns(rising=self._models.group_aware and len(weights) == 2)
+        reasons = most_against(self._models.effects(x, weights), REASONS)
+        return pd.DataFrame({**columns, **reasons}, index_of(x))
+
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
-        folds = [each.scores for each in self._models.estimates(x, sensitive_features)]
+        return self._policy(self._models.estimates(x, sensitive_features))
+
+    def _policy(self, estimates: list[Estimates]) -> FloatArray:
+        folds = [each.scores for each in estimates]
         utility = self.payoffs.values
         # With nothing to certify, the folds need no care.
         if self.certificate is None or self.settings.get("tolerance") == 1:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
@@ -35,6 +36,9 @@ class ScoreModels(Protocol):
 
     def estimates(self, x: Any, sensitive_features: Any) -> list[Estimates]:
         """Return each fold's estimates."""
+
+    def effects(self, x: Any, weights: FloatArray, of_groups: bool = False) -> pd.DataFrame | None:
+        """Return how each feature moves each row's weighted chances, if the models can say."""
 
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
