@@ -13,7 +13,13 @@ import typer
 from subjfair.base.errors import Argument, InputError, SolverError, SubjfairWarning
 
 # An argument is the option of the same name, but for these.
-_OPTIONS = {"rng": "seed", "sample_weight": "weights", "y_true": "outcome"}
+_OPTIONS = {
+    "rng": "seed",
+    "sample_weight": "weights",
+    "scores": "score",
+    "sensitive_features": "sensitive",
+    "y_true": "outcome",
+}
 
 app = typer.Typer(
     add_completion=False,
@@ -37,7 +43,7 @@ def plain_messages() -> Iterator[list[str]]:
     notes: list[str] = []
 
     def keep(message: Warning | str, *_: object) -> None:
-        if (note := _with_options(message)) not in notes:
+        if (note := with_options(message)) not in notes:
             notes.append(note)
 
     try:
@@ -46,13 +52,15 @@ def plain_messages() -> Iterator[list[str]]:
             warnings.showwarning = keep  # type: ignore[assignment]
             yield notes
     except (InputError, SolverError, OSError) as error:
-        _say(f"Error: {_with_options(error)}")
+        _say(f"Error: {with_options(error)}")
         raise typer.Exit(1) from None
     for note in notes:
         _say(f"Note: {note}")
 
 
-def _with_options(message: Exception | str) -> str:
+def with_options(message: Exception | str) -> str:
+    """Return a message with the option in place of each argument that it names."""
+
     def option(argument: Argument) -> str:
         name = _OPTIONS.get(argument.name, argument.name).replace("_", "-")
         return argument.as_option.format(f"--{name}")

@@ -5,9 +5,18 @@ from typing import Annotated
 
 import typer
 
-from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
-from subjfair.cli.options import AsJson, Decimal, Encoding, Positive, Report, Sheet, Weights
+from subjfair.cli.options import (
+    AsJson,
+    Clusters,
+    Decimal,
+    Encoding,
+    Positive,
+    Report,
+    Sheet,
+    Weights,
+    refuse_repeats,
+)
 from subjfair.promises.criteria import CRITERIA
 
 
@@ -30,9 +39,7 @@ def audit(
         typer.Option(metavar="LABEL", help="The decision that selects, if it has another name."),
     ] = None,
     weights: Weights = None,
-    clusters: Annotated[
-        str | None, typer.Option(metavar="COL", help="Whose row it is, if people have several.")
-    ] = None,
+    clusters: Clusters = None,
     criterion: Annotated[
         list[str] | None,
         typer.Option(
@@ -63,11 +70,9 @@ def audit(
         from subjfair.cli.printing import print_json, say
         from subjfair.promises.promise import Gap, Ratio
         from subjfair.tables.files.reading import read_table
-        from subjfair.tables.spelling import fold
 
         refuse_overwriting([report], [cases])
-        if len({fold(column) for column in sensitive}) < len(sensitive):
-            raise InputError("--sensitive names the same column twice.")
+        refuse_repeats("sensitive", sensitive)
         columns = [name for name in (outcome, decision, *sensitive, weights) if name is not None]
         gap = check_share("tolerance", tolerance)
         promises = [Ratio() if c == Ratio().name else Gap(c, gap) for c in criterion or ()]

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from subjfair.cli.app import app, plain_messages
-from subjfair.cli.fit import DEFAULT_FAIRNESS_WEIGHT
+from subjfair.cli.fit_options import DEFAULT_FAIRNESS_WEIGHT
 
 _FEATURES = ["income", "history", "district"]
 _RATES = {

@@ -1,117 +1,170 @@
-"""The columns and costs that `subjfair fit` is given, turned into a belief and a utility."""
+"""The file of `subjfair fit`, as checked columns that each have one role."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_columns, check_count, check_share, listing
+from subjfair.base.checks import check_columns, check_count, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Label
-from subjfair.beliefs.dirichlet import DirichletBelief, DirichletNetwork
-from subjfair.promises.labels import find_positive
-from subjfair.tables.bins import is_quantity
+from subjfair.cli.options import refuse_repeats
+from subjfair.tables.axis import Axis
+from subjfair.tables.bins import is_quantity, plan_columns
+from subjfair.tables.checks import looks_like_identifier
 from subjfair.tables.files.reading import read_table
-from subjfair.tables.spelling import find_label, fold
+from subjfair.tables.spelling import fold
 
 # This many whole numbers, all different and close together, are a running id and not an amount.
 _MANY_IDS = 50
+# A label that has fewer rows than this on average may name a person.
+_ROWS_OF_A_PERSON = 5
 # More different numbers than this are an amount, not a scale of outcomes.
 _LONGEST_SCALE = 20
 
 
-def read_belief(
-    path: Path,
-    *,
-    outcome: str,
-    sensitive: Sequence[str],
-    features: Sequence[str] | None,
-    categorical: Sequence[str],
-    bins: int,
-    weights: str | None,
-    positive: str | None,
-    **layout: Any,
-) -> tuple[DirichletBelief, Label | None]:
-    """Return a file's belief, and its positive outcome if any. `layout` goes to `read_table`."""
-    roles = [outcome, *sensitive, *filter(None, [weights])]
-    if fold(outcome) in map(fold, [*roles[1:], *(features or ())]):
-        raise InputError(f"Column {outcome!r} is the outcome, so it can have no other role.")
-    named = [*roles, *(features or ()), *categorical]
+class Roles(NamedTuple):
+    """The columns that the options name."""
+
+    sensitive: Sequence[str]
+    outcome: str | None
+    score: str | None
+    weights: str | None
+    clusters: str | None
+    stakes: str | None
+    features: Sequence[str] | None
+    categorical: Sequence[str]
+
+    @property
+    def apart(self) -> list[str]:
+        """The columns that are no features unless they are named as such."""
+        single = [self.outcome, self.score, self.weights, self.clusters]
+        return [*filter(None, single), *self.sensitive]
+
+
+@dataclass(frozen=True, eq=False)
+class Past:
+    """Past cases, and the `features` that a rule may read among their columns."""
+
+    table: pd.DataFrame
+    roles: Roles
+    features: list[str]
+
+    @cached_property
+    def size(self) -> float:
+        """How many cases the rows stand for."""
+        return float(self._weights.sum())
+
+    @cached_property
+    def outcomes(self) -> list[Label]:
+        """The outcomes that occur, or without any, the 0 and 1 that a score is read for."""
+        known = self._counted[[self.roles.outcome]].dropna() if self.roles.outcome else ()
+        return Axis.of(known)[0].labels if len(known) else [0, 1]
+
+    @cached_property
+    def groups(self) -> list[Label]:
+        """The groups, as a rule spells them."""
+        return Axis.of(self._counted[list(self.roles.sensitive)])[0].labels
+
+    @cached_property
+    def amounts(self) -> list[str]:
+        """The features whose numbers are quantities."""
+        free = (name for name in self.features if name not in self.roles.categorical)
+        return [name for name in free if is_quantity(self.table[name])]
+
+    def bins(self, most: int) -> Mapping[Label, int]:
+        """Return how many bins each amount gets in a table."""
+        return dict.fromkeys(self.amounts, check_count("bins", most, least=2))
+
+    def count_cells(self, bins: int) -> int:
+        """Return about how many cells a table would have, without building it."""
+        frame = self.table[self.features]
+        columns = plan_columns(frame, np.ones(len(frame)), self.bins(bins))
+        return len(Axis.empty(columns).learn(frame)[0])
+
+    @cached_property
+    def _weights(self) -> pd.Series:
+        """Bad weights are left for the library to refuse."""
+        given = self.table[self.roles.weights] if self.roles.weights else 1
+        return pd.to_numeric(pd.Series(given, self.table.index), errors="coerce").abs().fillna(1)
+
+    @cached_property
+    def _counted(self) -> pd.DataFrame:
+        return self.table[self._weights > 0] if self.size else self.table
+
+
+def read_past(path: Path, roles: Roles, group_aware: bool, **layout: Any) -> Past:
+    """Read the columns that have a role. `layout` goes to `read_table`."""
+    _check_roles(roles)
+    by_default = roles.features is None and roles.score is None
+    named = [*roles.apart, *filter(None, [roles.stakes]), *(roles.features or ())]
     table = read_table(
-        path, columns=named, others=features is None, rest=True, codes=categorical, **layout
+        path,
+        columns=[*named, *roles.categorical],
+        others=by_default,
+        rest=True,
+        text=[roles.clusters] if roles.clusters and named.count(roles.clusters) == 1 else [],
+        codes=roles.categorical,
+        **layout,
     )
-    if features is None:
-        features = sorted((name for name in table.columns if name not in roles), key=fold)
-    if not features:
+    features = list(dict.fromkeys(roles.features or ()))
+    if by_default:
+        features = sorted((name for name in table.columns if name not in roles.apart), key=fold)
+    if not features and roles.score is None:
         raise InputError("The rule has no column to read. Name some with --features.")
-    check_columns(categorical, features)
-    if is_quantity(table[outcome]) and table[outcome].nunique() > _LONGEST_SCALE:
-        raise InputError(
-            f"The outcome {outcome!r} has {table[outcome].nunique():,} different numbers, and a "
-            "rule predicts a category. Cut it into a few bands, or name another column."
-        )
+    check_columns(roles.categorical, features)
+    if read := [name for name in roles.sensitive if group_aware or name in features]:
+        warn(f"The rule reads {listing(read)} when it decides, which is often unlawful.")
+    past = Past(table, roles, features)
+    _check_features(past)
+    _check_labels(past)
+    return past
 
-    amounts = [name for name in features if name not in categorical and is_quantity(table[name])]
-    for name in amounts:
-        if _is_running_id(table[name]):
+
+def _check_roles(roles: Roles) -> None:
+    refuse_repeats("sensitive", roles.sensitive)
+    others = [*roles.apart, *(roles.features or ()), *filter(None, [roles.stakes])]
+    for role, name in (("outcome", roles.outcome), ("score", roles.score)):
+        if name is not None and [*map(fold, others)].count(fold(name)) > 1:
+            raise InputError(f"Column {name!r} is the {role}, so it can have no other role.")
+
+
+def _check_features(past: Past) -> None:
+    """Refuse an id, and point out what may be one among features that nobody named."""
+    for name in past.features:
+        values, n_values = past.table[name], past.table[name].nunique()
+        fault = f"has {n_values:,} different values in {len(values):,} rows"
+        if name in past.amounts:
+            doubtful = pd.api.types.is_integer_dtype(values) and n_values == len(values) > _MANY_IDS
+            sure = doubtful and np.ptp(values) < 2 * len(values)
+            fault = "numbers the rows" if sure else fault
+        else:
+            doubtful = n_values > max(_MANY_IDS, past.size / _ROWS_OF_A_PERSON)
+            sure = looks_like_identifier(n_values, int(past.size))
+        if sure:
+            raise InputError(f"Column {name!r} {fault}, like an id. Leave it out of --features.")
+        if doubtful and past.roles.features is None:
+            warn(f"Column {name!r} {fault}. If it is an id, leave it out by naming --features.")
+
+
+def _check_labels(past: Past) -> None:
+    columns = {"group": (past.roles.sensitive, past.groups)}
+    if (name := past.roles.outcome) is not None:
+        values = past.table[name]
+        if is_quantity(values) and values.nunique() > _LONGEST_SCALE:
             raise InputError(
-                f"Column {name!r} numbers the rows, like an id. Leave it out of --features."
+                f"The outcome {name!r} has {values.nunique():,} different numbers, and a "
+                "rule predicts a category. Cut it into a few bands, or name another column."
             )
-    cuts = dict.fromkeys(amounts, check_count("bins", bins, least=2))
-    belief = DirichletNetwork().fit(features, outcome, sensitive, table, weights, bins=cuts)
-
-    for what, axis in (("outcome", belief.space.outcomes), ("group", belief.space.groups)):
-        if len(axis) == 1:
+        if values.notna().all():  # The library has more to say of missing outcomes.
+            columns = {"outcome": ([name], past.outcomes), **columns}
+    for what, (names, labels) in columns.items():
+        if len(labels) == 1:
             raise InputError(
-                f"Every case has the same {what} in {listing(axis.names)}, {axis.labels[0]!r}. "
+                f"Every case has the same {what} in {listing(names)}, {labels[0]!r}. "
                 "A fair rule needs two or more."
             )
-    if read := [name for name in sensitive if name in features]:
-        warn(f"The rule reads {listing(read)} when it decides, which is often unlawful.")
-    labels = belief.space.outcomes.labels
-    at = find_positive(labels, None if positive is None else find_label(positive, labels))
-    return belief, None if at is None else labels[at]
-
-
-def find_groups(belief: DirichletBelief, typed: Sequence[str] | None) -> list[Label] | None:
-    """Return the groups that were typed, as the belief spells them."""
-    return [find_label(name, belief.space.groups.labels) for name in typed] if typed else None
-
-
-def error_costs(
-    belief: DirichletBelief,
-    positive: Label | None,
-    false_positive: float | None,
-    false_negative: float | None,
-) -> pd.DataFrame | None:
-    """Return the utility that charges for each kind of error, or None for plain accuracy."""
-    if false_positive is None and false_negative is None:
-        return None
-    labels = belief.space.outcomes.labels
-    if len(labels) != 2:
-        raise InputError(f"Costs of errors need two outcomes, but there are {listing(labels)}.")
-    if positive is None:
-        raise InputError(f"Costs of errors need --positive: one of {listing(labels)}.")
-    costs = [1.0 if cost is None else cost for cost in (false_positive, false_negative)]
-    if not all(0 < cost < np.inf for cost in costs):
-        raise InputError(f"The costs of errors must be positive numbers, not {listing(costs)}.")
-    if labels[0] == positive:
-        costs.reverse()
-    return pd.DataFrame([[0, -costs[0]], [-costs[1], 0]], labels, labels)
-
-
-def weight_for_costs(weight: float, costs: pd.DataFrame | None) -> float:
-    """Return the λ that makes `weight` mean the same in any currency: per average error."""
-    if costs is None:
-        return weight
-    scaled = check_share("fairness_weight", weight) * -costs.to_numpy().sum() / 2
-    return float(scaled / (scaled + 1 - weight))
-
-
-def _is_running_id(values: pd.Series) -> bool:
-    whole = pd.api.types.is_integer_dtype(values)
-    return bool(
-        whole and len(values) > _MANY_IDS and values.is_unique and np.ptp(values) < 2 * len(values)
-    )

@@ -1,18 +1,75 @@
 """What `subjfair fit` prints, for a reader who knows neither paper or for a program."""
 
-from typing import Any
+from math import isfinite
+from typing import Any, NamedTuple
 
 from subjfair.base import wording
+from subjfair.base.wording import TextTable
 from subjfair.beliefs.belief import Belief
-from subjfair.cli.printing import plain_values, say, show
+from subjfair.cli.fit_input import Past
+from subjfair.cli.printing import plain_values
 from subjfair.rules.evaluating import findings
-from subjfair.rules.evaluating.comparison import Comparison
+from subjfair.rules.evaluating.comparison import Comparison, compare_with_unconstrained
 from subjfair.rules.evaluating.evaluation import Evaluation
+from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.cutoff import CutoffRule
+from subjfair.rules.kinds.table import Rule
 from subjfair.tables.column import as_label
 
 
-def show_fit(belief: Belief, comparison: Comparison) -> None:
-    """Print what was fitted, then the utility, the gaps and each group's rates of both rules."""
+class Fitted(NamedTuple):
+    """A rule, and what is said of it."""
+
+    rule: DecisionRule
+    blocks: list[TextTable | str]  # for the terminal
+    format: str  # of the JSON
+    figures: dict[str, Any]
+    for_report: dict[str, Any]
+
+
+def of_scores(rule: DecisionRule, past: Past) -> Fitted:
+    """Describe a rule on a score, the user's or the learner's, by its certificate."""
+    roles = past.roles
+    figures = {
+        "model": "score" if roles.score else "learner",
+        **_rule_as_json(rule),
+        "cases": past.size,
+        "features": [roles.score] if roles.score else past.features,
+        "cutoffs": _cutoffs_as_json(rule) if isinstance(rule, CutoffRule) else None,
+    }
+    opening = f"Learned from {wording.counted(past.size)} in {len(past.groups)} groups."
+    if roles.score is None:
+        opening += f" Logistic regression predicts {roles.outcome} from {'; '.join(past.features)}."
+    blocks = findings.rule_summary(rule)
+    if rule.certificate:
+        blocks.append(" ".join(["The promise assumes:", *rule.certificate.assumptions]))
+    return Fitted(rule, [opening, *_spaced(blocks)], "fit_scores", figures, {})
+
+
+def of_table(rule: Rule, belief: Belief, **shared: Any) -> Fitted:
+    """Describe a table beside the unconstrained one. `shared` also goes to the report."""
+    comparison = compare_with_unconstrained(rule, belief, **shared)
+    large = comparison.large_group_gaps or {}
+    rules = {
+        name: _evaluation_as_json(evaluation)
+        | {"large_group_gaps": plain_values(large[name], "index") if large else None}
+        for name, evaluation in comparison.evaluations.items()
+    }
+    figures = {
+        "model": "table",
+        **_rule_as_json(rule),
+        "cases": belief.observed.table.sum(),
+        "features": rule.cells.names,
+        "bins": rule.bins,
+        **rules,
+        "small_groups": comparison.small_groups,
+    }
+    blocks = _table_in_words(belief, comparison)
+    return Fitted(rule, blocks, "fit", figures, {"belief": belief, **shared})
+
+
+def _table_in_words(belief: Belief, comparison: Comparison) -> list[TextTable | str]:
+    """Say what was fitted, then the utility, the gaps and each group's rates of both rules."""
     rule, credibility = comparison.rules["fair"], comparison.evaluations["fair"].credibility
     features = [
         f"{name} (in bins that end at {', '.join(str(as_label(edge)) for edge in edges)})"
@@ -20,48 +77,43 @@ def show_fit(belief: Belief, comparison: Comparison) -> None:
         else str(name)
         for name in rule.cells.names
     ]
-    say(
+    promise: list[TextTable | str] = [
+        "This rule gives up some utility so that people with the same outcome are treated "
+        "more alike across groups; --fairness-weight sets how much. It weighs groups by their "
+        "size and promises no particular gap; --tolerance asks for that."
+    ]
+    if rule.certificate is not None:
+        promise = [rule.certificate.describe(), *_spaced(findings.certified_gaps(rule.certificate))]
+    return [
         f"Learned from {wording.counted(belief.observed.table.sum())} in "
         f"{len(belief.space.groups)} groups. The rule predicts {comparison.outcome} from "
-        f"{'; '.join(features)}.\n"
-    )
-    if rule.certificate is None:
-        say(
-            "This rule gives up some utility so that people with the same outcome are treated "
-            "more alike across groups; --fairness-weight sets how much. It weighs groups by their "
-            "size and promises no particular gap; --tolerance asks for that."
-        )
-    else:
-        show(rule.certificate.describe(), *findings.certified_gaps(rule.certificate))
-    say(
+        f"{'; '.join(features)}.\n",
+        *promise,
         "\nThe unconstrained rule seeks utility alone. Each figure below is what these cases say "
         f"about the population, with its {wording.level(credibility)} interval in brackets. Both "
-        "rules were chosen on the same cases, so the figures flatter them a little."
-    )
-    show(*findings.overview(comparison), "")
-    show(*(f"{name}: {meaning}" for name, meaning in findings.criteria_explained(comparison)))
-    show(*findings.rate_tables(comparison).values())
+        "rules were chosen on the same cases, so the figures flatter them a little.",
+        *findings.overview(comparison),
+        "",
+        *(f"{name}: {meaning}" for name, meaning in findings.criteria_explained(comparison)),
+        *findings.rate_tables(comparison).values(),
+    ]
 
 
-def fit_as_json(belief: Belief, comparison: Comparison) -> dict[str, Any]:
-    """Return what `show_fit` prints, as plain values."""
-    rule = comparison.rules["fair"]
-    large = comparison.large_group_gaps or {}
-    rules = {
-        name: _evaluation_as_json(evaluation)
-        | {"large_group_gaps": plain_values(large[name], "index") if large else None}
-        for name, evaluation in comparison.evaluations.items()
-    }
-    return {
-        "method": rule.method,
-        "settings": rule.settings,
-        "certificate": rule.certificate and rule.certificate.to_document(),
-        "cases": belief.observed.table.sum(),
-        "features": rule.cells.names,
-        "bins": rule.bins,
-        **rules,
-        "small_groups": comparison.small_groups,
-    }
+def _spaced(blocks: list[TextTable | str]) -> list[TextTable | str]:
+    return [f"\n{block}" if isinstance(block, str) else block for block in blocks]
+
+
+def _rule_as_json(rule: DecisionRule) -> dict[str, Any]:
+    certificate = rule.certificate and rule.certificate.to_document()
+    return {"method": rule.method, "settings": rule.settings, "certificate": certificate}
+
+
+def _cutoffs_as_json(rule: CutoffRule) -> list[dict[str, Any]]:
+    """Keep every digit, since a score may equal its cut-off. JSON has no infinity."""
+    return [
+        {"group": group, "cutoff": cutoff if isfinite(cutoff) else str(cutoff)}
+        for group, cutoff in zip(rule.groups.labels, rule.cutoffs.tolist(), strict=True)
+    ]
 
 
 def _evaluation_as_json(evaluation: Evaluation) -> dict[str, Any]:

@@ -1,9 +1,17 @@
 """Options that several commands share."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from subjfair.base.errors import InputError
+
+# The sections of a command's help, if it has any.
+about_cases = partial(typer.Option, rich_help_panel="The cases")
+about_output = partial(typer.Option, rich_help_panel="Output")
 
 Encoding = Annotated[
     str | None,
@@ -25,16 +33,19 @@ Sheet = Annotated[
     str | None,
     typer.Option("--sheet", metavar="NAME", help="The sheet of an xlsx file that holds the cases."),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, for programs.")]
+AsJson = Annotated[bool, about_output("--json", help="Print the result as JSON, for programs.")]
 Report = Annotated[
-    Path | None, typer.Option("--report", metavar="HTML", help="Also write a report to hand on.")
+    Path | None, about_output("--report", metavar="HTML", help="Also write a report to hand on.")
 ]
 Positive = Annotated[
     str | None,
-    typer.Option(metavar="LABEL", help="The positive outcome, unless it is 1, yes or true."),
+    about_cases(metavar="LABEL", help="The positive outcome, unless it is 1, yes or true."),
 ]
 Weights = Annotated[
-    str | None, typer.Option(metavar="COL", help="How many cases each row stands for.")
+    str | None, about_cases(metavar="COL", help="How many cases each row stands for.")
+]
+Clusters = Annotated[
+    str | None, about_cases(metavar="COL", help="Whose row it is, if people have several.")
 ]
 
 
@@ -43,3 +54,11 @@ def split_names(lists: list[str] | None) -> list[str] | None:
     if lists is None:
         return None
     return [name.strip() for names in lists for name in names.split(",") if name.strip()]
+
+
+def refuse_repeats(option: str, columns: Sequence[str]) -> None:
+    """Refuse an option that names one column twice, however it is spelt."""
+    from subjfair.tables.spelling import fold
+
+    if len(set(map(fold, columns))) < len(columns):
+        raise InputError(f"--{option} names the same column twice.")

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +5,7 @@ import pandas as pd
 import pytest
 
 import subjfair as sf
+from tests.cli.results import assert_refused, summary
 from tests.documents import assert_keys_of_sample
 
 ROLES = "--outcome repaid --sensitive group"
@@ -19,12 +19,6 @@ def cases(run):
     table["id"] = [f"{i:05}" for i in range(600)]
     table.to_csv("cases.csv", index=False)
     return table
-
-
-def summary(result):
-    assert result.exit_code == 0, result.stderr
-    found = json.loads(result.stdout)
-    return found | {"notes": []}
 
 
 def test_the_main_job_on_compas(run, data_folder, compas):
@@ -162,14 +156,6 @@ def test_labels_stay_text_in_the_terminal(run, cases):
     output = run(FIT).stdout
     assert "[bold]a[/x]" in output
     assert "\x1b" not in output
-
-
-def assert_refused(run, line, message):
-    before = {path: path.read_bytes() for path in Path().iterdir()}
-    result = run(line)
-    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (1, "", 1)
-    assert message in result.stderr
-    assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
 @pytest.mark.parametrize(

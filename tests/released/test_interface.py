@@ -74,7 +74,8 @@ def test_an_object_has_the_same_members(name):
 @pytest.mark.parametrize("command", calls.recorded("commands.json"))
 def test_a_command_takes_the_same_flags(command):
     now, then = calls.commands()[command], calls.recorded("commands.json")[command]
-    assert {flag: now.get(flag) for flag in then} == then
+    for flag, was in then.items():  # A flag that was required may have become optional.
+        assert now.get(flag) in (was, was | {"required": False}), flag
     assert [flag for flag in now.keys() - then.keys() if now[flag]["required"]] == []
 
 

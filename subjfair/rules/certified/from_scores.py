@@ -158,7 +158,9 @@ def _chances(score: FloatArray, lower_is_better: bool, terms: Terms) -> FloatArr
         raise InputError(
             "Without outcomes, these scores do not say how many are worth selecting. Give ",
             Argument("y_true"),
-            ", scores that are probabilities, or a budget, as by sf.Share(at_most=0.3).",
+            ", scores that are probabilities, or a budget, as by ",
+            Argument("promises", "sf.Share(at_most=0.3)", "--max-share 0.3"),
+            ".",
         )
     return None
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.base.wording import count
 from subjfair.rules.certified.issuing import Grounds
@@ -103,7 +103,8 @@ class ScoredCases(NamedTuple):
             )
             note = f"{lack}. So the utility is a guess, though the promise needs no outcomes."
         if terms.needs_outcomes:
-            raise InputError(f"{lack}, so only selection rates can be promised, as by sf.Ratio().")
+            ratio = Argument("promises", "sf.Ratio()", "--min-ratio 0.8")
+            raise InputError(f"{lack}, so only selection rates can be promised, as by ", ratio, ".")
         if known.any():
             warn(note)
         return grounds._replace(notes=[note], has_outcomes=False)

@@ -1,0 +1,59 @@
+"""The table that `subjfair decide` reads, and the one that it writes."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from subjfair.base.errors import InputError, warn
+from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.lottery import draw_actions
+from subjfair.rules.kinds.table import Rule
+from subjfair.tables.column import MISSING
+from subjfair.tables.files.reading import read_table
+from subjfair.tables.files.values import respell
+
+
+def read_new_cases(
+    path: Path, rule: DecisionRule, id_column: str | None, **layout: Any
+) -> pd.DataFrame:
+    """Read a rule's columns, with labels spelt as in fitting. `layout` goes to `read_table`."""
+    read = {str(name): levels for name, levels in rule.levels.items()}
+    if id_column in read:
+        raise InputError(f"Column {id_column!r} is one of the rule's features, not an id.")
+    # Read as text, so that a small batch is not taken for numbers or for yes and no.
+    text = [
+        name
+        for name, levels in read.items()
+        if levels == () or any(isinstance(each, str) and each != MISSING for each in levels or ())
+    ]
+    table = read_table(path, columns=list(read), text=[*text, *filter(None, [id_column])], **layout)
+    for name, levels in read.items():
+        if levels:
+            table[name] = respell(table[name], levels)
+    return table
+
+
+def decided(
+    rule: DecisionRule, table: pd.DataFrame, id_column: str | None, seed: int | None
+) -> pd.DataFrame:
+    """Return each row's id, decision and probabilities, and whatever explains them."""
+    ids = table[id_column] if id_column else pd.Series(table.index + 1, name="row")
+    chances = rule.probabilities(table)
+    decisions = draw_actions(chances, ids, seed, rule.lottery_key)
+    parts = [ids, decisions, chances.add_prefix("probability_")]
+    if isinstance(rule, Rule) and not rule.cells.is_complete:
+        parts.append(pd.Series(rule.cells.locate(table) < 0, name="fallback").astype(int))
+    if hasattr(rule, "explain"):
+        parts.append(rule.explain(table).drop(columns="decision", errors="ignore"))
+    written = pd.concat(parts, axis="columns")
+    if written.columns.has_duplicates:
+        raise InputError(f"The output needs the name {ids.name!r}. Rename the id column.")
+    if id_column is None and (drawn := (chances.max(axis="columns") < 1).sum()):
+        warn(
+            f"{drawn:,} decisions were drawn by row number, so they change if the rows move, and "
+            "every file's first row gets the same luck. Give --id to tie them to the person."
+        )
+    if seed is not None and not rule.lottery_key:
+        warn("This rule draws no lots, so --seed changes nothing.")
+    return written

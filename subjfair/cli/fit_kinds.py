@@ -1,0 +1,94 @@
+"""Which kind of rule `subjfair fit` makes, and which options each kind takes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from subjfair.base.checks import check_choice
+from subjfair.base.errors import InputError, warn
+from subjfair.cli.fit_input import Past
+from subjfair.cli.fit_promises import PROMISING
+
+# Each kind's own options. Any others apply to all.
+_TAKES = {
+    "table": {"model", "features", "categorical", "monotone", "bins", "fairness_weight"},
+    "learner": {"model", "features", "categorical", "monotone", "randomized", "stakes"}
+    | {"exact", "clusters", "missing_outcomes"},
+    "score": {"score", "lower_is_better", "exact", "clusters", "missing_outcomes"},
+}
+_CALLED = {"table": "--model table", "learner": "--model learner", "score": "--score"}
+_SHAPING = ("pool", "leave_out", "selected", "monotone")
+
+# With fewer cases for each cell, about a third of new people are in a cell that was never seen.
+_CASES_FOR_EACH_CELL = 3
+_FEW_CELLS = 100
+
+
+def kind_asked(given: Mapping[str, Any]) -> str:
+    """Return the kind that the `given` options ask for, and refuse any that it would ignore."""
+    own = [name for name in given if any(name in takes for takes in _TAKES.values())]
+    needing = [name for name in own if name in _TAKES["learner"] - _TAKES["table"]]
+    if "score" in given:
+        kind, called = "score", "cut-offs on a --score, which learn nothing and draw no lots"
+    elif "model" in given:
+        kind = check_choice("model", given["model"], ("table", "learner"))
+        called = _CALLED[kind]
+    elif needing:
+        kind, called = "learner", f"the learner, which {_typed(needing[0], given)} needs"
+        warn(f"The rule comes from {called}.")
+    else:
+        kind, called = "table", "a table"
+    for name in own:
+        if name not in _TAKES[kind]:
+            others = " or ".join(_CALLED[each] for each in _TAKES if name in _TAKES[each])
+            typed = _typed(name, given)
+            raise InputError(f"{typed} does not apply to {called}. It is for {others}.")
+    _check_together(kind, given)
+    return kind
+
+
+def kind_for(past: Past, bins: int, given: Mapping[str, Any]) -> str:
+    """Return "table", or "learner" if a table would have too few cases in each cell."""
+    cells = past.count_cells(bins)
+    if cells <= max(_FEW_CELLS, past.size / _CASES_FOR_EACH_CELL):
+        return "table"
+    sparse = (
+        f"A table of these features has {cells:,} cells for {past.size:,.0f} cases, so it would "
+        "often have to guess."
+    )
+    if "model" in given:
+        warn(f"{sparse} Use fewer --features, or --model learner.")
+        return "table"
+    if needing := [name for name in given if name in _TAKES["table"] - _TAKES["learner"]]:
+        raise InputError(
+            f"{sparse} Use fewer --features, or drop {_typed(needing[0], given)} to have a learner "
+            "instead, or insist with --model table."
+        )
+    warn(f"{sparse} The rule comes from the learner instead, which needs no bins.")
+    return "learner"
+
+
+def check_table(given: Mapping[str, Any]) -> None:
+    """Refuse options that shape a promise, where a table is asked for none."""
+    if given.keys().isdisjoint(PROMISING) and (name := _first(_SHAPING, given)):
+        raise InputError(
+            f"Options such as {name} shape a promise, so they need --tolerance or --min-ratio."
+        )
+
+
+def _check_together(kind: str, given: Mapping[str, Any]) -> None:
+    if "outcome" not in given and (kind != "score" or "missing_outcomes" in given):
+        needs = "--missing-outcomes" if kind == "score" else "A rule without a --score"
+        raise InputError(f"{needs} needs --outcome.")
+    if "fairness_weight" in given and (name := _first(PROMISING, given)):
+        raise InputError(f"Give --fairness-weight or {name}, not both.")
+    if kind == "learner" and given.get("randomized", True) and "exact" in given:
+        typed = _typed("exact", given)
+        raise InputError(f"{typed} is about cut-offs, so it needs --no-randomized or a --score.")
+
+
+def _first(names: tuple[str, ...], given: Mapping[str, Any]) -> str | None:
+    return next((_typed(name, given) for name in names if name in given), None)
+
+
+def _typed(name: str, given: Mapping[str, Any]) -> str:
+    return f"--{'no-' if given[name] is False else ''}{name.replace('_', '-')}"

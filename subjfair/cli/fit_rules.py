@@ -1,0 +1,107 @@
+"""The library call behind each kind of rule that `subjfair fit` makes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from subjfair.base.checks import listing
+from subjfair.base.errors import InputError, warn
+from subjfair.beliefs.belief import Belief
+from subjfair.beliefs.dirichlet import DirichletNetwork
+from subjfair.cli.fit_costs import error_costs, weight_for_costs
+from subjfair.cli.fit_input import Past
+from subjfair.cli.fit_options import DEFAULT_FAIRNESS_WEIGHT
+from subjfair.promises.labels import find_positive
+from subjfair.promises.promise import Promise
+from subjfair.rules.balanced.credible import credible_rule
+from subjfair.rules.certified.from_belief import certified_rule
+from subjfair.rules.certified.from_scores import cutoff_rule
+from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.table import Rule
+from subjfair.tables.spelling import find_label
+
+# Options that reach the library as they are. Each kind has refused those that it does not take.
+_AS_GIVEN = {"credibility", "exact", "fairness_weight", "group_aware", "lower_is_better"}
+_AS_GIVEN |= {"missing_outcomes", "monotone", "randomized", "stakes"}
+
+
+def library_keywords(
+    past: Past, given: Mapping[str, Any], promises: list[Promise]
+) -> dict[str, Any]:
+    """Return the keywords for the `given` options, with labels spelt as the cases spell them."""
+    found = {name: value for name, value in given.items() if name in _AS_GIVEN}
+    for name, typed in given.items():
+        if name in ("positive", "selected"):
+            found[name] = find_label(typed, past.outcomes)
+        elif name in ("pool", "leave_out"):
+            found[name] = [find_label(group, past.groups) for group in typed]
+    at = find_positive(past.outcomes, found.get("positive"))
+    positive = None if at is None else past.outcomes[at]
+    costs = given.get("false_positive_cost"), given.get("false_negative_cost")
+    utility = error_costs(past.outcomes, positive, *costs)
+    return found | {"positive": positive, "utility": utility, "promises": promises or None}
+
+
+def fit_cutoffs(past: Past, seed: int, **keywords: Any) -> DecisionRule:
+    """Return cut-offs on the column of scores."""
+    roles = past.roles
+    return cutoff_rule(
+        roles.score,
+        roles.outcome,
+        sensitive_features=roles.sensitive,
+        data=past.table,
+        sample_weight=roles.weights,
+        clusters=roles.clusters,
+        rng=seed,
+        **keywords,
+    )
+
+
+def fit_learner(past: Past, seed: int, **keywords: Any) -> DecisionRule:
+    """Return the rule of a `FairClassifier` with its default learner."""
+    from subjfair.estimator.classifier import FairClassifier  # scikit-learn is slow to import.
+
+    table, roles = past.table, past.roles
+    if roles.stakes is not None:
+        also = f"The learner predicts from the stakes too, so {roles.stakes!r}"
+        if roles.stakes not in past.features:
+            raise InputError(f"{also} must be among the --features.")
+        if roles.features is None:
+            warn(f"{also} is one of its features.")
+    X = table[past.features].astype(dict.fromkeys(roles.categorical, "category"))
+    numbers = X.select_dtypes("number")
+    if len(gaps := numbers.columns[numbers.isna().any()]):
+        raise InputError(
+            f"The learner needs every number, and some are missing in {listing(gaps)}. Fill them "
+            "in, leave those columns out of --features, or use --model table on a few features."
+        )
+    if keywords["promises"] is None:
+        warn("The learner needs a promise, so it makes the default one: --tolerance 0.05.")
+    model = FairClassifier(random_state=seed, **keywords).fit(
+        X,
+        table[roles.outcome],
+        sensitive_features=table[list(roles.sensitive)],
+        sample_weight=table.get(roles.weights),
+        clusters=table.get(roles.clusters),
+    )
+    return model.rule_
+
+
+def fit_table(
+    past: Past,
+    bins: int,
+    seed: int,
+    *,
+    group_aware: bool = False,
+    fairness_weight: float = DEFAULT_FAIRNESS_WEIGHT,
+    **keywords: Any,
+) -> tuple[Rule, Belief]:
+    """Return a table and its belief. With no promise, it trades utility against fairness."""
+    roles = past.roles
+    features = list(dict.fromkeys([*past.features, *(roles.sensitive if group_aware else ())]))
+    belief = DirichletNetwork().fit(
+        features, roles.outcome, roles.sensitive, past.table, roles.weights, bins=past.bins(bins)
+    )
+    if keywords["promises"] or "credibility" in keywords:
+        return certified_rule(belief, rng=seed, **keywords), belief
+    costs = keywords["utility"]
+    return credible_rule(belief, costs, weight_for_costs(fairness_weight, costs)), belief
