@@ -30,7 +30,7 @@ INTERNAL = {
     "Certificate": "from_document from_first_release to_document",
     "Audit": "chosen columns_alone mcmc tally",
     "Promise": "allowed claim compared distance excess figure figures from_document in_worlds "
-    "inequalities limit name rates restated side stated to_document verdict widest",
+    "inequalities limit name rates restated side spelled stated to_document verdict widest",
     "Effects": "from_document of to_document",
     "CutoffRule": "groups method positions selected source values",
     "MixtureRule": "seed",

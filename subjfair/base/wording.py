@@ -20,10 +20,18 @@ class TextTable(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
-def interval(rate: pd.Series) -> str:
-    """Write an estimated share with its interval."""
-    mean, lower, upper = 100 * rate[["mean", "lower", "upper"]]
-    return NO_DATA if math.isnan(mean) else f"{mean:.1f}% ({lower:.1f}–{upper:.1f})"
+def interval(rate: pd.Series, name: str = "") -> str:
+    """Write an estimated share with its interval, or a ratio if the `name` says so."""
+    return estimate(name, *rate[["mean", "lower", "upper"]])
+
+
+def estimate(name: str, mean: float, lower: float, upper: float) -> str:
+    """Write a named figure with its interval."""
+    if math.isnan(mean):
+        return NO_DATA
+    if name.endswith("_ratio"):
+        return f"{mean:.3f} ({lower:.3f}–{upper:.3f})"
+    return f"{100 * mean:.1f}% ({100 * lower:.1f}–{100 * upper:.1f})"
 
 
 def share(value: float) -> str:

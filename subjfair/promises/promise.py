@@ -10,7 +10,7 @@ from subjfair.base.checks import check_choice, check_kind, check_share, refusal
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
 from subjfair.base.types import BoolArray, FloatArray
-from subjfair.base.wording import title
+from subjfair.base.wording import title, words
 from subjfair.promises.criteria import CRITERIA, USUAL, Criterion
 from subjfair.promises.labels import Labels, require_positive
 from subjfair.promises.rates import FEW_EVENTS, Rates, observed_rates, rates_of, total_variation
@@ -41,6 +41,11 @@ class Promise(ABC):
     @abstractmethod
     def name(self) -> str:
         """What the figure is called in a table."""
+
+    @property
+    def spelled(self) -> str:
+        """What the figure is called in a sentence."""
+        return words(self.name) + " gap" * isinstance(self, Gap)
 
     @property
     def allowed(self) -> tuple[float, float]:

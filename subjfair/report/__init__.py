@@ -11,8 +11,8 @@ from subjfair.base.types import FilePath, Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.report.audit_page import audit_page
 from subjfair.report.page import render
-from subjfair.report.rule_page import judged_rule_page, rule_page
-from subjfair.rules.evaluating.evaluation import rule_of
+from subjfair.report.rule_page import judged_rule_page, rule_page, with_later_cases
+from subjfair.rules.evaluating.evaluation import Evaluation, rule_of
 
 
 def write_report(
@@ -20,6 +20,7 @@ def write_report(
     path: FilePath,
     *,
     belief: Belief | None = None,
+    evaluation: Evaluation | None = None,
     positive: Any = None,
     credibility: float | None = None,
     title: str | None = None,
@@ -40,6 +41,8 @@ def write_report(
     belief : Belief, optional
         For a rule: what is known of the population. It adds intervals beside the Bayes rule's, and
         the trade-off. A rule that has no certificate needs one.
+    evaluation : Evaluation, optional
+        For a rule: what `evaluate` found of it on further cases, which gets a section of its own.
     positive, credibility, rng : optional
         With a belief: as in `evaluate`. By default the credibility is that of the rule's promise,
         or 0.95. An audit carries its own.
@@ -65,7 +68,7 @@ def write_report(
     given = [name for name, value in options.items() if value is not None]
     with atomic_path(path) as unfinished:
         if isinstance(result, Audit):
-            if given:
+            if given := given + ["evaluation"] * (evaluation is not None):
                 raise InputError(f"{given[0]}= is for a rule's report. An audit carries its own.")
             page = audit_page(result)
         elif belief is not None:
@@ -75,5 +78,8 @@ def write_report(
             page = rule_page(result)
             if given:
                 raise InputError(f"{given[0]}= is for judging a rule by a belief=.")
+        if evaluation is not None:
+            check_kind("evaluation", evaluation, Evaluation, "a result of evaluate")
+            page = with_later_cases(page, result, evaluation)
         text = render(page, title, [notes] if isinstance(notes, str) else notes)
         unfinished.write_text(text, encoding="utf-8")

@@ -24,14 +24,14 @@ from subjfair.report.page import (
 from subjfair.rules.effects import Effects
 from subjfair.rules.evaluating import findings
 from subjfair.rules.evaluating.comparison import compare_with_unconstrained, effects_in
-from subjfair.rules.evaluating.evaluation import denial
+from subjfair.rules.evaluating.evaluation import Evaluation
 from subjfair.rules.evaluating.statement import READS_GROUP, reads_group, the_rule, use_of_group
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.cutoff import ModelScore
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.rules.kinds.table import Rule
 
-_TITLE = "A decision rule and its fairness"
+_TITLE, _ASSUMES = "A decision rule and its fairness", "What this assumes"
 
 
 def rule_page(rule: DecisionRule) -> Page:
@@ -76,10 +76,22 @@ def judged_rule_page(
         belief_sections.diagnostics(rule, belief),
         repeat_section(facts, mcmc=getattr(belief, "diagnostics", None) is not None),
     ]
-    denied = filter(None, [denial(rule, comparison.evaluations["fair"].summary)])
+    denied = comparison.evaluations["fair"].caveats
     doubts = [*denied, *belief.observed.caveats, *belief.caveats, *_warnings(rule, effects)]
     verdict = promise.promise if promise else belief_sections.verdict(comparison)
     return Page(_TITLE, verdict, belief_sections.context(belief, comparison), doubts, sections)
+
+
+def with_later_cases(page: Page, rule: DecisionRule, evaluation: Evaluation) -> Page:
+    """Add what further cases show of the rule, after its own sections, and their doubts first."""
+    text = (
+        "Each figure here is what further cases say of the population, with its "
+        f"{wording.level(evaluation.credibility)} interval."
+    )
+    later = Section("On further cases", [text, *findings.evaluation_summary(rule, evaluation)])
+    at = [section.heading for section in page.sections].index(_ASSUMES)
+    sections = [*page.sections[:at], later, *page.sections[at:]]
+    return page._replace(sections=sections, warnings=[*evaluation.caveats, *page.warnings])
 
 
 def _warnings(rule: DecisionRule, effects: Effects | None) -> list[str]:
@@ -121,7 +133,7 @@ def _assumptions(rule: DecisionRule, *more: Block) -> Section:
         ["Outcome", *(f"Decision {action}" for action in utility.columns)],
         [[str(outcome), *(f"{u:g}" for u in row)] for outcome, *row in utility.itertuples()],
     )
-    return Section("What this assumes", [Bullets(points), values, *more])
+    return Section(_ASSUMES, [Bullets(points), values, *more])
 
 
 def _facts(rule: DecisionRule) -> list[tuple[str, str]]:

@@ -55,11 +55,13 @@ def compare_with_unconstrained(
     """Evaluate a rule and the Bayes rule for the same utility."""
     payoffs = Utility.of(rule.payoffs, belief.space.outcomes)
     policy = bayes_policy(belief.mean_joint(), payoffs.values)
-    rules = {"unconstrained": build_rule(belief, payoffs, policy, "bayes"), "fair": rule}
+    settings = {name: value for name, value in rule.settings.items() if name == "selected"}
+    free = build_rule(belief, payoffs, policy, "bayes", settings=settings)
+    rules = {"unconstrained": free, "fair": rule}
     positive, (p, q) = rule.positive_outcome(positive), rule.powers
     options: dict[str, Any] = {
         "positive": positive,
-        "criteria": rule.criteria,
+        "criteria": rule.certificate.promises if rule.certificate else (),
         "p": p,
         "q": q,
         "credibility": credibility,
@@ -102,7 +104,7 @@ def effects_in(rule: DecisionRule, belief: Belief) -> Effects | None:
     return Effects.of(before[:, at], after[:, at], people, space.groups.labels, ranking)
 
 
-def selection(rule: DecisionRule) -> int:
+def selection(rule: DecisionRule, positive: Any = None) -> int:
     """Return which of two actions counts as selection: the second, if nothing says."""
-    labels = rule.payoffs.selecting(rule.positive_outcome(), rule.settings.get("selected"))
+    labels = rule.payoffs.selecting(rule.positive_outcome(positive), rule.settings.get("selected"))
     return 1 if labels.selected is None else labels.selected

@@ -1,7 +1,7 @@
-"""What a rule will do in the population, with the uncertainty of a belief."""
+"""What a rule will do in the population, with the uncertainty of a belief or of rows."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -9,18 +9,21 @@ import pandas as pd
 
 from subjfair.base.checks import check_count, check_kind, check_share, listing
 from subjfair.base.display import Result
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import FloatArray, Label, Seed
-from subjfair.base.wording import interval, level
+from subjfair.base.wording import interval, level, words
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.dependence import check_powers
 from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.measures.quadratic import dirichlet_dependence
-from subjfair.measures.tables import apply_policy, expected_utility, normalised
+from subjfair.measures.tables import normalised
 from subjfair.promises.criteria import CRITERIA
 from subjfair.promises.labels import Labels
+from subjfair.promises.promise import Gap, Promise
 from subjfair.promises.rates import rates_of
 from subjfair.rules.building import read_problem
+from subjfair.rules.evaluating.promised import denial, figure_in
+from subjfair.rules.evaluating.worlds import Decided, in_belief, on_rows
 from subjfair.rules.kinds.base import DecisionRule, decision_scores
 from subjfair.rules.utility import Utility
 from subjfair.tables.column import as_label
@@ -33,20 +36,24 @@ class Evaluation(Result):
     Attributes
     ----------
     summary : DataFrame
-        Rows ``utility``, ``dependence`` and one for each gap; columns mean, lower and upper.
+        Rows ``utility``, ``dependence`` and one for each gap, ratio or share; columns mean, lower
+        and upper.
     by_group : DataFrame
-        Index (group, metric); columns n, mean, lower and upper. `n` counts the belief's cases
-        behind the rate. A rate with no data is NaN, and doubt about it stays in the gaps.
+        Index (group, metric); columns n, mean, lower and upper. `n` counts the cases behind the
+        rate. A rate with no data is NaN, and doubt about it stays in the gaps.
     draws : DataFrame
         The rows of `summary` in each world, with the world's ``weight``.
     credibility : float
         The probability that each equal-tailed interval holds.
+    caveats : tuple of str
+        What should give pause, such as cases that deny a promise.
     """
 
     summary: pd.DataFrame
     by_group: pd.DataFrame
     draws: pd.DataFrame
     credibility: float
+    caveats: tuple[str, ...] = ()
 
     @property
     def utility(self) -> float:
@@ -60,25 +67,32 @@ class Evaluation(Result):
 
     @property
     def gaps(self) -> pd.DataFrame:
-        """The rows of `summary` that give the largest difference in rates between two groups."""
+        """The rows of `summary` that give the gaps between groups, and any ratio or share."""
         return self.summary.drop(["utility", "dependence"]).rename_axis("criterion")
 
     def describe(self) -> str:
         """Say what the rule earns and how unequal its rates are."""
-        utility, odds = self.summary.loc["utility"], self.summary.loc["equalized_odds"]
         unknown = self.by_group.index[self.by_group["mean"].isna()].unique("group")
-        parts = [f"The rule's expected utility is {utility['mean']:.3g} a person."]
-        if np.isnan(odds["mean"]):
+        parts = [f"The rule's expected utility is {self.utility:.3g} a person."]
+        criterion, among = "equalized_odds", "Between people with the same outcome, its"
+        if criterion not in self.summary.index:
+            parts = ["No outcomes were given, so the rule's utility is not known."]
+            criterion, among = "demographic_parity", "Its"
+        if np.isnan((gap := self.summary.loc[criterion])["mean"]):
             parts.append("No two groups can be compared, so nothing is known of its gaps.")
         else:
             parts.append(
-                "Between people with the same outcome, its rates differ across groups by up to "
-                f"{odds['mean']:.1%} ({level(self.credibility)} interval {odds['lower']:.1%} to "
-                f"{odds['upper']:.1%})."
+                f"{among} rates differ across groups by up to {gap['mean']:.1%} "
+                f"({level(self.credibility)} interval {gap['lower']:.1%} to {gap['upper']:.1%})."
             )
+        parts += [
+            f"The {words(name)} is {interval(figure, name)}."
+            for name, figure in self.gaps.iterrows()
+            if name not in CRITERIA
+        ]
         if len(unknown):
             parts.append(f"There is no data for some rate of {listing(unknown)}.")
-        return " ".join(parts)
+        return " ".join([*parts, *self.caveats])
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `summary`."""
@@ -86,13 +100,16 @@ class Evaluation(Result):
 
 
 def evaluate(
-    rule: DecisionRule,
-    belief: Belief,
+    rule: Any,
+    belief: Any,
     utility: Any = None,
     *,
+    y_true: Any = None,
+    sensitive_features: Any = None,
+    sample_weight: Any = None,
     positive: Any = None,
     groups: Sequence[Any] | None = None,
-    criteria: str | Sequence[str] = (),
+    criteria: str | Promise | Sequence[str | Promise] = (),
     p: float | None = None,
     q: float | None = None,
     credibility: float = 0.95,
@@ -109,19 +126,24 @@ def evaluate(
 
     Parameters
     ----------
-    rule : Rule
-        The rule, which may come from another belief over the same features.
-    belief : Belief
-        What is known of the population.
+    rule : a rule of any kind, or a fitted FairClassifier
+        It may come from another belief over the same features.
+    belief : Belief, or rows
+        What is known of the population: a belief or, with `sensitive_features`, the features or
+        scores that the rule decides on. Rows that the rule was fitted to flatter it.
     utility : array or DataFrame, optional
         Another utility table for the same actions; by default the rule's own.
+    y_true, sensitive_features, sample_weight : optional
+        For rows: each one's outcome and group, and how many people it stands for. They are values,
+        or the names of the rows' columns. Without outcomes, only selection rates are measured.
     positive : label, optional
         The positive outcome; 1 if the outcomes are 0 and 1. Without one, equal opportunity is left
         out and the rates are named by action and outcome.
     groups : list, optional
         The groups that the gaps compare; by default all.
-    criteria : list of str, optional
-        Further gaps to measure, such as "false_positive_rate". A promised one is always measured.
+    criteria : list of str, Ratio or Share, optional
+        Further figures to measure, such as "false_positive_rate" or ``sf.Ratio()``. Whatever the
+        rule promises is always measured, and a warning says if the cases deny it.
     p, q : float, optional
         The powers in C; by default the rule's own, or 2.
     credibility : float
@@ -139,46 +161,57 @@ def evaluate(
     >>> belief = sf.DirichletNetwork().fit("income", "repaid", "group", data=cases)
     >>> sf.evaluate(sf.bayes_rule(belief), belief, rng=0).gaps.index.tolist()
     ['demographic_parity', 'equal_opportunity', 'equalized_odds']
+    >>> later = sf.datasets.make_lending(1000, rng=1)
+    >>> rule = sf.certified_rule(belief, promises=[sf.Ratio()])
+    >>> found = sf.evaluate(rule, later, y_true="repaid", sensitive_features="group", rng=0)
+    >>> found.summary.index[-1]
+    'impact_ratio'
     """
-    policy, payoffs = policy_and_payoffs(rule, belief, utility)
+    rule = rule_of(rule)
     credibility = check_share("credibility", credibility, ends=False)
     p, q = (own if given is None else given for own, given in zip(rule.powers, (p, q), strict=True))
     check_powers(p, q)
-    space = belief.space
-    labels = payoffs.labels(rule.positive_outcome(positive))
-    compared = _positions(space.groups.labels, groups)
+    rows = {"y_true": y_true, "sensitive_features": sensitive_features}
+    rows["sample_weight"] = sample_weight
+    found, payoffs = _decided(rule, belief, rows, utility, check_count("draws", draws), rng)
+    decisions, weights = found.decisions, found.weights
+    has_outcomes = isinstance(belief, Belief) or y_true is not None
 
-    rng = np.random.default_rng(rng)
-    decisions, weights = belief.decided_worlds(policy, check_count("draws", draws), rng)
-    asked = [criteria] if isinstance(criteria, str) else [*criteria]
-    asked += [name for name in rule.criteria if rates_of(CRITERIA[name], labels)]
-    quantities = pd.DataFrame(decision_scores(decisions, payoffs, (p, q), labels, asked, compared))
+    asked = [criteria] if isinstance(criteria, str | Promise) else [*criteria]
+    wanted = [each if isinstance(each, Promise) else Gap(each) for each in asked]
+    promised = rule.certificate.promises if rule.certificate else ()
+    selects = not all(isinstance(each, Gap) for each in [*wanted, *promised])
+    labels = _labels(rule, payoffs, positive, selects, has_outcomes)
+    wanted += [each for each in promised if rates_of(each.compared, labels)]
+    compared = _positions(found.groups, groups)
+    gaps = [each.criterion for each in wanted if isinstance(each, Gap)]
+    scores = decision_scores(decisions, payoffs, (p, q), labels, gaps, compared)
+    members = np.eye(len(found.groups))[:, compared]
+    for each in wanted:
+        if each.name not in scores:
+            scores[each.name] = figure_in(each, decisions, labels, members)
+    quantities = pd.DataFrame(scores).assign(utility=found.utility)
+    if not has_outcomes:
+        quantities["dependence"] = np.nan
     summary = pd.DataFrame(
         summarise(quantities.to_numpy(), weights, credibility), quantities.columns, SUMMARY
     )
-    on_average = apply_policy(policy, belief.mean_joint())
-    summary.loc["utility", "mean"] = float(expected_utility(on_average, payoffs.values))
-    if p == q == 2 and (concentration := belief.joint_concentration()) is not None:
-        summary.loc["dependence", "mean"] = dirichlet_dependence(concentration)(policy)
+    summary.loc["utility", "mean"] = found.mean_utility
+    if (
+        found.policy is not None
+        and p == q == 2
+        and (alpha := belief.joint_concentration()) is not None
+    ):
+        summary.loc["dependence", "mean"] = dirichlet_dependence(alpha)(found.policy)
 
-    rates = _named_rates(decisions, belief.observed.table.sum(axis=0), labels)
-    by_group = _by_group(rates, space.groups.labels, weights, credibility)
-    if belief.observed.table.any() and groups is None and (doubt := denial(rule, summary)):
-        warn(doubt)
-    return Evaluation(summary, by_group, quantities.assign(weight=weights), credibility)
-
-
-def denial(rule: DecisionRule, summary: pd.DataFrame) -> str:
-    """Say if a belief, perhaps a later one, denies the rule's promise."""
-    promise = rule.certificate
-    if not promise or promise.pooled or promise.left_out or promise.criterion not in summary.index:
-        return ""
-    if not (gap := summary.loc[promise.criterion])["lower"] > promise.tolerance:
-        return ""
-    return (
-        f"These cases do not support the promise: they put the gap at {interval(gap)}. "
-        "Certify the rule again on them."
-    )
+    rates = _named_rates(decisions, found.cases, labels)
+    by_group, caveats = _by_group(rates, found.groups, weights, credibility), found.caveats
+    own = _labels(rule, payoffs, None, selects, has_outcomes) if rule.certificate else labels
+    if rule.certificate and (doubt := denial(rule.certificate, found, own, credibility)):
+        caveats = (doubt, *caveats)
+        if found.cases.any() and groups is None:
+            warn(doubt)
+    return Evaluation(summary, by_group, quantities.assign(weight=weights), credibility, caveats)
 
 
 def rule_of(given: Any, name: str = "rule", wanted: str = "a Rule") -> DecisionRule:
@@ -196,9 +229,43 @@ def policy_and_payoffs(
 ) -> tuple[FloatArray, Utility]:
     """Line a rule and its utility up with a belief's cells and outcomes."""
     check_kind("rule", rule, DecisionRule, "a Rule")
-    actions = rule.payoffs.actions
-    payoffs = read_problem(belief, rule.payoffs if utility is None else utility, actions.labels)
-    return rule.policy_on(belief.space.cells), payoffs.for_actions(actions)
+    payoffs = _payoffs(rule, utility, belief)
+    return rule.policy_on(belief.space.cells), payoffs
+
+
+def _payoffs(rule: DecisionRule, utility: Any, belief: Belief) -> Utility:
+    actions, table = rule.payoffs.actions, rule.payoffs if utility is None else utility
+    return read_problem(belief, table, actions.labels).for_actions(actions)
+
+
+def _decided(
+    rule: DecisionRule, basis: Any, rows: dict[str, Any], utility: Any, draws: int, rng: Seed
+) -> tuple[Decided, Utility]:
+    """Return the rule's decisions under a belief, or on rows."""
+    generator = np.random.default_rng(rng)
+    if isinstance(basis, Belief):
+        if given := [name for name, value in rows.items() if value is not None]:
+            raise InputError(Argument(given[0]), " is for rows. A belief carries its own.")
+        payoffs = _payoffs(rule, utility, basis)
+        return in_belief(rule, basis, payoffs, draws, generator), payoffs
+    if rows["sensitive_features"] is None:
+        wanted = "a fitted belief, or else rows that come with sensitive_features="
+        check_kind("belief", basis, Belief, wanted)
+    payoffs = own = rule.payoffs
+    if utility is not None:
+        payoffs = Utility.of(utility, own.outcomes, own.actions.labels).for_actions(own.actions)
+    return on_rows(rule, basis, rows, payoffs, draws, generator), payoffs
+
+
+def _labels(
+    rule: DecisionRule, payoffs: Utility, positive: Any, selects: bool, has_outcomes: bool
+) -> Labels:
+    """Name the positive outcome and, where it is given or needed, the action that selects."""
+    positive, selected = rule.positive_outcome(positive), rule.settings.get("selected")
+    labels = payoffs.labels(positive)
+    if selects or selected is not None:  # It is the rule's own, whatever utility judges it.
+        labels = replace(labels, selected=rule.payoffs.selecting(positive, selected).selected)
+    return labels if has_outcomes else replace(labels, outcomes=(), positive=None)
 
 
 def _positions(labels: list[Label], chosen: Sequence[Any] | None) -> list[int]:
@@ -219,7 +286,9 @@ def _named_rates(
     """Return each metric's ``cases[group]`` and ``rates[draw, group]``."""
     overall, given = (normalised(each, 1, np.nan) for each in (decisions.sum(axis=2), decisions))
     outcomes, actions, positive, selected = astuple(labels)
-    if selected is not None and len(outcomes) == 2:
+    if selected is not None and not outcomes:
+        return {"selection_rate": (cases.sum(axis=0), overall[:, selected])}
+    if selected is not None and positive is not None and len(outcomes) == 2:
         return {
             "selection_rate": (cases.sum(axis=0), overall[:, selected]),
             "true_positive_rate": (cases[positive], given[:, selected, positive]),

@@ -1,6 +1,7 @@
 """What a rule promises and does in plain words, the same in the terminal and the report."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -11,14 +12,17 @@ from subjfair.promises.promise import Gap, Promise, Ratio, Share
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.effects import SURE, Effects
 from subjfair.rules.evaluating.comparison import Comparison, selection
+from subjfair.rules.evaluating.evaluation import Evaluation
 from subjfair.rules.evaluating.statement import reads_group, the_rule, use_of_group
 from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.cutoff import CutoffRule
 
 RULE_NAMES = ("Unconstrained", "This rule")
 
+_SCORE = "A person's score is how well their features suggest that selecting them would turn out."
 _BACKING = {
-    "theorem": "A theorem backs this, which holds for any population and any number of cases. "
-    "Of all the samples that could have been drawn, at most {risk} lead to a rule that breaks it.",
+    "theorem": "A theorem backs this, whatever the number of cases. Of all the random samples "
+    "that could have been drawn, at most {risk} lead to a rule that breaks the promise.",
     "posterior": "This rests on a statistical estimate from the same cases that chose the "
     "cut-offs, which leaves a risk of about {risk}. No theorem backs it.",
     "cross-fitting": "This rests on testing the rule on cases that played no part in choosing it, "
@@ -71,10 +75,12 @@ def certified_gaps(promise: Certificate) -> list[TextTable | str]:
     """Return each promised figure as it was certified, what backs it, and the other gaps."""
     rows = []
     for each in promise.promises:
-        found, write = promise.gaps.loc[each.name], _writer(each.name)
+        found = promise.gaps.loc[each.name]
+        write = _ratio if isinstance(each, Ratio) else wording.share
         bound = f"{wording.words(each.side)} {write(found['bound'])}"
-        kept = wording.share(found["probability"])
-        rows.append([f"{wording.title(each.name)} (promised)", estimate(found), bound, kept])
+        kept = "at least " * (promise.basis == "theorem") + wording.share(found["probability"])
+        estimate = wording.interval(found, each.name)
+        rows.append([f"{wording.title(each.name)} (promised)", estimate, bound, kept])
     sure = wording.level(promise.credibility)
     header = ["Figure", f"Estimate ({sure} interval)", "Certified", "Chance it is kept"]
     blocks: list[TextTable | str] = [
@@ -83,8 +89,9 @@ def certified_gaps(promise: Certificate) -> list[TextTable | str]:
         _BACKING[promise.basis].format(risk=wording.level(1 - promise.credibility)),
     ]
     others = promise.gaps.drop([each.name for each in promise.promises])
-    if rows := [[wording.title(name), estimate(gap)] for name, gap in others.iterrows()]:
+    if rows := [[wording.title(name), wording.interval(gap)] for name, gap in others.iterrows()]:
         blocks.append(TextTable("Gaps between groups that are not promised", header[:2], rows))
+        blocks.append(" ".join(f"{_asks(name)}." for name in others.index))
     return blocks
 
 
@@ -116,31 +123,14 @@ def who_is_selected(rule: DecisionRule, effects: Effects) -> list[TextTable | st
             changes,
         ),
         chance,
+        *([] if isinstance(rule, CutoffRule) else [_SCORE]),
         effects.inversions() or f"{within} better score never lowers the odds of selection.",
     ]
 
 
-def estimate(figure: pd.Series) -> str:
-    """Write a named figure with its interval."""
-    if _writer(str(figure.name)) is wording.share or pd.isna(figure["mean"]):
-        return wording.interval(figure)
-    return "{} ({}–{})".format(*map(_ratio, figure[["mean", "lower", "upper"]]))
-
-
 def overview(comparison: Comparison) -> list[TextTable | str]:
     """Return both rules' utility and gaps, and what small groups do to the gaps."""
-    name, write = usefulness(comparison.rules["fair"])
-    both = comparison.evaluations
-    utilities = [
-        "{} ({} to {})".format(*map(write, each.summary.loc["utility"])) for each in both.values()
-    ]
-    title = "The largest gap in rates between any two groups (0% is equal treatment)"
-    blocks: list[TextTable | str] = [
-        TextTable(
-            "How useful the rules are", ["For each person", *RULE_NAMES], [[name, *utilities]]
-        ),
-        _gaps_table(title, {key: each.gaps for key, each in both.items()}),
-    ]
+    blocks = _overview(_named(comparison.evaluations), comparison.rules["fair"])
     if comparison.small_groups:
         blocks.append(
             f"Groups with under {ENOUGH_CASES} cases of some outcome are so uncertain that they "
@@ -148,7 +138,7 @@ def overview(comparison: Comparison) -> list[TextTable | str]:
         )
     if comparison.large_group_gaps:
         title = "The same gaps, between the other groups"
-        blocks.append(_gaps_table(title, comparison.large_group_gaps))
+        blocks += _gaps_tables(title, _named(comparison.large_group_gaps))
     return blocks
 
 
@@ -157,21 +147,39 @@ def criteria_explained(comparison: Comparison) -> list[tuple[str, str]]:
     return [
         (wording.title(criterion), f"Asks that {CRITERIA[criterion].meaning}.")
         for criterion in comparison.evaluations["fair"].gaps.index
+        if criterion in CRITERIA
     ]
 
 
 def rate_tables(comparison: Comparison) -> dict[str, TextTable]:
     """Return each metric by group, under both rules."""
-    tables = {}
-    for metric in comparison.evaluations["fair"].by_group.index.unique("metric"):
-        both = [e.by_group.xs(metric, level="metric") for e in comparison.evaluations.values()]
-        rows = [
-            [str(group), wording.count(n), *(wording.interval(rates.iloc[i]) for rates in both)]
-            for i, (group, n) in enumerate(both[0]["n"].items())
-        ]
-        header = ["Group", "Cases", *RULE_NAMES]
-        tables[metric] = TextTable(_rate_title(metric, comparison), header, rows)
-    return tables
+    rule, both = comparison.rules["fair"], _named(comparison.evaluations)
+    return _rate_tables(both, rule, comparison.outcome, comparison.positive)
+
+
+def evaluation_summary(rule: DecisionRule, evaluation: Evaluation) -> list[TextTable | str]:
+    """Return one rule's utility, gaps and rates, as some cases show them."""
+    alone, labels = {RULE_NAMES[1]: evaluation}, rule.payoffs.labels(rule.positive_outcome())
+    positive = None if labels.positive is None else labels.outcomes[labels.positive]
+    return [*_overview(alone, rule), *_rate_tables(alone, rule, None, positive).values()]
+
+
+def _named(both: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(zip(RULE_NAMES, both.values(), strict=True))
+
+
+def _overview(evaluations: Mapping[str, Evaluation], rule: DecisionRule) -> list[TextTable | str]:
+    name, write = usefulness(rule)
+    utilities = [
+        "{} ({} to {})".format(*map(write, each.summary.loc["utility"]))
+        for each in evaluations.values()
+        if pd.notna(each.utility)
+    ]
+    header = ["For each person", *evaluations]
+    caption = "How useful the rules are" if len(evaluations) > 1 else "How useful the rule is"
+    useful = [TextTable(caption, header, [[name, *utilities]])] * bool(utilities)
+    title = "The largest gap in rates between any two groups (0% is equal treatment)"
+    return [*useful, *_gaps_tables(title, {key: each.gaps for key, each in evaluations.items()})]
 
 
 def _meaning(promise: Promise) -> str:
@@ -185,31 +193,52 @@ def _meaning(promise: Promise) -> str:
     within = f"with no group's rate under {promise.stated:g} of another's"
     if isinstance(promise, Gap):
         within = f"to within {100 * promise.at_most:g} percentage points"
-    meaning = CRITERIA[promise.criterion].meaning
-    return f"{wording.title(promise.criterion)} asks that {meaning}, {within}."
+    return f"{_asks(promise.criterion)}, {within}."
+
+
+def _asks(criterion: str) -> str:
+    return f"{wording.title(criterion)} asks that {CRITERIA[criterion].meaning}"
 
 
 def _ratio(value: float) -> str:
     return wording.NO_DATA if pd.isna(value) else f"{value:.3f}"
 
 
-def _writer(name: str) -> Callable[[float], str]:
-    return _ratio if name.endswith("_ratio") else wording.share
+def _rate_tables(
+    evaluations: Mapping[str, Evaluation], rule: DecisionRule, outcome: Any, positive: Any
+) -> dict[str, TextTable]:
+    tables = {}
+    for metric in next(iter(evaluations.values())).by_group.index.unique("metric"):
+        each = [e.by_group.xs(metric, level="metric") for e in evaluations.values()]
+        rows = [
+            [str(group), wording.count(n), *(wording.interval(rates.iloc[i]) for rates in each)]
+            for i, (group, n) in enumerate(each[0]["n"].items())
+        ]
+        title = _rate_title(metric, rule, outcome or "the outcome", positive)
+        tables[metric] = TextTable(title, ["Group", "Cases", *evaluations], rows)
+    return tables
 
 
-def _gaps_table(title: str, gaps: Mapping[str, pd.DataFrame]) -> TextTable:
-    rows = [
-        [wording.title(criterion), *(wording.interval(g.loc[criterion]) for g in gaps.values())]
-        for criterion in gaps["fair"].index
+def _gaps_tables(title: str, gaps: Mapping[str, pd.DataFrame]) -> list[TextTable]:
+    """Return the gaps under each named rule, and apart from them any ratio or share."""
+    rows = {
+        name: [wording.title(name), *(wording.interval(g.loc[name], name) for g in gaps.values())]
+        for name in [*gaps.values()][-1].index
+    }
+    others = [rows.pop(name) for name in [*rows] if name not in CRITERIA]
+    tables = [
+        TextTable(title, ["Criterion", *gaps], [*rows.values()]),
+        TextTable("The other figures", ["Figure", *gaps], others),
     ]
-    return TextTable(title, ["Criterion", *RULE_NAMES], rows)
+    return [table for table in tables if table.rows]
 
 
-def _rate_title(metric: str, comparison: Comparison) -> str:
-    outcome = comparison.outcome or "the outcome"
+def _rate_title(metric: str, rule: DecisionRule, outcome: Any, positive: Any) -> str:
     if metric in METRICS:
-        given = {"any": "", "positive": f" when {outcome} is {comparison.positive}"}
-        when = given.get(METRICS[metric].given, f" when {outcome} is not {comparison.positive}")
-        return f"Share who get the decision {comparison.positive}{when} ({wording.words(metric)})"
+        value = "positive" if positive is None else positive
+        given = {"any": "", "positive": f" when {outcome} is {value}"}
+        when = given.get(METRICS[metric].given, f" when {outcome} is not {value}")
+        selected = rule.payoffs.actions.labels[selection(rule, positive)]
+        return f"Share who get the decision {selected}{when} ({wording.words(metric)})"
     form = f"P(decision | {outcome})" if " | " in metric else "P(decision)"
     return f"Share who get a decision, as {form}: {metric}"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from subjfair.base import wording
+from subjfair.base.checks import listing
 from subjfair.base.wording import TextTable
 from subjfair.promises.promise import Parity
 from subjfair.rules.kinds.base import DecisionRule
@@ -57,7 +58,7 @@ def the_rule(rule: DecisionRule) -> list[TextTable | str]:
             "A model scores each person. Their chance of each decision is the average of what the "
             "parts below give them, and the decision is drawn with that chance. A hard threshold "
             "gives the decision that the score favours. A soft threshold is a sliding scale, "
-            "tuned to keep the promise."
+            f"tuned to keep the promise.{_features(rule)}"
         )
         rows = [
             [part[0].upper() + part[1:], wording.share(w)] for part, w in table["weight"].items()
@@ -101,9 +102,15 @@ def _score(rule: CutoffRule) -> str:
         return "" if rule.source is None else f" The score is the column {rule.source!r}."
     weights = rule.source.weights
     if sorted(weights) != [0, 1] or "stakes" in rule.settings:
-        return " The score is what a model expects to gain by selecting them."
+        return " The score is what a model expects to gain by selecting them." + _features(rule)
     outcome = rule.payoffs.outcomes.labels[weights.argmax()]
-    return f" The score is a model's estimate of their chance of the outcome {outcome!r}."
+    text = f" The score is a model's estimate of their chance of the outcome {outcome!r}."
+    return text + _features(rule)
+
+
+def _features(rule: DecisionRule) -> str:
+    named = [name for name in rule.levels if isinstance(name, str)]
+    return f" The rule reads {listing(named, most=_MOST_ROWS)}." if named else ""
 
 
 def _table(rule: Rule) -> list[TextTable | str]:
