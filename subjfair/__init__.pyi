@@ -27,6 +27,7 @@ from .online import Ratchet as Ratchet
 from .online import UtilityModel as UtilityModel
 from .online import lipschitz_rule as lipschitz_rule
 from .online import simulate as simulate
+from .picking import certified_frontier as certified_frontier
 from .promises.promise import Gap as Gap
 from .promises.promise import Ratio as Ratio
 from .promises.promise import Share as Share

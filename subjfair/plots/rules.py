@@ -1,6 +1,7 @@
 """Plots of rules: their rates by group, and the trade-off between utility and fairness."""
 
 from collections.abc import Mapping
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -51,15 +52,13 @@ def plot_rates(
     return draw_intervals(tables, metric, first.credibility, ax)
 
 
-def plot_frontier(
-    frontier: Frontier, against: str = "dependence", *, ax: Axes | None = None
-) -> Axes:
+def plot_frontier(frontier: Any, against: str = "dependence", *, ax: Axes | None = None) -> Axes:
     """Draw utility against unfairness along a frontier, with a credible band for each.
 
     Parameters
     ----------
-    frontier : Frontier
-        From `frontier`.
+    frontier : Frontier or CertifiedFrontier
+        From `frontier`. One from `certified_frontier` is drawn against its limits.
     against : str
         "dependence", or a gap such as "equalized_odds".
     ax : Axes, optional
@@ -72,6 +71,8 @@ def plot_frontier(
     >>> sf.plots.plot_frontier(trade_off).get_ylabel()
     'Expected utility for each person'
     """
+    if hasattr(frontier, "pick"):  # It draws itself, from a layer above this one.
+        return cast(Axes, frontier.plot(ax=ax))
     check_kind("frontier", frontier, Frontier, "a result of frontier")
     check_choice("against", against, frontier.table.columns.unique(0).drop("utility"))
     unfairness, utility = frontier.table[against], frontier.table["utility"]
