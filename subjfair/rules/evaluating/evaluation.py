@@ -88,7 +88,7 @@ class Evaluation(Result):
         parts += [
             f"The {words(name)} is {interval(figure, name)}."
             for name, figure in self.gaps.iterrows()
-            if name not in CRITERIA
+            if name not in CRITERIA and pd.notna(figure["mean"])
         ]
         if len(unknown):
             parts.append(f"There is no data for some rate of {listing(unknown)}.")

@@ -15,18 +15,19 @@ from subjfair.rules.evaluating.comparison import Comparison, selection
 from subjfair.rules.evaluating.evaluation import Evaluation
 from subjfair.rules.evaluating.statement import reads_group, the_rule, use_of_group
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.cutoff import CutoffRule
+from subjfair.rules.kinds.softmax import ParametricRule
+from subjfair.rules.kinds.table import Rule
 
 RULE_NAMES = ("Unconstrained", "This rule")
 
-_SCORE = "A person's score is how well their features suggest that selecting them would turn out."
+_SUREST = 0.999  # Draws cannot show certainty.
 _BACKING = {
     "theorem": "A theorem backs this, whatever the number of cases. Of all the random samples "
     "that could have been drawn, at most {risk} lead to a rule that breaks the promise.",
     "posterior": "This rests on a statistical estimate from the same cases that chose the "
     "cut-offs, which leaves a risk of about {risk}. No theorem backs it.",
     "cross-fitting": "This rests on testing the rule on cases that played no part in choosing it, "
-    "which leaves a risk of about {risk}. So these gaps can be larger than plain estimates.",
+    "which leaves a risk of about {risk}. So it can look worse than a plain estimate.",
     "belief": "This rests on a model of the population, under which the risk is at most {risk}. "
     "No cases checked it.",
 }
@@ -53,7 +54,7 @@ def warnings_of(rule: DecisionRule, effects: Effects | None) -> list[str]:
 
 def usefulness(rule: DecisionRule) -> tuple[str, Callable[[float], str]]:
     """Return the name of the rule's utility, and how to write it."""
-    plain = rule.payoffs.is_accuracy and "stakes" not in rule.settings
+    plain = rule.payoffs.is_accuracy and "stakes" not in rule.settings and not _guesses(rule)
     return ("Accuracy", wording.share) if plain else ("Utility", "{:,.3f}".format)
 
 
@@ -68,7 +69,7 @@ def cost(rule: DecisionRule, promise: Certificate) -> str:
         price = f"{wording.points(lost)} percentage points" if name == "Accuracy" else write(lost)
         text = f"{own}, against {write(promise.unconstrained_utility)} with no promise"
         text += f", so the promise costs {price}." if lost > 0 else "."
-    return " ".join([text, alike, *(note for note in promise.notes if "the utility" in note)])
+    return " ".join([text, alike, *_guesses(rule)])
 
 
 def certified_gaps(promise: Certificate) -> list[TextTable | str]:
@@ -78,7 +79,8 @@ def certified_gaps(promise: Certificate) -> list[TextTable | str]:
         found = promise.gaps.loc[each.name]
         write = _ratio if isinstance(each, Ratio) else wording.share
         bound = f"{wording.words(each.side)} {write(found['bound'])}"
-        kept = "at least " * (promise.basis == "theorem") + wording.share(found["probability"])
+        floor = promise.basis == "theorem" or found["probability"] > _SUREST
+        kept = "at least " * bool(floor) + wording.share(min(found["probability"], _SUREST))
         estimate = wording.interval(found, each.name)
         rows.append([f"{wording.title(each.name)} (promised)", estimate, bound, kept])
     sure = wording.level(promise.credibility)
@@ -110,12 +112,15 @@ def who_is_selected(rule: DecisionRule, effects: Effects) -> list[TextTable | st
             f"{wording.share(effects.by_chance)} of people are decided by chance: neither "
             f"decision has odds of {wording.level(SURE)} or more for them."
         )
+    unscored = isinstance(rule, Rule | ParametricRule)
     within = "Within a group, a" if reads_group(rule) else "A"
     header = ["Group", "Selected before", "Selected after", "Ratio before", "Ratio after"]
     return [
         f"To be selected is to get the decision {selected!r}. Before is the unconstrained rule, "
         "which seeks utility alone, and after is this rule. A group's impact ratio is its rate "
-        "over the highest group's. These are estimates, not promises.",
+        "over the highest group's. These are estimates, not promises."
+        + " A better score means features that make selection likelier to pay off."
+        * unscored,
         TextTable("Selection rates and impact ratios", header, rates),
         TextTable(
             "Who gains and who loses, as shares of each group",
@@ -123,7 +128,6 @@ def who_is_selected(rule: DecisionRule, effects: Effects) -> list[TextTable | st
             changes,
         ),
         chance,
-        *([] if isinstance(rule, CutoffRule) else [_SCORE]),
         effects.inversions() or f"{within} better score never lowers the odds of selection.",
     ]
 
@@ -180,6 +184,12 @@ def _overview(evaluations: Mapping[str, Evaluation], rule: DecisionRule) -> list
     useful = [TextTable(caption, header, [[name, *utilities]])] * bool(utilities)
     title = "The largest gap in rates between any two groups (0% is equal treatment)"
     return [*useful, *_gaps_tables(title, {key: each.gaps for key, each in evaluations.items()})]
+
+
+def _guesses(rule: DecisionRule) -> list[str]:
+    """Return the certificate's notes on a utility that no outcomes back."""
+    notes = rule.certificate.notes if rule.certificate else ()
+    return [note for note in notes if "the utility" in note]
 
 
 def _meaning(promise: Promise) -> str:
