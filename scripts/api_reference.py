@@ -25,7 +25,7 @@ INTERNAL = {
     "outcome_concentration over space worlds",
     "DirichletNetwork": "pseudo_counts",
     "SamplerSettings": "posterior_given slopes_model",
-    "DecisionRule": "cells criteria features from_document levels lottery_key odds of "
+    "DecisionRule": "cells criteria features from_document levels lottery_key odds "
     "payoffs policy policy_error policy_on positive_outcome powers scores_in steps",
     "Certificate": "from_document from_first_release to_document",
     "Audit": "chosen columns_alone mcmc tally",

@@ -130,14 +130,6 @@ class Rule(DecisionRule):
         """Return `table`."""
         return self.table
 
-    @classmethod
-    def of(cls, rule: DecisionRule, cells: Axis) -> "Rule":
-        """Return a table as it is, and any other kind of rule as a table over a belief's cells."""
-        if isinstance(rule, Rule):
-            return rule
-        policy, told = rule.policy_on(cells), (rule.method, rule.settings)
-        return cls(cells, rule.payoffs, policy, policy.mean(0), *told, certificate=rule.certificate)
-
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
         entries = self.cells.locate(as_frame("x", x))
         if unseen := (entries < 0).sum():
