@@ -66,18 +66,18 @@ class LinearModel:
             terms[at], intercept = LinearTerm(shares, own), intercept + shares @ own
         return cls(classes, intercept, [terms[at] for at in sorted(terms)])
 
-    def effects(self, X: Any, of: Label, against: Label) -> FloatArray:
+    def contributions(self, X: Any, of: Label, against: Label) -> FloatArray:
         """Return ``added[row, column]`` to the log odds of one class against another."""
         if not {of, against} <= set(self.classes_) or not self.terms:
             return np.zeros(X.shape)
         signs = np.array([int(label == of) - (label == against) for label in self.classes_[1:]])
-        return np.column_stack([signs @ added for added in self._contributions(X)])
+        return np.column_stack([signs @ added for added in self._added(X)])
 
     def predict_proba(self, X: Any) -> FloatArray:
         """Return ``probabilities[row, class]``."""
         # Added column by column: a matrix product rounds by the batch, which could break a tie.
         logits = np.zeros((len(self.classes_), len(X)))
-        logits[1:] = sum(self._contributions(X), self.intercept[:, None])
+        logits[1:] = sum(self._added(X), self.intercept[:, None])
         return np.asarray(softmax(logits, axis=0).T)
 
     def to_document(self, names: list[Label]) -> Document:
@@ -105,7 +105,7 @@ class LinearModel:
             raise InputError("a model's weights do not match its columns and classes.")
         return cls(classes, intercept, terms)
 
-    def _contributions(self, X: Any) -> Iterator[FloatArray]:
+    def _added(self, X: Any) -> Iterator[FloatArray]:
         """Yield each column's ``added[class, row]``, given X as `Inputs.features` returns it."""
         if not self.terms:  # It saw one class.
             return

@@ -38,7 +38,9 @@ class FoldModels(NamedTuple):
             folds.append(scorer.estimates(features, groups, shared)._replace(stakes=stakes))
         return folds
 
-    def effects(self, x: Any, weights: FloatArray, of_groups: bool = False) -> pd.DataFrame | None:
+    def contributions(
+        self, x: Any, weights: FloatArray, of_groups: bool = False
+    ) -> pd.DataFrame | None:
         """Return what each feature adds to each row's log odds, if the learner is the default.
 
         The odds are of the outcome, or group, that has the most weight against that with the least.
@@ -50,7 +52,7 @@ class FoldModels(NamedTuple):
         labels = range(len(weights)) if of_groups else scorers[0].outcomes
         pair = as_label(labels[weights.argmax()]), as_label(labels[weights.argmin()])
         features = self.inputs.features(x)
-        total = sum(model.effects(features, *pair) for model in models)
+        total = sum(model.contributions(features, *pair) for model in models)
         return pd.DataFrame(np.divide(total, len(models)), columns=self.inputs.labels or None)
 
     @property

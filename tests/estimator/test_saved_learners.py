@@ -68,7 +68,7 @@ def saved(tmp_path):
         ),
         (GradientBoostingClassifier(n_estimators=9), X, {"group_aware": True, **CUTOFFS}),
         (CalibratedClassifierCV(forest(), cv=2), X, CUTOFFS),
-        (GridSearchCV(LogisticRegression(), {"C": [1, 2]}, scoring="roc_auc"), X, CUTOFFS),
+        (GridSearchCV(LogisticRegression(), {"tol": [0.01, 0.001]}, scoring="roc_auc"), X, CUTOFFS),
         (FrozenEstimator(forest().fit(*PAST)), X, {"tolerance": 0.2}),
         (forest().fit(*PAST), X, {"prefit": True, **CUTOFFS}),
     ],

@@ -1,9 +1,11 @@
+import hashlib
 import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 
 import subjfair as sf
 
@@ -18,6 +20,15 @@ CASES = pd.DataFrame(
     }
 )
 PROFIT = pd.DataFrame({"refuse": [0, 0], "approve": [-1, 1]}, index=["bad", "good"])
+NEW = pd.DataFrame(
+    {
+        "town": ["Ely", "007", "Å", "007"] * 6,
+        "income": [24_000, 29_000, 27_000, 36_000] * 6,
+        "owner": [True, False, True, True] * 6,
+        "amount": [0.5, 1, 2, 1.5] * 6,
+        "group": ["a", "b", "b", "a"] * 6,
+    }
+)
 
 
 def fitted(**network):
@@ -83,6 +94,53 @@ def test_the_version_1_rule_still_gives_the_same_decisions():
     recorded = {None: "aaaaarararaaaaaaaaraaaaa", 5: "aaaaaaaaaaaaaaaaaaaaaaaa"}
     for seed, expected in recorded.items():
         assert "".join(action[0] for action in rule.decide(people, ids, seed)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "odds", "decisions"),
+    [
+        ("rule-v2", [0, 1, 1, 0.24522], "011101110110011001100110"),
+        ("cutoff-rule-v1", [0, 1, 1, 1], "0111" * 6),
+        ("cutoff-rule-v1-linear", [0, 0, 1, 1], "0011" * 6),
+        ("mixture-rule-v1", [0.000371, 0.305399, 0.306702, 0.294923], "010000010000000001000010"),
+        (
+            "mixture-rule-v1-skops",
+            [0.000184, 0.944249, 0.625169, 0.592001],
+            "011101010110000001000111",
+        ),
+    ],
+)
+def test_a_sample_rule_still_gives_the_same_decisions(name, odds, decisions):
+    if "skops" in name and not sklearn.__version__.startswith("1.9."):
+        with pytest.raises(sf.FormatError, match=r"Install scikit-learn==1\.9\.1"):
+            sf.load(SAMPLES / f"{name}.json")
+        return
+    rule = sf.load(SAMPLES / f"{name}.json")
+    assert rule.probabilities(NEW)[1].tolist() == pytest.approx(odds * 6, abs=1e-6)
+    assert "".join(map(str, rule.decide(NEW, ids=NEW.index))) == decisions
+    assert rule.certificate.probability >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("rule-v2", "probabilities"),
+        ("parametric-rule-v2", "coefficients"),
+        ("mixture-rule-v1", "constant"),
+    ],
+)
+def test_luck_comes_from_the_files_key_whatever_its_last_digits(name, numbers, tmp_path):
+    document = json.loads((SAMPLES / f"{name}.json").read_text())
+    document[numbers] = (np.array(document[numbers]) + 1e-12).tolist()
+    (tmp_path / "rule.json").write_text(json.dumps(document))
+    rule, key = sf.load(tmp_path / "rule.json"), bytes.fromhex(document["lottery_key"])
+    people = NEW.iloc[[3] * 200].assign(income=40) if "parametric" in name else NEW.iloc[[3] * 200]
+    hashes = [hashlib.blake2b(b"%d" % i, key=key, digest_size=8).digest() for i in range(200)]
+    luck = [(int.from_bytes(each, "little") >> 11) / 2**53 for each in hashes]
+    odds = rule.probabilities(people)
+    expected = odds.columns[(luck >= odds.iloc[:, 0]).astype(int)]
+    assert rule.decide(people, range(200)).tolist() == expected.tolist()
+    assert expected.nunique() == 2
 
 
 def test_the_version_1_beliefs_still_open():

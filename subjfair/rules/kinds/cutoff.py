@@ -99,8 +99,8 @@ class CutoffRule(DecisionRule):
         columns = {"score": score, "cutoff": cutoff, "margin": margin, "decision": actions}
         if isinstance(self.source, ModelScore):
             models, weights = self.source
-            columns |= most_against(models.effects(x, weights), REASONS)
-            columns |= most_against(models.effects(x, -self.values, True), ("cutoff_reason",))
+            columns |= most_against(models.contributions(x, weights), REASONS)
+            columns |= most_against(models.contributions(x, -self.values, True), ("cutoff_reason",))
         return pd.DataFrame(columns, index_of(x))
 
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:

@@ -20,13 +20,15 @@ def score_weights(advantage: FloatArray) -> FloatArray:
     return np.eye(2)[advantage.argmax()] if len(advantage) == 2 else advantage
 
 
-def most_against(effects: pd.DataFrame | None, names: tuple[str, ...]) -> dict[str, pd.Index]:
-    """Name the columns of each row's most negative effects, with None once there are no more."""
-    if effects is None:
+def most_against(contributions: pd.DataFrame | None, names: tuple[str, ...]) -> dict[str, pd.Index]:
+    """Name the columns of each row's most negative contributions, and then None."""
+    if contributions is None:
         return {}
     # Columns of zeros come first, so that they win a tie and pad a short list.
-    labels = pd.Index([*[None] * len(names), *effects.columns], dtype=object)
-    values = np.hstack([np.zeros((len(effects), len(names))), effects.to_numpy().round(9)])
+    labels = pd.Index([*[None] * len(names), *contributions.columns], dtype=object)
+    values = np.hstack(
+        [np.zeros((len(contributions), len(names))), contributions.to_numpy().round(9)]
+    )
     order = values.argsort(axis=1, kind="stable")
     return {name: labels[order[:, rank]] for rank, name in enumerate(names)}
 

@@ -65,7 +65,7 @@ class MixtureRule(DecisionRule):
         folds = self._models.estimates(x, sensitive_features)
         standing = Standing(lambda estimates: self._policy(estimates)[:, at], folds, weights)
         columns = standing.columns(rising=self._models.group_aware and len(weights) == 2)
-        reasons = most_against(self._models.effects(x, weights), REASONS)
+        reasons = most_against(self._models.contributions(x, weights), REASONS)
         return pd.DataFrame({**columns, **reasons}, index_of(x))
 
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:

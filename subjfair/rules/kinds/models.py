@@ -37,7 +37,9 @@ class ScoreModels(Protocol):
     def estimates(self, x: Any, sensitive_features: Any) -> list[Estimates]:
         """Return each fold's estimates."""
 
-    def effects(self, x: Any, weights: FloatArray, of_groups: bool = False) -> pd.DataFrame | None:
+    def contributions(
+        self, x: Any, weights: FloatArray, of_groups: bool = False
+    ) -> pd.DataFrame | None:
         """Return how each feature moves each row's weighted chances, if the models can say."""
 
     @property
