@@ -110,8 +110,10 @@ class Inputs:
             for at, column in enumerate(document["columns"])
             if column["levels"] is not None
         }
-        groups = None if document["groups"] is None else Axis.from_document(document["groups"])
-        positions = document["positions"]
+        groups, positions = document["groups"], document["positions"]
+        if groups is not None:  # A blind classifier of the first release kept only their names.
+            named = Axis.empty(Column(column["name"]) for column in groups["columns"])
+            groups = Axis.from_document(groups) if groups["codes"] else named
         if positions is not None:
             positions = check_numbers("positions", positions).astype(int)
             if groups is None or positions.shape != (len(groups),):

@@ -4,6 +4,7 @@ import gzip
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from sklearn.base import clone
@@ -63,6 +64,19 @@ def test_a_pickled_classifier_decides_as_it_did_even_if_pickled_again(name):
     then = calls.recorded(f"{PICKLES}/classifiers.json")[name]
     for each in (model, pickle.loads(pickle.dumps(model))):
         assert_holds(calls.of_classifier(each, *then["reads"]), then["gives"])
+
+
+@pytest.mark.parametrize("name", [name for name in FITTED if name != "in-a-pipeline"])
+def test_a_pickled_classifier_can_be_saved_as_a_rule(name, tmp_path):
+    model, new = unpickled(name), calls.people(300, 1)
+    X, groups = new[list(model.feature_names_in_)], new[["group", "sex"]]
+    model.save(tmp_path / "rule.json")
+    rule = sf.load(tmp_path / "rule.json")
+    np.testing.assert_allclose(rule.probabilities(new), model.predict_proba(X, groups), atol=1e-9)
+    decided = model.predict(X, sensitive_features=groups, ids=new.index)
+    assert rule.decide(new, ids=new.index).tolist() == decided.tolist()
+    if len(model.classes_) == 2:
+        pd.testing.assert_frame_equal(rule.explain(new), model.explain(X, groups))
 
 
 @pytest.mark.parametrize(
