@@ -9,7 +9,7 @@ from subjfair.base.errors import InputError, warn
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.lottery import draw_actions
 from subjfair.rules.kinds.table import Rule
-from subjfair.tables.column import MISSING
+from subjfair.tables.column import MISSING, Column
 from subjfair.tables.files.reading import read_table
 from subjfair.tables.files.values import respell
 
@@ -31,6 +31,8 @@ def read_new_cases(
     for name, levels in read.items():
         if levels:
             table[name] = respell(table[name], levels)
+            # A learner only warns of a new label, as cross-validation needs. Here it is refused.
+            Column(name, levels).encode(table[name])
     return table
 
 
@@ -44,9 +46,7 @@ def decided(
     parts = [ids, decisions, chances.add_prefix("probability_")]
     if isinstance(rule, Rule) and not rule.cells.is_complete:
         parts.append(pd.Series(rule.cells.locate(table) < 0, name="fallback").astype(int))
-    if hasattr(rule, "explain"):
-        parts.append(rule.explain(table).drop(columns="decision", errors="ignore"))
-    written = pd.concat(parts, axis="columns")
+    written = pd.concat([*parts, _explained(rule, table)], axis="columns")
     if written.columns.has_duplicates:
         raise InputError(f"The output needs the name {ids.name!r}. Rename the id column.")
     if id_column is None and (drawn := (chances.max(axis="columns") < 1).sum()):
@@ -57,3 +57,14 @@ def decided(
     if seed is not None and not rule.lottery_key:
         warn("This rule draws no lots, so --seed changes nothing.")
     return written
+
+
+def _explained(rule: DecisionRule, table: pd.DataFrame) -> pd.DataFrame | None:
+    """Return scores, cut-offs and reasons, if one score ranks people for a known decision."""
+    if not hasattr(rule, "explain") or len(rule.payoffs.actions) != 2:
+        return None
+    labels = rule.payoffs.selecting(rule.positive_outcome(), rule.settings.get("selected"))
+    if labels.selected is None:
+        warn("The rule was fitted with no --positive, so nothing says what counts against anyone.")
+        return None
+    return rule.explain(table).drop(columns=["decision", "probability"], errors="ignore")

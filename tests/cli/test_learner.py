@@ -52,6 +52,41 @@ def test_fit_and_decide_are_the_classifier(run, cases, options, keywords, column
     np.testing.assert_allclose(written["probability_1"], chances, atol=1e-9)
     decisions = model.predict(new[FEATURES], ids=new["id"], **given)
     assert written["decision"].tolist() == decisions.tolist()
+    explained = model.explain(new[FEATURES], **given)
+    np.testing.assert_allclose(written["margin"], explained["margin"], atol=1e-6)
+    assert written["reason_1"].fillna("").tolist() == explained["reason_1"].fillna("").tolist()
+    assert "probability" not in written
+
+
+def test_a_reason_stays_text_in_a_spreadsheet(run, cases):
+    cases.rename(columns={"x": "=x"}).to_csv("cases.csv", index=False)
+    run(f"{ROLES} --features =x --no-randomized --min-ratio 0.5")
+    for name, read, text in (("out.csv", pd.read_csv, "'=x"), ("out.xlsx", pd.read_excel, "=x")):
+        run(f"decide rule.json cases.csv --out {name}")
+        reasons = read(name)["reason_1"]
+        assert set(reasons[cases["x"] < -1]) == {text}
+        assert reasons[cases["x"] > 1].isna().all()
+
+
+def test_no_reason_is_guessed_where_neither_outcome_is_the_positive_one(run, cases):
+    cases.assign(repaid=2 - cases["repaid"]).to_csv("cases.csv", index=False)
+    run(f"{FIT} --model learner --tolerance 0.3")
+    assert "no --positive" in run("decide rule.json cases.csv --out out.csv").stderr
+    assert "reason_1" not in pd.read_csv("out.csv")
+
+
+def test_a_label_or_a_gap_that_fitting_never_saw_is_refused(run, cases):
+    run(f"{FIT} --model learner --tolerance 0.3")
+    for town, message in (("Oslo", "'town' holds 'Oslo'"), (None, "'town' is missing")):
+        cases.assign(town=town).to_csv("new.csv", index=False)
+        assert_refused(run, "decide rule.json new.csv --out out.csv", message)
+
+
+def test_three_outcomes_are_decided_with_no_score(run, cases):
+    cases.assign(repaid=cases["repaid"] + (cases["x"] > 1)).to_csv("cases.csv", index=False)
+    run(f"{FIT} --model learner --tolerance 0.3")
+    assert run("decide rule.json cases.csv --out out.csv").exit_code == 0
+    assert list(pd.read_csv("out.csv"))[2:] == [f"probability_{action}" for action in range(3)]
 
 
 def test_thirty_features_give_a_small_useful_rule(run):
