@@ -43,17 +43,18 @@ def upper_quantile(
 ) -> float:
     """Return a level that all of the `values`, each from its own posterior, stay under together.
 
-    Exact posteriors share their worlds. Otherwise their risks are added, whatever ties them, and
-    the level errs upwards by as much as Monte Carlo error may hide.
+    Exact posteriors share their worlds. Other draws weigh alike, and their risks are added,
+    whatever ties them. The level then errs upwards by as much as Monte Carlo error may hide.
     """
     if posteriors[0].exact:
-        values, posteriors = [np.max(values, axis=0)], posteriors[:1]
-    else:
-        credibility += ndtri(0.95) * math.sqrt(credibility * (1 - credibility) / len(values[0]))
-    pooled, weights = np.concatenate(values), np.concatenate([p.weights for p in posteriors])
-    order = np.argsort(pooled)
-    at = np.searchsorted(weights[order].cumsum(), len(values) - 1 + credibility - 1e-10)
-    return float(pooled[order[min(int(at), len(pooled) - 1)]])
+        worst = np.max(values, axis=0)
+        order = np.argsort(worst)
+        at = np.searchsorted(posteriors[0].weights[order].cumsum(), credibility - 1e-12)
+        return float(worst[order[min(int(at), len(worst) - 1)]])
+    n, pooled = len(values[0]), np.concatenate(values)
+    risk = 1 - credibility - ndtri(0.95) * math.sqrt(credibility * (1 - credibility) / n)
+    at = len(pooled) - 1 - max(math.floor(n * risk + 1e-9), 0)
+    return float(np.partition(pooled, at)[at])
 
 
 class Moments(NamedTuple):

@@ -6,14 +6,15 @@ It breaks some limit, so each limit may be tested at the whole of that risk.
 """
 
 import numpy as np
-from scipy.special import bdtr, ndtr, ndtri
+from scipy.special import bdtr, ndtri
 
 from subjfair.base.types import BoolArray, FloatArray
 from subjfair.promises.bounds import exact_limits
 from subjfair.rules.certified.limits import Limits
 
-_LEAST_SCORE = -4.0  # Raising two scores to this adds twice its tail to the risk.
-_GRIDS = np.linspace(-9, 9, 10), np.linspace(-9, 9, 226)  # The first settles the plain cases.
+# The part of the risk that each of four far tails gets: two of a rate, and one of each score.
+_FAR = 0.002
+_STEPS = 1, 16  # in a standard error. The first settles the plain cases quickly.
 
 
 def passes_exactly(hits: FloatArray, sizes: FloatArray, limits: Limits, risk: float) -> bool:
@@ -24,35 +25,42 @@ def passes_exactly(hits: FloatArray, sizes: FloatArray, limits: Limits, risk: fl
     if (worst > limits.most)[alone].any():
         return False
     unsettled = ~alone
-    for grid in _GRIDS:
+    for steps in _STEPS:
         own = Limits(*(each[unsettled] for each in limits))
-        unsettled[unsettled] = ~_pairs_pass(hits, sizes, own, risk, grid)
+        unsettled[unsettled] = ~_pairs_pass(hits, sizes, own, risk, steps)
     return not unsettled.any()
 
 
 def _pairs_pass(
-    hits: FloatArray, sizes: FloatArray, limits: Limits, risk: float, grid: FloatArray
+    hits: FloatArray, sizes: FloatArray, limits: Limits, risk: float, steps: int
 ) -> BoolArray:
     """Reject every pair of rates that breaks a limit, by Stouffer's sum of two exact tests.
 
-    The higher rate's range is cut into steps. In each, both scores are taken at their lowest.
+    The higher rate's wide exact interval is cut into steps, in each of which both scores are taken
+    at their lowest. The steps and their weights lie on a lattice that the hits do not move.
     """
-    k, n, low_k, low_n = (
-        each[at, None] for at in (limits.high, limits.low) for each in (hits, sizes)
-    )
+    k, n = hits[limits.high, None], sizes[limits.high, None].astype(int)
+    low_k, low_n = hits[limits.low, None], sizes[limits.low, None].astype(int)
     up, down, most = limits.up[:, None], limits.down[:, None], limits.most[:, None]
-    angles = np.arcsin(np.sqrt((k + 0.5) / (n + 1))) + grid / (2 * np.sqrt(n + 1))
-    edges = np.pad(
-        np.sin(angles.clip(0, np.pi / 2)) ** 2, [(0, 0), (1, 1)], constant_values=[(0, 0), (0, 1)]
-    )
-    broken_below = (up * edges[:, 1:] - most) / down
+    error = 0.5 / np.sqrt(n + 1)  # of the arcsine of a rate's root, whatever the rate
+    first, last = np.arcsin(np.sqrt(exact_limits(k, n - k, _FAR * risk))) / error * steps
+    lattice = np.floor(first) + np.arange((last - first).max(initial=0) + 2)
+
+    def rate(at: FloatArray) -> FloatArray:
+        return np.asarray(np.sin((at * error).clip(0, np.pi / 2)) ** 2)
+
+    def broken_below(high: FloatArray) -> FloatArray:
+        return np.asarray(((up * high - most) / down).clip(0, 1))
+
+    low = broken_below(rate((lattice + 1) / steps))
     # The chances of so few hits at the higher rate, and of so few misses at the lower one.
-    tails = (
-        bdtr(k, n.astype(int), edges[:, :-1]),
-        bdtr(low_n - low_k, low_n.astype(int), 1 - broken_below.clip(0, 1)),
-    )
-    scores = [(-ndtri(tail)).clip(_LEAST_SCORE, 40) for tail in tails]
-    weights = up / np.sqrt(n + 1), down / np.sqrt(low_n + 1)
+    tails = bdtr(k, n, rate(lattice / steps)), bdtr(low_n - low_k, low_n, 1 - low)
+    scores = [(-ndtri(tail)).clip(ndtri(_FAR * risk), 40) for tail in tails]
+    usual = rate(lattice // steps + 0.5)
+    weights = [
+        factor * np.sqrt((p * (1 - p) + 1 / (size + 1)) / (size + 1))
+        for factor, p, size in ((up, usual, n), (down, broken_below(usual), low_n))
+    ]
     combined = (weights[0] * scores[0] + weights[1] * scores[1]) / np.hypot(*weights)
-    needed = -ndtri(risk - 2 * ndtr(_LEAST_SCORE))
-    return np.asarray(((combined >= needed) | (broken_below <= 0)).all(axis=1))
+    rejected = combined >= -ndtri(risk * (1 - 4 * _FAR))
+    return np.asarray((rejected | (low == 0) | (lattice > last)).all(axis=1))
