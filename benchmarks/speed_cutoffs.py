@@ -42,9 +42,7 @@ def main():
     peer = ThresholdOptimizer(estimator=model, prefit=True, predict_method="predict_proba")
     theirs = seconds(partial(peer.fit, score[:, None], y, sensitive_features=z))
     small, large = seconds(ours(score, y, z), 9), seconds(ours(*people(10 * ROWS)))
-    print(
-        f"cutoff_rule {small:.3f} s, ThresholdOptimizer {theirs:.3f} s: {theirs / small:.1f}× faster"
-    )
+    print(f"{small:.3f} s, and ThresholdOptimizer {theirs:.3f} s: {theirs / small:.1f}× faster")
     print(f"Ten times the rows take {large:.2f} s: {large / small:.1f}× the time")
 
 

@@ -34,7 +34,8 @@ class HeldOut(NamedTuple):
     def cases(self, score: FloatArray) -> ScoredCases:
         """Return the rows with a score each."""
         _, outcome, group, weight, people, stakes = self.rows
-        return ScoredCases(score, group, outcome, weight, people, stakes, self.estimates.chances.T)
+        chances = self.estimates.chances.T
+        return ScoredCases(score, group, outcome, weight, people, stakes, chances).simplified()
 
 
 @dataclass(frozen=True, eq=False)

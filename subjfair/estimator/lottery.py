@@ -15,6 +15,7 @@ from subjfair.rules.kinds.models import Estimates
 
 # With fewer, over 1% of the population would score outside the range that the rows show.
 _ENOUGH_PEOPLE = 200
+_BY_STAKES = "The odds depend on {!r} too. They rise with the score where that is the same."
 
 
 def fit_lottery(fitting: Fitting, key: bytes) -> MixtureRule:
@@ -36,7 +37,10 @@ def fit_lottery(fitting: Fitting, key: bytes) -> MixtureRule:
     family = SoftThresholds(folds, terms, rising)
     check = Check([CaseEvidence(family.population, slice(None))], terms, int(rng.integers(2**63)))
     choice, free = Search(family, check).choose(), family.unconstrained.policy
-    scorers = held.models.scorers
+    scorers, ranking = held.models.scorers, family.ranking
+    if rising and fitting.stakes is not None:  # Only people with equal stakes are in one order.
+        ranking = ranking._replace(block=np.arange(len(ranking.block)))
+        grounds = grounds._replace(notes=[*grounds.notes, _BY_STAKES.format(fitting.stakes)])
     return MixtureRule(
         held.models._replace(scorers=scorers * (len(folds) // len(scorers))),
         fitting.payoffs,
@@ -45,7 +49,8 @@ def fit_lottery(fitting: Fitting, key: bytes) -> MixtureRule:
         key,
         "certified",
         fitting.settings,
-        issue(check, family.population, family.ranking, choice.policy, free, grounds),
+        issue(check, family.population, ranking, choice.policy, free, grounds),
+        rising,
     )
 
 

@@ -11,35 +11,34 @@ Its parameters are ``[action, outcome × group]``: the first row is log v, and t
 """
 
 import numpy as np
+from scipy.special import expit
 
 from subjfair.base.types import FloatArray
 from subjfair.measures.choice import best_actions, relative_to_best
 
 
-def soft_policy(parameters: FloatArray, scores: FloatArray) -> FloatArray:
-    """Return the odds of each action at each point."""
-    return soft_parts(parameters, scores)[0]
+def soft_policy(
+    parameters: FloatArray, scores: FloatArray, rising: FloatArray | None = None
+) -> FloatArray:
+    """Return the odds of each action at each point.
+
+    `rising` is a utility of two outcomes and two actions. With it, the odds are levelled for anyone
+    for whom they would fall as the score rose: all else equal, the logit runs one way from w / v at
+    one outcome to w / v at the other.
+    """
+    policy = soft_parts(parameters, scores)[0]
+    if rising is None:
+        return policy
+    shares = scores.reshape(2, -1, scores.shape[1]).sum(axis=0)
+    v, w = (each.reshape(2, -1) @ shares for each in (np.exp(parameters[0]), parameters[1]))
+    low, high = (w / v)[(rising[:, 1] - rising[:, 0]).argsort()]
+    return np.where(low > high, expit(np.outer([-1, 1], (low + high) / 2)), policy)
 
 
 def hard_policy(utility: FloatArray, scores: FloatArray) -> FloatArray:
     """Return the best action at each point, if the scores are taken at their word."""
     chances = scores.reshape(len(utility), -1, scores.shape[1]).sum(axis=1)
     return best_actions(chances.T @ relative_to_best(utility)).T
-
-
-def rising_thresholds(parameters: FloatArray, utility: FloatArray, n_groups: int) -> FloatArray:
-    """Level any threshold whose odds would fall as the score rises, for two outcomes and actions.
-
-    Within a group, the logit runs one way between w / v at one outcome and w / v at the other. A
-    score past the `n_groups`, for the stakes, is mixed into every group's, so it must suit all.
-    """
-    weights = np.exp(parameters[0]).reshape(2, -1)
-    better = (utility[:, 1] - utility[:, 0]).argsort()  # the outcome that favours action 1 is last
-    low, high = ends = (parameters[1].reshape(2, -1) / weights)[better]
-    ends[:, low > high] = ends.mean(axis=0)[low > high]
-    high[n_groups:] = high[n_groups:].clip(low[:n_groups].max())
-    low[n_groups:] = low[n_groups:].clip(None, high.min())
-    return np.vstack([parameters[0], (ends[better] * weights).ravel()])
 
 
 def soft_parts(parameters: FloatArray, scores: FloatArray) -> tuple[FloatArray, ...]:

@@ -49,8 +49,8 @@ def upper_quantile(
     if posteriors[0].exact:
         worst = np.max(values, axis=0)
         order = np.argsort(worst)
-        at = np.searchsorted(posteriors[0].weights[order].cumsum(), credibility - 1e-12)
-        return float(worst[order[min(int(at), len(worst) - 1)]])
+        at = int(np.searchsorted(posteriors[0].weights[order].cumsum(), credibility - 1e-12))
+        return float(worst[order[min(at, len(worst) - 1)]])
     n, pooled = len(values[0]), np.concatenate(values)
     risk = 1 - credibility - ndtri(0.95) * math.sqrt(credibility * (1 - credibility) / n)
     at = len(pooled) - 1 - max(math.floor(n * risk + 1e-9), 0)
@@ -119,22 +119,14 @@ def draw_rates(moments: Moments, n: int, rng: np.random.Generator) -> FloatArray
     return np.asarray(lowest[..., None] + width[..., None] * draws).swapaxes(0, 1)
 
 
-def coupled(
-    rates: FloatArray, policy: FloatArray, mass: FloatArray, rng: np.random.Generator
-) -> FloatArray:
-    """Reorder each action's draws so that they move together as the actions do among the cases.
+def coupled(draws: FloatArray, covariance: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """Reorder ``draws[rate, draw]`` so that the rates move together as their `covariance` says.
 
-    Sums over actions need this. It is a Gaussian copula, applied by rank (Iman and Conover).
+    It is a Gaussian copula, applied by rank (Iman and Conover).
     """
-    rates = np.sort(rates, axis=-1)
-    for at in np.ndindex(mass.shape[:2]):
-        # A trace of weight everywhere gives a rate with no cases something to go by.
-        spread = np.cov(policy, aweights=mass[at] + 1e-3 / mass.shape[-1], bias=True)
-        scale = np.sqrt(spread.diagonal() + 1e-300)
-        sizes, axes = np.linalg.eigh(spread / np.outer(scale, scale))
-        normal = (
-            axes * np.sqrt(sizes.clip(1e-12)) @ rng.standard_normal((len(policy), rates.shape[-1]))
-        )
-        own = rates[at[0], :, at[1]]
-        np.put_along_axis(own, normal.argsort(axis=1), own.copy(), axis=1)
-    return rates
+    scale = np.sqrt(covariance.diagonal() + 1e-300)
+    sizes, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    normal = axes * np.sqrt(sizes.clip(1e-12)) @ rng.standard_normal(draws.shape)
+    ordered = np.empty_like(draws)
+    np.put_along_axis(ordered, normal.argsort(axis=1), np.sort(draws, axis=1), axis=1)
+    return ordered

@@ -62,7 +62,7 @@ def test_the_promises_hold_together_in_enough_of_the_worlds(n_worlds):
     rule = sf.certified_rule(sf.SampledBelief(worlds), promises=ALL, credibility=0.8)
     kept = keeps_all(rule.table.to_numpy(), worlds).mean()
     assert rule.certificate.probability == pytest.approx(kept)
-    assert 0.8 <= kept + 1e-9
+    assert kept + 1e-9 >= 0.8
 
 
 def test_the_risks_of_several_promises_are_added():

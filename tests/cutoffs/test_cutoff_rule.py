@@ -56,7 +56,7 @@ def test_a_score_of_risk_gives_the_same_decisions():
     lower = fit(-SCORE, REPAID, GROUP, group_aware=True, lower_is_better=True)
     pd.testing.assert_series_equal(lower.cutoffs, -higher.cutoffs)
     pd.testing.assert_series_equal(lower.decide(-SCORE, GROUP), higher.decide(SCORE, GROUP))
-    with pytest.raises(sf.InputError, match="suits them less. Give lower_is_better=True"):
+    with pytest.raises(sf.InputError, match=r"suits them less. Give lower_is_better=True"):
         fit(-SCORE, REPAID, GROUP)
 
 
@@ -68,9 +68,9 @@ def test_only_the_order_of_the_scores_matters():
 @pytest.mark.parametrize("table", [FRAME, pl.from_pandas(FRAME)], ids=["pandas", "polars"])
 def test_columns_are_found_by_name(table):
     rule = fit("score", "repaid", "sex", data=table, group_aware=True, **SURE)
-    assert 0.8 <= np.min(rates := true_rates_by_name(rule)) / np.max(rates)
+    assert np.min(rates := true_rates_by_name(rule)) / np.max(rates) >= 0.8
     np.testing.assert_array_equal(
-        rule.decide(table), SCORE >= rule.cutoffs[FRAME["sex"]].to_numpy()
+        rule.decide(table), rule.cutoffs[FRAME["sex"]].to_numpy() <= SCORE
     )
 
 

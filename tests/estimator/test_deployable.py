@@ -14,7 +14,18 @@ from subjfair.rules.certified.scored import ScoredCases
 from subjfair.rules.certified.terms import read_terms
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
-from tests.estimator.people import EVERYONE, X, Y, Z, fit, people, true_accuracy, true_gap
+from tests.estimator.people import (
+    APPLICANTS,
+    EVERYONE,
+    GROUP,
+    X,
+    Y,
+    Z,
+    fit,
+    people,
+    true_accuracy,
+    true_gap,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model is frozen:subjfair.SubjfairWarning")
 FROZEN = LogisticRegression().fit(*people(5000, seed=2)[:2])
@@ -51,7 +62,11 @@ def test_every_kind_keeps_a_ratio_and_a_budget(aware, prefit, randomized):
     [
         {"estimator": FROZEN, "prefit": "unseen"},
         {"estimator": FROZEN, "prefit": "unseen", "exact": True},
-        {"estimator": DecisionTreeClassifier(min_samples_leaf=5), "group_aware": True},
+        {
+            "estimator": DecisionTreeClassifier(min_samples_leaf=5),
+            "group_aware": True,
+            "exact": False,
+        },
     ],
     ids=["adjusted", "adjusted and exact", "overfitted"],
 )
@@ -191,6 +206,18 @@ def test_a_budget_goes_to_the_larger_loans(randomized):
         profits[0]
     )
     assert staked.certificate_.utility == pytest.approx(profits[0], rel=0.2)
+
+
+def test_odds_rise_with_the_score_at_each_stake_and_cost_no_utility():
+    aware, blind = (
+        fit(APPLICANTS, Y, GROUP, tolerance=0.1, stakes="amount", group_aware=each)
+        for each in (True, False)
+    )
+    assert aware.certificate_.utility > blind.certificate_.utility - 0.02
+    assert any("depend on 'amount'" in each for each in aware.certificate_.assumptions)
+    for amount, group in [(0.1, "a"), (0.1, "b"), (5, "a"), (5, "b")]:
+        alike = APPLICANTS.iloc[[0] * 50].assign(amount=amount, income=np.linspace(1e4, 5e4, 50))
+        assert np.diff(aware.predict_proba(alike, [group] * 50)[:, 1]).min() > -1e-12
 
 
 @pytest.mark.parametrize(

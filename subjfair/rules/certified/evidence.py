@@ -43,11 +43,20 @@ class CaseEvidence(NamedTuple):
         policy = policy[terms.actions(promise), self.at]
         ends = extremes(policy, self.points.support_of(terms, promise))
         mass = self.points.mass(terms, promise, policy)
-        rates = draw_rates(rate_moments(policy, mass, ends, self.prior), n, rng)
-        if len(policy) > FEW_EVENTS:
-            rates = coupled(
-                rates, policy, mass.cases if mass.squares is None else mass.squares, rng
-            )
+        moments = rate_moments(policy, mass, ends, self.prior)
+        rates = draw_rates(moments, n, rng)
+        if len(policy) > FEW_EVENTS:  # Sums over actions need them to move together.
+            weights = mass.cases if mass.squares is None else mass.squares
+            for condition, group in np.ndindex(weights.shape[:2]):
+                # A trace of weight everywhere gives a rate with no cases something to go by.
+                own = weights[condition, group] + 1e-3 / weights.shape[-1]
+                spread = np.cov(policy, aweights=own, bias=True)
+                rates[condition, :, group] = coupled(rates[condition, :, group], spread, rng)
+        elif len(policy) == 1 < len(rates) and self.points.products is not None:
+            # An estimated outcome that counts too much in one rate counts too little in another.
+            spreads = self.points.spreads(terms, promise, policy[0], moments.mean[0])
+            for group, spread in enumerate(spreads):
+                rates[:, 0, group] = coupled(rates[:, 0, group], spread, rng)
         return Posterior(rates, np.full(n, 1 / n), exact=False)
 
 

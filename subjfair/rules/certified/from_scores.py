@@ -126,7 +126,7 @@ def cutoff_rule(
     action, positions = require_two_actions(terms), terms.grouping.positions
     scored = ScoredCases(
         sign * score, positions[members], outcome.entries, cases.rows.weights, cases.people
-    )
+    ).simplified()
     if (outcome.entries < 0).all():
         scored = scored._replace(chances=_chances(score, lower_is_better, terms))
     _check_direction(scored, terms, lower_is_better)

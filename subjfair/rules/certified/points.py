@@ -124,6 +124,20 @@ class Points(NamedTuple):
         each = (squares.sum(axis=-1) + 1e-300) / (cases.sum(axis=-1) + 1e-300)
         return Mass(cases / (unit * each)[..., None], squares / (unit * each**2)[..., None])
 
+    def spreads(
+        self, terms: Terms, promise: Promise, odds: FloatArray, rates: FloatArray
+    ) -> FloatArray:
+        """Return ``[group, condition, condition]``: how a group's rates covary, up to their scales.
+
+        Rows of one person may covary in other ways, so their rates are left independent.
+        """
+        given, errors = terms.conditions(promise), odds[:, None, None] - rates
+        if self.products is None or self.people is not None:
+            return np.tile(np.eye(len(given)), (rates.shape[1], 1, 1))
+        products = self.products @ terms.groups(promise)
+        paths = "cy,pyxz,dx,pcz,pdz->zcd"
+        return np.asarray(np.einsum(paths, given, products, given, errors, errors, optimize=True))
+
     def support_of(self, terms: Terms, promise: Promise) -> BoolArray:
         """Return the `support` of the groups that a promise compares."""
         if len(self.support) == 1:

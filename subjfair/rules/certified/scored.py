@@ -15,7 +15,7 @@ from subjfair.rules.certified.terms import Terms
 
 _KNOWN_IN_A_BAND = 25  # on average, if outcomes go missing evenly
 _TOO_FEW = 0.2  # of that average
-_MOST_BANDS = 20
+_MOST_BANDS = 10
 _AT_RANDOM = (
     "Among people of one group with similar scores, those whose outcomes are missing are like "
     "those whose outcomes are known."
@@ -35,6 +35,11 @@ class ScoredCases(NamedTuple):
     stakes: FloatArray | None = None
     chances: FloatArray | None = None  # [row, outcome], which stand in if no outcome is known
     shares: FloatArray | None = None  # [row, group]: P(z | x), by which a cut-off may be adjusted
+
+    def simplified(self) -> "ScoredCases":
+        """Forget whose the rows are, if each is a whole person."""
+        alone = self.people is not None and len(np.unique(self.people)) == len(self.people)
+        return self._replace(people=None) if alone and (self.weight == 1).all() else self
 
     def weighted(self, weight: FloatArray) -> "ScoredCases":
         """Return the rows with other weights, leaving out any that has none."""

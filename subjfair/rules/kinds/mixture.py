@@ -33,6 +33,7 @@ class MixtureRule(DecisionRule):
     method: str
     settings: Mapping[str, Any]
     certificate: Certificate | None = None
+    _rising: bool = False  # Whether odds that would fall with the score are levelled.
     _key: bytes | None = None  # from its file, which holds no seed
 
     def describe(self) -> str:
@@ -78,10 +79,13 @@ class MixtureRule(DecisionRule):
         if self.certificate is None or self.settings.get("tolerance") == 1:
             return hard_policy(utility, np.mean(folds, axis=0)).T
         total = np.zeros((len(self._constant), folds[0].shape[1]))
+        rising = utility if self._rising else None
         for fold, scores in enumerate(folds):
             for weight, soft in self._parts:
-                own = soft_policy(soft[fold], scores) if soft else hard_policy(utility, scores)
-                total += weight * own
+                if soft:
+                    total += weight * soft_policy(soft[fold], scores, rising)
+                else:
+                    total += weight * hard_policy(utility, scores)
         return np.asarray(np.minimum(total.T / len(folds) + self._constant, 1))
 
     def _document(self) -> tuple[str, Document]:
@@ -92,6 +96,7 @@ class MixtureRule(DecisionRule):
                 for weight, soft in self._parts
             ],
             "constant": self._constant.tolist(),
+            "rising": self._rising,
             "certificate": self.certificate and self.certificate.to_document(),
             "models": self._models.to_document(),
         }
@@ -111,8 +116,11 @@ class MixtureRule(DecisionRule):
         constant = check_numbers("constant", document["constant"])
         n_folds, n_outcomes, n_shares = models.shape
         shapes = (0,), (n_folds, len(constant), n_outcomes * n_shares)
-        if payoffs.values.shape != (n_outcomes, *constant.shape) or any(
-            parameters.shape not in shapes for parameters in soft
+        rising = bool(document["rising"])
+        if (
+            payoffs.values.shape != (n_outcomes, *constant.shape)
+            or any(parameters.shape not in shapes for parameters in soft)
+            or (rising and payoffs.values.shape != (2, 2))
         ):
             raise InputError("its thresholds do not match its models.")
         if abs(weights.sum() + constant.sum() - 1) > 1e-6:
@@ -122,7 +130,7 @@ class MixtureRule(DecisionRule):
         parts = list(zip(weights.tolist(), map(list, soft), strict=True))
         certificate = document["certificate"] and Certificate.from_document(document["certificate"])
         told = document["method"], dict(document["settings"])
-        return cls(models, payoffs, parts, constant, b"", *told, certificate, key)
+        return cls(models, payoffs, parts, constant, b"", *told, certificate, rising, key)
 
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from subjfair.base.types import FloatArray
 from subjfair.measures.tables import normalised
-from subjfair.measures.thresholds import hard_policy, rising_thresholds, soft_policy
+from subjfair.measures.thresholds import hard_policy, soft_policy
 from subjfair.promises.posterior import totals
 from subjfair.rules.certified.families import Candidate, Target
 from subjfair.rules.certified.families.tuning import Tuner, stacked, targets_for
@@ -55,8 +55,7 @@ class SoftThresholds:
             yield target, rules
 
     def _candidate(self, parameters: list[FloatArray]) -> Candidate:
-        if self.rising:
-            n_groups, utility = len(self.population.support), self.terms.utility
-            parameters = [rising_thresholds(own, utility, n_groups) for own in parameters]
+        rising = self.terms.utility if self.rising else None
         pairs = zip(parameters, self.folds, strict=True)
-        return Candidate(np.hstack([soft_policy(own, f.scores) for own, f in pairs]), parameters)
+        odds = [soft_policy(own, fold.scores, rising) for own, fold in pairs]
+        return Candidate(np.hstack(odds), parameters)
