@@ -49,9 +49,11 @@ def decide(
 
         refuse_overwriting([out], [rule_file, cases])
         rule = load(rule_file)
-        named = isinstance(rule, DecisionRule) and {type(name) for name in rule.levels} == {str}
-        if not named:
-            raise InputError(f"{rule_file} is not a rule over a table of named columns.")
+        unfit = f"{rule_file} is not a rule over a table of named columns."
+        if not isinstance(rule, DecisionRule):
+            raise InputError(unfit)
+        if {type(name) for name in rule.levels} != {str}:
+            raise InputError(f"{unfit} Fit it on a frame's columns, not on arrays, to use it here.")
         with working("Deciding"):
             layout = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
             table = read_new_cases(cases, rule, id_column, **layout)

@@ -79,7 +79,7 @@ def fit(
         from subjfair.cli.printing import print_json, say, show
 
         given = _given(context)
-        kind, promises = fit_kinds.kind_asked(given), stated_promises(given)
+        asked, promises = fit_kinds.kind_asked(given), stated_promises(given)
         refuse_overwriting([out, report], [cases])
         read, codes = split_names(features), split_names(categorical) or []
         roles = Roles(sensitive, outcome, score, weights, clusters, stakes, read, codes)
@@ -88,17 +88,20 @@ def fit(
             with working("Reading the cases"):
                 layout = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
                 past = read_past(cases, roles, group_aware, **layout)
-                kind = fit_kinds.kind_for(past, bins, given) if kind == "table" else kind
+                kind = fit_kinds.kind_for(past, bins, given) if asked == "table" else asked
             keywords = fit_rules.library_keywords(past, given, promises)
+            shared = {"positive": keywords["positive"], "credibility": credibility or 0.95}
             with working("Choosing the rule"), nearest_as_option():
                 if kind == "table":
-                    fit_kinds.check_table(given)
+                    fit_kinds.check_table(past, given)
                     rule, belief = fit_rules.fit_table(past, bins, seed, **keywords)
-                    shared = {"positive": keywords["positive"], "credibility": credibility or 0.95}
                     fitted = fit_output.of_table(rule, belief, rng=seed, **shared)
                 else:
                     make = fit_rules.fit_cutoffs if kind == "score" else fit_rules.fit_learner
                     fitted = fit_output.of_scores(make(past, seed, **keywords), past)
+                if as_json and kind != asked:
+                    free = fit_rules.fit_unconstrained(past, keywords)
+                    fitted = fit_output.in_place_of_table(fitted, free, past, rng=seed, **shared)
             fitted.rule.save(unfinished)
             if report is not None:
                 from subjfair.report import write_report

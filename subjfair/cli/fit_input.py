@@ -12,6 +12,7 @@ import pandas as pd
 from subjfair.base.checks import check_columns, check_count, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Label
+from subjfair.base.wording import ENOUGH_CASES
 from subjfair.cli.options import refuse_repeats
 from subjfair.tables.axis import Axis
 from subjfair.tables.bins import is_quantity, plan_columns
@@ -62,19 +63,35 @@ class Past:
     @cached_property
     def outcomes(self) -> list[Label]:
         """The outcomes that occur, or without any, the 0 and 1 that a score is read for."""
-        known = self._counted[[self.roles.outcome]].dropna() if self.roles.outcome else ()
+        known = self.counted[[self.roles.outcome]].dropna() if self.roles.outcome else ()
         return Axis.of(known)[0].labels if len(known) else [0, 1]
 
     @cached_property
     def groups(self) -> list[Label]:
         """The groups, as a rule spells them."""
-        return Axis.of(self._counted[list(self.roles.sensitive)])[0].labels
+        return Axis.of(self.counted[list(self.roles.sensitive)])[0].labels
 
     @cached_property
     def amounts(self) -> list[str]:
         """The features whose numbers are quantities."""
         free = (name for name in self.features if name not in self.roles.categorical)
         return [name for name in free if is_quantity(self.table[name])]
+
+    @cached_property
+    def small_groups(self) -> list[Label]:
+        """The groups that have too few cases of some outcome to judge by."""
+        rows = self.counted
+        outcome, group = (
+            Axis.of(rows[names])[1] for names in ([self.roles.outcome], [*self.roles.sensitive])
+        )
+        cases = np.zeros((len(self.groups), len(self.outcomes)))
+        np.add.at(cases, (group, outcome), self._weights[rows.index])
+        return [each for each, n in zip(self.groups, cases, strict=True) if n.min() < ENOUGH_CASES]
+
+    @cached_property
+    def for_learner(self) -> pd.DataFrame:
+        """The features, with codes marked as labels."""
+        return self.table[self.features].astype(dict.fromkeys(self.roles.categorical, "category"))
 
     def bins(self, most: int) -> Mapping[Label, int]:
         """Return how many bins each amount gets in a table."""
@@ -93,7 +110,8 @@ class Past:
         return pd.to_numeric(pd.Series(given, self.table.index), errors="coerce").abs().fillna(1)
 
     @cached_property
-    def _counted(self) -> pd.DataFrame:
+    def counted(self) -> pd.DataFrame:
+        """The rows that stand for anyone."""
         return self.table[self._weights > 0] if self.size else self.table
 
 

@@ -21,6 +21,8 @@ _SHAPING = ("pool", "leave_out", "selected", "monotone")
 # With fewer cases for each cell, about a third of new people are in a cell that was never seen.
 _CASES_FOR_EACH_CELL = 3
 _FEW_CELLS = 100
+# With more cells for each case, a table is slow to make and is little but a list of the cases.
+_NEARLY_ALL = 0.8
 
 
 def kind_asked(given: Mapping[str, Any]) -> str:
@@ -55,10 +57,11 @@ def kind_for(past: Past, bins: int, given: Mapping[str, Any]) -> str:
         f"A table of these features has {cells:,} cells for {past.size:,.0f} cases, so it would "
         "often have to guess."
     )
-    if "model" in given:
+    needing = [name for name in given if name in _TAKES["table"] - _TAKES["learner"]]
+    if "model" in given or (needing and cells <= _NEARLY_ALL * past.size):
         warn(f"{sparse} Use fewer --features, or --model learner.")
         return "table"
-    if needing := [name for name in given if name in _TAKES["table"] - _TAKES["learner"]]:
+    if needing:
         raise InputError(
             f"{sparse} Use fewer --features, or drop {_typed(needing[0], given)} to have a learner "
             "instead, or insist with --model table."
@@ -67,8 +70,15 @@ def kind_for(past: Past, bins: int, given: Mapping[str, Any]) -> str:
     return "learner"
 
 
-def check_table(given: Mapping[str, Any]) -> None:
-    """Refuse options that shape a promise, where a table is asked for none."""
+def check_table(past: Past, given: Mapping[str, Any]) -> None:
+    """Refuse missing outcomes, and options that shape a promise where none is asked for."""
+    if missing := past.counted[past.roles.outcome].isna().sum():
+        raise InputError(
+            f"Column {past.roles.outcome!r} is missing in {missing:,} of {len(past.table):,} rows. "
+            "If outcomes are known only for people who were approved, leaving the others out hides "
+            "who was refused. A table needs them all. If they are only not known yet, give "
+            "--missing-outcomes at_random, which uses the learner."
+        )
     if given.keys().isdisjoint(PROMISING) and (name := _first(_SHAPING, given)):
         raise InputError(
             f"Options such as {name} shape a promise, so they need --tolerance or --min-ratio."

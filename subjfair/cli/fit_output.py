@@ -1,16 +1,21 @@
 """What `subjfair fit` prints, for a reader who knows neither paper or for a program."""
 
+import warnings
+from functools import partial
 from math import isfinite
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from subjfair.base import wording
+from subjfair.base.errors import SubjfairWarning
 from subjfair.base.wording import TextTable
 from subjfair.beliefs.belief import Belief
 from subjfair.cli.fit_input import Past
 from subjfair.cli.printing import plain_values
 from subjfair.rules.evaluating import findings
 from subjfair.rules.evaluating.comparison import Comparison, compare_with_unconstrained
-from subjfair.rules.evaluating.evaluation import Evaluation
+from subjfair.rules.evaluating.evaluation import Evaluation, evaluate
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.cutoff import CutoffRule
 from subjfair.rules.kinds.table import Rule
@@ -51,8 +56,7 @@ def of_table(rule: Rule, belief: Belief, **shared: Any) -> Fitted:
     comparison = compare_with_unconstrained(rule, belief, **shared)
     large = comparison.large_group_gaps or {}
     rules = {
-        name: _evaluation_as_json(evaluation)
-        | {"large_group_gaps": plain_values(large[name], "index") if large else None}
+        name: _evaluation_as_json(evaluation, large.get(name))
         for name, evaluation in comparison.evaluations.items()
     }
     figures = {
@@ -66,6 +70,27 @@ def of_table(rule: Rule, belief: Belief, **shared: Any) -> Fitted:
     }
     blocks = _table_in_words(belief, comparison)
     return Fitted(rule, blocks, "fit", figures, {"belief": belief, **shared})
+
+
+def in_place_of_table(fitted: Fitted, free: DecisionRule, past: Past, **shared: Any) -> Fitted:
+    """Give a learner's figures a table's keys, which a program that named no --model expects."""
+    table, roles, small = past.table, past.roles, past.small_groups
+    large = [group for group in past.groups if group not in small]
+    measure = partial(
+        evaluate,
+        belief=past.for_learner,
+        y_true=table[roles.outcome],
+        sensitive_features=table[list(roles.sensitive)],
+        sample_weight=table.get(roles.weights),
+        criteria=fitted.rule.certificate.promises if fitted.rule.certificate else (),
+        **shared,
+    )
+    figures = fitted.figures | {"bins": {}, "small_groups": small}
+    with warnings.catch_warnings(action="ignore", category=SubjfairWarning):  # Fitting gave them.
+        for name, rule in (("unconstrained", free), ("fair", fitted.rule)):
+            gaps = measure(rule=rule, groups=large).gaps if small and len(large) >= 2 else None
+            figures[name] = _evaluation_as_json(measure(rule=rule), gaps)
+    return fitted._replace(format="fit", figures=figures)
 
 
 def _table_in_words(belief: Belief, comparison: Comparison) -> list[TextTable | str]:
@@ -116,7 +141,7 @@ def _cutoffs_as_json(rule: CutoffRule) -> list[dict[str, Any]]:
     ]
 
 
-def _evaluation_as_json(evaluation: Evaluation) -> dict[str, Any]:
+def _evaluation_as_json(evaluation: Evaluation, large: pd.DataFrame | None) -> dict[str, Any]:
     """Return an evaluation as plain values. An undefined number is null."""
     summary = plain_values(evaluation.summary, "index")
     return {
@@ -124,4 +149,5 @@ def _evaluation_as_json(evaluation: Evaluation) -> dict[str, Any]:
         "dependence": summary.pop("dependence"),
         "gaps": summary,
         "by_group": plain_values(evaluation.by_group.reset_index(), "records"),
+        "large_group_gaps": None if large is None else plain_values(large, "index"),
     }

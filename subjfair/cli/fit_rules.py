@@ -1,10 +1,12 @@
 """The library call behind each kind of rule that `subjfair fit` makes."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from subjfair.base.checks import listing
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import Argument, InputError, SubjfairWarning, warn
+from subjfair.base.types import Label
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.dirichlet import DirichletNetwork
 from subjfair.cli.fit_costs import error_costs, weight_for_costs
@@ -31,14 +33,21 @@ def library_keywords(
     found = {name: value for name, value in given.items() if name in _AS_GIVEN}
     for name, typed in given.items():
         if name in ("positive", "selected"):
-            found[name] = find_label(typed, past.outcomes)
+            found[name] = _label(name, typed, past.outcomes)
         elif name in ("pool", "leave_out"):
-            found[name] = [find_label(group, past.groups) for group in typed]
+            found[name] = [_label(name, group, past.groups) for group in typed]
     at = find_positive(past.outcomes, found.get("positive"))
     positive = None if at is None else past.outcomes[at]
     costs = given.get("false_positive_cost"), given.get("false_negative_cost")
     utility = error_costs(past.outcomes, positive, *costs)
     return found | {"positive": positive, "utility": utility, "promises": promises or None}
+
+
+def _label(option: str, typed: str, labels: list[Label]) -> Any:
+    try:
+        return find_label(typed, labels)
+    except InputError as error:
+        raise InputError(Argument(option), f": {error}") from None
 
 
 def fit_cutoffs(past: Past, seed: int, **keywords: Any) -> DecisionRule:
@@ -67,7 +76,7 @@ def fit_learner(past: Past, seed: int, **keywords: Any) -> DecisionRule:
             raise InputError(f"{also} must be among the --features.")
         if roles.features is None:
             warn(f"{also} is one of its features.")
-    X = table[past.features].astype(dict.fromkeys(roles.categorical, "category"))
+    X = past.for_learner
     numbers = X.select_dtypes("number")
     if len(gaps := numbers.columns[numbers.isna().any()]):
         raise InputError(
@@ -83,6 +92,18 @@ def fit_learner(past: Past, seed: int, **keywords: Any) -> DecisionRule:
         sample_weight=table.get(roles.weights),
         clusters=table.get(roles.clusters),
     )
+    return model.rule_
+
+
+def fit_unconstrained(past: Past, keywords: Mapping[str, Any]) -> DecisionRule:
+    """Return the default learner's rule that seeks utility alone."""
+    from subjfair.estimator.classifier import FairClassifier
+
+    table, roles = past.table, past.roles
+    same = {k: value for k, value in keywords.items() if k in ("utility", "positive", "selected")}
+    model = FairClassifier(random_state=0, **same)
+    with warnings.catch_warnings(action="ignore", category=SubjfairWarning):  # It is not saved.
+        model.fit(past.for_learner, table[roles.outcome], sample_weight=table.get(roles.weights))
     return model.rule_
 
 

@@ -83,6 +83,7 @@ def test_a_budget_needs_no_outcomes(run, cases):
 def test_missing_outcomes_are_used_only_on_request(run, cases):
     cases.assign(repaid=cases["repaid"].where(cases["id"] % 3 > 0)).to_csv("cases.csv")
     assert_refused(run, FIT, "Give --missing-outcomes at_random.")
+    assert_refused(run, TABLE, "give --missing-outcomes at_random, which uses the learner.")
     assert summary(run(f"{FIT} --missing-outcomes at_random --json"))["cases"] == 3000
 
 
@@ -117,6 +118,8 @@ def test_an_aware_table_reads_the_group(run, cases):
         (f"{FIT} --min-share 0.6 --max-share 0.4", "No share is at least 0.6"),
         (f"{FIT} --missing-outcomes yes", "--missing-outcomes must be one of"),
         (f"{FIT} --score risk", "Give --lower-is-better,"),
+        (f"{FIT} --leave-out c", "--leave-out: There is no label 'c'."),
+        (f"{FIT} --selected 7", "--selected: There is no label '7'."),
         (f"{FIT} --score repaid", "is the outcome"),
         (f"{FIT} --weights score", "is the score"),
         (f"{FIT} --clusters person --exact", "Give --no-exact."),
@@ -176,6 +179,16 @@ def test_cut_offs_do_not_guess(run, cases, new, message):
     run(f"{FIT} --group-aware")
     pd.DataFrame(new).assign(other=1).to_csv("new.csv", index=False)
     assert_refused(run, "decide rule.json new.csv --out out.csv", message)
+
+
+def test_a_rule_from_python_is_applied_if_its_columns_have_names(run, cases):
+    rule = sf.cutoff_rule("score", "repaid", sensitive_features="group", data=cases)
+    rule.save("rule.json")
+    run("decide rule.json cases.csv --out out.csv")
+    assert pd.read_csv("out.csv")["decision"].tolist() == rule.decide(cases).tolist()
+    scores = cases["score"].to_numpy()
+    sf.cutoff_rule(scores, cases["repaid"], sensitive_features=cases["group"]).save("rule.json")
+    assert_refused(run, "decide rule.json cases.csv --out out.csv", "not on arrays")
 
 
 def test_the_help_is_in_sections(run):

@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import subjfair as sf
 from tests.cli.results import assert_refused, summary
+from tests.documents import flattened
 
 ROLES = "fit cases.csv --outcome repaid --sensitive group --out rule.json"
 FIT = f"{ROLES} --features amount,town,x"
@@ -56,6 +58,17 @@ def test_fit_and_decide_are_the_classifier(run, cases, options, keywords, column
     np.testing.assert_allclose(written["margin"], explained["margin"], atol=1e-6)
     assert written["reason_1"].fillna("").tolist() == explained["reason_1"].fillna("").tolist()
     assert "probability" not in written
+
+
+def test_a_frozen_model_saved_from_python_decides_the_same(run, cases):
+    X, y = cases[["amount", "x"]], cases["repaid"]
+    frozen = HistGradientBoostingClassifier(max_iter=10, max_depth=2).fit(X[:300], y[:300])
+    model = sf.FairClassifier(frozen, prefit=True, randomized=False, promises=[sf.Ratio()])
+    model.fit(X[300:], y[300:], sensitive_features=cases["group"][300:]).save("rule.json")
+    run("decide rule.json cases.csv --out out.csv")
+    written = pd.read_csv("out.csv")
+    assert written["decision"].tolist() == model.predict(X).tolist()
+    np.testing.assert_allclose(written["score"], frozen.predict_proba(X)[:, 1])
 
 
 def test_a_reason_stays_text_in_a_spreadsheet(run, cases):
@@ -108,10 +121,43 @@ def test_thirty_features_give_a_small_useful_rule(run):
 
 
 def test_a_table_of_many_cells_is_made_on_request(run, cases):
-    line = f"{ROLES} --features amount,x --bins 25 --fairness-weight 0"
-    assert_refused(run, line, "insist with --model table")
-    assert "often have to guess" in run(f"{line} --model table").stderr
-    assert len(sf.load("rule.json").table) > 333
+    line = f"{ROLES} --features amount,x --fairness-weight 0"
+    assert_refused(run, f"{line} --bins 80", "insist with --model table")
+    for options, cells in (("--bins 80 --model table", 800), ("--bins 25", 333)):
+        assert "often have to guess" in run(f"{line} {options}").stderr
+        assert len(sf.load("rule.json").table) > cells
+
+
+@pytest.mark.parametrize("options", ["", "--group-aware"])
+def test_a_learner_in_place_of_a_table_has_the_tables_json(run, cases, options):
+    rng = np.random.default_rng(0)
+    cases[["u", "v", "w"]] = rng.normal(size=(1000, 3))
+    cases.loc[:9, "group"] = "c"
+    cases.to_csv("cases.csv", index=False)
+    line = f"{ROLES} --weights n --leave-out c --tolerance 0.2 --json {options}"
+    table = summary(run(f"{line} --features x"))
+    found = summary(run(f"{line} --features amount,u,v,w,x"))
+    assert (table["model"], found["model"]) == ("table", "learner")
+    assert (found["format"], found["bins"], found["small_groups"]) == ("subjfair.fit", {}, ["c"])
+    assert table.keys() <= found.keys()
+    for name in ("unconstrained", "fair", "settings"):
+        assert flattened(table[name]).keys() <= flattened(found[name]).keys()
+
+    chances = sf.load("rule.json").probabilities(cases)[1]
+    right = {"fair": chances.where(cases["repaid"] == 1, 1 - chances)}
+    right["unconstrained"] = (cases["x"] > -1 / 6) == cases["repaid"]  # The best rule on x.
+    for name, each in right.items():
+        accuracy = np.average(each, weights=cases["n"])
+        assert found[name]["utility"]["mean"] == pytest.approx(accuracy, abs=0.02)
+
+
+def test_that_json_needs_no_positive_outcome(run, cases):
+    outcomes = cases["repaid"].map({0: "p", 1: "q"})
+    cases.assign(repaid=outcomes, u=cases.index % 97).to_csv("cases.csv", index=False)
+    line = f"{FIT},u,n --min-ratio 0.7 --selected q --json"
+    found = summary(run(line))
+    assert (found["model"], found["format"]) == ("learner", "subjfair.fit")
+    assert found["unconstrained"]["gaps"]["impact_ratio"]["mean"] > 0.7
 
 
 def test_columns_with_another_role_are_no_features(run, cases):
