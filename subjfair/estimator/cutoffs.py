@@ -6,6 +6,7 @@ from subjfair.estimator.frozen import n_terms, steady_stand_in
 from subjfair.estimator.held_out import Fitting
 from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
 from subjfair.rules.kinds.cutoff import CutoffRule, ModelScore
+from subjfair.rules.kinds.models import Estimates
 
 _ROWS_FOR_EACH_TERM = 20
 
@@ -21,10 +22,10 @@ def fit_cutoffs(fitting: Fitting, exact: bool | None) -> CutoffRule:
         fitting, exact = fitting.with_group_learner(own), bool(exact)
     # The rule will use the average of the folds' models of the group. That is like each of them
     # only if they agree, as linear models do when they have many rows for each term.
-    steady = adjusted and _ROWS_FOR_EACH_TERM * n_terms(rows.X) * (len(terms.grouping) - 1) <= len(
-        rows.weight
-    )
-    crossed = steady and fitting.frozen_whole and not exact
+    crossed = adjusted and fitting.frozen_whole and not exact
+    if crossed:
+        slopes = n_terms(rows.X) * (len(terms.grouping) - 1)
+        crossed = _ROWS_FOR_EACH_TERM * slopes <= len(rows.weight)
     held = fitting.cross_fitted() if crossed else fitting.fitted_once()
     advantage = np.asarray(terms.advantage)
     weights = advantage * held.models.mean_stake
@@ -32,13 +33,14 @@ def fit_cutoffs(fitting: Fitting, exact: bool | None) -> CutoffRule:
         weights = np.eye(2)[advantage.argmax()]
     source = ModelScore(held.models, weights)
     cases = held.cases(source.of(held.estimates))
+    if adjusted:
+        cases = cases._replace(shares=held.estimates.shares.T)
+    if crossed:
+        folds = [scorer.estimates(held.rows.X, None) for scorer in held.models.scorers]
+        cases = cases._replace(final_shares=Estimates.mean(folds).shares.T)
+    seed = int(fitting.rng.integers(2**32))
     cutoffs, certificate = certified_cutoffs(
-        cases._replace(shares=held.estimates.shares.T if adjusted else None),
-        terms,
-        fitting.aware,
-        exact,
-        int(fitting.rng.integers(2**32)),
-        fitting.caveats,
+        cases, terms, fitting.aware, exact, seed, fitting.caveats
     )
     assert fitting.inputs.groups is not None
     return CutoffRule(

@@ -85,7 +85,7 @@ class Fitting:
         """Fit one pair of models on rows that are then set aside, and score the others."""
         rows = aside = self.rows
         if not self.frozen_whole or self.learners.group is not None:
-            weight = split(rows.weight, rows.people, _SET_ASIDE, self.rng)
+            weight = split(rows.weight, rows.people, _SET_ASIDE, self.rng, rows[1:4])
             if not weight.any() or (weight == rows.weight).all():
                 raise InputError("There are too few rows to fit on some and check on the others.")
             aside, rows = rows.weighted(weight), rows.weighted(rows.weight - weight)

@@ -65,6 +65,14 @@ class Moments(NamedTuple):
     lowest: FloatArray
     highest: FloatArray
 
+    def within_range(self) -> "Moments":
+        """Keep each mean as far inside its range as Jeffreys' prior would, for that variance.
+
+        Estimated outcomes can put it at an end or past one, where a Beta would have no spread.
+        """
+        margin = np.minimum(np.sqrt(self.variance / 2), (self.highest - self.lowest) / 2)
+        return self._replace(mean=self.mean.clip(self.lowest + margin, self.highest - margin))
+
 
 def compared_actions(n_actions: int) -> slice:
     """Return the actions whose rates need checking: of two, one mirrors the other."""

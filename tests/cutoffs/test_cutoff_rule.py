@@ -114,7 +114,7 @@ def test_outcomes_of_the_approved_alone_allow_a_ratio_and_no_more():
     seen = np.where(SCORE > -0.2, REPAID, np.nan)
     with pytest.raises(sf.InputError, match="Give missing_outcomes='at_random'"):
         fit(SCORE, seen, GROUP)
-    with pytest.raises(sf.InputError, match="not missing at random: 0 are known"):
+    with pytest.raises(sf.InputError, match="not missing at random: 0 of"):
         fit(SCORE, seen, GROUP, missing_outcomes="at_random", promises=sf.Gap())
     with pytest.warns(sf.SubjfairWarning, match="the utility is a guess"):
         rule = fit(SCORE, seen, GROUP, missing_outcomes="at_random", group_aware=True, **SURE)

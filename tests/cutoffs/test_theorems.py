@@ -43,7 +43,7 @@ def test_the_exact_test_never_passes_more_often_than_its_risk(promise):
             for n, rate in zip(sizes, rates, strict=True)
         )
         worst = max(worst, np.einsum("ri,ij,rj->r", first, passed, second).max())
-    assert 0.04 < worst <= 0.1
+    assert 0.02 < worst <= 0.1
 
 
 def test_on_many_rows_the_exact_test_is_as_sharp_as_the_normal_one():

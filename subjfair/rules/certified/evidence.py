@@ -44,7 +44,7 @@ class CaseEvidence(NamedTuple):
         ends = extremes(policy, self.points.support_of(terms, promise))
         mass = self.points.mass(terms, promise, policy)
         moments = rate_moments(policy, mass, ends, self.prior)
-        rates = draw_rates(moments, n, rng)
+        rates = draw_rates(moments if mass.squares is None else moments.within_range(), n, rng)
         if len(policy) > FEW_EVENTS:  # Sums over actions need them to move together.
             weights = mass.cases if mass.squares is None else mass.squares
             for condition, group in np.ndindex(weights.shape[:2]):

@@ -1,7 +1,8 @@
 """Rows with a score each, some of which may have no outcome yet."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 from scipy.stats import rankdata
@@ -35,6 +36,8 @@ class ScoredCases(NamedTuple):
     stakes: FloatArray | None = None
     chances: FloatArray | None = None  # [row, outcome], which stand in if no outcome is known
     shares: FloatArray | None = None  # [row, group]: P(z | x), by which a cut-off may be adjusted
+    #: The rule's own `shares`, if those come from models that were fitted without each row.
+    final_shares: FloatArray | None = None
 
     def simplified(self) -> "ScoredCases":
         """Forget whose the rows are, if each is a whole person."""
@@ -97,15 +100,8 @@ class ScoredCases(NamedTuple):
             return grounds
         lack, note = "No outcome is known", _RANKED if self.chances is None else _BELIEVED
         if known.any():
-            thin = next((rows for rows, is_thin in self._bands() if is_thin), None)
-            if thin is None:
+            if not (lack := self._too_few_known(terms)):
                 return grounds._replace(notes=[_AT_RANDOM])
-            name = [*map(repr, terms.grouping.compared), "those left out"][self.group[thin[0]]]
-            weight = self.weight[thin]
-            lack = (
-                f"Outcomes are not missing at random: {count(weight[known[thin]].sum())} are known "
-                f"among {count(weight.sum())} of {name} with similar scores"
-            )
             note = f"{lack}. So the utility is a guess, though the promise needs no outcomes."
         if terms.needs_outcomes:
             ratio = Argument("promises", "sf.Ratio()", "--min-ratio 0.8")
@@ -113,6 +109,21 @@ class ScoredCases(NamedTuple):
         if known.any():
             warn(note)
         return grounds._replace(notes=[note], has_outcomes=False)
+
+    def _too_few_known(self, terms: Terms) -> str:
+        """Say where the known outcomes cannot stand for the missing ones, if anywhere."""
+        names = [*map(repr, terms.grouping.compared), "that is left out"]
+        known = self.weight * (self.outcome >= 0)
+        for rows, is_thin in self._bands():
+            group, n, of = self.group[rows[0]], known[rows].sum(), self.weight[rows].sum()
+            among = f"{count(n)} of {count(of)} known in the group {names[group]}"
+            if is_thin:
+                return f"Outcomes are not missing at random: {among} at some scores"
+            # So few cannot show how much outcomes vary, so the rest would seem to be certain.
+            alone = len(rows) == (self.group == group).sum() and group < len(names) - 1
+            if alone and n < min(_KNOWN_IN_A_BAND, of / 2):
+                return f"Too few outcomes stand for the rest: {among}"
+        return ""
 
     def _believed(self, terms: Terms) -> FloatArray:
         if self.chances is not None:
@@ -140,12 +151,19 @@ class ScoredCases(NamedTuple):
 
 
 def split(
-    weight: FloatArray, people: IntArray | None, share: float, rng: np.random.Generator
+    weight: FloatArray,
+    people: IntArray | None,
+    share: float,
+    rng: np.random.Generator,
+    columns: Sequence[Any],
 ) -> FloatArray:
     """Set each person aside with a chance of `share`, and return the weight set aside in each row.
 
-    Without `people`, a row stands for as many of them as its weight.
+    Without `people`, a row stands for as many of them as its weight. The rows' `columns` go into
+    the seed: otherwise one seed would take the same ranks from every sorted table of one length.
     """
+    hashes = [crc32(np.ascontiguousarray(each, "<f8")) for each in columns]
+    rng = np.random.default_rng([rng.integers(2**32), *hashes])
     if people is not None:
         return np.asarray(weight * (rng.random(people.max() + 1) < share)[people])
     whole = np.floor(weight)

@@ -18,7 +18,7 @@ from subjfair.rules.certified.cutoffs.proving import PLANNING, proved
 from subjfair.rules.certified.cutoffs.shapes import Ladder
 from subjfair.rules.certified.evidence import CaseEvidence
 from subjfair.rules.certified.families.tuning import stacked
-from subjfair.rules.certified.issuing import issue
+from subjfair.rules.certified.issuing import Grounds, issue
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.refusal import nearest_limit, no_rule
 from subjfair.rules.certified.scored import ScoredCases
@@ -49,20 +49,7 @@ def certified_cutoffs(
     grounds = grounds._replace(notes=[*notes, *grounds.notes])
     if (cutoffs := choice.best) is None:
         raise choice.refusal()
-    policy, free = choice.policy(cutoffs), choice.policy(choice.free)
-    points, ranking = (
-        choice.points,
-        Ranking(np.zeros(policy.shape[1]), np.zeros(policy.shape[1], int)),
-    )
-    if cases.shares is not None:
-        ranking = ranking._replace(
-            score=np.pad(cases.score, (0, len(ranking.score) - len(cases.score)))
-        )
-    else:  # Within a block the odds rise with the score, so the rule ranks as well as it does.
-        points, (policy, free) = _fewer(points, [policy, free])
-        ranking = Ranking(policy[terms.labels.selected], points.support.argmax(axis=0))
-    check = Check([CaseEvidence(points, slice(None))], terms, seed)
-    certificate = issue(check, points, ranking, policy, free, grounds)
+    certificate = choice.certificate(cutoffs, grounds)
     if choice.exact and certificate.near_constant and choice.gains_without_theorem:
         warn("A more useful rule can be certified without the theorem. Give ", _INEXACT, ".")
     return np.resize(cutoffs, len(terms.grouping)), certificate
@@ -120,11 +107,35 @@ class CutoffChoice:
         rows = cases.points(terms, np.ones((1, len(cases.score))), support)
         return rows.with_imagined(np.ones((1, 2 * len(groups))), np.tile(groups == groups.T, 2))
 
-    def policy(self, cutoffs: FloatArray) -> FloatArray:
-        """Return ``policy[action, point]``."""
-        own = cutoffs[: len(self.points.support)]
-        odds = np.concatenate([self.plan.selects(cutoffs), own == -np.inf, own < np.inf])
-        return np.array([1 - odds, odds] if self.plan.terms.labels.selected else [odds, 1 - odds])
+    def policies(self, cutoffs: FloatArray) -> list[FloatArray]:
+        """Return the rule as ``policy[action, point]``, and then any cross-fitted version of it.
+
+        Both must pass. The rule has seen its rows' groups, and the other may part equal people.
+        """
+        plans, own = [self.plan], cutoffs[: len(self.points.support)]
+        if (final := self.plan.cases.final_shares) is not None:
+            plans.insert(0, replace(self.plan, cases=self.plan.cases._replace(shares=final)))
+        found = [np.concatenate([p.selects(cutoffs), own == -np.inf, own < np.inf]) for p in plans]
+        order = 1 if self.plan.terms.labels.selected else -1
+        return [np.array([1 - odds, odds][::order]) for odds in found]
+
+    def certificate(self, cutoffs: FloatArray, grounds: Grounds) -> Certificate:
+        """Describe cut-offs that have passed."""
+        cases, terms, points = self.plan.cases, self.plan.terms, self.points
+        (policy, *others), free = self.policies(cutoffs), self.policies(self.free)[0]
+        if cases.shares is None:  # Within a block the odds rise with the score, as they do here.
+            points, (policy, free) = _fewer(points, [policy, free])
+            score = policy[terms.labels.selected]
+        else:
+            score = np.pad(cases.score, (0, 2))
+        n, everyone = len(score), points
+        for _ in others:
+            everyone = everyone.with_imagined(points.scores, points.support)
+        starts = range(0, len(everyone.counts), n)
+        check = Check([CaseEvidence(points, slice(at, at + n)) for at in starts], terms, self.seed)
+        ranking = Ranking(np.tile(score, len(starts)), everyone.support.argmax(axis=0))
+        policy, free = np.hstack([policy, *others]), np.tile(free, len(starts))
+        return issue(check, everyone, ranking, policy, free, grounds)
 
     @property
     def gains_without_theorem(self) -> bool:
@@ -140,17 +151,13 @@ class CutoffChoice:
             return replace(self, plan=replace(plan, terms=terms)).best is not None
 
         # A theorem checks on fewer rows, and needs room for the error of its plan.
-        draws, needed = (
-            self._draws * (1 - PLANNING * self.exact),
-            ndtri(plan.terms.credibility),
-        )
-        needed += 0.5 + self.exact
-        enough = (x for x in _MORE_ROWS if plan.path(plan.shape, x * draws, rng).safety[0] > needed)
-        times = (
-            next(enough, None)
-            if plan.path(plan.shape, _MORE_ROWS[-1] * draws, rng).safety[0] > needed
-            else None
-        )
+        draws = self._draws * (1 - PLANNING * self.exact)
+        needed = ndtri(plan.terms.credibility) + 0.5 + self.exact
+
+        def enough(times: float) -> bool:
+            return bool(plan.path(plan.shape, times * draws, rng).safety[0] > needed)
+
+        times = next(filter(enough, _MORE_ROWS), None) if enough(_MORE_ROWS[-1]) else None
         rows = times and int(float(f"{times * plan.cases.weight.sum():.2g}"))
         advice: list[str | Argument] = []
         if self.exact and replace(self, exact=False).best is not None:
@@ -164,11 +171,10 @@ class CutoffChoice:
     def _credible(self, rng: np.random.Generator) -> list[FloatArray]:
         """Return the most useful candidate whose posterior keeps the promises."""
         plan = self.plan
-        settings, safety = plan.path(plan.shape, self._draws, rng)
-        likely = settings[safety >= ndtri(plan.terms.credibility)][::-1]
-        for cutoffs in [self.free, *plan.shape.cutoffs(likely)]:
-            points, (policy,) = _fewer(self.points, [self.policy(cutoffs)])
-            if Check([CaseEvidence(points, slice(None))], plan.terms, self.seed).passes(policy):
+        for cutoffs in [self.free, *plan.likely(self._draws, rng)]:
+            points, policies = _fewer(self.points, self.policies(cutoffs))
+            check = Check([CaseEvidence(points, slice(None))], plan.terms, self.seed)
+            if all(map(check.passes, policies)):
                 return [cutoffs]
         return []
 
@@ -177,11 +183,8 @@ def _hindrance(cases: ScoredCases, terms: Terms) -> str:
     """Say what the theorem needs and the cases lack."""
     if cases.people is not None or not is_whole(cases.weight):
         return "each row to be a whole number of other people"
-    return (
-        "every outcome, for this promise"
-        if terms.needs_outcomes and (cases.outcome < 0).any()
-        else ""
-    )
+    lacking = terms.needs_outcomes and (cases.outcome < 0).any()
+    return "every outcome, for this promise" if lacking else ""
 
 
 def _fewer(points: Points, policies: list[FloatArray]) -> tuple[Points, list[FloatArray]]:

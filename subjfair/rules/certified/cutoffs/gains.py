@@ -56,9 +56,7 @@ def _fitted(
         curvature = design.T * (sizes * chance * (1 - chance)) @ design + np.diag(precision)
         step = np.linalg.solve(curvature, design.T @ (hits - sizes * chance) - precision * slopes)
         longest = np.abs(design @ step).max()
-        slopes += step / max(
-            longest / 3, 1
-        )  # Newton's method can overshoot where odds are extreme.
+        slopes += step / max(longest / 3, 1)  # Newton's method can overshoot at extreme odds.
         if longest < 1e-3:
             break
     return np.asarray(expit(design @ slopes))

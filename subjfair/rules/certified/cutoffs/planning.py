@@ -20,6 +20,8 @@ _LEVELS = np.concatenate(
     [np.arange(10, 4, -0.25), np.arange(4, 0.5, -0.04), np.arange(0.5, -8, -0.25)]
 )
 _CHILDREN, _ROUNDS = 300, 6
+_WAY = np.linspace(0, 1, 33)[:, None]
+_PLAINLY = 1.75  # standard errors more than are needed
 
 
 class Path(NamedTuple):
@@ -122,6 +124,26 @@ class Plan:
             found = zip(best, (children, *self._judged(shape, children, draws)), strict=True)
             best = self._best(*map(np.concatenate, found))
         return Path(*best[:2])
+
+    def likely(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """Return the cut-offs that may pass on these same cases, from the most useful.
+
+        Among many that just break a promise, one will look safe by luck. So unless it is plainly
+        safe, a candidate needs every rule on the way to it from the safest to look safe too.
+        """
+        shape, wanted = self.shape, ndtri(self.terms.credibility)
+        settings, safety = self.path(shape, draws, rng)
+
+        def reached(setting: FloatArray) -> bool:
+            way = shape.nearest(settings[0] + _WAY * (setting - settings[0]))
+            return bool(self._judged(shape, way, draws)[0].min() >= wanted)
+
+        plain = wanted + _PLAINLY
+        kept = [
+            s >= plain or (s >= wanted and reached(at))
+            for at, s in zip(settings, safety, strict=True)
+        ]
+        return shape.cutoffs(settings[kept][::-1])
 
     def _judged(
         self, shape: Shape, settings: FloatArray, draws: FloatArray

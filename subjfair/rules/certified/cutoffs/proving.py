@@ -27,8 +27,9 @@ def proved(everyone: Plan, free: FloatArray, rng: np.random.Generator) -> list[F
     This is None if ties hide the ranks that were planned. The `free` cut-offs are preferred where
     they are covered.
     """
-    weight, terms = everyone.cases.weight, everyone.terms
-    aside = split(weight, None, PLANNING, rng)
+    (score, group, outcome, weight), terms = everyone.cases[:4], everyone.terms
+    order = score[:: len(score) // 1000 + 1].argsort(kind="stable")
+    aside = split(weight, None, PLANNING, rng, [order, group, outcome, weight])
     if not 0 < aside.sum() < weight.sum():
         return []
     plan, checking = everyone.parted(aside)

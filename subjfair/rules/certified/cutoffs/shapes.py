@@ -8,6 +8,7 @@ from subjfair.base.types import FloatArray, IntArray
 from subjfair.rules.certified.points import Points
 
 _MOST_RUNGS = 2048
+_ROUNDING = 1e-12  # Scores that differ by this part of themselves are tied.
 _MOST_POINTS = 1500
 _SEEDS = np.linspace(0, 1, 51)
 _RAMP = 0.15  # standard deviations of the score
@@ -43,12 +44,13 @@ class Ladder(NamedTuple):
             return cls(np.array([np.inf, -np.inf]), np.arange(2.0), np.zeros((2, table.shape[1])))
         order = np.argsort(-score)
         score, shares = score[order], weight[order].cumsum() / weight.sum()
-        last = np.flatnonzero(np.append(score[1:] != score[:-1], True))
+        last = np.flatnonzero(np.append(-np.diff(score) > _ROUNDING * np.abs(score[1:]), True))
         if len(last) > _MOST_RUNGS:  # Rungs on both sides of a large tie are kept.
             step = np.diff((shares[last] * _MOST_RUNGS).astype(int)) > 0
             last = last[np.append(step, True) | np.insert(step, 0, True)]
         sums = np.add.reduceat(table[order], np.append(0, last[:-1] + 1)).cumsum(axis=0)
-        cutoffs = np.concatenate([[np.inf], score[last[:-1]], [-np.inf]])
+        between = _between(score[last[:-1] + 1], score[last[:-1]])
+        cutoffs = np.concatenate([[np.inf], between, [-np.inf]])
         return cls(cutoffs, np.append(0, shares[last]), np.pad(sums, [(1, 0), (0, 0)]))
 
     def place(self, shares: FloatArray) -> FloatArray:
@@ -62,6 +64,14 @@ class Ladder(NamedTuple):
     def reached(self, cutoffs: FloatArray) -> IntArray:
         """Return the lowest rung that each cut-off reaches."""
         return np.asarray(np.searchsorted(-self.cutoffs, -cutoffs, side="right") - 1)
+
+
+def _between(low: FloatArray, high: FloatArray) -> FloatArray:
+    """Return round numbers near the middle, so that no score's last digit decides anyone."""
+    scale = 10 ** np.ceil(np.log10(2) - np.log10(high - low)).clip(0, 300)
+    middle = ((low + high) / 2 * scale).round() / scale
+    whole = (low % 1 == 0) & (high % 1 == 0)
+    return np.where(whole | (middle <= low) | (middle > high), high, middle)
 
 
 class OwnCutoffs(NamedTuple):
