@@ -146,7 +146,7 @@ def read_stakes(X: Any, column: Label) -> FloatArray:
     """Return the column of X that says how much is at stake in each row."""
     table = as_table(X)
     check_columns([column], table.columns)
-    return check_numbers(f"The stakes, in column {column!r},", table[column])
+    return check_numbers(f"The column of stakes, {column!r},", table[column])
 
 
 def has_names(columns: Sequence[Any]) -> bool:

@@ -19,7 +19,9 @@ def draw_limits(table: pd.DataFrame, promise: Promise, credibility: float, ax: A
         text, where = f"{rule['share_selected']:.0%} selected", (limit, rule["utility"])
         ax.annotate(text, where, (0, -14), textcoords="offset points", ha="center", fontsize=8)
     for limit in table.index[~table["certified"]]:
-        ax.text(limit, 0.03, "no rule", transform=ax.get_xaxis_transform(), ha="center")
+        ax.axvline(limit, color=GUIDE, linestyle=":")
+        where = {"transform": ax.get_xaxis_transform(), "backgroundcolor": "white"}
+        ax.text(limit, 0.5, "no rule", where, ha="center")
     name = promise.spelled
     margin = 0.15 * (table.index[-1] - table.index[0]) or 0.05
     ax.set(

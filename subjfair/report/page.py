@@ -149,7 +149,7 @@ def repeat_section(facts: Iterable[tuple[str, str]], *, mcmc: bool, data: bool =
         "fingerprint is a hash of its labelled counts, so it does not depend on the "
         "order of the rows or the format of the file."
         if data
-        else "Every figure here comes from the rule and its certificate."
+        else "The rule's file holds every figure here, except any from further cases."
     )
     versioned = Facts([*facts, ("Versions", ", ".join(versions))])
     return Section("Repeating this report", [text, versioned])

@@ -9,8 +9,9 @@ from subjfair.base.display import Result
 from subjfair.base.storage import Document
 from subjfair.base.types import Label
 from subjfair.base.wording import counted, level
+from subjfair.measures.choice import FEW_PEOPLE
 from subjfair.promises.criteria import CERTIFIABLE
-from subjfair.promises.promise import Gap, Promise
+from subjfair.promises.promise import Gap, Promise, Share
 from subjfair.promises.rates import FEW_EVENTS
 from subjfair.rules.effects import Effects
 
@@ -27,6 +28,8 @@ BASES = {
 _OUTCOMES = "Outcomes are recorded rightly, and not only for people whom an earlier rule approved."
 _NO_DRIFT = "The population does not drift, or change in answer to the rule."
 _DRAWN = "Decisions are drawn with the rule's probabilities, not rounded to the likeliest action."
+_PROVED = "Its credibility is read as confidence: how seldom a sample leads to a broken promise."
+_REUSED = "The cases are enough both to choose the cut-offs and to check them, which is not proved."
 _ONCE = "The rule was fitted once: no feature, setting or seed was chosen on the same cases."
 
 
@@ -128,8 +131,8 @@ class Certificate(Result):
     @property
     def assumptions(self) -> tuple[str, ...]:
         """What must be true for the promise to hold."""
-        drawn = [_DRAWN] if self.randomized else []
-        return (BASES[self.basis], _OUTCOMES, _NO_DRIFT, *drawn, _ONCE, *self.notes)
+        method = _DRAWN if self.randomized else _PROVED if self.basis == "theorem" else _REUSED
+        return (BASES[self.basis], _OUTCOMES, _NO_DRIFT, method, _ONCE, *self.notes)
 
     @property
     def promise(self) -> str:
@@ -151,6 +154,9 @@ class Certificate(Result):
             return ""
         if not self.constrained:
             return "The rule is nearly constant, as the best rule is even with no promise to keep."
+        budgets = [promise.allowed for promise in self.promises if isinstance(promise, Share)]
+        if any(most <= FEW_PEOPLE or least >= 1 - FEW_PEOPLE for least, most in budgets):
+            return "The rule is nearly constant, as its budget requires."
         outcome = "" if self.limiting_outcome is None else f" of outcome {self.limiting_outcome!r}"
         fitted = self.limiting_cases or self.basis != "belief"
         cases = f", with {counted(self.limiting_cases)}{outcome}" if fitted else ""
@@ -158,10 +164,11 @@ class Certificate(Result):
         if self.promises == (Gap(self.criterion, self.tolerance),):
             kept = f"the {self.criterion.replace('_', '-')} gap within {self.tolerance:g}"
             limit = "tolerance"
+        others = "" if self.randomized else " A lottery may also do better than cut-offs."
         return (
             f"Only a nearly constant rule can be certified to keep {kept}. The limiting group is "
             f"{self.limiting_group!r}{cases}. Gather more cases, loosen the {limit}, or pool or "
-            "leave out the smallest groups."
+            f"leave out the smallest groups.{others}"
         )
 
     def describe(self) -> str:

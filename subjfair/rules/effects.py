@@ -88,6 +88,11 @@ class Effects(Result):
         """Say who has worse odds than people with lower scores, or nothing if nobody has."""
         if self.largest_inversion < _NO_CHANGE:
             return ""
+        if not self.by_chance:
+            return (
+                f"The odds of selection can fall as the score rises: {share(self.passed_over)} of "
+                "people are refused though someone with a lower score is selected."
+            )
         return (
             f"The odds of selection can fall as the score rises, by up to "
             f"{points(self.largest_inversion)} percentage points. For {share(self.passed_over)} of "
@@ -115,8 +120,8 @@ class Effects(Result):
 
     def describe(self) -> str:
         """Say how many are left to chance, and whatever should give pause."""
-        chance = f"{share(self.by_chance)} of people are decided by chance."
-        parts = [chance, self.inversions(), self.levelling_down()]
+        who = f"{share(self.by_chance)} of people are" if self.by_chance else "Nobody is"
+        parts = [f"{who} decided by chance.", self.inversions(), self.levelling_down()]
         return " ".join(part for part in parts if part)
 
     def to_pandas(self) -> pd.DataFrame:

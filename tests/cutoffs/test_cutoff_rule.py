@@ -62,7 +62,7 @@ def test_a_score_of_risk_gives_the_same_decisions():
 
 def test_only_the_order_of_the_scores_matters():
     one, other = (fit(score, REPAID, GROUP, group_aware=True) for score in (SCORE, np.exp(SCORE)))
-    np.testing.assert_allclose(np.exp(one.cutoffs), other.cutoffs)
+    pd.testing.assert_series_equal(one.decide(SCORE, GROUP), other.decide(np.exp(SCORE), GROUP))
 
 
 @pytest.mark.parametrize("table", [FRAME, pl.from_pandas(FRAME)], ids=["pandas", "polars"])

@@ -224,7 +224,7 @@ def test_odds_rise_with_the_score_at_each_stake_and_cost_no_utility():
     ("options", "message"),
     [
         ({"stakes": "amount"}, "no column 'amount'"),
-        ({"stakes": 0}, "stakes, in column 0, has .* negative"),
+        ({"stakes": 0}, "stakes, 0, has .* negative"),
         ({"exact": True}, "randomized=False"),
         ({"monotone": True, "utility": np.eye(2, 3)}, "two outcomes and two actions"),
         ({"randomized": False, "utility": np.eye(2, 3)}, "between two actions"),

@@ -79,7 +79,7 @@ def issue(
     )
     if certificate.near_constant:
         warn(certificate.why_constant())
-    elif certificate.utility < certificate.constant_utility - ROUNDING and not _has_budget(terms):
+    if certificate.utility < certificate.constant_utility - ROUNDING and not _has_budget(terms):
         best = terms.labels.actions[gains.sum(axis=1).argmax()]
         warn(
             f"The rule earns less than giving everyone the decision {best!r}, which would not keep "

@@ -11,6 +11,7 @@ from subjfair.promises.promise import Promise
 from subjfair.rules.certified.terms import Terms
 
 _STEP = 0.005
+_AFRESH = " A promise that is chosen by what these rows allow is surest on fresh ones."
 
 
 def no_rule(
@@ -26,11 +27,14 @@ def no_rule(
     error = NoRuleError(
         f"No rule can be certified to promise that {promise.claim(groups)}"
         f"{beside if terms.promises[1:] else ''}. ",
-        f"The nearest that can be is {nearest!r}. " if nearest else "No other limit would do. ",
+        f"The nearest that could be certified is {nearest!r}. "
+        if nearest
+        else "No other limit would do. ",
         f"About {rows:,} rows in all would certify it as it is."
         if rows
         else "More rows would not help.",
         *advice,
+        _AFRESH if nearest or advice else "",
     )
     error.promise, error.nearest, error.rows = promise, nearest, rows
     return error

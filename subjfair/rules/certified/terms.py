@@ -103,7 +103,7 @@ def read_terms(
     for promise in listed:  # A missing label is asked for before any work is done.
         check_choice("criterion", promise.criterion, CERTIFIABLE)
         if not isinstance(promise, Gap) and labels.selected is None is labels.positive:
-            raise labels.unselected(f"A {type(promise).__name__}")
+            raise labels.unselected(f"A promise on the {promise.spelled}")
         promise.rates(labels)
     grouping = read_grouping(groups, pool, leave_out)
     return Terms(tuple(listed), credibility, grouping, labels, payoffs.values)

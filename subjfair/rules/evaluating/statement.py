@@ -76,9 +76,11 @@ def _cutoffs(rule: CutoffRule) -> list[TextTable | str]:
     side = "below" if rule.lower_is_better else "above"
     chosen, other = (rule.payoffs.actions.labels[at] for at in (rule.selected, 1 - rule.selected))
     cutoffs, whose = rule.cutoffs.to_dict(), "their group's cut-off"
+    heading = "Group"
     if len(set(rule.values)) == 1:
         cutoffs, whose = {"Everyone": rule.values[0]}, "the cut-off, which is the same for everyone"
     elif not rule.group_aware:
+        heading = "If the features left no doubt of the group"
         whose = (
             "their own cut-off. That is the average of the groups' cut-offs, weighted by how "
             "likely their features make each group"
@@ -86,15 +88,15 @@ def _cutoffs(rule: CutoffRule) -> list[TextTable | str]:
 
     def who(cutoff: float) -> str:
         if np.isinf(cutoff):
-            return "everyone" if (cutoff > 0) == rule.lower_is_better else "nobody"
-        return f"{f'{cutoff:.6g}' if abs(cutoff) < 1e4 else wording.count(cutoff)} or {side}"
+            return "all" if (cutoff > 0) == rule.lower_is_better else "none"
+        return f"{cutoff:,.8g} or {side}"
 
     text = (
         f"A person gets the decision {chosen!r} if their score is at or {side} {whose}. Everyone "
         f"else gets the decision {other!r}.{_score(rule)}"
     )
     rows = [[str(group), who(cutoff)] for group, cutoff in cutoffs.items()]
-    return [text, TextTable("The cut-offs", ["Group", "Scores that are selected"], rows)]
+    return [text, TextTable("The cut-offs", [heading, "Scores that are selected"], rows)]
 
 
 def _score(rule: CutoffRule) -> str:
