@@ -32,9 +32,12 @@ def fit_lottery(fitting: Fitting, key: bytes) -> MixtureRule:
     grounds = cases.grounds(terms, "cross-fitting", fitting.caveats, randomized=True)
     groups = np.arange(len(terms.grouping) if fitting.aware else 1)[:, None]
     points = cases.points(terms, held.estimates.scores, cases.group * fitting.aware == groups)
-    folds = [_with_extremes(points, held, k, fitting.aware) for k in range(held.fold.max() + 1)]
+    folds, smooth = (
+        [_with_extremes(each, held, k, fitting.aware) for k in range(held.fold.max() + 1)]
+        for each in (points, cases.smoothed(points, terms))
+    )
     rising = terms.has_one_score and (fitting.aware or fitting.monotone)
-    family = SoftThresholds(folds, terms, rising)
+    family = SoftThresholds(folds, terms, rising, smooth)
     check = Check([CaseEvidence(family.population, slice(None))], terms, int(rng.integers(2**63)))
     choice, free = Search(family, check).choose(), family.unconstrained.policy
     scorers, ranking = held.models.scorers, family.ranking

@@ -50,12 +50,12 @@ class ScoredCases(NamedTuple):
         kept: list[Any] = [None if each is None else each[weight > 0] for each in columns]
         return ScoredCases(*kept)
 
-    def counts(self, terms: Terms) -> FloatArray:
+    def counts(self, terms: Terms, smooth: bool = False) -> FloatArray:
         """Spread each row's weight over the outcomes, as ``counts[row, outcome]``.
 
         A row with no outcome takes the shares that are expected at its score in its group's band.
         A known row also carries its departure from them for the rows that it stands for, so that a
-        rule's rates are unbiased whatever else its odds depend on.
+        rule's rates are unbiased whatever else its odds depend on. If `smooth`, it does not.
         """
         known, each = self.outcome >= 0, np.eye(len(terms.utility))
         if not known.any():
@@ -75,7 +75,7 @@ class ScoredCases(NamedTuple):
         if self.chances is not None:  # A model's score, which is bounded, so a line may follow it.
             slope = seen * offset @ counts / (seen @ offset**2 or 1)
             expected += np.outer(offset, slope)
-        counts = expected + stands_for[:, None] * (counts - expected)
+        counts = expected if smooth else expected + stands_for[:, None] * (counts - expected)
         return np.asarray(counts * self.weight[:, None])
 
     def points(self, terms: Terms, scores: FloatArray, support: BoolArray) -> Points:
@@ -87,6 +87,15 @@ class ScoredCases(NamedTuple):
             products = table[:, None] * (counts / self.weight[:, None])[..., None, None]
         stakes = None if self.stakes is None else counts * self.stakes[:, None]
         return Points(scores, table, support, self.people, stakes, products)
+
+    def smoothed(self, points: Points, terms: Terms) -> Points:
+        """Return the rows' `points` for tuning, which would chase an outcome that stands for many."""
+        if points.products is None:
+            return points
+        counts, table = self.counts(terms, smooth=True), np.zeros_like(points.counts)
+        table[np.arange(len(counts)), :, self.group] = counts
+        stakes = None if self.stakes is None else counts * self.stakes[:, None]
+        return points._replace(counts=table, stakes=stakes)
 
     def grounds(self, terms: Terms, basis: str, caveats: list[str], randomized: bool) -> Grounds:
         """Say what a promise on these rows rests on, and refuse one that they cannot support."""

@@ -25,8 +25,15 @@ class SoftThresholds:
     average of theirs, which the held-out cases estimate together.
     """
 
-    def __init__(self, folds: Sequence[Points], terms: Terms, rising: bool = False) -> None:
-        """With `rising`, no fold's odds fall as its score rises."""
+    def __init__(
+        self,
+        folds: Sequence[Points],
+        terms: Terms,
+        rising: bool = False,
+        for_tuning: Sequence[Points] = (),
+    ) -> None:
+        """With `rising`, no fold's odds fall as its score rises. `for_tuning` stands in for the folds."""
+        self.for_tuning = for_tuning or folds
         self.folds, self.terms, self.rising = folds, terms, rising
         self.population = Points.join(folds)
         self.unconstrained = Candidate(hard_policy(terms.utility, self.population.scores))
@@ -41,7 +48,7 @@ class SoftThresholds:
         cases = stacked(self.population, terms).cases
         sizes, shares = cases.sum(axis=-1), normalised(cases, axis=-1)
         for held in range(len(self.folds)):
-            rest = Points.join([fold for k, fold in enumerate(self.folds) if k != held])
+            rest = Points.join([fold for k, fold in enumerate(self.for_tuning) if k != held])
             tuners.append(Tuner(rest._replace(people=None).summary(), sizes, terms))
         for target in targets_for(terms, sizes):
             first = self._candidate([tuner.fit(target) for tuner in tuners])
