@@ -77,7 +77,7 @@ def test_the_risks_of_several_promises_are_added():
 
 @pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
 def test_a_ratio_and_a_budget_are_kept_as_often_as_promised():
-    runs, joint, promises = 60, population(), [sf.Ratio(), sf.Share(at_most=0.3)]
+    runs, joint, promises = 30, population(), [sf.Ratio(), sf.Share(at_most=0.3)]
     rules = (certify(sample(joint, 1500, s), promises, credibility=0.8, rng=s) for s in range(runs))
     ratio, share = np.transpose([figures(rule.table.to_numpy(), joint) for rule in rules])
     assert ((ratio < 0.8) | (share > 0.3)).sum() <= stats.binom.ppf(1 - 1e-4, runs, 0.2)

@@ -110,6 +110,7 @@ def test_selection_rates_need_no_outcomes():
         fit(chance, None, GROUP, promises=sf.Gap())
 
 
+@pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
 def test_outcomes_of_the_approved_alone_allow_a_ratio_and_no_more():
     seen = np.where(SCORE > -0.2, REPAID, np.nan)
     with pytest.raises(sf.InputError, match="Give missing_outcomes='at_random'"):
