@@ -89,7 +89,7 @@ class ScoredCases(NamedTuple):
         return Points(scores, table, support, self.people, stakes, products)
 
     def smoothed(self, points: Points, terms: Terms) -> Points:
-        """Return the rows' `points` for tuning, which would chase an outcome that stands for many."""
+        """Return the rows' `points` for tuning, which must not chase single outcomes."""
         if points.products is None:
             return points
         counts, table = self.counts(terms, smooth=True), np.zeros_like(points.counts)
