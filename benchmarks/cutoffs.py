@@ -65,7 +65,8 @@ def classifier(data, rows, promises, seed, **options):
     model = sf.FairClassifier(
         data.model, prefit="unseen", promises=promises, random_state=seed, **options
     )
-    model.fit(data.X[rows], data.y[rows], sensitive_features=data.z[rows])
+    people = np.arange(len(rows))  # Two draws of one row are two people, not copies.
+    model.fit(data.X[rows], data.y[rows], sensitive_features=data.z[rows], clusters=people)
     return model.predict_proba(data.X, data.z)[:, 1]
 
 
@@ -93,7 +94,6 @@ METHODS = {
     "Blind, adjusted": partial(classifier, randomized=False),
     "Blind, adjusted, `exact=True`": partial(classifier, randomized=False, exact=True),
     "Aware lottery": partial(classifier, group_aware=True),
-    "Blind lottery": classifier,
     "ThresholdOptimizer, aware": threshold_optimizer,
     "oxonfair, aware": oxonfair,
 }

@@ -21,7 +21,8 @@ _LEVELS = np.concatenate(
 )
 _CHILDREN, _ROUNDS = 300, 6
 _WAY = np.linspace(0, 1, 33)[:, None]
-_PLAINLY = 1.75  # standard errors more than are needed
+# In standard errors: room for the luck of the chosen rule, and more for one that stands alone.
+_FOR_CHOOSING, _PLAINLY = 0.15, 1.6
 
 
 class Path(NamedTuple):
@@ -129,21 +130,16 @@ class Plan:
         """Return the cut-offs that may pass on these same cases, from the most useful.
 
         Among many that just break a promise, one will look safe by luck. So unless it is plainly
-        safe, a candidate needs every rule on the way to it from the safest to look safe too.
+        safe, a candidate needs every rule on the way to it from a safer one to look safe too.
         """
-        shape, wanted = self.shape, ndtri(self.terms.credibility)
+        shape, wanted = self.shape, ndtri(self.terms.credibility) + _FOR_CHOOSING
         settings, safety = self.path(shape, draws, rng)
-
-        def reached(setting: FloatArray) -> bool:
-            way = shape.nearest(settings[0] + _WAY * (setting - settings[0]))
-            return bool(self._judged(shape, way, draws)[0].min() >= wanted)
-
-        plain = wanted + _PLAINLY
-        kept = [
-            s >= plain or (s >= wanted and reached(at))
-            for at, s in zip(settings, safety, strict=True)
-        ]
-        return shape.cutoffs(settings[kept][::-1])
+        kept = [*settings[safety >= max(min(wanted + _PLAINLY, safety[0]), wanted)]]
+        for setting in settings[safety >= wanted][len(kept) :]:
+            way = shape.nearest(kept[-1] + _WAY * (setting - kept[-1]))
+            if self._judged(shape, way, draws)[0].min() >= wanted:
+                kept.append(setting)
+        return shape.cutoffs(np.reshape(kept[::-1], (-1, settings.shape[1])))
 
     def _judged(
         self, shape: Shape, settings: FloatArray, draws: FloatArray
