@@ -20,8 +20,8 @@ def draw_limits(table: pd.DataFrame, promise: Promise, credibility: float, ax: A
         ax.annotate(text, where, (0, -14), textcoords="offset points", ha="center", fontsize=8)
     for limit in table.index[~table["certified"]]:
         ax.axvline(limit, color=GUIDE, linestyle=":")
-        where = {"transform": ax.get_xaxis_transform(), "backgroundcolor": "white"}
-        ax.text(limit, 0.5, "no rule", where, ha="center")
+        halfway = ax.get_xaxis_transform()
+        ax.text(limit, 0.5, "no rule", transform=halfway, ha="center", backgroundcolor="white")
     name = promise.spelled
     margin = 0.15 * (table.index[-1] - table.index[0]) or 0.05
     ax.set(

@@ -171,8 +171,8 @@ def split(
     Without `people`, a row stands for as many of them as its weight. The rows' `columns` go into
     the seed: otherwise one seed would take the same ranks from every sorted table of one length.
     """
-    hashes = [crc32(np.ascontiguousarray(each, "<f8")) for each in columns]
-    rng = np.random.default_rng([rng.integers(2**32), *hashes])
+    hashes = [crc32(np.asarray(each, "<f8").tobytes()) for each in columns]
+    rng = np.random.default_rng([int(rng.integers(2**32)), *hashes])
     if people is not None:
         return np.asarray(weight * (rng.random(people.max() + 1) < share)[people])
     whole = np.floor(weight)
