@@ -22,10 +22,12 @@ ON_EVERY_RESULT = {"describe", "to_pandas"}
 INTERNAL = {
     "Belief": "announced cell_sizes concentration conditionals decided_worlds design drawn_worlds "
     "features from_document joint_concentration mcmc mean_joint n_worlds observed "
-    "outcome_concentration over space worlds",
+    "outcome_concentration over space worlds categories doubted_regression fit fitted_rows "
+    "group_posterior labelled left_out model outcome_chances pymc reads_group regression rows",
     "DirichletNetwork": "pseudo_counts",
     "SamplerSettings": "posterior_given slopes_model",
-    "DecisionRule": "cells criteria features from_document levels lottery_key odds "
+    "PredictiveCheck": "of",
+    "DecisionRule": "cells criteria features formula from_document levels lottery_key odds "
     "payoffs policy policy_error policy_on positive_outcome powers scores_in steps",
     "Certificate": "from_document from_first_release to_document",
     "Audit": "chosen columns_alone mcmc tally",

@@ -17,6 +17,7 @@ from .beliefs.dirichlet import DirichletNetwork as DirichletNetwork
 from .beliefs.hierarchical import HierarchicalNetwork as HierarchicalNetwork
 from .beliefs.logistic import LogisticNetwork as LogisticNetwork
 from .beliefs.pymc_model import from_pymc as from_pymc
+from .beliefs.regressions.reading import from_regression as from_regression
 from .beliefs.sampled import SampledBelief as SampledBelief
 from .estimator.classifier import FairClassifier as FairClassifier
 from .loading import load as load

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-from subjfair.base.checks import check_choice, refusal
+from subjfair.base.checks import check_choice, check_kind, refusal
 from subjfair.base.storage import Document, read_document
 from subjfair.base.types import FilePath
 from subjfair.beliefs.belief import Belief
@@ -12,10 +12,13 @@ from subjfair.beliefs.dirichlet import DirichletBelief
 from subjfair.beliefs.hierarchical import HierarchicalBelief
 from subjfair.beliefs.logistic import LogisticBelief
 from subjfair.beliefs.pymc_model import ModelBelief
+from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.beliefs.sampled import SampledBelief
 from subjfair.estimator.models import FoldModels
 from subjfair.rules.kinds.cutoff import CutoffRule
 from subjfair.rules.kinds.mixture import MixtureRule
+from subjfair.rules.kinds.models import ScoreModels
+from subjfair.rules.kinds.regression_scores import RegressionScores
 from subjfair.rules.kinds.softmax import ParametricRule
 from subjfair.rules.kinds.table import Rule
 
@@ -28,7 +31,7 @@ _BELIEFS: dict[str, Callable[[Document], Belief]] = {
 }
 
 
-def load(path: FilePath, *, trusted: Collection[str] = ()) -> Any:
+def load(path: FilePath, *, trusted: Collection[str] = (), belief: Any = None) -> Any:
     """Open a saved rule or belief. The file is JSON with no pickle, so opening it runs no code.
 
     Parameters
@@ -38,12 +41,16 @@ def load(path: FilePath, *, trusted: Collection[str] = ()) -> Any:
     trusted : list of str
         The full names of any classes and functions that a saved learner may hold, beyond the usual
         ones of scikit-learn. The file can call them, so name only those that you have checked.
+    belief : Belief, optional
+        For a rule that rests on your own regression, which no file holds: the same belief, from
+        `from_regression`.
 
     Raises
     ------
     FormatError
         If the file is cut short, damaged, or from a newer release. Or if its learner is of another
-        version of scikit-learn, or holds a type that is not trusted.
+        version of scikit-learn, or holds a type that is not trusted. Or if it needs a `belief`, and
+        gets none or another.
 
     Examples
     --------
@@ -59,9 +66,17 @@ def load(path: FilePath, *, trusted: Collection[str] = ()) -> Any:
         raise refusal(
             "trusted", f"must be a list of names such as 'module.Class', not {trusted!r}."
         )
-    models = partial(FoldModels.from_document, trusted=trusted)
+    if belief is not None:
+        check_kind("belief", belief, RegressionBelief, "a belief from from_regression")
+    offered = None if belief is None else belief.regression
+
+    def models(document: Document) -> ScoreModels:
+        if "regression" in document:
+            return RegressionScores.from_document(document, offered)
+        return FoldModels.from_document(document, trusted)
+
     readers: dict[str, Any] = {
-        "subjfair.rule": Rule.from_document,
+        "subjfair.rule": partial(Rule.from_document, offered=offered),
         "subjfair.parametric_rule": ParametricRule.from_document,
         "subjfair.cutoff_rule": partial(CutoffRule.from_document, read_models=models),
         "subjfair.mixture_rule": partial(MixtureRule.from_document, read_models=models),

@@ -1,7 +1,7 @@
 """What every belief offers: a distribution over worlds, seen as weighted joint tables."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -14,11 +14,20 @@ from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_ENTRIES, batch_sizes
 from subjfair.base.storage import Document, write_document
 from subjfair.base.types import FilePath, FloatArray, Seed
-from subjfair.measures.tables import apply_policy, is_whole
+from subjfair.beliefs.predictive import PredictiveCheck
+from subjfair.measures.tables import apply_policy, is_whole, normalised
 from subjfair.tables.counts import Counts
 from subjfair.tables.space import DIMS, Space
 
-ARVIZ_DIMS = {"joint": DIMS, "counts": DIMS, "p_outcome": ("outcome",), "p_group": ("group",)}
+ARVIZ_DIMS = {
+    "joint": DIMS,
+    "counts": DIMS,
+    "p_outcome": ("outcome",),
+    "p_group": ("group",),
+    "cases": ("case",),
+    "outcomes": ("case",),
+}
+CHECKED_DRAWS = 400
 
 
 class Worlds(NamedTuple):
@@ -39,8 +48,8 @@ class ScoredRule(Protocol):
 class Belief(Result):
     """A distribution β(θ) over worlds, each a joint table P_θ(cell, outcome, group).
 
-    `DirichletNetwork.fit`, `SampledBelief` and `from_pymc` make beliefs, and every rule takes
-    any of them.
+    `DirichletNetwork.fit`, `SampledBelief`, `from_regression` and `from_pymc` make beliefs, and
+    every rule takes any of them.
 
     Attributes
     ----------
@@ -87,7 +96,8 @@ class Belief(Result):
 
         The posterior holds ``joint`` and the shares ``p_outcome`` and ``p_group``. With a `rule`
         it also holds that rule's ``utility``, ``dependence`` and gaps. If the belief has seen
-        cases, ``counts`` is both observed and drawn from the posterior predictive.
+        cases, ``counts`` is both observed and drawn from the posterior predictive, and each case
+        has its ``log_likelihood``: unless they are fractions, or times the draws pass 50 million.
         """
         from subjfair.mcmc.containers import container
 
@@ -95,6 +105,18 @@ class Belief(Result):
         joint = self._sample_whole(check_count("chains", chains) * check_count("draws", draws), rng)
         groups = self._arviz_groups(joint.reshape(chains, draws, *self.space.shape), rule, rng)
         return container(groups, coords=self.space.coords, dims=ARVIZ_DIMS)
+
+    def predictive_check(self, *, rng: Seed = None) -> PredictiveCheck:
+        """Compare the outcomes seen in each group, at each level of score, with those expected.
+
+        A model of the outcome that does not read the group is wrong for some group wherever the
+        features mean different things in each. The check warns of nothing: read its ``problems``.
+        """
+        if not self.observed.table.any():
+            raise InputError("This belief holds no cases to be checked against.")
+        generator, mean = np.random.default_rng(rng), normalised(self.mean_joint().sum(axis=2), 1)
+        scores = np.broadcast_to(mean[..., None], self.space.shape)
+        return PredictiveCheck.of(self.observed, scores, self._predicted(generator), generator)
 
     def save(self, path: FilePath) -> None:
         """Write the belief as versioned JSON, whole or not at all. `load` opens it."""
@@ -110,6 +132,16 @@ class Belief(Result):
     def space(self) -> Space:
         """The labels of the tables."""
         return self.observed.space
+
+    @property
+    def reads_group(self) -> bool:
+        """Whether the features hold the whole of the group."""
+        groups = self.space.groups
+        return groups.is_named and set(groups.names) <= set(self.space.cells.names)
+
+    def _predicted(self, rng: np.random.Generator) -> Iterator[FloatArray]:
+        """Yield draws of P(y | x, z), in batches."""
+        return (normalised(joint, axis=2) for joint, _ in self.drawn_worlds(CHECKED_DRAWS, rng))
 
     @abstractmethod
     def _details(self) -> Document:
@@ -181,6 +213,8 @@ class Belief(Result):
             groups["observed_data"] = {
                 "counts": observed.astype(int) if is_whole(observed) else observed
             }
+            worlds = joint.reshape(-1, *self.space.shape)
+            groups |= pointwise("cases", observed, [worlds], joint.shape[:2])
         return groups
 
     def _derived(self, joint: FloatArray, rule: ScoredRule | None) -> dict[str, FloatArray]:
@@ -192,3 +226,14 @@ class Belief(Result):
             "p_group": joint.sum(axis=(-3, -2)),
             **({} if rule is None else rule.scores_in(self.space, joint)),
         }
+
+
+def pointwise(
+    name: str, cases: FloatArray, chances: Iterable[FloatArray], shape: tuple[int, ...]
+) -> dict[str, dict[str, Any]]:
+    """Return ArviZ's ``log_likelihood``, from batches of draws that are shaped like the `cases`."""
+    if not is_whole(cases) or cases.sum() * np.prod(shape) > MAX_ENTRIES:
+        return {}
+    entry = np.repeat(np.arange(cases.size), cases.ravel().round().astype(int))
+    each = np.vstack([batch.reshape(len(batch), -1)[:, entry] for batch in chances])
+    return {"log_likelihood": {name: np.log(each.clip(1e-300)).reshape(*shape, -1)}}

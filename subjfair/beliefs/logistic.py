@@ -12,10 +12,10 @@ from scipy.special import softmax
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label, Seed
-from subjfair.beliefs.belief import ARVIZ_DIMS, ScoredRule
-from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shapes, read_fit
-from subjfair.mcmc.chains import Chains, Coords, Draws
-from subjfair.measures.tables import draw_dirichlet, is_whole, normalised
+from subjfair.beliefs.chained import SamplerSettings, check_shapes, read_fit
+from subjfair.beliefs.regressions.belief import RegressionBelief
+from subjfair.beliefs.regressions.regression import Regression, Slopes
+from subjfair.mcmc.chains import Chains, Coords
 from subjfair.tables.cases import label_columns, read_cases
 from subjfair.tables.counts import Counts
 from subjfair.tables.features import Features, rows_of
@@ -30,7 +30,7 @@ class LogisticNetwork(SamplerSettings):
     P(y | x) = softmax(φ(x) B), and P(z | x, y) = softmax(φ(x) G_y) with slopes for each outcome.
     The terms φ are an intercept, each number standardised, and an indicator for each label. P(x)
     has no model: it is the Bayesian bootstrap of the fitted rows, which are the belief's cells.
-    Use `parametric_rule` for a rule that applies to new rows.
+    Its rules apply to new rows, as those of `from_regression` do.
 
     Parameters
     ----------
@@ -106,7 +106,7 @@ def count_rows(x: Any, y: Any, z: Any, data: Any, weights: Any) -> tuple[Counts,
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LogisticBelief(ChainedBelief):
+class LogisticBelief(RegressionBelief):
     """The posterior of its `network`, a `LogisticNetwork`.
 
     Its cells are the distinct rows that it has seen, so a saved one holds those rows.
@@ -171,50 +171,21 @@ class LogisticBelief(ChainedBelief):
         return self.features.design(rows_of(self.space.cells))
 
     @cached_property
-    def cell_sizes(self) -> FloatArray:
-        """The number of cases in each cell."""
-        return np.asarray(self.observed.table.sum(axis=(1, 2)))
+    def regression(self) -> Regression:
+        slopes = Slopes(self.features, self.mcmc.pooled("outcome_slopes"))
+        return Regression.logistic(slopes, self.space.outcomes.labels)
+
+    @property
+    def categories(self) -> Collection[Label]:
+        return self.features.categories
+
+    def outcome_chances(self, chains: Chains, at: Any) -> FloatArray:
+        return np.moveaxis(self._softmax(chains.pooled("outcome_slopes")[at]), -1, 1)
 
     def conditionals(self, chains: Chains, at: Any) -> FloatArray:
-        """Return P(y, z | x) at the pooled draws `at`, as ``[draw, cell, outcome, group]``."""
-        # With the cells last, the softmax runs along long rows, which is several times quicker.
-        outcome, group = (
-            softmax(np.moveaxis(chains.pooled(name)[at], 1, -1) @ self.design.T, axis=-2)
-            for name in _SLOPES
-        )
+        outcome, group = (self._softmax(chains.pooled(name)[at]) for name in _SLOPES)
         return np.moveaxis(outcome[:, :, None] * group, -1, 1)
 
-    def mean_joint(self) -> FloatArray:
-        return self._mean_conditionals * normalised(self.cell_sizes, axis=0)[:, None, None]
-
-    def _worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
-        """Pair the regressions of the draws `at` with fresh draws of P(x)."""
-        shares = draw_dirichlet(self.cell_sizes, len(at), rng)
-        return shares[..., None, None] * self.conditionals(chains, at)
-
-    def _exported(
-        self, chains: Chains, rule: ScoredRule | None, rng: np.random.Generator
-    ) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
-        """Leave out the table over every row, and count cases by outcome and group alone."""
-        totals = self.observed.table.sum(axis=0)
-
-        def measure(joint: FloatArray) -> Draws:
-            shares = joint.sum(axis=1).reshape(len(joint), -1)
-            counts = rng.multinomial(round(totals.sum()), shares).reshape(-1, *totals.shape)
-            return {**self._derived(joint, rule), "counts": counts}
-
-        posterior = self._along(chains, measure, rng)
-        groups: dict[str, dict[str, Any]] = {
-            "posterior_predictive": {"counts": posterior.pop("counts")},
-            "observed_data": {"counts": totals.astype(int) if is_whole(totals) else totals},
-            "posterior": posterior,
-        }
-        return groups, {**ARVIZ_DIMS, "counts": ("outcome", "group")}
-
-    @cached_property
-    def _mean_conditionals(self) -> FloatArray:
-        every = np.arange(self.mcmc.size)
-        total = np.zeros(self.space.shape)
-        for at in self._batches(every):
-            total += self.conditionals(self.mcmc, at).sum(axis=0)
-        return total / len(every)
+    def _softmax(self, slopes: FloatArray) -> FloatArray:
+        # With the cells last, the softmax runs along long rows, which is several times quicker.
+        return np.asarray(softmax(np.moveaxis(slopes, 1, -1) @ self.design.T, axis=-2))

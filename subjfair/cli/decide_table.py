@@ -44,7 +44,7 @@ def decided(
     chances = rule.probabilities(table)
     decisions = draw_actions(chances, ids, seed, rule.lottery_key)
     parts = [ids, decisions, chances.add_prefix("probability_")]
-    if isinstance(rule, Rule) and not rule.cells.is_complete:
+    if isinstance(rule, Rule) and not rule.formula and not rule.cells.is_complete:
         parts.append(pd.Series(rule.cells.locate(table) < 0, name="fallback").astype(int))
     written = pd.concat([*parts, _explained(rule, table)], axis="columns")
     if written.columns.has_duplicates:

@@ -6,6 +6,7 @@ from subjfair.estimator.frozen import n_terms, steady_stand_in
 from subjfair.estimator.held_out import Fitting
 from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
 from subjfair.rules.kinds.cutoff import CutoffRule, ModelScore
+from subjfair.rules.kinds.explaining import score_weights
 from subjfair.rules.kinds.models import Estimates
 
 _ROWS_FOR_EACH_TERM = 20
@@ -28,16 +29,16 @@ def fit_cutoffs(fitting: Fitting, exact: bool | None) -> CutoffRule:
         crossed = _ROWS_FOR_EACH_TERM * slopes <= len(rows.weight)
     held = fitting.cross_fitted() if crossed else fitting.fitted_once()
     advantage = np.asarray(terms.advantage)
-    weights = advantage * held.models.mean_stake
-    if len(advantage) == 2 and fitting.stakes is None:  # The plainest score is a probability.
-        weights = np.eye(2)[advantage.argmax()]
+    weights = (
+        score_weights(advantage) if fitting.stakes is None else advantage * held.models.mean_stake
+    )
     source = ModelScore(held.models, weights)
     cases = held.cases(source.of(held.estimates))
     if adjusted:
         cases = cases._replace(shares=held.estimates.shares.T)
     if crossed:
         folds = [scorer.estimates(held.rows.X, None) for scorer in held.models.scorers]
-        cases = cases._replace(final_shares=Estimates.mean(folds).shares.T)
+        cases = cases._replace(final_score=cases.score, final_shares=Estimates.mean(folds).shares.T)
     seed = int(fitting.rng.integers(2**32))
     cutoffs, certificate = certified_cutoffs(
         cases, terms, fitting.aware, exact, seed, fitting.caveats

@@ -38,7 +38,7 @@ def sample(
     if options.setdefault("nuts_sampler", "pymc") == "pymc":
         # Its chains would be processes, which a script without a __main__ guard cannot start.
         options.setdefault("cores", 1)
-    with _without_noise():
+    with without_noise():
         container = pm.sample(
             model=model,
             draws=check_count("draws", draws),
@@ -69,7 +69,7 @@ def _suits_nutpie(model: Any) -> bool:
 
 
 @contextmanager
-def _without_noise() -> Iterator[None]:
+def without_noise() -> Iterator[None]:
     """Silence PyMC's narration, advice on BLAS, and the overflows that tuning meets and rejects."""
     loggers = [logging.getLogger(name) for name in ("pymc", "pytensor.tensor.blas")]
     levels = [logger.level for logger in loggers]

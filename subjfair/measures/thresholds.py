@@ -10,6 +10,8 @@ function of a ratio of two linear forms in s, which is what a soft threshold is:
 Its parameters are ``[action, outcome × group]``: the first row is log v, and the others are w.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import expit
 
@@ -39,6 +41,39 @@ def hard_policy(utility: FloatArray, scores: FloatArray) -> FloatArray:
     """Return the best action at each point, if the scores are taken at their word."""
     chances = scores.reshape(len(utility), -1, scores.shape[1]).sum(axis=1)
     return best_actions(chances.T @ relative_to_best(utility)).T
+
+
+def mixed_policy(
+    parts: Sequence[tuple[float, Sequence[FloatArray]]],
+    constant: FloatArray,
+    folds: Sequence[FloatArray],
+    utility: FloatArray,
+    rising: bool,
+) -> FloatArray:
+    """Return ``policy[point, action]``: weighted thresholds on each fold's scores, averaged.
+
+    Each part has its parameters for each fold, or none if it is hard.
+    """
+    total = np.zeros((len(constant), folds[0].shape[1]))
+    for fold, scores in enumerate(folds):
+        for weight, soft in parts:
+            if soft:
+                total += weight * soft_policy(soft[fold], scores, utility if rising else None)
+            else:
+                total += weight * hard_policy(utility, scores)
+    return np.asarray(np.minimum(total.T / len(folds) + constant, 1))
+
+
+def soft_gradient(
+    parameters: FloatArray, scores: FloatArray, parts: tuple[FloatArray, ...], slope: FloatArray
+) -> FloatArray:
+    """Carry a function's ``slope[action, point]`` in the policy back to the parameters."""
+    policy, logits, divisor = parts
+    slope = policy * (slope - (policy * slope).sum(axis=0)) / divisor
+    slope[0] = -(slope[1:] * logits).sum(axis=0)
+    gradient = slope @ scores.T
+    gradient[0] *= np.exp(parameters[0])
+    return np.asarray(gradient)
 
 
 def soft_parts(parameters: FloatArray, scores: FloatArray) -> tuple[FloatArray, ...]:

@@ -79,7 +79,13 @@ def judged_rule_page(
     denied = comparison.evaluations["fair"].caveats
     doubts = [*denied, *belief.observed.caveats, *belief.caveats, *_warnings(rule, effects)]
     verdict = promise.promise if promise else belief_sections.verdict(comparison)
-    return Page(_TITLE, verdict, belief_sections.context(belief, comparison), doubts, sections)
+    return Page(
+        _TITLE,
+        verdict,
+        belief_sections.context(belief, comparison),
+        [*dict.fromkeys(doubts)],
+        sections,
+    )
 
 
 def with_later_cases(page: Page, rule: DecisionRule, evaluation: Evaluation) -> Page:

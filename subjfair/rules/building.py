@@ -9,7 +9,9 @@ from subjfair.base.checks import check_kind
 from subjfair.base.errors import warn
 from subjfair.base.types import FloatArray, Label
 from subjfair.beliefs.belief import Belief
+from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.measures.choice import FEW_PEOPLE, variety
+from subjfair.rules.kinds.formulas import Formula
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
 
@@ -30,6 +32,16 @@ def build_rule(
     policy /= policy.sum(axis=1, keepdims=True)
     fallback = cell_shares(belief) @ policy
     return Rule(belief.space.cells, payoffs, policy, fallback / fallback.sum(), method, **details)
+
+
+def formula_rule(
+    belief: RegressionBelief, payoffs: Utility, formula: Formula, method: str, **details: Any
+) -> Rule:
+    """Return a rule for any rows, whose table shows what it gives the fitted ones."""
+    policy = formula.odds(belief.rows, payoffs.values)
+    if belief.space.groups.among(belief.space.cells.names):
+        details["settings"] = {**details.get("settings", {}), "reads_group": True}
+    return build_rule(belief, payoffs, policy, method, formula=formula, **details)
 
 
 def cell_shares(belief: Belief) -> FloatArray:

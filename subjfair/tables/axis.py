@@ -117,6 +117,15 @@ class Axis:
         entries[ranks[: len(self)]] = np.arange(len(self))
         return entries[ranks[len(self) :]]
 
+    def find(self, frame: pd.DataFrame) -> IntArray:
+        """Return each row's entry, or -1 for any row that is new."""
+        if len(frame) == 0:
+            return np.empty(0, dtype=np.intp)
+        both, own, rows = self.learn(frame)
+        entries = np.full(len(both), -1)
+        entries[own] = np.arange(len(self))
+        return entries[rows]
+
     def locate_known(self, frame: pd.DataFrame, noun: str) -> IntArray:
         """Return each row's entry, and refuse a new combination too."""
         rows = self.locate(frame)

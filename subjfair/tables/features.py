@@ -13,7 +13,7 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.base.wording import counted
 from subjfair.tables.axis import Axis
-from subjfair.tables.column import MISSING, Column, as_numbers
+from subjfair.tables.column import MISSING, Column, as_numbers, factorize, positions_in
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,11 @@ class Number:
         """The names of the terms."""
         return [str(self.name), *[f"{self.name}={MISSING}"] * self.gaps]
 
-    def encode(self, values: pd.Series) -> FloatArray:
-        """Return ``[row, term]``."""
+    def encode(self, values: pd.Series, lenient: bool = False) -> FloatArray:
+        """Return ``[row, term]``. If `lenient`, a gap where there was none counts as the mean."""
         standard = (_finite(self.name, values) - self.centre) / self.scale
         missing = np.isnan(standard)
-        if missing.any() and not self.gaps:
+        if missing.any() and not self.gaps and not lenient:
             raise InputError(
                 f"Column {self.name!r} is missing in {counted(missing.sum(), 'row')}, which it "
                 "never was in the fitted data."
@@ -65,8 +65,12 @@ class Category:
         """The names of the terms."""
         return [f"{self.name}={level}" for level in self.levels]
 
-    def encode(self, values: pd.Series) -> FloatArray:
-        """Return ``[row, term]``, and refuse a label that fitting never saw."""
+    def encode(self, values: pd.Series, lenient: bool = False) -> FloatArray:
+        """Return ``[row, term]``. A new label is refused or, if `lenient`, gets no term."""
+        if lenient:
+            codes, labels = factorize(values)
+            n = len(self.levels)
+            return np.eye(n + 1, n)[positions_in(self.levels, labels)[codes]]
         return np.eye(len(self.levels))[Column(self.name, self.levels).encode(values)]
 
 
@@ -77,8 +81,13 @@ class Features:
     columns: tuple[Number | Category, ...]
 
     @classmethod
-    def of(cls, cells: Axis, weights: FloatArray, categories: Collection[Label]) -> "Features":
-        """Plan the terms from the distinct rows. `categories` are labels even if numbers."""
+    def of(
+        cls, cells: Axis, weights: FloatArray, categories: Collection[Label], narrowed: bool = False
+    ) -> "Features":
+        """Plan the terms from the distinct rows. `categories` are labels even if numbers.
+
+        Too many terms are refused or, if `narrowed`, the widest columns are left out.
+        """
         frame = rows_of(cells)
         features = cls(
             tuple(
@@ -88,8 +97,11 @@ class Features:
                 for i, column in enumerate(cells.columns)
             )
         )
-        if len(features.terms) > MAX_TERMS:
+        while len(features.terms) > MAX_TERMS:
             widest = max(features.columns, key=lambda column: len(column.terms))
+            if narrowed:
+                features = cls(tuple(each for each in features.columns if each is not widest))
+                continue
             raise InputError(
                 f"x makes {len(features.terms):,} terms, past the limit of {MAX_TERMS}. "
                 f"Column {widest.name!r} makes {len(widest.terms):,} of them."
@@ -106,12 +118,14 @@ class Features:
         """The names of the columns of labels."""
         return [column.name for column in self.columns if isinstance(column, Category)]
 
-    def design(self, frame: pd.DataFrame) -> FloatArray:
+    def design(self, frame: pd.DataFrame, lenient: bool = False) -> FloatArray:
         """Return ``design[row, term]``. Columns are found as a `Rule` finds them."""
         if len(frame) == 0:
             return np.empty((0, len(self.terms)))
+        if not self.columns:
+            return np.ones((len(frame), 1))
         frame = Axis.empty(Column(column.name) for column in self.columns).select(frame)
-        parts = [column.encode(frame.iloc[:, i]) for i, column in enumerate(self.columns)]
+        parts = [column.encode(frame.iloc[:, i], lenient) for i, column in enumerate(self.columns)]
         return np.column_stack([np.ones(len(frame)), *parts])
 
     def to_document(self) -> Document:

@@ -138,11 +138,6 @@ def test_the_rule_is_refused_a_belief_of_the_wrong_kind(rule):
         sf.evaluate(rule, binned)
 
 
-def test_it_cannot_be_certified_as_a_table(belief):
-    with pytest.raises(sf.InputError, match="Use FairClassifier"):
-        sf.certified_rule(belief)
-
-
 def test_arviz_gets_the_real_chains(belief, rule):
     draws = belief.to_arviz(rule, rng=0)
     assert np.array_equal(draws.posterior["group_slopes"], belief.mcmc.posterior["group_slopes"])

@@ -37,7 +37,8 @@ def credible_rule(
 
     It maximises (1 − λ) E_β[U] − λ E_β[C(π, θ)], where C = (Σ_{a,y,z} |c|^p)^(q/p) and
     c(a, y, z) = P(a, z | y) − P(a | y) P(z | y). C is zero when, given the outcome, the action
-    says nothing about the group.
+    says nothing about the group. For a regression it is the best soft threshold on P(y, z | x) that
+    is found, so that it applies to new rows.
 
     Parameters
     ----------
@@ -123,6 +124,10 @@ def _choose(
     weight = check_share("fairness_weight", weight)
     if check_choice("method", method, _METHODS) == "exact":
         return program.best_rule(weight)
+    if program.formula_only:
+        raise InputError(
+            f"method={method!r} is for a table of cells. Leave it out for a regression."
+        )
     if step_size is not None and not 0 < step_size < np.inf:
         raise InputError(f"step_size must be positive and finite, not {step_size!r}.")
     objective = program.objective(weight)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,17 @@ from subjfair.base.limits import MAX_COUPLINGS, MAX_ENTRIES
 from subjfair.base.progress import working
 from subjfair.base.types import FloatArray, Seed
 from subjfair.beliefs.belief import Belief, Worlds
+from subjfair.beliefs.regressions.belief import RegressionBelief
+from subjfair.beliefs.regressions.users import UsersBelief
 from subjfair.measures.choice import bayes_policy, best_actions, relative_to_best
 from subjfair.measures.dependence import check_powers, imbalance
 from subjfair.measures.quadratic import Quadratic, dirichlet_dependence, sum_of_squares
 from subjfair.measures.tables import action_gains
 from subjfair.rules.balanced.solvers.newton import maximise_quadratic
 from subjfair.rules.balanced.solvers.objective import Objective
-from subjfair.rules.building import build_rule, cell_shares
+from subjfair.rules.balanced.thresholds import best_threshold
+from subjfair.rules.building import build_rule, cell_shares, formula_rule
+from subjfair.rules.kinds.formulas import Formula
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
 
@@ -25,6 +30,7 @@ from subjfair.rules.utility import Utility
 # every draw, while a quadratic one does not.
 _QUADRATIC_DRAWS = 2000
 _CONIC_DRAWS = 200
+_FORMULA_DRAWS = 200
 
 
 class Program:
@@ -58,12 +64,20 @@ class Program:
         whole = draws is None and not marginal
         self._concentration = belief.joint_concentration() if whole else None
         exact = marginal or belief.n_worlds() or (p == q == 2 and self._concentration is not None)
+        # A user's regression gets a formula alone. A logistic network keeps its table beside one.
+        self.formula_only = isinstance(belief, UsersBelief)
+        if draws is None and not exact and self.formula_only:
+            draws = self._few_draws
         if draws is None and not exact:
             draws = _QUADRATIC_DRAWS if p == q == 2 else _CONIC_DRAWS
         self._draws = draws
 
     def best_rule(self, weight: float, start: FloatArray | None = None) -> Rule:
         """Return the optimal rule for λ = `weight`, searching from the policy `start`."""
+        if isinstance(self._belief, UsersBelief):
+            formula = self._formula(self._belief, weight)
+            settings = self._settings(weight)
+            return formula_rule(self._belief, self.payoffs, formula, self._name, settings=settings)
         if weight == 0 or 1 in (*self._gains.shape, self._mean.shape[2]):
             return self.as_rule(bayes_policy(self._mean, self.payoffs.values), weight)
         if weight == 1:
@@ -90,15 +104,41 @@ class Program:
         **reported: object,
     ) -> Rule:
         """Label a policy with the program's settings."""
-        p, q = self._powers
-        drawn = {} if self._draws is None else {"draws": self._draws}
-        settings = {"fairness_weight": weight, "p": p, "q": q, **drawn, **reported}
-        name = "marginal" if self._marginal else "credible"
-        return build_rule(self._belief, self.payoffs, policy, name, settings=settings, steps=trace)
+        belief, details = self._belief, {}
+        if isinstance(belief, RegressionBelief):
+            details = {"formula": self._few._formula(belief, weight), "_table_first": True}
+        settings = self._settings(weight) | reported
+        return build_rule(
+            belief, self.payoffs, policy, self._name, settings=settings, steps=trace, **details
+        )
 
     def objective(self, weight: float) -> Objective:
         """Return the objective over explicit worlds."""
         return Objective(self._gains, *self._imbalances, weight, *map(float, self._powers))
+
+    @property
+    def _name(self) -> str:
+        return "marginal" if self._marginal else "credible"
+
+    def _settings(self, weight: float) -> dict[str, object]:
+        p, q = self._powers
+        drawn = {} if self._draws is None else {"draws": self._draws}
+        return {"fairness_weight": weight, "p": p, "q": q, **drawn}
+
+    def _formula(self, belief: RegressionBelief, weight: float) -> Formula:
+        return best_threshold(belief, self.objective(weight), self.payoffs.values)
+
+    @property
+    def _few_draws(self) -> int:
+        return max(min(_FORMULA_DRAWS, MAX_ENTRIES // self._mean.size), 1)
+
+    @cached_property
+    def _few(self) -> "Program":
+        """The same program over as few worlds as a formula needs."""
+        options: dict[str, Any] = (
+            {"marginal": True} if self._marginal else {"draws": self._few_draws}
+        )
+        return Program(self._belief, self.payoffs, *self._powers, rng=0, **options)
 
     def _most_useful_balanced(self) -> FloatArray:
         """At λ = 1 every policy without dependence is optimal, so take the most useful."""

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
-from subjfair.beliefs.logistic import LogisticBelief
+from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.measures.tables import is_whole
 from subjfair.rules.building import read_problem
 from subjfair.rules.certified.checking import Check
@@ -17,6 +17,7 @@ from subjfair.rules.certified.families.cells import CellOrder, cell_points
 from subjfair.rules.certified.families.counted import CountedTables
 from subjfair.rules.certified.families.worlds import BeliefTables
 from subjfair.rules.certified.issuing import Grounds, issue
+from subjfair.rules.certified.proposed import Proposal
 from subjfair.rules.certified.search import Search
 from subjfair.rules.certified.terms import promised, read_terms, settings_of
 from subjfair.rules.kinds.table import Rule
@@ -31,13 +32,15 @@ def certified_rule(
     credibility: float = 0.95,
     *,
     promises: Any = None,
+    held_out: Any = None,
+    randomized: bool = True,
     monotone: bool = False,
     positive: Any = None,
     selected: Any = None,
     pool: Any = None,
     leave_out: Any = None,
     rng: Seed = 0,
-) -> Rule:
+) -> Any:
     """Return the most useful rule found that keeps the promises with the stated credibility.
 
     By default the promise is that the gap is at most the `tolerance`. The gap is the largest
@@ -64,6 +67,12 @@ def certified_rule(
         The probability with which the promise must hold.
     promises : list of Gap, Ratio or Share, optional
         Promises that must hold together, in place of `criterion` and `tolerance`.
+    held_out : DataFrame or (x, y, z), optional
+        Cases that the belief never saw, with its columns. The belief then only proposes rules, and
+        these check them, so a wrong model costs utility and not the promise. Without them, a
+        regression is checked on its own cases by leave-one-out.
+    randomized : bool
+        Whether decisions may be drawn by lot. Cut-offs need `held_out`, or a regression.
     monotone : bool
         Whether to forbid odds that fall as a cell's chance of the better outcome rises. A rule that
         has the group among its features always keeps to that, within each group.
@@ -81,14 +90,15 @@ def certified_rule(
 
     Returns
     -------
-    Rule
+    Rule, or for a regression a MixtureRule or CutoffRule
         Its ``certificate`` states the promise, its assumptions and its cost. If the rule is nearly
         constant, a warning names the limiting group.
 
     Raises
     ------
     NoRuleError
-        If the promises contradict each other. Any others are kept by some constant lottery.
+        If the promises contradict each other. Any others are kept by some constant lottery, but
+        may not be by cut-offs.
 
     Examples
     --------
@@ -99,16 +109,22 @@ def certified_rule(
     >>> print(rule.certificate.promise)
     With 95% credibility, the demographic-parity gap between ... is at most 0.1 in the population.
     """
-    if isinstance(belief, LogisticBelief):
-        raise InputError(
-            "A logistic belief's cells are its own rows, so a table over them promises nothing to "
-            "new people. Use FairClassifier, or fit a DirichletNetwork with bins=."
-        )
     payoffs, space = read_problem(belief, utility), belief.space
     asked, whom = promised(promises, criterion, tolerance), (positive, selected, pool, leave_out)
     terms = read_terms(payoffs, space.groups.labels, asked, credibility, *whom)
-    order = CellOrder.of(belief, terms, terms.check_monotone(monotone))
-    generator = np.random.default_rng(rng)
+    monotone, generator = terms.check_monotone(monotone), np.random.default_rng(rng)
+    reads_group = space.groups.among(space.cells.names)
+    settings = settings_of(terms, positive, selected, monotone=monotone, reads_group=reads_group)
+    proposal = Proposal(payoffs, terms, monotone, bool(randomized), settings, generator)
+    if isinstance(belief, RegressionBelief):
+        return proposal.from_regression(belief, held_out)
+    if held_out is not None:
+        return proposal.from_table(belief, held_out)
+    if not randomized:
+        raise InputError(
+            "Cut-offs on a table need cases to check them: give ", Argument("held_out"), "."
+        )
+    order = CellOrder.of(belief, terms, monotone)
     basis, family, evidence = _means(belief, order, generator)
     check = Check(evidence, terms, int(generator.integers(2**63)))
     policy = Search(family, check).choose().policy
@@ -120,8 +136,6 @@ def certified_rule(
     grounds = Grounds(basis, terms.grouping.merge(cases.table.sum(axis=0)), caveats)
     free = family.unconstrained.policy
     certificate = issue(check, family.population, family.ranking, policy, free, grounds)
-    reads_group = space.groups.among(space.cells.names)
-    settings = settings_of(terms, positive, selected, monotone=monotone, reads_group=reads_group)
     used = policy[:, -len(space.cells) - 1 :].T
     return Rule(
         space.cells, payoffs, used[:-1], used[-1], "certified", settings, certificate=certificate

@@ -36,7 +36,8 @@ class ScoredCases(NamedTuple):
     stakes: FloatArray | None = None
     chances: FloatArray | None = None  # [row, outcome], which stand in if no outcome is known
     shares: FloatArray | None = None  # [row, group]: P(z | x), by which a cut-off may be adjusted
-    #: The rule's own `shares`, if those come from models that were fitted without each row.
+    #: The rule's own `score` and `shares`, if those come from models fitted without each row.
+    final_score: FloatArray | None = None
     final_shares: FloatArray | None = None
 
     def simplified(self) -> "ScoredCases":

@@ -47,6 +47,8 @@ def rule_summary(rule: DecisionRule) -> list[TextTable | str]:
 def warnings_of(rule: DecisionRule, effects: Effects | None) -> list[str]:
     """Return what should give a reader pause before anything else."""
     found = [rule.certificate.why_constant()] if rule.certificate else []
+    if isinstance(rule, Rule):
+        found += rule.caveats
     if effects:
         found += [effects.levelling_down(), effects.inversions() * effects.has_large_inversions]
     return [warning for warning in found if warning]

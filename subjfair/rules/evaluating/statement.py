@@ -122,7 +122,13 @@ def _table(rule: Rule) -> list[TextTable | str]:
         "the chances in their row."
     )
     labels, policy = rule.cells.labels, [*rule.policy[: _MOST_ROWS + 1]]
-    if not rule.cells.is_complete:
+    if rule.formula:
+        text = (
+            "The rule works out each person's chance of each decision from "
+            f"{rule.formula.regression.source} of the outcome, and draws one.{_features(rule)} The "
+            "table shows people whom the model was fitted to."
+        )
+    elif not rule.cells.is_complete:
         labels, policy = ["Any combination not listed", *labels], [rule.fallback, *policy]
     rows = [
         [str(label), *map(wording.share, odds)] for label, odds in zip(labels, policy, strict=False)

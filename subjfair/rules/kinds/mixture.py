@@ -11,7 +11,7 @@ from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
-from subjfair.measures.thresholds import hard_policy, soft_policy
+from subjfair.measures.thresholds import hard_policy, mixed_policy
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule, index_of
 from subjfair.rules.kinds.explaining import REASONS, Standing, most_against, score_weights
@@ -22,7 +22,7 @@ from subjfair.rules.utility import Utility
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureRule(DecisionRule):
-    """The rule of a `FairClassifier`: thresholds on its models' scores, mixed with a constant."""
+    """Thresholds on the scores of a classifier or a regression, mixed with a constant."""
 
     _models: ScoreModels
     payoffs: Utility
@@ -78,15 +78,7 @@ class MixtureRule(DecisionRule):
         # With nothing to certify, the folds need no care.
         if self.certificate is None or self.settings.get("tolerance") == 1:
             return hard_policy(utility, np.mean(folds, axis=0)).T
-        total = np.zeros((len(self._constant), folds[0].shape[1]))
-        rising = utility if self._rising else None
-        for fold, scores in enumerate(folds):
-            for weight, soft in self._parts:
-                if soft:
-                    total += weight * soft_policy(soft[fold], scores, rising)
-                else:
-                    total += weight * hard_policy(utility, scores)
-        return np.asarray(np.minimum(total.T / len(folds) + self._constant, 1))
+        return mixed_policy(self._parts, self._constant, folds, utility, self._rising)
 
     def _document(self) -> tuple[str, Document]:
         return "subjfair.mixture_rule", {

@@ -28,7 +28,7 @@ class Estimates(NamedTuple):
     def scores(self) -> FloatArray:
         """P(y | x) P(z | x) as ``scores[outcome × group, row]``. Stakes are one more z."""
         shares = self.shares if self.stakes is None else np.vstack([self.shares, self.stakes])
-        return (self.chances[:, None] * shares).reshape(-1, self.chances.shape[1])
+        return np.concatenate(self.chances[:, None] * shares)
 
 
 class ScoreModels(Protocol):

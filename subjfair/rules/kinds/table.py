@@ -11,8 +11,10 @@ from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError, warn
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.beliefs.regressions.regression import Regression
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.formulas import Formula, read_formula
 from subjfair.rules.kinds.lottery import key_from, saved_key
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
@@ -43,6 +45,9 @@ class Rule(DecisionRule):
     steps: Mapping[str, FloatArray] | None = None
     certificate: Certificate | None = None
     _key: bytes | None = None  # from its file
+    #: What decides any row, if the cells are only those that a regression was fitted to.
+    formula: Formula | None = None
+    _table_first: bool = False  # Whether a fitted row keeps its own odds, not the formula's.
 
     def __post_init__(self) -> None:
         n_actions = len(self.payoffs.actions)
@@ -91,16 +96,19 @@ class Rule(DecisionRule):
             "standard_error": None if self.policy_error is None else self.policy_error.tolist(),
             "trace": self.steps and {name: row.tolist() for name, row in self.steps.items()},
             "certificate": self.certificate and self.certificate.to_document(),
+            "formula": self.formula and self.formula.to_document(),
+            "table_first": self._table_first,
         }
 
     @classmethod
-    def from_document(cls, document: Document) -> "Rule":
-        """Rebuild a saved rule."""
+    def from_document(cls, document: Document, offered: Regression | None = None) -> "Rule":
+        """Rebuild a saved rule, with the model that is `offered` if it needs one."""
         errors, trace = document["standard_error"], document["trace"]
         payoffs, saved = Utility.from_document(document["utility"]), document["certificate"]
         promise = None if saved is None else Certificate.from_document(saved)
         if promise and document["version"] == 1:
             promise = promise.from_first_release(len(payoffs.actions))
+        formula = document.get("formula")
         return cls(
             cells=Axis.from_document(document["cells"]),
             payoffs=payoffs,
@@ -112,6 +120,8 @@ class Rule(DecisionRule):
             steps=trace and {name: np.array(row, dtype=float) for name, row in trace.items()},
             certificate=promise,
             _key=saved_key(document),
+            formula=formula and read_formula(formula, offered, payoffs.values.shape),
+            _table_first=bool(document.get("table_first")),
         )
 
     def describe(self) -> str:
@@ -120,17 +130,29 @@ class Rule(DecisionRule):
             f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
             for name, value in self.settings.items()
         )
+        name = f"The {self.method} rule{f' ({settings})' if settings else ''}"
+        if self.formula:
+            source = f"{name} of {self.formula.regression.source}, for any row."
+            return " ".join([source, *self.caveats, "The odds of each action for the fitted rows:"])
         promise = "" if self.certificate is None else f"{self.certificate.promise} "
-        return (
-            f"The {self.method} rule{f' ({settings})' if settings else ''} over "
-            f"{len(self.cells):,} cells. {promise}The probability of each action:"
-        )
+        return f"{name} over {len(self.cells):,} cells. {promise}The probability of each action:"
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """Reasons to doubt the regression that the rule rests on, if it does."""
+        return self.formula.regression.caveats if self.formula else ()
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `table`."""
         return self.table
 
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
+        if self.formula:
+            odds = self.formula.odds(x, self.payoffs.values)
+            if self._table_first:
+                entries = self.cells.find(as_frame("x", x))
+                odds[entries >= 0] = self.policy[entries[entries >= 0]]
+            return odds
         entries = self.cells.locate(as_frame("x", x))
         if unseen := (entries < 0).sum():
             warn(
@@ -140,6 +162,8 @@ class Rule(DecisionRule):
         return self._rows(entries)
 
     def policy_on(self, cells: Axis, sensitive_features: Any = None) -> FloatArray:
+        if self.formula and cells is not self.cells:
+            return super().policy_on(cells)
         entries = self.cells.match(cells)
         if unseen := (entries < 0).sum():
             warn(f"{unseen:,} of the belief's cells are new to the rule, and get its fallback.")
@@ -147,6 +171,8 @@ class Rule(DecisionRule):
 
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
+        if self.formula:
+            return dict(self.formula.regression.levels)
         return {c.name: c.levels if c.edges is None else None for c in self.cells.columns}
 
     @property

@@ -1,11 +1,16 @@
 """The rules that need only the posterior predictive P(y | x): Bayes and stochastic dominance."""
 
+from collections.abc import Callable
 from typing import Any
 
+from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
+from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.measures.choice import bayes_policy, best_actions, predictive, relative_to_best
-from subjfair.rules.building import build_rule, read_problem, warn_if_constant
+from subjfair.rules.building import build_rule, formula_rule, read_problem, warn_if_constant
+from subjfair.rules.kinds.formulas import FromDraws
 from subjfair.rules.kinds.table import Rule
+from subjfair.rules.utility import Utility
 
 
 def bayes_rule(belief: Belief, utility: Any = None) -> Rule:
@@ -32,9 +37,7 @@ def bayes_rule(belief: Belief, utility: Any = None) -> Rule:
     >>> sf.bayes_rule(sf.DirichletNetwork().fit_counts(counts), utility).table["approve"].tolist()
     [0.0, 1.0]
     """
-    payoffs = read_problem(belief, utility)
-    policy = bayes_policy(belief.mean_joint(), payoffs.values)
-    return warn_if_constant(build_rule(belief, payoffs, policy, "bayes"), belief)
+    return _rule(belief, read_problem(belief, utility), "bayes", bayes_policy)
 
 
 def dominance_rule(belief: Belief, utility: Any = None) -> Rule:
@@ -50,6 +53,21 @@ def dominance_rule(belief: Belief, utility: Any = None) -> Rule:
     >>> sf.dominance_rule(belief).table.loc[0].tolist()
     [0.7, 0.3]
     """
-    payoffs = read_problem(belief, utility)
-    policy = predictive(belief.mean_joint()) @ best_actions(relative_to_best(payoffs.values))
-    return warn_if_constant(build_rule(belief, payoffs, policy, "dominance"), belief)
+    return _rule(belief, read_problem(belief, utility), "dominance", _dominance_policy)
+
+
+def _dominance_policy(joint: FloatArray, utility: FloatArray) -> FloatArray:
+    return predictive(joint) @ best_actions(relative_to_best(utility))
+
+
+def _rule(
+    belief: Belief,
+    payoffs: Utility,
+    method: str,
+    policy: Callable[[FloatArray, FloatArray], FloatArray],
+) -> Rule:
+    if isinstance(belief, RegressionBelief):
+        rule = formula_rule(belief, payoffs, FromDraws(belief.doubted_regression, method), method)
+    else:
+        rule = build_rule(belief, payoffs, policy(belief.mean_joint(), payoffs.values), method)
+    return warn_if_constant(rule, belief)

@@ -3,20 +3,25 @@
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import betainc, betaincc, gammaln, xlogy
 
 from subjfair.base.checks import check_count
-from subjfair.base.limits import batch_sizes
+from subjfair.base.limits import MAX_ENTRIES, batch_sizes
 from subjfair.base.progress import track
 from subjfair.base.types import FloatArray, Seed
 from subjfair.beliefs.belief import Belief
+from subjfair.beliefs.regressions.belief import RegressionBelief
+from subjfair.measures.chances import best_at, turning_points
 from subjfair.measures.choice import best_actions, relative_to_best
 from subjfair.measures.tables import draw_dirichlet, normalised
-from subjfair.rules.building import build_rule, read_problem, warn_if_constant
+from subjfair.rules.building import build_rule, formula_rule, read_problem, warn_if_constant
+from subjfair.rules.kinds.formulas import FromDraws
 from subjfair.rules.kinds.table import Rule
+from subjfair.rules.utility import Utility
 
 # The most ways of drawing k worlds, times the cells, that are summed exactly.
 _MOST_TERMS = 5_000_000
@@ -31,9 +36,9 @@ def thompson_rule(
     from the belief given x, β(θ | x) ∝ β(θ) P_θ(x). Ties are split evenly. As k grows the rule
     tends to the Bayes rule, though not steadily. For U in [0, 1] it loses at most √(ln |A| / 2k).
 
-    The probabilities are exact for a Dirichlet network with two outcomes at k = 1, and for a
-    `SampledBelief` at k = 1 or with few worlds. Otherwise they are estimated, and
-    ``rule.standard_error`` gives their Monte Carlo error.
+    The probabilities are exact at k = 1 for a regression, and for a Dirichlet network with two
+    outcomes. They are for a `SampledBelief` at k = 1 or with few worlds. Otherwise they are
+    estimated, and ``rule.standard_error`` gives their Monte Carlo error.
 
     Parameters
     ----------
@@ -58,6 +63,8 @@ def thompson_rule(
     payoffs = read_problem(belief, utility)
     k, draws = check_count("k", k), check_count("draws", draws, least=2)
     generator = np.random.default_rng(rng)
+    if isinstance(belief, RegressionBelief):
+        return warn_if_constant(_from_regression(belief, payoffs, k, draws, generator), belief)
     values, policy, errors = relative_to_best(payoffs.values), None, None
 
     if (alpha := belief.outcome_concentration()) is not None:
@@ -78,20 +85,29 @@ def thompson_rule(
     return warn_if_constant(rule, belief)
 
 
+def _from_regression(
+    belief: RegressionBelief, payoffs: Utility, k: int, draws: int, rng: np.random.Generator
+) -> Rule:
+    formula = FromDraws(belief.doubted_regression, "thompson")
+    if k == 1:
+        return formula_rule(belief, payoffs, formula, "thompson", settings={"k": k})
+    draws = max(min(draws, MAX_ENTRIES // k), 2)
+    formula = formula._replace(k=k, draws=draws, seed=int(rng.integers(2**32)))
+    rule = formula_rule(belief, payoffs, formula, "thompson", settings={"k": k, "draws": draws})
+    return replace(rule, policy_error=np.sqrt(rule.policy * (1 - rule.policy) / (draws - 1)))
+
+
 def _beta_policy(alpha: FloatArray, utility: FloatArray) -> FloatArray:
     """With two outcomes each action's worth is a line in θ = P(y = 1 | x), and θ is Beta.
 
     P(y | x) is independent of P(x) under a Dirichlet, so conditioning on x changes nothing.
     """
-    start, slope = utility[0], utility[1] - utility[0]
-    rise = slope[:, None] - slope
-    crossings = np.divide(start - start[:, None], rise, out=np.zeros_like(rise), where=rise != 0)
-    cuts = np.unique(np.append(crossings.clip(0, 1), [0, 1]))
+    cuts = turning_points(utility)
     middles = (cuts[1:] + cuts[:-1]) / 2
     below, above = (tail(alpha[:, 1:], alpha[:, :1], cuts) for tail in (betainc, betaincc))
     # Each stretch is measured from its nearer tail, so that a small chance does not round to zero.
     mass = np.where(below[:, :-1] < 0.5, np.diff(below, axis=1), -np.diff(above, axis=1))
-    return np.asarray(mass @ best_actions(np.column_stack([1 - middles, middles]) @ utility))
+    return np.asarray(mass @ best_at(middles, utility))
 
 
 def _worlds_given_cell(

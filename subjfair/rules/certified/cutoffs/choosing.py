@@ -110,11 +110,12 @@ class CutoffChoice:
     def policies(self, cutoffs: FloatArray) -> list[FloatArray]:
         """Return the rule as ``policy[action, point]``, and then any cross-fitted version of it.
 
-        Both must pass. The rule has seen its rows' groups, and the other may part equal people.
+        Both must pass. The rule's models have seen its rows, and the other may part equal people.
         """
         plans, own = [self.plan], cutoffs[: len(self.points.support)]
-        if (final := self.plan.cases.final_shares) is not None:
-            plans.insert(0, replace(self.plan, cases=self.plan.cases._replace(shares=final)))
+        if (cases := self.plan.cases).final_score is not None:
+            final = cases._replace(score=cases.final_score, shares=cases.final_shares)
+            plans.insert(0, replace(self.plan, cases=final))
         found = [np.concatenate([p.selects(cutoffs), own == -np.inf, own < np.inf]) for p in plans]
         order = 1 if self.plan.terms.labels.selected else -1
         return [np.array([1 - odds, odds][::order]) for odds in found]
@@ -124,10 +125,10 @@ class CutoffChoice:
         cases, terms, points = self.plan.cases, self.plan.terms, self.points
         (policy, *others), free = self.policies(cutoffs), self.policies(self.free)[0]
         if cases.shares is None:  # Within a block the odds rise with the score, as they do here.
-            points, (policy, free) = _fewer(points, [policy, free])
+            points, (policy, free, *others) = _fewer(points, [policy, free, *others])
             score = policy[terms.labels.selected]
         else:
-            score = np.pad(cases.score, (0, 2))
+            score = np.pad(cases.score if cases.final_score is None else cases.final_score, (0, 2))
         n, everyone = len(score), points
         for _ in others:
             everyone = everyone.with_imagined(points.scores, points.support)

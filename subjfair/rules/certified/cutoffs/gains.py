@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from subjfair.base.types import FloatArray
+from subjfair.measures.logistic import Laplace
 from subjfair.rules.certified.scored import ScoredCases
 from subjfair.rules.certified.terms import Terms
 
@@ -50,13 +51,5 @@ def _fitted(
     bends = (rank[:, None] - _KNOTS[1:-1]).clip(0)
     design = np.column_stack([np.ones(len(rank)), rank, bends, groups, groups * rank[:, None]])
     widths = [2, bends.shape[1], groups.shape[1], groups.shape[1]]
-    precision, slopes = np.repeat([0.1, _BEND, _LEVEL, _SLOPE], widths), np.zeros(sum(widths))
-    for _ in range(30):
-        chance = expit(design @ slopes)
-        curvature = design.T * (sizes * chance * (1 - chance)) @ design + np.diag(precision)
-        step = np.linalg.solve(curvature, design.T @ (hits - sizes * chance) - precision * slopes)
-        longest = np.abs(design @ step).max()
-        slopes += step / max(longest / 3, 1)  # Newton's method can overshoot at extreme odds.
-        if longest < 1e-3:
-            break
-    return np.asarray(expit(design @ slopes))
+    precision = np.repeat([0.1, _BEND, _LEVEL, _SLOPE], widths)
+    return np.asarray(expit(design @ Laplace.of(design, hits, sizes, precision).slopes))

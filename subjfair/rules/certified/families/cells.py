@@ -69,7 +69,7 @@ def with_fallback(policy: FloatArray, table: FloatArray) -> FloatArray:
 
 def _groups_of_cells(belief: Belief) -> IntArray | None:
     cells, groups = belief.space.cells, belief.space.groups
-    if not groups.is_named or not set(groups.names) <= set(cells.names):
+    if not belief.reads_group:
         return None
     codes = cells.codes[:, [cells.names.index(name) for name in groups.names]]
     return np.unique(codes, axis=0, return_inverse=True)[1].ravel()

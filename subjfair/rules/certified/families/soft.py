@@ -1,6 +1,7 @@
 """Soft thresholds, each tuned without the fold of cases on which it is then checked."""
 
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 
 import numpy as np
 
@@ -31,15 +32,21 @@ class SoftThresholds:
         terms: Terms,
         rising: bool = False,
         for_tuning: Sequence[Points] = (),
+        final: Sequence[Points] = (),
     ) -> None:
-        """With `rising`, no fold's odds fall as its score rises. `for_tuning` stands in for the folds."""
-        self.for_tuning = for_tuning or folds
-        self.folds, self.terms, self.rising = folds, terms, rising
-        self.population = Points.join(folds)
+        """With `rising`, no fold's odds fall as its score rises.
+
+        `for_tuning` stands in for the folds in tuning. `final` holds each fold again, with other
+        scores: those points follow the others, and count as nobody.
+        """
+        self.folds, self.terms, self.rising = [*folds, *final], terms, rising
+        self.for_tuning, self.population = for_tuning or folds, Points.join(folds)
+        for each in final:
+            self.population = self.population.with_imagined(each.scores, each.support)
         self.unconstrained = Candidate(hard_policy(terms.utility, self.population.scores))
         score, block = self.population.ranking(terms)
-        fold = np.repeat(np.arange(len(folds)), [len(each.counts) for each in folds])
-        self.ranking = Ranking(score, block * len(folds) + fold)
+        fold = np.repeat(np.arange(len(self.folds)), [len(each.counts) for each in self.folds])
+        self.ranking = Ranking(score, block * len(self.folds) + fold)
 
     def propose(self) -> Iterator[tuple[Target, list[Candidate]]]:
         """Yield, target by target, each fold's rule on that fold's points."""
@@ -47,7 +54,7 @@ class SoftThresholds:
         # The bound that matters will rest on all of the cases, so plan for that many.
         cases = stacked(self.population, terms).cases
         sizes, shares = cases.sum(axis=-1), normalised(cases, axis=-1)
-        for held in range(len(self.folds)):
+        for held in range(len(self.for_tuning)):
             rest = Points.join([fold for k, fold in enumerate(self.for_tuning) if k != held])
             tuners.append(Tuner(rest._replace(people=None).summary(), sizes, terms))
         for target in targets_for(terms, sizes):
@@ -63,6 +70,6 @@ class SoftThresholds:
 
     def _candidate(self, parameters: list[FloatArray]) -> Candidate:
         rising = self.terms.utility if self.rising else None
-        pairs = zip(parameters, self.folds, strict=True)
+        pairs = zip(cycle(parameters), self.folds)
         odds = [soft_policy(own, fold.scores, rising) for own, fold in pairs]
         return Candidate(np.hstack(odds), parameters)

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 from subjfair.base.types import FloatArray
 from subjfair.measures.choice import relative_to_best
 from subjfair.measures.tables import normalised
-from subjfair.measures.thresholds import hard_policy, soft_parts
+from subjfair.measures.thresholds import hard_policy, soft_gradient, soft_parts
 from subjfair.promises.posterior import Mass, extremes, rate_moments, totals
 from subjfair.promises.promise import Gap
 from subjfair.rules.certified.families import Target
@@ -131,7 +131,7 @@ def planning_loss(points: Points, sizes: FloatArray, terms: Terms) -> Loss:
     actions = np.arange(len(gains))[:, None, None] + np.zeros(size.shape, dtype=int)
 
     def loss(parameters: FloatArray, limits: Limits) -> tuple[float, FloatArray]:
-        policy, logits, divisor = soft_parts(parameters, scores)
+        policy, *_ = parts = soft_parts(parameters, scores)
         ends = extremes(policy, support)
         mean, variance, lowest, highest = rate_moments(policy, mass, ends)
         bound, *slopes = union_bound(mean.ravel(), variance.ravel(), limits, terms.credibility)
@@ -147,10 +147,8 @@ def planning_loss(points: Points, sizes: FloatArray, terms: Terms) -> Loss:
         for end, value in zip(ends, (lowest, highest), strict=True):
             np.add.at(slope, (actions, end), (linear + quadratic * (value - mean)) / 2)
 
-        slope = policy * (slope - (policy * slope).sum(axis=0)) / divisor
-        slope[0] = -(slope[1:] * logits).sum(axis=0)
-        gradient, log_weights = slope @ scores.T, parameters[0]
-        gradient[0] = gradient[0] * np.exp(log_weights) + 2 * _RIDGE * log_weights
+        gradient, log_weights = soft_gradient(parameters, scores, parts, slope), parameters[0]
+        gradient[0] += 2 * _RIDGE * log_weights
         value = _PENALTY * excess**2 - np.vdot(gains, policy) + _RIDGE * log_weights @ log_weights
         return float(value), gradient
 

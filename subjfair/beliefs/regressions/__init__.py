@@ -1,0 +1,1 @@
+"""Beliefs that rest on a regression of the outcome, and so speak of rows never seen."""

@@ -1,0 +1,90 @@
+"""Finding which of a frame's columns a user's model reads, and how."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import listing
+from subjfair.base.errors import InputError
+from subjfair.base.types import Label
+from subjfair.base.wording import counted
+
+Reader = Callable[[pd.DataFrame], Mapping[str, Any]]
+
+
+class Source(NamedTuple):
+    """The column behind one column of a ``pm.Data``, with the code of each label if it has any."""
+
+    column: Label
+    codes: dict[Any, Any] | None
+
+    def values(self, rows: pd.DataFrame) -> Any:
+        """Return the rows' values as the model knows them."""
+        own = rows[self.column]
+        if self.codes is None:
+            return own.to_numpy(float, na_value=np.nan)
+        if (new := ~own.isin(self.codes)).any():
+            raise InputError(
+                f"Column {self.column!r} has {listing(own[new].unique())} in "
+                f"{counted(new.sum(), 'row')}, which the model never saw."
+            )
+        return own.astype(object).map(self.codes).to_numpy()
+
+
+def pairing(first: Any, second: Any) -> dict[Any, Any] | None:
+    """Return the second's value for each of the first's, if they determine each other."""
+    pairs = pd.DataFrame({0: np.asarray(first), 1: np.asarray(second)}).drop_duplicates()
+    return dict(pairs.to_numpy(object)) if pairs[0].is_unique and pairs[1].is_unique else None
+
+
+def matched(features: Mapping[str, Any], data: pd.DataFrame) -> tuple[Reader, list[Label]]:
+    """Find the column whose values each ``pm.Data`` holds, or holds codes for."""
+    sources = {
+        name: [_source(name, own, data) for own in values.reshape(len(data), -1).T]
+        for name, values in features.items()
+    }
+
+    def read(rows: pd.DataFrame) -> dict[str, Any]:
+        found = {n: np.column_stack([s.values(rows) for s in own]) for n, own in sources.items()}
+        return {n: found[n].reshape(len(rows), *features[n].shape[1:]) for n in found}
+
+    used = {source.column for own in sources.values() for source in own}
+    return read, [name for name in data if name in used]
+
+
+def needed(function: Callable[[pd.DataFrame], Any], rows: pd.DataFrame) -> list[Label]:
+    """Return the columns without which a function fails, or gives something else."""
+    whole, kept = function(rows), [*rows]
+    for name in rows:
+        fewer = [other for other in kept if other != name]
+        try:
+            np.testing.assert_equal(function(rows[fewer]), whole)
+        except Exception:  # However a user's function misses a column, it needs it.
+            continue
+        kept = fewer
+    return kept
+
+
+def _source(name: str, values: Any, data: pd.DataFrame) -> Source:
+    amounts = data.select_dtypes(["number", "bool"])
+    found = [
+        Source(column, None)
+        for column, own in amounts.items()
+        if np.allclose(own.to_numpy(float, na_value=np.nan), values, rtol=1e-6, atol=0)
+    ]
+    if not found and (values % 1 == 0).all() and 1 < len(np.unique(values)) <= len(values) / 2:
+        labels = data.drop(columns=amounts.columns).items()
+        found = [Source(column, codes) for column, own in labels if (codes := pairing(own, values))]
+    if len(found := [source for source in found if source.column == name] or found) == 1:
+        return found[0]
+    fault = (
+        f"could come from any of {listing(s.column for s in found)}"
+        if found
+        else "match no column of data"
+    )
+    raise InputError(
+        f"Some values of the pm.Data {name!r} {fault}. Give features=, a function from a frame to "
+        f"the model's data, such as lambda rows: {{{name!r}: ...}}."
+    )

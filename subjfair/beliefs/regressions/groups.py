@@ -1,0 +1,91 @@
+"""P(z | x, y), which a regression of the outcome leaves out and every gap needs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from subjfair.base.checks import check_numbers
+from subjfair.base.errors import InputError
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.measures.logistic import Laplace
+from subjfair.tables.counts import Counts
+from subjfair.tables.features import Features, rows_of
+
+_PRIOR_SCALE = 1.5
+
+
+class GroupModel(NamedTuple):
+    """A softmax over the groups for each outcome. A label that is new to it moves nothing."""
+
+    features: Features
+    slopes: FloatArray  # [term, outcome, group]
+
+    def given_outcome(self, rows: pd.DataFrame) -> FloatArray:
+        """Return ``shares[row, outcome, group]``."""
+        design = self.features.design(rows, lenient=True)
+        return np.asarray(softmax(np.tensordot(design, self.slopes, axes=1), axis=-1))
+
+    def to_document(self) -> Document:
+        """Return the model as plain values, for saving."""
+        return {"features": self.features.to_document(), "slopes": self.slopes.tolist()}
+
+    @classmethod
+    def from_document(cls, document: Document) -> "GroupModel":
+        """Rebuild a saved model."""
+        features = Features.from_document(document["features"])
+        slopes = check_numbers("slopes", document["slopes"], signed=True)
+        if slopes.ndim != 3 or len(slopes) != len(features.terms):
+            raise InputError("its slopes do not match its terms.")
+        return cls(features, slopes)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupPosterior:
+    """Within each outcome, each group is regressed against the commonest (Begg and Gray, 1984)."""
+
+    features: Features
+    design: FloatArray  # [cell, term]
+    commonest: IntArray  # [outcome]
+    fits: dict[tuple[int, int], Laplace]  # by outcome and group
+    n_groups: int
+
+    @classmethod
+    def of(cls, cases: Counts, categories: Collection[Label]) -> "GroupPosterior":
+        """Fit the cases."""
+        table, cells = cases.table, cases.space.cells
+        features = Features.of(cells, table.sum(axis=(1, 2)), categories, narrowed=True)
+        design, commonest = features.design(rows_of(cells)), table.sum(axis=0).argmax(axis=1)
+        precision, fits = np.full(design.shape[1], _PRIOR_SCALE**-2), {}
+        for y, z in np.ndindex(table.shape[1:]):
+            if z != commonest[y]:
+                rows = (sizes := table[:, y, z] + table[:, y, commonest[y]]) > 0
+                fits[y, z] = Laplace.of(design[rows], table[rows, y, z], sizes[rows], precision)
+        return cls(features, design, commonest, fits, table.shape[2])
+
+    @property
+    def mode(self) -> GroupModel:
+        """The likeliest slopes."""
+        slopes = np.zeros((self.design.shape[1], len(self.commonest), self.n_groups))
+        for (y, z), fit in self.fits.items():
+            slopes[:, y, z] = fit.slopes
+        return GroupModel(self.features, slopes)
+
+    def draws(self, n: int, rng: np.random.Generator) -> FloatArray:
+        """Return ``slopes[draw, term, outcome, group]``."""
+        slopes = np.zeros((n, *self.mode.slopes.shape))
+        for (y, z), fit in self.fits.items():
+            slopes[:, :, y, z] = fit.draws(n, rng)
+        return slopes
+
+    def left_out(self, cell: IntArray, outcome: IntArray, group: IntArray) -> FloatArray:
+        """Return ``shares[case, outcome, group]``, each as if that fitted case were left out."""
+        logits = np.tensordot(self.design[cell], self.mode.slopes, axes=1)
+        for (y, z), fit in self.fits.items():
+            own = (outcome == y) & ((group == z) | (group == self.commonest[y]))
+            logits[own, y, z] = fit.left_out(self.design[cell[own]], 1.0 * (group[own] == z))
+        return np.asarray(softmax(logits, axis=-1))

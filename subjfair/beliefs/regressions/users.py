@@ -1,0 +1,121 @@
+"""A user's own regression, as a belief."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from subjfair.base.errors import InputError
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.beliefs.belief import Belief
+from subjfair.beliefs.regressions.belief import RegressionBelief
+from subjfair.beliefs.regressions.regression import Regression
+from subjfair.mcmc.chains import Chains
+from subjfair.mcmc.diagnostics import Diagnostics, diagnose
+from subjfair.measures.chances import with_outcomes
+from subjfair.tables.counts import Counts
+
+_HELD = 20_000_000  # chances of the fitted rows. Past this, the worlds use fewer of the draws.
+_PROBED_ROWS = 20
+_MOST_CHECKED = 200  # entries of a variable whose chains are checked
+_DRAW = "fit_draw"  # A variable that numbers the draws, so that thinned chains know theirs.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class UsersBelief(RegressionBelief):
+    """The posterior of a user's model of the outcome, beside a logistic model of the groups."""
+
+    model: Regression
+    observed: Counts
+    fitted_rows: pd.DataFrame  # [cell], as the user gave them
+    labelled: Collection[Label]
+    fit: Chains | None  # None for a function
+    pymc: Callable[[], Any] | None
+
+    @property
+    def _title(self) -> str:  # type: ignore[override]
+        return f"Posterior of {self.model.source}"
+
+    @cached_property
+    def regression(self) -> Regression:
+        draws = with_outcomes(self._probe)
+        moments = [draws.mean(axis=(0, 1)), draws.std(axis=0).mean(axis=0), draws[-1].mean(axis=0)]
+        return replace(self.model, fingerprint=(len(draws), *np.concatenate(moments).tolist()))
+
+    @property
+    def rows(self) -> pd.DataFrame:  # type: ignore[override]
+        return self.fitted_rows
+
+    @property
+    def categories(self) -> Collection[Label]:
+        return self.labelled
+
+    @cached_property
+    def mcmc(self) -> Chains:  # type: ignore[override]
+        chains, n = self.fit or Chains({}), self.model.n_draws
+        shape = self.fit.shape if self.fit else (1, n)
+        posterior = {**chains.posterior, _DRAW: np.arange(n).reshape(shape)}
+        chains = replace(chains, posterior=posterior, dims={**chains.dims, _DRAW: ()})
+        room = _HELD // (len(self.rows) * (len(self.model.outcomes) - 1) * shape[0])
+        return chains.thinned(shape[0], min(max(room, 1), shape[1]))
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics | None:  # type: ignore[override]
+        """The checks on the parameters, and on some rows' chances. A function has none."""
+        if self.fit is None:
+            return None
+        own = {n: a for n, a in self.fit.posterior.items() if a[0, 0].size <= _MOST_CHECKED}
+        chances = self._probe.reshape(*self.fit.shape, -1)
+        return diagnose({"p_outcome_given_cell": chances, **own}, self.fit.divergences)
+
+    def update(self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None) -> Belief:
+        raise InputError("Fit the model again on all of the cases, and call from_regression anew.")
+
+    def to_pymc(self) -> Any:
+        if self.pymc is None:
+            raise InputError("This belief comes from a function, so it has no PyMC model.")
+        return self.pymc()
+
+    def outcome_chances(self, chains: Chains, at: Any) -> FloatArray:
+        return with_outcomes(self._chances[self._among_held(chains, at)])
+
+    def conditionals(self, chains: Chains, at: Any) -> FloatArray:
+        chances = self.outcome_chances(chains, at)[..., None]
+        if self.reads_group:
+            return np.asarray(chances * (self.observed.table.sum(axis=1, keepdims=True) > 0))
+        slopes = np.moveaxis(self._group_slopes[self._among_held(chains, at)], 1, -1)
+        groups = softmax(slopes @ self.group_posterior.design.T, axis=-2)
+        return np.asarray(chances * np.moveaxis(groups, -1, 1))
+
+    def _details(self) -> Document:
+        raise InputError(
+            f"A file cannot hold {self.model.source}. Save its fit with ArviZ, and call "
+            "from_regression again. Rules that are made from it can be saved."
+        )
+
+    def _outcome_given_group(self, at: IntArray) -> FloatArray:
+        # The model of the groups is not the user's, and must not hide where theirs is wrong.
+        chances = self.outcome_chances(self.mcmc, at)[..., None]
+        return np.broadcast_to(chances, (len(at), *self.space.shape))
+
+    def _among_held(self, chains: Chains, at: Any) -> IntArray:
+        return np.searchsorted(self.mcmc.pooled(_DRAW), chains.pooled(_DRAW)[at])
+
+    @cached_property
+    def _probe(self) -> FloatArray:
+        spaced = np.unique(np.linspace(0, len(self.rows) - 1, _PROBED_ROWS).astype(int))
+        return np.concatenate([*self.model.batches(self.rows.iloc[spaced])], axis=1)
+
+    @cached_property
+    def _chances(self) -> FloatArray:
+        held = self.mcmc.pooled(_DRAW)
+        return np.concatenate([draws[held] for draws in self.model.batches(self.rows)], axis=1)
+
+    @cached_property
+    def _group_slopes(self) -> FloatArray:
+        return self.group_posterior.draws(self.mcmc.size, np.random.default_rng(0))

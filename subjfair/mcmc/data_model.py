@@ -1,0 +1,78 @@
+"""Predictions for new rows from a ``pm.Model`` whose features are ``pm.Data``."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import ancestors, vectorize_graph
+
+from subjfair.base.checks import listing
+from subjfair.base.errors import InputError
+from subjfair.base.types import FloatArray
+from subjfair.mcmc.chains import Chains
+from subjfair.mcmc.sampling import without_noise
+
+
+class DataModel:
+    """The graph from a model's parameters and data to its outcome's probabilities.
+
+    The graph is copied, so the model and its data stay as they are.
+    """
+
+    def __init__(self, model: Any, outcome: Any) -> None:
+        variable = _outcome_variable(model, outcome)
+        self.observed = np.asarray(model.rvs_to_values[variable].eval(mode="FAST_COMPILE"))
+        (self._chances,) = variable.owner.op.dist_params(variable.owner)
+        behind = set(ancestors([self._chances], blockers=model.basic_RVs))
+        if read := [each.name for each in model.observed_RVs if each in behind]:
+            raise InputError(f"The chances depend on {listing(read)}, which must be pm.Data.")
+        self._parameters = [each for each in model.free_RVs if each in behind]
+        self._data = {
+            each: each.eval(mode="FAST_COMPILE") for each in model.data_vars if each in behind
+        }
+        #: The data that have an entry for each case.
+        self.features = {
+            each.name: values
+            for each, values in self._data.items()
+            if self.observed.ndim == 1 and values.shape[:1] == self.observed.shape
+        }
+        if not self.features:
+            raise InputError(
+                f"The chances of {variable.name!r} depend on no pm.Data with a row for each case, "
+                "so the model cannot be asked about anyone else. Wrap each feature in pm.Data."
+            )
+
+    def predict(self, chains: Chains, features: Mapping[str, Any]) -> FloatArray:
+        """Return ``chances[draw, row]`` of a Bernoulli's 1, or ``[draw, row, category]``."""
+        if lacking := [each.name for each in self._parameters if each.name not in chains.posterior]:
+            raise InputError(f"The fit has no draws of {listing(lacking)}. Is it this model's?")
+        draws = [
+            chains.pooled(each.name).astype(each.dtype, copy=False) for each in self._parameters
+        ]
+        data = [np.asarray(features.get(d.name, own), d.dtype) for d, own in self._data.items()]
+        return np.asarray(self._function(*draws, *data))
+
+    @cached_property
+    def _function(self) -> Any:
+        draws = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in self._parameters}
+        inputs = draws | {each: each.type() for each in self._data}
+        with without_noise():
+            chances = vectorize_graph(self._chances, replace=inputs)
+            return pytensor.function([*inputs.values()], chances, on_unused_input="ignore")
+
+
+def _outcome_variable(model: Any, outcome: Any) -> Any:
+    kinds = pm.Bernoulli, pm.Categorical
+    found = [each for each in model.observed_RVs if isinstance(each.owner.op, kinds)]
+    if len(found := [each for each in found if each.name == outcome] or found) != 1:
+        has = listing(each.name for each in model.observed_RVs) or "none"
+        raise InputError(
+            f"The model needs one observed pm.Bernoulli or pm.Categorical, or one that is named "
+            f"{outcome!r}. Its observed variables are {has}. For another likelihood, give a "
+            "function from a frame to draws of the probabilities."
+        )
+    return found[0]

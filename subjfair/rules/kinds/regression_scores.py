@@ -1,0 +1,119 @@
+"""A regression's posterior mean, as the scores that a threshold reads."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_count
+from subjfair.base.errors import InputError
+from subjfair.base.storage import Document
+from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.beliefs.regressions.belief import RegressionBelief
+from subjfair.beliefs.regressions.groups import GroupModel
+from subjfair.beliefs.regressions.regression import Regression
+from subjfair.rules.kinds.models import Estimates
+from subjfair.tables.axis import Axis
+from subjfair.tables.rows import aligned_frames, as_frame
+
+
+class RegressionScores(NamedTuple):
+    """P(y | x) from the regression, and the group: as it is read, as it is guessed, or not."""
+
+    regression: Regression
+    groups: Axis
+    positions: IntArray  # [group], among those that the rule tells apart
+    group_aware: bool
+    group_model: GroupModel | None
+    n_folds: int = 1  # which all get the same estimates
+
+    @classmethod
+    def of(
+        cls, belief: RegressionBelief, positions: IntArray | None = None, guesses: bool = True
+    ) -> "RegressionScores":
+        """Score rows by a belief, which `guesses` the group if it does not read it."""
+        groups, aware = belief.space.groups, belief.reads_group
+        model = belief.group_posterior.mode if guesses and not aware else None
+        positions = np.arange(len(groups)) if positions is None else positions
+        return cls(belief.doubted_regression, groups, positions, aware, model)
+
+    def joint(self, x: Any) -> FloatArray:
+        """Return P(y, z | x) as ``scores[outcome × group, row]``."""
+        rows = self.regression.read(x)
+        joint = self.regression.mean(rows)[..., None] * self.given_outcome(rows)
+        return np.ascontiguousarray(joint.reshape(len(rows), np.prod(joint.shape[1:])).T)
+
+    def given_outcome(self, rows: pd.DataFrame) -> FloatArray:
+        """Return P(z | x, y) as ``shares[row, outcome or 1, group]``."""
+        if self.group_aware:
+            own = self.groups.locate_known(rows[self.groups.names], "group")
+            return np.eye(len(self.groups))[own, None]
+        return (
+            self.group_model.given_outcome(rows) if self.group_model else np.ones((len(rows), 1, 1))
+        )
+
+    def combined(self, chances: FloatArray, given_outcome: FloatArray) -> Estimates:
+        """Return the estimates that follow from ``chances[row, outcome]`` and `given_outcome`."""
+        shares = given_outcome[:, 0]
+        if self.group_model:
+            shares = (chances[..., None] * given_outcome).sum(axis=1)
+        if self.group_aware or self.group_model:
+            shares = shares @ np.eye(self.positions.max() + 1)[self.positions]
+        return Estimates(chances.T, shares.T)
+
+    def estimates(self, x: Any, sensitive_features: Any) -> list[Estimates]:
+        """Return each fold's estimates."""
+        rows = self.regression.read(with_groups(x, sensitive_features, self.groups, self.levels))
+        return [self.combined(self.regression.mean(rows), self.given_outcome(rows))] * self.n_folds
+
+    def contributions(self, x: Any, weights: FloatArray, of_groups: bool = False) -> None:
+        """Return nothing, since a user's model does not say."""
+
+    @property
+    def levels(self) -> dict[Label, tuple[Label, ...] | None]:
+        """The labels of each column that is read."""
+        return dict(self.regression.levels)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """How many folds, outcomes and shares the estimates have."""
+        n_shares = self.positions.max() + 1 if self.group_aware or self.group_model else 1
+        return self.n_folds, len(self.regression.outcomes), int(n_shares)
+
+    def to_document(self) -> Document:
+        """Return the models as plain values, for saving."""
+        return self._asdict() | {
+            "regression": self.regression.to_document(),
+            "groups": self.groups.to_document(),
+            "positions": self.positions.tolist(),
+            "group_model": self.group_model and self.group_model.to_document(),
+        }
+
+    @classmethod
+    def from_document(cls, document: Document, offered: Regression | None) -> "RegressionScores":
+        """Rebuild saved models."""
+        regression = Regression.from_document(document["regression"], offered)
+        groups, positions = (
+            Axis.from_document(document["groups"]),
+            np.array(document["positions"], int),
+        )
+        model = document["group_model"] and GroupModel.from_document(document["group_model"])
+        shape = len(regression.outcomes), len(groups)
+        if (
+            positions.shape != shape[1:]
+            or positions.min() < 0
+            or (model and model.slopes.shape[1:] != shape)
+        ):
+            raise InputError("its models do not match its groups.")
+        aware, n_folds = bool(document["group_aware"]), check_count("n_folds", document["n_folds"])
+        return cls(regression, groups, positions, aware, model, n_folds)
+
+
+def with_groups(x: Any, sensitive_features: Any, groups: Axis, read: Any) -> Any:
+    """Add any columns of the group that are `read`, and that `x` lacks."""
+    lacking = [name for name in groups.names if name in read and name not in as_frame("x", x)]
+    if sensitive_features is None or not groups.is_named or not lacking:
+        return x
+    frames = aligned_frames({"x": x, "sensitive_features": sensitive_features})
+    given = groups.select(frames["sensitive_features"]).set_axis(groups.names, axis=1)
+    return frames["x"].assign(**{str(name): given[name].array for name in lacking})

@@ -1,0 +1,251 @@
+"""Models that are written in PyMC or Bambi, and leave-one-out."""
+
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit, softmax
+
+import subjfair as sf
+from subjfair.mcmc.chains import Chains
+from subjfair.mcmc.containers import USES_DATATREE, az, container
+from subjfair.mcmc.importance import leave_one_out
+from subjfair.mcmc.sampling import without_noise
+from tests.regressions.cases import (
+    CASES,
+    NAMES,
+    NEW,
+    PROFIT,
+    applicants,
+    assert_rules_follow_draws,
+    believe,
+    true_accuracy,
+    true_gap,
+)
+
+pytestmark = pytest.mark.pymc
+TOWNS = ["Wem", "Ely", "Rye"]
+SHORT = {"draws": 400, "tune": 300, "chains": 2}
+
+
+def codes(rows):
+    return pd.Index(TOWNS).get_indexer(rows["town"])
+
+
+def pymc_model(cases, scale=1.0):
+    import pymc as pm
+
+    with pm.Model(coords={"case": cases.index}) as model:
+        x = pm.Data("x", cases[["debt", "income"]].to_numpy() / scale)
+        town = pm.Data("home", codes(cases), dims="case")
+        logit = x @ pm.Normal("slopes", 0, 2, shape=2) + pm.Normal("level", 0, 2, shape=3)[town]
+        pm.Bernoulli("y", logit_p=logit, observed=cases["repaid"], dims="case")
+    return model
+
+
+@pytest.fixture(scope="module")
+def sampled():
+    model = pymc_model(CASES)
+    return model, believe(model, rng=0, **SHORT)
+
+
+def chances(belief, rows, scale=1.0):
+    x = rows[["debt", "income"]].to_numpy() / scale
+    return expit(belief.fit.pooled("slopes") @ x.T + belief.fit.pooled("level")[:, codes(rows)])
+
+
+def test_a_pymc_model_predicts_new_rows_and_is_left_as_it_was(sampled):
+    model, belief = sampled
+    assert_rules_follow_draws(belief, chances(belief, NEW), PROFIT)
+    np.testing.assert_array_equal(model["x"].get_value(), CASES[["debt", "income"]])
+    assert (set(model.named_vars), belief.to_pymc()) == (
+        {"x", "home", "slopes", "level", "y"},
+        model,
+    )
+    with pytest.raises(sf.InputError, match="'town' has 'Hay' in 300 rows"):
+        sf.bayes_rule(belief).decide(NEW.assign(town="Hay"))
+
+
+@pytest.mark.filterwarnings("ignore:The model fits:subjfair.SubjfairWarning")
+def test_transformed_data_need_their_function_and_labels_need_no_order(sampled):
+    model, fit = (
+        pymc_model(CASES, scale=2),
+        container({"posterior": sampled[1].fit.posterior}, coords={}, dims={}),
+    )
+    with pytest.raises(sf.InputError, match=r"pm.Data 'x' match no column.*features="):
+        believe(model, fit=fit)
+
+    def features(rows, scale=2):
+        return {"x": rows[["debt", "income"]] / scale, "home": codes(rows)}
+
+    with pytest.raises(sf.InputError, match="must give the model's own 'x'"):
+        believe(model, fit=fit, features=lambda rows: features(rows, 3))
+    worded = CASES.assign(repaid=np.where(CASES["repaid"], "good", "poor"))
+    belief = believe(model, worded, fit, features=features)
+    assert_rules_follow_draws(belief, 1 - chances(belief, NEW, scale=2))
+    with pytest.raises(sf.InputError, match="its outcomes are not the model's"):
+        believe(
+            model, CASES.assign(repaid=CASES["repaid"].to_numpy()[::-1]), fit, features=features
+        )
+
+
+@pytest.mark.filterwarnings("ignore:.*(The model fits|MCMC):subjfair.SubjfairWarning")
+def test_a_categorical_model_and_one_with_no_data():
+    import pymc as pm
+
+    cases = CASES.head(90).assign(repaid=np.arange(90) % 3)
+    with pm.Model() as model:
+        logits = pm.Data("income", cases["income"])[:, None] * pm.Normal("slopes", shape=3)
+        pm.Categorical("repaid", p=pm.math.softmax(logits, axis=-1), observed=cases["repaid"])
+    belief = believe(model, cases, rng=0, draws=50, tune=50, chains=2)
+    draws = softmax(NEW[["income"]].to_numpy() * belief.fit.pooled("slopes")[:, None], axis=-1)
+    assert_rules_follow_draws(belief, draws)
+    with pm.Model() as frozen:
+        pm.Bernoulli(
+            "y", logit_p=pm.Normal("b") * CASES["income"].to_numpy(), observed=CASES["repaid"]
+        )
+    with pytest.raises(sf.InputError, match=r"Wrap each feature in pm\.Data"):
+        believe(frozen)
+
+
+def test_psis_recovers_exact_leave_one_out_and_flags_where_it_cannot():
+    rng = np.random.default_rng(0)
+    draws = np.column_stack([rng.beta(8, 4, 20_000)] * 2 + [rng.beta(1.02, 30, 20_000)])
+    found, failed = leave_one_out(np.stack([1 - draws, draws], axis=-1), np.array([1, 0, 1]))
+    np.testing.assert_allclose(found[:2, 1], [7 / 11, 8 / 11], atol=0.007)
+    assert failed.tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("randomized", [False, True])
+def test_leave_one_out_certifies_with_no_row_set_aside(sampled, randomized):
+    promise = sf.Gap(at_most=0.3) if randomized else sf.Ratio(at_least=0.5)
+    rule = sf.certified_rule(
+        sampled[1], promises=promise, randomized=randomized, credibility=0.9999
+    )
+    rates = rule.probabilities(later := applicants(20_000, 9))[1].groupby(later["sex"]).mean()
+    assert true_gap(rule) < 0.3 if randomized else rates.min() > 0.5 * rates.max()
+    assert true_accuracy(rule) > 0.6
+    assert any("left out of the fit" in each for each in rule.certificate.assumptions)
+
+
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+def test_leave_one_out_is_refused_to_a_model_that_memorises():
+    import pymc as pm
+
+    cases = CASES.head(80).assign(person=np.arange(80))
+    with pm.Model() as model:
+        own = pm.Beta("own", 0.2, 0.2, shape=80)[pm.Data("person", cases["person"])]
+        pm.Bernoulli("y", own, observed=cases["repaid"])
+    y = cases["repaid"].to_numpy()
+    exact = stats.beta(0.2 + y, 1.2 - y).rvs((2, 500, 80), np.random.default_rng(0))
+    belief = believe(model, cases, container({"posterior": {"own": exact}}, coords={}, dims={}))
+    with pytest.raises(sf.InputError, match=r"fails its Pareto diagnostic.*held_out"):
+        sf.certified_rule(belief)
+
+
+def test_arviz_compares_beliefs_by_their_log_likelihood(sampled):
+    own = sampled[1].to_arviz(rng=0)
+    draws, seen = chances(sampled[1], CASES), CASES["repaid"].to_numpy()
+    expected = np.log(np.where(seen, draws, 1 - draws)).sum(axis=1)
+    np.testing.assert_allclose(
+        own.log_likelihood["outcomes"].sum("case").to_numpy().ravel(), expected
+    )
+
+    cases = CASES.assign(rich=CASES["income"] > 0)
+    tables = {
+        structure: sf.DirichletNetwork(structure).fit("rich", "repaid", "sex", data=cases)
+        for structure in ("full", "x<-y->z")
+    }
+    fits = {name: belief.to_arviz(rng=0) for name, belief in tables.items()}
+    counts = tables["full"].counts.to_numpy()
+    alpha = counts + 1 / counts.size
+    exact = (counts * np.log((alpha - 1) / (alpha.sum() - 1))).sum()
+    found = az.loo(fits["full"])
+    assert (found.elpd if USES_DATATREE else found.elpd_loo) == pytest.approx(exact, abs=1)
+    assert az.compare(fits).index[0] == "full"
+
+
+def bambi_fit(formula, cases, family):
+    import bambi as bmb
+
+    with warnings.catch_warnings(), without_noise():
+        warnings.simplefilter("ignore")
+        model = bmb.Model(formula, cases, family=family)
+        return model, model.fit(100, 100, chains=2, cores=1, random_seed=0, progressbar=False)
+
+
+def bambis_own(model, fit, rows):
+    draws = model.predict(fit, data=rows, inplace=False).posterior["p"].to_numpy()
+    return draws.reshape(-1, *draws.shape[2:])
+
+
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+def test_a_bambi_model_with_splines_interactions_and_group_effects():
+    cases = CASES.assign(repaid=np.where(CASES["repaid"], "good", "poor"))
+    formula = "repaid['good'] ~ bs(income, df=4) + scale(debt):income + (1 | town)"
+    model, fit = bambi_fit(formula, cases, "bernoulli")
+    before, rows = set(Chains.of(fit).posterior), NEW[NEW["income"].abs() < 2]
+    belief = sf.from_regression(model, fit, **NAMES)
+    assert_rules_follow_draws(belief, 1 - bambis_own(model, fit, rows), rows=rows)
+    assert set(Chains.of(fit).posterior) == before
+    assert [*sf.bayes_rule(belief).levels] == ["income", "debt", "town"]
+
+    moved = rows.assign(town=np.where(np.arange(len(rows)) % 2, "Hay", rows["town"]))
+    with pytest.raises(sf.InputError, match="new groups"):
+        sf.bayes_rule(belief).decide(moved)
+    rule = sf.dominance_rule(sf.from_regression(model, fit, sample_new_groups=True, **NAMES))
+    odds = rule.probabilities(moved)
+    np.testing.assert_allclose(odds.iloc[::2], rule.probabilities(rows).iloc[::2])
+    np.testing.assert_allclose(odds.iloc[[3]], rule.probabilities(moved.iloc[[3]]))
+    with pytest.raises(sf.InputError, match="in the same order"):
+        believe(model, cases.iloc[::-1], fit)
+
+
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+def test_a_categorical_bambi_model_that_reads_the_group():
+    grade = pd.Categorical(np.array(["low", "mid", "top"])[CASES["repaid"] + (CASES["debt"] < 0)])
+    cases = CASES.assign(repaid=grade.reorder_categories(["top", "low", "mid"], ordered=True))
+    model, fit = bambi_fit("repaid ~ income + sex", cases, "categorical")
+    with pytest.raises(sf.InputError, match="reads 'sex'"):
+        sf.from_regression(model, fit, **NAMES)
+    belief = sf.from_regression(model, fit, group_aware=True, **NAMES)
+    own = (
+        model.predict(fit, data=NEW, inplace=False)
+        .posterior["p"]
+        .mean(["chain", "draw"])
+        .to_pandas()
+    )
+    odds = sf.dominance_rule(belief).probabilities(NEW)
+    np.testing.assert_allclose(odds, own[[*odds]])
+
+
+def test_a_logistic_networks_rules_decide_on_new_rows_from_a_file_with_no_pymc(tmp_path):
+    network = sf.LogisticNetwork(**SHORT)
+    belief = network.fit(["income", "debt", "town"], "repaid", "sex", data=CASES, rng=0)
+    slopes = belief.mcmc.pooled("outcome_slopes")
+    assert_rules_follow_draws(belief, softmax(belief.features.design(NEW) @ slopes, axis=-1))
+    balanced = sf.credible_rule(belief, fairness_weight=0.97, draws=100, rng=0)
+    assert true_gap(balanced) < true_gap(sf.bayes_rule(belief))
+    assert balanced.settings["optimality_gap"] < 1e-9
+    found = balanced.probabilities(belief.rows)
+    np.testing.assert_array_equal(found, balanced.table)
+
+    NEW.to_csv(tmp_path / "new.csv", index_label="id")
+    rules = [balanced, sf.thompson_rule(belief), sf.certified_rule(belief, tolerance=0.3)]
+    for at, rule in enumerate(rules):
+        rule.save(tmp_path / f"{at}.json")
+    script = """
+import sys
+from subjfair.cli import app
+for at in range(3):
+    app(f"decide {at}.json new.csv --id id --out {at}.csv".split(), standalone_mode=False)
+assert not {"pymc", "pytensor", "arviz"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    for at, rule in enumerate(rules):
+        decided = pd.read_csv(tmp_path / f"{at}.csv")["decision"]
+        np.testing.assert_array_equal(decided, rule.decide(NEW, ids=NEW.index))
