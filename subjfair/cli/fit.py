@@ -91,14 +91,17 @@ def fit(
                 kind = fit_kinds.kind_for(past, bins, given) if asked == "table" else asked
             keywords = fit_rules.library_keywords(past, given, promises)
             shared = {"positive": keywords["positive"], "credibility": credibility or 0.95}
+            belief = None
+            if kind not in ("score", "learner"):  # A sampler shows its own progress.
+                fit_kinds.check_belief(kind, past, given)
+                belief = fit_rules.fit_belief(kind, past, bins, seed, group_aware)
             with working("Choosing the rule"), nearest_as_option():
-                if kind == "table":
-                    fit_kinds.check_table(past, given)
-                    rule, belief = fit_rules.fit_table(past, bins, seed, **keywords)
-                    fitted = fit_output.of_table(rule, belief, rng=seed, **shared)
-                else:
+                if belief is None:
                     make = fit_rules.fit_cutoffs if kind == "score" else fit_rules.fit_learner
                     fitted = fit_output.of_scores(make(past, seed, **keywords), past)
+                else:
+                    rule = fit_rules.rule_from(belief, seed, **keywords)
+                    fitted = fit_output.of_belief(kind, rule, belief, past, rng=seed, **shared)
                 if as_json and kind != asked:
                     free = fit_rules.fit_unconstrained(past, keywords)
                     fitted = fit_output.in_place_of_table(fitted, free, past, rng=seed, **shared)

@@ -14,8 +14,11 @@ _TAKES = {
     "learner": {"model", "features", "categorical", "monotone", "randomized", "stakes"}
     | {"exact", "clusters", "missing_outcomes"},
     "score": {"score", "lower_is_better", "exact", "clusters", "missing_outcomes"},
+    "logistic": {"model", "features", "categorical", "monotone", "randomized"},
 }
-_CALLED = {"table": "--model table", "learner": "--model learner", "score": "--score"}
+_TAKES["hierarchical"] = _TAKES["table"]
+_MODELS = ("table", "learner", "logistic", "hierarchical")
+_CALLED = {**{kind: f"--model {kind}" for kind in _MODELS}, "score": "--score"}
 _SHAPING = ("pool", "leave_out", "selected", "monotone")
 
 # With fewer cases for each cell, about a third of new people are in a cell that was never seen.
@@ -32,7 +35,7 @@ def kind_asked(given: Mapping[str, Any]) -> str:
     if "score" in given:
         kind, called = "score", "cut-offs on a --score, which learn nothing and draw no lots"
     elif "model" in given:
-        kind = check_choice("model", given["model"], ("table", "learner"))
+        kind = check_choice("model", given["model"], _MODELS)
         called = _CALLED[kind]
     elif needing:
         kind, called = "learner", f"the learner, which {_typed(needing[0], given)} needs"
@@ -70,16 +73,18 @@ def kind_for(past: Past, bins: int, given: Mapping[str, Any]) -> str:
     return "learner"
 
 
-def check_table(past: Past, given: Mapping[str, Any]) -> None:
+def check_belief(kind: str, past: Past, given: Mapping[str, Any]) -> None:
     """Refuse missing outcomes, and options that shape a promise where none is asked for."""
     if missing := past.counted[past.roles.outcome].isna().sum():
         raise InputError(
             f"Column {past.roles.outcome!r} is missing in {missing:,} of {len(past.table):,} rows. "
             "If outcomes are known only for people who were approved, leaving the others out hides "
-            "who was refused. A table needs them all. If they are only not known yet, give "
+            f"who was refused. {'A table' if kind == 'table' else 'This model'} needs them all. "
+            "If they are only not known yet, give "
             "--missing-outcomes at_random, which uses the learner."
         )
-    if given.keys().isdisjoint(PROMISING) and (name := _first(_SHAPING, given)):
+    unpromised = kind != "logistic" and given.keys().isdisjoint(PROMISING)
+    if unpromised and (name := _first(_SHAPING, given)):
         raise InputError(
             f"Options such as {name} shape a promise, so they need --tolerance or --min-ratio."
         )

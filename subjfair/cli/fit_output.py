@@ -51,7 +51,22 @@ def of_scores(rule: DecisionRule, past: Past) -> Fitted:
     return Fitted(rule, [opening, *_spaced(blocks)], "fit_scores", figures, {})
 
 
-def of_table(rule: Rule, belief: Belief, **shared: Any) -> Fitted:
+def of_belief(kind: str, rule: DecisionRule, belief: Belief, past: Past, **shared: Any) -> Fitted:
+    """Describe a belief's rule, after the checks on any chains."""
+    fitted = _of_table(rule, belief, **shared) if isinstance(rule, Rule) else of_scores(rule, past)
+    if (checks := getattr(belief, "diagnostics", None)) is None:
+        return fitted
+    rows = [
+        [str(name), f"{r_hat:.3f}", f"{bulk:,.0f}", f"{tail:,.0f}"]
+        for name, r_hat, bulk, tail in checks.table.itertuples()
+    ]
+    table = TextTable(checks.describe(), ["Quantity", "R-hat", "Bulk ESS", "Tail ESS"], rows)
+    found = {"quantities": plain_values(checks.table, "index"), "divergences": checks.divergences}
+    figures = fitted.figures | {"model": kind, "diagnostics": found}
+    return fitted._replace(blocks=[table, "", *fitted.blocks], figures=figures)
+
+
+def _of_table(rule: Rule, belief: Belief, **shared: Any) -> Fitted:
     """Describe a table beside the unconstrained one. `shared` also goes to the report."""
     comparison = compare_with_unconstrained(rule, belief, **shared)
     large = comparison.large_group_gaps or {}

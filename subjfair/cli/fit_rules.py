@@ -9,6 +9,9 @@ from subjfair.base.errors import Argument, InputError, SubjfairWarning, warn
 from subjfair.base.types import Label
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.dirichlet import DirichletNetwork
+from subjfair.beliefs.hierarchical import HierarchicalNetwork
+from subjfair.beliefs.logistic import LogisticNetwork
+from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.cli.fit_costs import error_costs, weight_for_costs
 from subjfair.cli.fit_input import Past
 from subjfair.cli.fit_options import DEFAULT_FAIRNESS_WEIGHT
@@ -107,22 +110,33 @@ def fit_unconstrained(past: Past, keywords: Mapping[str, Any]) -> DecisionRule:
     return model.rule_
 
 
-def fit_table(
-    past: Past,
-    bins: int,
+def fit_belief(kind: str, past: Past, bins: int, seed: int, group_aware: bool) -> Belief:
+    """Return the belief of a table, or sample that of a hierarchical or a logistic model."""
+    roles = past.roles
+    features = list(dict.fromkeys([*past.features, *(roles.sensitive if group_aware else ())]))
+    columns = features, roles.outcome, roles.sensitive
+    if kind == "logistic":
+        table = past.table.astype(dict.fromkeys(roles.categorical, "category"))
+        return LogisticNetwork().fit(*columns, table, roles.weights, rng=seed)
+    cases = *columns, past.table, roles.weights
+    if kind == "hierarchical":
+        return HierarchicalNetwork().fit(*cases, bins=past.bins(bins), rng=seed)
+    return DirichletNetwork().fit(*cases, bins=past.bins(bins))
+
+
+def rule_from(
+    belief: Belief,
     seed: int,
     *,
     group_aware: bool = False,
     fairness_weight: float = DEFAULT_FAIRNESS_WEIGHT,
     **keywords: Any,
-) -> tuple[Rule, Belief]:
-    """Return a table and its belief. With no promise, it trades utility against fairness."""
-    roles = past.roles
-    features = list(dict.fromkeys([*past.features, *(roles.sensitive if group_aware else ())]))
-    belief = DirichletNetwork().fit(
-        features, roles.outcome, roles.sensitive, past.table, roles.weights, bins=past.bins(bins)
-    )
-    if keywords["promises"] or "credibility" in keywords:
-        return certified_rule(belief, rng=seed, **keywords), belief
-    costs = keywords["utility"]
-    return credible_rule(belief, costs, weight_for_costs(fairness_weight, costs)), belief
+) -> Any:
+    """Return a certified rule. With no promise, a table trades utility against fairness."""
+    promised = keywords["promises"] or "credibility" in keywords
+    if isinstance(belief, RegressionBelief) and not promised:
+        warn("A regression needs a promise, so it makes the default one: --tolerance 0.05.")
+    elif not promised:
+        costs = keywords["utility"]
+        return credible_rule(belief, costs, weight_for_costs(fairness_weight, costs), rng=seed)
+    return certified_rule(belief, rng=seed, **keywords)

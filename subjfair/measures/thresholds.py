@@ -31,7 +31,7 @@ def soft_policy(
     policy = soft_parts(parameters, scores)[0]
     if rising is None:
         return policy
-    shares = scores.reshape(2, -1, scores.shape[1]).sum(axis=0)
+    shares = np.add(*np.split(scores, 2))
     v, w = (each.reshape(2, -1) @ shares for each in (np.exp(parameters[0]), parameters[1]))
     low, high = (w / v)[(rising[:, 1] - rising[:, 0]).argsort()]
     return np.where(low > high, expit(np.outer([-1, 1], (low + high) / 2)), policy)
@@ -39,7 +39,7 @@ def soft_policy(
 
 def hard_policy(utility: FloatArray, scores: FloatArray) -> FloatArray:
     """Return the best action at each point, if the scores are taken at their word."""
-    chances = scores.reshape(len(utility), -1, scores.shape[1]).sum(axis=1)
+    chances = np.array([own.sum(axis=0) for own in np.split(scores, len(utility))])
     return best_actions(chances.T @ relative_to_best(utility)).T
 
 

@@ -147,6 +147,7 @@ def test_leave_one_out_is_refused_to_a_model_that_memorises():
         sf.certified_rule(belief)
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")  # ArviZ 0.23, under pandas 3
 def test_arviz_compares_beliefs_by_their_log_likelihood(sampled):
     own = sampled[1].to_arviz(rng=0)
     draws, seen = chances(sampled[1], CASES), CASES["repaid"].to_numpy()
@@ -186,7 +187,7 @@ def bambis_own(model, fit, rows):
 @pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
 def test_a_bambi_model_with_splines_interactions_and_group_effects():
     cases = CASES.assign(repaid=np.where(CASES["repaid"], "good", "poor"))
-    formula = "repaid['good'] ~ bs(income, df=4) + scale(debt):income + (1 | town)"
+    formula = "repaid['good'] ~ bs(income, df=4) + debt:income + (1 | town)"
     model, fit = bambi_fit(formula, cases, "bernoulli")
     before, rows = set(Chains.of(fit).posterior), NEW[NEW["income"].abs() < 2]
     belief = sf.from_regression(model, fit, **NAMES)

@@ -1,0 +1,26 @@
+"""A PyMC regression whose features are `pm.Data` gets a certified rule, by leave-one-out.
+
+The model knows that a longer clean record can only help. The loans are generated.
+"""
+
+import pymc as pm
+
+import subjfair as sf
+
+loans, new = sf.datasets.make_lending(2000, rng=0), sf.datasets.make_lending(5, rng=1)
+records = {"late": 0, "short": 1, "clean": 2}
+
+
+def features(rows):
+    return {"income": rows["income"].cat.codes, "record": rows["history"].map(records).astype(int)}
+
+
+with pm.Model() as model:
+    income, record = (pm.Data(name, values) for name, values in features(loans).items())
+    level, step = pm.Normal("level", 0, 1.5, shape=3), pm.HalfNormal("step", 1.5)
+    pm.Bernoulli("repaid", logit_p=level[income] + step * record, observed=loans["repaid"])
+
+columns = {"outcome": "repaid", "sensitive_features": "group", "features": features}
+belief = sf.from_regression(model, data=loans, **columns, chains=2, tune=300, rng=0)
+rule = sf.certified_rule(belief, promises=[sf.Ratio(), sf.Share(at_most=0.6)])
+print(rule.certificate, rule.decide(new, ids=new.index), sep="\n\n")
