@@ -8,11 +8,11 @@ import pymc as pm
 import subjfair as sf
 
 loans, new = sf.datasets.make_lending(2000, rng=0), sf.datasets.make_lending(5, rng=1)
-records = {"late": 0, "short": 1, "clean": 2}
+incomes, records = {"low": 0, "middle": 1, "high": 2}, {"late": 0, "short": 1, "clean": 2}
 
 
 def features(rows):
-    return {"income": rows["income"].cat.codes, "record": rows["history"].map(records).astype(int)}
+    return {"income": rows["income"].map(incomes), "record": rows["history"].map(records)}
 
 
 with pm.Model() as model:

@@ -13,7 +13,7 @@ from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_ENTRIES, batch_sizes
 from subjfair.base.storage import Document, write_document
-from subjfair.base.types import FilePath, FloatArray, Seed
+from subjfair.base.types import FilePath, FloatArray, IntArray, Seed
 from subjfair.beliefs.predictive import PredictiveCheck
 from subjfair.measures.tables import apply_policy, is_whole, normalised
 from subjfair.tables.counts import Counts
@@ -229,11 +229,19 @@ class Belief(Result):
 
 
 def pointwise(
-    name: str, cases: FloatArray, chances: Iterable[FloatArray], shape: tuple[int, ...]
+    name: str,
+    cases: FloatArray,
+    chances: Iterable[FloatArray],
+    shape: tuple[int, ...],
+    entry: IntArray | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """Return ArviZ's ``log_likelihood``, from batches of draws that are shaped like the `cases`."""
+    """Return ArviZ's ``log_likelihood``, from batches of draws that are shaped like the `cases`.
+
+    `entry` is each case's flat position, if they have an order of their own.
+    """
     if not is_whole(cases) or cases.sum() * np.prod(shape) > MAX_ENTRIES:
         return {}
-    entry = np.repeat(np.arange(cases.size), cases.ravel().round().astype(int))
+    if entry is None:
+        entry = np.repeat(np.arange(cases.size), cases.ravel().round().astype(int))
     each = np.vstack([batch.reshape(len(batch), -1)[:, entry] for batch in chances])
     return {"log_likelihood": {name: np.log(each.clip(1e-300)).reshape(*shape, -1)}}

@@ -47,8 +47,9 @@ Model = Annotated[
     _features(
         metavar="NAME",
         help="table: odds for each combination of binned features. learner: logistic regression "
-        "on the features as they are. [default: table, unless it would have too many cells or an "
-        "option needs the learner]",
+        "on the features as they are. hierarchical, logistic: Bayesian versions of those, which "
+        "are sampled. [default: table, unless it would have too many cells or an option needs the "
+        "learner]",
     ),
 ]
 Bins = Annotated[

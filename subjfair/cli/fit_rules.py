@@ -21,7 +21,6 @@ from subjfair.rules.balanced.credible import credible_rule
 from subjfair.rules.certified.from_belief import certified_rule
 from subjfair.rules.certified.from_scores import cutoff_rule
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.table import Rule
 from subjfair.tables.spelling import find_label
 
 # Options that reach the library as they are. Each kind has refused those that it does not take.

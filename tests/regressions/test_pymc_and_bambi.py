@@ -151,10 +151,8 @@ def test_leave_one_out_is_refused_to_a_model_that_memorises():
 def test_arviz_compares_beliefs_by_their_log_likelihood(sampled):
     own = sampled[1].to_arviz(rng=0)
     draws, seen = chances(sampled[1], CASES), CASES["repaid"].to_numpy()
-    expected = np.log(np.where(seen, draws, 1 - draws)).sum(axis=1)
-    np.testing.assert_allclose(
-        own.log_likelihood["outcomes"].sum("case").to_numpy().ravel(), expected
-    )
+    expected = np.log(np.where(seen, draws, 1 - draws))
+    np.testing.assert_allclose(np.vstack(own.log_likelihood["outcomes"].to_numpy()), expected)
 
     cases = CASES.assign(rich=CASES["income"] > 0)
     tables = {

@@ -110,6 +110,10 @@ class RegressionBelief(ChainedBelief):
         parts = [f"{self._title} over {self.space}.", checks, *self._misfits]
         return " ".join([*parts, "Mean shares by group and outcome:"])
 
+    @property
+    def _case_order(self) -> IntArray | None:
+        return None
+
     @cached_property
     def _misfits(self) -> tuple[str, ...]:
         # The seed is fixed so that a belief's verdict on itself never changes.
@@ -144,7 +148,9 @@ class RegressionBelief(ChainedBelief):
             "posterior_predictive": {"counts": posterior.pop("counts")},
             "observed_data": {"counts": totals.astype(int) if is_whole(totals) else totals},
             "posterior": posterior,
-            **pointwise("outcomes", self.observed.table.sum(axis=2), chances, chains.shape),
+            **pointwise(
+                "outcomes", self.observed.table.sum(axis=2), chances, chains.shape, self._case_order
+            ),
         }
         return groups, {**ARVIZ_DIMS, "counts": ("outcome", "group")}
 

@@ -138,7 +138,8 @@ def from_regression(
     dtypes = frame[columns].dtypes.to_dict()
     regression = Regression(predict, levels, n_draws, outcomes.labels, form.source, dtypes)
     rows = frame[columns].iloc[np.unique(cell, return_index=True)[1]].reset_index(drop=True)
-    return UsersBelief(regression, Counts.of(cases), rows, labelled, chains, form.pymc).announced()
+    fitted = Counts.of(cases), rows, cell * len(outcomes) + seen, labelled
+    return UsersBelief(regression, *fitted, chains, form.pymc).announced()
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,6 +33,7 @@ class UsersBelief(RegressionBelief):
     model: Regression
     observed: Counts
     fitted_rows: pd.DataFrame  # [cell], as the user gave them
+    _entries: IntArray  # [case], among the cells and outcomes
     labelled: Collection[Label]
     fit: Chains | None  # None for a function
     pymc: Callable[[], Any] | None
@@ -97,6 +98,10 @@ class UsersBelief(RegressionBelief):
             f"A file cannot hold {self.model.source}. Save its fit with ArviZ, and call "
             "from_regression again. Rules that are made from it can be saved."
         )
+
+    @property
+    def _case_order(self) -> IntArray:
+        return self._entries
 
     def _outcome_given_group(self, at: IntArray) -> FloatArray:
         # The model of the groups is not the user's, and must not hide where theirs is wrong.
