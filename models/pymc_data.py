@@ -1,6 +1,6 @@
 """A PyMC regression whose features are `pm.Data` gets a certified rule, by leave-one-out.
 
-The model knows that a longer clean record can only help. The loans are generated.
+The model knows that a cleaner record can only help. The loans are generated.
 """
 
 import pymc as pm
@@ -8,7 +8,10 @@ import pymc as pm
 import subjfair as sf
 
 loans, new = sf.datasets.make_lending(2000, rng=0), sf.datasets.make_lending(5, rng=1)
-incomes, records = {"low": 0, "middle": 1, "high": 2}, {"late": 0, "short": 1, "clean": 2}
+incomes, records = (
+    {"low": 0, "middle": 1, "high": 2},
+    {"defaults": 0, "late": 1, "short": 2, "clean": 3},
+)
 
 
 def features(rows):

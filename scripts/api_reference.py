@@ -22,8 +22,8 @@ ON_EVERY_RESULT = {"describe", "to_pandas"}
 INTERNAL = {
     "Belief": "announced cell_sizes concentration conditionals decided_worlds design drawn_worlds "
     "features from_document joint_concentration mcmc mean_joint n_worlds observed "
-    "outcome_concentration over space worlds categories doubted_regression fit fitted_rows "
-    "group_posterior labelled left_out model outcome_chances pymc reads_group regression rows",
+    "outcome_concentration over space worlds categories doubted_regression "
+    "group_posterior left_out outcome_chances reads_group regression rows",
     "DirichletNetwork": "pseudo_counts",
     "SamplerSettings": "posterior_given slopes_model",
     "PredictiveCheck": "of",

@@ -55,7 +55,7 @@ class BambiModel:
         return found[:, np.concatenate(parts).argsort()]
 
     def _predict(self, rows: pd.DataFrame) -> FloatArray:
-        fit = container(self._posterior, **self._labels)  # type: ignore[arg-type]
+        fit = container(self._posterior, **self._labels)
         options = {"sample_new_groups": True, "random_seed": 0} if self._sample_new_groups else {}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'sample_new_groups' is deprecated", FutureWarning)

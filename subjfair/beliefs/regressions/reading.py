@@ -12,6 +12,7 @@ from subjfair.base.checks import check_columns, listing, refusal
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, IntArray, Label, Seed
 from subjfair.base.wording import counted
+from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.beliefs.regressions.columns import matched, needed, pairing
 from subjfair.beliefs.regressions.regression import Regression
 from subjfair.beliefs.regressions.users import UsersBelief
@@ -52,7 +53,7 @@ def from_regression(
     rng: Seed = None,
     progress: bool = True,
     **sampling: Any,
-) -> UsersBelief:
+) -> RegressionBelief:
     """Return the belief that your own regression holds. Its rules decide on rows never seen.
 
     It warns if the chains fail their checks, or if the model fits some group badly.

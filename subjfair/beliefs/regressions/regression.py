@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,8 @@ _AGREEMENT = 1e-6  # between a saved fingerprint and the model that is offered f
 _SHARE_OF_A_BATCH = 3  # Asking a user's model has a cost of its own, so its batches are larger.
 
 
-class Slopes(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Slopes:
     """Logistic regressions, which are plain numbers."""
 
     features: Features

@@ -49,7 +49,7 @@ class UsersBelief(RegressionBelief):
         return replace(self.model, fingerprint=(len(draws), *np.concatenate(moments).tolist()))
 
     @property
-    def rows(self) -> pd.DataFrame:  # type: ignore[override]
+    def rows(self) -> pd.DataFrame:
         return self.fitted_rows
 
     @property

@@ -90,7 +90,8 @@ def read_formula(document: Document, offered: Regression | None, shape: tuple[in
         formula = FromDraws(
             Regression.from_document(document["regression"], offered),
             check_choice("method", document["method"], ("bayes", "dominance", "thompson")),
-            *(check_count(name, document[name]) for name in ("k", "draws")),
+            check_count("k", document["k"]),
+            check_count("draws", document["draws"]),
             check_count("seed", document["seed"], least=0),
         )
     if len(formula.regression.outcomes) != shape[0]:
