@@ -57,8 +57,8 @@ class BambiModel:
     def _predict(self, rows: pd.DataFrame) -> FloatArray:
         fit = container(self._posterior, **self._labels)
         options = {"sample_new_groups": True, "random_seed": 0} if self._sample_new_groups else {}
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "'sample_new_groups' is deprecated", FutureWarning)
+        # Bambi warns of changes to come in itself and in xarray, which a user cannot act on here.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
             self._model.predict(fit, data=rows.reset_index(drop=True), **options)
         parent = self._model.family.likelihood.parent
         name = self._model.components[parent].alias or parent

@@ -51,13 +51,3 @@ def test_selective_labels_is_least_sure_of_the_band_never_approved():
     belief = run("selective_labels")["belief"]
     assert repays(belief).std(["chain", "draw"]).idxmax() == "D"
     assert sf.bayes_rule(belief).decide(["D", "A"]).tolist() == [0, 1]
-
-
-@pytest.mark.filterwarnings("ignore")  # Bambi's own, and the luck of short chains
-@pytest.mark.parametrize("name", ["bambi_formula", "pymc_data"])
-def test_a_regression_finds_who_repays(name):
-    found, later = runpy.run_path(str(MODELS / f"{name}.py")), sf.datasets.make_lending(5000, rng=2)
-    chances = sf.dominance_rule(found["belief"]).probabilities(later)[1]
-    assert chances.mean() == pytest.approx(later["repaid"].mean(), abs=0.07)
-    odds = found["rule"].probabilities(later)[1].groupby(later["repaid"]).mean()
-    assert odds[1] > odds[0] + 0.2

@@ -1,8 +1,10 @@
 """Models that are written in PyMC or Bambi, and leave-one-out."""
 
+import runpy
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,6 +30,7 @@ from tests.regressions.cases import (
 )
 
 pytestmark = pytest.mark.pymc
+MODELS = Path(__file__).parents[2] / "models"
 TOWNS = ["Wem", "Ely", "Rye"]
 SHORT = {"draws": 400, "tune": 300, "chains": 2}
 
@@ -173,7 +176,7 @@ def bambi_fit(formula, cases, family):
 
     with warnings.catch_warnings(), without_noise():
         warnings.simplefilter("ignore")
-        model = bmb.Model(formula, cases, family=family)
+        model = bmb.Model(formula, cases, family=family, auto_scale=False)
         return model, model.fit(100, 100, chains=2, cores=1, random_seed=0, progressbar=False)
 
 
@@ -182,7 +185,7 @@ def bambis_own(model, fit, rows):
     return draws.reshape(-1, *draws.shape[2:])
 
 
-@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning", "ignore::FutureWarning")
 def test_a_bambi_model_with_splines_interactions_and_group_effects():
     cases = CASES.assign(repaid=np.where(CASES["repaid"], "good", "poor"))
     formula = "repaid['good'] ~ bs(income, df=4) + debt:income + (1 | town)"
@@ -204,7 +207,7 @@ def test_a_bambi_model_with_splines_interactions_and_group_effects():
         believe(model, cases.iloc[::-1], fit)
 
 
-@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning", "ignore::FutureWarning")
 def test_a_categorical_bambi_model_that_reads_the_group():
     grade = pd.Categorical(np.array(["low", "mid", "top"])[CASES["repaid"] + (CASES["debt"] < 0)])
     cases = CASES.assign(repaid=grade.reorder_categories(["top", "low", "mid"], ordered=True))
@@ -248,3 +251,13 @@ assert not {"pymc", "pytensor", "arviz"} & set(sys.modules)
     for at, rule in enumerate(rules):
         decided = pd.read_csv(tmp_path / f"{at}.csv")["decision"]
         np.testing.assert_array_equal(decided, rule.decide(NEW, ids=NEW.index))
+
+
+@pytest.mark.filterwarnings("ignore")  # Bambi's own, and the luck of short chains
+@pytest.mark.parametrize("name", ["bambi_formula", "pymc_data"])
+def test_a_regression_finds_who_repays(name):
+    found, later = runpy.run_path(str(MODELS / f"{name}.py")), sf.datasets.make_lending(5000, rng=2)
+    chances = sf.dominance_rule(found["belief"]).probabilities(later)[1]
+    assert chances.mean() == pytest.approx(later["repaid"].mean(), abs=0.07)
+    odds = found["rule"].probabilities(later)[1].groupby(later["repaid"]).mean()
+    assert odds[1] > odds[0] + 0.2
