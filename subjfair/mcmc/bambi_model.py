@@ -57,8 +57,9 @@ class BambiModel:
     def _predict(self, rows: pd.DataFrame) -> FloatArray:
         fit = container(self._posterior, **self._labels)
         options = {"sample_new_groups": True, "random_seed": 0} if self._sample_new_groups else {}
-        # Bambi warns of changes to come in itself and in xarray, which a user cannot act on here.
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        with warnings.catch_warnings():
+            for kind in (DeprecationWarning, FutureWarning):  # They are for Bambi to act on.
+                warnings.simplefilter("ignore", kind)
             self._model.predict(fit, data=rows.reset_index(drop=True), **options)
         parent = self._model.family.likelihood.parent
         name = self._model.components[parent].alias or parent
