@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -17,6 +18,7 @@ from subjfair.base.types import FilePath, FloatArray, IntArray, Seed
 from subjfair.beliefs.predictive import PredictiveCheck
 from subjfair.measures.tables import apply_policy, is_whole, normalised
 from subjfair.tables.counts import Counts
+from subjfair.tables.features import rows_of
 from subjfair.tables.space import DIMS, Space
 
 ARVIZ_DIMS = {
@@ -133,11 +135,15 @@ class Belief(Result):
         """The labels of the tables."""
         return self.observed.space
 
-    @property
+    @cached_property
     def reads_group(self) -> bool:
-        """Whether the features hold the whole of the group."""
-        groups = self.space.groups
-        return groups.is_named and set(groups.names) <= set(self.space.cells.names)
+        """Whether the features hold the whole of the group, and not only columns of its name."""
+        cells, groups = self.space.cells, self.space.groups
+        if not groups.is_named or not set(groups.names) <= set(cells.names):
+            return False
+        cell, group = np.nonzero(self.observed.table.sum(axis=1))
+        read, given = rows_of(cells)[groups.names].to_numpy(), rows_of(groups).to_numpy()
+        return bool((read[cell] == given[group]).all())
 
     def _predicted(self, rng: np.random.Generator) -> Iterator[FloatArray]:
         """Yield draws of P(y | x, z), in batches."""

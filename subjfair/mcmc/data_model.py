@@ -53,7 +53,7 @@ class DataModel:
         draws = [
             chains.pooled(each.name).astype(each.dtype, copy=False) for each in self._parameters
         ]
-        data = [np.asarray(features.get(d.name, own), d.dtype) for d, own in self._data.items()]
+        data = [_like(own, features.get(d.name, own), d.name) for d, own in self._data.items()]
         return np.asarray(self._function(*draws, *data))
 
     @cached_property
@@ -63,6 +63,20 @@ class DataModel:
         with without_noise():
             chances = vectorize_graph(self._chances, replace=inputs)
             return pytensor.function([*inputs.values()], chances, on_unused_input="ignore")
+
+
+def _like(fitted: Any, values: Any, name: str) -> Any:
+    """Give values the type of the fitted ones, unless that would change their meaning."""
+    values = np.asarray(values, float)
+    if fitted.dtype.kind != "f":  # They may be positions, where −1 would be the last.
+        with np.errstate(invalid="ignore"):
+            wrong = (values.astype(fitted.dtype) != values) | ((values < 0) & (fitted.min() >= 0))
+        if wrong.any():
+            raise InputError(
+                f"The pm.Data {name!r} holds whole numbers from {fitted.min()}, so it cannot take "
+                f"{listing(np.unique(values[wrong]))}. If it is an amount, give it floats."
+            )
+    return values.astype(fitted.dtype)
 
 
 def _outcome_variable(model: Any, outcome: Any) -> Any:

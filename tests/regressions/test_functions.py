@@ -154,7 +154,7 @@ def test_a_model_that_reads_the_group_needs_leave():
     with pytest.raises(sf.InputError, match=r"reads 'sex', so its rules.*group_aware=True"):
         believe(model)
     renamed = CASES.assign(gender=CASES["sex"].str.upper())
-    with pytest.raises(sf.InputError, match="reads 'sex', which is 'gender' by another name"):
+    with pytest.raises(sf.InputError, match="reads 'sex', which follows from 'gender'"):
         believe(model, renamed, sensitive_features="gender")
     assert_rules_follow_draws(aware := believe(model, group_aware=True), model(NEW))
     assert sf.bayes_rule(aware).settings["reads_group"]
@@ -196,6 +196,7 @@ def test_the_check_seldom_doubts_a_sound_model():
         (lambda rows: MODEL(rows) * np.random.default_rng().random(), "change from call to call"),
         (lambda rows: expit(rows["income"] - rows["income"].mean()).to_numpy()[None], "other rows"),
         (lambda rows: np.full((5, len(rows)), 0.5), "must read some column"),
+        (lambda rows: 0.3 + 0.2 * rows["town"].factorize()[0][None], "other rows"),
         ("repaid ~ income", "must be a Bambi model, a pm.Model"),
     ],
 )
@@ -214,3 +215,46 @@ def test_rows_and_requests_that_cannot_be_served_name_the_cause(belief, tmp_path
         belief.save(tmp_path / "belief.json")
     with pytest.raises(sf.InputError, match=r"Nothing shows.*held_out"):
         sf.certified_rule(belief)
+
+
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+def test_nothing_about_a_model_or_its_group_is_guessed(tmp_path):
+    rare = CASES.assign(bankrupt=1 * (CASES.index == 333))
+    lenient = believe(
+        lambda rows: 0.9 - 0.8 * rows.reindex(columns=["bankrupt"], fill_value=0).T, rare
+    )
+    assert sf.bayes_rule(lenient).decide(rare.loc[332:333]).tolist() == [1, 0]
+
+    ordered = pd.Categorical(
+        np.where(CASES["repaid"], "good", "bad"), ["good", "bad"], ordered=True
+    )
+    odds = sf.dominance_rule(believe(MODEL, CASES.assign(repaid=ordered))).probabilities(NEW)
+    np.testing.assert_allclose(odds["good"], MODEL(NEW).mean(axis=0))
+
+    with pytest.raises(sf.InputError, match="reads 'in_rye', which follows from 'town'"):
+        believe(
+            lambda rows: 0.5 + 0.1 * rows[["in_rye"]].T,
+            CASES.assign(in_rye=CASES["town"] == "Rye"),
+            sensitive_features="town",
+        )
+
+    def by_town(ely, rye):
+        return believe(
+            lambda rows: rows["town"].map({"Ely": ely, "Rye": rye, "Wem": 0.5}).to_numpy()[None]
+        )
+
+    sf.bayes_rule(by_town(0.2, 0.8)).save(tmp_path / "rule.json")
+    with pytest.raises(sf.FormatError, match="this belief is another"):
+        sf.load(tmp_path / "rule.json", belief=by_town(0.8, 0.2))
+
+    rule = sf.thompson_rule(believe(posterior(CASES, with_sex), group_aware=True))
+    apart = rule.probabilities(NEW.drop(columns="sex"), NEW["sex"].to_numpy())
+    pd.testing.assert_frame_equal(apart, rule.probabilities(NEW))
+    with pytest.raises(sf.InputError, match="differs from the column 'sex'"):
+        rule.probabilities(NEW, ["f"] * len(NEW))
+
+
+def test_a_feature_that_only_shares_the_groups_name_is_not_the_group():
+    x, flipped = CASES[["town", "sex"]], CASES["sex"].map({"f": "m", "m": "f"})
+    beliefs = (sf.DirichletNetwork().fit(x, CASES["repaid"], z) for z in (CASES["sex"], flipped))
+    assert [each.reads_group for each in beliefs] == [True, False]

@@ -1,6 +1,7 @@
 """A certificate that a wrong model cannot buy."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit, logit
@@ -71,7 +72,8 @@ def test_an_aware_rule_reads_the_group_from_either_place():
 
 def test_cases_that_cannot_check_are_refused():
     belief, table = believe(SOUND), sf.DirichletNetwork().fit("town", "repaid", "sex", data=CASES)
-    for own, cases in [(belief, CASES), (belief, CASES.iloc[:200]), (table, CASES)]:
+    some = pd.concat([CASES.iloc[:60], applicants(940, 8)])
+    for own, cases in [(belief, CASES), (belief, some), (table, CASES)]:
         with pytest.raises(sf.InputError, match="cases that the belief was fitted to"):
             sf.certified_rule(own, held_out=cases)
     with pytest.raises(sf.InputError, match="groups that the belief lacks: 'x'"):

@@ -90,6 +90,10 @@ def test_transformed_data_need_their_function_and_labels_need_no_order(sampled):
     worded = CASES.assign(repaid=np.where(CASES["repaid"], "good", "poor"))
     belief = believe(model, worded, fit, features=features)
     assert_rules_follow_draws(belief, 1 - chances(belief, NEW, scale=2))
+    with pytest.raises(
+        sf.InputError, match="'home' holds whole numbers from 0, so it cannot take -1"
+    ):
+        sf.bayes_rule(belief).decide(NEW.assign(town="Hay"))
     with pytest.raises(sf.InputError, match="its outcomes are not the model's"):
         believe(
             model, CASES.assign(repaid=CASES["repaid"].to_numpy()[::-1]), fit, features=features

@@ -70,8 +70,9 @@ class RegressionBelief(ChainedBelief):
 
     @property
     def doubted_regression(self) -> Regression:
-        """The regression with the belief's caveats, for a rule to carry."""
-        return replace(self.regression, caveats=self.caveats)
+        """The regression with what else a rule must carry: the caveats, and where the group is."""
+        read = tuple(self.space.groups.names) if self.reads_group else ()
+        return replace(self.regression, caveats=self.caveats, group_columns=read)
 
     def mean_joint(self) -> FloatArray:
         """Return the marginal world."""

@@ -11,6 +11,8 @@ from subjfair.base.errors import InputError
 from subjfair.base.types import Label
 from subjfair.base.wording import counted
 
+_SPACED, _MOST_LABELS = 8, 60
+
 Reader = Callable[[pd.DataFrame], Mapping[str, Any]]
 
 
@@ -52,6 +54,17 @@ def matched(features: Mapping[str, Any], data: pd.DataFrame) -> tuple[Reader, li
 
     used = {source.column for own in sources.values() for source in own}
     return read, [name for name in data if name in used]
+
+
+def varied(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return a few rows that hold each column's labels, or its least and greatest numbers."""
+    rows, kept = rows.reset_index(drop=True), [*np.linspace(0, len(rows) - 1, _SPACED).astype(int)]
+    for _, values in rows.items():
+        firsts = values.dropna().drop_duplicates()
+        if len(firsts) > _MOST_LABELS and pd.api.types.is_numeric_dtype(values):
+            firsts = firsts[[firsts.idxmin(), firsts.idxmax()]]
+        kept += [*firsts.index[:_MOST_LABELS], *values.index[values.isna()][:1]]
+    return rows.iloc[np.unique(kept)].reset_index(drop=True)
 
 
 def needed(function: Callable[[pd.DataFrame], Any], rows: pd.DataFrame) -> list[Label]:

@@ -13,7 +13,7 @@ from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, IntArray, Label, Seed
 from subjfair.base.wording import counted
 from subjfair.beliefs.regressions.belief import RegressionBelief
-from subjfair.beliefs.regressions.columns import matched, needed, pairing
+from subjfair.beliefs.regressions.columns import matched, needed, pairing, varied
 from subjfair.beliefs.regressions.regression import Regression
 from subjfair.beliefs.regressions.users import UsersBelief
 from subjfair.mcmc.chains import Chains
@@ -21,11 +21,11 @@ from subjfair.tables.cases import label_columns, read_cases
 from subjfair.tables.counts import Counts
 from subjfair.tables.rows import as_frame
 
-_TRIED_ROWS = 50
+_TRIED_ALONE = 16  # rows
 _SAME_ROWS = "data must be the rows that the model was fitted to, in the same order"
 _UNREPEATABLE = (
     "The model's draws for a row change from call to call, or with the other rows, so no decision "
-    "could be repeated. Fix its seed, and any mean or scale that it uses."
+    "could be repeated. Fix its seed, and any mean, scale or codes that it uses."
 )
 
 
@@ -115,10 +115,10 @@ def from_regression(
         sampling |= {"rng": rng, "progress": progress}
         form = _pymc(model, fit, offered, outcome, features, sampling)
     elif callable(model) and fit is None and not callable(features):
-        tried = offered.head(_TRIED_ROWS)
+        tried = varied(offered)
         if not np.array_equal(model(tried), model(tried), equal_nan=True):
             raise InputError(_UNREPEATABLE)
-        columns = listed or needed(model, tried)
+        columns = listed or needed(lambda rows: np.asarray(model(rows)), tried)
         form = Form("a function", columns, None, lambda: (model, None))
     else:
         wanted = "a Bambi model, a pm.Model, or a function with no fit or function of features"
@@ -130,10 +130,10 @@ def from_regression(
     (cells, cell, _), (outcomes, seen, _) = cases.coded["cells"], cases.coded["outcomes"]
     if len(outcomes) < 2:
         raise refusal("outcome", "needs cases of two outcomes or more.")
-    order = _order(form, seen, len(outcomes))
+    order = _order(form, seen, outcomes.labels)
     function, chains = form.fitted()
     predict = Checked(function, form.columns, order, form.source)
-    n_draws = predict.tried_on(frame[columns].head(_TRIED_ROWS))
+    n_draws = predict.tried_on(varied(frame[columns]))
     labelled = [column.name for column in label_columns(cells, frame[columns])]
     levels = {name: () if name in labelled else None for name in columns}
     dtypes = frame[columns].dtypes.to_dict()
@@ -179,9 +179,11 @@ class Checked:
 
     def tried_on(self, rows: pd.DataFrame) -> int:
         """Return the number of draws, if a row's do not depend on the call or on other rows."""
-        together, alone = self(rows), self(rows.iloc[:-3:-1].reset_index(drop=True))
-        if len(alone) != len(together) or np.abs(alone - together[:, :-3:-1]).max() > 1e-5:
-            raise InputError(_UNREPEATABLE)
+        together = self(rows)
+        for at in np.unique(np.linspace(0, len(rows) - 1, _TRIED_ALONE).astype(int)):
+            alone = self(rows.iloc[[at]].reset_index(drop=True))
+            if len(alone) != len(together) or np.abs(alone[:, 0] - together[:, at]).max() > 1e-5:
+                raise InputError(_UNREPEATABLE)
         return len(together)
 
     def _gaps(self, rows: pd.DataFrame) -> str:
@@ -226,7 +228,7 @@ def _pymc(
     if callable(features):
         read, columns = (
             features,
-            needed(lambda rows: _arrays(features(rows)), data.head(_TRIED_ROWS)),
+            needed(lambda rows: _arrays(features(rows)), varied(data)),
         )
         made = _arrays(read(data[columns]))
         for name, values in graph.features.items():
@@ -260,8 +262,9 @@ def _columns(
     if aware:
         return [*dict.fromkeys([*form.columns, *sensitive])]
     for name in form.columns:
-        if same := [own for own in sensitive if own == name or pairing(data[name], data[own])]:
-            alias = "" if name in sensitive else f", which is {same[0]!r} by another name"
+        within = data[name].groupby([data[own] for own in sensitive], dropna=False, observed=True)
+        if name in sensitive or within.nunique(dropna=False).max() == 1 < data[name].nunique():
+            alias = "" if name in sensitive else f", which follows from {listing(sensitive)}"
             raise InputError(
                 f"The model reads {name!r}{alias}, so its rules would read the group. That is "
                 "unlawful in some places. Leave it out of the model, or give ",
@@ -271,14 +274,14 @@ def _columns(
     return form.columns
 
 
-def _order(form: Form, seen: IntArray, n_outcomes: int) -> IntArray:
+def _order(form: Form, seen: IntArray, outcomes: list[Label]) -> IntArray:
     """Return the model's code for each outcome."""
     if form.observed is None:
-        return np.arange(n_outcomes)
+        return np.argsort(np.argsort(outcomes))
     codes = pairing(seen, form.observed) if len(seen) == len(form.observed) else None
     if codes is None:
         raise InputError(f"{_SAME_ROWS}, but its outcomes are not the model's.")
-    order = np.array([codes[at] for at in range(n_outcomes)], int)
-    if order.max() >= n_outcomes:
+    order = np.array([codes[at] for at in range(len(outcomes))], int)
+    if order.max() >= len(outcomes):
         raise InputError("The model has an outcome that no case had. Leave that category out.")
     return order

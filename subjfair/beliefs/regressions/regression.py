@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from subjfair.base.checks import check_numbers, listing
+from subjfair.base.checks import check_numbers, listing, refusal
 from subjfair.base.errors import FormatError, InputError
 from subjfair.base.limits import batch_sizes
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.measures.chances import mean_chances
 from subjfair.tables.axis import Axis
-from subjfair.tables.column import Column
+from subjfair.tables.column import Column, as_label
 from subjfair.tables.features import Category, Features
-from subjfair.tables.rows import as_frame
+from subjfair.tables.rows import aligned_frames, as_frame
 
 _AGREEMENT = 1e-6  # between a saved fingerprint and the model that is offered for it
 _SHARE_OF_A_BATCH = 3  # Asking a user's model has a cost of its own, so its batches are larger.
@@ -52,6 +52,7 @@ class Regression:
     #: Moments of the chances among the fitted rows, by which a saved rule knows its model.
     fingerprint: tuple[float, ...] = ()
     caveats: tuple[str, ...] = ()
+    group_columns: tuple[Label, ...] = ()  # if it reads the whole of the group
 
     @classmethod
     def logistic(cls, model: Slopes, outcomes: list[Label]) -> "Regression":
@@ -66,13 +67,28 @@ class Regression:
         frame = Axis.empty(map(Column, names)).select(as_frame("x", x)).set_axis(names, axis=1)
         frame = frame.reset_index(drop=True).infer_objects() if self.dtypes else frame
         for name, dtype in self.dtypes.items():
-            if isinstance(dtype, pd.CategoricalDtype):
-                fits = frame[name].dropna().isin(dtype.categories).all()
-            else:
-                fits = dtype.kind == "f" and frame[name].dtype.kind in "iu"
-            if fits:  # Equal sets of categories in another order count as one type, so forget it.
-                frame[name] = frame[name].astype(object).astype(dtype)
+            if isinstance(dtype, pd.CategoricalDtype):  # Known labels keep their codes.
+                values = frame[name].astype(object)
+                known = dtype.categories.union(values.dropna().unique(), sort=False)
+                same = len(known) == len(dtype.categories)
+                frame[name] = values.astype(dtype if same else pd.CategoricalDtype(known))
+            elif dtype.kind == "f" and frame[name].dtype.kind in "iu":
+                frame[name] = frame[name].astype(dtype)
         return frame
+
+    def with_groups(self, x: Any, sensitive_features: Any) -> Any:
+        """Add the group's columns to `x`, if they are read and were given apart."""
+        if sensitive_features is None or not self.group_columns:
+            return x
+        frames = aligned_frames({"x": x, "sensitive_features": sensitive_features})
+        rows, given = frames["x"].copy(), frames["sensitive_features"]
+        if [*given] == [*range(len(self.group_columns))]:
+            given = given.set_axis(self.group_columns, axis="columns")
+        for name in (name for name in self.group_columns if name in given):
+            if name in rows and [*map(as_label, rows[name])] != [*map(as_label, given[name])]:
+                raise refusal("sensitive_features", f"differs from the column {name!r} of x.")
+            rows[name] = given[name].array
+        return rows
 
     def batches(self, x: Any, width: int = 0) -> Iterator[FloatArray]:
         """Yield the draws of a few rows at a time, leaving room for `width` numbers a row."""
@@ -87,7 +103,11 @@ class Regression:
 
     def to_document(self) -> Document:
         """Return the slopes or, of a user's model, only what tells it from any other."""
-        shared = {"outcomes": self.outcomes, "caveats": self.caveats}
+        shared = {
+            "outcomes": self.outcomes,
+            "caveats": self.caveats,
+            "group_columns": self.group_columns,
+        }
         if isinstance(model := self.predict, Slopes):
             return shared | {
                 "features": model.features.to_document(),
@@ -102,13 +122,16 @@ class Regression:
     @classmethod
     def from_document(cls, document: Document, offered: "Regression | None") -> "Regression":
         """Rebuild saved slopes, or check that the `offered` model is the one that was saved."""
-        caveats, outcomes = tuple(map(str, document["caveats"])), list(document["outcomes"])
+        outcomes = list(document["outcomes"])
+        kept: dict[str, Any] = {
+            name: tuple(document[name]) for name in ("caveats", "group_columns")
+        }
         if "slopes" in document:
             features = Features.from_document(document["features"])
             slopes = check_numbers("slopes", document["slopes"], signed=True)
             if slopes.shape[1:] != (len(features.terms), len(outcomes)):
                 raise InputError("its slopes do not match its terms and outcomes.")
-            return replace(cls.logistic(Slopes(features, slopes), outcomes), caveats=caveats)
+            return replace(cls.logistic(Slopes(features, slopes), outcomes), **kept)
         needs = f"decides by {document['needs']} of {listing(document['columns'], most=20)}"
         if offered is None:
             raise FormatError(
@@ -123,4 +146,4 @@ class Regression:
                 f"{needs}, and this belief is another. It takes the same model, the same draws and "
                 "the same data. A new fit needs a new rule."
             )
-        return replace(offered, caveats=caveats)
+        return replace(offered, **kept)

@@ -14,6 +14,7 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
+from subjfair.beliefs.regressions.columns import varied
 from subjfair.beliefs.regressions.regression import Regression
 from subjfair.mcmc.chains import Chains
 from subjfair.mcmc.diagnostics import Diagnostics, diagnose
@@ -21,7 +22,7 @@ from subjfair.measures.chances import with_outcomes
 from subjfair.tables.counts import Counts
 
 _HELD = 20_000_000  # chances of the fitted rows. Past this, the worlds use fewer of the draws.
-_PROBED_ROWS = 20
+_CHECKED_ROWS = 20
 _MOST_CHECKED = 200  # entries of a variable whose chains are checked
 _DRAW = "fit_draw"  # A variable that numbers the draws, so that thinned chains know theirs.
 
@@ -45,7 +46,10 @@ class UsersBelief(RegressionBelief):
     @cached_property
     def regression(self) -> Regression:
         draws = with_outcomes(self._probe)
-        moments = [draws.mean(axis=(0, 1)), draws.std(axis=0).mean(axis=0), draws[-1].mean(axis=0)]
+        # Unequal weights, so that it matters which row and which draw has which chances.
+        by_draw, by_row = (np.cos(np.arange(n) ** 2) / n**0.5 for n in draws.shape[:2])
+        mean = draws.mean(axis=0)
+        moments = [mean.mean(axis=0), by_row @ mean, by_draw @ (by_row @ draws)]
         return replace(self.model, fingerprint=(len(draws), *np.concatenate(moments).tolist()))
 
     @property
@@ -71,7 +75,7 @@ class UsersBelief(RegressionBelief):
         if self.fit is None:
             return None
         own = {n: a for n, a in self.fit.posterior.items() if a[0, 0].size <= _MOST_CHECKED}
-        chances = self._probe.reshape(*self.fit.shape, -1)
+        chances = self._probe[:, :_CHECKED_ROWS].reshape(*self.fit.shape, -1)
         return diagnose({"p_outcome_given_cell": chances, **own}, self.fit.divergences)
 
     def update(self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None) -> Belief:
@@ -113,8 +117,7 @@ class UsersBelief(RegressionBelief):
 
     @cached_property
     def _probe(self) -> FloatArray:
-        spaced = np.unique(np.linspace(0, len(self.rows) - 1, _PROBED_ROWS).astype(int))
-        return np.concatenate([*self.model.batches(self.rows.iloc[spaced])], axis=1)
+        return np.concatenate([*self.model.batches(varied(self.rows))], axis=1)
 
     @cached_property
     def _chances(self) -> FloatArray:

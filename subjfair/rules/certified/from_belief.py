@@ -34,6 +34,7 @@ def certified_rule(
     promises: Any = None,
     held_out: Any = None,
     randomized: bool = True,
+    exact: bool | None = None,
     monotone: bool = False,
     positive: Any = None,
     selected: Any = None,
@@ -73,6 +74,8 @@ def certified_rule(
         regression is checked on its own cases by leave-one-out.
     randomized : bool
         Whether decisions may be drawn by lot. Cut-offs need `held_out`, or a regression.
+    exact : bool, optional
+        For cut-offs, as in `cutoff_rule`.
     monotone : bool
         Whether to forbid odds that fall as a cell's chance of the better outcome rises. A rule that
         has the group among its features always keeps to that, within each group.
@@ -115,7 +118,9 @@ def certified_rule(
     monotone, generator = terms.check_monotone(monotone), np.random.default_rng(rng)
     reads_group = space.groups.among(space.cells.names)
     settings = settings_of(terms, positive, selected, monotone=monotone, reads_group=reads_group)
-    proposal = Proposal(payoffs, terms, monotone, bool(randomized), settings, generator)
+    if randomized and exact is not None:
+        raise InputError(Argument("exact"), " is about cut-offs, so it needs randomized=False.")
+    proposal = Proposal(payoffs, terms, monotone, bool(randomized), exact, settings, generator)
     if isinstance(belief, RegressionBelief):
         return proposal.from_regression(belief, held_out)
     if held_out is not None:

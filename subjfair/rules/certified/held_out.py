@@ -59,6 +59,10 @@ def read_held_out(belief: Belief, held_out: Any, rng: np.random.Generator) -> Ch
         _positions(own, cases.coded[role].axis, role)[cases.coded[role].entries]
         for own, role in ((space.outcomes, "outcomes"), (space.groups, "groups"))
     )
+    if belief.reads_group:
+        features = space.cells.select(x).set_axis(space.cells.names, axis="columns")
+        if (space.groups.find(features) != group).any():
+            raise refusal("held_out", "has groups that differ from those among its features.")
     _refuse_fitted_cases(belief, x, outcome, group)
     fold = np.unique(rng.permutation(len(x)) % N_FOLDS, return_inverse=True)[1]
     if fold.max() < N_FOLDS - 1:
@@ -118,8 +122,9 @@ def _refuse_fitted_cases(
     seen = (cell >= 0) & (fitted[cell, outcome, group] > 0)
     table = np.zeros(fitted.shape)
     np.add.at(table, (cell[seen], outcome[seen], group[seen]), 1)
-    unique = (fitted == 1).sum() / fitted.sum()
-    error = np.sqrt(unique * (3 / fitted.sum() + 1 / len(x)))
+    n = fitted.sum()
+    unique, twice = (fitted == 1).sum() / n, 2 * (fitted == 2).sum() / n
+    error = np.sqrt((unique * (1 - unique) + twice + 2 / n) * (1 / n + 1 / len(x)))
     if (table == fitted).all() or 1 - seen.mean() < unique - 5 * error:
         raise refusal(
             "held_out",

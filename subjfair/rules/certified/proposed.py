@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from subjfair.base.errors import warn
+from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
@@ -36,6 +36,7 @@ class Proposal:
     terms: Terms
     monotone: bool
     randomized: bool
+    exact: bool | None
     settings: Mapping[str, Any]
     rng: np.random.Generator
 
@@ -112,7 +113,9 @@ class Proposal:
         if final:
             shares = final.shares.T if averaged else None
             scored = scored._replace(final_score=self._weights @ final.chances, final_shares=shares)
-        exact, seed = None if final is None else False, int(self.rng.integers(2**32))
+        if final and self.exact:
+            raise InputError("The finite-sample theorem needs ", Argument("held_out"), ".")
+        exact, seed = self.exact if final is None else False, int(self.rng.integers(2**32))
         return certified_cutoffs(
             scored, self.terms, aware, exact, seed, [*cases.caveats], cases.notes
         )

@@ -45,7 +45,8 @@ def in_belief(
     caveats = (_NO_STAKES,) if "stakes" in rule.settings else ()
     for caveat in caveats:
         warn(caveat)
-    if isinstance(rule, Rule) or not reads_group(rule):
+    in_the_cells = belief.reads_group and space.groups.among(rule.levels)
+    if isinstance(rule, Rule) or in_the_cells or not reads_group(rule):
         policy = rule.policy_on(space.cells)
         decisions, weights = belief.decided_worlds(policy, n, rng)
         mean = apply_policy(policy, belief.mean_joint())

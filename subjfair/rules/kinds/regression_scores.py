@@ -14,7 +14,6 @@ from subjfair.beliefs.regressions.groups import GroupModel
 from subjfair.beliefs.regressions.regression import Regression
 from subjfair.rules.kinds.models import Estimates
 from subjfair.tables.axis import Axis
-from subjfair.tables.rows import aligned_frames, as_frame
 
 
 class RegressionScores(NamedTuple):
@@ -63,7 +62,7 @@ class RegressionScores(NamedTuple):
 
     def estimates(self, x: Any, sensitive_features: Any) -> list[Estimates]:
         """Return each fold's estimates."""
-        rows = self.regression.read(with_groups(x, sensitive_features, self.groups, self.levels))
+        rows = self.regression.read(self.regression.with_groups(x, sensitive_features))
         return [self.combined(self.regression.mean(rows), self.given_outcome(rows))] * self.n_folds
 
     def contributions(self, x: Any, weights: FloatArray, of_groups: bool = False) -> None:
@@ -107,13 +106,3 @@ class RegressionScores(NamedTuple):
             raise InputError("its models do not match its groups.")
         aware, n_folds = bool(document["group_aware"]), check_count("n_folds", document["n_folds"])
         return cls(regression, groups, positions, aware, model, n_folds)
-
-
-def with_groups(x: Any, sensitive_features: Any, groups: Axis, read: Any) -> Any:
-    """Add any columns of the group that are `read`, and that `x` lacks."""
-    lacking = [name for name in groups.names if name in read and name not in as_frame("x", x)]
-    if sensitive_features is None or not groups.is_named or not lacking:
-        return x
-    frames = aligned_frames({"x": x, "sensitive_features": sensitive_features})
-    given = groups.select(frames["sensitive_features"]).set_axis(groups.names, axis=1)
-    return frames["x"].assign(**{str(name): given[name].array for name in lacking})

@@ -148,6 +148,7 @@ class Rule(DecisionRule):
 
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
         if self.formula:
+            x = self.formula.regression.with_groups(x, sensitive_features)
             odds = self.formula.odds(x, self.payoffs.values)
             if self._table_first:
                 entries = self.cells.find(as_frame("x", x))
