@@ -66,7 +66,7 @@ def scan(
     for rows, candidates, distances in blocks:
         earlier = padded[candidates]
         lags = np.where(candidates < 0, 0, rows[:, None] - candidates) if allowance.varies else rows
-        floors = earlier - allowance(lags, distances)
+        floors = allowance.floors(earlier, lags, distances)
         binding = np.arange(len(rows)), floors.argmax(axis=1)
         precedent[rows], floor[rows] = candidates[binding], floors[binding]
         distance[rows] = distances[binding]

@@ -5,7 +5,9 @@ from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
+from subjfair.base.checks import refusal
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.online.precedents.distances import ContextSpace
@@ -24,6 +26,13 @@ def check_lipschitz(value: Any) -> float:
     return float(value)
 
 
+def check_fade(value: Any) -> float:
+    """Return the rate at which precedents fade."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise refusal("fade", f"must be a finite number of at least 0, not {value!r}.")
+    return float(value) + 0.0
+
+
 def check_direction(higher_is_better: Any) -> int:
     """Return the sign that puts decisions on a scale where higher is better."""
     if not isinstance(higher_is_better, bool | np.bool_):
@@ -32,9 +41,10 @@ def check_direction(higher_is_better: Any) -> int:
 
 
 class Allowance:
-    """K(s) d: how far a decision may fall below one made s decisions earlier, at distance d."""
+    """K(s) d + fade s: how far a decision may fall below one s decisions earlier and d away."""
 
-    def __init__(self, lipschitz: Lipschitz) -> None:
+    def __init__(self, lipschitz: Lipschitz, fade: float = 0.0) -> None:
+        self.fade = check_fade(fade)
         self.varies = callable(lipschitz)
         self.lipschitz: Any = lipschitz if self.varies else check_lipschitz(lipschitz)
         self._rates = np.zeros(1)  # by lag, with a filler for lag zero
@@ -46,11 +56,26 @@ class Allowance:
             self._rates = np.r_[self._rates, fresh]
         return self._rates[lags]
 
-    def __call__(self, lags: IntArray, distances: FloatArray) -> FloatArray:
-        """Return the allowance. A precedent at distance zero binds even if K(s) is infinite."""
-        if not self.varies:
-            return self.lipschitz * distances
-        return np.where(distances > 0, self.rates(lags), 0) * distances
+    def floors(self, values: FloatArray, lags: IntArray, distances: FloatArray) -> FloatArray:
+        """Return the floor that each precedent sets, rounded just as the promise is written.
+
+        A precedent at distance zero binds even if K(s) is infinite.
+        """
+        rates = np.where(distances > 0, self.rates(lags), 0) if self.varies else self.lipschitz
+        floors = values - rates * distances
+        if self.fade:
+            floors -= self.fade * lags
+        return floors
+
+    def outlasts(self, later: float, earlier: float, lag: int) -> bool:
+        """Say whether a decision will always bind more than an earlier one in its context."""
+        if not self.fade:
+            return later > earlier
+        # One that was lifted to the earlier one's floor ties with it but for rounding, and either
+        # may round higher later. The margin is enough until K d is a million times the decision
+        # and 10¹² times the fade.
+        margin = 1e-9 * abs(earlier) + 1e-3 * self.fade
+        return later >= earlier or later > earlier - self.fade * lag + margin
 
     def _rate(self, lag: int) -> float:
         rate = self.lipschitz(lag)
@@ -69,12 +94,15 @@ class Limit(NamedTuple):
 class Precedents:
     """The past decisions that can still set a floor, or a ceiling if `sign` is −1.
 
-    Under a constant K those are the most extreme in each context. Under K(s) any of them can be.
+    Under a constant K those are the most extreme in each context, after fading. Under K(s) any of
+    them can be.
     """
 
     def __init__(self, space: ContextSpace, allowance: Allowance, sign: int = 1) -> None:
         self._space, self._allowance, self._sign = space, allowance, sign
-        self._slots: dict[Any, int] = {}
+        self._slots: dict[Any, list[int]] = {}  # of each context, oldest first
+        self._spare: list[int] = []  # slots whose decisions were outlasted
+        self._used = 0
         self._points = np.empty(0)
         self._values = np.empty(0)
         self._ids = np.empty(0, dtype=int)
@@ -82,22 +110,42 @@ class Precedents:
 
     def limit(self, key: Any) -> Limit:
         """Return the limit on the next decision, rounded just as the definition is written."""
-        if not self._slots:
+        if not self._used:
             return Limit(self._sign * -np.inf, None)
-        distances = self._space.between(self._space.points([key]), self._points)[0]
-        floors = self._values - self._allowance(self._next_id - self._ids, distances)
+        slots = slice(self._used)
+        floors, ids = self._floors(self._space.points([key]), slots), self._ids[slots]
         highest = floors.argmax()
-        return Limit(self._sign * float(floors[highest]), int(self._ids[highest]))
+        # Under a fade slots are reused, so the first of a tie need not be the earliest.
+        tied = ids[floors == floors[highest]] if self._allowance.fade else ()
+        precedent = min(tied) if len(tied) > 1 else ids[highest]
+        return Limit(self._sign * float(floors[highest]), int(precedent))
 
     def add(self, key: Any, value: float) -> None:
         """Take note of the next decision."""
         now, value, self._next_id = self._next_id, self._sign * value, self._next_id + 1
-        name = now if self._allowance.varies else key
-        slot = self._slots.get(name)
-        if slot is None:
-            point = self._space.points([key])
-            self._points = np.concatenate([self._points, point]) if self._slots else point
-            self._values, self._ids = np.append(self._values, value), np.append(self._ids, now)
-            self._slots[name] = len(self._slots)
-        elif value > self._values[slot]:
-            self._values[slot], self._ids[slot] = value, now
+        rivals = [] if self._allowance.varies else self._slots.setdefault(key, [])
+        while rivals and self._allowance.outlasts(
+            value, self._values.item(rivals[-1]), now - self._ids.item(rivals[-1])
+        ):
+            self._spare.append(rivals.pop())
+        if rivals and not self._allowance.fade:
+            return
+        point = self._space.points([key])
+        slot = self._spare.pop() if self._spare else self._new_slot(point)
+        self._points[slot], self._values[slot], self._ids[slot] = point[0], value, now
+        rivals.append(slot)
+
+    def _floors(self, point: NDArray[Any], slots: slice | IntArray) -> FloatArray:
+        distances = self._space.between(point, self._points[slots])[0]
+        ids, allowance = self._ids[slots], self._allowance
+        lags = self._next_id - ids if allowance.varies or allowance.fade else ids
+        return allowance.floors(self._values[slots], lags, distances)
+
+    def _new_slot(self, point: NDArray[Any]) -> int:
+        if self._used == len(self._values):
+            held = self._points if self._used else point, self._values, self._ids
+            self._points, self._values, self._ids = (
+                np.resize(array, (2 * self._used + 1, *array.shape[1:])) for array in held
+            )
+        self._used += 1
+        return self._used - 1
