@@ -67,6 +67,12 @@ def audit_hindsight(
     tolerance: Annotated[
         float, typer.Option(metavar="AMOUNT", help="A shortfall to overlook, such as a cent.")
     ] = 0.0,
+    fade: Annotated[
+        float,
+        typer.Option(
+            metavar="AMOUNT", help="How much a precedent weakens with each later decision."
+        ),
+    ] = 0.0,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write every violation to this table.")
     ] = None,
@@ -110,6 +116,7 @@ def audit_hindsight(
             decision,
             distance=(metric or "euclidean") if apart is None else apart,
             lipschitz=lipschitz,
+            fade=fade,
             higher_is_better=not lower_is_better,
             criterion="across_time" if across_time else "hindsight",
             tolerance=tolerance,
@@ -146,6 +153,7 @@ def _as_json(result: "HindsightAudit") -> dict[str, Any]:
     smallest = result.smallest_lipschitz
     return {
         "criterion": result.criterion,
+        "fade": result.fade,
         "n": result.n,
         "passed": result.passed,
         "smallest_lipschitz": smallest if math.isfinite(smallest) else None,

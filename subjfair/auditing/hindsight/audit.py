@@ -9,13 +9,19 @@ import pandas as pd
 
 from subjfair.auditing.hindsight.log import Log, read_log
 from subjfair.auditing.hindsight.scan import Scan, all_earlier, best_so_far, scan
+from subjfair.auditing.hindsight.search import search
 from subjfair.base.checks import check_choice, check_numbers
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
-from subjfair.base.limits import MAX_FUNCTION_ROWS, MAX_PAIRWISE_ROWS, MAX_TABLE_CONTEXTS
+from subjfair.base.limits import (
+    MAX_FUNCTION_ROWS,
+    MAX_PAIRWISE_ROWS,
+    MAX_SEARCHED_ROWS,
+    MAX_TABLE_CONTEXTS,
+)
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.precedents.distances import ContextSpace, FunctionSpace, as_space
-from subjfair.online.precedents.floor import CRITERIA, Allowance, Lipschitz, check_direction
+from subjfair.online.precedents.distances import ContextSpace, FunctionSpace, MetricSpace, as_space
+from subjfair.online.precedents.floor import CRITERIA, Allowance, Lipschitz, check_direction, fading
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,14 +40,17 @@ class HindsightAudit(Result):
         ``shortfall`` from that limit. Across time, ``direction`` says whether the decision was
         "worse" or "better" than allowed, and ``unavoidable`` that no decision would have passed.
     smallest_lipschitz : float
-        The least constant K at which the log passes. It is infinite if a decision breaks a
-        precedent at distance zero.
+        The least constant K at which the log passes, at this `fade`. It is infinite if a decision
+        breaks a precedent at distance zero.
+    fade : float
+        How much a precedent weakened with each later decision.
     """
 
     criterion: str
     n: int
     violations: pd.DataFrame
     smallest_lipschitz: float
+    fade: float = 0.0
 
     @property
     def passed(self) -> bool:
@@ -51,12 +60,13 @@ class HindsightAudit(Result):
     def describe(self) -> str:
         """Give the verdict, the worst case, and the K that would pass."""
         fair = "fair in hindsight" if self.criterion == "hindsight" else "fair across time"
-        verdict = f"All {self.n:,} decisions are {fair}."
+        verdict = f"All {self.n:,} decisions are {fair}{fading(self.fade)}."
         if not self.passed:
             row = self.violations.shortfall.argmax()
             worst = self.violations.iloc[row]
             verdict = (
-                f"Not {fair}: {len(self.violations):,} of {self.n:,} decisions break a precedent. "
+                f"Not {fair}: {len(self.violations):,} of {self.n:,} decisions break a precedent"
+                f"{fading(self.fade)}. "
                 f"The worst is {self.violations.index[row]}, which got {worst.decision:,.10g} "
                 f"where {self.violations.precedent.iloc[row]} had set a limit of "
                 f"{worst.limit:,.10g}."
@@ -84,6 +94,7 @@ def audit_hindsight(
     *,
     distance: Any,
     lipschitz: Lipschitz = 1.0,
+    fade: float = 0.0,
     labels: Any = None,
     higher_is_better: bool = True,
     criterion: str = "hindsight",
@@ -94,11 +105,13 @@ def audit_hindsight(
 ) -> HindsightAudit:
     r"""Check that nobody was treated worse than a similar person before them.
 
-    .. math:: x_t \ge x_s - K(t - s)\, d(c_t, c_s) \quad \text{for all } s < t
+    .. math:: x_t \ge x_s - K(t - s)\, d(c_t, c_s) - \text{fade} \cdot (t - s)
+        \quad \text{for all } s < t
 
     Fairness across time also forbids treating them better. With a constant K and at most 1,000
-    distinct contexts, the work is linear in the rows. Otherwise all pairs are compared, up to
-    50,000 rows (5,000 if `distance` is a function and there are more contexts than that).
+    distinct contexts, the work is linear in the rows. With more, a named metric takes up to a
+    million rows. Otherwise all pairs are compared, up to 50,000 rows (5,000 if `distance` is a
+    function and there are over 1,000 contexts).
 
     Parameters
     ----------
@@ -112,6 +125,9 @@ def audit_hindsight(
     lipschitz : float or callable
         K, in units of decision per unit of distance, or a function K(s) of how many decisions
         ago the precedent was.
+    fade : float
+        How much a precedent weakens with each later decision, in units of decision. Above zero
+        the promise is weaker: even an identical person may get less than an earlier one did.
     labels : list, optional
         The contexts, in the order of a plain table of distances. By default 0, 1, 2 and so on.
     higher_is_better : bool
@@ -145,7 +161,7 @@ def audit_hindsight(
     """
     check_choice("criterion", criterion, CRITERIA)
     tolerance = float(check_numbers("tolerance", tolerance))
-    space, allowance = as_space(distance, labels), Allowance(lipschitz)
+    space, allowance = as_space(distance, labels), Allowance(lipschitz, fade)
     log = read_log(space, data, contexts=contexts, decisions=decisions, times=times, ids=ids)
     sign = check_direction(higher_is_better)
     signs = [sign] if criterion == "hindsight" else [sign, -sign]
@@ -155,6 +171,7 @@ def audit_hindsight(
         n=len(log.values),
         violations=_violations(log, scans, np.array(signs), tolerance),
         smallest_lipschitz=max(found.smallest_lipschitz for found in scans),
+        fade=allowance.fade,
     )
 
 
@@ -163,13 +180,23 @@ def _scan_log(
 ) -> list[Scan]:
     rows, few = len(log.values), len(log.points) <= MAX_TABLE_CONTEXTS
     linear = few and not allowance.varies
+    unlimited = (
+        f"There is no limit under a constant K with at most {MAX_TABLE_CONTEXTS:,} "
+        "distinct contexts."
+    )
+    if isinstance(space, MetricSpace) and not (few or allowance.varies):
+        if rows > MAX_SEARCHED_ROWS:
+            raise InputError(
+                f"With {len(log.points):,} distinct contexts, the limit is {MAX_SEARCHED_ROWS:,} "
+                f"decisions; the log has {rows:,}. {unlimited}"
+            )
+        return search(log, space, allowance, tolerance, signs)
     limit = MAX_FUNCTION_ROWS if isinstance(space, FunctionSpace) and not few else MAX_PAIRWISE_ROWS
     if not linear and rows > limit:
         cause = "a K that varies with time" if few else f"{len(log.points):,} distinct contexts"
         raise InputError(
             f"With {cause}, every pair of decisions is compared, and the limit is {limit:,} "
-            f"decisions; the log has {rows:,}. There is no limit under a constant K with at most "
-            f"{MAX_TABLE_CONTEXTS:,} distinct contexts."
+            f"decisions; the log has {rows:,}. {unlimited}"
         )
     table = space.between(log.points, log.points) if few else np.empty(0)
     points = np.empty(0) if few else log.points[log.codes]
@@ -180,7 +207,11 @@ def _scan_log(
         return space.between(points[these], points[: len(those)])
 
     def scan_one(values: FloatArray) -> Scan:
-        blocks = best_so_far(values, log.codes, table) if linear else all_earlier(rows, between)
+        blocks = (
+            best_so_far(values, log.codes, table, allowance.fade)
+            if linear
+            else all_earlier(rows, between)
+        )
         return scan(values, blocks, allowance, tolerance)
 
     return [scan_one(sign * log.values) for sign in signs]
@@ -197,10 +228,10 @@ def _violations(log: Log, scans: list[Scan], signs: IntArray, tolerance: float) 
     worse = side, np.arange(len(rows))
     precedents = np.array([found.precedent[rows] for found in scans])[worse]
     columns = {
-        "context": log.labels[log.codes[rows]],
+        "context": log.labels(rows),
         "decision": log.values[rows],
         "precedent": log.ids[precedents],
-        "precedent_context": log.labels[log.codes[precedents]],
+        "precedent_context": log.labels(precedents),
         "precedent_decision": log.values[precedents],
         "distance": np.array([found.distance[rows] for found in scans])[worse],
         "limit": signs[side] * floors[worse] + 0.0,

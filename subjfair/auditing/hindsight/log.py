@@ -28,8 +28,14 @@ class Log:
     ids: pd.Index
     values: FloatArray
     codes: IntArray
-    labels: pd.Index
+    contexts: pd.DataFrame
     points: NDArray[Any]
+
+    def labels(self, rows: IntArray) -> pd.Index:
+        """Return the contexts of some rows, as the user wrote them."""
+        # One more is read, so that even an empty result has the contexts' type.
+        codes, places = np.unique(np.r_[0, self.codes[rows]], return_inverse=True)
+        return pd.Index(_labels(self.contexts.iloc[codes]), tupleize_cols=False)[places[1:]]
 
 
 def read_log(space: ContextSpace, data: Any, **given: Any) -> Log:
@@ -52,9 +58,9 @@ def read_log(space: ContextSpace, data: Any, **given: Any) -> Log:
     indexed = [c.index for c in columns.values() if isinstance(c, pd.Series | pd.DataFrame)]
     ids = pd.Index(single["ids"]) if "ids" in single else (indexed or [contexts.index])[0]
     values = _numbers("decisions", single["decisions"])
-    codes, labels, points = _distinct(contexts, space)
+    codes, kinds, points = _distinct(contexts, space)
     order = _chronological(single["times"]) if "times" in single else slice(None)
-    return Log(ids.to_flat_index()[order].rename("id"), values[order], codes[order], labels, points)
+    return Log(ids.to_flat_index()[order].rename("id"), values[order], codes[order], kinds, points)
 
 
 def _in_pandas(data: Any) -> pd.DataFrame:
@@ -115,19 +121,22 @@ def _numbers(name: str, column: pd.Series) -> FloatArray:
 
 def _distinct(
     contexts: pd.DataFrame, space: ContextSpace
-) -> tuple[IntArray, pd.Index, NDArray[Any]]:
-    """Return each row's code, and each code's label and point in the space."""
-    if isinstance(space, MetricSpace):
-        for _, column in contexts.items():
-            _numbers("contexts", column)
+) -> tuple[IntArray, pd.DataFrame, NDArray[Any]]:
+    """Return each row's code, and each code's context and point in the space."""
     parts = [column for _, column in contexts.items()]
+    numbers = [_numbers("contexts", part) for part in parts if isinstance(space, MetricSpace)]
     codes = contexts.groupby(parts, sort=False, observed=True).ngroup().to_numpy()
     first = np.empty(codes.max() + 1, dtype=int)
     first[codes] = np.arange(len(codes))
-    rows = contexts.iloc[first].itertuples(index=False, name=None)
-    labels = [as_key(row if len(parts) > 1 else row[0]) for row in rows]
-    points = space.points([space.key(label) for label in labels])
-    return codes, pd.Index(labels, tupleize_cols=False), points
+    kinds = contexts.iloc[first]
+    if numbers:
+        return codes, kinds, np.column_stack(numbers)[first]
+    return codes, kinds, space.points([space.key(label) for label in _labels(kinds)])
+
+
+def _labels(contexts: pd.DataFrame) -> list[Any]:
+    rows = contexts.itertuples(index=False, name=None)
+    return [as_key(row if len(row) > 1 else row[0]) for row in rows]
 
 
 def _chronological(times: pd.Series) -> IntArray:

@@ -25,12 +25,39 @@ class Scan(NamedTuple):
     smallest_lipschitz: float
 
 
-def best_so_far(values: FloatArray, codes: IntArray, table: FloatArray) -> Iterator[Block]:
-    """Yield each context's best earlier row, for each row. Under a constant K no other binds."""
+def record_before(values: FloatArray, codes: IntArray) -> FloatArray:
+    """Return the highest earlier value in each row's context."""
     best = pd.Series(values).groupby(codes).cummax().groupby(codes).shift(fill_value=-np.inf)
-    sets_record = values > best.to_numpy()
+    return best.to_numpy()
+
+
+def block_rows(columns: int) -> int:
+    """Return how many rows are compared at once."""
+    return max(_BLOCK_NUMBERS // columns, 1)
+
+
+def rounding_noise(values: FloatArray) -> FloatArray:
+    """Return how far rounding can have moved each value."""
+    # A value near zero may be the difference of two ordinary ones, and carry their rounding.
+    typical = np.median(np.abs(values[values != 0])) if values.any() else 0
+    return ROUNDING * (np.abs(values) + typical)
+
+
+def steepest(smallest: float, gaps: FloatArray, distances: FloatArray, noise: FloatArray) -> float:
+    """Raise a K until it excuses every gap, but for its noise."""
+    steeper = gaps > smallest * distances + noise
+    with np.errstate(divide="ignore"):
+        return float((gaps[steeper] / distances[steeper]).max(initial=smallest))
+
+
+def best_so_far(
+    values: FloatArray, codes: IntArray, table: FloatArray, fade: float
+) -> Iterator[Block]:
+    """Yield each context's best earlier row, for each row. Under a constant K no other binds."""
+    heights = values + fade * np.arange(len(values))
+    sets_record = heights > record_before(heights, codes)
     holders = np.full(len(table), -1)
-    size = max(_BLOCK_NUMBERS // len(table), 1)
+    size = block_rows(len(table))
     for start in range(0, len(values), size):
         rows = np.arange(start, min(start + size, len(values)))
         records = rows[sets_record[rows]]
@@ -45,7 +72,7 @@ def best_so_far(values: FloatArray, codes: IntArray, table: FloatArray) -> Itera
 
 def all_earlier(count: int, between: Callable[[IntArray, IntArray], FloatArray]) -> Iterator[Block]:
     """Yield every earlier row, for each row."""
-    size = max(_BLOCK_NUMBERS // count, 1)
+    size = block_rows(count)
     for start in range(0, count, size):
         rows = np.arange(start, min(start + size, count))
         others = np.arange(rows[-1] + 1)
@@ -55,26 +82,24 @@ def all_earlier(count: int, between: Callable[[IntArray, IntArray], FloatArray])
 def scan(
     values: FloatArray, blocks: Iterator[Block], allowance: Allowance, tolerance: float
 ) -> Scan:
-    """Find each row's floor, max over earlier rows of (their value − K(lag) × distance)."""
+    """Find each row's floor, max over earlier rows of (their value − K × distance − fade × lag)."""
     precedent = np.empty(len(values), dtype=int)
     distance, floor = np.empty((2, len(values)))
     padded = np.r_[values, -np.inf]  # so that "no row" never binds
-    # A value near zero may be the difference of two ordinary ones, and carry their rounding.
-    typical = np.median(np.abs(values[values != 0])) if values.any() else 0
-    noise = ROUNDING * (np.abs(values) + typical)
+    noise = rounding_noise(values)
     smallest = 0.0
     for rows, candidates, distances in blocks:
         earlier = padded[candidates]
-        lags = np.where(candidates < 0, 0, rows[:, None] - candidates) if allowance.varies else rows
+        aged = allowance.varies or allowance.fade
+        lags = np.where(candidates < 0, 0, rows[:, None] - candidates) if aged else rows
         floors = allowance.floors(earlier, lags, distances)
         binding = np.arange(len(rows)), floors.argmax(axis=1)
         precedent[rows], floor[rows] = candidates[binding], floors[binding]
         distance[rows] = distances[binding]
 
         if smallest < np.inf:
-            gaps = earlier - (values[rows, None] + tolerance)
-            steeper = gaps > smallest * distances + noise[rows, None]
-            with np.errstate(divide="ignore"):
-                smallest = float((gaps[steeper] / distances[steeper]).max(initial=smallest))
+            faded = earlier - allowance.fade * lags if allowance.fade else earlier
+            gaps = faded - (values[rows, None] + tolerance)
+            smallest = steepest(smallest, gaps, distances, noise[rows, None])
     noise += ROUNDING * np.abs(padded[precedent])
     return Scan(precedent, distance, floor, noise, smallest)

@@ -87,7 +87,8 @@ class MetricSpace(ContextSpace):
         # Not left to the first decision: a child forked during an import waits for it for ever.
         from scipy.spatial.distance import cdist
 
-        self._distances = partial(cdist, metric=check_choice("distance", metric, METRICS))
+        self.metric = check_choice("distance", metric, METRICS)
+        self._distances = partial(cdist, metric=metric)
         self.description = {"distance": metric}
 
     def key(self, context: Any) -> tuple[float, ...]:

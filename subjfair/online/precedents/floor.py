@@ -1,6 +1,9 @@
 """The floor that earlier decisions set for the next one."""
 
+import math
+from array import array
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,13 +13,17 @@ from numpy.typing import NDArray
 from subjfair.base.checks import refusal
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.precedents.distances import ContextSpace
+from subjfair.online.precedents.distances import ContextSpace, MetricSpace
+from subjfair.online.precedents.tree import Tree
 
 Lipschitz: TypeAlias = float | Callable[[int], float]
 
 CRITERIA = ("hindsight", "across_time")
 # Decisions that differ by less than this share of their size differ only by rounding.
 ROUNDING = 1e-12
+
+_SCANNED = 16_000  # Up to this many precedents, a scan is as quick as a tree.
+_LEAF = 16
 
 
 def check_lipschitz(value: Any) -> float:
@@ -31,6 +38,11 @@ def check_fade(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
         raise refusal("fade", f"must be a finite number of at least 0, not {value!r}.")
     return float(value) + 0.0
+
+
+def fading(fade: float) -> str:
+    """Return the clause that tells a faded promise from the full one."""
+    return f", under a faded promise: precedents weaken by {fade:.12g} a decision" if fade else ""
 
 
 def check_direction(higher_is_better: Any) -> int:
@@ -107,17 +119,22 @@ class Precedents:
         self._values = np.empty(0)
         self._ids = np.empty(0, dtype=int)
         self._next_id = 1
+        self._tree: Tree | None = None
+        self._planted = 0  # The tree holds the slots before this, as they were when it was built.
+        self._rewritten = array("q")  # those of them that have changed since
 
     def limit(self, key: Any) -> Limit:
         """Return the limit on the next decision, rounded just as the definition is written."""
         if not self._used:
             return Limit(self._sign * -np.inf, None)
-        slots = slice(self._used)
-        floors, ids = self._floors(self._space.points([key]), slots), self._ids[slots]
+        point = self._space.points([key])
+        slots = self._contenders(point)
+        ids = self._ids[slots]
+        floors = self._floors(point, self._points[slots], self._values[slots], ids)
         highest = floors.argmax()
         # Under a fade slots are reused, so the first of a tie need not be the earliest.
         tied = ids[floors == floors[highest]] if self._allowance.fade else ()
-        precedent = min(tied) if len(tied) > 1 else ids[highest]
+        precedent = np.min(tied) if len(tied) > 1 else ids[highest]
         return Limit(self._sign * float(floors[highest]), int(precedent))
 
     def add(self, key: Any, value: float) -> None:
@@ -134,18 +151,42 @@ class Precedents:
         slot = self._spare.pop() if self._spare else self._new_slot(point)
         self._points[slot], self._values[slot], self._ids[slot] = point[0], value, now
         rivals.append(slot)
+        if slot < self._planted:
+            self._rewritten.append(slot)
 
-    def _floors(self, point: NDArray[Any], slots: slice | IntArray) -> FloatArray:
-        distances = self._space.between(point, self._points[slots])[0]
-        ids, allowance = self._ids[slots], self._allowance
+    def _floors(
+        self, point: NDArray[Any], points: NDArray[Any], values: FloatArray, ids: IntArray
+    ) -> FloatArray:
+        allowance = self._allowance
         lags = self._next_id - ids if allowance.varies or allowance.fade else ids
-        return allowance.floors(self._values[slots], lags, distances)
+        return allowance.floors(values, lags, self._space.between(point, points)[0])
+
+    def _contenders(self, point: NDArray[Any]) -> slice | IntArray:
+        """Return slots, in order, among which are all that set the highest floor."""
+        space, allowance, used = self._space, self._allowance, self._used
+        by_distance = not allowance.varies and allowance.lipschitz > 0
+        if used <= _SCANNED or not by_distance or not isinstance(space, MetricSpace):
+            return slice(used)
+        held = self._points, self._values, self._ids
+        # This balances the time to scan what is new against the time to build.
+        if not self._tree or used - self._planted + len(self._rewritten) > 16 * math.isqrt(used):
+            options = {"rate": allowance.lipschitz, "fade": allowance.fade, "leaf": _LEAF}
+            self._tree = Tree(space, *(part[:used] for part in held), **options)
+            self._planted, self._rewritten = used, array("q")
+        # The last slot in the tree is scanned too, so that there is always one.
+        start, floors_of = self._planted - 1, partial(self._floors, point)
+        floors = floors_of(*(part[start:used] for part in held))
+        best = floors.max()
+        older = self._tree.highest(point[0], self._next_id, best, floors_of)
+        return np.sort(
+            np.concatenate([older, self._rewritten, start + (floors == best).nonzero()[0]])
+        )
 
     def _new_slot(self, point: NDArray[Any]) -> int:
         if self._used == len(self._values):
             held = self._points if self._used else point, self._values, self._ids
             self._points, self._values, self._ids = (
-                np.resize(array, (2 * self._used + 1, *array.shape[1:])) for array in held
+                np.resize(part, (2 * self._used + 1, *part.shape[1:])) for part in held
             )
         self._used += 1
         return self._used - 1

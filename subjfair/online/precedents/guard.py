@@ -26,6 +26,7 @@ from subjfair.online.precedents.floor import (
     Lipschitz,
     Precedents,
     check_direction,
+    fading,
 )
 
 
@@ -46,7 +47,8 @@ class GuardedDecision:
 class HindsightGuard(Recorder, Result):
     r"""Lifts each proposed decision to the floor that precedent sets.
 
-    .. math:: x_t = \max\big(\text{proposed}_t,\ \max_{s < t} x_s - K(t - s)\, d(c_t, c_s)\big)
+    .. math:: x_t = \max\big(\text{proposed}_t,\
+        \max_{s < t} x_s - K(t - s)\, d(c_t, c_s) - \text{fade} \cdot (t - s)\big)
 
     That is the least change that keeps the decisions fair in hindsight. They may be in any units.
 
@@ -59,6 +61,9 @@ class HindsightGuard(Recorder, Result):
     lipschitz : float or callable
         K, in units of decision per unit of distance, or a function K(s) of how many decisions
         ago the precedent was.
+    fade : float
+        How much a precedent weakens with each later decision, in units of decision. Above zero
+        the promise is weaker: even an identical person may get less than an earlier one did.
     labels : list, optional
         The contexts, in the order of a plain table of distances. By default 0, 1, 2 and so on.
     higher_is_better : bool
@@ -87,13 +92,14 @@ class HindsightGuard(Recorder, Result):
         distance: Any,
         lipschitz: Lipschitz = 1.0,
         *,
+        fade: float = 0.0,
         labels: Any = None,
         higher_is_better: bool = True,
         criterion: str = "hindsight",
         ledger: FilePath | None = None,
     ) -> None:
         self._space = as_space(distance, labels)
-        self._allowance = Allowance(lipschitz)
+        self._allowance = Allowance(lipschitz, fade)
         self._criterion = check_choice("criterion", criterion, CRITERIA)
         self._sign = check_direction(higher_is_better)
         self._open(ledger, self._description)
@@ -140,7 +146,10 @@ class HindsightGuard(Recorder, Result):
         """Say how often precedent has changed a proposal."""
         self._catch_up()
         changed = len(self._causes) - self._causes.count(None)
-        return f"Precedent has changed {changed:,} of {len(self._causes):,} proposed decisions."
+        return (
+            f"Precedent has changed {changed:,} of {len(self._causes):,} proposed decisions"
+            f"{fading(self._allowance.fade)}."
+        )
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `history`."""
@@ -193,6 +202,8 @@ class HindsightGuard(Recorder, Result):
             "lipschitz": lipschitz,
             "higher_is_better": self._sign > 0,
             "criterion": self._criterion,
+            # Left out at zero, so that ledgers which know nothing of fading still match.
+            **({"fade": self._allowance.fade} if self._allowance.fade else {}),
         }
 
     def _reset(self) -> None:
