@@ -31,11 +31,6 @@ def record_before(values: FloatArray, codes: IntArray) -> FloatArray:
     return best.to_numpy()
 
 
-def block_rows(columns: int) -> int:
-    """Return how many rows are compared at once."""
-    return max(_BLOCK_NUMBERS // columns, 1)
-
-
 def rounding_noise(values: FloatArray) -> FloatArray:
     """Return how far rounding can have moved each value."""
     # A value near zero may be the difference of two ordinary ones, and carry their rounding.
@@ -57,7 +52,7 @@ def best_so_far(
     heights = values + fade * np.arange(len(values))
     sets_record = heights > record_before(heights, codes)
     holders = np.full(len(table), -1)
-    size = block_rows(len(table))
+    size = max(_BLOCK_NUMBERS // len(table), 1)
     for start in range(0, len(values), size):
         rows = np.arange(start, min(start + size, len(values)))
         records = rows[sets_record[rows]]
@@ -72,7 +67,7 @@ def best_so_far(
 
 def all_earlier(count: int, between: Callable[[IntArray, IntArray], FloatArray]) -> Iterator[Block]:
     """Yield every earlier row, for each row."""
-    size = block_rows(count)
+    size = max(_BLOCK_NUMBERS // count, 1)
     for start in range(0, count, size):
         rows = np.arange(start, min(start + size, count))
         others = np.arange(rows[-1] + 1)

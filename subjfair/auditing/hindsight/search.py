@@ -1,18 +1,11 @@
 """What a scan of all pairs would find in a long log, found by searching a tree of its rows."""
 
-from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
 
 from subjfair.auditing.hindsight.log import Log
-from subjfair.auditing.hindsight.scan import (
-    Scan,
-    block_rows,
-    record_before,
-    rounding_noise,
-    steepest,
-)
+from subjfair.auditing.hindsight.scan import Scan, record_before, rounding_noise, steepest
 from subjfair.base.progress import track, working
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.online.precedents.distances import MetricSpace
@@ -21,7 +14,6 @@ from subjfair.online.precedents.tree import Tree
 
 _LEAF = 256
 _ROWS = 32_768  # that go down the tree together
-_PAIRS = 1_000_000  # too steep for the K so far, that are held at once
 
 
 def search(
@@ -67,7 +59,7 @@ class _Side:
             these, reached = rows[part], levels[rows[part]]
             leaves, firsts = np.unique(guesses[part], return_index=True)
             guessed = zip(leaves, np.split(np.arange(len(part)), firsts[1:]), strict=True)
-            searched = tree.reaching(self._points[these], these, reached, tree.rate)
+            searched = tree.reaching(self._points[these], these, reached, lambda: tree.rate)
             for leaf, asking in chain(guessed, searched):
                 reached[asking] = self._compare(these[asking], reached[asking], tree, leaf)
 
@@ -92,50 +84,33 @@ class _Side:
         return np.maximum(levels, floor)
 
     def _smallest(self) -> float:
-        """Raise K through the log in the scan's own steps, on which its last digits depend."""
-        count = len(self.values)
-        step = span = block_rows(count)
-        smallest, start, held, tree = 0.0, 0, 0, None
-        while start < count and smallest < np.inf:
-            stop = min(start + span, count)
-            if tree is None or stop > held or smallest > 2 * tree.rate:
-                held = max(held, stop)
-                tree = self._tree(held, smallest, any_rate=True)
-            found, size = [np.empty((3, 0))], 0
-            for pairs in self._steeper(np.arange(start, stop), tree, smallest):
-                found.append(pairs)
-                size += pairs.shape[1]
-                if size > _PAIRS and span > step:
-                    span = max(span // (8 * step), 1) * step
-                    break
-            else:
-                pairs = np.hstack(found)
-                # Each round raises K by the first step that is still too steep.
-                while pairs.size:
-                    rows, gaps, distances = pairs[0].astype(int), pairs[1], pairs[2]
-                    first, noise = rows // step == rows.min() // step, self.noise[rows]
-                    smallest = steepest(smallest, gaps[first], distances[first], noise[first])
-                    pairs = pairs[:, ~first & (gaps > smallest * distances + noise)]
-                start, span = stop, 2 * span
+        """Raise K through ever longer parts of the log. The higher it is, the more is skipped."""
+        smallest, start = 0.0, 0
+        while start < len(self.values):
+            rows = np.arange(start, min(2 * start + _LEAF, len(self.values)))
+            start, tree = start + len(rows), None
+            while rows.size:
+                if tree is None or smallest > 2 * tree.rate:
+                    tree = self._tree(start, smallest, any_rate=True)
+                    rows = rows[tree.likeliest(self._points[rows], rows).argsort(kind="stable")]
+                smallest, rows = self._excusing(rows[:_ROWS], tree, smallest), rows[_ROWS:]
+                if smallest == np.inf:
+                    return smallest
         return smallest
 
-    def _steeper(self, rows: IntArray, tree: Tree, rate: float) -> Iterator[FloatArray]:
-        """Yield the later row, the gap and the distance of every pair that `rate` cannot excuse."""
-        fade = self._allowance.fade
-        if len(rows) > _ROWS:
-            rows = rows[tree.likeliest(self._points[rows], rows).argsort(kind="stable")]
-        for start in range(0, len(rows), _ROWS):
-            these = rows[start : start + _ROWS]
-            got, noise = self.values[these] + self._tolerance, self.noise[these]
-            for leaf, asking in tree.reaching(self._points[these], these, got + noise / 2, rate):
-                distances = self._space.between(self._points[these[asking]], tree.points[leaf])
-                lags = these[asking, None] - tree.ids[leaf]
-                faded = tree.values[leaf] - fade * lags if fade else tree.values[leaf]
-                gaps = faded - got[asking, None]
-                steeper = (gaps > rate * distances + noise[asking, None]) & (lags > 0)
-                if steeper.any():
-                    later = these[asking[steeper.nonzero()[0]]]
-                    yield np.array([later, gaps[steeper], distances[steeper]])
+    def _excusing(self, rows: IntArray, tree: Tree, smallest: float) -> float:
+        """Raise a K until it excuses these rows."""
+        got, noise = self.values[rows] + self._tolerance, self.noise[rows]
+        points = self._points[rows]
+        for leaf, asking in tree.reaching(points, rows, got + noise / 2, lambda: smallest):
+            distances = self._space.between(points[asking], tree.points[leaf])
+            lags = rows[asking, None] - tree.ids[leaf]
+            gaps = tree.values[leaf] - self._allowance.fade * lags - got[asking, None]
+            gaps[lags <= 0] = -np.inf
+            smallest = steepest(smallest, gaps, distances, noise[asking, None])
+            if smallest == np.inf:
+                break
+        return smallest
 
     def _tree(self, stop: int, rate: float, *, any_rate: bool) -> Tree:
         """Return a tree of the rows before `stop`, less those that an earlier row always beats."""

@@ -77,11 +77,11 @@ class Tree:
         return np.concatenate(found)
 
     def reaching(
-        self, points: FloatArray, times: IntArray, levels: FloatArray, rate: float
+        self, points: FloatArray, times: IntArray, levels: FloatArray, rate: Callable[[], float]
     ) -> Iterator[tuple[int, IntArray]]:
         """Yield each leaf, with the points at which it may set a floor of at least `levels`.
 
-        The caller may raise `levels` meanwhile, and less is then searched.
+        The caller may raise `levels` or K meanwhile, and less is then searched.
         """
         count = len(self.rows)
         waiting = [(1, np.arange(len(points)))]
@@ -90,7 +90,7 @@ class Tree:
             asking = asking[times[asking] > self._earliest[node]]
             for bound in (self._by_box, self._by_plane):
                 if asking.size:
-                    bounds = bound(np.array([node]), points.take(asking, 0), times[asking], rate)
+                    bounds = bound(np.array([node]), points.take(asking, 0), times[asking], rate())
                     asking = asking[~(bounds < levels[asking])]
             if not asking.size:
                 continue
