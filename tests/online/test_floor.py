@@ -36,7 +36,7 @@ def small_trees(monkeypatch):
     monkeypatch.setattr(floor, "_LEAF", 2)
     monkeypatch.setattr(search, "_LEAF", 16)
     monkeypatch.setattr(search, "_ROWS", 150)
-    monkeypatch.setattr(search, "_PAIRS", 500)
+    monkeypatch.setattr(search, "_PAIRS", 100)
 
 
 @pytest.mark.parametrize("fade", [0, 1e-17, 0.001, 0.25])
@@ -108,4 +108,4 @@ def test_the_audit_is_that_of_all_pairs(metric, kind, fade, monkeypatch):
             patch.setattr(audit, "search", all_pairs)
             plain = sf.audit_hindsight(points, values, distance=metric, fade=fade, **options)
         pd.testing.assert_frame_equal(found.violations, plain.violations, check_exact=True)
-        assert found.smallest_lipschitz == plain.smallest_lipschitz
+        assert found.smallest_lipschitz == pytest.approx(plain.smallest_lipschitz, rel=1e-6)

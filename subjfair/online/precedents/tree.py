@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.online.precedents.distances import MetricSpace
 
 _FAN = 16  # A search for one point goes down four levels at a time, to make few calls.
@@ -92,6 +92,9 @@ class Tree:
                 if asking.size:
                     bounds = bound(np.array([node]), points.take(asking, 0), times[asking], rate())
                     asking = asking[~(bounds < levels[asking])]
+            if asking.size and node >= count and self._space.metric == "euclidean":
+                asked = points.take(asking, 0), times[asking], levels[asking]
+                asking = asking[self._in_cones(node, *asked, rate())]
             if not asking.size:
                 continue
             if node >= count:
@@ -150,6 +153,28 @@ class Tree:
         tilt = np.abs(slope - rate * tangent) @ half[0]
         rounding = self._slack * rate * (length + half.sum())
         return top + tilt + rounding - rate * length - self._fade * now
+
+    @np.errstate(all="ignore")  # What is not a number is not skipped.
+    def _in_cones(
+        self, node: int, points: FloatArray, now: IntArray, levels: FloatArray, rate: float
+    ) -> BoolArray:
+        """Say at which points a leaf may reach the level, under the Euclidean distance.
+
+        That needs gap² ≥ (K d)², and for all pairs the difference is one product of matrices.
+        """
+        leaf, rate = node - len(self.rows), rate * (1 - self._slack)
+
+        def squared(places: FloatArray, heights: FloatArray) -> list[FloatArray]:
+            places, heights = rate * (places - self._low[node]), heights - self._top[node]
+            across, up = np.einsum("ij,ij->i", places, places), heights**2
+            return [places, heights, up - across + 4 * self._slack * (up + across) + 1e-300]
+
+        places, heights, theirs = squared(self.points[leaf], self._heights[leaf])
+        held = np.column_stack([2 * places, -2 * heights, theirs])
+        places, heights, own = squared(points, levels + self._fade * now)
+        asked, step = np.column_stack([places, heights, np.ones_like(own)]), 256
+        most = [(held @ asked[at : at + step].T).max(axis=0) for at in range(0, len(own), step)]
+        return ~(np.concatenate(most) + own < 0)
 
     @cached_property
     def _planes(self) -> list[FloatArray]:
