@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 import subjfair as sf
 from subjfair.auditing.hindsight import audit, scan, search
-from subjfair.online.precedents import floor
+from subjfair.online.precedents import floor, tree
 from subjfair.online.precedents.distances import METRICS, MetricSpace
 from subjfair.online.precedents.floor import Allowance, Precedents
 
@@ -34,6 +34,8 @@ def made_up(kind, count, rng):
 def small_trees(monkeypatch):
     monkeypatch.setattr(floor, "_SCANNED", 20)
     monkeypatch.setattr(floor, "_LEAF", 2)
+    monkeypatch.setattr(tree, "_FAN", 4)
+    monkeypatch.setattr(tree, "_BEAM", 2)
     monkeypatch.setattr(search, "_LEAF", 16)
     monkeypatch.setattr(search, "_ROWS", 150)
     monkeypatch.setattr(search, "_PAIRS", 100)

@@ -135,8 +135,12 @@ def _distinct(
 
 
 def _labels(contexts: pd.DataFrame) -> list[Any]:
-    rows = contexts.itertuples(index=False, name=None)
-    return [as_key(row if len(row) > 1 else row[0]) for row in rows]
+    # A million rows may be broken, and plain numbers need no respelling.
+    parts = [
+        part.tolist() if part.dtype.kind in "biuf" else [as_key(entry) for entry in part]
+        for _, part in contexts.items()
+    ]
+    return list(zip(*parts, strict=True)) if len(parts) > 1 else parts[0]
 
 
 def _chronological(times: pd.Series) -> IntArray:

@@ -91,7 +91,7 @@ class _Side:
 
     def _batches(self, rows: IntArray, tree: Tree) -> Iterator[tuple[IntArray, IntArray]]:
         """Yield positions in `rows`, and their likeliest leaves. Rows with one leaf search alike."""
-        guesses = tree.likeliest(self._points[rows], rows)
+        guesses = tree.guess(self._points[rows], rows)
         order, starts = guesses.argsort(kind="stable"), range(0, len(rows), _ROWS)
         for start in track(starts, f"Checking {len(rows):,} decisions", show=len(starts) > 1):
             batch = order[start : start + _ROWS]
@@ -137,7 +137,7 @@ class _Side:
         margin = ROUNDING * (np.abs(heights) + fade * len(self._values)) if fade else 0
         rows = rows[heights + margin > record_before(heights, codes)]
         held = self._points[rows], self._values[rows], rows
-        return Tree(self._space, *held, rate=rate, fade=fade, leaf=_LEAF)
+        return Tree(self._space.metric, *held, rate=rate, fade=fade, leaf=_LEAF)
 
 
 def _in_pieces(leaves: Iterator[tuple[int, IntArray]]) -> Iterator[tuple[int, IntArray]]:

@@ -42,7 +42,8 @@ def check_fade(value: Any) -> float:
 
 def fading(fade: float) -> str:
     """Return the clause that tells a faded promise from the full one."""
-    return f", under a faded promise: precedents weaken by {fade:.12g} a decision" if fade else ""
+    weaker = f", under the weaker promise that lets precedents fade by {fade:.12g} a decision"
+    return weaker if fade else ""
 
 
 def check_direction(higher_is_better: Any) -> int:
@@ -170,8 +171,9 @@ class Precedents:
         held = self._points, self._values, self._ids
         # This balances the time to scan what is new against the time to build.
         if not self._tree or used - self._planted + len(self._rewritten) > 16 * math.isqrt(used):
-            options = {"rate": allowance.lipschitz, "fade": allowance.fade, "leaf": _LEAF}
-            self._tree = Tree(space, *(part[:used] for part in held), **options)
+            points, values, ids = (part[:used] for part in held)
+            rate, fade = allowance.lipschitz, allowance.fade
+            self._tree = Tree(space.metric, points, values, ids, rate=rate, fade=fade, leaf=_LEAF)
             self._planted, self._rewritten = used, array("q")
         # The last slot in the tree is scanned too, so that there is always one.
         start, floors_of = self._planted - 1, partial(self._floors, point)

@@ -1,6 +1,7 @@
 """Decisions sorted into nested boxes, so that those too far, low or old to bind are skipped.
 
-The bounds are rounded upwards, so no precedent that binds, or that ties with one, is skipped.
+The bounds are rounded upwards, and one that overflows to NaN skips nothing. So no precedent that
+binds, or that ties with one, is skipped. Bounds take ``points[feature, point]``, which is quicker.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,10 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
-from subjfair.online.precedents.distances import MetricSpace
 
-_FAN = 16  # A search for one point goes down four levels at a time, to make few calls.
-_HEIGHT = 3  # A box's height loosens its bound in full, and each of its sides only in part.
+_FAN = 32  # A search for one point bounds groups of this many leaves, and then the leaves.
+_BEAM = 24  # groups, and then leaves, that it tries first
+_HEIGHT = 2  # A box's height loosens its bound in full, and each of its sides only in part.
+_quiet = np.errstate(over="ignore", invalid="ignore")
 
 
 class Tree:
@@ -21,9 +23,10 @@ class Tree:
     `rate` is the K for which the boxes are shaped. A search is exact under any other.
     """
 
+    @_quiet
     def __init__(
         self,
-        space: MetricSpace,
+        metric: str,
         points: FloatArray,
         values: FloatArray,
         ids: IntArray,
@@ -32,18 +35,20 @@ class Tree:
         fade: float,
         leaf: int,
     ) -> None:
-        self.rate, self._space = rate, space
+        self.rate, self._metric = rate, metric
         self._slack = 2 * (points.shape[1] + 8) * np.finfo(float).eps
         self._fade = fade * (1 - self._slack)
         # All precedents fade alike, so a later one is simply a higher one.
         heights = values + fade * ids + self._slack * (np.abs(values) + fade * ids)
         self.rows = _partition(np.column_stack([rate * points, _HEIGHT * heights]), leaf)
-        self.points, self.values, self.ids = points[self.rows], values[self.rows], ids[self.rows]
-        self._heights = heights[self.rows]
-        self._low, self._high = _upwards(np.minimum, self.points), _upwards(np.maximum, self.points)
+        self.points, self.values, self.ids, self._heights = (
+            part.take(self.rows, 0) for part in (points, values, ids, heights)
+        )
+        self._low, self._high = (_upwards(end, self.points) for end in (np.minimum, np.maximum))
         self._top = _upwards(np.maximum, self._heights)
         self._earliest = _upwards(np.minimum, self.ids)
 
+    @_quiet
     def highest(
         self,
         point: FloatArray,
@@ -51,30 +56,21 @@ class Tree:
         best: float,
         floors: Callable[[FloatArray, FloatArray, IntArray], FloatArray],
     ) -> IntArray:
-        """Return some rows, among them all that set a point's floor if that is at least `best`."""
-        count, found = len(self.rows), [np.empty(0, dtype=int)]
-
-        def leaves_under(parents: IntArray, fan: int) -> Iterator[IntArray]:
-            """Yield the most promising first, in growing batches, since `best` rises meanwhile."""
-            nodes, batch = (fan * parents[:, None] + np.arange(fan)).ravel(), _FAN
-            bounds = self._by_box(parents, np.tile(point, fan), now, self.rate, fan)
-            while (left := (bounds >= best).nonzero()[0]).size:
-                if len(left) > batch:
-                    left = left[bounds[left].argpartition(-batch)[-batch:]]
-                yield from [nodes[left]] if nodes[0] >= count else leaves_under(nodes[left], _FAN)
-                bounds[left], batch = np.nan, 32 * batch
-
-        fan = count
-        while fan > 512:
-            fan //= _FAN
-        for nodes in leaves_under(np.ones(1, dtype=int), fan):
-            leaves = nodes - count
+        """Return the rows that set a point's floor, if that is at least `best`."""
+        (groups, members), column = self._groups, point[:, None]
+        outer, fan = self._by_box(*groups, column, now, self.rate), members[2].shape[1]
+        # The likeliest few raise `best`, and then all that can still reach it are tried.
+        for most in (_BEAM, len(self.rows)):
+            chosen = _likeliest(outer, best, most)
+            if not chosen.size:
+                return chosen
+            inner = self._by_box(*(p.take(chosen, 0) for p in members), column, now, self.rate)
+            group, member = np.divmod(_likeliest(inner.ravel(), best, most), fan)
+            leaves = fan * chosen[group] + member
             points, values, ids = (p.take(leaves, 0) for p in (self.points, self.values, self.ids))
             each = floors(points.reshape(-1, len(point)), values.ravel(), ids.ravel())
-            if (most := each.max()) >= best:
-                best = most
-                found.append(self.rows[leaves].ravel()[each == most])
-        return np.concatenate(found)
+            best = each.max(initial=best)
+        return self.rows.take(leaves, 0).ravel()[each == best]
 
     def reaching(
         self, points: FloatArray, times: IntArray, levels: FloatArray, rate: Callable[[], float]
@@ -83,18 +79,18 @@ class Tree:
 
         The caller may raise `levels` or K meanwhile, and less is then searched.
         """
-        count = len(self.rows)
-        waiting = [(1, np.arange(len(points)))]
+        count, points = len(self.rows), points.T.copy()
+        waiting = [(1, np.arange(len(times)))]
         while waiting:
             node, asking = waiting.pop()
             asking = asking[times[asking] > self._earliest[node]]
-            for bound in (self._by_box, self._by_plane):
+            tests = [self._box_reaches, self._plane_reaches]
+            if node >= count and self._metric == "euclidean":
+                tests.append(self._cone_reaches)
+            for reaches in tests:
                 if asking.size:
-                    bounds = bound(np.array([node]), points.take(asking, 0), times[asking], rate())
-                    asking = asking[~(bounds < levels[asking])]
-            if asking.size and node >= count and self._space.metric == "euclidean":
-                asked = points.take(asking, 0), times[asking], levels[asking]
-                asking = asking[self._in_cones(node, *asked, rate())]
+                    needed = levels[asking] + self._fade * times[asking]
+                    asking = asking[reaches(node, points.take(asking, 1), needed, rate())]
             if not asking.size:
                 continue
             if node >= count:
@@ -103,78 +99,91 @@ class Tree:
                 children = sorted([2 * node, 2 * node + 1], key=self._top.item)
                 waiting += [(child, asking) for child in children]
 
-    def likeliest(self, points: FloatArray, times: IntArray) -> IntArray:
+    @_quiet
+    def guess(self, points: FloatArray, times: IntArray) -> IntArray:
         """Guess for each point the leaf that binds it, by always taking the higher bound."""
         nodes = np.ones(len(points), dtype=int)
+
+        def bound(nodes: IntArray) -> FloatArray:
+            box = self._low.take(nodes, 0).T, self._high.take(nodes, 0).T, self._top[nodes]
+            bounds = self._by_box(*box, points.T, 0, self.rate)
+            return np.where(times > self._earliest[nodes], bounds, -np.inf)
+
         while nodes[0] < len(self.rows):
-            left, right = (
-                np.where(
-                    times > self._earliest[child],
-                    self._by_box(child, points, times, self.rate),
-                    -np.inf,
-                )
-                for child in (2 * nodes, 2 * nodes + 1)
-            )
-            nodes = 2 * nodes + (right > left)
+            nodes = 2 * nodes + (bound(2 * nodes + 1) > bound(2 * nodes))
         return nodes - len(self.rows)
 
     def _by_box(
-        self, nodes: IntArray, points: FloatArray, now: int | IntArray, rate: float, fan: int = 1
+        self,
+        low: FloatArray,
+        high: FloatArray,
+        top: FloatArray,
+        points: FloatArray,
+        now: int,
+        rate: float,
     ) -> FloatArray:
-        """Bound a node's floor by its highest decision, as if that stood at its nearest point.
-
-        With a `fan`, bound that many descendants of each node, which lie side by side.
-        """
-        low, high, top = (
-            part.reshape(len(part) // fan, -1).take(nodes, 0)
-            for part in (self._low, self._high, self._top)
-        )
+        """Bound a box's floor by its highest decision, as if that stood at its nearest point."""
         gaps = np.maximum(low, points)
         np.minimum(gaps, high, out=gaps)
         gaps -= points
-        return top.ravel() - rate * (1 - self._slack) * self._length(gaps) - self._fade * now
+        return top - rate * (1 - self._slack) * self._length(gaps) - self._fade * now
 
-    def _by_plane(
-        self, nodes: IntArray, points: FloatArray, now: IntArray, rate: float
-    ) -> FloatArray:
+    @_quiet
+    def _box_reaches(
+        self, node: int, points: FloatArray, heights: FloatArray, rate: float
+    ) -> BoolArray:
+        box = self._low[node, :, None], self._high[node, :, None], self._top[node]
+        return ~(self._by_box(*box, points, 0, rate) < heights)
+
+    @_quiet
+    def _plane_reaches(
+        self, node: int, points: FloatArray, heights: FloatArray, rate: float
+    ) -> BoolArray:
         """Bound a node's floor by a plane over its decisions and a tangent under the distance.
 
         Where decisions rise as steeply as K allows, no box uphill could be skipped without this.
         """
-        centre, half, slope, top = (part[nodes] for part in self._planes)
-        away = centre - points
+        centre, half, slope, top = (part[node] for part in self._planes)
+        away = centre[:, None] - points
         length = self._length(away)
-        if self._space.metric == "euclidean":
-            tangent = away / np.maximum(length, 1e-150)[:, None]
+        if self._metric == "euclidean":
+            tangent = away / np.maximum(length, 1e-150)
         else:
             tangent = np.sign(away)
-            if self._space.metric == "chebyshev":
-                tangent *= np.arange(half.size) == np.abs(away).argmax(axis=1, keepdims=True)
-        tilt = np.abs(slope - rate * tangent) @ half[0]
+            if self._metric == "chebyshev":
+                tangent *= np.arange(len(half))[:, None] == np.abs(away).argmax(axis=0)
+        tilt = half @ np.abs(slope[:, None] - rate * tangent)
         rounding = self._slack * rate * (length + half.sum())
-        return top + tilt + rounding - rate * length - self._fade * now
+        return ~(top + tilt + rounding - rate * length < heights)
 
-    @np.errstate(all="ignore")  # What is not a number is not skipped.
-    def _in_cones(
-        self, node: int, points: FloatArray, now: IntArray, levels: FloatArray, rate: float
+    @_quiet
+    def _cone_reaches(
+        self, node: int, points: FloatArray, heights: FloatArray, rate: float
     ) -> BoolArray:
-        """Say at which points a leaf may reach the level, under the Euclidean distance.
-
-        That needs gap² ≥ (K d)², and for all pairs the difference is one product of matrices.
-        """
+        """Look for gap² ≥ (K d)² in a leaf. For all pairs, that is one product of matrices."""
         leaf, rate = node - len(self.rows), rate * (1 - self._slack)
 
         def squared(places: FloatArray, heights: FloatArray) -> list[FloatArray]:
-            places, heights = rate * (places - self._low[node]), heights - self._top[node]
-            across, up = np.einsum("ij,ij->i", places, places), heights**2
+            places, heights = rate * (places - self._low[node, :, None]), heights - self._top[node]
+            across, up = np.einsum("fp,fp->p", places, places), heights**2
             return [places, heights, up - across + 4 * self._slack * (up + across) + 1e-300]
 
-        places, heights, theirs = squared(self.points[leaf], self._heights[leaf])
-        held = np.column_stack([2 * places, -2 * heights, theirs])
-        places, heights, own = squared(points, levels + self._fade * now)
-        asked, step = np.column_stack([places, heights, np.ones_like(own)]), 256
-        most = [(held @ asked[at : at + step].T).max(axis=0) for at in range(0, len(own), step)]
-        return ~(np.concatenate(most) + own < 0)
+        places, own_heights, squares = squared(self.points[leaf].T, self._heights[leaf])
+        held = np.vstack([2 * places, -2 * own_heights, squares]).T
+        places, heights, squares = squared(points, heights)
+        asked, step = np.vstack([places, heights, np.ones_like(heights)]), 128
+        most = [(held @ asked[:, at : at + step]).max(0) for at in range(0, len(heights), step)]
+        return ~(np.concatenate(most) + squares < 0)
+
+    @cached_property
+    def _groups(self) -> list[list[FloatArray]]:
+        """Return the boxes of groups of leaves, and those of the leaves in each group."""
+        count = len(self.rows)
+        groups = max(count // _FAN, 1)
+        boxes = self._low, self._high, self._top
+        outer = [part[groups : 2 * groups].T.copy() for part in boxes]
+        inner = (part[count:].reshape(groups, -1, *part.shape[1:]) for part in boxes)
+        return [outer, [part.swapaxes(1, -1).copy() for part in inner]]
 
     @cached_property
     def _planes(self) -> list[FloatArray]:
@@ -189,14 +198,22 @@ class Tree:
             heights = self._heights.reshape(count, -1, 1)
             step = max(1, heights.shape[1] // 256)
             x, y = (a[:, ::step] - a[:, ::step].mean(1, keepdims=True) for a in (offsets, heights))
-            slope = np.linalg.pinv(x.mT @ x, hermitian=True) @ (x.mT @ y)
+            moments = np.nan_to_num(x.mT @ x, posinf=0, neginf=0)  # Any slope gives a true bound.
+            slope = np.linalg.pinv(moments, hermitian=True) @ (x.mT @ y)
             slopes[level] = slope[..., 0]
             tops[level] = (heights - offsets @ slope).max(axis=(1, 2))
         return [centres, halves, slopes, tops + self._slack * (np.abs(slopes) * halves).sum(axis=1)]
 
     def _length(self, gaps: FloatArray) -> FloatArray:
-        origin = np.zeros_like(self._low[:1])
-        return self._space.between(origin, gaps.reshape(-1, origin.size))[0]
+        if self._metric == "euclidean":
+            return np.sqrt(np.einsum("...fp,...fp->...p", gaps, gaps))
+        return (np.add if self._metric == "cityblock" else np.maximum).reduce(np.abs(gaps), -2)
+
+
+def _likeliest(bounds: FloatArray, best: float, most: int) -> IntArray:
+    """Return where the bounds reach `best`, or the highest `most` of those."""
+    places = (~(bounds < best)).nonzero()[0]
+    return places if len(places) <= most else places[bounds[places].argpartition(-most)[-most:]]
 
 
 def _partition(table: FloatArray, leaf: int) -> IntArray:
