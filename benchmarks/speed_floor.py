@@ -1,7 +1,7 @@
 """Speed of the floor beside a scan of every precedent, and of the audit of a long log.
 
-Run: python -m benchmarks.speed_floor [--rows N] [--features 5 10] [--logs learner noisy] ...
-Times are of the processor. Every floor is checked against the scan's.
+Run: python -m benchmarks.speed_floor [--audit] [--rows N] [--logs learner noisy] ...
+Features are Gaussian and K is 1. Times are the processor's, and each scan checks the floor.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from benchmarks.timing import peak_gigabytes
 from subjfair.online.precedents.distances import METRICS, MetricSpace
 from subjfair.online.precedents.floor import Allowance, Precedents
 
-SCANS = 100
+FLOORS, SCANS = 1000, 100
 
 
 def learner(points, rng):
@@ -71,49 +71,42 @@ def scan(points, values, metric, faded, query):
     return floors.max()
 
 
-def floor(points, values, metric, fade, count):
-    """Time the decisions after `count`, one at a time, so that rebuilding the tree counts too."""
+def floor(points, values, metric, fade):
+    """Time decisions spread over the last period between two builds, and share out one build."""
     precedents = Precedents(MetricSpace(metric), Allowance(1.0, fade))
-    for point, value in zip(points[:count], values[:count].tolist(), strict=True):
-        precedents.add(tuple(point.tolist()), value)
-
-    def decide(t):
+    period = 16 * math.isqrt(len(values) - 16 * math.isqrt(len(values)))
+    start, ours, scans = len(values) - period, [], []
+    for t, value in enumerate(values.tolist()):
         key = tuple(points[t].tolist())
-        limit = precedents.limit(key).value
-        precedents.add(key, values.item(t))
-        return limit
-
-    ours, scans = [], []
-    for t in range(count, len(values)):
-        found, spent = timed(decide, t)
-        ours.append(spent)
-        if t % ((len(values) - count) // SCANS) == 0:
+        if t < start or (t - start) % (period // FLOORS):
+            precedents.add(key, value)
+            continue
+        limit, finding = timed(precedents.limit, key)
+        ours.append(finding + timed(precedents.add, key, value)[1])
+        if len(ours) % (FLOORS // SCANS) == 0:
             faded = fade * np.arange(t, 0, -1) if fade else None
-            plain, spent = timed(scan, points[:t], values[:t], metric, faded, points[t])
+            plain, spent = timed(scan, points[:t], values[:t], metric, faded, key)
             scans.append(spent)
-            assert found == plain
+            assert limit.value == plain
+    each, plain = np.mean(ours[1:]) + ours[0] / period, np.mean(scans)
     return (
-        f"floor {1e6 * np.mean(ours):,.0f} µs, scan {1e6 * np.mean(scans):,.0f} µs, "
-        f"{np.mean(scans) / np.mean(ours):.1f}×, longest {max(ours):.1f} s"
+        f"floor {1e3 * each:.2f} ms, scan {1e3 * plain:.1f} ms, {plain / each:.1f}×, "
+        f"a build {ours[0]:.1f} s"
     )
 
 
-def measure(count, log, width, metric, fade, audit):
-    rng = np.random.default_rng(0)
-    points = rng.normal(size=(count, width))
-    values = LOGS[log](points, rng)
-    audits = ""
-    if audit:
-        options = {"distance": metric, "fade": fade}
-        result, first = timed(sf.audit_hindsight, points, values, **options)
-        # By the triangle inequality, a guard would have lifted them to just these limits.
-        values[result.violations.index] = result.violations.limit
-        lifted, second = timed(sf.audit_hindsight, points, values, **options)
-        assert lifted.passed
-        audits = f"; audit {first:.0f} s with {len(result.violations):,} violations, {second:.0f} s with none"
-    # The last decisions span one whole period between two builds of the tree.
-    floors = floor(points, values, metric, fade, count - 16 * math.isqrt(count) + 200)
-    print(f"{log}, {width} features, {metric}, fade {fade:g}: {floors}{audits}", flush=True)
+def audit(points, values, metric, fade):
+    """Time the audit, and again after lifting `values` in place as a guard would have."""
+    options = {"distance": metric, "fade": fade}
+    result, spent = timed(sf.audit_hindsight, points, values, **options)
+    report = f"; audit {spent:.0f} s, with {len(result.violations):,} violations"
+    if result.passed:
+        return report
+    # By the triangle inequality, a lifted decision raises no later floor.
+    values[result.violations.index] = result.violations.limit
+    result, spent = timed(sf.audit_hindsight, points, values, **options)
+    assert result.passed
+    return f"{report}, and {spent:.0f} s once guarded"
 
 
 if __name__ == "__main__":
@@ -123,8 +116,14 @@ if __name__ == "__main__":
     parser.add_argument("--features", nargs="+", type=int, default=[5, 10])
     parser.add_argument("--metrics", nargs="+", choices=METRICS, default=["euclidean"])
     parser.add_argument("--fades", nargs="+", type=float, default=[0.0, 0.001])
-    parser.add_argument("--no-audit", action="store_true")
+    parser.add_argument("--audit", action="store_true", help="which takes minutes for each log")
     asked = parser.parse_args()
-    for case in product(asked.logs, asked.features, asked.metrics, asked.fades):
-        measure(asked.rows, *case, audit=not asked.no_audit)
+    for log, width, metric, fade in product(asked.logs, asked.features, asked.metrics, asked.fades):
+        rng = np.random.default_rng(0)
+        points = rng.normal(size=(asked.rows, width))
+        case = points, LOGS[log](points, rng), metric, fade
+        audits = audit(*case) if asked.audit else ""
+        print(
+            f"{log}, {width} features, {metric}, fade {fade:g}: {floor(*case)}{audits}", flush=True
+        )
     print(f"peak memory {peak_gigabytes():.1f} GB")

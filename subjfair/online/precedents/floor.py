@@ -22,7 +22,7 @@ CRITERIA = ("hindsight", "across_time")
 # Decisions that differ by less than this share of their size differ only by rounding.
 ROUNDING = 1e-12
 
-_SCANNED = 16_000  # Up to this many precedents, a scan is as quick as a tree.
+_SCANNED = 40_000  # Up to this many precedents, a scan is as quick as a tree.
 _LEAF = 16
 
 
