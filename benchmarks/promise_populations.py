@@ -33,19 +33,19 @@ class Population(NamedTuple):
         return np.where(y == 1, chance, 1 - chance).mean(), gap
 
 
-def _read(name):
+def read(name):
     return pd.read_csv(Path(os.environ["SUBJFAIR_DATA"]) / f"{name}.csv")
 
 
 def compas(races=("African-American", "Caucasian"), columns=None):
-    table = _read("compas").query("race in @races")
+    table = read("compas").query("race in @races")
     juvenile = ["juv_fel_count", "juv_misd_count", "juv_other_count"]
     features = table[columns or ["age", "priors_count", *juvenile, "c_charge_degree", "sex"]]
     return Population(features, table["two_year_recid"].to_numpy(), pd.factorize(table["race"])[0])
 
 
 def adult():
-    table = _read("adult")
+    table = read("adult")
     features = table[["age", "education_num", "marital_status", "occupation", "hours_per_week"]]
     features = features.join(np.log1p(table[["capital_gain", "capital_loss"]]))
     rich = table["income"].eq(">50K").to_numpy(int)
@@ -53,7 +53,7 @@ def adult():
 
 
 def german():
-    table = _read("german_credit")
+    table = read("german_credit")
     good, young = table["credit"].eq(1).to_numpy(int), table["age"].le(25).to_numpy(int)
     return Population(table.drop(columns=["credit", "age"]), good, young)
 
