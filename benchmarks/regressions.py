@@ -38,23 +38,37 @@ def laplace(cases, columns):
     return Laplace.of(x, y, np.ones(len(y)), np.ones(x.shape[1]))
 
 
-def left_out(name, rows, criterion, seed, aware):
-    cases = table(name).iloc[rows]
-    columns = [*cases.columns[:-2]]
+@cache
+def regression(name):
+    """Return one model and its sampler for all samples of a table, so that they compile once."""
+    x = terms(table(name), table(name).columns[:-2])
     # Standard normal slopes, sampled along axes on which their posterior is about round.
-    axes = np.linalg.inv(np.linalg.cholesky(laplace(cases, columns).curvature)).T
     with pm.Model() as model:
-        slopes = pm.Data("axes", axes) @ pm.Flat("steps", shape=len(axes))
+        slopes = pm.Data("axes", np.eye(x.shape[1])) @ pm.Flat("steps", shape=x.shape[1])
         pm.Potential("prior", -(slopes**2).sum() / 2)
-        x = pm.Data("x", terms(cases, columns))
-        pm.Bernoulli("y", logit_p=x @ slopes, observed=pm.Data("seen", cases["y"].to_numpy()))
+        seen = pm.Data("seen", table(name)["y"].to_numpy())
+        pm.Bernoulli("y", logit_p=pm.Data("x", x) @ slopes, observed=seen)
+        return model, pm.NUTS()
+
+
+FITS = {}
+
+
+def left_out(name, rows, criterion, seed, aware):
+    cases, (model, step) = table(name).iloc[rows], regression(name)
+    columns = [*cases.columns[:-2]]
+    axes = np.linalg.inv(np.linalg.cholesky(laplace(cases, columns).curvature)).T
+    pm.set_data({"axes": axes, "x": terms(cases, columns), "seen": cases["y"].to_numpy()}, model)
+    if (name, seed) not in FITS:  # The aware rule and the blind one share it.
+        how = {"chains": 2, "cores": 1, "quiet": True, "compute_convergence_checks": False}
+        FITS[name, seed] = pm.sample(500, tune=150, model=model, step=step, random_seed=seed, **how)
     belief = sf.from_regression(
         model,
+        FITS[name, seed],
         data=cases,
         features=lambda some: {"x": terms(some, columns)},
         group_aware=aware,
         **NAMES,
-        **{"chains": 2, "tune": 150, "rng": seed, "progress": False},
     )
     try:
         rule = sf.certified_rule(belief, criterion=criterion, rng=seed)
