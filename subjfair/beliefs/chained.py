@@ -19,6 +19,7 @@ from subjfair.mcmc.diagnostics import Diagnostics, diagnose
 from subjfair.measures.tables import apply_policy, normalised
 from subjfair.tables.counts import Counts
 
+DRAW_NUMBER = "fit_draw"  # Not a parameter: it lets thinned chains know which draws they hold.
 _CELLS_CHECKED = 20
 
 
@@ -105,7 +106,8 @@ class ChainedBelief(Belief):
             n_chains if chains is None else chains, n_draws if draws is None else draws
         )
         groups, dims = self._exported(kept, rule, np.random.default_rng(rng))
-        own = {name: a for name, a in kept.posterior.items() if name not in groups["posterior"]}
+        skipped = {*groups["posterior"], DRAW_NUMBER}
+        own = {name: draws for name, draws in kept.posterior.items() if name not in skipped}
         groups["posterior"].update(own)
         if kept.sample_stats:
             groups["sample_stats"] = dict(kept.sample_stats)

@@ -90,7 +90,7 @@ def test_missing_outcomes_are_used_only_on_request(run, cases):
 def test_a_refusal_gives_the_option_that_would_do(run, cases):
     line = f"{FIT} --min-ratio 0.8 --max-share 0.4"
     assert_refused(run, line, "No rule can be certified")
-    nearest = re.search(r"that can be is (--\S+ [\d.]+)\. ", run(line).stderr)[1]
+    nearest = re.search(r"could be certified is (--\S+ [\d.]+)\. ", run(line).stderr)[1]
     assert run(f"{line} {nearest}").exit_code == 0
 
 

@@ -3,10 +3,10 @@ import pymc as pm
 import pytensor
 import pytest
 from scipy import stats
-from scipy.special import expit, gammaln, softmax
+from scipy.special import expit, gammaln, softmax, xlogy
 
 import subjfair as sf
-from subjfair.mcmc.containers import az
+from subjfair.mcmc.containers import USES_DATATREE, az
 from subjfair.mcmc.hierarchical import collapsed_model
 from subjfair.measures.pooling import pooled_prior
 from tests.mcmc.checks import (
@@ -76,6 +76,17 @@ def test_arviz_gets_the_chains_and_the_exact_mean_agrees_with_them(belief):
     assert belief.to_arviz(draws=50, chains=1).posterior["tilt"].shape == (1, 50, 2, 6, 1)
     with pytest.raises(sf.InputError, match="has 2 chains of 400 draws"):
         belief.to_arviz(chains=4)
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")  # A case may be alone in its cell.
+def test_arviz_can_leave_each_case_out(belief, counts):
+    draws = belief.to_arviz(draws=100, rng=0)
+    (pointwise,) = draws.log_likelihood.data_vars.values()
+    assert pointwise.shape == (2, 100, counts.sum())
+    total = xlogy(counts, draws.posterior["joint"].to_numpy()).sum(axis=(2, 3, 4))
+    np.testing.assert_allclose(pointwise.to_numpy().sum(axis=2), total)
+    found = az.loo(draws)
+    assert (found.elpd if USES_DATATREE else found.elpd_loo) < total.max()
 
 
 def test_it_saves_whole(belief, tmp_path):

@@ -154,12 +154,38 @@ def test_leave_one_out_is_refused_to_a_model_that_memorises():
         sf.certified_rule(belief)
 
 
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+def test_leave_one_out_sees_through_a_fit_that_flatters_one_group():
+    import pymc as pm
+
+    # Men's two streets tell their outcome 64% of the time. Women's 300 tell nothing, but seem to.
+    rng = np.random.default_rng(0)
+    street = np.r_[np.arange(3000) % 2, 2 + np.arange(2400) % 300]
+    chance = np.r_[0.36, 0.64, np.full(300, 0.5)]
+    y = 1 * (rng.random(len(street)) < chance[street])
+    cases = pd.DataFrame({"street": street, "repaid": y, "sex": np.where(street < 2, "m", "f")})
+    with pm.Model() as model:
+        own = pm.Beta("own", 2, 2, shape=302)[pm.Data("street", street)]
+        pm.Bernoulli("y", own, observed=y)
+    exact = rng.beta(2 + np.bincount(street, y), 2 + np.bincount(street, 1 - y), (2, 500, 302))
+    fit = container({"posterior": {"own": exact}}, coords={}, dims={})
+    belief = believe(model, cases, fit, group_aware=True)
+
+    def gap(rule):
+        odds = rule.probabilities(cases.groupby("street", as_index=False).first())[1].to_numpy()
+        return np.abs(odds[:2] @ [[0.36, 0.64], [0.64, 0.36]] - odds[2:].mean()).max()
+
+    assert gap(sf.bayes_rule(belief)) > 0.12
+    assert gap(sf.certified_rule(belief, tolerance=0.08, credibility=0.9999, rng=0)) <= 0.08
+
+
 @pytest.mark.filterwarnings("ignore:The inplace keyword")  # ArviZ 0.23, under pandas 3
 def test_arviz_compares_beliefs_by_their_log_likelihood(sampled):
     own = sampled[1].to_arviz(rng=0)
     draws, seen = chances(sampled[1], CASES), CASES["repaid"].to_numpy()
     expected = np.log(np.where(seen, draws, 1 - draws))
     np.testing.assert_allclose(np.vstack(own.log_likelihood["outcomes"].to_numpy()), expected)
+    assert set(own.posterior.data_vars) == {"slopes", "level", "p_outcome", "p_group"}
 
     cases = CASES.assign(rich=CASES["income"] > 0)
     tables = {

@@ -85,7 +85,7 @@ def test_a_rule_with_no_certificate_reports_its_inversions(tmp_path):
     belief = sf.DirichletNetwork().fit_counts(counts)
     rule = sf.bayes_rule(sf.DirichletNetwork().fit_counts(counts[::-1]))
     report = Report(rule, tmp_path, belief=belief, rng=0)
-    assert is_prominent("by up to 100.0 percentage points. For 50.0% of people", report)
+    assert is_prominent("50.0% of people are refused though someone with a lower score", report)
 
 
 def test_a_long_table_is_abridged():

@@ -13,6 +13,7 @@ from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.beliefs.belief import Belief
+from subjfair.beliefs.chained import DRAW_NUMBER
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.beliefs.regressions.columns import varied
 from subjfair.beliefs.regressions.regression import Regression
@@ -24,7 +25,6 @@ from subjfair.tables.counts import Counts
 _HELD = 20_000_000  # chances of the fitted rows. Past this, the worlds use fewer of the draws.
 _CHECKED_ROWS = 20
 _MOST_CHECKED = 200  # entries of a variable whose chains are checked
-_DRAW = "fit_draw"  # A variable that numbers the draws, so that thinned chains know theirs.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,8 +64,8 @@ class UsersBelief(RegressionBelief):
     def mcmc(self) -> Chains:  # type: ignore[override]
         chains, n = self.fit or Chains({}), self.model.n_draws
         shape = self.fit.shape if self.fit else (1, n)
-        posterior = {**chains.posterior, _DRAW: np.arange(n).reshape(shape)}
-        chains = replace(chains, posterior=posterior, dims={**chains.dims, _DRAW: ()})
+        posterior = {**chains.posterior, DRAW_NUMBER: np.arange(n).reshape(shape)}
+        chains = replace(chains, posterior=posterior, dims={**chains.dims, DRAW_NUMBER: ()})
         room = _HELD // (len(self.rows) * (len(self.model.outcomes) - 1) * shape[0])
         return chains.thinned(shape[0], min(max(room, 1), shape[1]))
 
@@ -113,7 +113,7 @@ class UsersBelief(RegressionBelief):
         return np.broadcast_to(chances, (len(at), *self.space.shape))
 
     def _among_held(self, chains: Chains, at: Any) -> IntArray:
-        return np.searchsorted(self.mcmc.pooled(_DRAW), chains.pooled(_DRAW)[at])
+        return np.searchsorted(self.mcmc.pooled(DRAW_NUMBER), chains.pooled(DRAW_NUMBER)[at])
 
     @cached_property
     def _probe(self) -> FloatArray:
@@ -121,7 +121,7 @@ class UsersBelief(RegressionBelief):
 
     @cached_property
     def _chances(self) -> FloatArray:
-        held = self.mcmc.pooled(_DRAW)
+        held = self.mcmc.pooled(DRAW_NUMBER)
         return np.concatenate([draws[held] for draws in self.model.batches(self.rows)], axis=1)
 
     @cached_property
