@@ -168,6 +168,7 @@ def test_no_rule_says_about_how_many_rows_would_do():
 @pytest.mark.parametrize("exact", [False, True])
 @pytest.mark.parametrize("aware", [False, True])
 @pytest.mark.parametrize("n", [6, 20])
+@pytest.mark.filterwarnings("ignore:The rule earns less than giving everyone")
 def test_a_few_rows_give_a_constant_rule_and_the_reason(n, aware, exact):
     score, repaid, group = np.arange(n), np.arange(n) > n * 0.7, np.arange(n) % 2
     options = {"group_aware": aware, "exact": exact}
