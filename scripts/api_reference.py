@@ -37,6 +37,8 @@ INTERNAL = {
     "CutoffRule": "groups method positions selected source values",
     "MixtureRule": "seed",
     "Policy": "strategy",
+    "Learner": "restarted",
+    "RegressionRatchet": "allowance features restarted terms",
     "UtilityModel": "arrays",
     "_Message": "spelled",
 }

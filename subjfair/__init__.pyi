@@ -25,6 +25,7 @@ from .online import BayesianCafe as BayesianCafe
 from .online import Cafe as Cafe
 from .online import HindsightGuard as HindsightGuard
 from .online import Ratchet as Ratchet
+from .online import RegressionRatchet as RegressionRatchet
 from .online import UtilityModel as UtilityModel
 from .online import lipschitz_rule as lipschitz_rule
 from .online import simulate as simulate
@@ -32,6 +33,7 @@ from .picking import certified_frontier as certified_frontier
 from .promises.promise import Gap as Gap
 from .promises.promise import Ratio as Ratio
 from .promises.promise import Share as Share
+from .replaying.replay import replay as replay
 from .report import write_report as write_report
 from .rules.balanced.credible import credible_rule as credible_rule
 from .rules.balanced.credible import marginal_rule as marginal_rule

@@ -29,6 +29,8 @@ MAX_CONTEXTS = 300
 MAX_HYPOTHESES = 5_000
 MAX_COMBINATIONS = 100_000  # hypotheses × contexts
 MAX_PAIRED_HYPOTHESES = 64  # for work that grows with every pair of them
+MAX_ONLINE_FEATURES = 100  # of a regression that is refitted as outcomes come
+MAX_REPLAYED_ROWS = 200_000
 MAX_GRID_STEPS = 10_000
 MAX_SIMULATED_NUMBERS = 100_000_000
 

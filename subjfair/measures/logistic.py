@@ -16,12 +16,17 @@ class Laplace(NamedTuple):
 
     @classmethod
     def of(
-        cls, design: FloatArray, hits: FloatArray, sizes: FloatArray, precision: FloatArray
+        cls,
+        design: FloatArray,
+        hits: FloatArray,
+        sizes: FloatArray,
+        precision: FloatArray,
+        offset: FloatArray | float = 0.0,
     ) -> "Laplace":
         """Fit ``hits[row]`` among ``sizes[row]``, given the prior `precision` of each slope."""
         slopes = np.zeros(len(precision))
         for _ in range(30):
-            chance = expit(design @ slopes)
+            chance = expit(offset + design @ slopes)
             curvature = design.T * (sizes * chance * (1 - chance)) @ design + np.diag(precision)
             pull = design.T @ (hits - sizes * chance) - precision * slopes
             step = np.linalg.solve(curvature, pull)

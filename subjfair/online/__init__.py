@@ -9,6 +9,7 @@ from subjfair.online.policies.policy import Policy
 from subjfair.online.policies.quantile import QuantileRatchet
 from subjfair.online.policies.ratchet import Ratchet
 from subjfair.online.precedents.guard import HindsightGuard
+from subjfair.online.regression.policy import RegressionRatchet
 from subjfair.online.simulation.regret import simulate
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Policy",
     "QuantileRatchet",
     "Ratchet",
+    "RegressionRatchet",
     "UnconstrainedLearner",
     "UtilityModel",
     "lipschitz_rule",

@@ -71,3 +71,21 @@ def as_shares(name: str, values: Any, labels: pd.Index) -> FloatArray:
     if not weights.any():
         raise InputError(f"{name} is all zeros.")
     return check_numbers(name, weights / weights.sum())
+
+
+def by_name(context: Any, known: list[str]) -> tuple[Any, list[str] | None]:
+    """Return a context's features in the `known` order, and their names if it has any."""
+    if isinstance(context, pd.DataFrame) and len(context) == 1:
+        context = context.iloc[0]
+    named = dict(context.items()) if isinstance(context, pd.Series | Mapping) else {}
+    if not any(isinstance(name, str) for name in named):
+        return context, None
+    given = {str(name): value for name, value in named.items()}
+    names = known or list(given)
+    if set(given) != set(names) or len(context) != len(names):
+        raise InputError(
+            f"The context has the features {listing(context.keys(), most=20)}, "
+            f"and needs one each of {listing(names, most=20)}."
+        )
+    values = [given[name] for name in names]
+    return values if len(values) > 1 else values[0], names

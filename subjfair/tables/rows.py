@@ -47,7 +47,7 @@ def gather(
         return _gather_in_engine(arguments, data, weights, most_values or {})
     given = {**arguments} if weights is None else {**arguments, "weights": weights}
     if data is not None:
-        given = {name: _look_up(value, data) for name, value in given.items()}
+        given = {name: columns_of(value, data) for name, value in given.items()}
     frames = aligned_frames(given)
     n_rows = len(next(iter(frames.values())))
     if weights is None:
@@ -127,7 +127,8 @@ def _column_names(value: Any) -> list[Any] | None:
     return None
 
 
-def _look_up(value: Any, data: pd.DataFrame) -> Any:
+def columns_of(value: Any, data: pd.DataFrame) -> Any:
+    """Return the columns that a value names, or the value itself if it names none."""
     names = _column_names(value)
     if names is None and isinstance(value, Integral):
         names = [value]

@@ -1,4 +1,4 @@
-"""Posterior draws as hypotheses."""
+"""Reading posterior draws, and making hypotheses of them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,13 +8,11 @@ import pandas as pd
 
 from subjfair.base.checks import check_columns, check_numbers
 from subjfair.base.errors import InputError
-from subjfair.base.types import IntArray
+from subjfair.base.types import FloatArray, IntArray
 
 
-def hypotheses_from(
-    fit: Any, most: int, names: Sequence[str] | None
-) -> tuple[list[dict[str, Any]], IntArray]:
-    """Return up to `most` distinct draws, each a dict by variable, and how often each came."""
+def variables_of(fit: Any) -> Mapping[Any, Any]:
+    """Return a fit's posterior draws by variable, as they are."""
     if isinstance(fit, pd.DataFrame):
         fit = dict(fit.items())
     posterior = getattr(fit, "posterior", fit)
@@ -24,6 +22,12 @@ def hypotheses_from(
         raise InputError(
             "fit must hold posterior draws: what pymc.sample returned, or a dict of arrays."
         )
+    return variables
+
+
+def draws_of(fit: Any, names: Sequence[str] | None) -> dict[str, FloatArray]:
+    """Return each named variable with its draws first, and warn if their chains are poor."""
+    variables = variables_of(fit)
     names = [names] if isinstance(names, str) else list(names or variables)
     check_columns(names, variables)
     arrays = {
@@ -31,14 +35,21 @@ def hypotheses_from(
         for name in names
     }
     lengths = {name: len(array) for name, array in arrays.items()}
-    total = lengths[names[0]]
-    if not total or set(lengths.values()) != {total}:
+    if not lengths[names[0]] or len(set(lengths.values())) > 1:
         raise InputError(f"Each variable needs the same draws along its first axis: {lengths}.")
-    if posterior is not fit:
+    if hasattr(fit, "posterior"):
         from subjfair.mcmc.hypotheses import check_fit
 
         check_fit(fit, names)
+    return arrays
 
+
+def hypotheses_from(
+    fit: Any, most: int, names: Sequence[str] | None
+) -> tuple[list[dict[str, Any]], IntArray]:
+    """Return up to `most` distinct draws, each a dict by variable, and how often each came."""
+    arrays = draws_of(fit, names)
+    total = len(next(iter(arrays.values())))
     kept = np.linspace(0, total - 1, min(most, total)).round().astype(int)
     # A sampler that rejects a move repeats its draw. Repeats are one hypothesis, of more weight.
     rows = np.hstack([array[kept].reshape(len(kept), -1) for array in arrays.values()])

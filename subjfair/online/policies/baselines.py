@@ -48,7 +48,7 @@ class FairAcrossTime(Policy):
 
     Parameters
     ----------
-    problem, horizon, ledger
+    problem, horizon, ledger, on_misfit
         See `Policy`.
 
     Examples
@@ -85,7 +85,7 @@ class UnconstrainedLearner(Policy):
 
     Parameters
     ----------
-    problem, horizon, ledger
+    problem, horizon, ledger, on_misfit
         See `Policy`.
 
     Examples

@@ -22,7 +22,7 @@ class ExploreThenExploit(Strategy):
     """Play ε until `weigh` chooses a hypothesis, and its rule from then on."""
 
     def __init__(self, prior: FloatArray, rules: FloatArray, epsilon: float, horizon: int) -> None:
-        super().__init__(prior, np.full(rules.shape[1], epsilon))
+        super().__init__(prior, np.full(rules.shape[1], epsilon), rules)
         self.rules = np.vstack([rules, self.first_rule])  # so that "chosen = −1" plays ε
         # Odds of exactly T do not pass, however their logarithms round.
         self.threshold = np.log(horizon) + 1e-9
@@ -91,7 +91,7 @@ class Cafe(ExploringPolicy):
     epsilon : float, optional
         By default :math:`T^{-1/(M+1)}` with M from `UtilityModel.learning_exponent`, or the
         lowest decision in any hypothesis's best rule if that is higher, since it costs nothing.
-    ledger : path, optional
+    ledger, on_misfit
         See `Policy`.
 
     Examples
@@ -148,7 +148,7 @@ class BayesianCafe(Cafe):
 
     Parameters
     ----------
-    problem, horizon, epsilon, ledger
+    problem, horizon, epsilon, ledger, on_misfit
         As for `Cafe`, but with any number of hypotheses.
     prior : array, Series or dict, optional
         Takes the place of the problem's prior. It may be an earlier policy's `posterior`.
@@ -170,10 +170,11 @@ class BayesianCafe(Cafe):
         ledger: FilePath | None = None,
         *,
         prior: Any = None,
+        on_misfit: str = "warn",
     ) -> None:
         names, own = check_problem(problem).arrays.names, problem.arrays.model.prior
         self._prior = own if prior is None else as_shares("prior", prior, names)
-        super().__init__(problem, horizon, epsilon, ledger)
+        super().__init__(problem, horizon, epsilon, ledger, on_misfit=on_misfit)
 
     def _make_strategy(self, problem: UtilityModel) -> Strategy:
         return PosteriorExit(self._prior, *self._exploration(problem), self._horizon)

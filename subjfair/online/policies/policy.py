@@ -1,4 +1,4 @@
-"""What every online policy does: decide, observe, and keep to its precedents."""
+"""What every policy over listed hypotheses does: decide, observe, and keep to its precedents."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -21,6 +21,9 @@ from subjfair.online.models.evidence import Observations, check_outcome, read_ob
 from subjfair.online.models.information import each_log_odds, safe_log
 from subjfair.online.models.optimal import check_problem
 from subjfair.online.models.problem import UtilityModel
+from subjfair.online.models.misfit import HypothesisTest
+from subjfair.online.policies.forecast import stays_low
+from subjfair.online.policies.learner import Learner
 from subjfair.online.policies.strategy import Strategy
 from subjfair.online.precedents.floor import Allowance, Precedents
 
@@ -34,8 +37,8 @@ class Decision:
     value: float
 
 
-class Policy(Recorder, Result):
-    """The base of the online policies. Each takes a problem, a horizon and a ledger.
+class Policy(Learner):
+    """The base of the policies over listed hypotheses. Each takes a problem, a horizon and a ledger.
 
     Parameters
     ----------
@@ -45,6 +48,9 @@ class Policy(Recorder, Result):
     ledger : path, optional
         A SQLite file in which each decision is committed before it is returned. If it exists,
         the policy resumes from it. Several processes may share one.
+    on_misfit : {"warn", "hold"}
+        If the outcomes come to fit none of the hypotheses, "hold" also stops decisions from
+        rising. It is no part of a ledger, so opening that with "warn" lets them rise again.
 
     Examples
     --------
@@ -60,9 +66,16 @@ class Policy(Recorder, Result):
 
     _planned: FloatArray | None  # the next rule, kept until the next event
 
-    def __init__(self, problem: UtilityModel, horizon: int, ledger: FilePath | None = None) -> None:
+    def __init__(
+        self,
+        problem: UtilityModel,
+        horizon: int,
+        ledger: FilePath | None = None,
+        *,
+        on_misfit: str = "warn",
+    ) -> None:
         self._problem = check_problem(problem)
-        self._horizon = check_count("horizon", horizon)
+        super().__init__(horizon, on_misfit)
         self.strategy = self._make_strategy(problem)
         self._open(ledger, lambda: self._description(problem))
 
@@ -79,15 +92,10 @@ class Policy(Recorder, Result):
         """The problem."""
         return self._problem
 
-    @property
-    def horizon(self) -> int:
-        """The number of decisions planned for."""
-        return self._horizon
-
     def decide(self, context: Any) -> Decision:
         """Make the next decision, for a person in `context`."""
         key = self._problem.arrays.space.key(context)
-        event = self._record(lambda: Event("decision", len(self._made) + 1, key, self._value(key)))
+        event = self._decide(lambda: Event("decision", len(self._made) + 1, key, self._value(key)))
         return Decision(event.decision, self._problem.arrays.model.contexts[key], event.value)
 
     def observe(self, id: int, outcome: int) -> None:
@@ -97,19 +105,11 @@ class Policy(Recorder, Result):
         outcomes that come sooner, as defaults do, would count for more than they should.
         """
         index = check_outcome(outcome, self._problem.arrays.model.outcomes)
-        event = self._record(lambda: self._outcome_event(id, index))
-        if not event.witness:
+        if not self._report(id, index).witness:
             warn(
                 f"Outcome {index} of decision {id} is impossible under every hypothesis. "
                 "It is recorded, and teaches nothing."
             )
-
-    def skip(self, id: int) -> None:
-        """Stop waiting for an outcome that will never be known, so that learning can go on.
-
-        The decision stays a precedent. Skipping for a reason tied to the outcome biases learning.
-        """
-        self._record(lambda: self._outcome_event(id, None))
 
     @property
     def rule(self) -> pd.Series:
@@ -144,17 +144,8 @@ class Policy(Recorder, Result):
         """
         with self._lock:
             self._catch_up()
-            ids = pd.RangeIndex(1, len(self._made) + 1, name="id")
-            outcomes = [self._outcomes[id].outcome if id in self._outcomes else None for id in ids]
             keys = np.array([event.context for event in self._made], dtype=int)
-            columns = {
-                "context": self._problem.arrays.space.labels[keys],
-                "decision": np.array([event.value for event in self._made], dtype=float),
-                "outcome": pd.array(outcomes, dtype="Int64"),
-                "pending": ~ids.isin(list(self._outcomes)),
-                "learned": (ids <= self._learned) & pd.notna(np.array(outcomes, dtype=float)),
-            }
-            return pd.DataFrame(columns, index=ids)
+            return self._history(self._problem.arrays.space.labels[keys], self._learned)
 
     def to_pymc(self) -> Any:
         """Return a PyMC model whose posterior over `w` is this policy's."""
@@ -175,11 +166,9 @@ class Policy(Recorder, Result):
         posterior = self.posterior
         waiting = len(self._made) - len(self._outcomes)
         leader = posterior.index.tolist()[posterior.argmax()]
-        return (
-            f"{type(self).__name__} has made {len(self._made):,} of {self._horizon:,} decisions, "
-            f"with {waiting:,} awaiting an outcome. The likeliest hypothesis is {leader!r}, at "
-            f"{posterior.max():.1%}. Each context would get this next:"
-        )
+        best = f"The likeliest hypothesis is {leader!r}, at {posterior.max():.1%}."
+        parts = [self._progress(waiting), best, *self.caveats]
+        return " ".join([*parts, "Each context would get this next:"])
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the decision that each context would get next."""
@@ -206,7 +195,29 @@ class Policy(Recorder, Result):
         return self._planned
 
     def _proposal(self, key: int) -> float:
-        return float(self._planned_rule()[0, key])
+        planned = float(self._planned_rule()[0, key])
+        return min(planned, self._misfit[1][key]) if self._holds and self._misfit else planned
+
+    def _misfit_at(self) -> int | None:
+        return self._misfit[0] if self._misfit else None
+
+    def _troubles(self) -> dict[str, str]:
+        troubles = self._misfit_caveat("The outcomes fit none of the hypotheses")
+        made, rule = len(self._made), self._planned_rule()
+        # A forecast is made at the start, as the decisions double, and while it is bad.
+        due, stuck, judged = self._forecast
+        if made >= due or (stuck and not np.array_equal(rule, judged)):
+            model = self._problem.arrays.model
+            stuck = stays_low(self.strategy, self._state, model, made, self._horizon)
+            self._forecast = max(2 * made, 100), stuck, rule
+        if stuck:
+            troubles["stuck"] = (
+                "The policy is unlikely ever to leave exploration. Even if a hypothesis that calls "
+                "for far higher decisions is true, twice the outcomes planned for would not raise "
+                "them. Explore with a larger epsilon or, for many close hypotheses such as "
+                "posterior draws, use QuantileRatchet or RegressionRatchet."
+            )
+        return troubles
 
     def _value(self, key: int) -> float:
         # The strategy is fair already. The floor makes that hold whatever rounding, a refresh or
@@ -214,14 +225,7 @@ class Policy(Recorder, Result):
         return max(self._proposal(key), self._floors.limit(key).value)
 
     def _outcome_event(self, id: int, outcome: int | None) -> Event:
-        if isinstance(id, bool) or not isinstance(id, Integral) or not 1 <= id <= len(self._made):
-            raise InputError(
-                f"The decision id {id!r} is unknown: {len(self._made):,} have been made, "
-                "numbered from 1."
-            )
-        if id in self._outcomes:
-            raise InputError(f"The outcome of decision {id} has already been recorded.")
-        return Event("outcome", int(id), outcome=outcome, witness=self._witness(id, outcome))
+        return Event("outcome", id, outcome=outcome, witness=self._witness(id, outcome))
 
     def _witness(self, id: int, outcome: int | None) -> float | None:
         """Digest the outcome's probability under each hypothesis."""
@@ -232,8 +236,11 @@ class Policy(Recorder, Result):
         return sketch(table[None, :, outcome])[0]
 
     def _reset(self) -> None:
-        self._made: list[Event] = []
-        self._outcomes: dict[int, Event] = {}
+        super()._reset()
+        model = self._problem.arrays.model
+        self._test = HypothesisTest(np.exp(self.strategy.log_prior), len(model.contexts), model.outcomes)
+        self._misfit: tuple[int, list[float]] | None = None  # when, and the rule played until then
+        self._forecast: tuple[int, bool, Any] = 0, False, None
         self._learned = self._events[self._own_setup].decision
         self._state = self.strategy.start(1)
         self._planned = None
@@ -242,22 +249,18 @@ class Policy(Recorder, Result):
     def _absorb(self, event: Event, position: int) -> None:
         # Events from before the latest refresh are precedents and data, but not its own steps.
         current = position >= self._own_setup
+        model = self._problem.arrays.model
         if event.kind == "decision":
-            known = event.context in range(len(self._problem.arrays.model.contexts))
-            in_turn = event.decision == len(self._made) + 1
-            self._check_intact(known and in_turn and event.value is not None, position)
+            self._check_intact(event.context in range(len(model.contexts)), position)
             if current:
                 self._state.rule = self._planned_rule()
-            self._made.append(event)
+            self._file(event, position, model.outcomes)
             self._floors.add(event.context, event.value)
         elif event.kind == "outcome":
-            made = 1 <= event.decision <= len(self._made)
-            known = (event.outcome or 0) in range(self._problem.arrays.model.outcomes)
-            self._check_intact(made and known and event.decision not in self._outcomes, position)
+            self._file(event, position, model.outcomes)
             if current and self._ledger is not None:
                 witness = self._witness(event.decision, event.outcome)
                 self._check_witness(event, witness, "probabilities")
-            self._outcomes[event.decision] = event
         elif position > self._own_setup:
             raise InputError(
                 "Another process has refreshed this ledger's hypotheses. "
@@ -275,6 +278,9 @@ class Policy(Recorder, Result):
                 response = self._problem.arrays.model.at(made.value, made.context)
                 self._state.log_likelihood += response.log_probabilities[:, outcome]
                 self.strategy.weigh(self._state)
+                self._test.add(made.context, response.probabilities, outcome)
+                if self._test.fired and not self._misfit:
+                    self._misfit = len(self._made), self._state.rule[0].tolist()
             self._learned += 1
 
 
@@ -287,9 +293,11 @@ class ExploringPolicy(Policy):
         horizon: int,
         epsilon: float | None = None,
         ledger: FilePath | None = None,
+        *,
+        on_misfit: str = "warn",
     ) -> None:
         self._given_epsilon = epsilon
-        super().__init__(problem, horizon, ledger)
+        super().__init__(problem, horizon, ledger, on_misfit=on_misfit)
 
     def _settings(self) -> Description:
         return {"epsilon": None if self._given_epsilon is None else float(self._given_epsilon)}

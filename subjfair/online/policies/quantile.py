@@ -25,7 +25,7 @@ class LowQuantile(Strategy):
     """Rise to a low posterior quantile of the best decision in each context."""
 
     def __init__(self, prior: FloatArray, rules: FloatArray, horizon: int) -> None:
-        super().__init__(prior, rules.min(axis=0))
+        super().__init__(prior, rules.min(axis=0), rules)
         self.horizon, self.drift = horizon, 4 / horizon
         # Many hypotheses want the same few decisions, so their weights are pooled by decision.
         distinct = [np.unique(column, return_inverse=True) for column in rules.T]
@@ -78,7 +78,7 @@ class QuantileRatchet(ExploringPolicy):
     ----------
     problem : UtilityModel
         Often from `UtilityModel.from_posterior`.
-    horizon, epsilon, ledger
+    horizon, epsilon, ledger, on_misfit
         As for `Cafe`.
 
     Examples
@@ -101,8 +101,6 @@ class QuantileRatchet(ExploringPolicy):
     1.0
     """
 
-    _warned = False
-
     @property
     def effective_hypotheses(self) -> float:
         """1 / Σ weight²: how many equally weighted hypotheses the present ones are worth."""
@@ -113,11 +111,10 @@ class QuantileRatchet(ExploringPolicy):
         """Report an outcome, as `Policy.observe` does, and warn if the weights have collapsed."""
         with self._lock:
             super().observe(id, outcome)
-            self._absorb_new()
             count, effective = len(self._problem.arrays.names), effective_size(self._weights())
             collapsed = count >= _MANY_HYPOTHESES and effective < _COLLAPSED_SHARE * count
-            if collapsed and not self._warned:
-                self._warned = True
+            if collapsed and "collapsed" not in self._announced:
+                self._announced.add("collapsed")
                 warn(
                     f"The weights have collapsed: the {count:,} hypotheses are worth "
                     f"{effective:.0f}, so decisions may rise too soon. Fit the model again with "
@@ -158,7 +155,7 @@ class QuantileRatchet(ExploringPolicy):
         with self._lock:
             self._record(setup)
             self._absorbed = None
-            self._problem, self.strategy, self._warned = problem, strategy, False
+            self._problem, self.strategy, self._announced = problem, strategy, set()
             self._own_setup = len(self._events) - 1
             self._absorb_new()
 

@@ -20,7 +20,7 @@ class PairwiseCaps(Strategy):
     def __init__(self, model: OutcomeModel, rules: FloatArray, horizon: int) -> None:
         lowest = 1 / horizon
         self.rules = np.maximum(rules, lowest)
-        super().__init__(model.prior, self.rules.min(axis=0))
+        super().__init__(model.prior, self.rules.min(axis=0), self.rules)
         self.horizon, self.drift = horizon, 2 / horizon
         # Evidence can grow as a power of the decision, so small levels are spaced by ratio.
         by_ratio = np.geomspace(lowest, 1, 6 * horizon.bit_length())
@@ -125,7 +125,7 @@ class Ratchet(Policy):
     ----------
     problem : UtilityModel
         With at most 64 hypotheses.
-    horizon, ledger
+    horizon, ledger, on_misfit
         See `Policy`.
 
     Examples

@@ -38,8 +38,11 @@ class Strategy:
     only_rises = True
     remembers_pairs = False
 
-    def __init__(self, prior: FloatArray, first_rule: FloatArray) -> None:
+    def __init__(
+        self, prior: FloatArray, first_rule: FloatArray, goals: FloatArray | None = None
+    ) -> None:
         self.log_prior, self.first_rule = log_prior_of(prior), first_rule
+        self.goals = goals  # [hypothesis, context]: the rules that it explores its way up to
 
     def start(self, runs: int) -> State:
         """Return the state before any outcome."""

@@ -12,9 +12,9 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Seed
 from subjfair.base.wording import counted
 from subjfair.tables.column import MISSING, check_exact_ids, factorize
+from subjfair.tables.luck import KEY_BYTES, key_from, luck_of, seed_of
 from subjfair.tables.rows import aligned_frames, as_frame
 
-_KEY_BYTES = 64
 
 
 def draw_actions(probabilities: pd.DataFrame, ids: Any, rng: Seed, own_key: bytes) -> pd.Series:
@@ -26,7 +26,7 @@ def draw_actions(probabilities: pd.DataFrame, ids: Any, rng: Seed, own_key: byte
     if ids is None:
         luck: FloatArray = np.random.default_rng(rng).random(len(probabilities))
     else:
-        luck = _luck_of(ids, own_key if rng is None else key_from(_seed_of(rng)))
+        luck = luck_of(ids, own_key if rng is None else key_from(seed_of(rng)))
         _warn_of_shared_ids(ids, luck, probabilities.to_numpy())
     below = probabilities.to_numpy().cumsum(axis=1)
     # Dividing by the total makes the last bound exactly 1, so no impossible action is drawn.
@@ -34,17 +34,12 @@ def draw_actions(probabilities: pd.DataFrame, ids: Any, rng: Seed, own_key: byte
     return pd.Series(probabilities.columns[chosen], probabilities.index, name="decision")
 
 
-def key_from(seed: bytes) -> bytes:
-    """Return the key of people's luck that a seed of any length gives."""
-    return hashlib.blake2b(seed, digest_size=_KEY_BYTES).digest()
-
-
 def saved_key(document: Document) -> bytes | None:
     """Return the key in a rule's file. The first release's files have none."""
     if "lottery_key" not in document:
         return None
-    if len(key := bytes.fromhex(document["lottery_key"])) != _KEY_BYTES:
-        raise InputError(f"its lottery key is not {_KEY_BYTES} bytes long.")
+    if len(key := bytes.fromhex(document["lottery_key"])) != KEY_BYTES:
+        raise InputError(f"its lottery key is not {KEY_BYTES} bytes long.")
     return key
 
 
@@ -75,24 +70,3 @@ def _warn_of_shared_ids(ids: pd.Series, luck: FloatArray, probabilities: FloatAr
             "rows, some shared by rows with different features. Rows with one id share one draw, "
             "so unless they are one person, the rule's rates and any promise do not hold."
         )
-
-
-def _seed_of(rng: int | np.random.Generator) -> bytes:
-    # A whole-number seed is used as it is, so decisions outlast changes to NumPy's generators.
-    if isinstance(rng, int | np.integer):
-        return str(int(rng)).encode()
-    return np.random.default_rng(rng).bytes(16)
-
-
-def _luck_of(ids: pd.Series, key: bytes) -> FloatArray:
-    codes, labels = factorize(ids)
-    if missing := np.array([label == MISSING for label in labels], dtype=bool)[codes].sum():
-        where = called(ids.name, "ids")
-        raise InputError(
-            f"{where} is missing in {counted(missing, 'row')}, and every person needs an id."
-        )
-    check_exact_ids(ids)
-    digests = b"".join(
-        hashlib.blake2b(str(label).encode(), key=key, digest_size=8).digest() for label in labels
-    )
-    return (np.frombuffer(digests, dtype="<u8") >> 11)[codes] / 2.0**53

@@ -15,7 +15,8 @@ from subjfair.measures.thresholds import hard_policy, mixed_policy
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule, index_of
 from subjfair.rules.kinds.explaining import REASONS, Standing, most_against, score_weights
-from subjfair.rules.kinds.lottery import key_from, saved_key
+from subjfair.rules.kinds.lottery import saved_key
+from subjfair.tables.luck import key_from
 from subjfair.rules.kinds.models import Estimates, ModelReader, ScoreModels
 from subjfair.rules.utility import Utility
 

@@ -13,7 +13,8 @@ from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.lottery import key_from, saved_key
+from subjfair.rules.kinds.lottery import saved_key
+from subjfair.tables.luck import key_from
 from subjfair.rules.utility import Utility
 from subjfair.tables.features import Category, Features
 from subjfair.tables.rows import as_frame

@@ -15,7 +15,8 @@ from subjfair.beliefs.regressions.regression import Regression
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.formulas import Formula, read_formula
-from subjfair.rules.kinds.lottery import key_from, saved_key
+from subjfair.rules.kinds.lottery import saved_key
+from subjfair.tables.luck import key_from
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.rows import as_frame

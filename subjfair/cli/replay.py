@@ -1,0 +1,167 @@
+"""`subjfair replay`: try the regression ratchet on a table of past cases."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from subjfair.base.errors import InputError
+from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli.options import (
+    AsJson,
+    Decimal,
+    Encoding,
+    Positive,
+    Sheet,
+    about_cases,
+    about_output,
+    refuse_repeats,
+    split_names,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from subjfair.replaying.replay import Replay
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+@app.command()
+def replay(
+    cases: Annotated[Path, typer.Argument(metavar="CASES", help="Past cases, oldest first.")],
+    outcome: Annotated[str, about_cases(metavar="COL", help="Whether each loan went well.")],
+    features: Annotated[
+        list[str], about_cases(metavar="COL,COL", help="Numeric columns that describe a person.")
+    ],
+    gain: Annotated[float, typer.Option(metavar="AMOUNT", help="What a good loan earns.")],
+    loss: Annotated[float, typer.Option(metavar="AMOUNT", help="What a bad loan costs.")] = 1.0,
+    lipschitz: Annotated[
+        float, typer.Option(metavar="K", help="How far decisions may differ per unit of distance.")
+    ] = 1.0,
+    fade: Annotated[
+        float, typer.Option(metavar="AMOUNT", help="How much a precedent weakens each decision.")
+    ] = 0.0,
+    distance: Annotated[
+        str, typer.Option(metavar="NAME", help="euclidean, cityblock or chebyshev.")
+    ] = "euclidean",
+    standardise: Annotated[
+        bool, typer.Option("--standardise", help="Measure features in standard deviations.")
+    ] = False,
+    past: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Learn from the first N rows, and replay the rest.")
+    ] = 0,
+    delay: Annotated[
+        int, typer.Option(metavar="N", help="How many decisions later each outcome comes.")
+    ] = 0,
+    on_misfit: Annotated[
+        str, typer.Option(metavar="NAME", help="warn, or hold to stop rising if outcomes drift.")
+    ] = "warn",
+    try_lipschitz: Annotated[
+        list[float] | None, typer.Option(metavar="K", help="Show what this K costs. Repeatable.")
+    ] = None,
+    try_fade: Annotated[
+        list[float] | None,
+        typer.Option(metavar="AMOUNT", help="Show what this fade costs. Repeatable."),
+    ] = None,
+    sensitive: Annotated[
+        list[str] | None, about_cases(metavar="COL,COL", help="Groups, for an audit of approvals.")
+    ] = None,
+    positive: Positive = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds who is approved.")] = 0,
+    out: Annotated[Path | None, about_output(metavar="FILE", help="Write every decision.")] = None,
+    plot: Annotated[Path | None, about_output(metavar="FILE", help="A png, svg or pdf.")] = None,
+    as_json: AsJson = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+) -> None:
+    """Show what learning online, fair in hindsight, would have earned on past cases."""
+    with plain_messages() as notes:
+        import subjfair as sf
+        from subjfair.base.storage import atomic_path
+        from subjfair.tables.files.reading import read_table
+        from subjfair.tables.files.writing import write_table
+
+        refuse_overwriting([out, plot], [cases])
+        if plot and plot.suffix.lower() not in _PICTURES:
+            raise InputError(f"Cannot draw {plot}: end its name in .png, .svg or .pdf.")
+        columns, groups = split_names(features) or [], split_names(sensitive) or []
+        refuse_repeats("features, with --outcome,", [*columns, outcome])
+        wanted = list(dict.fromkeys([*columns, outcome, *groups]))
+        table = read_table(cases, columns=wanted, encoding=encoding, decimal=decimal, sheet=sheet)
+        table.index += 1
+        if past >= len(table):
+            raise InputError(f"There are {len(table):,} rows, so --past {past} leaves none.")
+        X, good = _features(table[columns], standardise), _went_well(table[outcome], positive)
+        promise: dict[str, Any] = {"distance": distance, "lipschitz": lipschitz, "fade": fade}
+        policy = sf.RegressionRatchet(
+            gain, loss, horizon=len(X) - past, on_misfit=on_misfit, **promise
+        )
+        if past:
+            policy.learn(X.iloc[:past], good.iloc[:past])
+        whose = table[groups].iloc[past:] if groups else None
+        later = X.iloc[past:], good.iloc[past:]
+        result = sf.replay(policy, *later, sensitive_features=whose, delay=delay, rng=seed)
+        costs = None
+        if try_lipschitz or try_fade:
+            tried = [lipschitz, *(try_lipschitz or [])], [fade, *(try_fade or [])]
+            costs = result.costs(lipschitz=tried[0], fade=tried[1]).reset_index()
+        if out:
+            write_table(result.decisions.reset_index(names="row"), out)
+        if plot:
+            with atomic_path(plot) as temporary:
+                result.plot().savefig(temporary, format=plot.suffix[1:].lower(), dpi=150)
+        (_print_json if as_json else _show)(result, costs, notes)
+
+
+def _features(table: "pd.DataFrame", standardise: bool) -> "pd.DataFrame":
+    from subjfair.base.checks import called, check_numbers
+
+    X = table.apply(lambda c: check_numbers(called(c.name, "A feature"), c, signed=True))
+    return X / X.std(ddof=0).replace(0, 1) if standardise else X
+
+
+def _went_well(outcomes: "pd.Series", positive: str | None) -> "pd.Series":
+    import pandas as pd
+
+    from subjfair.base.checks import listing
+    from subjfair.promises.labels import require_positive
+    from subjfair.tables.files.values import respell
+
+    if outcomes.isna().any() or outcomes.nunique() != 2:
+        raise InputError(
+            f"Column {outcomes.name!r} needs one of two outcomes in every row, "
+            f"but has {listing(outcomes.unique())}."
+        )
+    labels = sorted(outcomes.unique().tolist())
+    named = None if positive is None else respell(pd.Series([positive]), labels).iloc[0]
+    return outcomes == labels[require_positive(labels, named, "A replay")]
+
+
+def _print_json(result: "Replay", costs: "pd.DataFrame | None", notes: list[str]) -> None:
+    from subjfair.cli.printing import plain_values, print_json
+
+    body = {
+        "n": result.hindsight.n,
+        "summary": plain_values(result.summary, "index"),
+        "fade": result.hindsight.fade,
+        "passed": result.hindsight.passed,
+        "criteria": result.audit and plain_values(result.audit.to_pandas(), "index"),
+        "costs": None if costs is None else plain_values(costs, "records"),
+    }
+    print_json("replay", body, notes)
+
+
+def _show(result: "Replay", costs: "pd.DataFrame | None", _: list[str]) -> None:
+    from subjfair.base.wording import TextTable
+    from subjfair.cli.printing import say, show
+
+    say(result.describe())
+    tables = {"The three lenders": result.summary.reset_index(names="lender")}
+    for title, table in (tables | ({} if costs is None else {"What each promise costs": costs})).items():
+        header = [str(name).replace("_", " ").capitalize() for name in table]
+        text = table.map(lambda cell: cell if isinstance(cell, str) else f"{float(f'{cell:.4g}'):,g}")
+        show(TextTable(title, header, text.to_numpy().tolist()))
+    if result.audit:
+        say(f"\n{result.audit.describe()}")

@@ -1,0 +1,1 @@
+"""Learning a logistic regression of the outcome while deciding on feature vectors."""

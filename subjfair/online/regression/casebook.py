@@ -1,0 +1,118 @@
+"""The cases learned from, and the posterior as it stood at any moment.
+
+A posterior is a function of a `Moment`, and not of the one before it. So none is computed until it
+is needed, and reopening a ledger fits only the last.
+"""
+
+from array import array
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from subjfair.base.types import FloatArray
+from subjfair.online.models.misfit import has_changed
+from subjfair.online.regression.gaussian import Gaussian, weak_prior, with_intercept
+
+_SCALING = 2000  # The first so many people set the weak prior's scale.
+_RECENT = 500  # people, who stand for those to come
+_FOLDED = 2000  # Cases too old to tell of today's level join the prior, so many at a time.
+_AGES = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2, 4])  # in memories
+_DRIFT = 0.03  # the variance of the intercept's random walk over one memory
+
+
+class Moment(NamedTuple):
+    """How many people, cases and decisions there had been."""
+
+    people: int = 0
+    cases: int = 0
+    made: int = 0
+    complete: int = 0  # decisions that no longer held up learning
+
+
+class Casebook:
+    """People seen and cases learned, in order. With a finite `memory`, the intercept drifts."""
+
+    def __init__(self, prior: Gaussian | None, break_even: float, memory: float) -> None:
+        self._prior, self._break_even, self._memory = prior, break_even, memory
+        self.width = 0 if prior is None else len(prior.mean) - 1
+        self._people, self._cases = array("d"), array("d")  # A case is its id, outcome and features.
+        self._folded: tuple[tuple[int, int], Gaussian] | None = None
+
+    def meet(self, features: tuple[float, ...]) -> None:
+        """Note a person."""
+        self.width = len(features)
+        self._people.extend(features)
+
+    def add(self, features: tuple[float, ...], outcome: int, id: float) -> None:
+        """Note the outcome of decision `id`, which is −∞ for a past case."""
+        self._cases.extend((id, outcome, *features))
+
+    def moment(self, made: int, complete: int) -> Moment:
+        """Return the present moment."""
+        people = len(self._people) // max(self.width, 1)
+        return Moment(people, len(self._cases) // (self.width + 2), made, complete)
+
+    def is_due(self, last: Moment, now: Moment) -> bool:
+        """Say whether enough has happened for another fit."""
+        new_cases = now.cases - last.cases >= min(max(1, last.cases / 50), 500)
+        return new_cases or now.made - last.made >= min(max(1, last.made / 10), self._memory / 40)
+
+    def recent(self, moment: Moment) -> FloatArray:
+        """Return the features of the latest people."""
+        return self._rows(self._people, self.width, max(moment.people - _RECENT, 0), moment.people)
+
+    def model(self, moment: Moment, start: int = 0) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the design and the outcomes from case `start` on, and the spread of each drift.
+
+        A drift is a step in the intercept that only cases under some age share with today.
+        """
+        cases = self._rows(self._cases, self.width + 2, start, moment.cases)
+        design = with_intercept(cases[:, 2:])
+        if np.isinf(self._memory):
+            return design, cases[:, 1], np.empty(0)
+        ages = _AGES * self._memory
+        variance = _DRIFT * np.diff(_AGES) * np.minimum(1, moment.made / ages[1:])
+        return np.hstack([design, moment.made - cases[:, :1] < ages[:-1]]), cases[:, 1], variance**0.5
+
+    def prior(self, moment: Moment, width: float = 1.0) -> Gaussian:
+        """Return the user's prior, or else the weak one made `width` times as wide."""
+        people = self._rows(self._people, self.width, 0, min(moment.people, _SCALING))
+        people = people if len(people) else np.zeros((1, self.width))
+        return self._prior or weak_prior(people, self._break_even, width)
+
+    def posterior(self, moment: Moment) -> Gaussian:
+        """Return the belief about the coefficients that hold at a moment."""
+        start, prior = self._old_cases_folded(moment)
+        design, good, drifts = self.model(moment, start)
+        terms = len(prior.mean)
+        wider = Gaussian(np.pad(prior.mean, (0, len(drifts))), block_diag(prior.root, *drifts))
+        mean, root = wider.given(design, good)
+        mean[0], root[0] = mean[0] + mean[terms:].sum(), root[0] + root[terms:].sum(axis=0)
+        return Gaussian(mean[:terms], root[:terms])
+
+    def has_changed(self, moment: Moment) -> bool:
+        """Say whether the cases refute one fixed regression, or the user's prior."""
+        if not moment.cases:
+            return False
+        cases = self._rows(self._cases, self.width + 2, 0, moment.cases)
+        design, good = with_intercept(cases[:, 2:]), cases[:, 1]
+        # The weak prior is widened, since a market that merely surprises it has not changed.
+        return has_changed(design, good, *self.prior(moment, width=10).given(design, good))
+
+    def _old_cases_folded(self, moment: Moment) -> tuple[int, Gaussian]:
+        """Keep the frequent fits of a drifting intercept from growing with the whole history."""
+        if np.isinf(self._memory) or moment.cases <= _FOLDED:
+            return 0, self.prior(moment)
+        ids = np.frombuffer(self._cases[: moment.cases * (self.width + 2) : self.width + 2])
+        recent = np.append(moment.made - ids < _AGES[-2] * self._memory, True)
+        old = int(recent.argmax()) // _FOLDED * _FOLDED
+        key = old, min(moment.people, _SCALING)
+        if not self._folded or self._folded[0] != key:
+            design, good, _ = self.model(moment._replace(cases=old))
+            self._folded = key, self.prior(moment).given(design[:, : self.width + 1], good)
+        return old, self._folded[1]
+
+    @staticmethod
+    def _rows(values: "array[float]", width: int, start: int, stop: int) -> FloatArray:
+        return np.frombuffer(values[start * width : stop * width]).reshape(-1, max(width, 1))

@@ -1,0 +1,77 @@
+"""A normal belief about a logistic regression's coefficients, and where a first one comes from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subjfair.base.checks import listing, refusal
+from subjfair.base.types import FloatArray
+from subjfair.measures.logistic import Laplace
+from subjfair.online.models.draws import draws_of, variables_of
+
+_LEVEL, _SLOPE = 1.0, 0.7  # the default prior's standard deviations, on standardised features
+
+
+class Gaussian(NamedTuple):
+    """The intercept and then the slopes, as ``mean + root @ standard normals``."""
+
+    mean: FloatArray
+    root: FloatArray
+
+    def given(self, design: FloatArray, good: FloatArray) -> "Gaussian":
+        """Return the posterior after some cases, by Laplace's approximation."""
+        ones = np.ones(len(good)), np.ones(self.root.shape[1])
+        fit = Laplace.of(design @ self.root, good, *ones, offset=design @ self.mean)
+        root = np.linalg.solve(np.linalg.cholesky(fit.curvature), self.root.T).T
+        return Gaussian(self.mean + self.root @ fit.slopes, root)
+
+    def log_odds(self, features: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the mean and the standard deviation of each row's log odds."""
+        spread = self.root[0] + features @ self.root[1:]
+        return self.mean[0] + features @ self.mean[1:], np.sqrt((spread**2).sum(axis=-1))
+
+
+def with_intercept(features: FloatArray) -> FloatArray:
+    """Return ``design[row, term]``."""
+    return np.column_stack([np.ones(len(features)), features])
+
+
+def weak_prior(people: FloatArray, break_even: float, width: float = 1.0) -> Gaussian:
+    """Expect the average of these `people` to break even, in whatever units the features have."""
+    low, high = people.min(axis=0), people.max(axis=0)
+    # A rare yes has a tiny standard deviation, which would allow it any effect at all.
+    two_valued = ((people == low) | (people == high)).all(axis=0)
+    scale = np.where(two_valued, (high - low) / 2, people.std(axis=0))
+    slopes = _SLOPE / np.where(scale > 0, scale, 1)
+    root = np.diag(np.r_[_LEVEL, slopes])
+    root[0, 1:] = -people.mean(axis=0) * slopes
+    return Gaussian(np.r_[break_even, np.zeros(len(slopes))], width * root)
+
+
+def prior_from(fit: Any) -> tuple[Gaussian, list[str]]:
+    """Match the mean and covariance of a fit's draws. Also return its features' names, if any."""
+    variables = variables_of(fit)
+    intercept = [name for name in variables if str(name).casefold() == "intercept"]
+    others = ["slopes"] if "slopes" in variables else [v for v in variables if v not in intercept]
+    draws = draws_of(fit, intercept + others)
+    scalars = all(each.ndim == 1 or (name, each.ndim) == ("slopes", 2) for name, each in draws.items())
+    if len(intercept) != 1 or not others or not scalars:
+        raise refusal(
+            "prior",
+            "must have the variable 'intercept', and either 'slopes' or else one number for each "
+            f"feature, under its name and with nothing more. It has {listing(variables, most=20)}.",
+        )
+    table = np.column_stack([*draws.values()])
+    spread = table.std(axis=0)
+    enough = len(table) >= 10 * table.shape[1] and spread.all()
+    if not enough or np.linalg.eigvalsh(np.corrcoef(table.T))[0] < 1e-12:
+        raise refusal(
+            "prior",
+            "needs at least 10 draws for each coefficient, and none may be constant or follow "
+            "from the others.",
+        )
+    if others == ["slopes"]:
+        coords = getattr(variables["slopes"], "indexes", {})
+        others = [n for dim in coords if dim not in ("chain", "draw") for n in coords[dim]]
+    names = others if all(isinstance(name, str) for name in others) else []
+    return Gaussian(table.mean(axis=0), np.linalg.cholesky(np.cov(table.T))), names

@@ -1,0 +1,388 @@
+"""A policy that decides on feature vectors, and learns a logistic regression as it goes."""
+
+import copy
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_count, check_kind, listing, refusal
+from subjfair.base.errors import InputError, warn
+from subjfair.base.types import FilePath, Seed
+from subjfair.online.labels import by_name
+from subjfair.online.ledger.events import Event
+from subjfair.online.ledger.identity import Description, sketch
+from subjfair.online.models.evidence import check_outcome
+from subjfair.online.policies.learner import Learner
+from subjfair.online.precedents.distances import MetricSpace
+from subjfair.online.precedents.floor import Allowance, Precedents, check_lipschitz, fading
+from subjfair.online.regression.casebook import Casebook, Moment
+from subjfair.online.regression.cases import Features
+from subjfair.online.regression.gaussian import Gaussian, prior_from
+from subjfair.online.regression.proposal import Proposal, Terms, exploration
+from subjfair.online.regression.waiting import Waiting
+from subjfair.tables.luck import key_from, luck_of, seed_of
+
+_SHORTEST_MEMORY = 1000  # decisions. Fewer hold too few outcomes to follow a market by.
+_WATCHED = 200  # decisions, over which learning is judged to be stuck
+
+
+@dataclass(frozen=True)
+class LendingDecision:
+    """Decision `id`: the `value` for a `context`, and the one `proposed` before precedent.
+
+    In a lottery `approved` is the result of the draw, and otherwise it is None.
+    """
+
+    id: int
+    context: tuple[float, ...]
+    value: float
+    proposed: float
+    approved: bool | None
+
+
+class RegressionRatchet(Learner):
+    r"""A policy for feature vectors, which is fair in hindsight whatever the outcomes.
+
+    A decision x, from 0 to 1, earns ``gain * x`` on outcome 1 and costs ``loss * x`` on outcome 0.
+    The policy learns a Bayesian logistic regression of the outcome, proposes a K-Lipschitz rule
+    from a pessimistic bound on its log odds, and lifts that to the floor that precedent sets:
+
+    .. math:: x_t \ge x_s - K\, d(c_t, c_s) - \text{fade} \cdot (t - s) \quad \text{for all } s < t
+
+    Parameters
+    ----------
+    gain, loss : float
+    horizon : int
+        T, the number of decisions to plan for. The policy carries on past it, and stays fair.
+    distance : {"euclidean", "cityblock", "chebyshev"}
+        On the features as they are given, so scale them to say who is similar.
+    lipschitz : float
+        K: people at distance d may get decisions up to K d apart.
+    fade : float
+        How much a precedent weakens with each later decision. Above zero the promise is weaker,
+        and the model follows a drifting market.
+    prior : InferenceData, DataTree, Dataset, DataFrame or dict of arrays, optional
+        Draws of ``intercept``, and of either ``slopes`` or one variable named for each feature, on
+        the log odds of outcome 1. Their mean and covariance replace the weak prior.
+    lottery : bool
+        Whether a decision is the chance of a whole loan. The policy then draws it, and awaits the
+        outcomes of the approved alone.
+    rng : int or Generator, optional
+        Seeds the lottery's key. An existing ledger keeps its own.
+    patience : int, optional
+        How many later decisions an outcome is waited for, before learning goes on without it. It
+        should cover the slowest kind of outcome. By default it is judged from the delays seen.
+    on_misfit : {"warn", "hold"}
+        If the outcomes drift from the model, "hold" also stops decisions from rising.
+    ledger : path, optional
+        A SQLite file in which each decision is committed before it is returned. If it exists,
+        the policy resumes from it, under any `patience` and `on_misfit`.
+
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> policy = sf.RegressionRatchet(gain=0.5, horizon=10_000)
+    >>> first = policy.decide({"income": 0.5, "debt": -1.0})
+    >>> first.value
+    0.08
+    >>> policy.observe(first.id, 0)
+    >>> policy.decide({"debt": -1.0, "income": 0.5}).value  # The precedent stands.
+    0.08
+    """
+
+    def __init__(
+        self,
+        gain: float,
+        loss: float = 1.0,
+        *,
+        horizon: int,
+        distance: str = "euclidean",
+        lipschitz: float = 1.0,
+        fade: float = 0.0,
+        prior: Any = None,
+        lottery: bool = False,
+        rng: Seed = None,
+        patience: int | None = None,
+        on_misfit: str = "warn",
+        ledger: FilePath | None = None,
+    ) -> None:
+        super().__init__(horizon, on_misfit)
+        check_kind("lottery", lottery, bool | np.bool_, "True or False")
+        self._space = MetricSpace(distance)
+        amounts = _amount("gain", gain), _amount("loss", loss)
+        self.terms = Terms(*amounts, distance, check_lipschitz(lipschitz))
+        self.allowance = Allowance(lipschitz, fade)
+        self._prior, self._prior_names = (None, []) if prior is None else prior_from(prior)
+        self._patience = None if patience is None else check_count("patience", patience, least=0)
+        self._key, self._guarded = key_from(seed_of(rng)) if lottery else b"", True
+        self._open(ledger, self._description)
+
+    def decide(self, context: Any, *, applicant: Any = None) -> LendingDecision:
+        """Make the next decision, for a person with these features.
+
+        Features in a Series, a dict or a one-row frame are matched by name, and others go by
+        position. In a lottery, one `applicant` id has the same luck every time that they apply.
+        """
+        if applicant is not None and not self._key:
+            raise refusal("applicant", "is for a lottery. Give the policy lottery=True.")
+        event = self._decide(lambda: self._decision(context, applicant))
+        approved = bool(event.outcome) if self._key else None
+        return LendingDecision(event.decision, event.context, event.value, event.proposed, approved)
+
+    def observe(self, id: int, outcome: int) -> None:
+        """Report that a decision ended well (1) or badly (0), once, in any order and however late.
+
+        The policy learns from it when each earlier outcome is in or overdue. Otherwise outcomes
+        that come sooner, as defaults do, would count for more than they should.
+        """
+        self._report(id, check_outcome(outcome, 2))
+
+    def learn(self, X: Any, y: Any) -> None:
+        """Learn from past cases, oldest first, which set no precedents. `y` is 1 if they went well.
+
+        A ledger keeps them. The same table a second time draws a warning, and is not counted.
+        """
+        with self._lock:
+            self._catch_up()
+            rows, good, names = self.features.read(X, y)
+            cases = {"cases": rows.tolist(), "outcomes": good.tolist()}
+            if any(cases.items() <= known.items() for known in self._past):
+                warn("These past cases have been learned already, and are not counted again.")
+                return
+
+            def event() -> Event:  # Another process may have fixed the features meanwhile.
+                return Event("outcome", 0, setup=cases | self._notes(self.features.read(X, y)[2]))
+
+            self._record(event)
+
+    @property
+    def posterior(self) -> pd.DataFrame:
+        """The ``mean`` and ``sd`` of today's intercept and slopes, given the cases learned from."""
+        (mean, root), terms = self._belief(), ["intercept", *self._labels()]
+        columns = {"mean": mean, "sd": np.linalg.norm(root, axis=1)}
+        return pd.DataFrame(columns, pd.Index(terms, name="term"))
+
+    def history(self) -> pd.DataFrame:
+        """Return every decision, by id.
+
+        The columns are ``context``, ``decision``, ``outcome`` (missing until it is known),
+        ``pending`` (it is awaited), ``learned``, ``proposed`` and, in a lottery, ``approved``.
+        """
+        with self._lock:
+            self._catch_up()
+            table = self._history([event.context for event in self._made], self._waiting.complete)
+            table["pending"] = table.index.isin(self._waiting.awaited)
+            table["proposed"] = np.array([event.proposed for event in self._made], dtype=float)
+            if self._key:
+                table["approved"] = np.array([event.outcome for event in self._made], dtype=bool)
+            return table
+
+    def to_pymc(self) -> Any:
+        """Return the PyMC model of ``intercept`` and ``slopes`` that `posterior` approximates."""
+        from subjfair.mcmc.coefficients import coefficient_model
+
+        with self._lock:
+            moment = self._known_moment()
+            parts = *self._book.prior(moment), *self._book.model(moment)
+            return coefficient_model(*parts, features=self._labels())
+
+    def to_arviz(self, *, draws: int = 1000, rng: Seed = None) -> Any:
+        """Return four chains of draws from `posterior`, which can be another policy's `prior`."""
+        from subjfair.mcmc.coefficients import normal_draws
+
+        return normal_draws(*self._belief(), self._labels(), check_count("draws", draws), rng)
+
+    def describe(self) -> str:
+        """Say how far the policy has got, and what it promises."""
+        with self._lock:
+            caveats, cases = self.caveats, self._moment().cases
+            promise = f"Its decisions are fair in hindsight{fading(self.allowance.fade)}."
+            learned = f"It has learned from {cases:,} cases."
+            return " ".join([self._progress(len(self._waiting.awaited)), learned, promise, *caveats])
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return `posterior`, which is empty until the features are known."""
+        return self.posterior if self.features.width else pd.DataFrame(columns=["mean", "sd"])
+
+    @property
+    def features(self) -> Features:
+        """What is known of the features so far."""
+        return Features(self._book.width, self._names)
+
+    def restarted(self, *, guarded: bool = True, **promise: float) -> Self:
+        """Return a copy with the past cases but no decisions, under another `lipschitz` or `fade`."""
+        twin, old = copy.deepcopy(self), self.allowance
+        twin.allowance = Allowance(**{"lipschitz": old.lipschitz, "fade": old.fade} | promise)
+        twin.terms = twin.terms._replace(lipschitz=check_lipschitz(twin.allowance.lipschitz))
+        past = [{name: each[name] for name in ("cases", "outcomes")} for each in twin._past]
+        names = {"features": twin._names} if twin._names else {}
+        twin._key, twin._guarded = b"", guarded
+        return twin._start_again([Event("outcome", 0, setup=each | names) for each in past])
+
+    def _description(self) -> Description:
+        prior = self._prior and [*self._prior_names, *sketch(np.column_stack(self._prior))]
+        return {
+            "kind": "RegressionRatchet",
+            "gain": self.terms.gain,
+            "loss": self.terms.loss,
+            "horizon": self._horizon,
+            **self._space.description,
+            "lipschitz": self.terms.lipschitz,
+            "fade": self.allowance.fade,
+            "prior": prior,
+            "lottery": bool(self._key),
+            "lottery_key": self._key.hex(),
+        }
+
+    def _check_setup(self, stored: Any, present: Description) -> None:
+        key = stored.get("lottery_key") if isinstance(stored, dict) else None
+        super()._check_setup(stored, present | {"lottery_key": key})
+        self._key = bytes.fromhex(str(key))
+
+    def _decision(self, context: Any, applicant: Any) -> Event:
+        features, names = by_name(context, self._names)
+        if self._prior_names and not names:
+            raise InputError(
+                f"The prior names its features, {listing(self._prior_names, most=20)}, so give "
+                "them by name: in a dict, a Series or a one-row frame."
+            )
+        key = self._space.key(features)
+        self.features.check(point := np.array(key))
+        moments = [self._fitted, *([self._misfit] if self._holds and self._misfit else [])]
+        proposed = min(float(self._proposal(moment, key).at(point)) for moment in moments)
+        value = max(proposed, self._floors.limit(key).value) if self._guarded else proposed
+        id, approved = len(self._made) + 1, None
+        if self._key:
+            person = pd.Series([f"decision {id}" if applicant is None else applicant], name="applicant")
+            approved = int(luck_of(person, self._key)[0] < value)
+        return Event("decision", id, key, value, proposed, approved, setup=self._notes(names) or None)
+
+    def _outcome_event(self, id: int, outcome: int | None) -> Event:
+        return Event("outcome", id, outcome=outcome, setup=self._notes(None) or None)
+
+    def _notes(self, names: list[str] | None) -> dict[str, Any]:
+        """Return what the next event must carry, so that reopening need not work it out again."""
+        notes: dict[str, Any] = {"features": names} if names and not self._names else {}
+        return notes | ({"misfit": [*self._misfit]} if self._misfit and not self._noted else {})
+
+    def _proposal(self, moment: Moment, key: tuple[float, ...]) -> Proposal:
+        if moment in self._proposals:
+            return self._proposals[moment]
+        book, fitted = self._book, moment
+        if not moment.people:  # The first applicant stands for all.
+            book, fitted = self._new_book(), Moment(people=1)
+            book.meet(key)
+        fade = self.allowance.fade if self._guarded else np.inf
+        lasts = min(self._horizon, _memory(fade))
+        given = book.posterior(fitted), self.terms, book.recent(fitted)
+        proposal = Proposal(*given, fitted, self._horizon, lasts)
+        if moment.people:
+            kept = {at: each for at, each in self._proposals.items() if at == self._misfit}
+            self._proposals = kept | {moment: proposal}
+        return proposal
+
+    def _misfit_at(self) -> int | None:
+        if not self._misfit and self._tested != self._testable.cases:
+            self._misfit = self._testable if self._book.has_changed(self._testable) else None
+            self._tested = self._testable.cases
+        return self._misfit.made if self._misfit else None
+
+    def _troubles(self) -> dict[str, str]:
+        troubles = self._misfit_caveat("The outcomes have drifted from the model")
+        waiting, long = self._waiting, max(_WATCHED, self._horizon // 10)
+        if (held_up := waiting.made - waiting.complete) > max(long, waiting.complete):
+            troubles["waiting"] = (
+                f"Learning has waited {held_up:,} decisions for the outcome of decision "
+                f"{waiting.complete + 1:,}. If some outcomes will never come, skip() them or give "
+                "patience=."
+            )
+        elif waiting.made - self._last_bold >= long and not (self._holds and self._misfit):
+            troubles["stuck"] = (
+                f"The policy is unlikely ever to leave exploration. In {long:,} decisions it has "
+                "found nobody safe enough for more than a trial loan, and those teach little. "
+                "Either the market does not pay at this gain, loss and K, or it needs past cases."
+            )
+        return troubles
+
+    def _new_book(self) -> Casebook:
+        return Casebook(self._prior, self.terms.break_even, _memory(self.allowance.fade))
+
+    def _moment(self) -> Moment:
+        return self._book.moment(self._waiting.made, self._waiting.complete)
+
+    def _known_moment(self) -> Moment:
+        self._catch_up()
+        if not self._book.width:
+            raise InputError("There is no model until the policy has seen someone's features.")
+        return self._moment()
+
+    def _belief(self) -> Gaussian:
+        with self._lock:
+            moment = self._known_moment()
+            return self._book.posterior(moment)
+
+    def _labels(self) -> list[Any]:
+        return self._names or [*range(self._book.width)]
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._book, self._waiting = self._new_book(), Waiting(self._patience)
+        self._floors = Precedents(self._space, self.allowance)
+        self._names = self._prior_names
+        self._past: list[dict[str, Any]] = []
+        self._fitted = self._testable = Moment()
+        self._proposals: dict[Moment, Proposal] = {}
+        self._misfit: Moment | None = None
+        self._noted, self._tested, self._last_bold = False, 0, 0
+
+    def _absorb(self, event: Event, position: int) -> None:
+        if not position:
+            return
+        notes, book, waiting = event.setup or {}, self._book, self._waiting
+        self._check_intact(isinstance(notes, dict) and event.kind != "setup", position)
+        self._names = notes.get("features", self._names)
+        if "misfit" in notes:
+            self._misfit, self._noted = Moment(*notes["misfit"]), True
+        if "cases" in notes:
+            self._past.append(notes)
+            for features, outcome in zip(notes["cases"], notes["outcomes"], strict=True):
+                book.meet(features)
+                book.add(features, outcome, -np.inf)
+        elif event.kind == "decision":
+            self._file(event, position, 2)
+            book.meet(event.context)
+            self._floors.add(event.context, event.value)
+            waiting.decided(awaited=bool(event.outcome if self._key else event.value))
+            if event.value > exploration(self._fitted, self._horizon):
+                self._last_bold = event.decision
+        else:
+            self._file(event, position, 2)
+            waiting.reported(event.decision, event.outcome)
+            if event.decision <= waiting.complete:
+                self._learn(event.decision)
+        for id in waiting.advance():
+            self._learn(id)
+        now = self._moment()
+        if book.is_due(self._fitted, now) or "cases" in notes:
+            self._fitted = now
+        if book.is_due(self._testable._replace(made=now.made), now):
+            self._testable = now
+
+    def _learn(self, id: int) -> None:
+        if id in self._outcomes and (outcome := self._outcomes[id].outcome) is not None:
+            self._book.add(self._made[id - 1].context, outcome, id)
+
+
+def _memory(fade: float) -> float:
+    """Return the number of decisions in which a whole loan's precedent fades."""
+    return max(1 / fade, _SHORTEST_MEMORY) if fade else np.inf
+
+
+def _amount(name: str, value: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value < math.inf:
+        raise refusal(name, f"must be a finite number above 0, not {value!r}.")
+    return float(value)

@@ -1,0 +1,1 @@
+"""Trying an online policy on a table of past cases."""

@@ -1,0 +1,212 @@
+"""What a policy would have earned on past cases, and what other promises would have cost."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.groups.audit import audit
+from subjfair.auditing.groups.result import Audit
+from subjfair.auditing.hindsight.audit import HindsightAudit
+from subjfair.base.checks import check_count, check_kind, check_numbers, refusal
+from subjfair.base.display import Result
+from subjfair.base.errors import InputError, SubjfairWarning
+from subjfair.base.limits import MAX_REPLAYED_ROWS
+from subjfair.base.types import FloatArray, Seed
+from subjfair.online.policies.learner import Learner
+from subjfair.online.policies.policy import Policy
+from subjfair.online.regression.policy import RegressionRatchet
+from subjfair.replaying.markets import FeatureMarket, ListedMarket, Market
+from subjfair.tables.rows import aligned_frames, columns_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ASSUMPTION = (
+    "It assumes that the table holds everyone who applied, and not only those once approved, and "
+    "that their outcomes would have been the same under any decision. It is one run: another seed "
+    "or order of rows gives another."
+)
+_PAIRS = 10_000  # of applicants, on which a promise's reach is measured
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Replay(Result):
+    """What `replay` found.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        For the "policy", the "reference" and the "unguarded" learner: ``profit``, ``regret``
+        against the reference, ``regret_share`` of its profit, ``mean_decision``, and the
+        ``violations`` of the policy's promise.
+    decisions : DataFrame
+        What each of the three decided for each row, and whether the policy has ``seen`` its outcome.
+    profits : DataFrame
+        What each of those decisions earned.
+    hindsight : HindsightAudit
+        Of the policy's decisions.
+    audit : Audit or None
+        Of its approvals by group, drawn with those decisions as their chances.
+    caveats : tuple of str
+        The policy's, at the end.
+    """
+
+    summary: pd.DataFrame
+    decisions: pd.DataFrame
+    profits: pd.DataFrame
+    hindsight: HindsightAudit
+    audit: Audit | None
+    caveats: tuple[str, ...]
+    _market: Market
+    _delay: int
+
+    def costs(
+        self, *, lipschitz: Sequence[float] | None = None, fade: Sequence[float] | None = None
+    ) -> pd.DataFrame:
+        """Replay a `RegressionRatchet` under each K with each fade, by default its own.
+
+        The lender's side is ``profit``. The applicants' is ``mean_decision``; ``pairs_protected``,
+        the share of pairs close enough for the promise to bind; and, against precedents that never
+        fade, ``share_below`` them and the ``largest_shortfall``.
+        """
+        if not isinstance(market := self._market, FeatureMarket):
+            raise InputError("Only a RegressionRatchet has costs. Replay a problem with another K.")
+        own, rows = market.policy, {}
+        values = _values("lipschitz", lipschitz, own.terms.lipschitz)
+        pairs = market.rows[np.random.default_rng(0).integers(len(market.rows), size=(2, _PAIRS))]
+        norm = {"euclidean": 2, "cityblock": 1, "chebyshev": np.inf}[own.terms.metric]
+        distances = np.linalg.norm(pairs[0] - pairs[1], norm, axis=1)
+        for k, rate in product(values, _values("fade", fade, own.allowance.fade)):
+            made = _quietly(market, own.restarted(lipschitz=k, fade=rate), self._delay)
+            short = market.audit(made, lipschitz=k, fade=0.0).violations["shortfall"].to_numpy()
+            rows[k, rate] = {
+                "profit": market.profits(made).sum(),
+                "mean_decision": made.mean(),
+                "pairs_protected": (k * distances < 1).mean(),
+                "share_below": len(short) / len(made),
+                "largest_shortfall": short.max(initial=0),
+            }
+        return pd.DataFrame(rows).T.rename_axis(["lipschitz", "fade"])
+
+    def plot(self) -> "Figure":
+        """Plot profit so far and recent decisions, for the policy and the other two."""
+        from subjfair.plots.replay import plot_replay
+
+        return plot_replay(self.profits, self.decisions[self.profits.columns])
+
+    def describe(self) -> str:
+        """Give the profits, the verdict in hindsight, and what they assume."""
+        own, reference, unguarded = self.summary["profit"]
+        broken = self.summary["violations"]["unguarded"] / len(self.decisions)
+        figures = (
+            f"The policy would have earned {own:,.4g}, against {reference:,.4g} for a fair lender "
+            f"who knew the whole table. A learner that ignores precedent earns {unguarded:,.4g}, "
+            f"and breaks one in {broken:.1%} of its decisions."
+        )
+        return " ".join([figures, self.hindsight.describe(), *self.caveats, ASSUMPTION])
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return `summary`."""
+        return self.summary.copy()
+
+
+def replay(
+    policy: Policy | RegressionRatchet,
+    X: Any,
+    y: Any,
+    *,
+    sensitive_features: Any = None,
+    data: pd.DataFrame | None = None,
+    delay: int = 0,
+    rng: Seed = None,
+) -> Replay:
+    """Run a policy over past cases, hiding the outcomes that it would not have seen.
+
+    A copy starts afresh, with the policy's prior and past cases but none of its decisions. The
+    policy and its ledger are left alone. A `RegressionRatchet` sees an outcome with the probability
+    that it decided, and a policy over hypotheses sees it after any decision above zero.
+
+    Parameters
+    ----------
+    policy : RegressionRatchet or Policy
+    X : DataFrame or array
+        Each person's features, or listed context, oldest first. At most 200,000 rows.
+    y : Series or array
+        Their outcomes, as `observe` takes them.
+    sensitive_features : Series, DataFrame or array, optional
+        Their groups, for an audit. The policy does not see them.
+    data : DataFrame, optional
+        If given, `X`, `y` and `sensitive_features` name its columns.
+    delay : int
+        How many decisions later each outcome comes.
+    rng : int or Generator, optional
+
+    Returns
+    -------
+    Replay
+
+    Examples
+    --------
+    >>> import numpy as np, subjfair as sf
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(500, 2))
+    >>> policy = sf.RegressionRatchet(gain=1, horizon=500)
+    >>> sf.replay(policy, X, rng.logistic(2 * X[:, 0]) > 0, rng=rng).hindsight.passed
+    True
+    """
+    check_kind("policy", policy, Policy | RegressionRatchet, "an online policy")
+    delay, generator = check_count("delay", delay, least=0), np.random.default_rng(rng)
+    given = {"X": X, "y": y, "sensitive_features": sensitive_features}
+    if sensitive_features is None:
+        del given["sensitive_features"]
+    if data is not None:
+        check_kind("data", data, pd.DataFrame, "a pandas DataFrame")
+        given = {name: columns_of(value, data) for name, value in given.items()}
+    X, y, *groups = aligned_frames(given).values()
+    if len(X) > MAX_REPLAYED_ROWS:
+        raise InputError(f"There are {len(X):,} rows, and the limit is {MAX_REPLAYED_ROWS:,}.")
+    y = y.set_axis(X.index)
+    own = policy.restarted()
+    market: Market
+    if isinstance(policy, RegressionRatchet):
+        market = FeatureMarket(policy.restarted(), X, y, generator)
+    else:
+        market = ListedMarket(policy, X, y)
+
+    made = {"policy": market.run(own, delay), "reference": market.reference()}
+    made["unguarded"] = _quietly(market, market.unguarded(), delay)
+    audits = {name: market.audit(values) for name, values in made.items()}
+    profits = pd.DataFrame({name: market.profits(values) for name, values in made.items()}, X.index)
+    decisions, best = pd.DataFrame(made, X.index), profits["reference"].sum()
+    summary = {
+        "profit": profits.sum(),
+        "regret": best - profits.sum(),
+        "regret_share": 1 - profits.sum() / (best if best > 0 else np.nan),
+        "mean_decision": decisions.mean(),
+        "violations": pd.Series({name: len(each.violations) for name, each in audits.items()}),
+    }
+    decisions["seen"] = market.seen(made["policy"])
+    by_group = None
+    if groups:
+        drawn = market.luck if isinstance(market, FeatureMarket) else generator.random(len(X))
+        approved, whose = 1 * (drawn < made["policy"]), groups[0].reset_index(drop=True)
+        by_group = audit(market.outcomes, approved, sensitive_features=whose, rng=generator)
+    found = pd.DataFrame(summary), decisions, profits, audits["policy"], by_group
+    return Replay(*found, own.caveats, market, delay)
+
+
+def _quietly(market: Market, policy: Learner, delay: int) -> FloatArray:
+    with warnings.catch_warnings(action="ignore", category=SubjfairWarning):
+        return market.run(policy, delay)
+
+
+def _values(name: str, given: Sequence[float] | None, own: float) -> list[float]:
+    values = np.unique(check_numbers(name, own if given is None else given))
+    if not values.size:
+        raise refusal(name, "is empty.")
+    return [*values.tolist()]
