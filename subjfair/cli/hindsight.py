@@ -70,7 +70,8 @@ def audit_hindsight(
     fade: Annotated[
         float,
         typer.Option(
-            metavar="AMOUNT", help="How much a precedent weakens with each later decision."
+            metavar="AMOUNT",
+            help="Check a weaker promise: a precedent fades by this with each later decision.",
         ),
     ] = 0.0,
     out: Annotated[

@@ -46,6 +46,17 @@ def test_lower_can_be_better_and_both_directions_can_count(run):
     assert "Not fair across time" in run(f"{FEATURES} --lower-is-better --across-time").stdout
 
 
+def test_a_fade_is_named_as_the_weaker_promise(run):
+    for fade, verdict in ((1000, "Not fair"), (2000, "All 3 decisions are fair")):
+        text = " ".join(run(f"{FEATURES} --fade {fade}").stdout.split())
+        assert text.startswith(verdict)
+        assert f"the weaker promise that lets precedents fade by {fade} a decision" in text
+    report = json.loads(run(f"{FEATURES} --fade 1000 --json").stdout)
+    assert (report["fade"], [row["limit"] for row in report["violations"]]) == (1000, [3500])
+    assert json.loads(run(f"{FEATURES} --json").stdout)["fade"] == 0
+    assert "weaker" not in run(FEATURES).stdout
+
+
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
 def test_ids_stay_text_in_the_violations_file(run, suffix):
     assert run(f"{FEATURES} --id loan --out found.{suffix}").exit_code == 0
@@ -62,6 +73,8 @@ def test_ids_stay_text_in_the_violations_file(run, suffix):
         ("--decision amount --lipschitz 1 --features age,amount", "different columns"),
         ("--decision amount --lipschitz -1 --features age", "lipschitz"),
         ("--decision amount --lipschitz 1 --features day", "'day' must hold numbers"),
+        (f"{FEATURES} --fade -1", "--fade must be a finite number of at least 0"),
+        (f"{FEATURES} --fade nan", "--fade must be a finite number of at least 0"),
         (f"{FEATURES} --metric cosine", "euclidean"),
     ],
 )

@@ -30,24 +30,24 @@ def made_up(kind, count, rng):
     return (points + 1e9, values - 1e6) if kind == "far" else (points, values)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def small_trees(monkeypatch):
     monkeypatch.setattr(floor, "_SCANNED", 20)
     monkeypatch.setattr(floor, "_LEAF", 2)
     monkeypatch.setattr(tree, "_FAN", 4)
     monkeypatch.setattr(tree, "_BEAM", 2)
     monkeypatch.setattr(search, "_LEAF", 16)
-    monkeypatch.setattr(search, "_ROWS", 150)
-    monkeypatch.setattr(search, "_PAIRS", 100)
+    monkeypatch.setattr(search, "_ROWS", 100)
+    monkeypatch.setattr(search, "_PAIRS", 300)
 
 
 @pytest.mark.parametrize("fade", [0, 1e-17, 0.001, 0.25])
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("metric", METRICS)
-def test_the_floor_is_the_scans(metric, kind, fade):
+def test_the_floor_is_the_scans(metric, kind, fade, small_trees):
     rng = np.random.default_rng(0)
-    points, values = made_up(kind, 700, rng)
-    sign, rate, lifted = rng.choice([1, -1]), 0.5 if kind == "grid" else 0.7, rng.random(700) < 0.7
+    points, values = made_up(kind, 300, rng)
+    sign, rate, lifted = rng.choice([1, -1]), 0.5 if kind == "grid" else 0.7, rng.random(300) < 0.7
     values, keys = values.astype(float), [tuple(point) for point in points.tolist()]
     precedents = Precedents(MetricSpace(metric), Allowance(rate, fade), sign)
     for t, key in enumerate(keys):
@@ -66,7 +66,7 @@ def test_the_floor_is_the_scans(metric, kind, fade):
 
 
 def test_a_deep_tree_and_its_copies_give_the_scans_floor():
-    points, values = made_up("noisy", 20_050, np.random.default_rng(0))
+    points, values = made_up("noisy", 45_050, np.random.default_rng(0))
     precedents = Precedents(MetricSpace("euclidean"), Allowance(1.0))
     for point, value in zip(points[50:].tolist(), values[50:], strict=True):
         precedents.add(tuple(point), value)
@@ -76,21 +76,20 @@ def test_a_deep_tree_and_its_copies_give_the_scans_floor():
     for twin in (copy.deepcopy(precedents), pickle.loads(pickle.dumps(precedents))):
         assert [twin.limit(tuple(point)) for point in points[:50]] == expected
         twin.add(tuple(points[50]), 99.0)
-        assert twin.limit(tuple(points[0])).precedent == 20_001
+        assert twin.limit(tuple(points[0])).precedent == 45_001
     assert precedents.limit(tuple(points[0])) == expected[0]
 
 
 @pytest.mark.parametrize("fade", [0, 0.001])
 @pytest.mark.parametrize("kind", [*KINDS, "guarded"])
 @pytest.mark.parametrize("metric", METRICS)
-def test_the_audit_is_that_of_all_pairs(metric, kind, fade, monkeypatch):
+def test_the_audit_is_that_of_all_pairs(metric, kind, fade, monkeypatch, small_trees):
     rng = np.random.default_rng([METRICS.index(metric), len(kind), bool(fade)])
     points, values = made_up("noisy" if kind == "guarded" else kind, 400, rng)
     if kind == "guarded":
         guard = sf.HindsightGuard(metric, 0.7, fade=fade)
         values = [guard.decide(*pair).value for pair in zip(points, values, strict=True)]
     monkeypatch.setattr(audit, "MAX_TABLE_CONTEXTS", 0)
-    monkeypatch.setattr(scan, "_BLOCK_NUMBERS", rng.choice([1, 3000]))
 
     def all_pairs(log, space, allowance, tolerance, signs):
         distances = cdist(points, points, metric)
@@ -111,3 +110,21 @@ def test_the_audit_is_that_of_all_pairs(metric, kind, fade, monkeypatch):
             plain = sf.audit_hindsight(points, values, distance=metric, fade=fade, **options)
         pd.testing.assert_frame_equal(found.violations, plain.violations, check_exact=True)
         assert found.smallest_lipschitz == pytest.approx(plain.smallest_lipschitz, rel=1e-6)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_least_violations_are_found_in_a_log_past_the_limit_for_all_pairs(metric):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(60_000, 2))
+    values = 0.7 * points[:, 0]  # Fair, with nothing to spare.
+    late = np.sort(rng.choice(np.arange(30_000, 60_000), 20, replace=False))
+    floors = [(values[:t] - 0.7 * cdist(points[[t]], points[:t], metric)[0]).max() for t in late]
+    values[late] = np.array(floors) - 1e-9
+    found = sf.audit_hindsight(points, values, distance=metric, lipschitz=0.7)
+    assert found.violations.shortfall.to_dict() == pytest.approx(dict.fromkeys(late, 1e-9), 1e-3)
+
+
+def test_a_feature_that_overflows_hides_no_violation(small_trees):
+    points = np.r_[1e200, np.arange(1100.0)]
+    found = sf.audit_hindsight(points, np.r_[np.full(1100, 5), 3], distance="euclidean")
+    assert found.violations.shortfall.to_dict() == {1100: 1}

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import subjfair as sf
 from subjfair.auditing.hindsight import scan
-from tests.online.helpers import random_metric, unfair_pairs
+from tests.online.helpers import random_metric
 
 RATES = {
     "constant": lambda s: 0.7,
@@ -23,11 +23,12 @@ SETTINGS = {
     "seed": st.integers(0, 2**32),
     "space": st.sampled_from(["table", "named", "function"]),
     "rate": st.sampled_from(list(RATES)),
+    "fade": st.sampled_from([0, 0.001, 0.1]),
     "sign": st.sampled_from([1, -1]),
 }
 
 
-def random_log(seed, space, rate, count=45):
+def random_log(seed, space, rate, fade, count=45):
     """Return contexts, values, the library's arguments, and the plain distance and slack."""
     rng = np.random.default_rng(seed)
     codes, values = rng.integers(0, 8, count), rng.normal(np.linspace(0, 3, count)).round(1)
@@ -43,7 +44,8 @@ def random_log(seed, space, rate, count=45):
     def slack(lag, a, b):
         return RATES[rate](lag) * table[a, b] if table[a, b] else 0
 
-    return contexts, values, {"distance": distance, "lipschitz": lipschitz}, codes, table, slack
+    options = {"distance": distance, "lipschitz": lipschitz, "fade": fade}
+    return contexts, values, options, codes, table, slack
 
 
 @given(
@@ -51,8 +53,8 @@ def random_log(seed, space, rate, count=45):
     criterion=st.sampled_from(["hindsight", "across_time"]),
     block=st.sampled_from([1, 50, 10**5]),
 )
-def test_the_audit_agrees_with_all_pairs(seed, space, rate, sign, criterion, block):
-    contexts, values, options, codes, table, slack = random_log(seed, space, rate)
+def test_the_audit_agrees_with_all_pairs(seed, space, rate, fade, sign, criterion, block):
+    contexts, values, options, codes, table, slack = random_log(seed, space, rate, fade)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scan, "_BLOCK_NUMBERS", block)
         result = sf.audit_hindsight(
@@ -64,7 +66,7 @@ def test_the_audit_agrees_with_all_pairs(seed, space, rate, sign, criterion, blo
         return worse if criterion == "hindsight" else abs(worse)
 
     def shortfall(s, t):
-        return gap(s, t) - slack(t - s, codes[s], codes[t])
+        return gap(s, t) - slack(t - s, codes[s], codes[t]) - fade * (t - s)
 
     worst = {t: max(shortfall(s, t) for s in range(t)) for t in range(1, len(values))}
     assert result.violations.shortfall.to_dict() == pytest.approx(
@@ -78,34 +80,38 @@ def test_the_audit_agrees_with_all_pairs(seed, space, rate, sign, criterion, blo
 
 
 @given(**SETTINGS)
-def test_the_guard_makes_the_least_change_that_is_fair(seed, space, rate, sign):
-    contexts, proposals, options, codes, _, slack = random_log(seed, space, rate)
+def test_the_guard_makes_the_least_change_that_is_fair(seed, space, rate, fade, sign):
+    contexts, proposals, options, codes, _, slack = random_log(seed, space, rate, fade)
     guard = sf.HindsightGuard(higher_is_better=sign > 0, **options)
     made = [guard.decide(*pair) for pair in zip(contexts, proposals, strict=True)]
     values = [sign * decision.value for decision in made]
-    assert unfair_pairs(codes, values, slack) == []
+
+    def floor(s, t):
+        return values[s] - slack(t - s, codes[t], codes[s]) - fade * (t - s)
+
     for t, decision in enumerate(made):
+        assert all(values[t] >= floor(s, t) for s in range(t))
         if decision.precedent is None:
             assert decision.value == proposals[t]
         else:
-            s = decision.precedent - 1
-            assert sign * proposals[t] < values[t] == values[s] - slack(t - s, codes[t], codes[s])
+            assert sign * proposals[t] < values[t] == floor(decision.precedent - 1, t)
     decisions = guard.history().decision
     assert sf.audit_hindsight(contexts, decisions, higher_is_better=sign > 0, **options).passed
 
 
-@given(seed=SETTINGS["seed"], space=SETTINGS["space"])
-@example(seed=375502, space="table")  # The floor passes the ceiling by 1e-18.
-def test_the_guard_can_keep_decisions_fair_across_time(seed, space):
-    contexts, proposals, options, codes, table, _ = random_log(seed, space, "constant")
+@given(seed=SETTINGS["seed"], space=SETTINGS["space"], fade=SETTINGS["fade"])
+@example(seed=375502, space="table", fade=0)  # The floor passes the ceiling by 1e-18.
+def test_the_guard_can_keep_decisions_fair_across_time(seed, space, fade):
+    contexts, proposals, options, codes, table, _ = random_log(seed, space, "constant", fade)
     guard = sf.HindsightGuard(criterion="across_time", **options)
     values = np.array([guard.decide(*pair).value for pair in zip(contexts, proposals, strict=True)])
-    assert (np.abs(values[:, None] - values) <= 0.7 * table[codes][:, codes] + 1e-14).all()
+    allowed = 0.7 * table[codes][:, codes] + fade * np.abs(np.subtract(*np.indices((45, 45))))
+    assert (np.abs(values[:, None] - values) <= allowed + 1e-14).all()
     assert sf.audit_hindsight(contexts, values, criterion="across_time", **options).passed
 
 
 @pytest.mark.parametrize("criterion", ["hindsight", "across_time"])
-@pytest.mark.parametrize("count", [30, 1100])  # Past 1,000 contexts, all pairs are compared.
+@pytest.mark.parametrize("count", [30, 1100])  # Past 1,000 contexts, a tree is searched.
 def test_the_smallest_k_passes_and_nothing_smaller_does(criterion, count):
     rng = np.random.default_rng(0)
     points, values = rng.random((count, 3)), 1e4 * rng.random(count)
@@ -222,12 +228,19 @@ def test_series_are_never_matched_by_position():
         sf.audit_hindsight(PRICES.town, PRICES.price[::-1], distance=MILES)
 
 
-def test_too_many_pairs_are_refused():
-    rows = np.arange(50_001)
-    with pytest.raises(sf.InputError, match=r"50,001 distinct contexts.*limit is 50,000"):
-        sf.audit_hindsight(rows, rows, distance="euclidean")
-    with pytest.raises(sf.InputError, match="varies with time"):
-        sf.audit_hindsight(rows % 3, rows, distance="euclidean", lipschitz=lambda s: s)
+@pytest.mark.parametrize(
+    ("count", "repeats", "options", "message"),
+    [
+        (1_000_001, 1, {}, "distinct contexts, the limit is 1,000,000"),
+        (1_000_001, 1000, {}, "distinct contexts, the limit is 1,000,000"),
+        (50_001, 10_000, {"lipschitz": lambda s: s}, "varies with time, the limit is 50,000"),
+        (5001, 1, {"distance": lambda a, b: 1 / 0}, "distinct contexts, the limit is 5,000"),
+    ],
+)
+def test_too_long_a_log_is_refused(count, repeats, options, message):
+    rows = np.arange(count)
+    with pytest.raises(sf.InputError, match=message):
+        sf.audit_hindsight(rows // repeats, rows, **{"distance": "euclidean"} | options)
 
 
 def test_the_guard_refuses_bad_input_and_records_nothing():

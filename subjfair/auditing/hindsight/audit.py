@@ -12,15 +12,9 @@ from subjfair.auditing.hindsight.scan import Scan, all_earlier, best_so_far, sca
 from subjfair.auditing.hindsight.search import search
 from subjfair.base.checks import check_choice, check_numbers
 from subjfair.base.display import Result
-from subjfair.base.errors import InputError
-from subjfair.base.limits import (
-    MAX_FUNCTION_ROWS,
-    MAX_PAIRWISE_ROWS,
-    MAX_SEARCHED_ROWS,
-    MAX_TABLE_CONTEXTS,
-)
+from subjfair.base.limits import MAX_TABLE_CONTEXTS
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.online.precedents.distances import ContextSpace, FunctionSpace, MetricSpace, as_space
+from subjfair.online.precedents.distances import ContextSpace, MetricSpace, as_space
 from subjfair.online.precedents.floor import CRITERIA, Allowance, Lipschitz, check_direction, fading
 
 
@@ -162,7 +156,8 @@ def audit_hindsight(
     check_choice("criterion", criterion, CRITERIA)
     tolerance = float(check_numbers("tolerance", tolerance))
     space, allowance = as_space(distance, labels), Allowance(lipschitz, fade)
-    log = read_log(space, data, contexts=contexts, decisions=decisions, times=times, ids=ids)
+    columns = {"contexts": contexts, "decisions": decisions, "times": times, "ids": ids}
+    log = read_log(space, data, columns, varying_k=allowance.varies)
     sign = check_direction(higher_is_better)
     signs = [sign] if criterion == "hindsight" else [sign, -sign]
     scans = _scan_log(log, space, allowance, tolerance, signs)
@@ -180,24 +175,8 @@ def _scan_log(
 ) -> list[Scan]:
     rows, few = len(log.values), len(log.points) <= MAX_TABLE_CONTEXTS
     linear = few and not allowance.varies
-    unlimited = (
-        f"There is no limit under a constant K with at most {MAX_TABLE_CONTEXTS:,} "
-        "distinct contexts."
-    )
     if isinstance(space, MetricSpace) and not (few or allowance.varies):
-        if rows > MAX_SEARCHED_ROWS:
-            raise InputError(
-                f"With {len(log.points):,} distinct contexts, the limit is {MAX_SEARCHED_ROWS:,} "
-                f"decisions; the log has {rows:,}. {unlimited}"
-            )
         return search(log, space, allowance, tolerance, signs)
-    limit = MAX_FUNCTION_ROWS if isinstance(space, FunctionSpace) and not few else MAX_PAIRWISE_ROWS
-    if not linear and rows > limit:
-        cause = "a K that varies with time" if few else f"{len(log.points):,} distinct contexts"
-        raise InputError(
-            f"With {cause}, every pair of decisions is compared, and the limit is {limit:,} "
-            f"decisions; the log has {rows:,}. {unlimited}"
-        )
     table = space.between(log.points, log.points) if few else np.empty(0)
     points = np.empty(0) if few else log.points[log.codes]
 

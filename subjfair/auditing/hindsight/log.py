@@ -12,9 +12,20 @@ from numpy.typing import NDArray
 
 from subjfair.base.checks import called, check_columns, check_numbers, listing
 from subjfair.base.errors import InputError, warn
+from subjfair.base.limits import (
+    MAX_FUNCTION_ROWS,
+    MAX_PAIRWISE_ROWS,
+    MAX_SEARCHED_ROWS,
+    MAX_TABLE_CONTEXTS,
+)
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.online.labels import as_key
-from subjfair.online.precedents.distances import ContextSpace, MetricSpace, TableSpace
+from subjfair.online.precedents.distances import (
+    ContextSpace,
+    FunctionSpace,
+    MetricSpace,
+    TableSpace,
+)
 from subjfair.tables.rows import check_same_rows
 
 _ROW = (tuple, list, np.ndarray)
@@ -38,7 +49,7 @@ class Log:
         return pd.Index(_labels(self.contexts.iloc[codes]), tupleize_cols=False)[places[1:]]
 
 
-def read_log(space: ContextSpace, data: Any, **given: Any) -> Log:
+def read_log(space: ContextSpace, data: Any, given: dict[str, Any], *, varying_k: bool) -> Log:
     """Read `contexts`, `decisions`, `times` and `ids`, which name columns if there is `data`."""
     given = {name: value for name, value in given.items() if value is not None}
     data = None if data is None else _in_pandas(data)
@@ -58,7 +69,7 @@ def read_log(space: ContextSpace, data: Any, **given: Any) -> Log:
     indexed = [c.index for c in columns.values() if isinstance(c, pd.Series | pd.DataFrame)]
     ids = pd.Index(single["ids"]) if "ids" in single else (indexed or [contexts.index])[0]
     values = _numbers("decisions", single["decisions"])
-    codes, kinds, points = _distinct(contexts, space)
+    codes, kinds, points = _distinct(contexts, space, varying_k)
     order = _chronological(single["times"]) if "times" in single else slice(None)
     return Log(ids.to_flat_index()[order].rename("id"), values[order], codes[order], kinds, points)
 
@@ -120,18 +131,45 @@ def _numbers(name: str, column: pd.Series) -> FloatArray:
 
 
 def _distinct(
-    contexts: pd.DataFrame, space: ContextSpace
+    contexts: pd.DataFrame, space: ContextSpace, varying_k: bool
 ) -> tuple[IntArray, pd.DataFrame, NDArray[Any]]:
     """Return each row's code, and each code's context and point in the space."""
-    parts = [column for _, column in contexts.items()]
-    numbers = [_numbers("contexts", part) for part in parts if isinstance(space, MetricSpace)]
-    codes = contexts.groupby(parts, sort=False, observed=True).ngroup().to_numpy()
+    numeric = contexts.items() if isinstance(space, MetricSpace) else ()
+    numbers = [_numbers("contexts", column) for _, column in numeric]
+    # The first rows usually show that a log is too large, and far sooner than all of them would.
+    _check_size(space, len(contexts), _codes(contexts.head(2 * MAX_TABLE_CONTEXTS)), varying_k)
+    codes = _codes(contexts)
+    _check_size(space, len(contexts), codes, varying_k)
     first = np.empty(codes.max() + 1, dtype=int)
     first[codes] = np.arange(len(codes))
     kinds = contexts.iloc[first]
     if numbers:
         return codes, kinds, np.column_stack(numbers)[first]
     return codes, kinds, space.points([space.key(label) for label in _labels(kinds)])
+
+
+def _codes(contexts: pd.DataFrame) -> IntArray:
+    parts = [column for _, column in contexts.items()]
+    return contexts.groupby(parts, sort=False, observed=True).ngroup().to_numpy()
+
+
+def _check_size(space: ContextSpace, rows: int, codes: IntArray, varying_k: bool) -> None:
+    # With a table, so many contexts are not all listed in it, and that is the better message.
+    many = codes.max() >= MAX_TABLE_CONTEXTS and not isinstance(space, TableSpace)
+    contexts = f"over {MAX_TABLE_CONTEXTS:,} distinct contexts"
+    if many and isinstance(space, FunctionSpace):
+        cause, limit = f"a distance function and {contexts}", MAX_FUNCTION_ROWS
+    elif varying_k:
+        cause, limit = "a K that varies with time", MAX_PAIRWISE_ROWS
+    elif many:
+        cause, limit = contexts, MAX_SEARCHED_ROWS
+    else:
+        return
+    if rows > limit:
+        raise InputError(
+            f"With {cause}, the limit is {limit:,} decisions; the log has {rows:,}. There is no "
+            f"limit under a constant K with at most {MAX_TABLE_CONTEXTS:,} distinct contexts."
+        )
 
 
 def _labels(contexts: pd.DataFrame) -> list[Any]:

@@ -90,7 +90,7 @@ class _Side:
         return Scan(self.precedent, self._distance, self.floor, noise, self._smallest)
 
     def _batches(self, rows: IntArray, tree: Tree) -> Iterator[tuple[IntArray, IntArray]]:
-        """Yield positions in `rows`, and their likeliest leaves. Rows with one leaf search alike."""
+        """Yield positions in `rows`, and their likeliest leaves. Those with one search alike."""
         guesses = tree.guess(self._points[rows], rows)
         order, starts = guesses.argsort(kind="stable"), range(0, len(rows), _ROWS)
         for start in track(starts, f"Checking {len(rows):,} decisions", show=len(starts) > 1):
