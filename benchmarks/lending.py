@@ -58,7 +58,9 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     given = parser.parse_args()
     warnings.simplefilter("ignore", sf.SubjfairWarning)
-    print("| Setting | Table | Profit | Regret | Violations | Drift warnings | Median delay | Stuck |")
+    print(
+        "| Setting | Table | Profit | Regret | Violations | Drift warnings | Median delay | Stuck |"
+    )
     print("|---" * 8 + "|")
     for setting in given.settings:
         for name in MARKETS:

@@ -54,7 +54,9 @@ def main():
     for name, error in ERRORS.items():
         lender, rng = problem(truth + error), np.random.default_rng(0)
         people = rng.integers(len(band), size=(given.runs, given.decisions))
-        at = [warned_at(sf.BayesianCafe(lender, given.decisions), band[r], outcome[r]) for r in people]
+        at = [
+            warned_at(sf.BayesianCafe(lender, given.decisions), band[r], outcome[r]) for r in people
+        ]
         print(f"| {name} | {np.isfinite(at).mean():.1%} | {np.median(at):.0f} |", flush=True)
 
 

@@ -49,7 +49,8 @@ def replay(
         bool, typer.Option("--standardise", help="Measure features in standard deviations.")
     ] = False,
     past: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Learn from the first N rows, and replay the rest.")
+        int,
+        typer.Option(metavar="N", min=0, help="Learn from the first N rows, and replay the rest."),
     ] = 0,
     delay: Annotated[
         int, typer.Option(metavar="N", help="How many decisions later each outcome comes.")
@@ -159,9 +160,13 @@ def _show(result: "Replay", costs: "pd.DataFrame | None", _: list[str]) -> None:
 
     say(result.describe())
     tables = {"The three lenders": result.summary.reset_index(names="lender")}
-    for title, table in (tables | ({} if costs is None else {"What each promise costs": costs})).items():
+    for title, table in (
+        tables | ({} if costs is None else {"What each promise costs": costs})
+    ).items():
         header = [str(name).replace("_", " ").capitalize() for name in table]
-        text = table.map(lambda cell: cell if isinstance(cell, str) else f"{float(f'{cell:.4g}'):,g}")
+        text = table.map(
+            lambda cell: cell if isinstance(cell, str) else f"{float(f'{cell:.4g}'):,g}"
+        )
         show(TextTable(title, header, text.to_numpy().tolist()))
     if result.audit:
         say(f"\n{result.audit.describe()}")

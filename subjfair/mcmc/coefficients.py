@@ -19,7 +19,7 @@ def coefficient_model(
     *,
     features: Sequence[Any],
 ) -> Any:
-    """Build the regression. The design's last columns are steps in the intercept, of sd `drifts`."""
+    """Build the regression. The design ends in steps of the intercept, whose sds are `drifts`."""
     import pymc as pm
 
     with pm.Model(coords={"feature": features, "case": range(len(good))}) as model:
@@ -29,7 +29,10 @@ def coefficient_model(
         intercept = coefficients[0]
         if len(drifts):
             steps = drifts * pm.Normal("drift", shape=len(drifts))
-            coefficients, intercept = pm.math.concatenate([coefficients, steps]), intercept + steps.sum()
+            coefficients, intercept = (
+                pm.math.concatenate([coefficients, steps]),
+                intercept + steps.sum(),
+            )
         pm.Deterministic("intercept", intercept)
         if len(good):
             logits = pm.math.dot(pm.Data("design", design), coefficients)

@@ -19,7 +19,9 @@ def plot_replay(profits: pd.DataFrame, decisions: pd.DataFrame) -> Figure:
     top.axhline(0, color=GUIDE, linewidth=0.5)
     top.set(ylabel="Profit so far")
     top.legend(frameon=False)
-    bottom.set(xlabel="Decisions made", ylabel=f"Mean of the last {window:,} decisions", ylim=(0, None))
+    bottom.set(
+        xlabel="Decisions made", ylabel=f"Mean of the last {window:,} decisions", ylim=(0, None)
+    )
     for ax in (top, bottom):
         ax.spines[["top", "right"]].set_visible(False)
     return figure

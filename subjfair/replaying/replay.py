@@ -45,7 +45,7 @@ class Replay(Result):
         against the reference, ``regret_share`` of its profit, ``mean_decision``, and the
         ``violations`` of the policy's promise.
     decisions : DataFrame
-        What each of the three decided for each row, and whether the policy has ``seen`` its outcome.
+        What each of the three decided for each row, and whether the policy had ``seen`` it end.
     profits : DataFrame
         What each of those decisions earned.
     hindsight : HindsightAudit

@@ -89,7 +89,7 @@ class Learner(Recorder, Result):
         answer = (
             "Decisions have stopped rising."
             if self._holds
-            else "Decisions may still rise, and precedent will bind them: on_misfit='hold' stops that."
+            else "Decisions may still rise, and set precedents: on_misfit='hold' stops that."
         )
         test = "A sound model is accused in at most 5% of runs, if outcomes are missing by chance."
         return {"misfit": f"{finding}, as of decision {at:,}. {test} {answer}"}

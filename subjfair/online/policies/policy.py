@@ -1,8 +1,7 @@
-"""What every policy over listed hypotheses does: decide, observe, and keep to its precedents."""
+"""What a policy over listed hypotheses does: decide, observe, and keep to its precedents."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,21 +9,19 @@ import pandas as pd
 from scipy.special import softmax
 
 from subjfair.base.checks import check_count
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_PAIRED_HYPOTHESES
 from subjfair.base.types import FilePath, FloatArray, Seed
 from subjfair.online.ledger.events import Event
 from subjfair.online.ledger.identity import Description, sketch
-from subjfair.online.ledger.recorder import Recorder
 from subjfair.online.models.evidence import Observations, check_outcome, read_observations
 from subjfair.online.models.information import each_log_odds, safe_log
+from subjfair.online.models.misfit import HypothesisTest
 from subjfair.online.models.optimal import check_problem
 from subjfair.online.models.problem import UtilityModel
-from subjfair.online.models.misfit import HypothesisTest
 from subjfair.online.policies.forecast import stays_low
 from subjfair.online.policies.learner import Learner
-from subjfair.online.policies.strategy import Strategy
+from subjfair.online.policies.strategy import State, Strategy
 from subjfair.online.precedents.floor import Allowance, Precedents
 
 
@@ -65,6 +62,8 @@ class Policy(Learner):
     """
 
     _planned: FloatArray | None  # the next rule, kept until the next event
+    _state: State
+    _forecast: tuple[int, bool, Any]  # when the next is due, its verdict, and the rule it judged
 
     def __init__(
         self,
@@ -238,9 +237,11 @@ class Policy(Learner):
     def _reset(self) -> None:
         super()._reset()
         model = self._problem.arrays.model
-        self._test = HypothesisTest(np.exp(self.strategy.log_prior), len(model.contexts), model.outcomes)
+        self._test = HypothesisTest(
+            np.exp(self.strategy.log_prior), len(model.contexts), model.outcomes
+        )
         self._misfit: tuple[int, list[float]] | None = None  # when, and the rule played until then
-        self._forecast: tuple[int, bool, Any] = 0, False, None
+        self._forecast = 0, False, None
         self._learned = self._events[self._own_setup].decision
         self._state = self.strategy.start(1)
         self._planned = None

@@ -1,7 +1,6 @@
 """A guard that makes any model's decisions fair in hindsight."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -10,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_choice, listing
+from subjfair.base.checks import check_choice
 from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.types import FilePath
+from subjfair.online.labels import by_name
 from subjfair.online.ledger.events import Event
 from subjfair.online.ledger.identity import Description
 from subjfair.online.ledger.recorder import Recorder
@@ -157,20 +157,8 @@ class HindsightGuard(Recorder, Result):
 
     def _read(self, context: Any) -> tuple[Any, list[str] | None]:
         """Return a context's key, and the names of its features if it has any."""
-        if isinstance(context, pd.DataFrame) and len(context) == 1:
-            context = context.iloc[0]
-        named = dict(context.items()) if isinstance(context, pd.Series | Mapping) else {}
-        if not any(isinstance(name, str) for name in named):
-            return self._space.key(context), None
-        given = {str(name): value for name, value in named.items()}
-        names = self._features or list(given)
-        if set(given) != set(names) or len(context) != len(names):
-            raise InputError(
-                f"The context has the features {listing(context.keys(), most=20)}, "
-                f"and needs one each of {listing(names, most=20)}."
-            )
-        values = [given[name] for name in names]
-        return self._space.key(values if len(values) > 1 else values[0]), names
+        features, names = by_name(context, self._features)
+        return self._space.key(features), names
 
     def _limits(self, key: Any) -> tuple[Limit, Limit]:
         """Return the floor and the ceiling, on the scale where higher is better."""

@@ -5,7 +5,8 @@ is needed, and reopening a ledger fits only the last.
 """
 
 from array import array
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -34,17 +35,21 @@ class Casebook:
     """People seen and cases learned, in order. With a finite `memory`, the intercept drifts."""
 
     def __init__(self, prior: Gaussian | None, break_even: float, memory: float) -> None:
-        self._prior, self._break_even, self._memory = prior, break_even, memory
+        self._prior, self._break_even, self.memory = prior, break_even, memory
         self.width = 0 if prior is None else len(prior.mean) - 1
-        self._people, self._cases = array("d"), array("d")  # A case is its id, outcome and features.
+        self._people, self._cases = (
+            array("d"),
+            array("d"),
+        )  # A case is its id, outcome and features.
+        self._weak: tuple[int, Any] = 0, None
         self._folded: tuple[tuple[int, int], Gaussian] | None = None
 
-    def meet(self, features: tuple[float, ...]) -> None:
+    def meet(self, features: Sequence[float]) -> None:
         """Note a person."""
         self.width = len(features)
         self._people.extend(features)
 
-    def add(self, features: tuple[float, ...], outcome: int, id: float) -> None:
+    def add(self, features: Sequence[float], outcome: int, id: float) -> None:
         """Note the outcome of decision `id`, which is −∞ for a past case."""
         self._cases.extend((id, outcome, *features))
 
@@ -52,11 +57,6 @@ class Casebook:
         """Return the present moment."""
         people = len(self._people) // max(self.width, 1)
         return Moment(people, len(self._cases) // (self.width + 2), made, complete)
-
-    def is_due(self, last: Moment, now: Moment) -> bool:
-        """Say whether enough has happened for another fit."""
-        new_cases = now.cases - last.cases >= min(max(1, last.cases / 50), 500)
-        return new_cases or now.made - last.made >= min(max(1, last.made / 10), self._memory / 40)
 
     def recent(self, moment: Moment) -> FloatArray:
         """Return the features of the latest people."""
@@ -69,22 +69,30 @@ class Casebook:
         """
         cases = self._rows(self._cases, self.width + 2, start, moment.cases)
         design = with_intercept(cases[:, 2:])
-        if np.isinf(self._memory):
+        if np.isinf(self.memory):
             return design, cases[:, 1], np.empty(0)
-        ages = _AGES * self._memory
+        ages = _AGES * self.memory
         variance = _DRIFT * np.diff(_AGES) * np.minimum(1, moment.made / ages[1:])
-        return np.hstack([design, moment.made - cases[:, :1] < ages[:-1]]), cases[:, 1], variance**0.5
+        return (
+            np.hstack([design, moment.made - cases[:, :1] < ages[:-1]]),
+            cases[:, 1],
+            variance**0.5,
+        )
 
     def prior(self, moment: Moment, width: float = 1.0) -> Gaussian:
         """Return the user's prior, or else the weak one made `width` times as wide."""
-        people = self._rows(self._people, self.width, 0, min(moment.people, _SCALING))
-        people = people if len(people) else np.zeros((1, self.width))
-        return self._prior or weak_prior(people, self._break_even, width)
+        if self._prior:
+            return self._prior
+        if (count := min(moment.people, _SCALING)) != self._weak[0]:
+            self._weak = count, weak_prior(self._rows(self._people, self.width, 0, count), self._break_even)
+        return Gaussian(self._weak[1].mean, width * self._weak[1].root)
 
     def posterior(self, moment: Moment) -> Gaussian:
         """Return the belief about the coefficients that hold at a moment."""
         start, prior = self._old_cases_folded(moment)
         design, good, drifts = self.model(moment, start)
+        if not len(drifts):
+            return prior.given(design, good)
         terms = len(prior.mean)
         wider = Gaussian(np.pad(prior.mean, (0, len(drifts))), block_diag(prior.root, *drifts))
         mean, root = wider.given(design, good)
@@ -93,8 +101,6 @@ class Casebook:
 
     def has_changed(self, moment: Moment) -> bool:
         """Say whether the cases refute one fixed regression, or the user's prior."""
-        if not moment.cases:
-            return False
         cases = self._rows(self._cases, self.width + 2, 0, moment.cases)
         design, good = with_intercept(cases[:, 2:]), cases[:, 1]
         # The weak prior is widened, since a market that merely surprises it has not changed.
@@ -102,10 +108,10 @@ class Casebook:
 
     def _old_cases_folded(self, moment: Moment) -> tuple[int, Gaussian]:
         """Keep the frequent fits of a drifting intercept from growing with the whole history."""
-        if np.isinf(self._memory) or moment.cases <= _FOLDED:
+        if np.isinf(self.memory) or moment.cases <= _FOLDED:
             return 0, self.prior(moment)
         ids = np.frombuffer(self._cases[: moment.cases * (self.width + 2) : self.width + 2])
-        recent = np.append(moment.made - ids < _AGES[-2] * self._memory, True)
+        recent = np.append(moment.made - ids < _AGES[-2] * self.memory, True)
         old = int(recent.argmax()) // _FOLDED * _FOLDED
         key = old, min(moment.people, _SCALING)
         if not self._folded or self._folded[0] != key:

@@ -22,7 +22,9 @@ class Features(NamedTuple):
     def check(self, values: FloatArray) -> None:
         """Refuse rows that the regression cannot take."""
         if self.width and values.shape[-1] != self.width:
-            raise InputError(f"There are {values.shape[-1]} features, and the model has {self.width}.")
+            raise InputError(
+                f"There are {values.shape[-1]} features, and the model has {self.width}."
+            )
         if values.shape[-1] > MAX_ONLINE_FEATURES:
             raise InputError(
                 f"There are {values.shape[-1]:,} features, and the limit is {MAX_ONLINE_FEATURES}."

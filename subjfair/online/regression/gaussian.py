@@ -48,13 +48,17 @@ def weak_prior(people: FloatArray, break_even: float, width: float = 1.0) -> Gau
     return Gaussian(np.r_[break_even, np.zeros(len(slopes))], width * root)
 
 
-def prior_from(fit: Any) -> tuple[Gaussian, list[str]]:
+def prior_from(fit: Any) -> tuple[Gaussian | None, list[str]]:
     """Match the mean and covariance of a fit's draws. Also return its features' names, if any."""
+    if fit is None:
+        return None, []
     variables = variables_of(fit)
     intercept = [name for name in variables if str(name).casefold() == "intercept"]
     others = ["slopes"] if "slopes" in variables else [v for v in variables if v not in intercept]
     draws = draws_of(fit, intercept + others)
-    scalars = all(each.ndim == 1 or (name, each.ndim) == ("slopes", 2) for name, each in draws.items())
+    scalars = all(
+        each.ndim == 1 or (name, each.ndim) == ("slopes", 2) for name, each in draws.items()
+    )
     if len(intercept) != 1 or not others or not scalars:
         raise refusal(
             "prior",

@@ -22,7 +22,8 @@ from subjfair.online.precedents.floor import Allowance, Precedents, check_lipsch
 from subjfair.online.regression.casebook import Casebook, Moment
 from subjfair.online.regression.cases import Features
 from subjfair.online.regression.gaussian import Gaussian, prior_from
-from subjfair.online.regression.proposal import Proposal, Terms, exploration
+from subjfair.online.regression.proposal import Terms, exploration
+from subjfair.online.regression.fits import Fits
 from subjfair.online.regression.waiting import Waiting
 from subjfair.tables.luck import key_from, luck_of, seed_of
 
@@ -116,7 +117,7 @@ class RegressionRatchet(Learner):
         amounts = _amount("gain", gain), _amount("loss", loss)
         self.terms = Terms(*amounts, distance, check_lipschitz(lipschitz))
         self.allowance = Allowance(lipschitz, fade)
-        self._prior, self._prior_names = (None, []) if prior is None else prior_from(prior)
+        self._prior, self._prior_names = prior_from(prior)
         self._patience = None if patience is None else check_count("patience", patience, least=0)
         self._key, self._guarded = key_from(seed_of(rng)) if lottery else b"", True
         self._open(ledger, self._description)
@@ -148,7 +149,7 @@ class RegressionRatchet(Learner):
         """
         with self._lock:
             self._catch_up()
-            rows, good, names = self.features.read(X, y)
+            rows, good, _ = self.features.read(X, y)
             cases = {"cases": rows.tolist(), "outcomes": good.tolist()}
             if any(cases.items() <= known.items() for known in self._past):
                 warn("These past cases have been learned already, and are not counted again.")
@@ -202,7 +203,9 @@ class RegressionRatchet(Learner):
             caveats, cases = self.caveats, self._moment().cases
             promise = f"Its decisions are fair in hindsight{fading(self.allowance.fade)}."
             learned = f"It has learned from {cases:,} cases."
-            return " ".join([self._progress(len(self._waiting.awaited)), learned, promise, *caveats])
+            return " ".join(
+                [self._progress(len(self._waiting.awaited)), learned, promise, *caveats]
+            )
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `posterior`, which is empty until the features are known."""
@@ -214,7 +217,7 @@ class RegressionRatchet(Learner):
         return Features(self._book.width, self._names)
 
     def restarted(self, *, guarded: bool = True, **promise: float) -> Self:
-        """Return a copy with the past cases but no decisions, under another `lipschitz` or `fade`."""
+        """Return a copy with past cases but no decisions, under another `lipschitz` or `fade`."""
         twin, old = copy.deepcopy(self), self.allowance
         twin.allowance = Allowance(**{"lipschitz": old.lipschitz, "fade": old.fade} | promise)
         twin.terms = twin.terms._replace(lipschitz=check_lipschitz(twin.allowance.lipschitz))
@@ -224,7 +227,7 @@ class RegressionRatchet(Learner):
         return twin._start_again([Event("outcome", 0, setup=each | names) for each in past])
 
     def _description(self) -> Description:
-        prior = self._prior and [*self._prior_names, *sketch(np.column_stack(self._prior))]
+        prior = self._prior and [*self._prior_names, *self._prior.mean.tolist(), *sketch(self._prior.root)]
         return {
             "kind": "RegressionRatchet",
             "gain": self.terms.gain,
@@ -252,14 +255,17 @@ class RegressionRatchet(Learner):
             )
         key = self._space.key(features)
         self.features.check(point := np.array(key))
-        moments = [self._fitted, *([self._misfit] if self._holds and self._misfit else [])]
-        proposed = min(float(self._proposal(moment, key).at(point)) for moment in moments)
+        proposed = self._fits.propose(point, hold=self._holds)
         value = max(proposed, self._floors.limit(key).value) if self._guarded else proposed
         id, approved = len(self._made) + 1, None
         if self._key:
-            person = pd.Series([f"decision {id}" if applicant is None else applicant], name="applicant")
+            person = pd.Series(
+                [f"decision {id}" if applicant is None else applicant], name="applicant"
+            )
             approved = int(luck_of(person, self._key)[0] < value)
-        return Event("decision", id, key, value, proposed, approved, setup=self._notes(names) or None)
+        return Event(
+            "decision", id, key, value, proposed, approved, setup=self._notes(names) or None
+        )
 
     def _outcome_event(self, id: int, outcome: int | None) -> Event:
         return Event("outcome", id, outcome=outcome, setup=self._notes(None) or None)
@@ -267,29 +273,12 @@ class RegressionRatchet(Learner):
     def _notes(self, names: list[str] | None) -> dict[str, Any]:
         """Return what the next event must carry, so that reopening need not work it out again."""
         notes: dict[str, Any] = {"features": names} if names and not self._names else {}
-        return notes | ({"misfit": [*self._misfit]} if self._misfit and not self._noted else {})
-
-    def _proposal(self, moment: Moment, key: tuple[float, ...]) -> Proposal:
-        if moment in self._proposals:
-            return self._proposals[moment]
-        book, fitted = self._book, moment
-        if not moment.people:  # The first applicant stands for all.
-            book, fitted = self._new_book(), Moment(people=1)
-            book.meet(key)
-        fade = self.allowance.fade if self._guarded else np.inf
-        lasts = min(self._horizon, _memory(fade))
-        given = book.posterior(fitted), self.terms, book.recent(fitted)
-        proposal = Proposal(*given, fitted, self._horizon, lasts)
-        if moment.people:
-            kept = {at: each for at, each in self._proposals.items() if at == self._misfit}
-            self._proposals = kept | {moment: proposal}
-        return proposal
+        misfit = self._fits.misfit
+        return notes | ({"misfit": [*misfit]} if misfit and not self._misfit_noted else {})
 
     def _misfit_at(self) -> int | None:
-        if not self._misfit and self._tested != self._testable.cases:
-            self._misfit = self._testable if self._book.has_changed(self._testable) else None
-            self._tested = self._testable.cases
-        return self._misfit.made if self._misfit else None
+        self._fits.test()
+        return self._fits.misfit.made if self._fits.misfit else None
 
     def _troubles(self) -> dict[str, str]:
         troubles = self._misfit_caveat("The outcomes have drifted from the model")
@@ -300,16 +289,13 @@ class RegressionRatchet(Learner):
                 f"{waiting.complete + 1:,}. If some outcomes will never come, skip() them or give "
                 "patience=."
             )
-        elif waiting.made - self._last_bold >= long and not (self._holds and self._misfit):
+        elif waiting.made - self._last_bold >= long and not (self._holds and troubles):
             troubles["stuck"] = (
                 f"The policy is unlikely ever to leave exploration. In {long:,} decisions it has "
                 "found nobody safe enough for more than a trial loan, and those teach little. "
                 "Either the market does not pay at this gain, loss and K, or it needs past cases."
             )
         return troubles
-
-    def _new_book(self) -> Casebook:
-        return Casebook(self._prior, self.terms.break_even, _memory(self.allowance.fade))
 
     def _moment(self) -> Moment:
         return self._book.moment(self._waiting.made, self._waiting.complete)
@@ -330,14 +316,14 @@ class RegressionRatchet(Learner):
 
     def _reset(self) -> None:
         super()._reset()
-        self._book, self._waiting = self._new_book(), Waiting(self._patience)
+        self._book = Casebook(self._prior, self.terms.break_even, _memory(self.allowance.fade))
+        lasts = min(self._horizon, self._book.memory if self._guarded else _SHORTEST_MEMORY)
+        self._fits = Fits(self._book, self.terms, self._horizon, lasts)
+        self._waiting = Waiting(self._patience)
         self._floors = Precedents(self._space, self.allowance)
         self._names = self._prior_names
         self._past: list[dict[str, Any]] = []
-        self._fitted = self._testable = Moment()
-        self._proposals: dict[Moment, Proposal] = {}
-        self._misfit: Moment | None = None
-        self._noted, self._tested, self._last_bold = False, 0, 0
+        self._misfit_noted, self._last_bold = False, 0
 
     def _absorb(self, event: Event, position: int) -> None:
         if not position:
@@ -346,7 +332,7 @@ class RegressionRatchet(Learner):
         self._check_intact(isinstance(notes, dict) and event.kind != "setup", position)
         self._names = notes.get("features", self._names)
         if "misfit" in notes:
-            self._misfit, self._noted = Moment(*notes["misfit"]), True
+            self._fits.misfit, self._misfit_noted = Moment(*notes["misfit"]), True
         if "cases" in notes:
             self._past.append(notes)
             for features, outcome in zip(notes["cases"], notes["outcomes"], strict=True):
@@ -357,7 +343,7 @@ class RegressionRatchet(Learner):
             book.meet(event.context)
             self._floors.add(event.context, event.value)
             waiting.decided(awaited=bool(event.outcome if self._key else event.value))
-            if event.value > exploration(self._fitted, self._horizon):
+            if event.value > exploration(self._fits.latest, self._horizon):
                 self._last_bold = event.decision
         else:
             self._file(event, position, 2)
@@ -366,11 +352,7 @@ class RegressionRatchet(Learner):
                 self._learn(event.decision)
         for id in waiting.advance():
             self._learn(id)
-        now = self._moment()
-        if book.is_due(self._fitted, now) or "cases" in notes:
-            self._fitted = now
-        if book.is_due(self._testable._replace(made=now.made), now):
-            self._testable = now
+        self._fits.move_to(self._moment(), refit="cases" in notes)
 
     def _learn(self, id: int) -> None:
         if id in self._outcomes and (outcome := self._outcomes[id].outcome) is not None:

@@ -29,7 +29,7 @@ class Terms(NamedTuple):
 
 
 class Ramp:
-    """K times the distance past break-even, for log odds `z` standard deviations above their mean."""
+    """K times the distance past break-even, for log odds `z` standard deviations high."""
 
     def __init__(self, belief: Gaussian, terms: Terms, z: float) -> None:
         slopes, root = belief.mean[1:], belief.root[1:]

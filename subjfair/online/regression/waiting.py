@@ -38,7 +38,10 @@ class Waiting:
 
     def advance(self) -> range:
         """Return the ids that have just become complete."""
-        start, first = self.complete, bisect_right(self.awaited, max(self.complete, self._overdue()))
+        start, first = (
+            self.complete,
+            bisect_right(self.awaited, max(self.complete, self._overdue())),
+        )
         self.complete = self.awaited[first] - 1 if first < len(self.awaited) else self.made
         return range(start + 1, self.complete + 1)
 

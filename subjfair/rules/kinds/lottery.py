@@ -1,6 +1,5 @@
 """Drawing actions from probabilities, repeatably for each person."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,8 @@ from subjfair.base.checks import called, check_columns
 from subjfair.base.errors import InputError, warn
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Seed
-from subjfair.base.wording import counted
-from subjfair.tables.column import MISSING, check_exact_ids, factorize
 from subjfair.tables.luck import KEY_BYTES, key_from, luck_of, seed_of
 from subjfair.tables.rows import aligned_frames, as_frame
-
 
 
 def draw_actions(probabilities: pd.DataFrame, ids: Any, rng: Seed, own_key: bytes) -> pd.Series:

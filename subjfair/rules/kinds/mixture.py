@@ -16,9 +16,9 @@ from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule, index_of
 from subjfair.rules.kinds.explaining import REASONS, Standing, most_against, score_weights
 from subjfair.rules.kinds.lottery import saved_key
-from subjfair.tables.luck import key_from
 from subjfair.rules.kinds.models import Estimates, ModelReader, ScoreModels
 from subjfair.rules.utility import Utility
+from subjfair.tables.luck import key_from
 
 
 @dataclass(frozen=True, eq=False, repr=False)

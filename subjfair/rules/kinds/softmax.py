@@ -14,9 +14,9 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.lottery import saved_key
-from subjfair.tables.luck import key_from
 from subjfair.rules.utility import Utility
 from subjfair.tables.features import Category, Features
+from subjfair.tables.luck import key_from
 from subjfair.tables.rows import as_frame
 
 

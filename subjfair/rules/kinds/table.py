@@ -16,9 +16,9 @@ from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.formulas import Formula, read_formula
 from subjfair.rules.kinds.lottery import saved_key
-from subjfair.tables.luck import key_from
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
+from subjfair.tables.luck import key_from
 from subjfair.tables.rows import as_frame
 
 
