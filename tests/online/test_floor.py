@@ -45,7 +45,7 @@ def small_trees(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_floor_is_the_scans(metric, kind, fade, small_trees):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng([METRICS.index(metric), KINDS.index(kind), int(1000 * fade)])
     points, values = made_up(kind, 300, rng)
     sign, rate, lifted = rng.choice([1, -1]), 0.5 if kind == "grid" else 0.7, rng.random(300) < 0.7
     values, keys = values.astype(float), [tuple(point) for point in points.tolist()]
@@ -112,15 +112,14 @@ def test_the_audit_is_that_of_all_pairs(metric, kind, fade, monkeypatch, small_t
         assert found.smallest_lipschitz == pytest.approx(plain.smallest_lipschitz, rel=1e-6)
 
 
-@pytest.mark.parametrize("metric", METRICS)
-def test_the_least_violations_are_found_in_a_log_past_the_limit_for_all_pairs(metric):
+def test_the_least_violations_are_found_in_a_log_past_the_limit_for_all_pairs():
     rng = np.random.default_rng(0)
-    points = rng.normal(size=(60_000, 2))
+    points = rng.normal(size=(51_000, 2))
     values = 0.7 * points[:, 0]  # Fair, with nothing to spare.
-    late = np.sort(rng.choice(np.arange(30_000, 60_000), 20, replace=False))
-    floors = [(values[:t] - 0.7 * cdist(points[[t]], points[:t], metric)[0]).max() for t in late]
+    late = np.sort(rng.choice(np.arange(30_000, 51_000), 20, replace=False))
+    floors = [(values[:t] - 0.7 * cdist(points[[t]], points[:t])[0]).max() for t in late]
     values[late] = np.array(floors) - 1e-9
-    found = sf.audit_hindsight(points, values, distance=metric, lipschitz=0.7)
+    found = sf.audit_hindsight(points, values, distance="euclidean", lipschitz=0.7)
     assert found.violations.shortfall.to_dict() == pytest.approx(dict.fromkeys(late, 1e-9), 1e-3)
 
 

@@ -168,16 +168,15 @@ class Precedents:
         by_distance = not allowance.varies and allowance.lipschitz > 0
         if used <= _SCANNED or not by_distance or not isinstance(space, MetricSpace):
             return slice(used)
-        held = self._points, self._values, self._ids
+        points, values, ids = self._points[:used], self._values[:used], self._ids[:used]
         # This balances the time to scan what is new against the time to build.
         if not self._tree or used - self._planted + len(self._rewritten) > 16 * math.isqrt(used):
-            points, values, ids = (part[:used] for part in held)
             rate, fade = allowance.lipschitz, allowance.fade
             self._tree = Tree(space.metric, points, values, ids, rate=rate, fade=fade, leaf=_LEAF)
             self._planted, self._rewritten = used, array("q")
         # The last slot in the tree is scanned too, so that there is always one.
         start, floors_of = self._planted - 1, partial(self._floors, point)
-        floors = floors_of(*(part[start:used] for part in held))
+        floors = floors_of(points[start:], values[start:], ids[start:])
         best = floors.max()
         older = self._tree.highest(point[0], self._next_id, best, floors_of)
         return np.sort(

@@ -4,7 +4,7 @@ The bounds are rounded upwards, and one that overflows to NaN skips nothing. So 
 binds, or that ties with one, is skipped. Bounds take ``points[feature, point]``, which is quicker.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -58,14 +58,15 @@ class Tree:
     ) -> IntArray:
         """Return the rows that set a point's floor, if that is at least `best`."""
         (groups, members), column = self._groups, point[:, None]
-        outer, fan = self._by_box(*groups, column, now, self.rate), members[2].shape[1]
+        outer, fan = self._by_box(groups, column, self.rate), members[2].shape[1]
         # The likeliest few raise `best`, and then all that can still reach it are tried.
         for most in (_BEAM, len(self.rows)):
-            chosen = _likeliest(outer, best, most)
+            needed = best + self._fade * now
+            chosen = _likeliest(outer, needed, most)
             if not chosen.size:
                 return chosen
-            inner = self._by_box(*(p.take(chosen, 0) for p in members), column, now, self.rate)
-            group, member = np.divmod(_likeliest(inner.ravel(), best, most), fan)
+            inner = self._by_box([part.take(chosen, 0) for part in members], column, self.rate)
+            group, member = np.divmod(_likeliest(inner.ravel(), needed, most), fan)
             leaves = fan * chosen[group] + member
             points, values, ids = (p.take(leaves, 0) for p in (self.points, self.values, self.ids))
             each = floors(points.reshape(-1, len(point)), values.ravel(), ids.ravel())
@@ -106,34 +107,27 @@ class Tree:
 
         def bound(nodes: IntArray) -> FloatArray:
             box = self._low.take(nodes, 0).T, self._high.take(nodes, 0).T, self._top[nodes]
-            bounds = self._by_box(*box, points.T, 0, self.rate)
+            bounds = self._by_box(box, points.T, self.rate)
             return np.where(times > self._earliest[nodes], bounds, -np.inf)
 
         while nodes[0] < len(self.rows):
             nodes = 2 * nodes + (bound(2 * nodes + 1) > bound(2 * nodes))
         return nodes - len(self.rows)
 
-    def _by_box(
-        self,
-        low: FloatArray,
-        high: FloatArray,
-        top: FloatArray,
-        points: FloatArray,
-        now: int,
-        rate: float,
-    ) -> FloatArray:
-        """Bound a box's floor by its highest decision, as if that stood at its nearest point."""
+    def _by_box(self, box: Sequence[FloatArray], points: FloatArray, rate: float) -> FloatArray:
+        """Bound the height that a box demands by its highest, as if at its nearest point."""
+        low, high, top = box
         gaps = np.maximum(low, points)
         np.minimum(gaps, high, out=gaps)
         gaps -= points
-        return top - rate * (1 - self._slack) * self._length(gaps) - self._fade * now
+        return top - rate * (1 - self._slack) * self._length(gaps)
 
     @_quiet
     def _box_reaches(
         self, node: int, points: FloatArray, heights: FloatArray, rate: float
     ) -> BoolArray:
         box = self._low[node, :, None], self._high[node, :, None], self._top[node]
-        return ~(self._by_box(*box, points, 0, rate) < heights)
+        return ~(self._by_box(box, points, rate) < heights)
 
     @_quiet
     def _plane_reaches(
@@ -210,9 +204,9 @@ class Tree:
         return (np.add if self._metric == "cityblock" else np.maximum).reduce(np.abs(gaps), -2)
 
 
-def _likeliest(bounds: FloatArray, best: float, most: int) -> IntArray:
-    """Return where the bounds reach `best`, or the highest `most` of those."""
-    places = (~(bounds < best)).nonzero()[0]
+def _likeliest(bounds: FloatArray, needed: float, most: int) -> IntArray:
+    """Return where the bounds reach what is needed, or the highest `most` of those."""
+    places = (~(bounds < needed)).nonzero()[0]
     return places if len(places) <= most else places[bounds[places].argpartition(-most)[-most:]]
 
 
