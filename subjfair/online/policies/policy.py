@@ -35,7 +35,7 @@ class Decision:
 
 
 class Policy(Learner):
-    """The base of the policies over listed hypotheses. Each takes a problem, a horizon and a ledger.
+    """The base of the policies over listed hypotheses.
 
     Parameters
     ----------

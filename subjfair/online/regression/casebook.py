@@ -84,7 +84,10 @@ class Casebook:
         if self._prior:
             return self._prior
         if (count := min(moment.people, _SCALING)) != self._weak[0]:
-            self._weak = count, weak_prior(self._rows(self._people, self.width, 0, count), self._break_even)
+            self._weak = (
+                count,
+                weak_prior(self._rows(self._people, self.width, 0, count), self._break_even),
+            )
         return Gaussian(self._weak[1].mean, width * self._weak[1].root)
 
     def posterior(self, moment: Moment) -> Gaussian:

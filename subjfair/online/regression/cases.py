@@ -13,7 +13,7 @@ from subjfair.tables.rows import aligned_frames
 _LARGEST = 1e100  # A square must stay finite.
 
 
-class Features(NamedTuple):
+class KnownFeatures(NamedTuple):
     """What is known of the features: their number, or 0, and their names, if any."""
 
     width: int

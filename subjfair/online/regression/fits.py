@@ -4,17 +4,17 @@ import copy
 
 from subjfair.base.types import FloatArray
 from subjfair.online.regression.casebook import Casebook, Moment
-from subjfair.online.regression.proposal import Proposal, Terms
+from subjfair.online.regression.proposal import LoanTerms, ProposedRule
 
 
 class Fits:
     """Notes the moments at which a fit or a test falls due, and does each only when asked."""
 
-    def __init__(self, book: Casebook, terms: Terms, horizon: int, lasts: float) -> None:
+    def __init__(self, book: Casebook, terms: LoanTerms, horizon: int, lasts: float) -> None:
         self._book, self._terms, self._horizon, self._lasts = book, terms, horizon, lasts
         self.latest = self._to_test = self._tested = Moment()
         self.misfit: Moment | None = None
-        self._proposals: dict[Moment, Proposal] = {}
+        self._proposals: dict[Moment, ProposedRule] = {}
 
     def move_to(self, now: Moment, *, refit: bool) -> None:
         """Take in the present moment."""
@@ -40,9 +40,9 @@ class Fits:
         self._proposals = {at: known.get(at) or self._fit(self._book, at) for at in moments}
         return min(float(proposal.at(features)) for proposal in self._proposals.values())
 
-    def _fit(self, book: Casebook, at: Moment) -> Proposal:
+    def _fit(self, book: Casebook, at: Moment) -> ProposedRule:
         belief, people = book.posterior(at), book.recent(at)
-        return Proposal(belief, self._terms, people, at, self._horizon, self._lasts)
+        return ProposedRule(belief, self._terms, people, at, self._horizon, self._lasts)
 
 
 def _has_grown(last: Moment, now: Moment) -> bool:

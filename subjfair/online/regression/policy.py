@@ -20,10 +20,10 @@ from subjfair.online.policies.learner import Learner
 from subjfair.online.precedents.distances import MetricSpace
 from subjfair.online.precedents.floor import Allowance, Precedents, check_lipschitz, fading
 from subjfair.online.regression.casebook import Casebook, Moment
-from subjfair.online.regression.cases import Features
-from subjfair.online.regression.gaussian import Gaussian, prior_from
-from subjfair.online.regression.proposal import Terms, exploration
+from subjfair.online.regression.cases import KnownFeatures
 from subjfair.online.regression.fits import Fits
+from subjfair.online.regression.gaussian import Gaussian, prior_from
+from subjfair.online.regression.proposal import LoanTerms, exploration
 from subjfair.online.regression.waiting import Waiting
 from subjfair.tables.luck import key_from, luck_of, seed_of
 
@@ -115,7 +115,7 @@ class RegressionRatchet(Learner):
         check_kind("lottery", lottery, bool | np.bool_, "True or False")
         self._space = MetricSpace(distance)
         amounts = _amount("gain", gain), _amount("loss", loss)
-        self.terms = Terms(*amounts, distance, check_lipschitz(lipschitz))
+        self.terms = LoanTerms(*amounts, distance, check_lipschitz(lipschitz))
         self.allowance = Allowance(lipschitz, fade)
         self._prior, self._prior_names = prior_from(prior)
         self._patience = None if patience is None else check_count("patience", patience, least=0)
@@ -212,9 +212,9 @@ class RegressionRatchet(Learner):
         return self.posterior if self.features.width else pd.DataFrame(columns=["mean", "sd"])
 
     @property
-    def features(self) -> Features:
+    def features(self) -> KnownFeatures:
         """What is known of the features so far."""
-        return Features(self._book.width, self._names)
+        return KnownFeatures(self._book.width, self._names)
 
     def restarted(self, *, guarded: bool = True, **promise: float) -> Self:
         """Return a copy with past cases but no decisions, under another `lipschitz` or `fade`."""
@@ -227,7 +227,11 @@ class RegressionRatchet(Learner):
         return twin._start_again([Event("outcome", 0, setup=each | names) for each in past])
 
     def _description(self) -> Description:
-        prior = self._prior and [*self._prior_names, *self._prior.mean.tolist(), *sketch(self._prior.root)]
+        prior = self._prior and [
+            *self._prior_names,
+            *self._prior.mean.tolist(),
+            *sketch(self._prior.root),
+        ]
         return {
             "kind": "RegressionRatchet",
             "gain": self.terms.gain,

@@ -14,7 +14,7 @@ _OFFSETS = np.linspace(0, 1, 21)
 _IMAGINED_LOSSES = 3  # so that a few good applicants cannot set the level for everyone
 
 
-class Terms(NamedTuple):
+class LoanTerms(NamedTuple):
     """What a loan earns and costs, and the promise that binds the lender."""
 
     gain: float
@@ -31,7 +31,7 @@ class Terms(NamedTuple):
 class Ramp:
     """K times the distance past break-even, for log odds `z` standard deviations high."""
 
-    def __init__(self, belief: Gaussian, terms: Terms, z: float) -> None:
+    def __init__(self, belief: Gaussian, terms: LoanTerms, z: float) -> None:
         slopes, root = belief.mean[1:], belief.root[1:]
         if terms.metric == "euclidean":
             steepest = np.linalg.norm(slopes) + abs(z) * np.linalg.norm(root, 2)
@@ -51,7 +51,7 @@ def exploration(moment: Moment, horizon: int) -> float:
     return min(0.3, 8 / math.sqrt(horizon)) * max(30 / (30 + moment.cases), 0.05)
 
 
-class Proposal:
+class ProposedRule:
     """The larger of a ramp on pessimistic odds, and a small loan to those who might well pay.
 
     The caution falls to nothing as outcomes come in, against the time that a mistake `lasts`.
@@ -60,7 +60,7 @@ class Proposal:
     def __init__(
         self,
         belief: Gaussian,
-        terms: Terms,
+        terms: LoanTerms,
         people: FloatArray,
         moment: Moment,
         horizon: int,
@@ -89,6 +89,6 @@ class Proposal:
         return np.minimum(np.maximum(np.maximum(self._offset + wary, explored), 0), 1)
 
 
-def reference_rule(features: FloatArray, belief: Gaussian, terms: Terms) -> FloatArray:
+def reference_rule(features: FloatArray, belief: Gaussian, terms: LoanTerms) -> FloatArray:
     """Return the decisions of a lender who knew the coefficients to be their mean."""
     return (0.5 + Ramp(belief, terms, 0).at(*belief.log_odds(features))).clip(0, 1)
