@@ -170,7 +170,7 @@ def test_a_problem_has_a_model_with_or_without_cases():
 def test_a_logistic_fit_to_past_loans_drives_the_quantile_ratchet():
     import pymc as pm
 
-    from subjfair.mcmc.sampling import _without_noise
+    from subjfair.mcmc.sampling import without_noise
 
     rng, truth = np.random.default_rng(0), {"slopes": np.array([-1.75, 1.75])}
     bands = np.arange(1500) % 3
@@ -178,7 +178,7 @@ def test_a_logistic_fit_to_past_loans_drives_the_quantile_ratchet():
     def risk(band, draw):
         return expit(draw["slopes"][0] + draw["slopes"][1] * (band - 1))
 
-    with pm.Model(), _without_noise():
+    with pm.Model(), without_noise():
         slopes = pm.Normal("slopes", 0, 2, shape=2)
         defaults = rng.random(len(bands)) < risk(bands, truth)
         pm.Bernoulli("default", logit_p=slopes[0] + slopes[1] * (bands - 1), observed=defaults)
