@@ -13,8 +13,11 @@ from subjfair.online import FairAcrossTime, QuantileRatchet
 FAIR_POLICIES = [sf.Cafe, sf.BayesianCafe, sf.Ratchet, QuantileRatchet, FairAcrossTime]
 # Chance takes a normal estimate this many standard errors from its mean 7 times in a million.
 SIGMAS = 4.5
-# Now and then a random problem has two hypotheses so alike that CAFE rightly warns of it.
-ANY_PROBLEM = pytest.mark.filterwarnings("ignore:A decision of epsilon.*cannot tell")
+# Now and then a random problem has two hypotheses so alike that a policy rightly warns of it.
+ANY_PROBLEM = pytest.mark.filterwarnings(
+    "ignore:(A decision of epsilon.*cannot tell|The policy is unlikely ever to leave)"
+)
+MAY_BE_STUCK = pytest.mark.filterwarnings("ignore:The policy is unlikely ever to leave")
 
 
 def unfair_pairs(contexts, values, slack):

@@ -9,7 +9,7 @@ import pytest
 
 import subjfair as sf
 from subjfair.online import UnconstrainedLearner, problems
-from tests.online.helpers import FAIR_POLICIES, execute, feed, play
+from tests.online.helpers import FAIR_POLICIES, MAY_BE_STUCK, execute, feed, play
 
 COIN = problems.coin()
 POLICIES = [*FAIR_POLICIES, UnconstrainedLearner]
@@ -70,6 +70,7 @@ def constant_risk(x, context, risk):
 ARGUMENTS = {"bank": (constant_risk, 0.25, [0.1, 0.4], ["anyone"], [[0]]), "loans": ("scaled",)}
 
 
+@MAY_BE_STUCK
 @pytest.mark.parametrize("name", problems.__all__)
 def test_every_ready_made_problem_and_policy_on_it_survives_a_pickle(name):
     problem = getattr(problems, name)(*ARGUMENTS.get(name, ()))

@@ -161,7 +161,8 @@ def test_a_distances_own_database_error_is_not_blamed_on_the_ledger(path):
 
 
 def test_an_interrupt_while_learning_loses_nothing(monkeypatch):
-    policy = feed(sf.Cafe(problems.coin(), 100), [0, 0])
+    policy = feed(sf.Cafe(problems.coin(), 100), [0])
+    second = policy.decide(0)
 
     def interrupt_once(state):
         monkeypatch.undo()
@@ -169,7 +170,7 @@ def test_an_interrupt_while_learning_loses_nothing(monkeypatch):
 
     monkeypatch.setattr(policy.strategy, "weigh", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
-        policy.decide(0)
+        policy.observe(second.id, 0)
     assert policy.posterior["A"] == pytest.approx(0.9)
 
 

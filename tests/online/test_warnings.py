@@ -1,0 +1,104 @@
+"""Warnings that outcomes do not fit, and that learning is stuck."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from scipy.stats import binom
+
+import subjfair as sf
+from subjfair.online import QuantileRatchet, problems
+from subjfair.online.models.misfit import HypothesisTest, has_changed
+from subjfair.online.regression.gaussian import weak_prior, with_intercept
+from tests.online.helpers import FAIR_POLICIES, feed, one_context
+from tests.online.lending import applicants, draws_near, lend
+
+
+def most_alarms(runs):
+    return binom.isf(1e-5, runs, 0.05)
+
+
+def test_a_true_hypothesis_is_seldom_refuted_however_often_it_is_tested():
+    rng, chances, alarms = np.random.default_rng(0), np.array([[[0.8, 0.2]], [[0.4, 0.6]]]), 0
+    for contexts in rng.integers(2, size=(150, 200)):
+        test = HypothesisTest(np.ones(1), 2, 2)
+        for context, bad in zip(contexts, rng.random(200) < chances[contexts, 0, 1], strict=True):
+            test.add(context, chances[context], int(bad))
+        alarms += test.fired
+    assert alarms <= most_alarms(150)
+
+
+def test_a_steady_real_market_is_seldom_said_to_drift(compas):
+    X = np.column_stack([compas["age"], np.log1p(compas["priors_count"])])
+    good, alarms = 1.0 - compas["two_year_recid"].to_numpy(), 0
+    for rows in np.random.default_rng(0).integers(len(X), size=(150, 1000)):
+        prior, design = weak_prior(X[rows], 0, width=10), with_intercept(X[rows])
+        looks = ((design[:n], good[rows][:n]) for n in (30, 60, 120, 250, 500, 750, 1000))
+        alarms += any(has_changed(*seen, *prior.given(*seen)) for seen in looks)
+    assert alarms <= most_alarms(150)
+
+
+@pytest.mark.parametrize("kind", FAIR_POLICIES)
+def test_every_policy_warns_once_when_all_its_hypotheses_are_wrong(kind):
+    policy = kind(one_context([[0.9, 0.1], [0.1, 0.9]]), 1000)
+    with pytest.warns(sf.SubjfairWarning, match="fit none of the hypotheses") as caught:
+        feed(policy, [0, 1] * 50)
+    assert len(caught) == 1
+    assert policy.misfit_at < 30
+    assert policy.caveats[0] in policy.describe()
+
+
+@pytest.mark.parametrize("kind", FAIR_POLICIES[:4])
+def test_holding_stops_the_rise_that_a_wrong_hypothesis_would_bring(kind):
+    problem, ends = one_context([[0.9, 0.1], [0.1, 0.9]]), {}
+    for answer in ("warn", "hold"):
+        policy = kind(problem, 1000, on_misfit=answer)
+        ends[answer] = feed(policy, [1, 0] * 30 + [0] * 10).decide(0).value
+    assert ends["warn"] == 1
+    assert ends["hold"] < 0.01
+
+
+def test_a_market_that_drifts_is_noticed_and_holding_stops_the_rise():
+    rng, ends = np.random.default_rng(0), {}
+    steady, better = applicants(500, rng, -1), applicants(1000, rng, 3)
+    for answer in ("warn", "hold"):
+        lend(policy := sf.RegressionRatchet(1, horizon=1500, on_misfit=answer), *steady)
+        ends[answer] = lend(policy, *better)[-300:].mean()
+        assert policy.misfit_at < 650
+        assert "drifted" in policy.caveats[0]
+    assert ends["warn"] > ends["hold"] + 0.1
+
+
+def test_a_confident_wrong_prior_is_noticed():
+    rng = np.random.default_rng(0)
+    policy = sf.RegressionRatchet(1, horizon=1000, prior=draws_near([3, 1, -0.7], 0.05, rng))
+    with pytest.warns(sf.SubjfairWarning, match="drifted from the model"):
+        lend(policy, *applicants(100, rng))
+
+
+def test_cafe_on_many_close_draws_says_at_once_that_it_will_not_lend():
+    problem = sf.UtilityModel.from_posterior(
+        {"odds": np.random.default_rng(0).normal(2.5, 0.2, 200)},
+        probabilities=lambda x, _, draw: expit([draw["odds"], -draw["odds"]]),
+        payoffs=lambda x, _: [0.25 * x, -x],
+        contexts=[0],
+        distance=[[0]],
+        draws=200,
+    )
+    with pytest.warns(sf.SubjfairWarning) as caught:
+        sf.BayesianCafe(problem, 1000).decide(0)
+    assert any("unlikely ever to leave exploration" in str(each.message) for each in caught)
+    assert not QuantileRatchet(problem, 1000).caveats
+    assert not sf.BayesianCafe(problems.coin(), 1000).caveats
+
+
+def test_a_market_that_does_not_pay_is_said_to_be_stuck():
+    policy = sf.RegressionRatchet(0.05, horizon=2000)
+    with pytest.warns(sf.SubjfairWarning, match="unlikely ever to leave exploration"):
+        lend(policy, np.random.default_rng(0).normal(size=(450, 2)), [0] * 450)
+
+
+def test_a_long_wait_for_outcomes_is_named():
+    policy = sf.RegressionRatchet(1, horizon=1000)
+    for _ in range(201):
+        policy.decide([0])
+    assert "for the outcome of decision 1. " in policy.caveats[0]
