@@ -38,7 +38,7 @@ INTERNAL = {
     "MixtureRule": "seed",
     "Policy": "strategy",
     "Learner": "restarted",
-    "RegressionRatchet": "allowance features restarted terms",
+    "RegressionRatchet": "allowance features refuse_learned restarted terms",
     "UtilityModel": "arrays",
     "_Message": "spelled",
 }

@@ -24,14 +24,23 @@ class Laplace(NamedTuple):
         offset: FloatArray | float = 0.0,
     ) -> "Laplace":
         """Fit ``hits[row]`` among ``sizes[row]``, given the prior `precision` of each slope."""
+
+        def cost(at: FloatArray) -> float:
+            logits = offset + design @ at
+            return float(sizes @ np.logaddexp(0, logits) - hits @ logits + precision @ at**2 / 2)
+
         slopes = np.zeros(len(precision))
-        for _ in range(30):
+        for _ in range(100):
             chance = expit(offset + design @ slopes)
             curvature = design.T * (sizes * chance * (1 - chance)) @ design + np.diag(precision)
             pull = design.T @ (hits - sizes * chance) - precision * slopes
             step = np.linalg.solve(curvature, pull)
             longest = np.abs(design @ step).max(initial=0)
-            slopes += step / max(longest / 3, 1)  # Newton's method can overshoot at extreme odds.
+            # Newton's method can overshoot, but not by a step that moves no log odds more than 1.
+            before = cost(slopes) if longest > 1 else np.inf
+            while longest > 1 and cost(slopes + step) > before - pull @ step / 4:
+                step, longest = step / 2, longest / 2
+            slopes += step
             if longest < 1e-3:
                 break
         return cls(slopes, curvature)

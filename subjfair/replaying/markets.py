@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subjfair.auditing.hindsight.audit import HindsightAudit, audit_hindsight
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import InputError
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.online.models.evidence import check_outcome
 from subjfair.online.models.optimal import best_rule
@@ -19,9 +19,8 @@ from subjfair.online.policies.policy import Policy
 from subjfair.online.regression.gaussian import weak_prior, with_intercept
 from subjfair.online.regression.policy import RegressionRatchet
 from subjfair.online.regression.proposal import reference_rule
+from subjfair.online.regression.survey import Survey
 from subjfair.tables.rows import aligned_frames
-
-_UNEVEN = 20  # times, by which one feature's spread may pass another's without a warning
 
 
 class Market(ABC):
@@ -75,16 +74,10 @@ class FeatureMarket(Market):
     def __init__(self, policy: RegressionRatchet, X: Any, y: Any, rng: np.random.Generator) -> None:
         self.policy = policy
         self.rows, self.outcomes, names = policy.features.read(X, y)
+        policy.refuse_learned(self.rows)
         rows = self.rows.tolist()
         self.contexts = [dict(zip(names, row, strict=True)) for row in rows] if names else rows
         self.luck = rng.random(len(rows))
-        spread = self.rows.std(axis=0)
-        if spread.max() > _UNEVEN * spread[spread > 0].min(initial=np.inf):
-            widest = (names or range(len(spread)))[spread.argmax()]
-            warn(
-                f"The feature {widest!r} varies over {_UNEVEN} times as much as another, so it "
-                "nearly alone says who is similar. If that is not meant, scale the features."
-            )
 
     def profits(self, values: FloatArray) -> FloatArray:
         """Return what each decision earns."""
@@ -92,9 +85,9 @@ class FeatureMarket(Market):
 
     def reference(self) -> FloatArray:
         """Return the policy's own rule, with no caution, on a fit to every row."""
-        terms = self.policy.terms
-        prior = weak_prior(self.rows, terms.break_even, width=10)
-        belief = prior.given(with_intercept(self.rows), self.outcomes.astype(float))
+        terms, survey = self.policy.terms, Survey.of(self.rows)
+        prior, tame = weak_prior(survey, terms.break_even, 10), ~survey.wild(self.rows).any(axis=1)
+        belief = prior.given(with_intercept(self.rows[tame]), self.outcomes[tame].astype(float))
         return reference_rule(self.rows, belief, terms)
 
     def unguarded(self) -> Learner:

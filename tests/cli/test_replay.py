@@ -37,7 +37,7 @@ def test_it_gives_the_librarys_figures(run):
 def test_the_text_has_the_verdict_the_assumption_and_the_costs(run):
     text = " ".join(run(f"{REPAID} --try-lipschitz 0.5 --standardise").stdout.split())
     for part in (
-        "All 200 decisions are fair in hindsight",
+        "All 200 decisions are fair",
         "everyone who applied",
         "promise costs",
     ):

@@ -14,9 +14,7 @@ FAIR_POLICIES = [sf.Cafe, sf.BayesianCafe, sf.Ratchet, QuantileRatchet, FairAcro
 # Chance takes a normal estimate this many standard errors from its mean 7 times in a million.
 SIGMAS = 4.5
 # Now and then a random problem has two hypotheses so alike that a policy rightly warns of it.
-ANY_PROBLEM = pytest.mark.filterwarnings(
-    "ignore:(A decision of epsilon.*cannot tell|The policy is unlikely ever to leave)"
-)
+ANY_PROBLEM = pytest.mark.filterwarnings("ignore:(A decision of epsilon|.*leave exploration)")
 MAY_BE_STUCK = pytest.mark.filterwarnings("ignore:The policy is unlikely ever to leave")
 
 

@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 import subjfair as sf
+from subjfair.measures.logistic import Laplace
 from tests.online.helpers import MAY_BE_STUCK, SIGMAS
 from tests.online.lending import COEFFICIENTS, applicants, draws_near, lend
 
@@ -19,6 +21,7 @@ def lender(**options):
     return sf.RegressionRatchet(**{"gain": 1, "horizon": 1000} | options)
 
 
+@pytest.mark.filterwarnings("ignore:The feature")
 @pytest.mark.parametrize("metric", METRICS)
 @settings(max_examples=8)
 @given(
@@ -56,6 +59,7 @@ def test_it_earns_most_of_what_a_lender_who_knew_the_market_would():
     assert lend(lender(horizon=3000), X, good) @ worth > 0.75 * known @ worth
 
 
+@MAY_BE_STUCK
 def test_only_a_fade_lets_it_follow_a_market_down():
     rng = np.random.default_rng(0)
     boom, bust = applicants(300, rng, 2), applicants(1500, rng, -3)
@@ -86,8 +90,6 @@ def test_the_fast_posterior_agrees_with_nuts(fade):
 
 
 def test_its_intervals_hold_a_real_tables_slopes(compas):
-    from sklearn.linear_model import LogisticRegression
-
     X = np.column_stack([compas["age"], np.log1p(compas["priors_count"])])
     good, rng, held = 1 - compas["two_year_recid"].to_numpy(), np.random.default_rng(0), []
     truth = LogisticRegression(C=1e6).fit(X, good).coef_[0]
@@ -156,6 +158,52 @@ def test_a_missing_outcome_holds_learning_up_for_a_while_and_counts_if_it_comes(
     assert policy.history().learned.sum() == history.learned.sum() + 1
 
 
+@pytest.mark.filterwarnings("ignore:Learning has waited")
+def test_a_slow_rare_outcome_is_not_written_off():
+    rng = np.random.default_rng(0)
+    good = 1 * (np.arange(600) % 14 > 0)
+    delays = np.where(good | (np.arange(600) == 14), 5, 3000)
+    history = lend_with_delays(lender(), rng.normal(size=(600, 1)), good, delays)
+    assert not history.learned.any()
+
+
+@pytest.mark.parametrize("code", [999, 999_999, 1e10])
+@pytest.mark.parametrize("row", [5, 2500])
+def test_a_code_for_a_missing_value_is_named_and_moves_no_slope(code, row):
+    X, good = applicants(3000, np.random.default_rng(0))
+    (clean := lender()).learn(np.delete(X, row, 0), np.delete(good, row))
+    X[row] = code
+    (policy := lender()).learn(X, good)
+    assert policy.to_pandas().to_numpy() == pytest.approx(clean.posterior.to_numpy(), abs=1e-4)
+    with pytest.warns(sf.SubjfairWarning, match="code for a missing value"):
+        assert policy.decide([2, -2]).value == 1
+
+
+def test_a_column_that_varies_only_by_rounding_is_constant():
+    X, good = applicants(500, np.random.default_rng(0))
+    (policy := lender()).learn(np.c_[X, np.where(X[:, 0] > 0, 0.3, 0.1 + 0.2)], good)
+    assert policy.posterior["mean"].iloc[-1] == pytest.approx(0, abs=1e-6)
+    assert not policy.caveats
+
+
+def test_the_fit_reaches_the_mode_past_an_extreme_row():
+    X, good = applicants(500, np.random.default_rng(0))
+    X[0, 0], good[0] = 5000, 1
+    fit = Laplace.of(X, good, np.ones(500), np.ones(2))
+    peer = LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-10).fit(X, good)
+    assert fit.slopes == pytest.approx(peer.coef_[0], abs=1e-4)
+
+
+def test_names_after_unnamed_rows_and_overlapping_tables_are_refused():
+    X, good = applicants(200, np.random.default_rng(0))
+    (policy := lender()).learn(X[:100], good[:100])
+    with pytest.raises(sf.InputError, match="have no names"):
+        policy.decide({"debt": -2, "income": 2})
+    for call in (policy.learn, lambda *rows: sf.replay(policy, *rows)):
+        with pytest.raises(sf.InputError, match="past cases already"):
+            call(X[67:], good[67:])
+
+
 def test_a_lottery_approves_as_often_as_it_says_and_awaits_only_the_approved():
     X, _ = applicants(1000, rng := np.random.default_rng(0))
     policy = lender(lottery=True, rng=0, prior=draws_near(COEFFICIENTS, 0.05, rng), patience=0)
@@ -205,6 +253,7 @@ def test_named_features_are_matched_in_any_order():
         (lambda p: p.learn([[1, 2]], ["yes"]), "1 for the good outcome"),
         (lambda p: p.learn(pd.DataFrame({"a": [1], "b": ["x"]}), [1]), "'b'"),
         (lambda p: p.learn(pd.DataFrame({"a": [1]}), [1]), "needs one each"),
+        (lambda p: p.learn([[1, 2]], [[1, 0]]), "one column"),
         (lambda p: lender(gain=0), "above 0"),
         (lambda p: lender(prior={"slopes": np.ones((99, 2))}), "intercept"),
         (lambda p: lender(on_misfit="stop"), "hold"),

@@ -9,6 +9,7 @@ import subjfair as sf
 from subjfair.online import QuantileRatchet, problems
 from subjfair.online.models.misfit import HypothesisTest, has_changed
 from subjfair.online.regression.gaussian import weak_prior, with_intercept
+from subjfair.online.regression.survey import Survey
 from tests.online.helpers import FAIR_POLICIES, feed, one_context
 from tests.online.lending import applicants, draws_near, lend
 
@@ -31,7 +32,7 @@ def test_a_steady_real_market_is_seldom_said_to_drift(compas):
     X = np.column_stack([compas["age"], np.log1p(compas["priors_count"])])
     good, alarms = 1.0 - compas["two_year_recid"].to_numpy(), 0
     for rows in np.random.default_rng(0).integers(len(X), size=(150, 1000)):
-        prior, design = weak_prior(X[rows], 0, width=10), with_intercept(X[rows])
+        prior, design = weak_prior(Survey.of(X[rows]), 0, width=10), with_intercept(X[rows])
         looks = ((design[:n], good[rows][:n]) for n in (30, 60, 120, 250, 500, 750, 1000))
         alarms += any(has_changed(*seen, *prior.given(*seen)) for seen in looks)
     assert alarms <= most_alarms(150)
@@ -77,7 +78,7 @@ def test_a_confident_wrong_prior_is_noticed():
 
 def test_cafe_on_many_close_draws_says_at_once_that_it_will_not_lend():
     problem = sf.UtilityModel.from_posterior(
-        {"odds": np.random.default_rng(0).normal(2.5, 0.2, 200)},
+        {"odds": np.random.default_rng(0).normal(2, 0.5, 200)},
         probabilities=lambda x, _, draw: expit([draw["odds"], -draw["odds"]]),
         payoffs=lambda x, _: [0.25 * x, -x],
         contexts=[0],
@@ -92,9 +93,9 @@ def test_cafe_on_many_close_draws_says_at_once_that_it_will_not_lend():
 
 
 def test_a_market_that_does_not_pay_is_said_to_be_stuck():
-    policy = sf.RegressionRatchet(0.05, horizon=2000)
+    policy = sf.RegressionRatchet(0.2, horizon=2000)
     with pytest.warns(sf.SubjfairWarning, match="unlikely ever to leave exploration"):
-        lend(policy, np.random.default_rng(0).normal(size=(450, 2)), [0] * 450)
+        lend(policy, np.random.default_rng(0).integers(3, size=(600, 2)), [0, 0, 1] * 200)
 
 
 def test_a_long_wait_for_outcomes_is_named():

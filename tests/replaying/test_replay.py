@@ -51,9 +51,7 @@ def test_outcomes_that_were_hidden_or_not_yet_due_change_no_decision(delay):
 def test_the_audit_is_of_the_drawn_approvals(result):
     direct = sf.audit(GOOD, 1 * result.decisions.seen, sensitive_features=GROUP, rng=0)
     assert result.audit.to_pandas().verdict["demographic_parity"] == "exceeds"
-    assert result.audit.to_pandas().estimate.tolist() == pytest.approx(
-        direct.to_pandas().estimate.tolist(), abs=0.02
-    )
+    assert result.audit.by_group.observed.equals(direct.by_group.observed)
 
 
 def test_costs_show_what_applicants_give_up(result):
@@ -74,7 +72,7 @@ def test_past_cases_count_and_the_ledger_is_left_alone(tmp_path):
     policy.learn(X[:300], GOOD[:300])
     offer = policy.decide([2, -2]).value
     before = (tmp_path / "loans.db").read_bytes()
-    table = pd.DataFrame({0: [2, 0], 1: [-2, 0], "good": [1, 0]}, index=["x", "y"])
+    table = pd.DataFrame({0: [2, 0, 0], 1: [-2, 0, 1], "good": [1, 0, 1]}, index=[*"xyz"])
     found = sf.replay(policy, [0, 1], "good", data=table, rng=0)
     assert found.decisions.policy["x"] == offer == 1
     assert (tmp_path / "loans.db").read_bytes() == before
@@ -90,7 +88,7 @@ def test_a_policy_over_hypotheses_is_replayed_too():
 
 def test_features_on_very_different_scales_draw_a_warning():
     with pytest.warns(sf.SubjfairWarning, match="scale the features"):
-        sf.replay(lender(), X[:30] * [1, 1000], GOOD[:30], rng=0)
+        sf.replay(lender(), X[:150] * [1, 1000], GOOD[:150], rng=0)
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ class Learner(Recorder, Result):
             if self._holds
             else "Decisions may still rise, and set precedents: on_misfit='hold' stops that."
         )
-        test = "A sound model is accused in at most 5% of runs, if outcomes are missing by chance."
+        test = "Up to about 5% of sound models are accused, if outcomes go missing only by chance."
         return {"misfit": f"{finding}, as of decision {at:,}. {test} {answer}"}
 
     def _announce(self) -> None:

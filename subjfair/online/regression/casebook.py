@@ -6,7 +6,7 @@ is needed, and reopening a ledger fits only the last.
 
 from array import array
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -14,8 +14,9 @@ from scipy.linalg import block_diag
 from subjfair.base.types import FloatArray
 from subjfair.online.models.misfit import has_changed
 from subjfair.online.regression.gaussian import Gaussian, weak_prior, with_intercept
+from subjfair.online.regression.survey import Survey
 
-_SCALING = 2000  # The first so many people set the weak prior's scale.
+_SCALING = 2000  # The first so many people are surveyed.
 _RECENT = 500  # people, who stand for those to come
 _FOLDED = 2000  # Cases too old to tell of today's level join the prior, so many at a time.
 _AGES = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2, 4])  # in memories
@@ -37,17 +38,18 @@ class Casebook:
     def __init__(self, prior: Gaussian | None, break_even: float, memory: float) -> None:
         self._prior, self._break_even, self.memory = prior, break_even, memory
         self.width = 0 if prior is None else len(prior.mean) - 1
-        self._people, self._cases = (
-            array("d"),
-            array("d"),
-        )  # A case is its id, outcome and features.
-        self._weak: tuple[int, Any] = 0, None
+        self._people = array("d")
+        self._cases = array("d")  # A case is its id, outcome and features.
+        self._surveyed: tuple[int, Survey] | None = None
+        self.extremes: list[Sequence[float]] = []  # each feature's lowest value, and its highest
         self._folded: tuple[tuple[int, int], Gaussian] | None = None
 
     def meet(self, features: Sequence[float]) -> None:
         """Note a person."""
         self.width = len(features)
         self._people.extend(features)
+        low, high = self.extremes or (features, features)
+        self.extremes = [[*map(min, low, features)], [*map(max, high, features)]]
 
     def add(self, features: Sequence[float], outcome: int, id: float) -> None:
         """Note the outcome of decision `id`, which is −∞ for a past case."""
@@ -67,7 +69,7 @@ class Casebook:
 
         A drift is a step in the intercept that only cases under some age share with today.
         """
-        cases = self._rows(self._cases, self.width + 2, start, moment.cases)
+        cases = self._tame_cases(moment, start)
         design = with_intercept(cases[:, 2:])
         if np.isinf(self.memory):
             return design, cases[:, 1], np.empty(0)
@@ -81,14 +83,14 @@ class Casebook:
 
     def prior(self, moment: Moment, width: float = 1.0) -> Gaussian:
         """Return the user's prior, or else the weak one made `width` times as wide."""
-        if self._prior:
-            return self._prior
-        if (count := min(moment.people, _SCALING)) != self._weak[0]:
-            self._weak = (
-                count,
-                weak_prior(self._rows(self._people, self.width, 0, count), self._break_even),
-            )
-        return Gaussian(self._weak[1].mean, width * self._weak[1].root)
+        return self._prior or weak_prior(self.survey(moment), self._break_even, width)
+
+    def survey(self, moment: Moment) -> Survey:
+        """Return what the first people show of the features."""
+        count = min(moment.people, _SCALING)
+        if not self._surveyed or self._surveyed[0] != count:
+            self._surveyed = count, Survey.of(self._rows(self._people, self.width, 0, count))
+        return self._surveyed[1]
 
     def posterior(self, moment: Moment) -> Gaussian:
         """Return the belief about the coefficients that hold at a moment."""
@@ -104,10 +106,11 @@ class Casebook:
 
     def has_changed(self, moment: Moment) -> bool:
         """Say whether the cases refute one fixed regression, or the user's prior."""
-        cases = self._rows(self._cases, self.width + 2, 0, moment.cases)
+        cases = self._tame_cases(moment, 0)
         design, good = with_intercept(cases[:, 2:]), cases[:, 1]
         # The weak prior is widened, since a market that merely surprises it has not changed.
-        return has_changed(design, good, *self.prior(moment, width=10).given(design, good))
+        fit = self.prior(moment, width=10).given(design, good)
+        return bool(len(good)) and has_changed(design, good, *fit)
 
     def _old_cases_folded(self, moment: Moment) -> tuple[int, Gaussian]:
         """Keep the frequent fits of a drifting intercept from growing with the whole history."""
@@ -121,6 +124,11 @@ class Casebook:
             design, good, _ = self.model(moment._replace(cases=old))
             self._folded = key, self.prior(moment).given(design[:, : self.width + 1], good)
         return old, self._folded[1]
+
+    def _tame_cases(self, moment: Moment, start: int) -> FloatArray:
+        """Leave out cases with a wild feature, which biases no regression on the features."""
+        cases = self._rows(self._cases, self.width + 2, start, moment.cases)
+        return cases[~self.survey(moment).wild(cases[:, 2:]).any(axis=1)] if len(cases) else cases
 
     @staticmethod
     def _rows(values: "array[float]", width: int, start: int, stop: int) -> FloatArray:

@@ -8,6 +8,7 @@ from subjfair.base.checks import listing, refusal
 from subjfair.base.types import FloatArray
 from subjfair.measures.logistic import Laplace
 from subjfair.online.models.draws import draws_of, variables_of
+from subjfair.online.regression.survey import Survey
 
 _LEVEL, _SLOPE = 1.0, 0.7  # the default prior's standard deviations, on standardised features
 
@@ -36,15 +37,11 @@ def with_intercept(features: FloatArray) -> FloatArray:
     return np.column_stack([np.ones(len(features)), features])
 
 
-def weak_prior(people: FloatArray, break_even: float, width: float = 1.0) -> Gaussian:
+def weak_prior(people: Survey, break_even: float, width: float = 1.0) -> Gaussian:
     """Expect the average of these `people` to break even, in whatever units the features have."""
-    low, high = people.min(axis=0), people.max(axis=0)
-    # A rare yes has a tiny standard deviation, which would allow it any effect at all.
-    two_valued = ((people == low) | (people == high)).all(axis=0)
-    scale = np.where(two_valued, (high - low) / 2, people.std(axis=0))
-    slopes = _SLOPE / np.where(scale > 0, scale, 1)
+    slopes = _SLOPE / people.scale
     root = np.diag(np.r_[_LEVEL, slopes])
-    root[0, 1:] = -people.mean(axis=0) * slopes
+    root[0, 1:] = -people.mean * slopes
     return Gaussian(np.r_[break_even, np.zeros(len(slopes))], width * root)
 
 

@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_count, check_kind, listing, refusal
+from subjfair.base.checks import check_count, check_kind, refusal
 from subjfair.base.errors import InputError, warn
-from subjfair.base.types import FilePath, Seed
+from subjfair.base.types import FilePath, FloatArray, Seed
 from subjfair.online.labels import by_name
 from subjfair.online.ledger.events import Event
 from subjfair.online.ledger.identity import Description, sketch
@@ -20,10 +20,11 @@ from subjfair.online.policies.learner import Learner
 from subjfair.online.precedents.distances import MetricSpace
 from subjfair.online.precedents.floor import Allowance, Precedents, check_lipschitz, fading
 from subjfair.online.regression.casebook import Casebook, Moment
-from subjfair.online.regression.cases import KnownFeatures
+from subjfair.online.regression.cases import KnownFeatures, overlap
 from subjfair.online.regression.fits import Fits
 from subjfair.online.regression.gaussian import Gaussian, prior_from
 from subjfair.online.regression.proposal import LoanTerms, exploration
+from subjfair.online.regression.survey import oddities
 from subjfair.online.regression.waiting import Waiting
 from subjfair.tables.luck import key_from, luck_of, seed_of
 
@@ -95,6 +96,8 @@ class RegressionRatchet(Learner):
     0.08
     """
 
+    _oddities: tuple[Moment, dict[str, str]]  # caveats on the features, as of a fit
+
     def __init__(
         self,
         gain: float,
@@ -141,22 +144,26 @@ class RegressionRatchet(Learner):
         that come sooner, as defaults do, would count for more than they should.
         """
         self._report(id, check_outcome(outcome, 2))
+        if self._key and not self._made[id - 1].outcome:
+            warn(f"Decision {id} was not approved. Its outcome is recorded, but is the id right?")
 
     def learn(self, X: Any, y: Any) -> None:
         """Learn from past cases, oldest first, which set no precedents. `y` is 1 if they went well.
 
         A ledger keeps them. The same table a second time draws a warning, and is not counted.
+        One that overlaps an earlier one is refused.
         """
         with self._lock:
             self._catch_up()
-            rows, good, _ = self.features.read(X, y)
+            rows, good, _ = self._known().read(X, y)
             cases = {"cases": rows.tolist(), "outcomes": good.tolist()}
             if any(cases.items() <= known.items() for known in self._past):
                 warn("These past cases have been learned already, and are not counted again.")
                 return
+            self.refuse_learned(rows)
 
             def event() -> Event:  # Another process may have fixed the features meanwhile.
-                return Event("outcome", 0, setup=cases | self._notes(self.features.read(X, y)[2]))
+                return Event("outcome", 0, setup=cases | self._notes(self._known().read(X, y)[2]))
 
             self._record(event)
 
@@ -202,6 +209,7 @@ class RegressionRatchet(Learner):
         with self._lock:
             caveats, cases = self.caveats, self._moment().cases
             promise = f"Its decisions are fair in hindsight{fading(self.allowance.fade)}."
+            promise = promise if self._guarded else "It ignores precedent."
             learned = f"It has learned from {cases:,} cases."
             return " ".join(
                 [self._progress(len(self._waiting.awaited)), learned, promise, *caveats]
@@ -214,7 +222,13 @@ class RegressionRatchet(Learner):
     @property
     def features(self) -> KnownFeatures:
         """What is known of the features so far."""
-        return KnownFeatures(self._book.width, self._names)
+        self._catch_up()
+        return self._known()
+
+    def refuse_learned(self, rows: FloatArray) -> None:
+        """Refuse a table that overlaps the past cases."""
+        if any(overlap(known["cases"], rows.tolist()) for known in self._past):
+            raise InputError("Some of these rows are past cases already. Give only the others.")
 
     def restarted(self, *, guarded: bool = True, **promise: float) -> Self:
         """Return a copy with past cases but no decisions, under another `lipschitz` or `fade`."""
@@ -252,13 +266,8 @@ class RegressionRatchet(Learner):
 
     def _decision(self, context: Any, applicant: Any) -> Event:
         features, names = by_name(context, self._names)
-        if self._prior_names and not names:
-            raise InputError(
-                f"The prior names its features, {listing(self._prior_names, most=20)}, so give "
-                "them by name: in a dict, a Series or a one-row frame."
-            )
         key = self._space.key(features)
-        self.features.check(point := np.array(key))
+        self._known().check(point := np.array(key), names)
         proposed = self._fits.propose(point, hold=self._holds)
         value = max(proposed, self._floors.limit(key).value) if self._guarded else proposed
         id, approved = len(self._made) + 1, None
@@ -293,13 +302,22 @@ class RegressionRatchet(Learner):
                 f"{waiting.complete + 1:,}. If some outcomes will never come, skip() them or give "
                 "patience=."
             )
-        elif waiting.made - self._last_bold >= long and not (self._holds and troubles):
+        elif waiting.complete - self._last_bold >= long and not (self._holds and troubles):
             troubles["stuck"] = (
                 f"The policy is unlikely ever to leave exploration. In {long:,} decisions it has "
                 "found nobody safe enough for more than a trial loan, and those teach little. "
                 "Either the market does not pay at this gain, loss and K, or it needs past cases."
             )
-        return troubles
+        return troubles | self._odd_features()
+
+    def _odd_features(self) -> dict[str, str]:
+        if (at := self._fits.latest).people >= 100 and at != self._oddities[0]:
+            found = oddities(self._book.survey(at), self._book.extremes, self._labels())
+            self._oddities = at, found
+        return self._oddities[1]
+
+    def _known(self) -> KnownFeatures:
+        return KnownFeatures(self._book.width, self._names, self._prior)
 
     def _moment(self) -> Moment:
         return self._book.moment(self._waiting.made, self._waiting.complete)
@@ -327,6 +345,7 @@ class RegressionRatchet(Learner):
         self._floors = Precedents(self._space, self.allowance)
         self._names = self._prior_names
         self._past: list[dict[str, Any]] = []
+        self._oddities = Moment(), {}
         self._misfit_noted, self._last_bold = False, 0
 
     def _absorb(self, event: Event, position: int) -> None:
@@ -347,7 +366,7 @@ class RegressionRatchet(Learner):
             book.meet(event.context)
             self._floors.add(event.context, event.value)
             waiting.decided(awaited=bool(event.outcome if self._key else event.value))
-            if event.value > exploration(self._fits.latest, self._horizon):
+            if event.proposed > exploration(self._fits.latest, self._horizon):
                 self._last_bold = event.decision
         else:
             self._file(event, position, 2)

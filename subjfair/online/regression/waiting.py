@@ -3,29 +3,27 @@
 from bisect import bisect_left, bisect_right
 
 _LEAST_PATIENCE = 50  # decisions
-_STRAGGLERS = 0.1  # the largest share of old loans that can be given up on unasked
+_STRAGGLERS = 0.1  # how many can be given up on unasked, for each report of the rarer outcome
 
 
 class Waiting:
     """Counts the decisions, from the first, that are `complete`: reported on, or overdue.
 
     A decision is overdue after `patience` more. With none given, that is twice the slowest report
-    so far, once both outcomes have come and few decisions of that age are still awaited.
+    so far, if so few of that age are still awaited that they could hardly move the odds.
     """
 
     def __init__(self, patience: int | None) -> None:
         self._patience = patience
         self.made = self.complete = self._slowest = 0
         self.awaited: list[int] = []
-        self._loans: list[int] = []  # the ids that ever awaited an outcome
-        self._kinds: set[int] = set()
+        self._reports = [0, 0]  # of each outcome
 
     def decided(self, awaited: bool) -> None:
         """Note a decision, and whether an outcome is due."""
         self.made += 1
         if awaited:
             self.awaited.append(self.made)
-            self._loans.append(self.made)
 
     def reported(self, id: int, outcome: int | None) -> None:
         """Note an outcome, or that there will be none."""
@@ -34,14 +32,12 @@ class Waiting:
             del self.awaited[at]
         if outcome is not None:
             self._slowest = max(self._slowest, self.made - id)
-            self._kinds.add(outcome)
+            self._reports[outcome] += 1
 
     def advance(self) -> range:
         """Return the ids that have just become complete."""
-        start, first = (
-            self.complete,
-            bisect_right(self.awaited, max(self.complete, self._overdue())),
-        )
+        start = self.complete
+        first = bisect_right(self.awaited, max(start, self._overdue()))
         self.complete = self.awaited[first] - 1 if first < len(self.awaited) else self.made
         return range(start + 1, self.complete + 1)
 
@@ -50,5 +46,4 @@ class Waiting:
         if self._patience is not None:
             return self.made - self._patience - 1
         last = self.made - max(2 * self._slowest, _LEAST_PATIENCE) - 1
-        few = bisect_right(self.awaited, last) <= _STRAGGLERS * bisect_right(self._loans, last)
-        return last if few and len(self._kinds) == 2 else 0
+        return last if bisect_right(self.awaited, last) <= _STRAGGLERS * min(self._reports) else 0
