@@ -20,7 +20,7 @@ from subjfair.tables.features import Category, Features
 from subjfair.tables.rows import aligned_frames, as_frame
 
 _AGREEMENT = 1e-6  # between a saved fingerprint and the model that is offered for it
-_SHARE_OF_A_BATCH = 3  # Asking a user's model has a cost of its own, so its batches are larger.
+_SHARE_OF_A_BATCH = 8  # Asking a user's model has a cost of its own, so its batches are larger.
 
 
 @dataclass(frozen=True, eq=False)
