@@ -22,6 +22,7 @@ SETTINGS = {
     "fade": (0, 0.001, False),
     "worsening-fade": (0, 0.001, True),
     "worsening": (0, 0.0, True),
+    "logistic": (100, 0.0, False),  # The outcomes are drawn from the table's regression.
 }
 
 
@@ -34,13 +35,17 @@ def reference(X, good, gain):
 def runs(name, setting, seeds):
     X, good, gain = table = market(name)
     (past, fade, worsening), best = SETTINGS[setting], reference(*table)
+    chance = LogisticRegression(C=1e6).fit(X, good).predict_proba(X)[:, 1]
     for seed in seeds:
         rng = np.random.default_rng(seed)
         rows, known = table.arrivals(PEOPLE, rng, worsening), rng.integers(len(good), size=past)
+        earlier, later = good[known], good[rows]
+        if setting == "logistic":
+            earlier, later = (rng.random(len(some)) < chance[some] for some in (known, rows))
         policy = sf.RegressionRatchet(gain, horizon=PEOPLE, fade=fade)
         if past:
-            policy.learn(X[known], good[known])
-        faced = FeatureMarket(policy, X[rows], good[rows], rng)
+            policy.learn(X[known], earlier)
+        faced = FeatureMarket(policy, X[rows], later, rng)
         made, start = faced.run(policy, delay=0), PEOPLE // 2 * worsening
         yield {
             "profit": faced.profits(made)[start:].sum(),
