@@ -47,7 +47,7 @@ def test_collapsed_weights_warn_once_and_a_refresh_mends_them():
     policy = QuantileRatchet(lender(beta_draws(20, 20)), 1000)
     with pytest.warns(sf.SubjfairWarning, match="collapsed|fit none") as caught:
         feed(policy, [0] * 300)
-    assert ["collapsed" in str(each.message) for each in caught] == [True, False]
+    assert sum("collapsed" in str(each.message) for each in caught) == 1
     assert policy.effective_hypotheses < 10
     before = policy.rule[0]
     policy.refresh(lender(beta_draws(5, 45)))

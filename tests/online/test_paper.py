@@ -8,7 +8,7 @@ import pytest
 
 import subjfair as sf
 from subjfair.online import FairAcrossTime, UnconstrainedLearner, problems
-from tests.online.helpers import feed, known_utility, one_context
+from tests.online.helpers import MAY_BE_STUCK, feed, known_utility, one_context
 
 THREE = [(0.24, 0.02, 0.70, 0.04), (0.02, 0.24, 0.70, 0.04), (0.07, 0.07, 0.05, 0.81)]
 
@@ -178,6 +178,7 @@ def test_under_a_varying_k_fairness_across_time_can_become_infeasible():
     assert result.violations.unavoidable.to_dict() == {2: True}
 
 
+@MAY_BE_STUCK
 def test_early_losses_mislead_naive_updating_but_not_the_policy():
     rng, problem, runs = np.random.default_rng(0), problems.coin(), 400
     naive_errors = errors = 0

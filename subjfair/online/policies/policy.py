@@ -211,10 +211,11 @@ class Policy(Learner):
             self._forecast = max(2 * made, 100), stuck, rule
         if stuck:
             troubles["stuck"] = (
-                "The policy is unlikely ever to leave exploration. Even if a hypothesis that calls "
-                "for far higher decisions is true, twice the outcomes planned for would not raise "
-                "them. Explore with a larger epsilon or, for many close hypotheses such as "
-                "posterior draws, use QuantileRatchet or RegressionRatchet."
+                "The policy is unlikely ever to leave exploration, or a low rule that it has "
+                "settled on. Even if a likely hypothesis that calls for far higher decisions is "
+                "true, twice the outcomes planned for would not raise them. Explore with a larger "
+                "epsilon or, for many close hypotheses such as posterior draws, use "
+                "QuantileRatchet or RegressionRatchet."
             )
         return troubles
 

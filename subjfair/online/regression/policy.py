@@ -232,13 +232,18 @@ class RegressionRatchet(Learner):
 
     def restarted(self, *, guarded: bool = True, **promise: float) -> Self:
         """Return a copy with past cases but no decisions, under another `lipschitz` or `fade`."""
-        twin, old = copy.deepcopy(self), self.allowance
-        twin.allowance = Allowance(**{"lipschitz": old.lipschitz, "fade": old.fade} | promise)
-        twin.terms = twin.terms._replace(lipschitz=check_lipschitz(twin.allowance.lipschitz))
-        past = [{name: each[name] for name in ("cases", "outcomes")} for each in twin._past]
-        names = {"features": twin._names} if twin._names else {}
-        twin._key, twin._guarded = b"", guarded
-        return twin._start_again([Event("outcome", 0, setup=each | names) for each in past])
+        twin = copy.deepcopy(self)
+        twin._restart_under(guarded, promise)
+        return twin
+
+    def _restart_under(self, guarded: bool, promise: dict[str, float]) -> None:
+        old = {"lipschitz": self.terms.lipschitz, "fade": self.allowance.fade}
+        self.allowance = Allowance(**old | promise)
+        self.terms = self.terms._replace(lipschitz=check_lipschitz(self.allowance.lipschitz))
+        past = [{name: each[name] for name in ("cases", "outcomes")} for each in self._past]
+        names = {"features": self._names} if self._names else {}
+        self._key, self._guarded = b"", guarded
+        self._start_again([Event("outcome", 0, setup=each | names) for each in past])
 
     def _description(self) -> Description:
         prior = self._prior and [
