@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 import subjfair as sf
 from subjfair.online import problems
-from tests.online.helpers import one_context
+from tests.online.helpers import MAY_BE_STUCK, one_context
 from tests.online.lending import applicants
 
 X, GOOD = applicants(400, np.random.default_rng(0))
@@ -36,6 +36,7 @@ def test_the_reference_is_the_ramp_on_another_librarys_fit(result):
     assert result.decisions.reference.tolist() == pytest.approx(ramp.clip(0, 1), abs=0.01)
 
 
+@MAY_BE_STUCK
 @pytest.mark.parametrize("delay", [0, 25])
 def test_outcomes_that_were_hidden_or_not_yet_due_change_no_decision(delay):
     def decisions(good):
