@@ -171,13 +171,14 @@ def replay(
     if len(X) > MAX_REPLAYED_ROWS:
         raise InputError(f"There are {len(X):,} rows, and the limit is {MAX_REPLAYED_ROWS:,}.")
     y = y.set_axis(X.index)
-    own = policy.restarted()
+    fresh = policy.restarted()
     market: Market
-    if isinstance(policy, RegressionRatchet):
-        market = FeatureMarket(policy.restarted(), X, y, generator)
+    if isinstance(fresh, RegressionRatchet):
+        market = FeatureMarket(fresh, X, y, generator)
     else:
-        market = ListedMarket(policy, X, y)
+        market = ListedMarket(fresh, X, y)
 
+    own = fresh.restarted()
     made = {"policy": market.run(own, delay), "reference": market.reference()}
     made["unguarded"] = _quietly(market, market.unguarded(), delay)
     audits = {name: market.audit(values) for name, values in made.items()}

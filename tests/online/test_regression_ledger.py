@@ -60,6 +60,26 @@ def test_other_terms_are_refused(lender, change):
         lender(**change)
 
 
+def test_past_cases_follow_names_that_another_process_has_just_fixed(lender, monkeypatch):
+    X, good = applicants(100, np.random.default_rng(0))
+    table, policy, alone = pd.DataFrame(X, columns=["a", "b"]), lender(), lender(ledger=None)
+    record = policy._record
+
+    def overtaken(make):
+        lender().decide({"b": 0, "a": 0})
+        return record(make)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(policy, "_record", overtaken)
+        policy.learn(table, good)
+    alone.decide({"b": 0, "a": 0})
+    alone.learn(table, good)
+    pd.testing.assert_frame_equal(policy.posterior, alone.posterior)
+    with pytest.warns(sf.SubjfairWarning, match="learned already"):
+        policy.learn(table, good)
+    assert "from 100 cases" in lender().describe()
+
+
 def test_a_misfit_is_remembered(lender):
     rng = np.random.default_rng(0)
     prior = draws_near([3, 0, 0], 0.05, rng)

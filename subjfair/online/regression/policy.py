@@ -32,6 +32,10 @@ _SHORTEST_MEMORY = 1000  # decisions. Fewer hold too few outcomes to follow a ma
 _WATCHED = 200  # decisions, over which learning is judged to be stuck
 
 
+class _AlreadyLearnedError(Exception):
+    """Ends a transaction with nothing recorded."""
+
+
 @dataclass(frozen=True)
 class LendingDecision:
     """Decision `id`: the `value` for a `context`, and the one `proposed` before precedent.
@@ -153,19 +157,19 @@ class RegressionRatchet(Learner):
         A ledger keeps them. The same table a second time draws a warning, and is not counted.
         One that overlaps an earlier one is refused.
         """
-        with self._lock:
-            self._catch_up()
-            rows, good, _ = self._known().read(X, y)
+
+        def event() -> Event:  # Read under the ledger's lock, since others may name the features.
+            rows, good, names = self._known().read(X, y)
             cases = {"cases": rows.tolist(), "outcomes": good.tolist()}
             if any(cases.items() <= known.items() for known in self._past):
-                warn("These past cases have been learned already, and are not counted again.")
-                return
+                raise _AlreadyLearnedError
             self.refuse_learned(rows)
+            return Event("outcome", 0, setup=cases | self._notes(names))
 
-            def event() -> Event:  # Another process may have fixed the features meanwhile.
-                return Event("outcome", 0, setup=cases | self._notes(self._known().read(X, y)[2]))
-
+        try:
             self._record(event)
+        except _AlreadyLearnedError:
+            warn("These past cases have been learned already, and are not counted again.")
 
     @property
     def posterior(self) -> pd.DataFrame:
