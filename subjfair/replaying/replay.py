@@ -106,7 +106,7 @@ class Replay(Result):
         figures = (
             f"The policy would have earned {own:,.4g}, against {reference:,.4g} for a fair lender "
             f"who knew the whole table. A learner that ignores precedent earns {unguarded:,.4g}, "
-            f"and breaks one in {broken:.1%} of its decisions."
+            f"but {broken:.1%} of its decisions break the promise."
         )
         return " ".join([figures, self.hindsight.describe(), *self.caveats, ASSUMPTION])
 
