@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from scipy.special import expit
-from scipy.stats import binom
+from scipy.stats import binom, norm
 
 import subjfair as sf
 from subjfair.online import QuantileRatchet, problems
 from subjfair.online.models.misfit import HypothesisTest, has_changed
-from subjfair.online.regression.gaussian import weak_prior, with_intercept
+from subjfair.online.regression.gaussian import Gaussian, weak_prior, with_intercept
 from subjfair.online.regression.survey import Survey
 from tests.online.helpers import FAIR_POLICIES, feed, one_context
 from tests.online.lending import applicants, draws_near, lend
@@ -36,6 +36,26 @@ def test_a_steady_real_market_is_seldom_said_to_drift(compas):
         looks = ((design[:n], good[rows][:n]) for n in (30, 60, 120, 250, 500, 750, 1000))
         alarms += any(has_changed(*seen, *prior.given(*seen)) for seen in looks)
     assert alarms <= most_alarms(150)
+
+
+def test_drift_is_declared_where_the_bayes_factor_by_quadrature_passes_twenty():
+    rng, n, grid = np.random.default_rng(0), 400, np.linspace(-3, 3, 241)
+    prior, design, at = Gaussian(np.zeros(1), np.eye(1)), np.ones((n, 1)), np.arange(n)
+    stakes = np.r_[1, 500 / ((at[1:] + 499) * (at[1:] + 500))] / 2
+    steps = sum(norm.pdf(grid[:, None], grid, sd) for sd in (0.3, 1)) / 2 * (grid[1] - grid[0])
+    verdicts = []
+    for shift in np.linspace(0, 0.7, 200):
+        good = 1.0 * (rng.random(n) < expit(np.where(at < n / 2, -shift, shift)))
+        each = 2 * expit(np.outer(2 * good - 1, grid))
+        after = each[::-1].cumprod(axis=0)[::-1]
+        before = each.cumprod(axis=0) / each * norm.pdf(grid)
+        factors = (before @ steps * after).sum(axis=1) / (before[0] @ after[0])
+        # With no slope, the half of the stake that is on steepness is simply returned.
+        verdicts.append(
+            [stakes @ (factors + 1) / 2, has_changed(design, good, *prior.given(design, good))]
+        )
+    factor, declared = np.transpose(verdicts)
+    assert (declared[factor < 12].max(), declared[factor > 35].min()) == (0, 1)
 
 
 @pytest.mark.parametrize("kind", FAIR_POLICIES)
