@@ -30,6 +30,7 @@ INTERNAL = {
     "DecisionRule": "cells criteria features formula from_document levels lottery_key odds "
     "payoffs policy policy_error policy_on positive_outcome powers scores_in steps",
     "Certificate": "from_document from_first_release to_document",
+    "Audited": "columns groups",
     "Audit": "chosen columns_alone mcmc tally",
     "Promise": "allowed claim compared distance excess figure figures from_document in_worlds "
     "inequalities limit name rates restated side spelled stated to_document verdict widest",

@@ -6,21 +6,20 @@ from typing import Annotated
 import typer
 
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli.bundles import with_bundles
+from subjfair.cli.files import FileOptions
 from subjfair.cli.options import (
     AsJson,
     Clusters,
-    Decimal,
-    Encoding,
     Positive,
     Report,
-    Sheet,
     Weights,
-    refuse_repeats,
 )
 from subjfair.promises.criteria import CRITERIA
 
 
 @app.command()
+@with_bundles
 def audit(
     cases: Annotated[Path, typer.Argument(metavar="CASES", help="A table of past decisions.")],
     decision: Annotated[
@@ -57,9 +56,8 @@ def audit(
     seed: Annotated[int, typer.Option(min=0, help="The seed of the random draws.")] = 0,
     report: Report = None,
     as_json: AsJson = False,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
+    *,
+    file: FileOptions,
 ) -> None:
     """Say whether past decisions treat groups alike, and how sure that is."""
     with plain_messages() as notes:
@@ -69,24 +67,12 @@ def audit(
         from subjfair.cli.audit_output import audit_as_json, show_audit
         from subjfair.cli.printing import print_json, say
         from subjfair.promises.promise import Gap, Ratio
-        from subjfair.tables.files.reading import read_table
 
         refuse_overwriting([report], [cases])
-        refuse_repeats("sensitive", sensitive)
-        columns = [name for name in (outcome, decision, *sensitive, weights) if name is not None]
+        columns = [outcome, decision, weights]
         gap = check_share("tolerance", tolerance)
         promises = [Ratio() if c == Ratio().name else Gap(c, gap) for c in criterion or ()]
-        ids = [clusters] if clusters and clusters not in columns else []
-        with working("Reading"):
-            table = read_table(
-                cases,
-                columns=columns,
-                rest=True,
-                text=ids,
-                encoding=encoding,
-                decimal=decimal,
-                sheet=sheet,
-            )
+        table, sensitive = file.read_audited(cases, sensitive, columns, clusters)
         result = audit_groups(
             outcome,
             decision,

@@ -7,10 +7,12 @@ import typer
 
 from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
-from subjfair.cli.options import Decimal, Encoding, Sheet
+from subjfair.cli.bundles import with_bundles
+from subjfair.cli.files import FileOptions
 
 
 @app.command()
+@with_bundles
 def decide(
     rule_file: Annotated[Path, typer.Argument(metavar="RULE", help="A saved rule.")],
     cases: Annotated[
@@ -33,9 +35,8 @@ def decide(
             help="Keeps each person's luck from one rule to the next.", show_default=False
         ),
     ] = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
+    *,
+    file: FileOptions,
 ) -> None:
     """Apply a saved rule to new cases, and write each decision with what lies behind it."""
     with plain_messages():
@@ -55,8 +56,7 @@ def decide(
         if {type(name) for name in rule.levels} != {str}:
             raise InputError(f"{unfit} Fit it on a frame's columns, not on arrays, to use it here.")
         with working("Deciding"):
-            layout = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
-            table = read_new_cases(cases, rule, id_column, **layout)
+            table = read_new_cases(cases, rule, id_column, file)
             written = decided(rule, table, id_column, seed)
             write_table(written, out)
 

@@ -1,23 +1,22 @@
 """The table that `subjfair decide` reads, and the one that it writes."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from subjfair.base.errors import InputError, warn
+from subjfair.cli.files import FileOptions
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.lottery import draw_actions
 from subjfair.rules.kinds.table import Rule
 from subjfair.tables.column import MISSING, Column
-from subjfair.tables.files.reading import read_table
 from subjfair.tables.files.values import respell
 
 
 def read_new_cases(
-    path: Path, rule: DecisionRule, id_column: str | None, **layout: Any
+    path: Path, rule: DecisionRule, id_column: str | None, file: FileOptions
 ) -> pd.DataFrame:
-    """Read a rule's columns, with labels spelt as in fitting. `layout` goes to `read_table`."""
+    """Read a rule's columns, with labels spelt as in fitting."""
     read = {str(name): levels for name, levels in rule.levels.items()}
     if id_column in read:
         raise InputError(f"Column {id_column!r} is one of the rule's features, not an id.")
@@ -27,7 +26,7 @@ def read_new_cases(
         for name, levels in read.items()
         if levels == () or any(isinstance(each, str) and each != MISSING for each in levels or ())
     ]
-    table = read_table(path, columns=list(read), text=[*text, *filter(None, [id_column])], **layout)
+    table = file.read(path, columns=list(read), text=[*text, *filter(None, [id_column])])
     for name, levels in read.items():
         if levels:
             table[name] = respell(table[name], levels)

@@ -7,14 +7,13 @@ import typer
 
 from subjfair.cli import fit_options as option
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli.bundles import with_bundles
+from subjfair.cli.files import FileOptions
 from subjfair.cli.options import (
     AsJson,
     Clusters,
-    Decimal,
-    Encoding,
     Positive,
     Report,
-    Sheet,
     Weights,
     split_names,
 )
@@ -22,6 +21,7 @@ from subjfair.cli.sections import Sectioned
 
 
 @app.command(cls=Sectioned)
+@with_bundles
 def fit(
     cases: Annotated[Path, typer.Argument(metavar="CASES", help="Past cases, one in each row.")],
     context: typer.Context,
@@ -59,9 +59,7 @@ def fit(
     out: option.Out,
     report: Report = None,
     as_json: AsJson = False,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
+    file: FileOptions,
     seed: Annotated[int, typer.Option(min=0, help="Seed of the folds and the draws.")] = 0,
 ) -> None:
     """Fit a fair decision rule to past cases, and show what it will do.
@@ -86,8 +84,7 @@ def fit(
 
         with atomic_path(out) as unfinished:
             with working("Reading the cases"):
-                layout = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
-                past = read_past(cases, roles, group_aware, **layout)
+                past = read_past(cases, roles, group_aware, file)
                 kind = fit_kinds.kind_for(past, bins, given) if asked == "table" else asked
             keywords = fit_rules.library_keywords(past, given, promises)
             shared = {"positive": keywords["positive"], "credibility": credibility or 0.95}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,11 @@ from subjfair.base.checks import check_columns, check_count, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Label
 from subjfair.base.wording import ENOUGH_CASES
+from subjfair.cli.files import FileOptions
 from subjfair.cli.options import refuse_repeats
 from subjfair.tables.axis import Axis
 from subjfair.tables.bins import is_quantity, plan_columns
 from subjfair.tables.checks import looks_like_identifier
-from subjfair.tables.files.reading import read_table
 from subjfair.tables.spelling import fold
 
 # This many whole numbers, all different and close together, are a running id and not an amount.
@@ -115,19 +115,18 @@ class Past:
         return self.table[self._weights > 0] if self.size else self.table
 
 
-def read_past(path: Path, roles: Roles, group_aware: bool, **layout: Any) -> Past:
-    """Read the columns that have a role. `layout` goes to `read_table`."""
+def read_past(path: Path, roles: Roles, group_aware: bool, file: FileOptions) -> Past:
+    """Read the columns that have a role."""
     _check_roles(roles)
     by_default = roles.features is None and roles.score is None
     named = [*roles.apart, *filter(None, [roles.stakes]), *(roles.features or ())]
-    table = read_table(
+    table = file.read(
         path,
         columns=[*named, *roles.categorical],
         others=by_default,
         rest=True,
         text=[roles.clusters] if roles.clusters and named.count(roles.clusters) == 1 else [],
         codes=roles.categorical,
-        **layout,
     )
     features = list(dict.fromkeys(roles.features or ()))
     if by_default:

@@ -1,6 +1,7 @@
 """`subjfair audit-hindsight`: check a log of decisions against its own precedents."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +9,9 @@ import typer
 
 from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
-from subjfair.cli.options import AsJson, Decimal, Encoding, Sheet, split_names
+from subjfair.cli.bundles import with_bundles
+from subjfair.cli.files import FileOptions
+from subjfair.cli.options import AsJson, split_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +22,7 @@ _SHOWN = 10
 
 
 @app.command("audit-hindsight")
+@with_bundles
 def audit_hindsight(
     log: Annotated[Path, typer.Argument(metavar="LOG", help="A table of decisions, oldest first.")],
     decision: Annotated[
@@ -78,9 +82,8 @@ def audit_hindsight(
         Path | None, typer.Option(metavar="FILE", help="Write every violation to this table.")
     ] = None,
     as_json: AsJson = False,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
+    *,
+    file: FileOptions,
 ) -> None:
     """Check that nobody was treated worse than a similar person before them."""
     with plain_messages() as notes:
@@ -90,7 +93,6 @@ def audit_hindsight(
 
         from subjfair.auditing.hindsight.audit import audit_hindsight as audit_log
         from subjfair.cli.printing import print_json
-        from subjfair.tables.files.reading import read_table
         from subjfair.tables.files.values import respell
         from subjfair.tables.files.writing import write_table
 
@@ -99,18 +101,15 @@ def audit_hindsight(
         columns = [context] if context else split_names(features) or []
         if decision in columns or id_column in (decision, *columns):
             raise InputError("The decision, the id and the features must be different columns.")
-        table = read_table(
+        table = file.read(
             log,
             columns=[decision, *columns, *([time] if time else [])],
             text=[id_column] if id_column else [],
-            encoding=encoding,
-            decimal=decimal,
-            sheet=sheet,
         )
         table.index += 1
         apart = None
         if context and distances:
-            apart = _read_distances(distances, context, encoding, decimal)
+            apart = _read_distances(distances, context, file)
             table[context] = respell(table[context], apart.index)
         result = audit_log(
             columns,
@@ -136,13 +135,10 @@ def audit_hindsight(
             _show(result)
 
 
-def _read_distances(
-    path: Path, context: str, encoding: str | None, decimal: str | None
-) -> "pd.DataFrame":
-    from subjfair.tables.files.reading import read_table
+def _read_distances(path: Path, context: str, file: FileOptions) -> "pd.DataFrame":
     from subjfair.tables.files.values import respell
 
-    table = read_table(path, columns=[context], others=True, encoding=encoding, decimal=decimal)
+    table = replace(file, sheet=None).read(path, columns=[context], others=True)
     if table[context].isna().any():
         raise InputError(f"The column {context!r} of {path} has empty cells.")
     table = table.set_index(context)

@@ -11,28 +11,9 @@ from subjfair.base.errors import InputError
 
 # The sections of a command's help, if it has any.
 about_cases = partial(typer.Option, rich_help_panel="The cases")
+about_file = partial(typer.Option, rich_help_panel="Reading the file")
 about_output = partial(typer.Option, rich_help_panel="Output")
 
-Encoding = Annotated[
-    str | None,
-    typer.Option(
-        "--encoding",
-        metavar="NAME",
-        help="Encoding of a CSV or TSV file that is not UTF-8, such as windows-1252 or utf-16.",
-    ),
-]
-Decimal = Annotated[
-    str | None,
-    typer.Option(
-        "--decimal",
-        metavar="MARK",
-        help="The file's decimal mark, '.' or ','. The other then separates thousands.",
-    ),
-]
-Sheet = Annotated[
-    str | None,
-    typer.Option("--sheet", metavar="NAME", help="The sheet of an xlsx file that holds the cases."),
-]
 AsJson = Annotated[bool, about_output("--json", help="Print the result as JSON, for programs.")]
 Report = Annotated[
     Path | None, about_output("--report", metavar="HTML", help="Also write a report to hand on.")
@@ -47,6 +28,8 @@ Weights = Annotated[
 Clusters = Annotated[
     str | None, about_cases(metavar="COL", help="Whose row it is, if people have several.")
 ]
+Credibility = Annotated[float, typer.Option(help="How sure a verdict must be.")]
+Seed = Annotated[int, typer.Option(min=0, help="The seed of the random draws.")]
 
 
 def split_names(lists: list[str] | None) -> list[str] | None:

@@ -7,12 +7,11 @@ import typer
 
 from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli.bundles import with_bundles
+from subjfair.cli.files import FileOptions
 from subjfair.cli.options import (
     AsJson,
-    Decimal,
-    Encoding,
     Positive,
-    Sheet,
     about_cases,
     about_output,
     refuse_repeats,
@@ -28,6 +27,7 @@ _PICTURES = (".png", ".svg", ".pdf")
 
 
 @app.command()
+@with_bundles
 def replay(
     cases: Annotated[Path, typer.Argument(metavar="CASES", help="Past cases, oldest first.")],
     outcome: Annotated[str, about_cases(metavar="COL", help="Whether each loan went well.")],
@@ -73,15 +73,13 @@ def replay(
     out: Annotated[Path | None, about_output(metavar="FILE", help="Write every decision.")] = None,
     plot: Annotated[Path | None, about_output(metavar="FILE", help="A png, svg or pdf.")] = None,
     as_json: AsJson = False,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
+    *,
+    file: FileOptions,
 ) -> None:
     """Show what learning online, fair in hindsight, would have earned on past cases."""
     with plain_messages() as notes:
         import subjfair as sf
         from subjfair.base.storage import atomic_path
-        from subjfair.tables.files.reading import read_table
         from subjfair.tables.files.writing import write_table
 
         refuse_overwriting([out, plot], [cases])
@@ -90,7 +88,7 @@ def replay(
         columns, groups = split_names(features) or [], split_names(sensitive) or []
         refuse_repeats("features, with --outcome,", [*columns, outcome])
         wanted = list(dict.fromkeys([*columns, outcome, *groups]))
-        table = read_table(cases, columns=wanted, encoding=encoding, decimal=decimal, sheet=sheet)
+        table = file.read(cases, columns=wanted)
         table.index += 1
         if past >= len(table):
             raise InputError(f"There are {len(table):,} rows, so --past {past} leaves none.")

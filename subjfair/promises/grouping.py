@@ -1,6 +1,6 @@
 """Which groups are compared, once some are pooled or left out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,7 +36,8 @@ class Grouping:
 
 def read_grouping(groups: list[Label], pool: Any, leave_out: Any) -> Grouping:
     """Check a user's pools and exclusions against their groups."""
-    pooled, left_out = _pools(pool, groups), _known("leave_out", leave_out, groups)
+    pooled = tuple(_known("pool", members, groups) for members in as_pools(pool))
+    left_out = _known("leave_out", leave_out, groups)
     named = [*left_out, *(group for members in pooled for group in members)]
     if twice := [group for group in dict.fromkeys(named) if named.count(group) > 1]:
         raise InputError(f"pool and leave_out name {listing(twice)} more than once.")
@@ -51,28 +52,34 @@ def read_grouping(groups: list[Label], pool: Any, leave_out: Any) -> Grouping:
         advice = Argument("pool"), " or ", Argument("leave_out"), " for the smallest."
         raise InputError(f"{many}{MAX_COMPARED_GROUPS}. Use ", *advice)
     position = {group: i for i, members in enumerate([*compared, left_out]) for group in members}
-    names = [" + ".join(map(str, members)) if members[1:] else members[0] for members in compared]
+    names = [pool_name(members) for members in compared]
     return Grouping(names, np.array([position[group] for group in groups]), pooled, left_out)
 
 
-def _pools(pool: Any, groups: list[Label]) -> tuple[tuple[Label, ...], ...]:
+def pool_name(members: Sequence[Label]) -> Label:
+    """Name the group that stands for these."""
+    return " + ".join(map(str, members)) if members[1:] else members[0]
+
+
+def as_pools(pool: Any) -> list[list[Any]]:
     """Read one list of groups, or a list of such lists."""
-    items = _items(pool)
+    items = as_items(pool)
     several = all(isinstance(item, list | tuple | set) for item in items)
-    pools = tuple(_known("pool", members, groups) for members in (items if several else [items]))
+    pools = [list(members) for members in (items if several else [items])]
     if any(len(members) < 2 for members in pools):
         raise InputError(f"A pool needs two or more groups, but pool is {pool!r}.")
     return pools
 
 
 def _known(name: str, chosen: Any, groups: list[Label]) -> tuple[Label, ...]:
-    labels = [as_label(group) for group in _items(chosen)]
+    labels = [as_label(group) for group in as_items(chosen)]
     if unknown := [label for label in labels if label not in groups]:
         raise refusal(name, f"names {listing(unknown)}, but the groups are {listing(groups, 20)}.")
     return tuple(sorted(labels, key=groups.index))
 
 
-def _items(value: Any) -> list[Any]:
+def as_items(value: Any) -> list[Any]:
+    """Read none, one or several groups."""
     if isinstance(value, Mapping):
         raise InputError(f"Groups to pool or leave out go in a list, not {value!r}.")
     return [] if value is None else [value] if np.isscalar(value) else list(value)

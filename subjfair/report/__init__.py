@@ -1,8 +1,9 @@
 """One HTML file to hand to a reviewer who does not code."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from subjfair.auditing.audited import Audited
 from subjfair.auditing.groups.result import Audit
 from subjfair.base.checks import check_kind, whole_seed
 from subjfair.base.errors import InputError
@@ -10,9 +11,13 @@ from subjfair.base.storage import atomic_path
 from subjfair.base.types import FilePath, Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.report.audit_page import audit_page
-from subjfair.report.page import render
+from subjfair.report.page import Page, render, with_source
 from subjfair.report.rule_page import judged_rule_page, rule_page, with_later_cases
 from subjfair.rules.evaluating.evaluation import Evaluation, rule_of
+
+_AUDIT_PAGES: dict[type, Callable[[Any], Page]] = {
+    Audit: audit_page,
+}
 
 
 def write_report(
@@ -24,6 +29,7 @@ def write_report(
     positive: Any = None,
     credibility: float | None = None,
     title: str | None = None,
+    source: FilePath | None = None,
     notes: Sequence[str] = (),
     rng: Seed = None,
 ) -> None:
@@ -48,6 +54,8 @@ def write_report(
         or 0.95. An audit carries its own.
     title : str, optional
         The heading of the page.
+    source : str or path, optional
+        For an audit: the file or table that it read, which the page names beside the columns.
     notes : list of str
         Remarks for the reader, shown as plain text under the verdict.
 
@@ -62,15 +70,17 @@ def write_report(
     ...     "It is undecided" in path.read_text(encoding="utf-8")
     True
     """
-    if not isinstance(result, Audit):
+    if not isinstance(result, Audited):
         result = rule_of(result, "result", "an audit or a Rule")
     options = {"belief": belief, "positive": positive, "credibility": credibility, "rng": rng}
     given = [name for name, value in options.items() if value is not None]
+    if source is not None and not isinstance(result, Audited):
+        raise InputError("source= is for an audit's report. Name a rule's cases in its title=.")
     with atomic_path(path) as unfinished:
-        if isinstance(result, Audit):
+        if isinstance(result, Audited):
             if given := given + ["evaluation"] * (evaluation is not None):
                 raise InputError(f"{given[0]}= is for a rule's report. An audit carries its own.")
-            page = audit_page(result)
+            page = with_source(_AUDIT_PAGES[type(result)](result), source, result.columns)
         elif belief is not None:
             check_kind("belief", belief, Belief, "a fitted belief")
             page = judged_rule_page(result, belief, positive, credibility, whole_seed(rng))

@@ -7,7 +7,7 @@ import io
 import json
 import platform
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from importlib import metadata, resources
 from typing import Any, NamedTuple
@@ -18,13 +18,15 @@ from matplotlib.axes import Axes
 
 from subjfair import __version__
 from subjfair.base.display import printable
-from subjfair.base.types import FloatArray
-from subjfair.base.wording import TextTable, words
+from subjfair.base.types import FilePath, FloatArray
+from subjfair.base.wording import TextTable, joined, title, words
 from subjfair.mcmc.diagnostics import Diagnostics
 
 # Past these, a picture no longer fits a page or the page drowns in them. The tables stay whole.
 MOST_PLOTTED_GROUPS = 30
 MOST_PLOTS = 6
+
+_ROLES = {"y_true": "Outcomes", "sensitive_features": "Groups", "sample_weight": "Weights"}
 
 # Text is left to the browser, which has fonts for scripts that matplotlib's lacks.
 _SVG_STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "subjfair", "text.usetex": False}
@@ -87,6 +89,14 @@ def render(page: Page, title: str | None, notes: Sequence[str]) -> str:
         version=__version__,
         date=datetime.date.today().isoformat(),
     )
+
+
+def with_source(page: Page, source: FilePath | None, columns: Mapping[str, list[str]]) -> Page:
+    """Name the file and the columns that an audit read, after its first section."""
+    facts = [] if source is None else [("File", str(source))]
+    facts += [(_ROLES.get(role, title(role)), joined(names)) for role, names in columns.items()]
+    named = [Section("What was audited", [Facts(facts)])] if facts else []
+    return page._replace(sections=[page.sections[0], *named, *page.sections[1:]])
 
 
 def picture(draw: Callable[[], Axes], description: str) -> Picture:

@@ -26,6 +26,7 @@ from subjfair.tables.checks import (
 )
 from subjfair.tables.column import MISSING, Column, as_label, check_exact_ids
 from subjfair.tables.copies import has_many_copies
+from subjfair.tables.cuts import cut_frames, plan_cuts
 from subjfair.tables.features import holds_numbers
 from subjfair.tables.rows import Rows, gather
 from subjfair.tables.space import check_size
@@ -33,7 +34,10 @@ from subjfair.tables.space import check_size
 # What each argument holds, under the names that the entry points give it.
 _ROLES = {
     "x": "cells",
-    "scores": "scores",
+    "scores": "numbers",
+    "amounts": "numbers",
+    "group_probabilities": "numbers",
+    "strata": "strata",
     "y": "outcomes",
     "y_true": "outcomes",
     "decisions": "decisions",
@@ -45,6 +49,7 @@ _MOST = {
     "outcomes": MAX_OUTCOMES,
     "decisions": MAX_OUTCOMES,
     "groups": MAX_GROUPS,
+    "strata": MAX_CELLS,
 }
 
 _FRACTIONS = (
@@ -67,13 +72,24 @@ class Coded(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """Aligned and checked rows, with their "cells", "outcomes", "groups" or "decisions"."""
+    """Aligned and checked rows, with their "cells", "outcomes", "groups" and other labels.
+
+    Scores, amounts and probabilities of groups are not labelled, and stay in the `rows`.
+    """
 
     rows: Rows
     coded: Mapping[str, Coded]
     chances: FloatArray | None  # of the decision 1, if the decisions were probabilities
     people: IntArray | None  # whose row each one is, if that was given
     caveats: tuple[str, ...]  # what the rows show that a result should repeat
+    median: float | None  # of the scores, if that was their cut-off
+
+    @property
+    def columns(self) -> dict[str, list[str]]:
+        """The names of the columns that each argument gave, where they had names."""
+        given = {name: [*frame.columns] for name, frame in self.rows.frames.items()}
+        given["sample_weight"] = [self.rows.weights_column]
+        return {name: names for name, names in given.items() if isinstance(names[0], str)}
 
     def count(self, *roles: str, share: Any = 1.0) -> FloatArray:
         """Sum a `share` of each row's weight into a table with a dimension for each role."""
@@ -94,22 +110,32 @@ def read_cases(
     amounts: bool = False,
     missing_outcomes: str | None = None,
     if_missing: Advice | None = None,
+    audited: bool = False,
+    cut_at: Any = None,
+    cutoff: float | str | None = None,
 ) -> Cases:
     """Read an entry point's arguments, and refuse or point out whatever would mislead.
 
     Labels are added to those `known`, by role. With `amounts`, a numeric feature may give each
     row a value of its own. With `missing_outcomes`, a row that has no outcome has the entry −1.
-    Without, it is refused, with the advice `if_missing` if that is given.
+    Without, it is refused, with the advice `if_missing` if that is given. Columns of groups
+    and strata are cut at `cut_at`, and with a `cutoff` the decisions are scores. Missing groups
+    draw a warning, unless the cases are `audited`, since an audit's result shows them.
     """
     if missing_outcomes is not None:
         check_choice("missing_outcomes", missing_outcomes, ["at_random"])
     # An engine counts each distinct amount or probability, so only other columns have a limit.
-    labelled = [name for name in arguments if name != "scores"]
+    labelled = [name for name in arguments if _ROLES[name] != "numbers"]
     most = {name: _MOST[_ROLES[name]] for name in labelled} | {"decisions": MAX_CELLS}
     if amounts or bins is not None or known:
         most.pop("x", None)
     whose = {} if clusters is None else {"clusters": clusters}
-    rows = gather({**arguments, **whose}, data=data, weights=weights, most_values=most)
+    cuts = plan_cuts(arguments, cut_at, cutoff)
+    if cutoff is not None:
+        del most["decisions"]
+    rows = gather({**arguments, **whose}, data=data, weights=weights, most_values=most, cuts=cuts)
+    frames, median = cut_frames(rows.frames, rows.weights, cuts, cutoff)
+    rows = replace(rows, frames=frames)
     if "x" in arguments:
         warn_if_outcome_is_feature(rows.frames["x"], rows.frames["y"].iloc[:, 0])
     for name in reversed([*arguments]):  # An id among the groups is refused before other work.
@@ -132,14 +158,14 @@ def read_cases(
             coded[role] = _read_some_labels(name, rows, axis)
         else:
             coded[role] = _read_labels(name, rows, axis, amounts, if_missing)
-    if "groups" in coded and "decisions" not in arguments:  # An audit's result shows them.
+    if "groups" in coded and not audited:
         groups, entries, _ = coded["groups"]
         if unknown := rows.sizes[groups.missing[entries]].sum():
             warn(f"The group is missing in {counted(unknown, 'row')}, kept apart as {MISSING!r}.")
     people = _read_people(rows) if whose else None
     if caveat := _caveat(rows, data):
         warn(caveat)
-    return Cases(rows, coded, chances, people, (caveat,) if caveat else ())
+    return Cases(rows, coded, chances, people, (caveat,) if caveat else (), median)
 
 
 def _read_labels(

@@ -1,7 +1,7 @@
 """Counting rows in the engine that holds them, so that only the counts come back."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -11,12 +11,20 @@ from subjfair.base.checks import check_columns, check_numbers, too_many_values
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.tables.column import EXACT_BELOW
+from subjfair.tables.cuts import in_single_precision
 
 _FIRST_LOOK = 2_000
 
 
+class Banded(NamedTuple):
+    """A column of numbers, each rounded down to one of the `points`, or else to −∞."""
+
+    column: str
+    points: tuple[float, ...]
+
+
 def count_in_engine(
-    data: Any, keys: Sequence[str], weights: str | None, most_values: Mapping[str, int]
+    data: Any, keys: Sequence[str | Banded], weights: str | None, most_values: Mapping[str, int]
 ) -> tuple[pd.DataFrame, FloatArray, IntArray, bool]:
     """Return the distinct rows of the `keys` columns, with each one's total weight and count.
 
@@ -29,7 +37,8 @@ def count_in_engine(
             f"not {type(data).__name__}."
         )
     schema = frame.collect_schema()
-    used = [*keys] if weights is None else list(dict.fromkeys([*keys, weights]))
+    read = [key.column if isinstance(key, Banded) else key for key in keys]
+    used = list(dict.fromkeys(read if weights is None else [*read, weights]))
     check_columns(used, schema.names())
     if weights is not None and not schema[weights].is_numeric():
         raise InputError(f"The weights in {weights!r} must be numbers, not {schema[weights]}.")
@@ -47,11 +56,17 @@ def count_in_engine(
         if not schema[weights].is_integer():
             lazy = lazy.with_columns(fraction=weight - weight.floor())
             totals.append(nw.col("fraction").max())
-    grouped = [aliases[key] for key in keys]
+    grouped = [f"b{at}" if isinstance(k, Banded) else aliases[k] for at, k in enumerate(keys)]
+    bands = {alias: k for alias, k in zip(grouped, keys, strict=True) if isinstance(k, Banded)}
+    for alias, key in bands.items():
+        lazy = lazy.with_columns(_band(key, aliases[key.column], schema[key.column]).alias(alias))
     table = _collect(lazy.group_by(*grouped).agg(*totals))
-    for alias in ordered:
+    for alias in set(ordered) & set(grouped):
         table[alias] = table[alias].cat.as_ordered()
-    rows, sizes = table[grouped].set_axis(keys, axis=1), table["size"].to_numpy(dtype=np.int64)
+    for alias, key in bands.items():
+        table[alias] = np.array([-np.inf, *key.points, np.nan])[table[alias].to_numpy(dtype=int)]
+    rows = table[grouped].set_axis(read, axis=1)
+    sizes = table["size"].to_numpy(dtype=np.int64)
     if weights is None:
         return rows, sizes.astype(float), sizes, True
     name = f"weights (column {weights!r})"
@@ -61,6 +76,17 @@ def count_in_engine(
         raise InputError(f"{name} has negative values.")
     whole = "fraction" not in table or not table["fraction"].any()
     return rows, check_numbers(name, table["weight"]), sizes, whole
+
+
+def _band(key: Banded, alias: str, dtype: Any) -> nw.Expr:
+    """Count the points that a number reaches, with −1 where it is missing."""
+    if not dtype.is_numeric():
+        raise InputError(f"Column {key.column!r} must hold numbers to be cut, not {dtype}.")
+    points = in_single_precision(np.array(key.points)) if dtype == nw.Float32 else key.points
+    number = nw.col(alias).cast(nw.Float64)
+    there = (~number.is_null() & ~number.is_nan()).cast(nw.Int32)
+    reached = sum(((number >= float(point)).cast(nw.Int32) for point in points), start=there)
+    return (reached * there).fill_null(0) - 1  # Dask cannot take this as when and otherwise.
 
 
 def to_pandas(frame: nw.DataFrame[Any]) -> pd.DataFrame:

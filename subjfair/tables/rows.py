@@ -13,7 +13,8 @@ from subjfair.base.checks import check_columns, check_numbers, listing
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.measures.tables import is_whole
-from subjfair.tables.engines import count_in_engine, to_pandas
+from subjfair.tables.cuts import Points, points_of
+from subjfair.tables.engines import Banded, count_in_engine, to_pandas
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Rows:
     sizes: IntArray
     weighted: bool
     whole: bool  # Whether every weight was a whole number.
+    weights_column: str | None = None  # if it has a name
 
 
 def gather(
@@ -37,29 +39,33 @@ def gather(
     data: Any = None,
     weights: Any = None,
     most_values: Mapping[str, int] | None = None,
+    cuts: Mapping[str, Points] | None = None,
 ) -> Rows:
     """Align `arguments`, which are values or, with `data`, the names of its columns.
 
     `most_values` gives the most distinct values that an argument's columns may hold, so that an
-    engine can refuse an id column before it counts the whole table.
+    engine can refuse an id column before it counts the whole table. It counts the
+    columns that an argument's `cuts` name by their bands, which leaves far fewer distinct rows.
     """
     if data is not None and not isinstance(data, pd.DataFrame):
-        return _gather_in_engine(arguments, data, weights, most_values or {})
+        return _gather_in_engine(arguments, data, weights, most_values or {}, cuts or {})
     given = {**arguments} if weights is None else {**arguments, "weights": weights}
     if data is not None:
         given = {name: columns_of(value, data) for name, value in given.items()}
     frames = aligned_frames(given)
     n_rows = len(next(iter(frames.values())))
+    name = None
     if weights is None:
         amounts: FloatArray = np.ones(n_rows)
     elif frames["weights"].shape[1] == 1:
         column = frames.pop("weights").iloc[:, 0]
-        named = f" (column {column.name!r})" if isinstance(column.name, str) else ""
-        amounts = check_numbers(f"weights{named}", column)
+        name = column.name if isinstance(column.name, str) else None
+        amounts = check_numbers(f"weights (column {name!r})" if name else "weights", column)
     else:
         raise InputError("weights must be one column.")
     sizes = np.ones(n_rows, dtype=int)
-    return _without_empty_rows(Rows(frames, amounts, sizes, weights is not None, is_whole(amounts)))
+    rows = Rows(frames, amounts, sizes, weights is not None, is_whole(amounts), name)
+    return _without_empty_rows(rows)
 
 
 def aligned_frames(arguments: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
@@ -141,20 +147,33 @@ def columns_of(value: Any, data: pd.DataFrame) -> Any:
 
 
 def _gather_in_engine(
-    arguments: Mapping[str, Any], data: Any, weights: Any, most_values: Mapping[str, int]
+    arguments: Mapping[str, Any],
+    data: Any,
+    weights: Any,
+    most_values: Mapping[str, int],
+    cuts: Mapping[str, Points],
 ) -> Rows:
-    columns: dict[str, list[str]] = {}
+    columns: dict[str, list[str | Banded]] = {}
     for name, value in arguments.items():
         if not (names := _column_names(value)):
             raise InputError(f"With this kind of data=, {name} must be the names of columns.")
-        columns[name] = names
+        points = points_of(cuts.get(name, {}), names)
+        columns[name] = [Banded(c, tuple(points[c])) if c in points else c for c in names]
     if weights is not None and not isinstance(weights, str):
         raise InputError("With this kind of data=, weights must be the name of a column.")
     keys = list(dict.fromkeys(column for names in columns.values() for column in names))
-    limits = {c: most for name, most in most_values.items() for c in columns.get(name, ())}
+    limits = {
+        column: most
+        for name, most in most_values.items()
+        for column in columns.get(name, ())
+        if isinstance(column, str)
+    }
     table, amounts, sizes, whole = count_in_engine(data, keys, weights, limits)
-    frames = {name: as_frame(name, table[names]) for name, names in columns.items()}
-    return _without_empty_rows(Rows(frames, amounts, sizes, weights is not None, whole))
+    frames = {
+        name: as_frame(name, table.iloc[:, [*map(keys.index, names)]])
+        for name, names in columns.items()
+    }
+    return _without_empty_rows(Rows(frames, amounts, sizes, weights is not None, whole, weights))
 
 
 def _without_empty_rows(rows: Rows) -> Rows:

@@ -97,7 +97,7 @@ def audit(
         raise refusal("tolerance", "has no effect here, since each promise has its own limit.")
     given = {} if y_true is None else {"y_true": y_true}
     given |= {"decisions": decisions, "sensitive_features": sensitive_features}
-    cases = read_cases(given, data=data, weights=sample_weight, clusters=clusters)
+    cases = read_cases(given, data=data, weights=sample_weight, clusters=clusters, audited=True)
     tally = count_decisions(cases, positive, selected)
     result = audit_counts(tally, chosen, tolerance, credibility, whole_seed(rng), pooling=pooling)
     for caveat, advice in find_caveats(tally, result.promises, [*result.gaps["verdict"]]):

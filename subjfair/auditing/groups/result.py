@@ -19,8 +19,8 @@ from subjfair.auditing.groups.estimates import (
 )
 from subjfair.auditing.groups.sentences import AuditTables, describe_audit
 from subjfair.auditing.groups.verdicts import gap_tables
+from subjfair.auditing.listing import Choice
 from subjfair.base.checks import listing
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.types import Label
 from subjfair.mcmc.diagnostics import diagnose
@@ -28,7 +28,7 @@ from subjfair.promises.promise import Promise, Ratio, usual_gaps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit(AuditTables, Result):
+class Audit(AuditTables):
     """What `audit` found. A rate or gap with no data behind it is NaN.
 
     Attributes
@@ -146,4 +146,6 @@ def audit_counts(
         promises=promises,
         chosen=bool(chosen),
         mcmc=chains,
+        columns={},
+        groups=Choice().listing(tally.groups, tally.table.sum(axis=(0, 1))),
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subjfair.auditing.audited import Audited
 from subjfair.auditing.groups.counts import Tally
 from subjfair.base.wording import (
     counted,
@@ -27,7 +28,7 @@ from subjfair.tables.column import MISSING
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AuditTables:
+class AuditTables(Audited):
     """What an audit found, before it is put in words. `Audit` documents it."""
 
     by_group: pd.DataFrame
@@ -36,10 +37,8 @@ class AuditTables:
     selection: pd.DataFrame | None
     diagnostics: Diagnostics | None
     tolerance: float
-    credibility: float
     seed: int
     tally: Tally
-    caveats: tuple[str, ...]
     promises: Sequence[Promise]
     chosen: bool  # Whether the user chose the promises.
     mcmc: Chains | None

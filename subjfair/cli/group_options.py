@@ -1,0 +1,65 @@
+"""The options with which every audit chooses its groups."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from subjfair.base.errors import InputError
+from subjfair.cli.bundles import Bundle
+
+about_groups = partial(typer.Option, rich_help_panel="The groups")
+
+
+@dataclass(frozen=True)
+class GroupOptions(Bundle):
+    """Who is compared with whom."""
+
+    sensitive: Annotated[
+        list[str] | None,
+        about_groups(metavar="COL", help="The group. Repeat it to cross columns."),
+    ] = None
+    cut_at: Annotated[
+        list[str] | None,
+        about_groups(
+            metavar="[COL=]N,N", help="Cut a column of numbers: 40 gives under 40, 40 and over."
+        ),
+    ] = None
+    leave_out: Annotated[
+        list[str] | None,
+        about_groups(
+            metavar="GROUP",
+            help="A group to show and not compare, or 2% for the small. Repeatable.",
+        ),
+    ] = None
+    pool: Annotated[
+        list[str] | None,
+        about_groups(
+            metavar="GROUP",
+            help="Repeat it for groups to compare as one, or give 2% for the small.",
+        ),
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the library's `cut_at`, `leave_out` and `pool`."""
+        return {
+            "cut_at": dict(map(_points, self.cut_at)) if self.cut_at else None,
+            "leave_out": [_name_or_share(each) for each in self.leave_out or ()],
+            "pool": [_name_or_share(each) for each in self.pool or ()],
+        }
+
+
+def _name_or_share(typed: str) -> str | float:
+    if found := re.fullmatch(r"(\d*\.?\d+) ?%", typed):
+        return float(found[1]) / 100
+    return float(typed) if re.fullmatch(r"0?\.\d+", typed) else typed
+
+
+def _points(typed: str) -> tuple[str | None, list[float]]:
+    column, _, points = typed.rpartition("=")
+    try:
+        return column or None, [float(point) for point in points.split(",")]
+    except ValueError:
+        raise InputError(f"--cut-at takes numbers, as in 40 or age=40,62, not {typed!r}.") from None

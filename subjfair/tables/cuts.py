@@ -1,0 +1,111 @@
+"""Numbers cut at points that the user gives: ages into groups, and scores into decisions."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import check_numbers, listing, refusal
+from subjfair.base.types import FloatArray, Label
+from subjfair.tables.column import as_label, as_numbers
+
+# The points of each column that is cut. The key None stands for an argument's only column.
+Points: TypeAlias = Mapping[Label | None, FloatArray]
+
+
+def plan_cuts(
+    arguments: Collection[str], cut_at: Any, cutoff: float | str | None
+) -> dict[str, Points]:
+    """Check the points, and return them for each argument that they may cut."""
+    points = _read_points(cut_at)
+    # Points that name no column are for the groups.
+    named: Points = {column: each for column, each in points.items() if column is not None}
+    cuts = {"sensitive_features": points, "strata": named}
+    if cutoff not in (None, "median"):
+        if not isinstance(cutoff, Real) or not np.isfinite(float(cutoff)):
+            raise refusal("cutoff", f"must be a number or 'median', not {cutoff!r}.")
+        cuts["decisions"] = {None: np.array([float(cutoff)])}
+    if points and "sensitive_features" not in arguments and None in points:
+        raise refusal("cut_at", "has no sensitive column to cut.")
+    return cuts
+
+
+def cut_frames(
+    frames: Mapping[str, pd.DataFrame],
+    weights: FloatArray,
+    cuts: Mapping[str, Points],
+    cutoff: float | str | None,
+) -> tuple[dict[str, pd.DataFrame], float | None]:
+    """Return the frames with bands and decisions for numbers, and the median if it was used."""
+    cut, median = dict(frames), None
+    banded = [name for name in ("sensitive_features", "strata") if name in frames]
+    columns = [column for name in banded for column in frames[name]]
+    if others := [c for c in cuts["strata"] if c not in columns]:
+        among = listing(columns)
+        raise refusal("cut_at", f"names {listing(others)}, but can cut only {among}.")
+    for name in banded:
+        for column, points in points_of(cuts[name], [*frames[name]]).items():
+            cut[name] = cut[name].copy()
+            cut[name][column] = _into_bands(frames[name][column], points)
+    if cutoff is not None and frames["decisions"].shape[1] == 1:
+        ((name, values),) = frames["decisions"].items()
+        scores = as_numbers(name if isinstance(name, str) else "decisions", values)
+        if isinstance(cutoff, str):
+            median, decisions = _above_median(scores, weights)
+        else:
+            decisions = np.where(np.isnan(scores), np.nan, scores >= cutoff)
+        cut["decisions"] = pd.DataFrame({name: decisions}, values.index)
+    return cut, median
+
+
+def _read_points(given: Any) -> Points:
+    """Read one point, a list of them, or a mapping from columns to either."""
+    by_column = given if isinstance(given, Mapping) else {} if given is None else {None: given}
+    points = {}
+    for column, each in by_column.items():
+        points[column] = np.atleast_1d(check_numbers("cut_at", each, signed=True))
+        if points[column].ndim > 1 or not np.size(each) or (np.diff(points[column]) <= 0).any():
+            raise refusal("cut_at", f"must be a number or a rising list of them, not {each!r}.")
+    return points
+
+
+def points_of(points: Points, columns: Sequence[Any]) -> dict[Any, FloatArray]:
+    """Return the points of those of an argument's `columns` that are cut."""
+    if None not in points:
+        return {column: points[column] for column in columns if column in points}
+    if len(columns) > 1:
+        among = listing(columns)
+        raise refusal("cut_at", f"must say which of the columns {among} to cut, by its name.")
+    return {columns[0]: points[None]}
+
+
+def _into_bands(values: pd.Series, points: FloatArray) -> pd.Series:
+    """Label each number's band. One on a point joins those above it, as in "40 and over"."""
+    text = [as_label(point) for point in points]
+    inner = [f"{low} to under {high}" for low, high in pairwise(text)]
+    names = [f"under {text[0]}", *inner, f"{text[-1]} and over"]
+    numbers = as_numbers(values.name, values)
+    bands = np.where(np.isnan(numbers), -1, np.searchsorted(points, numbers, side="right"))
+    labelled = pd.Categorical.from_codes(bands, names, ordered=True)
+    return pd.Series(labelled, values.index, name=values.name)
+
+
+def _above_median(scores: FloatArray, weights: FloatArray) -> tuple[float, FloatArray]:
+    """Return the median of the scores that are there, and 1 for each that is above it."""
+    there = ~np.isnan(scores)
+    distinct, position = np.unique(scores[there], return_inverse=True)
+    if not len(distinct):
+        return np.nan, scores
+    below = np.bincount(position, weights[there]).cumsum()
+    lower, upper = (distinct[below.searchsorted(below[-1] / 2, side)] for side in ("left", "right"))
+    return float(lower + upper) / 2, np.where(there, scores > lower, np.nan)
+
+
+def in_single_precision(points: FloatArray) -> FloatArray:
+    """Return the least 32-bit numbers that reach the points, once each is written as a decimal."""
+    single = points.astype(np.float32)
+    short = single.astype(str).astype(float) < points
+    return np.where(short, np.nextafter(single, np.float32(np.inf)), single).astype(float)
