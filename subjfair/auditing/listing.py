@@ -42,6 +42,12 @@ class Listing:
         return [name for name in self.names[self.n_compared :] if name != MISSING]
 
     @property
+    def baseline(self) -> int:
+        """The group that the others are set against: the reference, or else the largest."""
+        largest = int(self.sizes[: self.n_compared].argmax())
+        return largest if self.reference is None else self.reference
+
+    @property
     def unknown(self) -> float:
         """The number of cases whose group is missing."""
         return float(self.sizes[-1]) if self.names[-1] == MISSING else 0.0
@@ -93,13 +99,13 @@ class Choice(NamedTuple):
         listed = [*compared, *dict.fromkeys(names[out]), *dict.fromkeys(names[groups.missing])]
         position = {name: at for at, name in enumerate(listed)}
         positions = np.array([position[name] for name in names])
-        members = np.bincount(positions)
+        unpooled = set(map(str, groups.labels))
         return Listing(
             names=listed,
             n_compared=len(compared),
             positions=positions,
             sizes=np.bincount(positions, sizes).astype(float),
-            pools=tuple(name for name, n in zip(compared, members, strict=False) if n > 1),
+            pools=tuple(name for name in compared if str(name) not in unpooled),
             reference=self._reference(compared, strict),
             least_share=least_kept if too_small.any() else None,
         )

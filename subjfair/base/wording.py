@@ -69,6 +69,11 @@ def title(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
+def called_group(group: Any) -> str:
+    """Name a group in a sentence, where a bare number would not read as one."""
+    return group if isinstance(group, str) else f"group {group}"
+
+
 def some(groups: Sequence[Any], most: int = 8) -> str:
     """List the first few groups, whose names may hold commas."""
     rest = f" and {len(groups) - most:,} more" if len(groups) > most else ""

@@ -1,101 +1,209 @@
 """`subjfair audit`: whether the decisions in a file treat groups alike."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
 from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
+from subjfair.cli.group_options import GroupOptions, about_groups
 from subjfair.cli.options import (
     AsJson,
     Clusters,
+    Credibility,
     Positive,
     Report,
+    Seed,
     Weights,
+    about_cases,
+    split_names,
 )
+from subjfair.cli.sections import Sectioned
 from subjfair.promises.criteria import CRITERIA
 
+_judged = partial(typer.Option, rich_help_panel="What to judge")
+_missing = partial(typer.Option, rich_help_panel="Incomplete data")
 
-@app.command()
+
+@app.command(cls=Sectioned)
 @with_bundles
 def audit(
     cases: Annotated[Path, typer.Argument(metavar="CASES", help="A table of past decisions.")],
+    *,
     decision: Annotated[
-        str, typer.Option(metavar="COL", help="What was decided, or the chance of the decision 1.")
+        str,
+        about_cases(metavar="COL", help="What was decided, the chance of a 1, or a score to cut."),
     ],
-    sensitive: Annotated[
-        list[str], typer.Option(metavar="COL", help="The group. Repeat it to cross columns.")
-    ],
+    cutoff: Annotated[
+        str | None,
+        about_cases(metavar="N", help="Select scores of at least N, or give median for above it."),
+    ] = None,
     outcome: Annotated[
         str | None,
-        typer.Option(metavar="COL", help="What happened. Without it, only decisions are compared."),
+        about_cases(metavar="COL", help="What happened. Without it, only decisions are compared."),
     ] = None,
     positive: Positive = None,
     selected: Annotated[
-        str | None,
-        typer.Option(metavar="LABEL", help="The decision that selects, if it has another name."),
+        list[str] | None,
+        about_cases(metavar="LABEL", help="A decision that selects, by its name. Repeatable."),
     ] = None,
     weights: Weights = None,
     clusters: Clusters = None,
+    groups: GroupOptions,
+    reference: Annotated[
+        str | None, about_groups(metavar="GROUP", help="Also set each group against this one.")
+    ] = None,
+    strata: Annotated[
+        list[str] | None,
+        about_groups(metavar="COL,COL", help="Compare only people who are alike in these."),
+    ] = None,
     criterion: Annotated[
         list[str] | None,
-        typer.Option(
+        _judged(
             metavar="NAME",
             help=f"Judge only this. Repeatable. One of impact_ratio, {', '.join(CRITERIA)}.",
         ),
     ] = None,
     tolerance: Annotated[
-        float, typer.Option(help="The largest acceptable gap; 0.05 is 5 percentage points.")
+        float, _judged(help="The largest acceptable gap; 0.05 is 5 percentage points.")
     ] = 0.05,
-    credibility: Annotated[float, typer.Option(help="How sure a verdict must be.")] = 0.95,
+    min_ratio: Annotated[
+        float | None, _judged(metavar="RATIO", help="Judge the impact ratio against this.")
+    ] = None,
+    min_share: Annotated[
+        float | None, _judged(metavar="SHARE", help="Judge whether this many are selected.")
+    ] = None,
+    max_share: Annotated[
+        float | None, _judged(metavar="SHARE", help="Judge whether no more are selected.")
+    ] = None,
+    missing_outcomes: Annotated[
+        str | None,
+        _missing(metavar="HOW", help="What to assume of them: unknown, at_random or extrapolated."),
+    ] = None,
+    score: Annotated[
+        str | None, _missing(metavar="COL", help="The score to extrapolate outcomes from.")
+    ] = None,
+    gamma: Annotated[
+        float | None,
+        _missing(metavar="FACTOR", help="How far extrapolated odds may be off. [default: 2]"),
+    ] = None,
+    group_probabilities: Annotated[
+        list[str] | None,
+        _missing(
+            metavar="[GROUP=]COL,...",
+            help="The chance of each group. --sensitive is then absent, or a random few's.",
+        ),
+    ] = None,
+    report: Report = None,
+    as_json: AsJson = False,
+    file: FileOptions,
+    credibility: Credibility = 0.95,
     pooling: Annotated[
         bool, typer.Option("--pooling", help="Let small groups borrow from similar ones (slower).")
     ] = False,
-    seed: Annotated[int, typer.Option(min=0, help="The seed of the random draws.")] = 0,
-    report: Report = None,
-    as_json: AsJson = False,
-    *,
-    file: FileOptions,
+    seed: Seed = 0,
 ) -> None:
     """Say whether past decisions treat groups alike, and how sure that is."""
     with plain_messages() as notes:
         from subjfair.auditing.groups.audit import audit as audit_groups
-        from subjfair.base.checks import check_share
         from subjfair.base.progress import working
         from subjfair.cli.audit_output import audit_as_json, show_audit
         from subjfair.cli.printing import print_json, say
-        from subjfair.promises.promise import Gap, Ratio
 
         refuse_overwriting([report], [cases])
-        columns = [outcome, decision, weights]
-        gap = check_share("tolerance", tolerance)
-        promises = [Ratio() if c == Ratio().name else Gap(c, gap) for c in criterion or ()]
-        table, sensitive = file.read_audited(cases, sensitive, columns, clusters)
+        alike, chances = split_names(strata), _by_group(split_names(group_probabilities) or [])
+        asked = {
+            "promises": _promises(criterion or [], tolerance, min_ratio, min_share, max_share),
+            "missing_outcomes": _assumption(missing_outcomes, score, gamma),
+            "cutoff": _cutoff(cutoff),
+            **groups.keywords(),
+        }
+        columns = [outcome, decision, weights, score, *(alike or ()), *chances.values()]
+        table, sensitive = file.read_audited(
+            cases, groups.sensitive, columns, clusters, needs_groups=not chances
+        )
         result = audit_groups(
             outcome,
             decision,
-            sensitive_features=sensitive,
+            sensitive_features=sensitive or None,
             data=table,
             positive=positive,
             selected=selected,
             sample_weight=weights,
             clusters=clusters,
-            promises=promises or None,
+            reference=reference,
+            strata=alike,
+            group_probabilities=chances or None,
             tolerance=tolerance,
             credibility=credibility,
             pooling=pooling,
             rng=seed,
+            **asked,
         )
         if report is not None:
             from subjfair.report import write_report
 
             with working("Writing the report"):
-                write_report(result, report, title=f"Audit of {cases.name}", notes=notes)
+                title = f"Audit of {cases.name}"
+                write_report(result, report, title=title, source=cases.name, notes=notes)
         if as_json:
             print_json("audit", audit_as_json(result), notes)
         else:
             show_audit(result)
             if report is not None:
                 say(f"\nWrote the report to {report}.")
+
+
+def _promises(
+    criteria: list[str],
+    tolerance: float,
+    min_ratio: float | None,
+    min_share: float | None,
+    max_share: float | None,
+) -> Any:
+    from subjfair.base.checks import check_share
+    from subjfair.promises.promise import Gap, Promise, Ratio, Share
+
+    gap = check_share("tolerance", tolerance)
+    ratio = Ratio() if min_ratio is None else Ratio(at_least=check_share("min_ratio", min_ratio))
+    promises: list[Promise] = [ratio if name == ratio.name else Gap(name, gap) for name in criteria]
+    if min_ratio is not None and ratio not in promises:
+        promises.append(ratio)
+    if min_share is not None or max_share is not None:
+        most = check_share("max_share", 1 if max_share is None else max_share)
+        promises.append(Share(check_share("min_share", min_share or 0), most))
+    return promises or None
+
+
+def _assumption(named: str | None, score: str | None, gamma: float | None) -> Any:
+    from subjfair.auditing.groups.methods.outcomes import Extrapolated
+    from subjfair.base.checks import check_choice
+
+    if named is not None:
+        check_choice("missing_outcomes", named, ["unknown", "at_random", "extrapolated"])
+    if named != "extrapolated":
+        if score is not None or gamma is not None:
+            raise InputError("--score and --gamma are for --missing-outcomes extrapolated.")
+        return named
+    if score is None:
+        raise InputError("Give --score, the column to extrapolate the missing outcomes from.")
+    return Extrapolated(score) if gamma is None else Extrapolated(score, gamma)
+
+
+def _cutoff(typed: str | None) -> float | str | None:
+    try:
+        return None if typed is None else float(typed)
+    except ValueError:  # The median, or a mistake that the library names.
+        return typed
+
+
+def _by_group(typed: list[str]) -> dict[str, str]:
+    """Read columns, each after its group's name and = if it is not called by that."""
+    columns = {each.rpartition("=")[0] or each: each.rpartition("=")[2] for each in typed}
+    if len(columns) < len(typed):
+        raise InputError("--group-probabilities names the same group twice.")
+    return columns

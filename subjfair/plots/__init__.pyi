@@ -1,4 +1,6 @@
 from .audit import plot_audit as plot_audit
+from .audit import plot_gaps as plot_gaps
+from .audit import plot_sensitivity as plot_sensitivity
 from .online import plot_decisions as plot_decisions
 from .online import plot_odds as plot_odds
 from .online import plot_regret as plot_regret

@@ -32,7 +32,7 @@ def draw_intervals(
         colour, marker = COLOURS[i % len(COLOURS)], MARKERS[i % len(MARKERS)]
         ax.hlines(rows, rates["lower"], rates["upper"], color=colour, linewidth=1.8)
         ax.plot(rates["mean"], rows, marker, color=colour, markersize=5, label=plain_label(name))
-        for row in rows[rates["mean"].isna()]:
+        for row in rows[rates["lower"].isna()]:
             ax.text(0.5, row, NO_DATA, color=GUIDE, ha="center", va="center", style="italic")
 
     ax.set_yticks(range(len(labels)), labels)

@@ -17,7 +17,7 @@ from subjfair.base.limits import batch_sizes
 from subjfair.base.progress import track
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.promises.promise import Parity, Ratio
-from subjfair.promises.rates import FEW_EVENTS, Rates
+from subjfair.promises.rates import FEW_EVENTS, Rates, observed_rates
 
 _QUICK_BATCHES = 10  # about a second
 
@@ -36,6 +36,20 @@ class GapDraws(NamedTuple):
 
     flat: FloatArray
     worst: FloatArray
+
+
+class Doubt(NamedTuple):
+    """A rate, and how far below and above it its limits lie."""
+
+    rate: FloatArray
+    below: FloatArray
+    above: FloatArray
+
+    @classmethod
+    def exact(cls, hits: FloatArray, misses: FloatArray, risk: float) -> "Doubt":
+        """Return the exact limits, each wrong with that `risk`. With no cases, all is NaN."""
+        rate, (least, most) = observed_rates(hits, misses), exact_limits(hits, misses, risk)
+        return cls(rate, rate - least, most - rate)
 
 
 def flat_summary(hits: FloatArray, misses: FloatArray, credibility: float) -> FloatArray:
@@ -68,11 +82,10 @@ def proven_gap(hits: FloatArray, misses: FloatArray, promise: Parity, credibilit
         for events, part in _sets_of_events(shares):
             risk = (1 - credibility) * part / (n_conditions * len(seen) * (len(seen) - 1))
             share = shares[events].sum(axis=0).clip(0, 1)
-            least, most = exact_limits(share * sizes[seen], (1 - share) * sizes[seen], risk)
-            below, above = share - least, most - share
-            highs, lows = _unbeaten(share, below), _unbeaten(-share, above)
-            high, ratio = (share[highs, None], below[highs, None]), isinstance(promise, Ratio)
-            bounds = _pair_bounds(*high, share[lows], above[lows], ratio)
+            doubt = Doubt.exact(share * sizes[seen], (1 - share) * sizes[seen], risk)
+            highs, lows = _unbeaten(share, doubt.below), _unbeaten(-share, doubt.above)
+            high = Doubt(*(each[highs, None] for each in doubt))
+            bounds = least_distance(promise, high, Doubt(*(each[lows] for each in doubt)))
             if bounds.max() > best.bound:
                 row, column = np.unravel_index(bounds.argmax(), bounds.shape)
                 higher, lower = highs[row], lows[column]
@@ -105,17 +118,33 @@ def _unbeaten(share: FloatArray, doubt: FloatArray) -> IntArray:
     return np.sort(order[doubt[order] <= np.minimum.accumulate(doubt[order])])
 
 
-def _pair_bounds(
-    high: FloatArray, below: FloatArray, low: FloatArray, above: FloatArray, ratio: bool
-) -> FloatArray:
-    difference = high - low - np.sqrt(below**2 + above**2)
-    if not ratio:
-        return difference
-    # The larger root r of (r · high − low)² = (r · below)² + above².
-    square = high**2 - below**2
-    with np.errstate(divide="ignore", invalid="ignore"):
-        root = (high * low + np.sqrt((low * below) ** 2 + square * above**2)) / square
-    return np.where((difference > 0) & (square > 0), 1 - root, 0.0)
+def least_difference(own: Doubt, other: Doubt) -> FloatArray:
+    """Return the lower limit of one independent rate minus another."""
+    return np.asarray(own.rate - other.rate - np.hypot(own.below, other.above))
+
+
+def least_ratio(own: Doubt, other: Doubt) -> FloatArray:
+    """Return the lower limit of one independent rate over another.
+
+    It is the smaller root r of (own − r · other)² = below² + (r · above)².
+    """
+    square = (own.rate**2 - own.below**2).clip(0)
+    root = np.sqrt((other.rate * own.below) ** 2 + square * other.above**2)
+    return np.asarray(square / (own.rate * other.rate + root).clip(1e-300))
+
+
+def least_distance(promise: Parity, high: Doubt, low: Doubt) -> FloatArray:
+    """Return the lower limit of the distance from one rate down to another."""
+    if isinstance(promise, Ratio):
+        return 1 - 1 / least_ratio(high, low).clip(1)
+    return least_difference(high, low)
+
+
+def most_distance(promise: Parity, high: Doubt, low: Doubt) -> FloatArray:
+    """Return the upper limit of the distance from one rate down to another."""
+    return (
+        1 - least_ratio(low, high) if isinstance(promise, Ratio) else -least_difference(low, high)
+    )
 
 
 def draw_gaps(

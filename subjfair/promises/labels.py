@@ -7,6 +7,7 @@ from typing import Any
 from subjfair.base.checks import listing
 from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import Label
+from subjfair.promises.grouping import pool_name
 from subjfair.tables.column import as_label
 from subjfair.tables.spelling import find_label
 
@@ -88,6 +89,19 @@ def read_labels(
         if selected_at is None:
             raise _asking(actions, "positive" if positive is None else "selected")
     return Labels(tuple(outcomes), tuple(actions), positive_at, selected_at)
+
+
+def merge_selected(actions: list[Label], selected: Any) -> tuple[list[Label], Any]:
+    """Give one name to the decisions that all select. Return each action's, and that one."""
+    if not isinstance(selected, list | tuple | set):
+        return actions, selected
+    if len(selected) < 2:
+        return actions, next(iter(selected), None)
+    found = [_find(label, actions) for label in selected]
+    if absent := [label for label, at in zip(selected, found, strict=True) if at is None]:
+        raise InputError(f"The selected label {absent[0]!r} is not one of {listing(actions)}.")
+    merged = pool_name([action for at, action in enumerate(actions) if at in found])
+    return [merged if at in found else action for at, action in enumerate(actions)], merged
 
 
 def reversed_selection(labels: Labels, selected: Any) -> list[str]:

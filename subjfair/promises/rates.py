@@ -20,6 +20,11 @@ class Rates(NamedTuple):
     events: FloatArray  # [event, label], of 0s and 1s
     conditions: FloatArray  # [condition, label of the other variable]
 
+    @property
+    def uses_outcomes(self) -> bool:
+        """Whether a case needs an outcome to be counted."""
+        return self.of == "outcome" or not self.conditions.all()
+
     def split(self, table: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Sum ``table[action, outcome, ...]`` into ``hits[condition, event, ...]``, and misses."""
         n_events, rest = len(self.events), table.shape[2:]

@@ -3,14 +3,17 @@
 from functools import partial
 
 from subjfair.auditing.groups import findings, sentences
+from subjfair.auditing.groups.methods.counted import GAP_DRAWS
+from subjfair.auditing.groups.premises import premises
 from subjfair.auditing.groups.result import Audit
-from subjfair.auditing.groups.verdicts import GAP_DRAWS
 from subjfair.base import wording
 from subjfair.base.wording import ENOUGH_CASES
 from subjfair.measures.intervals import draws_for
-from subjfair.plots.audit import plot_audit
+from subjfair.plots.audit import plot_audit, plot_gaps, plot_sensitivity
 from subjfair.report import assumptions
 from subjfair.report.page import (
+    MOST_PLOTS,
+    MOST_PLOTTED_GROUPS,
     Block,
     Bullets,
     Facts,
@@ -18,6 +21,7 @@ from subjfair.report.page import (
     Section,
     fingerprint,
     mcmc_blocks,
+    picture,
     rate_blocks,
     repeat_section,
 )
@@ -36,6 +40,7 @@ def audit_page(result: Audit) -> Page:
         sections.append(Section("Who was selected", [hiring, caution]))
     tables = {name: findings.rate_table(result, name) for name in findings.compared_metrics(result)}
     sections.append(Section("Rates by group", rate_blocks(tables, partial(plot_audit, result))))
+    sections += [*_against_reference(result), *_strata(result), *_missing(result)]
     for column, alone in result.columns_alone.items():
         sections.append(
             Section(
@@ -48,6 +53,38 @@ def audit_page(result: Audit) -> Page:
     problems = result.diagnostics.problems if result.diagnostics else ()
     context = " ".join(sentences.reading(result))
     return Page("Fairness audit", sentences.headline(result), context, problems, sections)
+
+
+def _against_reference(result: Audit) -> list[Section]:
+    blocks: list[Block] = []
+    tables = findings.reference_tables(result)
+    for i, (metric, table) in enumerate(
+        zip(findings.compared_metrics(result), tables, strict=False)
+    ):
+        blocks.append(table)
+        if i < MOST_PLOTS and len(table.rows) <= MOST_PLOTTED_GROUPS:
+            caption = f"The difference in {wording.words(metric)}. Zero is the reference group."
+            blocks.append(picture(partial(plot_gaps, result, metric), caption))
+    note = "Each interval holds by itself. Among many, expect a few to miss."
+    return [Section("Against the reference group", [*blocks, note])] if blocks else []
+
+
+def _strata(result: Audit) -> list[Section]:
+    if result.overall is result:
+        return []
+    overall: list[Block] = [sentences.headline(result.overall), findings.gaps_table(result.overall)]
+    return [
+        Section("Each stratum", findings.strata_tables(result)),
+        Section("Without the strata", overall),
+    ]
+
+
+def _missing(result: Audit) -> list[Section]:
+    blocks: list[Block] = [*premises(result), *findings.missing_tables(result)]
+    for name in [] if result.sensitivity is None else result.sensitivity.index.unique("criterion"):
+        caption = f"The bounds on {wording.words(name)} widen as less is assumed."
+        blocks.append(picture(partial(plot_sensitivity, result, name), caption))
+    return [Section("What is missing", blocks)] if result.incomplete else []
 
 
 def _trade_off(result: Audit) -> Section:
@@ -73,7 +110,7 @@ def _assumptions(result: Audit) -> Section:
         else "Each estimate starts from a flat prior, worth one imagined case on each side. The "
         "bounds on the gaps hold even if one imagined case is placed as unfavourably as it can be."
     )
-    if tally.rows is not None:
+    if tally.records.person is not None:
         points.append("Different people, or clusters, are independent. One's own rows need not be.")
     elif tally.weighted:
         points.append(
@@ -82,13 +119,16 @@ def _assumptions(result: Audit) -> Section:
         )
     if tally.probabilities:
         points.append("Each person is selected at random, with the probability given for them.")
-    if result.unknown:
+    if tally.groups.unknown:
         points.append("The people whose group is unknown would not change the groups' rates.")
-    return Section("What this assumes", [Bullets([*points, assumptions.SCOPE])])
+    return Section(
+        "What this assumes",
+        [Bullets([*points, *premises(result), *result.groups.scope(), assumptions.SCOPE])],
+    )
 
 
 def _diagnostics(result: Audit) -> Section:
-    sizes = result.by_group["n"]
+    sizes, draws = result.by_group["n"], draws_for(result.credibility, GAP_DRAWS)
     compared = sizes[sizes.index.isin(findings.compared_metrics(result), level="metric")]
     fewest = compared.groupby(level="group", sort=False).min()
     small = fewest.index[fewest < ENOUGH_CASES]
@@ -98,10 +138,17 @@ def _diagnostics(result: Audit) -> Section:
     ]
     if result.diagnostics:
         blocks += mcmc_blocks(result.diagnostics)
+    elif result.by_stratum is not None:
+        blocks.append("The bounds come from the counts, with no fit and no random draws.")
+    elif result.incomplete:
+        blocks.append(
+            f"The bounds that missing data bear on come from {draws:,} random draws, and may move "
+            "with the seed."
+        )
     else:
         blocks.append(
             "The intervals come from the counts, with no fit to go wrong. The upper bounds on gaps "
-            f"come from {draws_for(result.credibility, GAP_DRAWS):,} random draws, and may "
+            f"come from {draws:,} random draws, and may "
             "move with the seed."
         )
     return Section("Diagnostics", blocks)
@@ -109,14 +156,14 @@ def _diagnostics(result: Audit) -> Section:
 
 def _repeat(result: Audit) -> Section:
     tally, pooled = result.tally, result.diagnostics is not None
-    labels = [tally.labels.actions, tally.labels.outcomes, tally.groups.labels]
-    limits = wording.joined(result.promises) if result.chosen else f"tolerance {result.tolerance:g}"
+    labels = [tally.labels.actions, tally.labels.outcomes, tally.groups.names]
+    counts = tally.layered if result.incomplete or len(tally.layers) > 1 else tally.table
+    chosen = result.question.promises
+    limits = wording.joined(chosen) if chosen else f"tolerance {result.tolerance:g}"
     settings = f"{limits}, credibility {result.credibility:g}"
     facts = [
         ("Settings", f"{settings}, {'with' if pooled else 'no'} pooling"),
         ("Seed", str(result.seed)),
-        ("Data fingerprint", fingerprint(labels, tally.table)),
+        ("Data fingerprint", fingerprint(labels, counts)),
     ]
-    if tally.groups.is_named:
-        facts.insert(0, ("Groups by", wording.joined(tally.groups.names)))
     return repeat_section(facts, mcmc=pooled)

@@ -37,9 +37,11 @@ _IF_MISSING: dict[str, Advice] = {
         "fill them in or leave them out.",
     ),
     "y_true": (
-        f"{_SELECTIVE}. Audit the decisions alone, on every row, with ",
+        f"{_SELECTIVE}. Keep them, and say what may be assumed with ",
+        Argument("missing_outcomes"),
+        ": 'unknown' assumes nothing. Or audit the decisions alone, on every row, with ",
         Argument("y_true", "{}=None", "no {}"),
-        ". Leave rows out only if their outcomes went missing at random.",
+        ".",
     ),
     "clusters": ("Give a row that is nobody else's a label of its own.",),
     "decisions": ("Fill those in or leave them out.",),
@@ -134,7 +136,9 @@ def read_chances(rows: Rows, outcomes: list[Label]) -> FloatArray | None:
         # As labels, each value would be a rare decision, and any gap would look small.
         raise InputError(
             f"{called(values.name, 'decisions')} holds numbers from {least:g} to {most:g} that "
-            "are neither whole nor probabilities. Cut a score into decisions, or name them in text."
+            "are neither whole nor probabilities. Name them in text, or cut a score with ",
+            Argument("cutoff"),
+            ".",
         )
     missing = pd.DataFrame({values.name: np.where(np.isnan(numbers), np.nan, 0)})
     refuse_missing("decisions", *Axis.of(missing), rows)

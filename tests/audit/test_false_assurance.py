@@ -104,7 +104,7 @@ def test_nor_do_they_with_a_few_refusals_among_them(lender):
 def test_the_advice_on_missing_outcomes_leads_to_the_gap(lender, tmp_path):
     with pytest.raises(sf.InputError, match="on every row, with y_true=None") as error:
         audit_of(lender)
-    assert error.value.argument == "y_true"
+    assert error.value.argument == "missing_outcomes"
     assert "on every row, with no --outcome" in run(saved(lender, tmp_path)).stderr
     gaps = sf.audit(None, "d", sensitive_features="z", data=lender).gaps
     assert gaps["verdict"].tolist() == ["exceeds", "exceeds"]

@@ -1,11 +1,14 @@
 """The audit of anyone's decisions, group by group."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from subjfair.auditing.groups.caveats import find_caveats
 from subjfair.auditing.groups.counts import count_decisions
+from subjfair.auditing.groups.methods.choosing import refuse_combinations
+from subjfair.auditing.groups.methods.outcomes import Extrapolated
 from subjfair.auditing.groups.result import Audit, audit_counts
+from subjfair.auditing.groups.tables import Question
+from subjfair.auditing.listing import Choice
 from subjfair.base.checks import check_bound_credibility, check_share, refusal, whole_seed
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_POOLED_CREDIBILITY
@@ -18,13 +21,21 @@ def audit(
     y_true: Any,
     decisions: Any,
     *,
-    sensitive_features: Any,
+    sensitive_features: Any = None,
     data: Any = None,
     positive: Any = None,
     selected: Any = None,
+    cutoff: float | str | None = None,
     sample_weight: Any = None,
     clusters: Any = None,
     promises: Promise | Sequence[Promise] | None = None,
+    reference: Any = None,
+    leave_out: Any = None,
+    pool: Any = None,
+    cut_at: Any = None,
+    strata: Any = None,
+    missing_outcomes: Extrapolated | str | None = None,
+    group_probabilities: Any = None,
     tolerance: float = 0.05,
     credibility: float = 0.95,
     pooling: bool = False,
@@ -42,23 +53,41 @@ def audit(
     y_true : array or Series of shape (rows,), or None
         What happened to each person. With None, only the rates of the decisions are compared.
     decisions : array or Series of shape (rows,)
-        Labels of any kind, or each person's probability of the decision 1.
+        Labels of any kind, or each person's probability of the decision 1, or scores to cut.
     sensitive_features : array, Series or DataFrame of shape (rows,) or (rows, columns)
         Each person's group. Several columns are crossed. Rows with a missing value are counted
         and shown, but not compared.
     data : pandas, Polars, PyArrow, DuckDB or Dask table, optional
-        With it, the three arguments above, `sample_weight` and `clusters` are column names. The
+        With it, each argument that has a value for every row is given as column names. The
         table's own engine counts the rows.
     positive : label, optional
         The positive outcome, and the decision of the same name. By default 1, among 0 and 1.
-    selected : label, optional
-        The decision that selects a person, where it is not named as the positive outcome is.
+    selected : label or list of labels, optional
+        The decisions that select a person, where they are not named as the positive outcome is.
+    cutoff : float or "median", optional
+        Reads `decisions` as scores. The decision is 1 at or above this, or above their median.
     sample_weight : array or Series of shape (rows,), optional
         How many people each row stands for.
     clusters : array or Series of shape (rows,), optional
         Whose row it is, where one person or household has several. They count as one draw.
     promises : Gap, Ratio, Share or a list of them, optional
         What to judge, each with its own limit. By default, the usual criteria and four fifths.
+    reference : label, optional
+        The group that ``against_reference`` sets the others against. By default, the largest.
+    leave_out : label, list of labels or float, optional
+        Groups to show but not compare. A fraction stands for all under that share of the rows.
+    pool : list of labels, list of such lists, or float, optional
+        Groups to compare as one. A fraction stands for all under that share of the rows.
+    cut_at : number, list of numbers, or mapping from column to either, optional
+        Where to cut a numeric column of groups or strata. 40 gives "under 40" and "40 and over".
+    strata : array, Series or DataFrame, optional
+        What makes people comparable, such as the job applied for. Gaps are then within strata.
+    missing_outcomes : {"unknown", "at_random"} or Extrapolated, optional
+        What to assume of outcomes that are missing: nothing, that they are like the known ones of
+        the same group and decision, or that a score foretells them. By default they are refused.
+    group_probabilities : DataFrame, or mapping from group to column, optional
+        Each person's chance of being in each group. `sensitive_features` is then None, or known
+        for a random few and missing for the rest.
     tolerance : float
         The largest acceptable gap. The impact ratio is held to four fifths instead.
     credibility : float
@@ -72,7 +101,7 @@ def audit(
     Returns
     -------
     Audit
-        With the tables ``by_group``, ``gaps``, ``reasons`` and ``selection``.
+        With the tables ``by_group``, ``gaps``, ``reasons``, ``selection`` and others.
 
     Examples
     --------
@@ -95,14 +124,56 @@ def audit(
     chosen = None if promises is None else read_promises(promises)
     if chosen and tolerance not in (Gap.at_most, *(promise.allowed[1] for promise in chosen)):
         raise refusal("tolerance", "has no effect here, since each promise has its own limit.")
-    given = {} if y_true is None else {"y_true": y_true}
-    given |= {"decisions": decisions, "sensitive_features": sensitive_features}
-    cases = read_cases(given, data=data, weights=sample_weight, clusters=clusters, audited=True)
-    tally = count_decisions(cases, positive, selected)
-    result = audit_counts(tally, chosen, tolerance, credibility, whole_seed(rng), pooling=pooling)
-    for caveat, advice in find_caveats(tally, result.promises, [*result.gaps["verdict"]]):
-        if advice:
-            warn(f"{caveat} {advice}")
+    extrapolated = isinstance(missing_outcomes, Extrapolated)
+    if not extrapolated and missing_outcomes not in (None, "unknown", "at_random"):
+        choices = "'unknown', 'at_random' or Extrapolated(scores)"
+        raise refusal("missing_outcomes", f"must be {choices}, not {missing_outcomes!r}.")
+    if missing_outcomes and y_true is None:
+        raise refusal("missing_outcomes", "has no effect here, since no outcomes were given.")
+    if sensitive_features is None and group_probabilities is None:
+        raise refusal("sensitive_features", "must give each person's group.")
+    extras = {"strata": strata, "group_probabilities": group_probabilities}
+    settings = {"missing_outcomes": missing_outcomes, "pooling": bool(pooling), "cut_at": cut_at}
+    refuse_combinations({**extras, **settings, "clusters": clusters})
+    proxied = []
+    if isinstance(group_probabilities, Mapping) and data is not None:
+        proxied, extras["group_probabilities"] = (
+            [*group_probabilities],
+            [*group_probabilities.values()],
+        )
+    extras["scores"] = getattr(missing_outcomes, "scores", None)
+    given = {"y_true": y_true, "decisions": decisions, "sensitive_features": sensitive_features}
+    cases = read_cases(
+        {
+            n: value
+            for n, value in (given | extras).items()
+            if value is not None or n == "decisions"
+        },
+        data=data,
+        weights=sample_weight,
+        clusters=clusters,
+        missing_outcomes="at_random" if missing_outcomes else None,
+        audited=True,
+        cut_at=cut_at,
+        cutoff=cutoff,
+    )
+    if missing_outcomes and not len(cases.coded["outcomes"].axis):
+        raise refusal("y_true", "is missing in every row. Audit the decisions without it.")
+    tally = count_decisions(cases, positive, selected, Choice(pool, leave_out, reference), proxied)
+    question = Question(
+        promises=chosen,
+        tolerance=tolerance,
+        credibility=credibility,
+        seed=whole_seed(rng),
+        pooling=pooling,
+        missing_outcomes=Extrapolated(None, missing_outcomes.gamma)
+        if isinstance(missing_outcomes, Extrapolated)
+        else missing_outcomes,
+        cutoff=cases.median if cutoff == "median" else cutoff,  # type: ignore[arg-type]
+        median=cutoff == "median",
+        columns=cases.columns,
+    )
+    result = audit_counts(tally, question, warns=True)
     for problem in result.diagnostics.problems if result.diagnostics else ():
         warn(problem)
     return result

@@ -3,25 +3,30 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.special import chdtrc
 
-from subjfair.auditing.groups.counts import Tally
+from subjfair.auditing.groups.tally import Tally
+from subjfair.base.errors import Argument
 from subjfair.base.wording import ENOUGH_CASES, share
 from subjfair.measures.choice import FEW_PEOPLE
 from subjfair.promises.promise import Promise
+from subjfair.tables.checks import Advice
 
 _LONGEST_SCALE = 5  # More numbers than this, as decisions, are more likely a score.
 _MANY_UNKNOWN = 0.05
-_AUDIT_SCORES = (
-    "If they are scores, audit the scores at the cut-off that will be used, by giving "
-    "score >= cut-off as the decisions."
+_AUDIT_SCORES: Advice = (
+    "If they are scores, audit the scores at the cut-off that will be used, with ",
+    Argument("cutoff"),
+    ", or at every cut-off with the audit of scores.",
 )
+_BY_CHANCE = 0.001
 
 
 def find_caveats(
     tally: Tally, promises: Sequence[Promise], verdicts: Sequence[str]
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[str, Advice | str]]:
     """Yield each caveat for the headline, with the advice of a warning if it calls for one."""
-    labels, by_action = tally.labels, tally.table.sum(axis=2)
+    labels, by_action = tally.labels, tally.everyone.sum(axis=2)
     cleared = [p for p, verdict in zip(promises, verdicts, strict=True) if verdict == "within"]
     if tally.probabilities:
         # Decisions that plainly fail give nobody false assurance.
@@ -38,6 +43,12 @@ def find_caveats(
             "If people with another decision were left out, audit everyone, without outcomes if "
             "theirs are not known.",
         )
+    if tally.proxy and _chance_of_known(tally) < _BY_CHANCE:
+        yield (
+            "The rows whose group is known differ from the others in their probabilities, so they "
+            "do not look like a random few.",
+            "If people chose whether to say, leave their groups out and use the probabilities.",
+        )
     if not cleared:
         return
     if labels.selected is not None and labels.outcomes:
@@ -47,14 +58,24 @@ def find_caveats(
                 "Almost nobody here was refused.",
                 "If those with no known outcome were left out, audit everyone, without outcomes.",
             )
-        uses_outcomes = any(
-            p.compared.of == "outcome" or p.compared.given != "any" for p in cleared
-        )
-        if uses_outcomes and refused.sum() >= ENOUGH_CASES and np.count_nonzero(refused) == 1:
+        seen = np.delete(tally.table, labels.selected, axis=0).sum(axis=(0, 2))
+        uses_outcomes = any(promise.rates(labels).uses_outcomes for promise in cleared)
+        if uses_outcomes and seen.sum() >= ENOUGH_CASES and np.count_nonzero(seen) == 1:
             yield (
                 "Everyone who was not selected has the same outcome.",
                 "If unknown outcomes were filled in, or a model is judged on the rows that it "
                 "was trained on, the verdicts that use outcomes mean nothing.",
             )
-    if (unknown := tally.table[..., tally.groups.missing].sum() / by_action.sum()) >= _MANY_UNKNOWN:
+    if (unknown := tally.groups.unknown / by_action.sum()) >= _MANY_UNKNOWN:
         yield f"The group is unknown for {share(unknown)} of the cases, who could change that.", ""
+
+
+def _chance_of_known(tally: Tally) -> float:
+    """Return the p-value of the known groups being spread over the proxy's bins as everyone is."""
+    cases = tally.layered.sum(axis=1)
+    everyone, known = cases.sum(axis=1), cases[:, :-1].sum(axis=1)
+    asked = known.sum(axis=1, keepdims=True) / everyone.sum(axis=1, keepdims=True).clip(1e-300)
+    variance = everyone * asked * (1 - asked)
+    full = variance >= 5
+    spread = ((known - everyone * asked)[full] ** 2 / variance[full]).sum()
+    return float(chdtrc(full.sum(), spread)) if full.any() else 1.0

@@ -1,7 +1,6 @@
 """The result of an audit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,22 +8,26 @@ import numpy as np
 import pandas as pd
 
 from subjfair.auditing.groups.caveats import find_caveats
-from subjfair.auditing.groups.counts import Tally
 from subjfair.auditing.groups.estimates import (
     count_metrics,
-    pooled_draws,
     rates_table,
-    sample_pooled_rates,
+    reference_table,
     selection_table,
 )
-from subjfair.auditing.groups.sentences import AuditTables, describe_audit
-from subjfair.auditing.groups.verdicts import gap_tables
-from subjfair.auditing.listing import Choice
-from subjfair.base.checks import listing
-from subjfair.base.errors import InputError
+from subjfair.auditing.groups.layers import ScoreBands, Strata
+from subjfair.auditing.groups.methods.choosing import Methods
+from subjfair.auditing.groups.methods.ranged import Ranged
+from subjfair.auditing.groups.pooling import Pooled, sample_pooled_rates
+from subjfair.auditing.groups.sentences import describe_audit
+from subjfair.auditing.groups.strata import strata_caveats, strata_table
+from subjfair.auditing.groups.tables import AuditTables, Question
+from subjfair.auditing.groups.tally import Tally
+from subjfair.auditing.groups.verdicts import gap_tables, sensitivity_table
+from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Label
 from subjfair.mcmc.diagnostics import diagnose
-from subjfair.promises.promise import Promise, Ratio, usual_gaps
+from subjfair.promises.promise import Parity, Promise, Ratio, usual_gaps
+from subjfair.promises.rates import with_names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +38,8 @@ class Audit(AuditTables):
     ----------
     by_group : DataFrame
         Index (group, metric); columns n, observed, mean, lower and upper. `n` counts the cases
-        behind the rate, and the interval is equal-tailed.
+        behind the rate, and the interval is equal-tailed. Where missing data leave a rate no
+        estimate, it has only the interval.
     gaps : DataFrame
         Index criterion; columns observed, mean, lower, upper and verdict. Each of the two bounds
         holds with the audit's credibility. The row ``impact_ratio`` is the lowest selection rate
@@ -44,7 +48,17 @@ class Audit(AuditTables):
         Index criterion; columns metric, group, higher_group and more_rows. For "exceeds", the
         rate and the pair that show it best. For "undecided", the least well known rate and its
         group, and roughly how many more rows, from the smallest groups, would settle it: NaN if
-        there are no cases to go by, infinite if the gap seems to lie on the limit.
+        there are no cases to go by, infinite if the gap seems to lie on the limit. With
+        missing outcomes or groups, it is how many of the incomplete rows to complete at random.
+    against_reference : DataFrame
+        Index (group, metric); columns ratio, ratio_lower, ratio_upper, and the same for
+        difference. Each is the group's rate against that of `reference`, within any strata.
+    by_stratum : DataFrame or None
+        Index (stratum, group, metric); columns n, observed, weight, and the difference from the
+        reference with its interval.
+    sensitivity : DataFrame or None
+        With extrapolated outcomes. Index (criterion, gamma); columns lower, upper and verdict. It
+        includes the largest Γ at which each verdict holds.
     selection : DataFrame or None
         The table of a hiring audit, if one decision selects. Index group; columns n, selected,
         selection_rate, impact_ratio and below_four_fifths, all as observed.
@@ -54,27 +68,31 @@ class Audit(AuditTables):
         What was judged, in the order of `gaps`.
     diagnostics : Diagnostics or None
         The checks on a pooled audit's MCMC fit.
-    tolerance, credibility : float
+    credibility : float
         As given.
-    seed : int
-        The `rng` that repeats this audit.
     """
 
     @cached_property
     def by_column(self) -> dict[Label, "Audit"]:
         """An unpooled audit by each sensitive column alone, of those with two or more values."""
-        tallies = {name: self.tally.along(i) for i, name in enumerate(self.tally.groups.names)}
-        chosen = self.promises if self.chosen else None
+        tallies = {name: self.tally.along(i) for i, name in enumerate(self.tally.axis.names)}
+        question = replace(self.question, pooling=False)
         return {
-            name: audit_counts(tally, chosen, self.tolerance, self.credibility, self.seed)
+            name: audit_counts(tally, question)
             for name, tally in tallies.items()
-            if len(tally.known) >= 2
+            if tally.groups.n_compared >= 2
         }
+
+    @cached_property
+    def overall(self) -> "Audit":
+        """The same audit without its strata."""
+        stratified = isinstance(self.tally.layers, Strata)
+        return audit_counts(self.tally.flattened(), self.question) if stratified else self
 
     @property
     def columns_alone(self) -> dict[Label, "Audit"]:
         """`by_column`, if several were crossed."""
-        return self.by_column if len(self.tally.groups.columns) > 1 else {}
+        return self.by_column if len(self.tally.axis.columns) > 1 else {}
 
     def describe(self) -> str:
         """Give the verdicts, and what an undecided one is waiting for."""
@@ -95,57 +113,63 @@ class Audit(AuditTables):
         if chains := self.mcmc:
             groups = {"posterior": chains.posterior, "sample_stats": chains.sample_stats}
             return container(groups, coords=chains.coords, dims=chains.dims)
-        metrics = count_metrics(self.tally, self.promises, self.tally.draws)
+        if self.incomplete:
+            raise InputError(
+                "With missing outcomes or groups, a rate has a range and no one posterior to draw "
+                "from. Its interval is in by_group."
+            )
+        metrics = count_metrics(self.tally, self.promises)
         hits, misses = np.stack([*metrics.values()], axis=1)
         draws = np.random.default_rng(self.seed).beta(hits + 1, misses + 1, (4, 500, *hits.shape))
         return container(
             {"posterior": {"rate": draws}},
-            coords={"metric": list(metrics), "group": self.tally.names},
+            coords={"metric": list(metrics), "group": self.groups.names},
             dims={"rate": ["metric", "group"]},
         )
 
 
-def audit_counts(
-    tally: Tally,
-    chosen: Sequence[Promise] | None,
-    tolerance: float,
-    credibility: float,
-    seed: int,
-    *,
-    pooling: bool = False,
-) -> Audit:
-    """Estimate the rates, and judge the `chosen` promises or else the usual ones."""
-    if len(tally.known) < 2:
-        raise InputError(
-            f"An audit compares two or more groups, but there is only {listing(tally.names)}."
-        )
-    promises: list[Promise] = [*(chosen or usual_gaps(tally.labels, tolerance))]
-    if not chosen and tally.labels.selected is not None:
+def audit_counts(tally: Tally, question: Question, *, warns: bool = False) -> Audit:
+    """Estimate the rates, and judge the promises that were chosen or else the usual ones."""
+    labels, credibility, seed = tally.labels, question.credibility, question.seed
+    promises: list[Promise] = [*(question.promises or usual_gaps(labels, question.tolerance))]
+    if not question.promises and labels.selected is not None:
         promises.insert(1, Ratio())
-    chains = pooled = diagnostics = None
-    if pooling:
-        metrics = count_metrics(tally, promises, tally.draws)
-        chains = sample_pooled_rates(tally, metrics, credibility, seed)
-        pooled = pooled_draws(chains)
+    rates = {p: with_names(p.rates(labels), labels)[0] for p in promises if isinstance(p, Parity)}
+    methods = Methods(tally, rates, question.missing_outcomes, credibility, seed)
+    chains = diagnostics = by_stratum = sensitivity = None
+    if question.pooling:
+        chains = sample_pooled_rates(tally, promises, credibility, seed)
+        methods.counted = Pooled(methods.counted, chains)
         by_metric = np.moveaxis(chains.posterior["rate"], 2, 0)
         quantities = dict(zip(chains.coords["metric"], by_metric, strict=True))
         diagnostics = diagnose(quantities, chains.divergences)
-    gaps, reasons = gap_tables(tally, promises, credibility, seed, pooled)
-    caveats = [caveat for caveat, _ in find_caveats(tally, promises, [*gaps["verdict"]])]
+    gaps, reasons = gap_tables(tally, promises, methods, credibility)
+    caveats = [*find_caveats(tally, promises, [*gaps["verdict"]])]
+    if isinstance(tally.layers, Strata):
+        by_stratum = strata_table(tally, promises, credibility)
+        caveats += strata_caveats(tally, promises, credibility)
+    ranged = {p: m for p, each in rates.items() if isinstance(m := methods.of(each), Ranged)}
+    if isinstance(tally.layers, ScoreBands):
+        sensitivity = sensitivity_table(tally, ranged)
+    for caveat, advice in caveats if warns else ():
+        if advice:
+            warn(f"{caveat} ", *([advice] if isinstance(advice, str) else advice))
     return Audit(
-        by_group=rates_table(tally, promises, credibility, pooled),
+        by_group=rates_table(tally, promises, methods),
         gaps=gaps,
         reasons=reasons,
         selection=selection_table(tally),
+        against_reference=reference_table(tally, promises, methods),
+        by_stratum=by_stratum,
+        sensitivity=sensitivity,
         diagnostics=diagnostics,
-        tolerance=tolerance,
         credibility=credibility,
-        seed=seed,
+        caveats=(*tally.caveats, *(caveat for caveat, _ in caveats)),
+        columns=question.columns,
+        groups=tally.groups,
+        question=question,
         tally=tally,
-        caveats=(*tally.caveats, *caveats),
         promises=promises,
-        chosen=bool(chosen),
+        ranged={promise: method.can_foresee(rates[promise]) for promise, method in ranged.items()},
         mcmc=chains,
-        columns={},
-        groups=Choice().listing(tally.groups, tally.table.sum(axis=(0, 1))),
     )

@@ -1,16 +1,14 @@
 """An audit's verdicts in plain words: the headline, the reasons, and how the rows were read."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from subjfair.auditing.audited import Audited
-from subjfair.auditing.groups.counts import Tally
+from subjfair.auditing.groups.layers import Strata
+from subjfair.auditing.groups.premises import follow_up, premises, tipping_point
+from subjfair.auditing.groups.strata import without_peers
+from subjfair.auditing.groups.tables import AuditTables
 from subjfair.base.wording import (
+    called_group,
+    count,
     counted,
     joined,
     level,
@@ -19,34 +17,10 @@ from subjfair.base.wording import (
     title,
     words,
 )
-from subjfair.mcmc.chains import Chains
-from subjfair.mcmc.diagnostics import Diagnostics
 from subjfair.promises.criteria import CRITERIA
 from subjfair.promises.promise import FOUR_FIFTHS, Gap, Parity, Promise, Ratio
 from subjfair.promises.rates import FEW_EVENTS, with_names
-from subjfair.tables.column import MISSING
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class AuditTables(Audited):
-    """What an audit found, before it is put in words. `Audit` documents it."""
-
-    by_group: pd.DataFrame
-    gaps: pd.DataFrame
-    reasons: pd.DataFrame
-    selection: pd.DataFrame | None
-    diagnostics: Diagnostics | None
-    tolerance: float
-    seed: int
-    tally: Tally
-    promises: Sequence[Promise]
-    chosen: bool  # Whether the user chose the promises.
-    mcmc: Chains | None
-
-    @property
-    def unknown(self) -> float:
-        """The number of cases whose group is missing, in any of its columns."""
-        return float(np.delete(self.tally.table, self.tally.known, axis=-1).sum())
+from subjfair.tables.column import MISSING, as_label
 
 
 def describe_audit(result: AuditTables) -> str:
@@ -67,22 +41,25 @@ def headline(result: AuditTables) -> str:
     """Return the verdicts, with what they assume and whatever puts them in doubt."""
     verdicts = _verdicts(result)
     gaps = {promise: verdict for promise, verdict in verdicts.items() if isinstance(promise, Gap)}
+    called = "gap between groups" if result.by_stratum is None else "average gap inside strata"
     on_gaps = [
-        _on_gaps(limit, {gap: verdict for gap, verdict in gaps.items() if gap.at_most == limit})
+        _on_gaps(limit, {gap: v for gap, v in gaps.items() if gap.at_most == limit}, called)
         for limit in dict.fromkeys(gap.at_most for gap in gaps)
     ]
     # Where few are selected, a gap that is within the tolerance can still halve a group's chance.
     others = [
         _on_figure(promise, verdict)
         for promise, verdict in verdicts.items()
-        if not isinstance(promise, Gap) and (result.chosen or verdict == "exceeds")
+        if not isinstance(promise, Gap) and (result.question.promises or verdict == "exceeds")
     ]
     assumed = [_assumed(result)] if "within" in verdicts.values() else []
-    said = [*on_gaps, *others, *assumed] if result.chosen else [*on_gaps, *assumed, *others]
+    terms = [*premises(result), *result.groups.scope(), *assumed]
+    first = result.question.promises or terms != assumed
+    said = [*on_gaps, *others, *terms] if first else [*on_gaps, *terms, *others]
     return " ".join([*said, *result.caveats])
 
 
-def _on_gaps(tolerance: float, verdicts: dict[Gap, str]) -> str:
+def _on_gaps(tolerance: float, verdicts: dict[Gap, str], gap: str) -> str:
     limit = f"the tolerance of {100 * tolerance:g} percentage points"
     on = {
         verdict: joined(words(gap.name) for gap in verdicts if verdicts[gap] == verdict)
@@ -94,9 +71,9 @@ def _on_gaps(tolerance: float, verdicts: dict[Gap, str]) -> str:
             clauses.append(f"{verb} {'it' if clauses else limit} on {on[verdict]}")
     if not clauses:
         which = f" on {on['undecided']}" if len(verdicts) == 1 else ""
-        return f"It is undecided whether the gap between groups is within {limit}{which}."
+        return f"It is undecided whether the {gap} is within {limit}{which}."
     rest = f"; the data leave {on['undecided']} undecided" if "undecided" in on else ""
-    return f"The gap between groups {', and '.join(clauses)}{rest}."
+    return f"The {gap} {', and '.join(clauses)}{rest}."
 
 
 def _on_figure(promise: Promise, verdict: str) -> str:
@@ -120,7 +97,7 @@ def _assumed(result: AuditTables) -> str:
     tally = result.tally
     unit = "each weight counts real people" if tally.weighted else "each row is another person"
     needs = ["the rows are a random sample of all who were decided on"]
-    needs += [unit] * (tally.rows is None)
+    needs += [unit] * (tally.records.person is None)
     needs += ["outcomes are recorded rightly"] * bool(tally.labels.outcomes)
     needs += ["small groups resemble their neighbours"] * bool(result.diagnostics)
     return f"The verdicts assume that {joined(needs)}."
@@ -128,6 +105,10 @@ def _assumed(result: AuditTables) -> str:
 
 def reason(result: AuditTables, promise: Promise) -> str:
     """Say what shows that a gap is too large, or what an undecided one is waiting for."""
+    return " ".join([_reason(result, promise), *tipping_point(result, promise)])
+
+
+def _reason(result: AuditTables, promise: Promise) -> str:
     metric, group, higher, more_rows = result.reasons.loc[promise.name]
     observed, _, lower, upper, verdict = result.gaps.loc[promise.name]
     if metric is None and verdict == "undecided" and result.tally.has_one_decision:
@@ -138,33 +119,43 @@ def reason(result: AuditTables, promise: Promise) -> str:
         return f"all groups are close enough, with {level(result.credibility)} credibility."
     if higher is not None and len(promise.rates(result.tally.labels).events) > FEW_EVENTS:
         return (
-            f"the differences between {_called(group)} and {_called(higher)} add up to at least "
+            f"the differences between {called_group(group)} and {called_group(higher)} add up to at least "
             f"{points(lower)} percentage points."
         )
     rates = result.by_group.xs(metric, level="metric")
     rate, n = words(metric), rates["n"].to_dict()[group]
-    name = _called(group)
+    name = called_group(group)
+    if higher is not None and (result.by_stratum is not None or promise in result.ranged):
+        by = (
+            f"at most {upper:.3f} of"
+            if isinstance(promise, Ratio)
+            else f"at least {points(lower)} points below"
+        )
+        among = " in the same strata" * (result.by_stratum is not None)
+        return f"the {rate} of {name} is {by} that of {called_group(higher)}{among}."
+    if promise in result.ranged:
+        waits = f"the verdict waits on what is missing, most of all for {name}."
+        return f"{waits} {follow_up(result, promise)}"
     if higher is not None:
         shares = rates["observed"].to_dict()
         return (
             f"the {rate} is {share(shares[group])} for {name} against "
-            f"{share(shares[higher])} for {_called(higher)}, too far apart to be chance."
+            f"{share(shares[higher])} for {called_group(higher)}, too far apart to be chance."
         )
     if n == 0:
         return f"{name} has no data for its {rate}, so no verdict can clear it."
+    if math.isnan(more_rows) and result.by_stratum is not None and rates["observed"].any():
+        return f"{name} shares no stratum with some other group, for its {rate} to be compared in."
     if math.isnan(more_rows):
         return "nobody was selected, which leaves the ratio undefined."
+    where = "from the smallest groups" if result.by_stratum is None else "like these"
     ending = (
         "The gap seems to lie on the limit, so more rows may never settle it."
         if math.isinf(more_rows)
-        else f"Roughly {counted(more_rows, 'more row')}, from the smallest groups, would settle it "
+        else f"Roughly {counted(more_rows, 'more row')}, {where}, would settle it "
         "if their rates hold up."
     )
     return f"the verdict waits on {name}, whose {rate} rests on {counted(n)}. {ending}"
-
-
-def _called(group: Any) -> str:
-    return group if isinstance(group, str) else f"group {group}"
 
 
 def explain(result: AuditTables, promise: Promise) -> str:
@@ -182,14 +173,22 @@ def explain(result: AuditTables, promise: Promise) -> str:
 def reading(result: AuditTables) -> list[str]:
     """Say what was counted, and what the labels were taken to mean."""
     tally, labels = result.tally, result.tally.labels
-    lines = [f"Audited {counted(tally.table.sum())} in {len(tally.known):,} groups."]
+    lines = [f"Audited {counted(tally.everyone.sum())} in {tally.groups.n_compared:,} groups."]
+    if isinstance(tally.layers, Strata):
+        lines.append(
+            f"There are {len(tally.layers):,} strata. Cases left out for having nobody of another "
+            f"group in theirs: {count(without_peers(tally))}."
+        )
+    if (cutoff := result.question.cutoff) is not None:
+        above = "above its median of" if result.question.median else "at least"
+        lines.append(f"The decision is 1 where the score is {above} {as_label(cutoff)}.")
     if tally.probabilities:
         lines.append("The decisions were read as each person's probability of the decision 1.")
-    if tally.weighted and tally.rows is None:
+    if tally.weighted and tally.records.person is None:
         lines.append("Each weight counts as that many cases.")
-    if tally.rows is not None:
+    if tally.records.person is not None:
         lines.append(
-            f"The rows are those of {tally.rows.person.max() + 1:,} people or clusters, each of "
+            f"The rows are those of {tally.records.person.max() + 1:,} people or clusters, each of "
             "which counts as one draw from the population."
         )
     if len(labels.actions) > FEW_EVENTS:
@@ -200,7 +199,7 @@ def reading(result: AuditTables) -> list[str]:
         lines.append(f"Selected means the decision {labels.actions[labels.selected]!r}.")
     if labels.positive is not None:
         lines.append(f"The positive outcome is {labels.outcomes[labels.positive]!r}.")
-    if result.unknown:
+    if tally.groups.unknown:
         lines.append(
             f"The group is unknown for {counted(result.unknown)}, shown as {MISSING} and left out "
             "of the comparisons."

@@ -1,21 +1,21 @@
-"""From an audit's counts to its verdicts."""
+"""From an audit's bounds to its verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from subjfair.auditing.groups.counts import Tally
-from subjfair.auditing.groups.estimates import Metrics
-from subjfair.auditing.groups.planning import plan_rows
-from subjfair.base.types import IntArray, Label
-from subjfair.measures.intervals import draws_for
-from subjfair.promises.bounds import GapDraws, draw_gaps, exact_limits, proven_gap
+from subjfair.auditing.groups.methods.choosing import Methods
+from subjfair.auditing.groups.methods.ranged import Ranged
+from subjfair.auditing.groups.tally import Tally
+from subjfair.base.types import Label
+from subjfair.promises.bounds import exact_limits
 from subjfair.promises.promise import Parity, Promise
-from subjfair.promises.rates import Rates, observed_rates, with_names
+from subjfair.promises.rates import with_names
 
-GAP_DRAWS = 4000
+_GAMMAS = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 7, 10)
+_ANY_GAMMA = 1e9
 
 
 class Judgement(NamedTuple):
@@ -33,19 +33,11 @@ class Judgement(NamedTuple):
 
 
 def gap_tables(
-    tally: Tally, promises: Sequence[Promise], credibility: float, seed: int, pooled: Metrics | None
+    tally: Tally, promises: Sequence[Promise], methods: Methods, credibility: float
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return ``gaps`` and ``reasons``."""
-    labels, order = tally.labels, _by_counts(tally)
-    named = {p: with_names(p.rates(labels), labels) for p in promises if isinstance(p, Parity)}
-    if pooled is None:
-        compared = {promise: rates for promise, (rates, _) in named.items()}
-        n_draws, rng = draws_for(credibility, GAP_DRAWS), np.random.default_rng(seed)
-        drawn = draw_gaps(tally.draws[..., order], compared, n_draws, rng)
-    else:
-        drawn = {p: _pooled_gaps(tally, p, *named[p], pooled) for p in named}
     rows = {
-        promise.name: _judge_parity(tally, promise, *named[promise], drawn[promise], credibility)
+        promise.name: _judge_parity(tally, promise, methods)
         if isinstance(promise, Parity)
         else _judge_share(tally, promise, credibility)
         for promise in promises
@@ -59,22 +51,10 @@ def gap_tables(
     return table.iloc[:, :5].infer_objects(), table.iloc[:, 5:].astype({"more_rows": float})
 
 
-def _judge_parity(
-    tally: Tally,
-    promise: Parity,
-    rates: Rates,
-    metrics: list[str],
-    draws: GapDraws,
-    credibility: float,
-) -> Judgement:
-    order = _by_counts(tally)
-    table, groups = tally.draws[..., order], [tally.groups.labels[at] for at in order]
-    hits, misses = rates.split(table)
-    complete = (hits + misses > 0).all()
-    observed = float(promise.widest(observed_rates(hits, misses)))
-    mean = np.nan if np.isnan(observed) else float(draws.flat.mean())
-    proof = proven_gap(hits, misses, promise, credibility)
-    most = float(np.quantile(draws.worst, credibility)) if complete else 1.0
+def _judge_parity(tally: Tally, promise: Parity, methods: Methods) -> Judgement:
+    rates, metrics = with_names(promise.rates(tally.labels), tally.labels)
+    method, groups = methods.of(rates), tally.groups.names
+    observed, mean, proof, most, clearable = method.bound(promise, rates)
     # Pooling may not explain away what the counts alone prove.
     lower, upper = sorted(map(promise.figure, (proof.bound, max(most, proof.bound))))
     figures = promise.figure(observed), promise.figure(mean), lower, upper
@@ -82,31 +62,51 @@ def _judge_parity(
     if verdict == "exceeds":
         pair = groups[proof.lower], groups[proof.higher]
         return Judgement(*figures, verdict, metrics[proof.rate], *pair)
-    if verdict == "within" and complete and not np.isnan(observed):
+    if verdict == "within" and clearable:
         return Judgement(*figures, verdict)
-    rate, group, more = plan_rows(table, promise, rates, credibility, tally.rows_per_draw[order])
+    rate, group, more = method.wait(promise, rates)
     return Judgement(*figures, "undecided", metrics[rate], groups[group], None, more)
 
 
 def _judge_share(tally: Tally, promise: Promise, credibility: float) -> Judgement:
     """Judge the share of everyone, those of unknown group too, who is selected."""
-    hits, misses = (part.sum() for part in promise.rates(tally.labels).split(tally.table))
+    hits, misses = (part.sum() for part in promise.rates(tally.labels).split(tally.everyone))
     each = tally.together().rows_per_draw[0]
     lower, upper = map(float, exact_limits(hits / each, misses / each, 1 - credibility))
     mean = (hits + each) / (hits + misses + 2 * each)
     return Judgement(hits / (hits + misses), mean, lower, upper, promise.verdict(lower, upper))
 
 
-def _pooled_gaps(
-    tally: Tally, promise: Parity, rates: Rates, metrics: list[str], pooled: Metrics
-) -> GapDraws:
-    seen = np.add(*rates.split(tally.table[..., tally.known])) > 0
-    modelled = np.stack([pooled[name] for name in metrics]).reshape(*seen.shape, -1)
-    gap = promise.widest(np.where(seen[..., None], modelled, np.nan))
-    return GapDraws(gap, gap)
+def sensitivity_table(tally: Tally, methods: Mapping[Parity, Ranged]) -> pd.DataFrame:
+    """Return each promise's bounds over a range of Γ, and at the last Γ that keeps its verdict."""
+    rows = [
+        (promise.name, gamma, *row)
+        for promise, method in methods.items()
+        for gamma, row in _by_gamma(tally, promise, method).items()
+    ]
+    table = pd.DataFrame(rows, columns=["criterion", "gamma", "lower", "upper", "verdict"])
+    return table.set_index(["criterion", "gamma"])
 
 
-def _by_counts(tally: Tally) -> IntArray:
-    """Order the known groups by their counts, so that a seed's draws ignore their names."""
-    known = tally.known
-    return known[np.lexsort(tally.table[..., known].reshape(-1, len(known)).round(9))]
+def _by_gamma(
+    tally: Tally, promise: Parity, method: Ranged
+) -> dict[float, tuple[float, float, str]]:
+    rates = with_names(promise.rates(tally.labels), tally.labels)[0]
+
+    def at(gamma: float) -> tuple[float, float, str]:
+        lower, upper = sorted(map(promise.figure, method.bounds_at(promise, rates, gamma)))
+        verdict = promise.verdict(lower, upper)
+        return lower, upper, "undecided" if tally.has_one_decision else verdict
+
+    found = {float(gamma): at(gamma) for gamma in (*_GAMMAS, method.gamma)}
+    found[np.inf] = at(_ANY_GAMMA)
+    if found[1][2] != found[np.inf][2] == "undecided":
+        lost = min(gamma for gamma, row in found.items() if row[2] == "undecided")
+        kept, lost = max(gamma for gamma in found if gamma < lost), min(lost, _ANY_GAMMA)
+        while (middle := round(np.sqrt(kept * lost), 2)) not in (
+            kept,
+            lost,
+        ) and lost > 1.001 * kept:
+            kept, lost = (kept, middle) if at(middle)[2] == "undecided" else (middle, lost)
+        found[kept] = at(kept)
+    return dict(sorted(found.items()))

@@ -1,10 +1,10 @@
 """What holds an undecided verdict back, and roughly how many more rows would settle it."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from subjfair.auditing.groups.methods.method import Wait
 from subjfair.base.types import FloatArray
 from subjfair.measures.tables import normalised
 from subjfair.promises.bounds import draw_gaps, proven_gap
@@ -16,17 +16,9 @@ _STEPS = 9
 _FINEST_VARIANCE = 1e-8  # of a rate; a gap that needs less is as good as on the limit
 
 
-class Shortfall(NamedTuple):
-    """The rate and group that are least well known, and the further rows for all groups."""
-
-    rate: int
-    group: int
-    more_rows: float
-
-
 def plan_rows(
     table: FloatArray, promise: Parity, rates: Rates, credibility: float, rows_per_draw: FloatArray
-) -> Shortfall:
+) -> Wait:
     """Add expected rows to the least well known groups until the verdict changes.
 
     New rows follow each group's posterior mean. The answer is NaN where a rate has no data to go
@@ -42,7 +34,7 @@ def plan_rows(
     doubt = np.where(hits + misses > 0, row_variance / sizes, np.inf).reshape(-1, len(sizes))
     rate, group = map(int, np.unravel_index(doubt.argmax(), doubt.shape))
     if np.isinf(doubt).any() or (isinstance(promise, Ratio) and not hits.any()):
-        return Shortfall(rate, group, math.nan)
+        return Wait(rate, group, math.nan)
     heading_past = promise.widest(observed_rates(new_hits, new_misses)) > limit
 
     def added(log_variance: float) -> FloatArray:
@@ -57,14 +49,14 @@ def plan_rows(
 
     too_few, enough = math.log(doubt.max()), math.log(min(_FINEST_VARIANCE, doubt.max() / 100))
     if not settles(enough):
-        return Shortfall(rate, group, math.inf)
+        return Wait(rate, group, math.inf)
     for _ in range(_STEPS):
         middle = (too_few + enough) / 2
         too_few, enough = (too_few, middle) if settles(middle) else (middle, enough)
-    return Shortfall(rate, group, _rounded_up(float(added(enough) @ rows_per_draw)))
+    return Wait(rate, group, rounded_up(float(added(enough) @ rows_per_draw)))
 
 
-def _rounded_up(rows: float) -> float:
+def rounded_up(rows: float) -> float:
     """Keep two figures, which is as much as a forecast like this can mean."""
     unit = 10 ** max(0, math.floor(math.log10(max(rows, 1))) - 1)
     return float(math.ceil(rows / unit) * unit)

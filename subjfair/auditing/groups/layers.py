@@ -1,0 +1,117 @@
+"""What an audit's cases may be split by besides: strata, bands of a score, or bins of a proxy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.checks import called, check_numbers, listing, refusal
+from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.tables.axis import Axis
+from subjfair.tables.bins import quantile_edges
+from subjfair.tables.column import as_numbers
+
+_SCORE_BANDS = 100
+_ROUNDED = 0.02  # how far from one the rounding of published probabilities takes their sum
+# Bins for two groups, and for each likeliest group among more. Bounds tighten with finer bins,
+# while a few known rows have to fill each of theirs.
+_BINS_ALONE, _BINS_WITH_KNOWN = (10, 5), (4, 2)
+
+
+class Layers:
+    """One layer that holds every case."""
+
+    def __len__(self) -> int:
+        return 1
+
+
+@dataclass(frozen=True, eq=False)
+class Strata(Layers):
+    """Sets of comparable people."""
+
+    axis: Axis
+
+    def __len__(self) -> int:
+        return len(self.axis)
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreBands(Layers):
+    """Narrow bands of a score, with each one's mean in standard deviations."""
+
+    means: FloatArray
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+
+@dataclass(frozen=True, eq=False)
+class Proxy(Layers):
+    """Bins of rows, with each group's mean probability as ``[bin, group]``, and its error.
+
+    Both are NaN in the bin of the rows that have no probabilities.
+    """
+
+    means: FloatArray
+    errors: FloatArray
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+
+def band_scores(frame: pd.DataFrame, weights: FloatArray) -> tuple[ScoreBands, IntArray]:
+    """Return the bands, and each row's."""
+    if frame.shape[1] != 1:
+        raise refusal("scores", f"must be one column, not {frame.shape[1]}.")
+    name = called(frame.columns[0], "scores")
+    scores = check_numbers(name, as_numbers(name, frame.iloc[:, 0]), signed=True)
+    if not np.ptp(scores):
+        raise refusal(name, "is the same in every row, so nothing can be extrapolated from it.")
+    scores = scores - np.average(scores, weights=weights)
+    scores /= np.sqrt(np.average(scores**2, weights=weights))
+    bands = np.searchsorted(quantile_edges(scores, weights, _SCORE_BANDS), scores)
+    return ScoreBands(np.bincount(bands, weights * scores) / np.bincount(bands, weights)), bands
+
+
+def bin_proxy(frame: pd.DataFrame, weights: FloatArray, some_known: bool) -> tuple[Proxy, IntArray]:
+    """Return the bins, and each row's. The proxy gains a last group, for the unknown, of zeros."""
+    chances = _read_chances(frame)
+    there = ~np.isnan(chances[:, 0])
+    two = chances.shape[1] == 2
+    n_bins = (_BINS_WITH_KNOWN if some_known else _BINS_ALONE)[not two]
+    likeliest = np.where(there, 0 if two else chances.argmax(axis=1), -1)
+    bins = np.full(len(chances), -1)
+    for group in np.unique(likeliest[there]):
+        rows = likeliest == group
+        edges = quantile_edges(chances[rows, group], weights[rows], n_bins)
+        bins[rows] = group * n_bins + np.searchsorted(edges, chances[rows, group])
+    bins = np.unique(bins, return_inverse=True)[1]
+    sizes = np.bincount(bins, weights)[:, None]
+    means, squares = (
+        np.pad([np.bincount(bins, weights * each) for each in power.T], [(0, 1), (0, 0)]).T / sizes
+        for power in (chances, chances**2)
+    )
+    return Proxy(means, np.sqrt((squares - means**2).clip(0) / sizes)), bins
+
+
+def _read_chances(frame: pd.DataFrame) -> FloatArray:
+    name = "group_probabilities"
+    if frame.shape[1] < 2:
+        raise refusal(name, "needs a column for each group, and so two or more.")
+    columns: list[Label] = [*frame.columns]
+    chances = np.column_stack([as_numbers(column, frame[column]) for column in columns])
+    missing = np.isnan(chances)
+    if partly := (missing.any(axis=1) & ~missing.all(axis=1)).sum():
+        raise refusal(name, f"has some but not all of its columns in {partly:,} rows.")
+    if missing.all():
+        raise refusal(name, "is missing in every row.")
+    if (outside := ((chances < 0) | (chances > 1 + _ROUNDED)).any(axis=0)).any():
+        raise refusal(name, f"must be from 0 to 1, but {listing(frame.columns[outside])} is not.")
+    totals = chances.sum(axis=1, keepdims=True)
+    if (off := np.abs(totals - 1) > _ROUNDED + 1e-9).any():
+        raise refusal(
+            name,
+            f"must add up to 1, but one row's add up to {totals[off][0]:.3g}. Give every group a "
+            "column, even those that are to be left out.",
+        )
+    return np.asarray(chances / totals)

@@ -1,0 +1,167 @@
+"""Gaps between rates that are known only within a range, since outcomes or groups are missing."""
+
+from functools import cached_property
+
+import numpy as np
+
+from subjfair.auditing.groups.methods.method import Bounded, Wait
+from subjfair.auditing.groups.methods.planning import rounded_up
+from subjfair.auditing.groups.methods.ranges import Drawn, Incomplete, Range
+from subjfair.auditing.groups.tally import Tally
+from subjfair.base.types import FloatArray
+from subjfair.promises.bounds import Proof
+from subjfair.promises.promise import Parity
+from subjfair.promises.rates import Rates
+
+_PINNED = 0.02  # A rate that the cases leave a range this narrow has an estimate: its middle.
+_PLANNING_DRAWS = 400
+_STEPS = 8
+
+
+class Ranged:
+    """Bounds that hold wherever in their ranges the rates are."""
+
+    def __init__(
+        self,
+        tally: Tally,
+        counts: Incomplete,
+        gamma: float,
+        credibility: float,
+        draws: int,
+        seed: int,
+    ) -> None:
+        self.tally, self.counts, self.gamma, self.credibility = tally, counts, gamma, credibility
+        self.draws, self.seed = draws, seed
+        self.compared = (..., slice(tally.groups.n_compared), slice(None))
+
+    @cached_property
+    def drawn(self) -> Drawn:
+        """The draws that all rates share."""
+        return Drawn(self.counts, self.draws, np.random.default_rng(self.seed))
+
+    def bound(self, promise: Parity, rates: Rates) -> Bounded:
+        low, high = (end[self.compared] for end in self.drawn.rates(rates, self.gamma))
+        estimates = _estimates(self.counts, rates)[self.compared]
+        observed = mean = np.nan
+        if not np.isnan(estimates).any():
+            observed = float(promise.widest(estimates)[0])
+            middles = Range(*(end[self.compared] for end in self.drawn.rates(rates)))
+            mean = float(np.nanmean(promise.widest((middles.low + middles.high) / 2)))
+        return Bounded(observed, mean, *bound_ranges(promise, low, high, self.credibility), True)
+
+    def bounds_at(self, promise: Parity, rates: Rates, gamma: float) -> tuple[float, float]:
+        """Return the least and the most that the distance is, under another `gamma`."""
+        low, high = (end[self.compared] for end in self.drawn.rates(rates, gamma))
+        proof, most = bound_ranges(promise, low, high, self.credibility)
+        return proof.bound, max(most, proof.bound)
+
+    def wait(self, promise: Parity, rates: Rates) -> Wait:
+        """Say how many of the incomplete rows to complete at random, by trying expected counts.
+
+        With an estimate to go by, that is enough to settle the promise. Without, it is enough for
+        a margin as small as the promise's limit.
+        """
+        low, high = (end[self.compared] for end in self.drawn.rates(rates, self.gamma))
+        widths = (high - low).mean(axis=-1)
+        rate, group = divmod(int(widths.argmax()), widths.shape[-1])
+        table, whole = self.counts.table, _completed(self.counts)
+        expected = Drawn(self.counts._replace(table=whole, scores=None), 1, None).rates(rates)
+        heading = float(np.nan_to_num(promise.widest(expected.low[self.compared]))[0])
+        foreseen = self.can_foresee(rates)
+
+        def settles(share: float) -> bool:
+            mixed = table + share * (whole - table)
+            counts = self.counts._replace(table=mixed.clip(0), at_random=True, scores=None)
+            ends = Drawn(counts, _PLANNING_DRAWS, np.random.default_rng(0)).rates(rates)
+            least, most_of = (end[self.compared] for end in ends)
+            proof, most = bound_ranges(promise, least, most_of, self.credibility)
+            if foreseen:
+                return not proof.bound <= promise.limit < most
+            return most - heading <= promise.limit
+
+        lacking = (table - whole).clip(0).sum(axis=(0, 1, 3)) * self.tally.rows_per_draw
+        if not settles(1):
+            return Wait(rate, group, np.inf)
+        too_few, enough = -np.log(lacking.sum() + 1), 0.0
+        for _ in range(_STEPS):
+            middle = (too_few + enough) / 2
+            too_few, enough = (too_few, middle) if settles(np.exp(middle)) else (middle, enough)
+        rows = min(rounded_up(np.exp(enough) * lacking.sum()), np.ceil(lacking.sum().round(6)))
+        return Wait(rate, group, float(rows))
+
+    def can_foresee(self, rates: Rates) -> bool:
+        """Say whether a random few already show what completing more rows would."""
+        return not np.isnan(
+            _estimates(self.counts._replace(scores=None), rates)[self.compared]
+        ).any()
+
+    def summary(self, rates: Rates) -> FloatArray:
+        (low, high), tail = self.drawn.rates(rates, self.gamma), (1 - self.credibility) / 2
+        observed = _estimates(self.counts, rates)[..., 0]
+        mean = np.where(np.isnan(observed), np.nan, np.mean(self.drawn.rates(rates), axis=(0, -1)))
+        n = np.add(*rates.split(self.tally.counts(rates)))[..., : low.shape[2]]
+        ends = np.quantile(low, tail, axis=-1), np.quantile(high, 1 - tail, axis=-1)
+        return np.stack([n, observed, mean, *ends], axis=-1)
+
+    def against(self, rates: Rates, reference: int) -> FloatArray:
+        low, high = (end[self.compared] for end in self.drawn.rates(rates, self.gamma))
+        seen, at, tail = (
+            _estimates(self.counts, rates)[self.compared],
+            [reference],
+            1 - self.credibility,
+        )
+        found = []
+        for compare in (np.divide, np.subtract):
+            with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+                least, most = compare(low, high[:, :, at]), compare(high, low[:, :, at])
+                found.append(compare(seen, seen[:, :, at])[..., 0])
+            found.append(np.quantile(least, tail / 2, axis=-1, method="lower"))
+            found.append(np.quantile(most, 1 - tail / 2, axis=-1, method="higher"))
+        return np.stack(found, axis=-1)
+
+
+def _estimates(counts: Incomplete, rates: Rates) -> FloatArray:
+    low, high = Drawn(counts, 1, None).rates(rates)
+    return np.where(high - low <= _PINNED, (low + high) / 2, np.nan)
+
+
+def bound_ranges(
+    promise: Parity, low: FloatArray, high: FloatArray, credibility: float
+) -> tuple[Proof, float]:
+    """Bound the largest distance, given each ``[condition, event, group, draw]``'s range.
+
+    The lower bound holds for all pairs at once: each is measured in its own standard deviations.
+    """
+    n_groups, n_draws = low.shape[2:]
+    low, high = low.reshape(-1, n_groups, n_draws), high.reshape(-1, n_groups, n_draws)
+    widest, surprise = np.zeros(n_draws), np.zeros(n_draws)
+    centres, spreads = np.zeros((2, len(low), n_groups, n_groups))
+    for group in range(n_groups):
+        others = np.arange(n_groups) != group
+        most = promise.distance(high[:, [group]], low[:, others])
+        widest = np.fmax(widest, most.max(axis=(0, 1)))
+        # Negated from the other side, since a ratio's own distance has no floor.
+        sure, against = low[:, [group]], high[:, others]
+        least = promise.distance(np.maximum(sure, against), np.minimum(sure, against))
+        least = np.nan_to_num(least) * np.sign(sure - against)
+        centre, spread = least.mean(axis=-1), least.std(axis=-1) + 1e-12
+        centres[:, group, others], spreads[:, group, others] = centre, spread
+        errors = (centre[..., None] - least) / spread[..., None]
+        surprise = np.maximum(surprise, errors.max(axis=(0, 1)))
+    bounds = centres - np.quantile(surprise, credibility) * spreads
+    where = map(int, np.unravel_index(bounds.argmax(), bounds.shape))
+    return Proof(float(bounds.max()), *where), float(np.quantile(widest, credibility))
+
+
+def _completed(counts: Incomplete) -> FloatArray:
+    """Return the table that the known rows, or failing them the proxy and even odds, suggest."""
+    table = counts.table.copy()
+    known = table[:, :-1].sum(axis=2 if counts.proxy else 3, keepdims=True) + 0.5
+    table[:, :-1] += table[:, -1:] * known / known.sum(axis=1, keepdims=True)
+    table[:, -1] = 0
+    if counts.proxy:
+        guess = np.nan_to_num(counts.proxy[0][:, :-1].T, nan=1 / (table.shape[2] - 1))
+        known = table[:, :, :-1] + guess
+        table[:, :, :-1] += table[:, :, -1:] * known / known.sum(axis=2, keepdims=True)
+        table[:, :, -1] = 0
+    return table

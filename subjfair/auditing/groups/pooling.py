@@ -1,0 +1,73 @@
+"""Rates from a hierarchical model, in which small groups borrow from those that share a trait."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from subjfair.auditing.groups.estimates import count_metrics
+from subjfair.auditing.groups.methods.counted import Counted
+from subjfair.auditing.groups.tally import Tally
+from subjfair.base.progress import working
+from subjfair.base.types import FloatArray
+from subjfair.mcmc.chains import Chains
+from subjfair.measures.intervals import draws_for, summarise
+from subjfair.promises.bounds import GapDraws
+from subjfair.promises.promise import Promise
+from subjfair.promises.rates import Rates, with_names
+
+_POOLED_DRAWS = 1000
+_COMPLEMENT = "false_negative_rate"  # of the true positive rate, so it needs no model of its own
+
+
+def sample_pooled_rates(
+    tally: Tally, promises: Sequence[Promise], credibility: float, seed: int
+) -> Chains:
+    """Fit the model to the compared groups, with a trait for each crossed column."""
+    from subjfair.mcmc.pooled_rates import sample_pooled
+
+    metrics, groups = count_metrics(tally, promises), tally.groups
+    coords: dict[str, Sequence[Any]] = {
+        "metric": [name for name in metrics if name != _COMPLEMENT],
+        "group": groups.compared,
+    }
+    traits = {}
+    if len(tally.axis.columns) > 1 and not groups.pools:  # A pool may have several of a trait.
+        entries = np.unique(groups.positions, return_index=True)[1][: groups.n_compared]
+        for i, column in enumerate(tally.axis.columns):
+            # Numbered, since a column could be called anything, "group" included.
+            dim = f"column_{i + 1}"
+            used, traits[dim] = np.unique(tally.axis.codes[entries, i], return_inverse=True)
+            coords[dim] = [str(column.levels[level]) for level in used]
+    counts = [metrics[name][:, : groups.n_compared] for name in coords["metric"]]
+    hits, misses = np.stack(counts, axis=1)
+    with working("Pooling the groups"):
+        return sample_pooled(
+            hits, misses, traits, coords, draws_for(credibility, _POOLED_DRAWS), seed
+        )
+
+
+class Pooled(Counted):
+    """The model's estimates and upper bounds, beside the lower bounds of the counts alone."""
+
+    def __init__(self, counted: Counted, chains: Chains) -> None:
+        vars(self).update(vars(counted))
+        draws = np.moveaxis(chains.pooled("rate"), 0, -1)
+        self.rates = dict(zip(chains.coords["metric"], draws, strict=True))
+        if "true_positive_rate" in self.rates:
+            self.rates[_COMPLEMENT] = 1 - self.rates["true_positive_rate"]
+        gaps = {p: p.widest(self._modelled(p.rates(self.tally.labels))) for p in counted.gaps}
+        self.gaps = {promise: GapDraws(gap, gap) for promise, gap in gaps.items()}
+
+    def summary(self, rates: Rates) -> FloatArray:
+        found, draws = super().summary(rates), np.moveaxis(self._modelled(rates), -1, 0)
+        modelled = summarise(draws, np.ones(len(draws)), self.credibility)
+        found[:, :, : self.tally.groups.n_compared, 2:] = modelled
+        return found
+
+    def _modelled(self, rates: Rates) -> FloatArray:
+        """Return ``rates[condition, event, compared group, draw]``, NaN where it has no cases."""
+        rates, names = with_names(rates, self.tally.labels)
+        seen = np.add(*rates.split(self.tally.table[..., : self.tally.groups.n_compared])) > 0
+        draws = np.stack([self.rates[name] for name in names]).reshape(*seen.shape, -1)
+        return np.where(seen[..., None], draws, np.nan)

@@ -1,0 +1,93 @@
+"""What an audit assumes of strata and of missing data, and what would make it surer, in words."""
+
+import math
+
+from subjfair.auditing.groups.layers import Strata
+from subjfair.auditing.groups.methods.outcomes import Extrapolated
+from subjfair.auditing.groups.tables import AuditTables
+from subjfair.base.wording import count, counted, joined
+from subjfair.promises.promise import Promise
+
+
+def premises(result: AuditTables) -> list[str]:
+    """Say what every verdict rests on, whichever way it goes."""
+    tally, said = result.tally, []
+    if isinstance(tally.layers, Strata):
+        axis = tally.layers.axis
+        same = joined(axis.names) if axis.is_named else "stratum"
+        said.append(
+            f"Gaps are averaged over people of the same {same}, which assumes that they are "
+            "comparable, and clears nothing about who is in which stratum."
+        )
+    if tally.proxy:
+        said.append(_on_groups(result))
+    if lacking := tally.without_outcome.sum():
+        said.append(f"The outcome is missing for {counted(lacking)}, {_on_outcomes(result)}.")
+    return said
+
+
+def _on_groups(result: AuditTables) -> str:
+    if known := result.tally.everyone.sum() - result.unknown:
+        return (
+            f"The group is known for {counted(known)}, which are assumed to be a random few of "
+            "those with each decision, and not people who chose to say."
+        )
+    return (
+        "Nobody's group is known. The bounds assume that the probabilities are calibrated for "
+        "these people, and are usually too wide to decide."
+    )
+
+
+def _on_outcomes(result: AuditTables) -> str:
+    assumed, tally = result.question.missing_outcomes, result.tally
+    if isinstance(assumed, Extrapolated):
+        return (
+            f"whose odds are assumed to be within a factor of {assumed.gamma:g} of what the score "
+            "foretells in their group"
+        )
+    if assumed == "unknown":
+        return "of which nothing is assumed"
+    alike = "decision" if tally.proxy else "group and decision"
+    said = f"which are assumed to be like the known ones of the same {alike}"
+    seen, lacking = tally.table.sum(axis=1), tally.without_outcome
+    if tally.proxy:
+        seen, lacking = seen.sum(axis=1), lacking.sum(axis=1)
+    if unmatched := lacking[seen == 0].sum():
+        said += f"; {count(unmatched)} have no such match, so nothing is assumed of them"
+    return said
+
+
+def follow_up(result: AuditTables, promise: Promise) -> str:
+    """Say how many of the incomplete rows to complete."""
+    tally, rows = result.tally, result.reasons.loc[promise.name, "more_rows"]
+    lacking = tally.without_outcome.sum(axis=1) * promise.rates(tally.labels).uses_outcomes
+    what = joined(["outcomes"] * bool(lacking.any()) + ["groups"] * bool(tally.proxy))
+    if math.isinf(rows):
+        return f"Even with all of the {what} it would probably take more rows than these."
+    if tally.proxy:
+        whom = "people, drawn at random,"
+    else:
+        refused = tally.labels.selected is not None and not lacking[tally.labels.selected]
+        whom = f"of the {count(lacking.sum())} {'refused' if refused else 'cases'}"
+        whom += " who have none, drawn at random,"
+    if result.ranged[promise]:
+        effect = "settle it if the rates hold up"
+    else:
+        effect = "narrow it to a margin the size of its limit"
+    return f"Learning the {what} of roughly {count(rows)} {whom} would {effect}."
+
+
+def tipping_point(result: AuditTables, promise: Promise) -> list[str]:
+    """Say at which Γ the verdict on extrapolated outcomes changes."""
+    if result.sensitivity is None or promise.name not in result.sensitivity.index:
+        return []
+    verdicts = result.sensitivity.loc[promise.name, "verdict"]
+    if verdicts.iloc[0] == "undecided":
+        return ["It is undecided even if the score foretells the missing outcomes exactly."]
+    last = verdicts.index[verdicts != "undecided"].max()
+    if math.isinf(last):
+        return ["That holds whatever the missing outcomes are."]
+    kept = "kept" if verdicts.iloc[0] == "within" else "broken"
+    return [
+        f"The limit is surely {kept} up to a factor of Γ = {last:g}, and is undecided past that."
+    ]

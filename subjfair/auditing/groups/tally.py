@@ -1,0 +1,143 @@
+"""An audit's rows, counted by decision, outcome and group."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.groups.layers import Layers, Proxy
+from subjfair.auditing.listing import Choice, Listing
+from subjfair.base.types import FloatArray, IntArray
+from subjfair.promises.criteria import CRITERIA, METRICS
+from subjfair.promises.labels import Labels
+from subjfair.promises.people import People
+from subjfair.promises.rates import Rates, rates_of
+from subjfair.tables.axis import Axis
+
+
+class Records(NamedTuple):
+    """Rows, as positions in the table of counts. A missing outcome comes after the others."""
+
+    action: IntArray
+    outcome: IntArray
+    group: IntArray
+    layer: IntArray
+    weight: FloatArray
+    person: IntArray | None  # if clusters were given
+
+    def merged(self) -> "Records":
+        """Add up the rows that are alike, unless it matters whose they are."""
+        if self.person is not None:
+            return self
+        shape = [position.max() + 1 for position in self[:4]]
+        rows, distinct = pd.factorize(np.ravel_multi_index(self[:4], shape))
+        action, outcome, group, layer = np.unravel_index(distinct, shape)
+        weight = np.bincount(rows, self.weight).astype(float)
+        return Records(action, outcome, group, layer, weight, None)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Cases, and how they were read. Its tables are over the listed `groups`."""
+
+    records: Records
+    axis: Axis  # The user's groups, before any are pooled.
+    choice: Choice
+    groups: Listing
+    labels: Labels
+    layers: Layers
+    weighted: bool
+    probabilities: bool  # Each decision was a chance of being selected.
+    caveats: tuple[str, ...]
+
+    @cached_property
+    def layered(self) -> FloatArray:
+        """The weight in ``[action, outcome, group, layer]``, with the missing outcome last."""
+        action, outcome, group, layer, weight, _ = self.records
+        shape = layered_shape(self.labels, len(self.groups), self.layers)
+        flat = np.ravel_multi_index((action, outcome, self.groups.positions[group], layer), shape)
+        return np.bincount(flat, weight, int(np.prod(shape))).reshape(shape).astype(float)
+
+    @cached_property
+    def table(self) -> FloatArray:
+        """The cases whose outcome is not missing, as ``[action, outcome, group]``."""
+        return np.asarray(self.layered[:, :-1].sum(axis=-1))
+
+    @cached_property
+    def everyone(self) -> FloatArray:
+        """All cases, in a table whose outcomes mean nothing if some are missing."""
+        return np.asarray(with_everyone(self.layered).sum(axis=-1))
+
+    @property
+    def without_outcome(self) -> FloatArray:
+        """The cases whose outcome is missing, as ``[action, group]``."""
+        return np.asarray(self.layered[:, -1].sum(axis=-1))
+
+    def counts(self, rates: Rates) -> FloatArray:
+        """Return the table of the cases that the rates can be counted in."""
+        return self.table if rates.uses_outcomes else self.everyone
+
+    @cached_property
+    def rows_per_draw(self) -> FloatArray:
+        """How many of each group's cases count as one draw: the most for any of its rates."""
+        action, outcome, group, _, weight, person = self.records
+        if person is None:
+            return np.ones(len(self.groups))
+        people, effects = People.of(person, self.groups.positions[group], len(self.groups)), []
+        known = outcome < self.table.shape[1]
+        outcome = outcome * known
+        for rates in (rates_of(c, self.labels) for c in (*METRICS.values(), *CRITERIA.values())):
+            if rates:
+                event, given = (action, outcome) if rates.of == "decision" else (outcome, action)
+                cases = weight * known if rates.uses_outcomes else weight
+                pairs = product(rates.conditions, rates.events)
+                effects += [people.rows_per_draw(cases * c[given], e[event]) for c, e in pairs]
+        return np.asarray(np.max(effects, axis=0).clip(1e-300))
+
+    @property
+    def has_one_decision(self) -> bool:
+        """Whether everyone got the same decision."""
+        return np.count_nonzero(self.everyone.sum(axis=(1, 2))) == 1
+
+    @property
+    def proxy(self) -> Proxy | None:
+        """What stands in for the groups, if they are not known."""
+        return self.layers if isinstance(self.layers, Proxy) else None
+
+    def along(self, column: int) -> "Tally":
+        """Return the counts by one of the crossed columns alone."""
+        if len(self.axis.columns) == 1:
+            return self
+        kept = self.axis.columns[column]
+        axis = Axis((kept,), np.arange(len(kept.levels))[:, None])
+        return self._regrouped(axis, self.axis.codes[:, column], self.choice)
+
+    def together(self) -> "Tally":
+        """Return the counts of everyone as one group."""
+        return self._regrouped(Axis.from_labels([0]), np.zeros(len(self.axis), dtype=int), Choice())
+
+    def flattened(self) -> "Tally":
+        """Return the counts without their strata."""
+        records = self.records._replace(layer=np.zeros_like(self.records.layer))
+        return replace(self, records=records, layers=Layers())
+
+    def _regrouped(self, axis: Axis, into: IntArray, choice: Choice) -> "Tally":
+        records = self.records._replace(group=into[self.records.group])
+        sizes = np.bincount(records.group, records.weight, len(axis)).astype(float)
+        groups = choice.listing(axis, sizes, strict=False)
+        return replace(self, records=records, axis=axis, groups=groups)
+
+
+def layered_shape(labels: Labels, n_groups: int, layers: Layers) -> tuple[int, int, int, int]:
+    """Return the shape of `Tally.layered`."""
+    return len(labels.actions), len(labels.outcomes or [None]) + 1, n_groups, len(layers)
+
+
+def with_everyone(layered: FloatArray) -> FloatArray:
+    """Count the missing outcomes with the first, for rates that do not depend on outcomes."""
+    table = layered[:, :-1].copy()
+    table[:, 0] += layered[:, -1]
+    return table
