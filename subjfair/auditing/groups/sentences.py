@@ -119,8 +119,8 @@ def _reason(result: AuditTables, promise: Promise) -> str:
         return f"all groups are close enough, with {level(result.credibility)} credibility."
     if higher is not None and len(promise.rates(result.tally.labels).events) > FEW_EVENTS:
         return (
-            f"the differences between {called_group(group)} and {called_group(higher)} add up to at least "
-            f"{points(lower)} percentage points."
+            f"the differences between {called_group(group)} and {called_group(higher)} add up to "
+            f"at least {points(lower)} percentage points."
         )
     rates = result.by_group.xs(metric, level="metric")
     rate, n = words(metric), rates["n"].to_dict()[group]
