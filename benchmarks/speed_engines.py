@@ -1,4 +1,4 @@
-"""A belief and an audit from 100 million Parquet rows, beside each engine's own group-by.
+"""A belief and each kind of audit from 100 million Parquet rows, beside each engine's own group-by.
 
 Run: python -m benchmarks.speed_engines [rows]
 """
@@ -15,13 +15,23 @@ import subjfair as sf
 from benchmarks.timing import in_new_process, peak_gigabytes
 
 FEATURES = ["income", "history", "district"]
-KEYS = {"belief": [*FEATURES, "repaid", "group"], "audit": ["repaid", "approved", "group"]}
+KEYS = {
+    "belief": [*FEATURES, "repaid", "group"],
+    "audit": ["repaid", "approved", "group"],
+    "strata": ["repaid", "approved", "group", "history"],
+    "missing outcomes": ["seen", "approved", "group"],
+    "cut-off": ["repaid", "score >= 0.5", "group"],
+    "compare": ["repaid", "approved", "score >= 0.5", "group"],
+    "monitor": ["repaid", "approved", "group"],
+}
 ROWS_A_FILE = 5_000_000
 
 
 def write_cases(folder, n_rows):
     cases = sf.datasets.make_lending(ROWS_A_FILE, rng=0)
     cases["approved"] = (cases["income"] != "low").astype(int)
+    cases["seen"] = cases["repaid"].where(cases["approved"] == 1)
+    cases["score"] = np.random.default_rng(0).random(len(cases))
     for part in range(n_rows // ROWS_A_FILE):
         np.random.default_rng(part).shuffle(order := np.arange(ROWS_A_FILE))
         cases.take(order).to_parquet(folder / f"{part}.parquet", index=False)
@@ -34,20 +44,36 @@ def open_with(engine, folder):
         import polars as pl
 
         table = pl.scan_parquet(files)
-        return table, lambda keys: table.group_by(keys).len().collect(engine="streaming")
+        return (
+            table,
+            lambda keys: (
+                table.group_by(*pl.sql_expr(_quoted(keys))).len().collect(engine="streaming")
+            ),
+        )
     import duckdb
 
     table = duckdb.read_parquet(files)
-    return table, lambda keys: table.aggregate(
-        ", ".join([*(f'"{key}"' for key in keys), "count(*)"])
-    ).fetchall()
+    return table, lambda keys: table.aggregate(", ".join([*_quoted(keys), "count(*)"])).fetchall()
+
+
+def _quoted(keys):
+    return [f'"{key}"' if key.isidentifier() else key for key in keys]
 
 
 def measure(engine, folder):
     table, count = open_with(engine, folder)
+    given = {"sensitive_features": "group", "data": table}
+    models = {"now": "approved", "new": "score"}
     ours = {
         "belief": lambda: sf.DirichletNetwork().fit(FEATURES, "repaid", "group", data=table),
-        "audit": lambda: sf.audit("repaid", "approved", sensitive_features="group", data=table),
+        "audit": lambda: sf.audit("repaid", "approved", **given),
+        "strata": lambda: sf.audit("repaid", "approved", strata="history", **given),
+        "missing outcomes": lambda: sf.audit(
+            "seen", "approved", missing_outcomes="unknown", **given
+        ),
+        "cut-off": lambda: sf.audit("repaid", "score", cutoff=0.5, **given),
+        "compare": lambda: sf.compare("repaid", models, cutoff={"new": 0.5}, **given),
+        "monitor": lambda: sf.Monitor(sf.Gap()).update("repaid", "approved", **given),
     }
     times = {}
     for job, keys in KEYS.items():

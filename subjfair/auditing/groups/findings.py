@@ -48,9 +48,10 @@ def gaps_table(result: AuditTables) -> TextTable:
 
 def bounds_note(result: AuditTables) -> str:
     """Say how to read `gaps_table`."""
+    filled = ", with what is missing filled in as assumed" * bool(result.ranged)
     return (
-        "Observed is the gap in these rows. The bounds are for the population that they come "
-        f"from, each with {level(result.credibility)} credibility."
+        f"Observed is the gap in these rows{filled}. The bounds are for the population that "
+        f"they come from, each with {level(result.credibility)} credibility."
     )
 
 

@@ -1,0 +1,142 @@
+"""Gaps among comparable people."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import subjfair as sf
+from subjfair.auditing.groups.methods.stratified import standardise
+from tests.audit.rows import run_json
+
+PARITY = sf.Gap("demographic_parity", 1)
+BERKELEY = {
+    "men": [(512, 825), (353, 560), (120, 325), (138, 417), (53, 191), (22, 373)],
+    "women": [(89, 108), (17, 25), (202, 593), (131, 375), (94, 393), (24, 341)],
+}
+
+
+def table_of(groups):
+    """Each group lists (selected, cases) by stratum."""
+    rows = [
+        (z, s, d, k if d else n - k)
+        for z, strata in groups.items()
+        for s, (k, n) in enumerate(strata)
+        for d in (0, 1)
+    ]
+    return pd.DataFrame(rows, columns=["z", "s", "d", "w"])
+
+
+def audit_within(table, **options):
+    given = {"sensitive_features": "z", "strata": "s", "sample_weight": "w", "rng": 0}
+    return sf.audit(None, "d", data=table, **given | options)
+
+
+def test_berkeleys_admissions():
+    with pytest.warns(sf.SubjfairWarning) as warned:
+        result = audit_within(table_of(BERKELEY), reference="men")
+    women = ("women", "selection_rate")
+    assert round(result.overall.against_reference.loc[women, "difference"], 3) == -0.142
+    assert round(result.against_reference.loc[women, "difference"], 3) == 0.018
+    assert round(result.by_stratum.loc[(0, *women), "difference"], 3) == 0.203
+    assert result.gaps.loc["demographic_parity", "observed"] == pytest.approx(0.018, abs=5e-4)
+    reversal, disagreement = result.caveats
+    assert "of women is 14.2 points below that of men overall, and 1.8 above" in reversal
+    assert "20.3 points in 0" in disagreement
+    assert [str(each.message)[:20] for each in warned] == [reversal[:20], disagreement[:20]]
+    assert result.describe().startswith("The average gap inside strata is")
+    labels = [text.get_text() for text in sf.plots.plot_gaps(result).get_yticklabels()]
+    assert labels[:3] == ["women, overall", "women, within strata", "women in 0"]
+
+
+def test_the_ratio_and_its_interval_are_mantel_haenszels_and_greenland_and_robins():
+    (a, n), (c, m) = (
+        np.array([[300, 90, 20], [1000, 200, 400]]),
+        np.array([[90, 500, 50], [250, 900, 700]]),
+    )
+    table = table_of({"a": zip(a, n, strict=True), "b": zip(c, m, strict=True)})
+    table["w"] *= 10
+    a, n, c, m = 10 * a, 10 * n, 10 * c, 10 * m
+    with pytest.warns(sf.SubjfairWarning, match="disagree"):
+        found = audit_within(table, reference="b").against_reference.iloc[0]
+    top, bottom = (a * m / (n + m)).sum(), (c * n / (n + m)).sum()
+    error = np.sqrt(((n * m * (a + c) - a * c * (n + m)) / (n + m) ** 2).sum() / top / bottom)
+    assert found["ratio"] == pytest.approx(top / bottom)
+    assert np.log(found["ratio_upper"] / found["ratio_lower"]) == pytest.approx(
+        3.92 * error, rel=0.03
+    )
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 10])
+def test_a_thin_stratums_variance_is_never_too_small_on_average(n):
+    hits = np.arange(n + 1.0)[:, None, None].repeat(2, axis=1)
+    variance = standardise(hits, np.full_like(hits, n), np.ones(2)).variance[:, 0, 1]
+    ratios = [
+        stats.binom.pmf(range(n + 1), n, p) @ variance * n / p / (1 - p) for p in (0.5, 0.3, 0.05)
+    ]
+    assert ratios[0] == pytest.approx(1)
+    assert min(ratios[1:]) > 1
+
+
+@pytest.mark.filterwarnings("ignore:The strata")
+@pytest.mark.parametrize(("strata", "n"), [(300, 1), (4, 100)])
+def test_the_bounds_miss_as_often_as_they_say(strata, n):
+    """At 70% each bound misses in 30%, so few samples tell if it is made too sure."""
+    rng, runs = np.random.default_rng(0), 150
+    rates, missed = np.linspace(0.5, 0.7, strata), np.zeros(2)
+    for _ in range(runs):
+        groups = {
+            z: [(k, n) for k in rng.binomial(n, rates - gap)] for z, gap in enumerate([0, 0.2])
+        }
+        gaps = audit_within(table_of(groups), promises=PARITY, credibility=0.7).gaps.iloc[0]
+        missed += [gaps["upper"] < 0.2, gaps["lower"] > 0.2]
+    assert (missed <= stats.binom.ppf(1 - 1e-4, runs, [0.3, 0.15])).all()
+    assert missed[0] >= stats.binom.ppf(1e-4, runs, 0.25)
+
+
+def test_one_stratum_gives_the_plain_intervals_even_where_nobody_in_a_group_is_selected():
+    result = audit_within(table_of({"a": [(0, 30)], "b": [(20, 2000)]}))
+    found, plain = (r.against_reference.iloc[0] for r in (result, result.overall))
+    assert plain["difference_upper"] <= found["difference_upper"] < 1.05 * plain["difference_upper"]
+
+
+def test_strata_that_agree_draw_no_warning_and_more_rows_would_settle_them():
+    groups = {"a": [(30, 100), (60, 100)], "b": [(31, 100), (61, 100)]}
+    result = audit_within(table_of(groups), promises=sf.Gap("demographic_parity"))
+    assert result.caveats == ()
+    times = 1 + result.reasons["more_rows"].item() / 400
+    for scale, verdict in ((0.7 * times, "undecided"), (times, "within")):
+        larger = table_of(groups).assign(w=lambda t, scale=scale: (t.w * scale).round())
+        assert audit_within(larger).gaps.loc["demographic_parity", "verdict"] == verdict
+
+
+def test_cases_with_nobody_to_compare_are_counted_and_clear_nothing():
+    groups = {"a": [(900, 3000), (50, 500)], "b": [(900, 3000), (0, 0)]}
+    table = pd.concat([table_of(groups), table_of({"a": [(9, 9)], "b": [(0, 9)]}).assign(s=np.nan)])
+    result = audit_within(table)
+    assert result.gaps.loc["demographic_parity", "observed"] == 0
+    assert "518 cases (7.9%) have nobody of another group" in result.describe()
+    apart = audit_within(table_of({"a": [(30, 100), (0, 0)], "b": [(0, 0), (30, 100)]}))
+    assert set(apart.gaps["verdict"]) == {"undecided"}
+    assert "shares no stratum" in apart.describe()
+
+
+def test_copies_of_one_person_add_nothing_within_strata():
+    table = table_of({"a": [(30, 100), (60, 100)], "b": [(35, 100), (66, 100)]})
+    people = table.loc[table.index.repeat(table.w)].reset_index(drop=True).reset_index()
+    once = audit_within(people, sample_weight=None)
+    copied = audit_within(pd.concat([people] * 3), sample_weight=None, clusters="index")
+    pd.testing.assert_frame_equal(once.gaps, copied.gaps)
+
+
+def test_the_command_takes_strata_that_are_cut_and_reports_them(tmp_path):
+    table = table_of(BERKELEY).assign(y=1, s=lambda t: 10 * t.s + 5)
+    table.to_csv(tmp_path / "cases.csv", index=False)
+    options = ["--strata", "s", "--cut-at", "s=10,20,30,40,50", "--weights", "w"]
+    options += ["--criterion", "demographic_parity", "--report", tmp_path / "audit.html"]
+    found = run_json(tmp_path / "cases.csv", *options)
+    assert found["overall"]["gaps"]["demographic_parity"]["verdict"] == "exceeds"
+    first = found["by_stratum"][1]
+    assert (first["stratum"], first["difference"]) == ("under 10", pytest.approx(0.2035, abs=1e-4))
+    page = (tmp_path / "audit.html").read_text(encoding="utf-8")
+    assert all(part in page for part in ("Each stratum", "Without the strata", "reverse the gap"))
