@@ -1,8 +1,9 @@
-"""Run the demo, the tests or the static checks, in an environment made for the purpose.
+"""Run the demo, the tests or the static checks, or build the site, each in its own environment.
 
     python3 scripts/run.py demo
     python3 scripts/run.py test [pytest arguments]
     python3 scripts/run.py check
+    python3 scripts/run.py site
     python3.11 scripts/run.py lowest [pytest arguments]
 
 The first run installs the pinned versions into .venv-X.Y, beside the source. `lowest` tests in
@@ -37,6 +38,7 @@ TASKS = {
         ".[dev]",
         [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports", "--no-logo"]],
     ),
+    "site": (".[dev]", [["sphinx-build", "-qEW", "--keep-going", "-c", "docs", ".", "site"]]),
     # Old libraries use what their newer neighbours deprecate.
     "lowest": (".[test]", [[*PYTEST, "-W", "ignore::DeprecationWarning", "-k", BROAD]]),
 }
@@ -68,7 +70,7 @@ def install(task):
     recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     stamp = hashlib.sha256(recipe).hexdigest()[:16]
     # Each task needs all that the one before it does, so a later one's installation will do.
-    enough = list(TASKS)[list(TASKS).index(task) :]
+    enough = list(TASKS)[list(TASKS).index("check" if task == "site" else task) :]
     if any((ENVIRONMENT / f"installed-{name}-{stamp}").exists() for name in enough):
         return
     print(f"Installing into {ENVIRONMENT.name}. The first time takes a few minutes.", flush=True)

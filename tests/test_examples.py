@@ -72,3 +72,12 @@ def test_a_notebook_is_saved_with_its_outputs_and_runs(path, request, tmp_path):
     saved = subjfair_warnings(code)
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=900, kernel_name="python3")
     assert subjfair_warnings(code) <= saved, "A reader would see warnings that the page lacks."
+
+
+@pytest.mark.fixed_seed
+def test_the_readmes_example_prints_what_its_comments_say(capsys):
+    code = examples(ROOT / "README.md")[0][1]
+    exec(code, {})
+    claims = re.findall(r"(?m)^# (.*)", code)
+    assert len(claims) == 3
+    assert re.search(".*".join(map(re.escape, claims)), capsys.readouterr().out, re.S)

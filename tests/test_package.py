@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import subjfair as sf
-from scripts import api_reference
+from docs import interface
 
 ROOT = Path(__file__).parents[1]
 
@@ -62,19 +62,14 @@ def test_heavy_libraries_load_only_when_needed(code, unneeded):
     assert not unneeded & set(python(f"{code}; import sys; print(*sys.modules)").split())
 
 
-def test_the_api_reference_is_current():
-    saved = api_reference.PAGE.read_text(encoding="utf-8")
-    assert saved == api_reference.build(), "Run python scripts/api_reference.py"
-
-
 def test_every_attribute_without_an_underscore_is_documented_or_declared_internal():
     """What the reference lists must last for ever, so nothing gets in or out by accident."""
-    public = [value for *_, value in api_reference.public_names()]
-    for cls in filter(inspect.isclass, [*public, *api_reference.result_types(public)]):
+    public = [value for *_, value in interface.public_names()]
+    for cls in filter(inspect.isclass, [*public, *interface.result_types(public)]):
         ours = [base for base in cls.__mro__ if base.__module__.startswith("subjfair")]
         names = {name for base in ours for name in [*vars(base), *inspect.get_annotations(base)]}
-        names -= {name for name, *_ in api_reference.members(cls)} | api_reference.ON_EVERY_RESULT
-        names -= api_reference.internal(cls)
+        names -= {name for name, *_ in interface.members(cls)} | interface.ON_EVERY_RESULT
+        names -= interface.internal(cls)
         words = set(re.findall(r"\w+", " ".join(base.__doc__ for base in ours)))
         unlisted = {name for name in names - words if not name.startswith(("_", "set_"))}
         assert not unlisted, cls

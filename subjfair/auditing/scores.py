@@ -72,7 +72,7 @@ def calibration(
 
     Without `scores`, the gap is the largest difference between two groups in P(y = 1 | a, z),
     which is zero when y and z are independent given a (Chouldechova's test-fairness). With them it
-    is the largest |P(y = 1 | a, z) − score(a)| (the calibration of Kleinberg and others).
+    is the largest ``|P(y = 1 | a, z) − score(a)|`` (the calibration of Kleinberg and others).
 
     Parameters
     ----------

@@ -131,7 +131,7 @@ def belief_smoothness(
     ----------
     rules, beliefs : lists
         Two or more beliefs, and the rule that was chosen under each. The beliefs must be Dirichlet
-        networks with the same structure and labels, or `SampledBelief`s over the same worlds.
+        networks with the same structure and labels, or sampled beliefs over the same worlds.
     divergence : {"kl", "total_variation"}
         Both Δ and D.
     given_cell : bool

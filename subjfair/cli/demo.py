@@ -1,18 +1,16 @@
-"""`subjfair demo`: the main job on generated loans, where the truth can be checked."""
+"""`subjfair demo`: a score fails four fifths, gets a certified cut-off, and is audited again."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from subjfair.cli.app import app, plain_messages
-from subjfair.cli.fit_options import DEFAULT_FAIRNESS_WEIGHT
 
-_FEATURES = ["income", "history", "district"]
-_RATES = {
-    "selection_rate": "approved",
-    "true_positive_rate": "good borrowers approved",
-    "false_positive_rate": "defaulters approved",
-}
+if TYPE_CHECKING:
+    from subjfair.auditing.groups.result import Audit
+
+_CUTOFF = 650
+_LATER_ROWS = 100_000
 
 
 @app.command()
@@ -20,69 +18,57 @@ def demo(
     rows: Annotated[int, typer.Option(min=100, max=10**7, help="How many past loans.")] = 5000,
     seed: Annotated[int, typer.Option(min=0, help="Which sample of the population.")] = 0,
 ) -> None:
-    """Fit rules to generated loans, and show what was predicted beside what is true."""
+    """Audit a lender's score, certify a fair cut-off on it, and audit that on new applicants."""
     with plain_messages():
-        from subjfair.base.progress import working
-        from subjfair.base.wording import TextTable, interval, share
-        from subjfair.beliefs.dirichlet import DirichletNetwork
+        import numpy as np
+
+        import subjfair as sf
+        from subjfair.auditing.groups.findings import gaps_table
+        from subjfair.auditing.groups.sentences import headline, reason
+        from subjfair.base.wording import TextTable, share
         from subjfair.cli.printing import say, show
-        from subjfair.datasets.lending import lending_population, make_lending
-        from subjfair.rules.balanced.credible import credible_rule
-        from subjfair.rules.certified.from_belief import certified_rule
-        from subjfair.rules.evaluating.evaluation import evaluate
-        from subjfair.rules.sampling.bayes import bayes_rule
 
-        with working("Fitting"):
-            cases, truth = make_lending(rows, rng=seed), lending_population(_FEATURES)
-            belief = DirichletNetwork().fit(_FEATURES, "repaid", "group", data=cases)
-            rules = {
-                "Certified rule: the most accurate that can make the promise": certified_rule(
-                    belief, rng=seed
-                ),
-                "Unconstrained rule: accuracy alone": bayes_rule(belief),
-                "Credible rule: trades accuracy for fairness, with no promise": credible_rule(
-                    belief, fairness_weight=DEFAULT_FAIRNESS_WEIGHT
-                ),
-            }
-            found = {
-                name: (evaluate(rule, belief, rng=seed), evaluate(rule, truth))
-                for name, rule in rules.items()
-            }
+        rng, test = np.random.default_rng(seed), sf.Ratio()
+        past, later = (
+            sf.datasets.make_lending(n, scored=True, rng=rng) for n in (rows, _LATER_ROWS)
+        )
+        given: dict[str, Any] = {"sensitive_features": "group", "promises": test, "rng": seed}
 
-        certified, plain, _ = (true for _, true in found.values())
-        gap, plain_gap = (each.gaps.loc["equalized_odds", "mean"] for each in (certified, plain))
-        certificate = next(iter(rules.values())).certificate
-        assert certificate is not None
+        def audited(cases: Any, cutoff: float) -> "Audit":
+            return sf.audit(None, "score", cutoff=cutoff, data=cases, **given)
+
+        def report(result: "Audit") -> None:
+            show(f"{headline(result)} Here, {reason(result, test)}", gaps_table(result))
+
         say(
-            f"A lender has {rows:,} past loans, and decides from income, credit history and "
-            "district, never from the applicant's group. The loans are generated, so the truth "
-            "about all future applicants is known, though not to the rules."
+            f"A lender approves credit scores of {_CUTOFF} and over. The four-fifths test asks "
+            "that no group is approved less than 0.8 times as often as another. The applicants "
+            "are generated."
         )
-        say("\nThe promise", bold=True)
+        say(f"\n1. Audit the {rows:,} past applicants", bold=True)
+        report(audited(past, _CUTOFF))
+
+        say("\n2. Certify one cut-off for everyone, from the same applicants", bold=True)
+        rule = sf.cutoff_rule("score", "repaid", data=past, **given)
+        cutoff = float(rule.cutoffs.iloc[0])
+        assert rule.certificate is not None
+        whom = f"scores of {cutoff:g} and over" if np.isfinite(cutoff) else "everyone"
+        say(f"Approve {whom}. {rule.certificate.promise}")
+
+        say(f"\n3. Audit that rule on the next {_LATER_ROWS:,} applicants", bold=True)
+        lowest = max(cutoff, later["score"].min())
+        report(audited(later, lowest))
+        columns = {}
+        for name, at in (("Before", _CUTOFF), ("Certified", lowest)):
+            approved = later["score"] >= at
+            rates = approved.groupby(later["group"]).mean().add_prefix("Approved, ")
+            columns[name] = {**rates, "Accuracy": (approved == later["repaid"]).mean()}
+        lines = [
+            [row, *(share(each[row]) for each in columns.values())] for row in columns["Before"]
+        ]
+        show(TextTable("What it costs", ["", *columns], lines))
         say(
-            f"{certificate.promise} That gap is the larger of two differences between the groups: "
-            "in how often good borrowers are approved, and in how often defaulters are."
+            "\nOne cut-off closes the gap only by approving more people. The promise may fail for "
+            "one sample of past applicants in twenty; --seed draws another."
         )
-        say(
-            f"\nThe promise was {'kept' if gap <= certificate.tolerance else 'broken'}: the true "
-            f"gap is {gap:.1%}, against {plain_gap:.1%} for the unconstrained rule. Accuracy is "
-            f"{certified.utility:.1%} against {plain.utility:.1%}.",
-            bold=True,
-        )
-        for name, (predicted, true) in found.items():
-            pairs = {
-                "Accuracy": [each.summary.loc["utility"] for each in (predicted, true)],
-                "Gap": [each.summary.loc["equalized_odds"] for each in (predicted, true)],
-            }
-            for metric, words in _RATES.items():
-                for group in belief.space.groups.labels:
-                    rates = [each.by_group.loc[(group, metric)] for each in (predicted, true)]
-                    pairs[f"{words.capitalize()}, {group}"] = rates
-            lines = [[row, interval(p), share(t["mean"])] for row, (p, t) in pairs.items()]
-            show(TextTable(name, ["", "Predicted (95% interval)", "True"], lines))
-        say(
-            "\nAbout one interval in twenty misses the truth, and they tend to miss together, "
-            "since they rest on one sample; --seed draws another. The promise limits the gap from "
-            "above only, so the gap's two-sided interval may end a little past it."
-        )
-        say("\nFor your own table, see: subjfair fit --help")
+        say("\nFor your own table, see: subjfair audit --help, and subjfair fit --help")

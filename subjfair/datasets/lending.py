@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from subjfair.base.checks import check_count
-from subjfair.base.types import FloatArray, Seed
+from subjfair.base.types import FloatArray, IntArray, Seed
 from subjfair.beliefs.sampled import SampledBelief
 from subjfair.tables.cases import read_cases
 from subjfair.tables.counts import Counts
@@ -21,11 +21,12 @@ _FEATURES = {
 _GROUP_SHARES = {"majority": 0.7, "minority": 0.3}
 
 
-def make_lending(n: int = 2000, *, rng: Seed = None) -> pd.DataFrame:
+def make_lending(n: int = 2000, *, scored: bool = False, rng: Seed = None) -> pd.DataFrame:
     """Draw past loans from `lending_population`.
 
     The columns are the features ``income``, ``history`` and ``district``, the applicant's
     ``group``, and ``repaid`` (1 or 0). The data is generated and describes no real people.
+    With `scored`, there is also a credit ``score``, made from income and history.
 
     Examples
     --------
@@ -34,8 +35,15 @@ def make_lending(n: int = 2000, *, rng: Seed = None) -> pd.DataFrame:
     ['income', 'history', 'district', 'group', 'repaid']
     """
     kinds, shares = _population()
-    rows = np.random.default_rng(rng).choice(len(kinds), size=check_count("n", n), p=shares)
-    return kinds.iloc[rows].reset_index(drop=True)
+    rng = np.random.default_rng(rng)
+    rows = rng.choice(len(kinds), size=check_count("n", n), p=shares)
+    cases = kinds.iloc[rows].reset_index(drop=True)
+    if scored:
+        income, history = (
+            pd.Index(_FEATURES[c]).get_indexer(cases[c]) for c in ("income", "history")
+        )
+        cases["score"] = rng.normal(650 + 40 * _log_odds(income, history), 15).round().astype(int)
+    return cases
 
 
 def lending_population(features: str | list[str] | None = None) -> SampledBelief:
@@ -77,6 +85,10 @@ def _population() -> tuple[pd.DataFrame, FloatArray]:
         * softmax(0.35 * lean * income, axis=0)
         * softmax((0.15 + 0.15 * lean) * history, axis=1)
         * softmax(1.1 * lean * district, axis=2)
-        * expit((2 * repaid - 1) * (1.1 * income + 0.95 * history - 2.55))
+        * expit((2 * repaid - 1) * _log_odds(income, history))
     )
     return kinds, shares.ravel()
+
+
+def _log_odds(income: IntArray, history: IntArray) -> FloatArray:
+    return np.asarray(1.1 * income + 0.95 * history - 2.55)

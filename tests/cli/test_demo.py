@@ -6,19 +6,21 @@ from scipy import stats
 import subjfair as sf
 
 
-def test_the_demo_leads_with_the_promise_and_prints_the_real_truth(run):
-    output = " ".join(run("demo --rows 3000 --seed 1").stdout.split())
-    assert output.index("Certified rule") < output.index("Unconstrained rule")
+def test_the_demo_audits_certifies_and_audits_again_with_real_figures(run):
+    output = " ".join(run("demo").stdout.split())
+    first, second, third = re.split(r"[23]\. [AC]", output)
+    assert "The impact ratio is below four fifths" in first
+    cutoff = int(re.search(r"Approve scores of (\d+)", second)[1])
+    everyone = sf.datasets.make_lending(400_000, scored=True, rng=2)
+    rates = (everyone["score"] >= cutoff).groupby(everyone["group"]).mean()
+    printed = float(re.search(r"Impact ratio ([\d.]+)", third)[1])
+    assert abs(printed - rates.min() / rates.max()) < 0.016  # Four standard errors
+    assert printed > 0.75
 
-    features = ["income", "history", "district"]
-    cases, everyone = (
-        sf.datasets.make_lending(3000, rng=1),
-        sf.datasets.make_lending(400_000, rng=2),
-    )
-    rule = sf.bayes_rule(sf.DirichletNetwork().fit(features, "repaid", "group", cases))
-    accuracy = (rule.decide(everyone, rng=0) == everyone["repaid"]).mean()
-    printed = float(re.search(r"Accuracy is \S+ against ([\d.]+)%", output)[1]) / 100
-    assert abs(printed - accuracy) < 4 * 0.5 / np.sqrt(400_000) + 0.0005
+
+def test_the_demo_runs_on_as_few_rows_as_it_takes(run):
+    result = run("demo --rows 100 --seed 1")
+    assert (result.exit_code, "What it costs" in result.stdout) == (0, True)
 
 
 def test_intervals_hold_the_lending_truth_as_often_as_they_claim():

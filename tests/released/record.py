@@ -28,7 +28,6 @@ from sklearn.tree import DecisionTreeClassifier
 import subjfair as sf
 from tests.released import calls
 from tests.released.calls import FEATURES, RELEASED
-from tests.released.examples import docstrings
 
 SOURCE = Path(sf.__file__).parents[1]
 PROFIT = pd.DataFrame({"refuse": [0, 0], "refer": [-0.5, 0.5], "approve": [-2, 1]})
@@ -57,7 +56,7 @@ def write(name, make):
 
 
 def interface():
-    from scripts import api_reference as api
+    from scripts import api_reference as api  # the release's own
 
     names = list(api.public_names())
     public = [value for *_, value in names]
@@ -97,6 +96,13 @@ def documented(cls):
             for heads in re.findall(r"(?m)^\w[\w, ]*", text):
                 names |= set(re.findall(r"\w+", heads))
     return sorted(name for name in names if not name.startswith(("_", "set_")))
+
+
+def docstrings(root):
+    """Return the examples under each heading of the release's docs/api.md."""
+    _, *parts = re.split(r"(?m)^#{3,} `?([\w.]+).*$", (root / "docs/api.md").read_text("utf-8"))
+    blocks = [re.findall(r"(?ms)^```pycon\n(.*?)^```", text) for text in parts[1::2]]
+    return {name: "\n".join(own) for name, own in zip(parts[::2], blocks, strict=True) if own}
 
 
 def pages():

@@ -1,13 +1,14 @@
 """The release's examples still run. One that today's docs still show is run there, not here."""
 
 import doctest
+import inspect
 import re
 
 import pytest
 
+from docs import interface
 from tests import test_examples as today
 from tests.released.calls import RELEASED, recorded
-from tests.released.examples import docstrings
 
 pytestmark = [
     pytest.mark.fixed_seed,
@@ -26,8 +27,11 @@ def is_still_shown(page):
 
 
 def changed_docstrings():
-    shown = docstrings(today.ROOT).values()
-    return [name for name, then in DOCSTRINGS.items() if not any(s.startswith(then) for s in shown)]
+    public = [value for *_, value in interface.public_names()]
+    public += interface.result_types(public)
+    public += [m for cls in filter(inspect.isclass, public) for *_, m in interface.members(cls)]
+    shown = [inspect.getdoc(value) or "" for value in public]
+    return [name for name, then in DOCSTRINGS.items() if not any(then.strip() in s for s in shown)]
 
 
 class AnyWording(doctest.OutputChecker):

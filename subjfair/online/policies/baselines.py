@@ -41,7 +41,7 @@ class FollowTheLeader(Strategy):
 
 
 class FairAcrossTime(Policy):
-    """The baseline that is fair across time: |x − x'| ≤ K d between any two decisions.
+    """The baseline that is fair across time: ``|x − x'| ≤ K d`` between any two decisions.
 
     A context's first decision then binds for ever, so learning cannot help. It plays the
     K-Lipschitz rule that is best under the prior, and its regret grows in proportion to T.

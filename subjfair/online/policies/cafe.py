@@ -80,7 +80,7 @@ class Cafe(ExploringPolicy):
     Everyone gets ε until, for some hypothesis w and every other w',
     :math:`\max_s \log \lambda_s(w) / \lambda_s(w') > \log T`, where λ is the likelihood. From then
     on it plays w's best K-Lipschitz rule with floor ε. It is fair in hindsight, and settles on a
-    wrong hypothesis with probability at most (|W| − 1) / T. It takes no account of the prior.
+    wrong hypothesis with probability at most ``(|W| − 1) / T``. It takes no account of the prior.
 
     Parameters
     ----------

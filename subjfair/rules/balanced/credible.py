@@ -35,7 +35,7 @@ def credible_rule(
 ) -> Rule:
     """Return the rule that is most useful and most balanced across the whole belief.
 
-    It maximises (1 − λ) E_β[U] − λ E_β[C(π, θ)], where C = (Σ_{a,y,z} |c|^p)^(q/p) and
+    It maximises (1 − λ) E_β[U] − λ E_β[C(π, θ)], where C = (Σ_{a,y,z} abs(c)^p)^(q/p) and
     c(a, y, z) = P(a, z | y) − P(a | y) P(z | y). C is zero when, given the outcome, the action
     says nothing about the group. For a regression it is the best soft threshold on P(y, z | x) that
     is found, so that it applies to new rows.

@@ -118,7 +118,7 @@ def evaluate(
 ) -> Evaluation:
     """Return the posterior of a rule's utility, dependence and gaps in rates.
 
-    Dependence is C = (Σ |c(a, y, z)|^p)^(q/p), with c = P(a, z | y) − P(a | y) P(z | y). It weighs
+    Dependence is C = (Σ abs(c)^p)^(q/p), with c = P(a, z | y) − P(a | y) P(z | y). It weighs
     a group by its size, so it can be tiny while a small group is treated very differently: read
     the gaps beside it. A gap is the largest difference between two groups in P(a | z)
     (demographic parity), in P(a | y, z) (equalized odds), or in that at the positive outcome

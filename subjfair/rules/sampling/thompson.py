@@ -34,7 +34,8 @@ def thompson_rule(
 
     π(a | x) is the probability that a maximises Σ_i Σ_y P_θi(y | x) U(y, a), where each θ_i comes
     from the belief given x, β(θ | x) ∝ β(θ) P_θ(x). Ties are split evenly. As k grows the rule
-    tends to the Bayes rule, though not steadily. For U in [0, 1] it loses at most √(ln |A| / 2k).
+    tends to the Bayes rule, though not steadily. For U in [0, 1] it loses at most
+    ``√(ln |A| / 2k)``.
 
     The probabilities are exact at k = 1 for a regression, and for a Dirichlet network with two
     outcomes. They are for a `SampledBelief` at k = 1 or with few worlds. Otherwise they are

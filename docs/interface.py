@@ -1,22 +1,14 @@
-"""Build docs/api.md from the docstrings. A test checks that it is current."""
+"""What is public: the names, the types that they return, and the members of each."""
 
 import inspect
-import re
 import sys
 from functools import cached_property
-from pathlib import Path
 
 import subjfair as sf
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.effects import Effects
 from subjfair.rules.kinds.mixture import MixtureRule
 
-PAGE = Path(__file__).parents[1] / "docs" / "api.md"
-INTRODUCTION = """# API reference
-
-Built from the docstrings by `scripts/api_reference.py`. What is listed here is public, and keeps
-working in later releases. Every result also has `describe()`, a plain sentence, and `to_pandas()`.
-"""
 ON_EVERY_RESULT = {"describe", "to_pandas"}
 # Members that the layers use among themselves. They are left out, and may change.
 INTERNAL = {
@@ -43,7 +35,6 @@ INTERNAL = {
     "UtilityModel": "arrays",
     "_Message": "spelled",
 }
-SECTION = re.compile(r"^(\w[\w ]+)\n-{3,}\n", re.M)
 
 
 def public_names():
@@ -95,65 +86,5 @@ def result_types(objects):
     return found
 
 
-def signature(name, value):
-    parameters = [
-        parameter.replace(annotation=parameter.empty)
-        for parameter in inspect.signature(value).parameters.values()
-        if parameter.name != "self"
-    ]
-    return f"{name}{inspect.Signature(parameters)}"
-
-
-def markdown(docstring):
-    summary, *sections = SECTION.split(docstring)
-    parts = [summary.strip()]
-    for title, text in zip(sections[::2], sections[1::2], strict=True):
-        if title == "Examples":
-            parts.append(re.sub(r"(?ms)^(>>> .*?)(?=\n\n|\Z)", r"```pycon\n\1\n```", text.strip()))
-        elif title in ("Parameters", "Attributes", "Returns", "Raises"):
-            entries = re.findall(r"(?m)^(\S.*)\n?((?:    .*\n?)*)", text)
-            lines = [f"- `{head}` {' '.join(body.split())}".rstrip() for head, body in entries]
-            parts.append("\n".join([f"**{title}**\n", *lines]))
-        else:
-            parts.append(f"**{title}**\n\n{text.strip()}")
-    return "\n\n".join(parts)
-
-
-def entry(name, value, listed, *, built_by_users=True):
-    parts = [f"### {name}"]
-    if built_by_users and not inspect.isabstract(value) and not is_error(value):
-        parts.append(f"`{signature(name, value)}`")
-    parts.append(markdown(inspect.getdoc(value)))
-    if inspect.isclass(value):
-        if bases := [base.__name__ for base in value.__mro__[1:] if base in listed]:
-            parts.append(f"It also has the members of `{bases[0]}`.")
-        for member, owner, attribute in members(value):
-            if owner is value or owner not in listed:
-                call = signature(member, attribute) if callable(attribute) else member
-                parts += [f"#### `{value.__name__}.{call}`", markdown(inspect.getdoc(attribute))]
-    return "\n\n".join(parts)
-
-
 def is_error(value):
     return inspect.isclass(value) and issubclass(value, Exception)
-
-
-def build():
-    names = list(public_names())
-    public = [value for *_, value in names]
-    results = result_types(public)
-    listed, parts = [*public, *results], [INTRODUCTION.strip()]
-    for prefix in dict.fromkeys(prefix for prefix, *_ in names):
-        parts.append(f"## `{prefix}`")
-        parts += [
-            entry(name, value, listed, built_by_users=value is not sf.Rule)
-            for under, name, value in names
-            if under == prefix
-        ]
-    parts.append("## What the calls return")
-    parts += [entry(cls.__name__, cls, listed, built_by_users=False) for cls in results]
-    return "\n\n".join(parts) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(build(), encoding="utf-8")

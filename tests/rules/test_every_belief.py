@@ -1,0 +1,42 @@
+"""Every rule takes any belief."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import subjfair as sf
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+RULES = [sf.bayes_rule, sf.dominance_rule, sf.thompson_rule, sf.credible_rule, sf.marginal_rule]
+
+
+def belief_of(kind):
+    """Return a belief, and what certifying from it needs."""
+    cases, later = (sf.datasets.make_lending(1000, scored=True, rng=seed) for seed in (0, 1))
+    if kind == "sampled":
+        return sf.datasets.lending_population("income"), {}
+    if kind != "regression":
+        return sf.load(SAMPLES / f"belief-{kind}-v1.json"), {}
+
+    def draws(frame):
+        return 1 / (1 + np.exp(np.outer([0.02, 0.025, 0.03], 650 - frame["score"])))
+
+    roles = {"outcome": "repaid", "sensitive_features": "group", "features": ["score"]}
+    return sf.from_regression(draws, data=cases, **roles), {"held_out": later}
+
+
+# The stored chains are far too short, and say so.
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+@pytest.mark.parametrize(
+    "kind", ["dirichlet", "sampled", "hierarchical", "logistic", "pymc", "regression"]
+)
+def test_no_rule_earns_more_than_the_bayes_rule(kind):
+    belief, needed = belief_of(kind)
+    rules = [choose(belief) for choose in RULES]
+    if kind != "logistic":  # Leave-one-out refuses those chains.
+        rules.append(sf.certified_rule(belief, **needed))
+    joint = belief.mean().sum("group").to_numpy()
+    best, *others = (np.vdot(joint, rule.table) for rule in rules)
+    assert best == pytest.approx(joint.max(axis=1).sum())
+    assert all(0.3 < other <= best + 1e-9 for other in others)
