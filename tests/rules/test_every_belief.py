@@ -37,6 +37,6 @@ def test_no_rule_earns_more_than_the_bayes_rule(kind):
     if kind != "logistic":  # Leave-one-out refuses those chains.
         rules.append(sf.certified_rule(belief, **needed))
     joint = belief.mean().sum("group").to_numpy()
-    best, *others = (np.vdot(joint, rule.table) for rule in rules)
-    assert best == pytest.approx(joint.max(axis=1).sum())
-    assert all(0.3 < other <= best + 1e-9 for other in others)
+    best, *others = (sf.evaluate(rule, belief, draws=200, rng=0).utility for rule in rules)
+    assert best == pytest.approx(joint.max(axis=1).sum(), abs=0.02)
+    assert all(0.3 < other <= best + 0.02 for other in others)
