@@ -31,7 +31,7 @@ INTERNAL = {
     "payoffs policy policy_error policy_on positive_outcome powers scores_in steps",
     "Certificate": "from_document from_first_release to_document",
     "Audited": "columns groups",
-    "Audit": "columns_alone incomplete mcmc question ranged tally",
+    "Audit": "columns_alone contradicted incomplete mcmc question ranged tally",
     "Promise": "allowed claim compared distance excess figure figures from_document in_worlds "
     "inequalities limit name rates restated side spelled stated to_document verdict widest",
     "Effects": "from_document of to_document",

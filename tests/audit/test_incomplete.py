@@ -244,9 +244,99 @@ def test_one_survey_mends_both_outcomes_and_groups():
 
 def test_people_who_chose_to_give_their_group_are_noticed(loans):
     told = np.random.default_rng(1).random(len(loans)) < np.where(loans.z == "a", 0.3, 0.05)
-    with pytest.warns(sf.SubjfairWarning, match="do not look like a random few"):
+    with pytest.warns(sf.SubjfairWarning, match="are not a random few"):
         result = by_proxy(loans.assign(z=loans.z.where(told)), "z")
-    assert "do not look like a random few" in result.describe().splitlines()[0]
+    assert "are not a random few" in result.describe().splitlines()[0]
+    assert set(result.gaps["verdict"]) == {"undecided"}
+
+
+@pytest.mark.parametrize("fault", ["groups known by outcome", "outcomes by group", "old cut-off"])
+def test_rows_that_refute_the_assumption_get_no_verdict(fault):
+    rng = np.random.default_rng(0)
+    loans, luck = lender(20_000, rng), rng.random((2, 20_000))
+    options = {"missing_outcomes": "at_random", "promises": sf.Gap("equal_opportunity", 0.9)}
+    if fault == "old cut-off":
+        seen, options["cutoff"] = (
+            loans.assign(y=loans.y.where(loans.score > -0.5), d=loans.score),
+            0,
+        )
+    elif fault == "outcomes by group":
+        known = (loans.d == 1) | (luck[0] < np.where(loans.z == "a", 0.15, 0.5))
+        seen, options = (
+            loans.assign(y=loans.y.where(known), z=loans.z.where(luck[1] < 0.3)),
+            options | PROXY,
+        )
+    else:
+        seen, options = (
+            loans.assign(z=loans.z.where(luck[0] < 0.05 + 0.15 * loans.y)),
+            options | PROXY,
+        )
+    with pytest.warns(sf.SubjfairWarning, match="not (at random|a random few|on chance)"):
+        result = audit_of(seen, **options)
+    assert result.gaps["verdict"].item() == "undecided"
+    assert "the rows contradict" in result.describe()
+
+
+@pytest.mark.parametrize("merged", ["pool", "column", "decisions"])
+def test_outcomes_are_filled_in_before_anything_is_merged(merged):
+    """The second and third groups, or decisions, are followed up at different rates."""
+    table = totals_of(
+        a=(8000, 600, 2000, 2400), b=(4000, 500, 1000, 2000), c=(4000, 150, 1000, 100)
+    )
+    table = with_missing(table, a=7000, b=2500, c=4750).assign(sex=lambda t: t.z > "a")
+    options = {"missing_outcomes": "at_random", "promises": OPPORTUNITY}
+    found, truth = (True, TPR), 8000 / (8000 + 1000 + 3000)
+    if merged == "pool":
+        result, found = audit_of(table, pool=["b", "c"], **options), ("b + c", TPR)
+    elif merged == "column":
+        result = audit_of(table, ["sex", "z"], **options).by_column["sex"]
+    else:
+        table["d"] = np.where(table.d == 1, "kept", table.z)
+        result = audit_of(table, "sex", selected=["a", "b", "c"], **options)
+        truth = 1 - truth
+    assert result.by_group.loc[found, "observed"] == pytest.approx(truth)
+
+
+def test_outcomes_known_for_other_reasons_are_never_planned_as_a_random_few():
+    table = with_missing(
+        totals_of(a=(4000, 1500, 1000, 1000), b=(4000, 1500, 1000, 1000)), a=2500, b=2500
+    )
+    result = audit_of(table, missing_outcomes="unknown", promises=OPPORTUNITY)
+    assert 2500 < result.reasons["more_rows"].item() < 5000
+    assert "if the rest are then taken as unknown" in result.describe()
+
+
+@pytest.mark.filterwarnings("ignore:Some scores are so far")
+def test_a_few_extreme_scores_do_not_flatten_the_extrapolation():
+    loans = lender(40_000, np.random.default_rng(0))
+    best = loans.index[(loans.d == 1) & (loans.y == 1)][:40]
+    wild = loans.assign(score=loans.score.mask(loans.index.isin(best), 1e6))
+    one, other = (extrapolated(t, 1, **WIDE).by_group["observed"].to_numpy() for t in (loans, wild))
+    assert other == pytest.approx(one, abs=0.01)
+
+
+def test_any_gamma_is_no_assumption_even_where_the_refused_have_a_code_for_a_score(loans):
+    coded = loans.assign(score=loans.score.where(loans.d == 1, -500))
+    with pytest.warns(sf.SubjfairWarning, match="Some scores are so far"):
+        result = extrapolated(coded, 2, promises=OPPORTUNITY)
+    hidden = loans.assign(y=loans.y.where(loans.d == 1))
+    unknown = audit_of(hidden, missing_outcomes="unknown", promises=OPPORTUNITY)
+    last = result.sensitivity["upper"].iloc[-1]
+    assert last == pytest.approx(unknown.gaps["upper"].item(), abs=0.005)
+
+
+def test_large_clusters_among_the_missing_widen_the_bounds():
+    light = pd.DataFrame({"y": [1, 1, 0, 1] * 500, "d": [1, 1, 1, 0] * 500})
+    heavy = pd.DataFrame({"y": np.nan, "d": 0, "who": np.repeat(-1 - np.arange(20), 50)})
+    one = pd.concat([light.assign(who=light.index), heavy])
+    table = pd.concat([one.assign(z="a"), one.assign(z="b", who=one.who + 10_000)])
+    result = audit_of(table, missing_outcomes="unknown", clusters="who", **WIDE)
+    # The lowest rate is 1000 / 2500, and twenty clusters make the missing 1000 ± 224.
+    assert result.by_group.loc[("a", TPR), "lower"] < 1000 / (2500 + 1.96 * 224)
+
+
+def test_a_decision_that_is_the_group_is_not_bounded_away_from_it(loans):
+    assert by_proxy(loans.assign(d=(loans.z == "a") * 1), **WIDE).gaps["upper"].item() > 0.995
 
 
 PROXY = {"group_probabilities": ["a", "b"]}

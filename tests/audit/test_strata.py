@@ -70,7 +70,7 @@ def test_the_ratio_and_its_interval_are_mantel_haenszels_and_greenland_and_robin
 @pytest.mark.parametrize("n", [1, 2, 3, 10])
 def test_a_thin_stratums_variance_is_never_too_small_on_average(n):
     hits = np.arange(n + 1.0)[:, None, None].repeat(2, axis=1)
-    variance = standardise(hits, np.full_like(hits, n), np.ones(2)).variance[:, 0, 1]
+    variance = standardise(hits, np.full_like(hits, n), np.ones((2, 1)), False).variance[:, 0, 1]
     ratios = [
         stats.binom.pmf(range(n + 1), n, p) @ variance * n / p / (1 - p) for p in (0.5, 0.3, 0.05)
     ]
@@ -115,7 +115,8 @@ def test_cases_with_nobody_to_compare_are_counted_and_clear_nothing():
     table = pd.concat([table_of(groups), table_of({"a": [(9, 9)], "b": [(0, 9)]}).assign(s=np.nan)])
     result = audit_within(table)
     assert result.gaps.loc["demographic_parity", "observed"] == 0
-    assert "518 cases (7.9%) have nobody of another group" in result.describe()
+    assert "Of a, 14.5% have nobody of another group" in result.describe()
+    assert "in theirs: 518." in result.describe()
     apart = audit_within(table_of({"a": [(30, 100), (0, 0)], "b": [(0, 0), (30, 100)]}))
     assert set(apart.gaps["verdict"]) == {"undecided"}
     assert "shares no stratum" in apart.describe()
@@ -140,3 +141,40 @@ def test_the_command_takes_strata_that_are_cut_and_reports_them(tmp_path):
     assert (first["stratum"], first["difference"]) == ("under 10", pytest.approx(0.2035, abs=1e-4))
     page = (tmp_path / "audit.html").read_text(encoding="utf-8")
     assert all(part in page for part in ("Each stratum", "Without the strata", "reverse the gap"))
+
+
+@pytest.mark.filterwarnings("ignore:The strata")
+def test_a_ratios_interval_allows_for_the_chance_weights_of_unlike_strata():
+    """Both strata have the same gap, so only a ratio feels how much each weighs."""
+    rng, rates = np.random.default_rng(0), np.array([[0.15, 1.0], [0.002, 0.85]])
+    shares, ratios = np.outer([0.1, 0.9], [0.9, 0.1]), []
+    for _ in range(2000):
+        n = rng.multinomial(20_000, shares.ravel()).reshape(2, 2)
+        high, low = rng.binomial(n, rates) / n @ (n.prod(axis=0) / n.sum(axis=0))
+        ratios.append(low / high)
+    n = 20_000 * shares
+    groups = {z: zip((n * rates)[z].round(), n[z].round(), strict=True) for z in (0, 1)}
+    found = audit_within(table_of(groups), reference=0).against_reference.iloc[1]
+    assert found["ratio_upper"] - found["ratio_lower"] == pytest.approx(
+        3.92 * np.std(ratios), rel=0.1
+    )
+
+
+def test_large_clusters_in_the_one_shared_stratum_count_once_each():
+    shared = pd.DataFrame({"z": np.repeat(["a", "b"], 40), "d": [0, 1] * 40, "s": 0, "w": 30})
+    apart = pd.DataFrame({"z": np.repeat(["a", "b"], 3000), "d": [0, 1] * 3000, "w": 1})
+    table = pd.concat([shared, apart.assign(s=apart.z)], ignore_index=True).reset_index()
+    found = audit_within(table, clusters="index", promises=PARITY).gaps["upper"].item()
+    once = audit_within(shared.assign(w=1), promises=PARITY).gaps["upper"].item()
+    assert found == pytest.approx(once)
+
+
+def test_thin_strata_with_gaps_of_opposite_sign_are_noticed():
+    groups = {"a": [(2, 2), (0, 2)] * 100, "b": [(0, 2), (2, 2)] * 100}
+    with pytest.warns(sf.SubjfairWarning, match="The strata disagree"):
+        assert audit_within(table_of(groups)).gaps["observed"].iloc[0] == pytest.approx(0)
+
+
+def test_the_group_that_shares_no_stratum_is_the_one_named():
+    groups = {"a": [(30, 100), (0, 0)], "b": [(30, 100), (0, 0)], "c": [(0, 0), (3, 10)]}
+    assert set(audit_within(table_of(groups)).reasons["group"]) == {"c"}

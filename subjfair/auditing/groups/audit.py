@@ -85,6 +85,7 @@ def audit(
     missing_outcomes : {"unknown", "at_random"} or Extrapolated, optional
         What to assume of outcomes that are missing: nothing, that they are like the known ones of
         the same group and decision, or that a score foretells them. By default they are refused.
+        With `group_probabilities`, "at_random" means at random whatever the group.
     group_probabilities : DataFrame, or mapping from group to column, optional
         Each person's chance of being in each group. `sensitive_features` is then None, or known
         for a random few and missing for the rest.
@@ -142,6 +143,8 @@ def audit(
             [*group_probabilities.values()],
         )
     extras["scores"] = getattr(missing_outcomes, "scores", None)
+    if cutoff is not None and missing_outcomes == "at_random" and group_probabilities is None:
+        extras["scores"] = decisions  # They show if the outcomes are those of another cut-off.
     given = {"y_true": y_true, "decisions": decisions, "sensitive_features": sensitive_features}
     cases = read_cases(
         {

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.special import chdtrc
 
+from subjfair.auditing.groups.layers import ScoreBands
 from subjfair.auditing.groups.tally import Tally
 from subjfair.base.errors import Argument
 from subjfair.base.wording import ENOUGH_CASES, share
@@ -19,7 +19,7 @@ _AUDIT_SCORES: Advice = (
     Argument("cutoff"),
     ", or at every cut-off with the audit of scores.",
 )
-_BY_CHANCE = 0.001
+_EXTREME = 20  # interquartile ranges from the median
 
 
 def find_caveats(
@@ -43,12 +43,6 @@ def find_caveats(
             "If people with another decision were left out, audit everyone, without outcomes if "
             "theirs are not known.",
         )
-    if tally.proxy and _chance_of_known(tally) < _BY_CHANCE:
-        yield (
-            "The rows whose group is known differ from the others in their probabilities, so they "
-            "do not look like a random few.",
-            "If people chose whether to say, leave their groups out and use the probabilities.",
-        )
     if not cleared:
         return
     if labels.selected is not None and labels.outcomes:
@@ -70,12 +64,14 @@ def find_caveats(
         yield f"The group is unknown for {share(unknown)} of the cases, who could change that.", ""
 
 
-def _chance_of_known(tally: Tally) -> float:
-    """Return the p-value of the known groups being spread over the proxy's bins as everyone is."""
-    cases = tally.layered.sum(axis=1)
-    everyone, known = cases.sum(axis=1), cases[:, :-1].sum(axis=1)
-    asked = known.sum(axis=1, keepdims=True) / everyone.sum(axis=1, keepdims=True).clip(1e-300)
-    variance = everyone * asked * (1 - asked)
-    full = variance >= 5
-    spread = ((known - everyone * asked)[full] ** 2 / variance[full]).sum()
-    return float(chdtrc(full.sum(), spread)) if full.any() else 1.0
+def extreme_scores(tally: Tally) -> Iterator[tuple[str, str]]:
+    """Yield a caveat if an extrapolation may rest on codes, or reaches far past what is known."""
+    assert isinstance(tally.layers, ScoreBands)
+    scores, cases = tally.layers.medians, tally.layered.sum(axis=(0, 2))
+    known, missing = scores[cases[:-1].any(axis=0)], scores[cases[-1] > 0]
+    beyond = np.maximum(known.min() - missing, missing - known.max())
+    if np.abs(scores).max() > _EXTREME or (beyond > 3 * np.ptp(known)).any():
+        yield (
+            "Some scores are so far from the rest that what they foretell may mean little.",
+            "If they are codes, such as 0 or 9999 for no score, extrapolate from another column.",
+        )

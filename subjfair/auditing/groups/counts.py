@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from subjfair.auditing.groups.layers import Layers, Strata, band_scores, bin_proxy
-from subjfair.auditing.groups.tally import Records, Tally, layered_shape
+from subjfair.auditing.groups.tally import Records, Tally
 from subjfair.auditing.listing import Choice, list_groups
 from subjfair.base.checks import listing, refusal
 from subjfair.base.errors import InputError, warn
@@ -51,8 +51,12 @@ def count_decisions(
     if outcomes:  # The labels may have gained an outcome or a decision that no row has.
         places = np.append(positions_in(labels.outcomes, outcomes), len(labels.outcomes))
         outcome = places[cases.coded["outcomes"].entries]
+    # The decisions as they were given, and then any that no row has.
+    places = positions_in(
+        labels.actions, [*actions, *(a for a in labels.actions if a not in actions)]
+    )
     if cases.chances is None:
-        action = positions_in(labels.actions, actions)[cases.coded["decisions"].entries]
+        action = cases.coded["decisions"].entries
     else:  # Each row is partly refused, and partly selected.
         action = np.repeat([0, 1], len(group))
         weight = np.concatenate([weight * (1 - cases.chances), weight * cases.chances])
@@ -60,6 +64,8 @@ def count_decisions(
     person = None if cases.people is None else np.resize(cases.people, len(group))
     return Tally(
         records=Records(action, outcome, group, layer, weight, person).merged(),
+        actions=places,
+        entries=np.arange(len(axis)),
         axis=axis,
         choice=choice or Choice(),
         groups=list_groups(axis, sizes, choice) if choice else Choice().listing(axis, sizes),
@@ -99,9 +105,9 @@ def _groups_of_proxy(cases: Cases, proxied: Sequence[Label]) -> tuple[Axis, IntA
 
 
 def _check_size(labels: Labels, n_groups: int, layers: Layers) -> None:
-    actions, outcomes, _, n_layers = layered_shape(labels, n_groups, layers)
-    size = actions * (outcomes - 1) * n_groups
-    sizes = f"{actions:,} decisions × {outcomes - 1:,} outcomes × {n_groups:,} groups"
+    actions, outcomes, n_layers = len(labels.actions), len(labels.outcomes or [None]), len(layers)
+    size = actions * outcomes * n_groups
+    sizes = f"{actions:,} decisions × {outcomes:,} outcomes × {n_groups:,} groups"
     for made_of, entries, most in (
         (sizes, size, MAX_AUDIT_ENTRIES),
         (f"{sizes} × {n_layers:,} strata", size * n_layers, MAX_STRATIFIED_ENTRIES),

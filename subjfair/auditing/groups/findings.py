@@ -49,9 +49,10 @@ def gaps_table(result: AuditTables) -> TextTable:
 def bounds_note(result: AuditTables) -> str:
     """Say how to read `gaps_table`."""
     filled = ", with what is missing filled in as assumed" * bool(result.ranged)
+    weighed = ", with the strata weighed as in these rows" * (result.by_stratum is not None)
     return (
         f"Observed is the gap in these rows{filled}. The bounds are for the population that "
-        f"they come from, each with {level(result.credibility)} credibility."
+        f"they come from{weighed}, each with {level(result.credibility)} credibility."
     )
 
 

@@ -37,12 +37,12 @@ class Strata(Layers):
 
 @dataclass(frozen=True, eq=False)
 class ScoreBands(Layers):
-    """Narrow bands of a score, with each one's mean in standard deviations."""
+    """Narrow bands of a score, with each one's median, in spreads from the median of all."""
 
-    means: FloatArray
+    medians: FloatArray
 
     def __len__(self) -> int:
-        return len(self.means)
+        return len(self.medians)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +67,15 @@ def band_scores(frame: pd.DataFrame, weights: FloatArray) -> tuple[ScoreBands, I
     scores = check_numbers(name, as_numbers(name, frame.iloc[:, 0]), signed=True)
     if not np.ptp(scores):
         raise refusal(name, "is the same in every row, so nothing can be extrapolated from it.")
-    scores = scores - np.average(scores, weights=weights)
-    scores /= np.sqrt(np.average(scores**2, weights=weights))
+    order = np.argsort(scores)
+    ranked, below = scores[order], weights[order].cumsum()
     bands = np.searchsorted(quantile_edges(scores, weights, _SCORE_BANDS), scores)
-    return ScoreBands(np.bincount(bands, weights * scores) / np.bincount(bands, weights)), bands
+    sizes = np.bincount(bands, weights)
+    medians = ranked[below.searchsorted(sizes.cumsum() - sizes / 2)]
+    # By quantiles, since a few extreme scores would otherwise let the prior flatten the slope.
+    low, middle, high = ranked[below.searchsorted(below[-1] * np.array([0.25, 0.5, 0.75]))]
+    spread = high - low or np.median(np.abs(medians - middle)[medians != middle])
+    return ScoreBands((medians - middle) / spread), bands
 
 
 def bin_proxy(frame: pd.DataFrame, weights: FloatArray, some_known: bool) -> tuple[Proxy, IntArray]:

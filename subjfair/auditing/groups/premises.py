@@ -70,10 +70,15 @@ def follow_up(result: AuditTables, promise: Promise) -> str:
         refused = tally.labels.selected is not None and not lacking[tally.labels.selected]
         whom = f"of the {count(lacking.sum())} {'refused' if refused else 'cases'}"
         whom += " who have none, drawn at random,"
-    if result.ranged[promise]:
+    foreseen, at_random = result.ranged[promise]
+    if foreseen:
         effect = "settle it if the rates hold up"
     else:
         effect = "narrow it to a margin the size of its limit"
+    if lacking.any() and result.question.missing_outcomes != "at_random":
+        effect += (
+            f", if the rest are then taken as {'missing at random' if at_random else 'unknown'}"
+        )
     return f"Learning the {what} of roughly {count(rows)} {whom} would {effect}."
 
 

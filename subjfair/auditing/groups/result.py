@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.auditing.groups.caveats import find_caveats
+from subjfair.auditing.groups.caveats import extreme_scores, find_caveats
 from subjfair.auditing.groups.estimates import (
     count_metrics,
     rates_table,
     reference_table,
     selection_table,
 )
-from subjfair.auditing.groups.layers import ScoreBands, Strata
+from subjfair.auditing.groups.layers import Strata
 from subjfair.auditing.groups.methods.choosing import Methods
+from subjfair.auditing.groups.methods.outcomes import Extrapolated
 from subjfair.auditing.groups.methods.ranged import Ranged
 from subjfair.auditing.groups.pooling import Pooled, sample_pooled_rates
 from subjfair.auditing.groups.sentences import describe_audit
@@ -144,13 +145,14 @@ def audit_counts(tally: Tally, question: Question, *, warns: bool = False) -> Au
         quantities = dict(zip(chains.coords["metric"], by_metric, strict=True))
         diagnostics = diagnose(quantities, chains.divergences)
     gaps, reasons = gap_tables(tally, promises, methods, credibility)
-    caveats = [*find_caveats(tally, promises, [*gaps["verdict"]])]
+    caveats = [*find_caveats(tally, promises, [*gaps["verdict"]]), *methods.contradictions]
     if isinstance(tally.layers, Strata):
         by_stratum = strata_table(tally, promises, credibility)
         caveats += strata_caveats(tally, promises, credibility)
     ranged = {p: m for p, each in rates.items() if isinstance(m := methods.of(each), Ranged)}
-    if isinstance(tally.layers, ScoreBands):
+    if isinstance(question.missing_outcomes, Extrapolated):
         sensitivity = sensitivity_table(tally, ranged)
+        caveats += extreme_scores(tally)
     for caveat, advice in caveats if warns else ():
         if advice:
             warn(f"{caveat} ", *([advice] if isinstance(advice, str) else advice))
@@ -170,6 +172,7 @@ def audit_counts(tally: Tally, question: Question, *, warns: bool = False) -> Au
         question=question,
         tally=tally,
         promises=promises,
-        ranged={promise: method.can_foresee(rates[promise]) for promise, method in ranged.items()},
+        ranged={promise: method.plan(rates[promise]) for promise, method in ranged.items()},
+        contradicted=bool(methods.contradictions),
         mcmc=chains,
     )

@@ -113,6 +113,8 @@ def _reason(result: AuditTables, promise: Promise) -> str:
     observed, _, lower, upper, verdict = result.gaps.loc[promise.name]
     if metric is None and verdict == "undecided" and result.tally.has_one_decision:
         return "every decision is the same, which shows nothing."
+    if result.contradicted and promise in result.ranged:
+        return "the rows contradict what its bounds assume."
     if not isinstance(promise, Parity):
         return f"{share(observed)} were selected, so it is from {share(lower)} to {share(upper)}."
     if metric is None:
@@ -177,7 +179,7 @@ def reading(result: AuditTables) -> list[str]:
     if isinstance(tally.layers, Strata):
         lines.append(
             f"There are {len(tally.layers):,} strata. Cases left out for having nobody of another "
-            f"group in theirs: {count(without_peers(tally))}."
+            f"group in theirs: {count(without_peers(tally).sum())}."
         )
     if (cutoff := result.question.cutoff) is not None:
         above = "above its median of" if result.question.median else "at least"

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtr
 
 from subjfair.auditing.groups.layers import Strata
 from subjfair.auditing.groups.methods.method import contrasts
 from subjfair.auditing.groups.methods.stratified import stratum_counts, stratum_weights
 from subjfair.auditing.groups.tally import Tally
 from subjfair.base.types import FloatArray
-from subjfair.base.wording import called_group, counted, points, share, words
+from subjfair.base.wording import called_group, points, share, words
 from subjfair.promises.bounds import Doubt, least_difference
 from subjfair.promises.promise import Parity, Promise
 from subjfair.promises.rates import observed_rates, with_names
@@ -35,7 +35,7 @@ def strata_table(tally: Tally, promises: Sequence[Promise], credibility: float) 
     """Return ``by_stratum``."""
     assert isinstance(tally.layers, Strata)
     metrics, at, axis = _compared(tally, promises), [tally.groups.baseline], tally.layers.axis
-    each = tally.rows_per_draw[: tally.groups.n_compared, None]
+    each = tally.rows_per_draw_by_layer[: tally.groups.n_compared]
     values = np.empty((len(axis), tally.groups.n_compared, len(metrics), len(_COLUMNS)))
     for i, (hits, n) in enumerate(metrics.values()):
         doubt = Doubt.exact(hits / each, (n - hits) / each, (1 - credibility) / 2)
@@ -49,11 +49,11 @@ def strata_table(tally: Tally, promises: Sequence[Promise], credibility: float) 
     return pd.DataFrame(values[kept].reshape(-1, len(_COLUMNS)), index, _COLUMNS)
 
 
-def without_peers(tally: Tally) -> float:
-    """Count the compared groups' cases whose stratum is missing, or holds no other of them."""
+def without_peers(tally: Tally) -> FloatArray:
+    """Count each compared group's cases whose stratum is missing, or holds no other of them."""
     assert isinstance(tally.layers, Strata)
     cases = tally.layered[:, :, : tally.groups.n_compared].sum(axis=(0, 1))
-    return float(cases[:, tally.layers.axis.missing | ((cases > 0).sum(axis=0) < 2)].sum())
+    return np.asarray(cases @ (tally.layers.axis.missing | ((cases > 0).sum(axis=0) < 2)))
 
 
 def strata_caveats(
@@ -62,11 +62,11 @@ def strata_caveats(
     """Yield the plainest reversal and disagreement, and many cases left out, each with advice."""
     assert isinstance(tally.layers, Strata)
     metrics, names = _compared(tally, promises), tally.groups.compared
-    each = tally.rows_per_draw[: len(names), None]
+    each, by_layer = tally.rows_per_draw[: len(names)], tally.rows_per_draw_by_layer[: len(names)]
     risk = (1 - credibility) / (max(len(metrics), 1) * len(names) * (len(names) - 1) / 2)
     reversals, disagreements = [], []
     for metric, (hits, n) in metrics.items():
-        hit, miss = (counts.sum(axis=1) / each[:, 0] for counts in (hits, n - hits))
+        hit, miss = (counts.sum(axis=1) / each for counts in (hits, n - hits))
         whole, rates = (
             Doubt.exact(hit, miss, risk / 2),
             np.nan_to_num(observed_rates(hits, n - hits)),
@@ -77,7 +77,7 @@ def strata_caveats(
             for other in np.flatnonzero(lower & (within > 1e-9)):
                 overall = whole.rate[at] - whole.rate[other]
                 reversals.append((overall + within[other], metric, names[other], name, overall))
-            chances = _chance_of_spread(rates, n / each, at)
+            chances = _chance_of_spread(rates, n / by_layer, at)
             if chances[other := chances.argmin()] < risk:
                 gaps = rates[other] - rates[at]
                 widest = (np.abs(gaps) * np.sqrt(stratum_weights(n[other], n[at]))).argmax()
@@ -99,17 +99,31 @@ def strata_caveats(
             f"it is {points(gap)} points in {tally.layers.axis.labels[widest]!r}.",
             "Read each stratum's own.",
         )
-    alone = without_peers(tally)
-    if (part := alone / tally.groups.sizes[: len(names)].sum()) >= _MANY_LEFT_OUT:
+    alone = without_peers(tally) / tally.groups.sizes[: len(names)]
+    if alone.max() >= _MANY_LEFT_OUT:
         yield (
-            f"{counted(alone)} ({share(part)}) have nobody of another group in their stratum, and "
-            "are not compared.",
+            f"Of {called_group(names[alone.argmax()])}, {share(alone.max())} have nobody of "
+            "another group in their stratum, and are not compared.",
             "",
         )
 
 
 def _chance_of_spread(rates: FloatArray, n: FloatArray, at: int) -> FloatArray:
-    """Return, for each group against one, the p-value of Cochran's Q across the larger strata."""
+    """Return, for each group against one, the p-value of the strata having the same gap."""
+    return np.asarray(2 * np.minimum(_by_cochran(rates, n, at), _by_excess(rates, n, at)))
+
+
+def _by_excess(rates: FloatArray, n: FloatArray, at: int) -> FloatArray:
+    """Test whether the gaps of many thin strata vary more than their own variances explain."""
+    used, gaps = np.minimum(n, n[at]) >= 2, rates - rates[at]
+    mean = (used * gaps).sum(axis=1, keepdims=True) / used.sum(axis=1, keepdims=True).clip(1)
+    noise = rates * (1 - rates) / (n - 1).clip(1)
+    excess = used * ((gaps - mean) ** 2 - noise - noise[at])
+    return np.asarray(ndtr(-excess.sum(axis=1) / np.linalg.norm(excess, axis=1).clip(1e-9)))
+
+
+def _by_cochran(rates: FloatArray, n: FloatArray, at: int) -> FloatArray:
+    """Test the larger strata by Cochran's Q."""
     full, n = np.minimum(n, n[at]) >= _FEWEST, n.clip(1)
     # Under the pair's joint rate, since a rate of 0 or 1 would seem to have no variance.
     joint = (rates * n + rates[at] * n[at] + 0.5) / (n + n[at] + 1)

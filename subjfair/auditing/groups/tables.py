@@ -7,6 +7,7 @@ import pandas as pd
 
 from subjfair.auditing.audited import Audited
 from subjfair.auditing.groups.methods.outcomes import Extrapolated
+from subjfair.auditing.groups.methods.ranged import Plan
 from subjfair.auditing.groups.tally import Tally
 from subjfair.base.types import Label
 from subjfair.mcmc.chains import Chains
@@ -45,8 +46,8 @@ class AuditTables(Audited):
     question: Question
     tally: Tally
     promises: Sequence[Promise]
-    # The promises that missing data bear on, and whether a random few foretell the rest.
-    ranged: Mapping[Promise, bool]
+    ranged: Mapping[Promise, Plan]  # the promises that missing data bear on
+    contradicted: bool  # Whether the rows refute what is assumed of that data.
     mcmc: Chains | None
 
     @property

@@ -19,7 +19,7 @@ from subjfair.tables.axis import Axis
 
 
 class Records(NamedTuple):
-    """Rows, as positions in the table of counts. A missing outcome comes after the others."""
+    """Rows, as positions among the user's own labels. A missing outcome comes after the others."""
 
     action: IntArray
     outcome: IntArray
@@ -44,7 +44,9 @@ class Tally:
     """Cases, and how they were read. Its tables are over the listed `groups`."""
 
     records: Records
-    axis: Axis  # The user's groups, before any are pooled.
+    actions: IntArray  # where each of the records' decisions is among the labels
+    entries: IntArray  # and each of their groups in the axis
+    axis: Axis  # The groups, before any are pooled.
     choice: Choice
     groups: Listing
     labels: Labels
@@ -53,12 +55,32 @@ class Tally:
     probabilities: bool  # Each decision was a chance of being selected.
     caveats: tuple[str, ...]
 
+    @property
+    def positions(self) -> IntArray:
+        """Where each of the records' groups is among the listed ones."""
+        return self.groups.positions[self.entries]
+
     @cached_property
     def layered(self) -> FloatArray:
         """The weight in ``[action, outcome, group, layer]``, with the missing outcome last."""
+        return self._count(self.actions, self.positions, len(self.groups))
+
+    @property
+    def as_given(self) -> FloatArray:
+        """`layered`, before any decisions or groups are merged."""
+        return self._count(
+            np.arange(len(self.actions)), np.arange(len(self.entries)), len(self.entries)
+        )
+
+    def _count(self, actions: IntArray, groups: IntArray, n_groups: int) -> FloatArray:
         action, outcome, group, layer, weight, _ = self.records
-        shape = layered_shape(self.labels, len(self.groups), self.layers)
-        flat = np.ravel_multi_index((action, outcome, self.groups.positions[group], layer), shape)
+        shape = (
+            actions.max() + 1,
+            len(self.labels.outcomes or [None]) + 1,
+            n_groups,
+            len(self.layers),
+        )
+        flat = np.ravel_multi_index((actions[action], outcome, groups[group], layer), shape)
         return np.bincount(flat, weight, int(np.prod(shape))).reshape(shape).astype(float)
 
     @cached_property
@@ -86,16 +108,33 @@ class Tally:
         action, outcome, group, _, weight, person = self.records
         if person is None:
             return np.ones(len(self.groups))
-        people, effects = People.of(person, self.groups.positions[group], len(self.groups)), []
-        known = outcome < self.table.shape[1]
-        outcome = outcome * known
-        for rates in (rates_of(c, self.labels) for c in (*METRICS.values(), *CRITERIA.values())):
-            if rates:
-                event, given = (action, outcome) if rates.of == "decision" else (outcome, action)
-                cases = weight * known if rates.uses_outcomes else weight
-                pairs = product(rates.conditions, rates.events)
-                effects += [people.rows_per_draw(cases * c[given], e[event]) for c, e in pairs]
+        people, effects = People.of(person, self.positions[group], len(self.groups)), []
+        action, known = self.actions[action], outcome < self.table.shape[1]
+        # A rate is bounded by the known outcomes alone, and by the missing all going one way.
+        readings = [(weight * known, outcome * known)]
+        if not known.all():
+            readings += [(weight, np.where(known, outcome, y)) for y in range(self.table.shape[1])]
+        found = (rates_of(c, self.labels) for c in (*METRICS.values(), *CRITERIA.values()))
+        for rates, (cases, outcomes) in product(filter(None, found), readings):
+            event, given = (action, outcomes) if rates.of == "decision" else (outcomes, action)
+            pairs = product(rates.conditions, rates.events)
+            effects += [people.rows_per_draw(cases * c[given], e[event]) for c, e in pairs]
         return np.asarray(np.max(effects, axis=0).clip(1e-300))
+
+    @cached_property
+    def rows_per_draw_by_layer(self) -> FloatArray:
+        """`rows_per_draw` as ``[group, layer]``: more where the rows are of large clusters."""
+        _, outcome, group, layer, weight, person = self.records
+        overall = self.rows_per_draw[:, None].repeat(len(self.layers), axis=1)
+        if person is None:
+            return overall
+        people = People.of(person, self.positions[group], len(self.groups))
+        sizes = (people.weight * np.bincount(people.unit, weight))[people.unit]
+        cells = outcome, self.positions[group], layer
+        totals, cases = np.zeros((2, outcome.max() + 1, *overall.shape))
+        np.add.at(totals, cells, weight * sizes)
+        np.add.at(cases, cells, weight)
+        return np.asarray(np.maximum(overall, (totals / cases.clip(1e-300)).max(axis=0)))
 
     @property
     def has_one_decision(self) -> bool:
@@ -125,15 +164,10 @@ class Tally:
         return replace(self, records=records, layers=Layers())
 
     def _regrouped(self, axis: Axis, into: IntArray, choice: Choice) -> "Tally":
-        records = self.records._replace(group=into[self.records.group])
-        sizes = np.bincount(records.group, records.weight, len(axis)).astype(float)
-        groups = choice.listing(axis, sizes, strict=False)
-        return replace(self, records=records, axis=axis, groups=groups)
-
-
-def layered_shape(labels: Labels, n_groups: int, layers: Layers) -> tuple[int, int, int, int]:
-    """Return the shape of `Tally.layered`."""
-    return len(labels.actions), len(labels.outcomes or [None]) + 1, n_groups, len(layers)
+        entries = into[self.entries]
+        sizes = np.bincount(entries[self.records.group], self.records.weight, len(axis))
+        groups = choice.listing(axis, sizes.astype(float), strict=False)
+        return replace(self, entries=entries, axis=axis, groups=groups)
 
 
 def with_everyone(layered: FloatArray) -> FloatArray:

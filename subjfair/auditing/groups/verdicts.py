@@ -59,6 +59,8 @@ def _judge_parity(tally: Tally, promise: Parity, methods: Methods) -> Judgement:
     lower, upper = sorted(map(promise.figure, (proof.bound, max(most, proof.bound))))
     figures = promise.figure(observed), promise.figure(mean), lower, upper
     verdict = promise.verdict(lower, upper)
+    if methods.contradictions and isinstance(method, Ranged):
+        return Judgement(*figures, "undecided")
     if verdict == "exceeds":
         pair = groups[proof.lower], groups[proof.higher]
         return Judgement(*figures, verdict, metrics[proof.rate], *pair)
@@ -99,7 +101,7 @@ def _by_gamma(
         return lower, upper, "undecided" if tally.has_one_decision else verdict
 
     found = {float(gamma): at(gamma) for gamma in (*_GAMMAS, method.gamma)}
-    found[np.inf] = at(_ANY_GAMMA)
+    found[np.inf] = at(np.inf)
     if found[1][2] != found[np.inf][2] == "undecided":
         lost = min(gamma for gamma, row in found.items() if row[2] == "undecided")
         kept, lost = max(gamma for gamma in found if gamma < lost), min(lost, _ANY_GAMMA)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from subjfair.auditing.groups.contradictions import find_contradictions
 from subjfair.auditing.groups.layers import ScoreBands, Strata
 from subjfair.auditing.groups.methods.counted import GAP_DRAWS, Counted
 from subjfair.auditing.groups.methods.method import Method
@@ -62,6 +63,7 @@ class Methods:
         seed: int,
     ) -> None:
         self.tally = tally
+        self.contradictions = [*find_contradictions(tally, missing_outcomes == "at_random")]
         plain = {p: rates for p, rates in promises.items() if not self._argument_for(rates)}
         self.counted = Counted(tally, plain, credibility, seed)
         self.stratified = Stratified(tally, self.counted)
@@ -111,22 +113,23 @@ def _check_comparison(tally: Tally, promise: Parity, rates: Rates, argument: str
 
 
 def _incomplete(tally: Tally, assumed: Extrapolated | str | None, draws: int) -> Incomplete:
-    counts = Incomplete(tally.layered / tally.rows_per_draw[:, None], assumed == "at_random")
+    table = tally.as_given / tally.rows_per_draw[tally.positions, None]
+    merging = np.eye(len(tally.groups))[:, tally.positions]
+    merging = merging[:-1, :-1] if tally.proxy else merging
+    counts = Incomplete(table, tally.actions, merging, assumed == "at_random")
     if tally.probabilities and assumed != "unknown" and tally.without_outcome.any():
         raise InputError(
             "Where the decisions are probabilities, nobody is known to have been refused, so ",
             Argument("missing_outcomes", "{}"),
             " can only be 'unknown'. Audit the decisions that were drawn.",
         )
-    if isinstance(tally.layers, ScoreBands):
+    if isinstance(tally.layers, ScoreBands) and isinstance(assumed, Extrapolated):
         if len(tally.labels.outcomes) != 2 or tally.labels.positive is None:
             n = len(tally.labels.outcomes)
             raise InputError(f"Only two outcomes can be extrapolated from a score, not {n}.")
-        counts = counts._replace(scores=tally.layers.means, positive=tally.labels.positive)
+        counts = counts._replace(scores=tally.layers.medians, positive=tally.labels.positive)
     if proxy := tally.proxy:
-        counts = counts._replace(
-            proxy=(tally.groups.merge(proxy.means), tally.groups.merge(proxy.errors))
-        )
+        counts = counts._replace(proxy=(proxy.means, proxy.errors))
     if (entries := np.size(counts.table if proxy else counts.table[..., 0])) * draws > MAX_ENTRIES:
         raise InputError(
             f"The incomplete cases fall in {entries:,} cells, and {draws:,} draws of each are past "

@@ -13,7 +13,7 @@ from subjfair.measures.logistic import Laplace
 
 # With fewer of either outcome, a regression has too little to extrapolate from.
 _FEWEST_OUTCOMES = 10
-_PRECISION = np.full(2, 0.01)  # of the intercept, and of the slope per standard deviation
+_PRECISION = np.full(2, 0.01)  # of the intercept, and of the slope per interquartile range
 
 
 @dataclass(frozen=True, eq=False)

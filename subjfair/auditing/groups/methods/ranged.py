@@ -1,6 +1,7 @@
 """Gaps between rates that are known only within a range, since outcomes or groups are missing."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,13 @@ from subjfair.promises.rates import Rates
 _PINNED = 0.02  # A rate that the cases leave a range this narrow has an estimate: its middle.
 _PLANNING_DRAWS = 400
 _STEPS = 8
+
+
+class Plan(NamedTuple):
+    """What completing more rows is planned by."""
+
+    foreseen: bool  # Whether a random few already show what more would.
+    at_random: bool  # Whether the outcomes that are then known would be a random few.
 
 
 class Ranged:
@@ -67,11 +75,11 @@ class Ranged:
         table, whole = self.counts.table, _completed(self.counts)
         expected = Drawn(self.counts._replace(table=whole, scores=None), 1, None).rates(rates)
         heading = float(np.nan_to_num(promise.widest(expected.low[self.compared]))[0])
-        foreseen = self.can_foresee(rates)
+        foreseen, at_random = self.plan(rates)
 
         def settles(share: float) -> bool:
             mixed = table + share * (whole - table)
-            counts = self.counts._replace(table=mixed.clip(0), at_random=True, scores=None)
+            counts = self.counts._replace(table=mixed.clip(0), at_random=at_random, scores=None)
             ends = Drawn(counts, _PLANNING_DRAWS, np.random.default_rng(0)).rates(rates)
             least, most_of = (end[self.compared] for end in ends)
             proof, most = bound_ranges(promise, least, most_of, self.credibility)
@@ -79,7 +87,8 @@ class Ranged:
                 return not proof.bound <= promise.limit < most
             return most - heading <= promise.limit
 
-        lacking = (table - whole).clip(0).sum(axis=(0, 1, 3)) * self.tally.rows_per_draw
+        each = self.tally.rows_per_draw[self.tally.positions]
+        lacking = (table - whole).clip(0).sum(axis=(0, 1, 3)) * each
         if not settles(1):
             return Wait(rate, group, np.inf)
         too_few, enough = -np.log(lacking.sum() + 1), 0.0
@@ -89,11 +98,14 @@ class Ranged:
         rows = min(rounded_up(np.exp(enough) * lacking.sum()), np.ceil(lacking.sum().round(6)))
         return Wait(rate, group, float(rows))
 
-    def can_foresee(self, rates: Rates) -> bool:
-        """Say whether a random few already show what completing more rows would."""
-        return not np.isnan(
-            _estimates(self.counts._replace(scores=None), rates)[self.compared]
-        ).any()
+    def plan(self, rates: Rates) -> Plan:
+        """Say what `wait` goes by."""
+        estimates = _estimates(self.counts._replace(scores=None), rates)[self.compared]
+        cases = self.counts.table.sum(axis=(2, 3))
+        known, missing = cases[:, :-1].sum(axis=1), cases[:, -1]
+        # A random few cannot be told from outcomes that were known before, for other reasons.
+        unmixed = ((known == 0) | (missing <= _PINNED * known)).all()
+        return Plan(not np.isnan(estimates).any(), self.counts.at_random or bool(unmixed))
 
     def summary(self, rates: Rates) -> FloatArray:
         (low, high), tail = self.drawn.rates(rates, self.gamma), (1 - self.credibility) / 2

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subjfair.auditing.groups.methods.outcomes import Filling, around, at_random, extrapolate
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, IntArray
 from subjfair.promises.rates import Rates
 
 _TINY = 1e-200
@@ -27,6 +27,9 @@ class Incomplete(NamedTuple):
     """Counts, and what is assumed of those that lack an outcome or a group."""
 
     table: FloatArray  # [action, outcome, group, layer], with the missing outcome last
+    # Outcomes are filled in among decisions and groups as given, and only then are those merged.
+    actions: IntArray  # where each is among the merged
+    merging: FloatArray  # [listed group, group]
     at_random: bool = False
     scores: FloatArray | None = None  # of each layer, to extrapolate from
     positive: int = 0
@@ -36,7 +39,7 @@ class Incomplete(NamedTuple):
     def without_outcomes(self) -> "Incomplete":
         """Merge the outcomes, so that rates which need none have fuller cells."""
         table = np.pad(self.table.sum(axis=1, keepdims=True), [(0, 0), (0, 1), (0, 0), (0, 0)])
-        return Incomplete(table, proxy=self.proxy)
+        return Incomplete(table, self.actions, self.merging, proxy=self.proxy)
 
 
 class Drawn:
@@ -50,7 +53,7 @@ class Drawn:
         self.masses = cells.sum(axis=2 if counts.proxy else 3)  # [action, outcome, unit, draw]
         sizes = table.sum(axis=2 if counts.proxy else 3)
         self.imagined = self._imagined(sizes[:, -1] if counts.proxy else None, sizes[:, -1].shape)
-        self.prior = self._imagined(None, (2, table.shape[2] - bool(counts.proxy)))
+        self.prior = self._imagined(None, (2, len(counts.merging)))
         self.reference = self.shares = self.chances = None
         if counts.scores is not None:
             self.reference = extrapolate(counts.table, counts.scores, counts.positive, draws, rng)
@@ -59,7 +62,7 @@ class Drawn:
         elif counts.proxy:
             mean, error = (each[:, :-1].T[..., None] for each in counts.proxy)
             noise = rng.standard_normal((*mean.shape[:2], draws)) if rng else 0
-            self.chances = (mean + error * noise).clip(0, 1)
+            self.chances = np.tensordot(counts.merging, mean + error * noise, 1).clip(0, 1)
 
     def rates(self, rates: Rates, gamma: float = 1.0) -> Range:
         """Return the range of ``rates[condition, event, group, draw]``."""
@@ -78,7 +81,7 @@ class Drawn:
         return Range(*np.swapaxes(found, 0, 1).reshape(shape))
 
     def _filling(self, gamma: float) -> Filling:
-        if self.reference is not None:
+        if self.reference is not None and gamma < np.inf:
             return around(self.masses, self.reference, gamma)
         if self.counts.at_random:
             return at_random(self.masses, self.imagined)
@@ -86,6 +89,7 @@ class Drawn:
 
     def _mass(self, actions: FloatArray, outcomes: FloatArray, filling: Filling) -> Range:
         """Return the mass of each ``[group, draw]`` that has one of the actions and outcomes."""
+        actions, merging = actions[self.counts.actions], self.counts.merging
         least: FloatArray | float = 0.0
         most: FloatArray | float = 1.0
         if outcomes.all():
@@ -105,15 +109,17 @@ class Drawn:
             return Range(np.einsum(each, low, fewest), np.einsum(each, high, most_of))
         low, high = low.sum(axis=(0, 1)), high.sum(axis=(0, 1))
         if self.chances is None:
-            return Range(low, high)
+            return Range(merging @ low, merging @ high)
         # Fréchet's bounds on the overlap of a group and a set of cases, in each bin.
         everyone = self.masses.sum(axis=(0, 1))
         fewest, most_of = (np.nan_to_num(self.chances, nan=end) * everyone for end in (0, 1))
-        return Range((fewest + low - everyone).clip(0).sum(1), np.minimum(most_of, high).sum(1))
+        overlap, spare = fewest + low - everyone, most_of - high
+        return Range(_if_clear(overlap).sum(axis=1), (most_of - _if_clear(spare)).sum(axis=1))
 
     def _shares(self, cells: FloatArray, sizes: FloatArray) -> Range:
         """Return each group's share of ``[action, outcome, group, bin, draw]``, by the known."""
-        known, unknown = cells[:, :, :-1], cells[:, :, -1:]
+        known = np.einsum("lg,aygud->aylud", self.counts.merging, cells[:, :, :-1])
+        unknown = cells[:, :, -1:]
         imagined = self._imagined(sizes, sizes.shape)[:, :, None]
         seen = known.sum(axis=2, keepdims=True)
         each, everyone = unknown / (seen + imagined), (seen + unknown).clip(_TINY)
@@ -130,3 +136,9 @@ class Drawn:
             np.ones(shape) if sizes is None else sizes / sizes.sum(-1, keepdims=True).clip(_TINY)
         )
         return self._masses(cases * bool(self.rng)).clip(_TINY)
+
+
+def _if_clear(draws: FloatArray) -> FloatArray:
+    """Return the positive part, or none where noise alone could make it so, and narrow a bound."""
+    clear = draws.mean(axis=-1, keepdims=True) > 2 * draws.std(axis=-1, keepdims=True)
+    return np.asarray(draws.clip(0) * clear)

@@ -12,7 +12,7 @@ from subjfair.auditing.groups.methods.planning import rounded_up
 from subjfair.auditing.groups.tally import Tally, with_everyone
 from subjfair.base.types import FloatArray
 from subjfair.promises.bounds import Doubt, Proof, least_distance, most_distance
-from subjfair.promises.promise import Parity
+from subjfair.promises.promise import Parity, Ratio
 from subjfair.promises.rates import Rates
 
 _MOST_TIMES = 1e6  # the rows; a gap that needs more is as good as on the limit
@@ -50,11 +50,12 @@ def stratum_weights(own: FloatArray, others: FloatArray) -> FloatArray:
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True).clip(1e-300))
 
 
-def standardise(hits: FloatArray, n: FloatArray, rows_per_draw: FloatArray) -> Standardised:
-    """Average each group's rates over its strata, with no prior on the estimate."""
+def standardise(
+    hits: FloatArray, n: FloatArray, rows_per_draw: FloatArray, ratio: bool
+) -> Standardised:
+    """Average each group's rates over its strata, for a `ratio` or a difference, with no prior."""
     cases = np.where(n > 0, n, 1)
-    each = rows_per_draw[: n.shape[-2], None]
-    rate, draws = hits / cases, cases / np.maximum(each, 1e-12)
+    rate, draws = hits / cases, cases / np.maximum(rows_per_draw[: n.shape[-2]], 1e-12)
     shrunk = (rate * draws + 0.5) / (draws + 1)
     # Without the last factor this is too small where a stratum has few cases: by a quarter for one.
     noise = shrunk * (1 - shrunk) / draws * (draws + 1) ** 2 / (draws**2 + draws + 1)
@@ -62,14 +63,15 @@ def standardise(hits: FloatArray, n: FloatArray, rows_per_draw: FloatArray) -> S
     for at in range(n.shape[-2]):
         other = (..., [at], slice(None))
         weights = stratum_weights(n, n[other])
+        own, theirs = ((weights * r).sum(axis=-1, keepdims=True) for r in (rate, rate[other]))
         # The weights are estimates too, which matters where the strata's gaps differ.
-        gaps = rate - rate[other]
-        apart = (gaps - (weights * gaps).sum(axis=-1, keepdims=True)) ** 2 - noise - noise[other]
+        times = own / theirs.clip(1e-12) if ratio else 1.0
+        apart = (rate - own - times * (rate[other] - theirs)) ** 2 - noise - times**2 * noise[other]
         loose = (cases[other] ** 2 / draws + cases**2 / draws[other]) / (cases + cases[other]) ** 2
         unsteady = (weights**2 * loose * apart).sum(axis=-1).clip(0) / 2
         variance = (weights**2 * noise).sum(axis=-1) + unsteady
         shared, middle = weights.any(axis=-1), (weights * shrunk).sum(axis=-1)
-        mean = np.where(shared, (weights * rate).sum(axis=-1).clip(0, 1), np.nan)
+        mean = np.where(shared, own[..., 0].clip(0, 1), np.nan)
         found.append([mean, variance, middle * (1 - middle) / variance.clip(1e-300)])
     return Standardised(*np.moveaxis(np.array(found), 0, -1))
 
@@ -81,14 +83,13 @@ class Stratified:
         self.tally, self.credibility, self.summary = tally, overall.credibility, overall.summary
 
     def bound(self, promise: Parity, rates: Rates) -> Bounded:
-        return self._bound(promise, self._standardised(rates))
+        return self._bound(promise, self._standardised(rates, isinstance(promise, Ratio)))
 
     def wait(self, promise: Parity, rates: Rates) -> Wait:
-        pairs = self._standardised(rates)
-        doubt = np.where(np.isnan(pairs.rate), np.inf, pairs.variance)
-        doubt = np.where(np.eye(doubt.shape[-1], dtype=bool), 0, doubt).sum(
-            axis=-1, where=doubt > 0
-        )
+        pairs = self._standardised(rates, isinstance(promise, Ratio))
+        # First comes the group that shares strata with the fewest others.
+        doubt = np.where(np.isnan(pairs.rate), 1, pairs.variance.clip(0, 1) / pairs.rate.shape[-1])
+        doubt = doubt.sum(axis=-1)
         rate, group = divmod(int(doubt.argmax()), doubt.shape[-1])
         if not self._bound(promise, pairs).clearable:
             return Wait(rate, group, np.nan)
@@ -99,12 +100,16 @@ class Stratified:
         return Wait(rate, group, np.inf)
 
     def against(self, rates: Rates, reference: int) -> FloatArray:
-        each = self._standardised(rates).doubt((1 - self.credibility) / 2)
-        own, other = [part[..., reference] for part in each], [p[..., reference, :] for p in each]
-        return contrasts(Doubt(*own), Doubt(*other))
+        found = []
+        for ratio in (True, False):
+            each = self._standardised(rates, ratio).doubt((1 - self.credibility) / 2)
+            own, other = (Doubt(*(p[..., reference] for p in d)) for d in (each, _swapped(each)))
+            found.append(contrasts(own, other))
+        return np.concatenate([found[0][..., :3], found[1][..., 3:]], axis=-1)
 
-    def _standardised(self, rates: Rates) -> Standardised:
-        return standardise(*stratum_counts(self.tally, rates), self.tally.rows_per_draw)
+    def _standardised(self, rates: Rates, ratio: bool) -> Standardised:
+        hits, n = stratum_counts(self.tally, rates)
+        return standardise(hits, n, self.tally.rows_per_draw_by_layer, ratio)
 
     def _bound(self, promise: Parity, pairs: Standardised, times: float = 1.0) -> Bounded:
         n_groups, risk = pairs.rate.shape[-1], 1 - self.credibility
