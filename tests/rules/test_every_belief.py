@@ -40,3 +40,13 @@ def test_no_rule_earns_more_than_the_bayes_rule(kind):
     best, *others = (sf.evaluate(rule, belief, draws=200, rng=0).utility for rule in rules)
     assert best == pytest.approx(joint.max(axis=1).sum(), abs=0.02)
     assert all(0.3 < other <= best + 0.02 for other in others)
+
+
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+def test_the_report_of_a_regressions_rule_shows_nobodys_features(tmp_path):
+    belief, _ = belief_of("regression")
+    rule = sf.thompson_rule(belief)
+    sf.write_report(rule, tmp_path / "rule.html", belief=belief, rng=0)
+    page = (tmp_path / "rule.html").read_text(encoding="utf-8")
+    assert "works out each person" in page
+    assert not any(f'"row">{score}<' in page for score in rule.table.index)

@@ -116,19 +116,18 @@ def _features(rule: DecisionRule) -> str:
 
 
 def _table(rule: Rule) -> list[TextTable | str]:
+    if rule.formula:  # Its table is of real people, whom a report must not show.
+        return [
+            "The rule works out each person's chance of each decision from "
+            f"{rule.formula.regression.source} of the outcome, and draws one.{_features(rule)}"
+        ]
     names = rule.cells.names if rule.cells.is_named else ["features"]
     text = (
         f"The rule looks a person up by their {wording.joined(names)}, and draws the decision with "
         "the chances in their row."
     )
     labels, policy = rule.cells.labels, [*rule.policy[: _MOST_ROWS + 1]]
-    if rule.formula:
-        text = (
-            "The rule works out each person's chance of each decision from "
-            f"{rule.formula.regression.source} of the outcome, and draws one.{_features(rule)} The "
-            "table shows people whom the model was fitted to."
-        )
-    elif not rule.cells.is_complete:
+    if not rule.cells.is_complete:
         labels, policy = ["Any combination not listed", *labels], [rule.fallback, *policy]
     rows = [
         [str(label), *map(wording.share, odds)] for label, odds in zip(labels, policy, strict=False)
