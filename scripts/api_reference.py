@@ -32,6 +32,8 @@ INTERNAL = {
     "Certificate": "from_document from_first_release to_document",
     "Audited": "columns groups",
     "Audit": "chosen columns_alone mcmc tally",
+    "NumericAudit": "assumed findings headline reading verdict_tables",
+    "ScoreAudit": "asked asking judge",
     "Promise": "allowed claim compared distance excess figure figures from_document in_worlds "
     "inequalities limit name rates restated side spelled stated to_document verdict widest",
     "Effects": "from_document of to_document",

@@ -1,8 +1,10 @@
 from . import datasets as datasets
 from . import online as online
 from . import plots as plots
+from .auditing.amounts.audit import audit_amounts as audit_amounts
 from .auditing.groups.audit import audit as audit
 from .auditing.hindsight.audit import audit_hindsight as audit_hindsight
+from .auditing.rankings.audit import audit_scores as audit_scores
 from .auditing.scores import balance as balance
 from .auditing.scores import calibration as calibration
 from .auditing.smoothness import belief_smoothness as belief_smoothness

@@ -3,10 +3,10 @@
 import io
 import sys
 
-from subjfair.cli import audit, decide, demo, fit, hindsight, replay
+from subjfair.cli import audit, decide, demo, fit, hindsight, numeric, replay
 from subjfair.cli.app import app
 
-__all__ = ["app", "audit", "decide", "demo", "fit", "hindsight", "main", "replay"]
+__all__ = ["app", "audit", "decide", "demo", "fit", "hindsight", "main", "numeric", "replay"]
 
 
 def main() -> None:

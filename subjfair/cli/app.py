@@ -14,6 +14,7 @@ from subjfair.base.errors import Argument, InputError, SolverError, SubjfairWarn
 
 # An argument is the option of the same name, but for these.
 _OPTIONS = {
+    "amounts": "amount",
     "rng": "seed",
     "sample_weight": "weights",
     "scores": "score",

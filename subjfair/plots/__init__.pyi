@@ -1,4 +1,6 @@
 from .audit import plot_audit as plot_audit
+from .numeric import plot_amounts as plot_amounts
+from .numeric import plot_scores as plot_scores
 from .online import plot_decisions as plot_decisions
 from .online import plot_odds as plot_odds
 from .online import plot_regret as plot_regret

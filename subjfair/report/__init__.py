@@ -3,20 +3,25 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from subjfair.auditing.amounts.audit import AmountAudit
 from subjfair.auditing.audited import Audited
 from subjfair.auditing.groups.result import Audit
+from subjfair.auditing.rankings.result import ScoreAudit
 from subjfair.base.checks import check_kind, whole_seed
 from subjfair.base.errors import InputError
 from subjfair.base.storage import atomic_path
 from subjfair.base.types import FilePath, Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.report.audit_page import audit_page
+from subjfair.report.numeric_pages import amounts_page, scores_page
 from subjfair.report.page import Page, render, with_source
 from subjfair.report.rule_page import judged_rule_page, rule_page, with_later_cases
 from subjfair.rules.evaluating.evaluation import Evaluation, rule_of
 
 _AUDIT_PAGES: dict[type, Callable[[Any], Page]] = {
+    AmountAudit: amounts_page,
     Audit: audit_page,
+    ScoreAudit: scores_page,
 }
 
 

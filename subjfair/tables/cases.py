@@ -36,6 +36,7 @@ _ROLES = {
     "x": "cells",
     "scores": "numbers",
     "amounts": "numbers",
+    "numeric y_true": "numbers",
     "group_probabilities": "numbers",
     "strata": "strata",
     "y": "outcomes",

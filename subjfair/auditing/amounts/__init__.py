@@ -1,0 +1,1 @@
+"""The audit of prices, limits and regressions."""

@@ -1,0 +1,1 @@
+"""What the audits of scores and of amounts share."""

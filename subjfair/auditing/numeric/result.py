@@ -1,0 +1,134 @@
+"""The tables and the caveats that audits of scores and of amounts have alike."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.audited import Audited
+from subjfair.auditing.listing import Listing
+from subjfair.auditing.numeric.margins import GroupFigure
+from subjfair.auditing.numeric.rows import GroupedRows
+from subjfair.base.types import FloatArray
+from subjfair.base.wording import TextTable, counted, joined, share
+from subjfair.tables.column import MISSING
+
+GAP_COLUMNS = ["observed", "lower", "upper", "verdict"]
+_MANY_UNKNOWN = 0.05
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NumericAudit(Audited):
+    """What an audit of numbers found."""
+
+    by_group: pd.DataFrame
+    gaps: pd.DataFrame
+    against_reference: pd.DataFrame | None
+    tolerance: float | None
+    findings: list[str]  # the verdicts, in sentences
+    assumed: list[str]  # by any verdict
+    reading: list[str]  # how the rows were read
+
+    @property
+    def headline(self) -> str:
+        """The verdicts, with whom they cover, what they assume and whatever puts them in doubt."""
+        assumed = f"The figures assume that {joined(self.assumed)}."
+        return " ".join([*self.findings, *self.groups.scope(), assumed, *self.caveats])
+
+    @abstractmethod
+    def verdict_tables(self) -> list[TextTable]:
+        """Return the verdicts as text."""
+
+    def describe(self) -> str:
+        """Give the verdicts, and say how the rows were read."""
+        return f"{self.headline}\n{' '.join(self.reading)}"
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return `gaps`."""
+        return self.gaps.copy()
+
+
+def judge(lower: float, upper: float, tolerance: float | None) -> str | None:
+    """Return the verdict on a gap, if it has a tolerance."""
+    if tolerance is None:
+        return None
+    return "exceeds" if lower > tolerance else "within" if upper <= tolerance else "undecided"
+
+
+def gaps_table(rows: Mapping[str, tuple[float, float, float, str | None]]) -> pd.DataFrame:
+    """Return ``gaps``."""
+    return pd.DataFrame([*rows.values()], pd.Index([*rows], name="criterion"), GAP_COLUMNS)
+
+
+def group_table(
+    figures: Mapping[str, GroupFigure], groups: Listing, credibility: float
+) -> pd.DataFrame:
+    """Return ``by_group``. No prior moves an estimate, so its mean is what was observed."""
+    values = np.array(
+        [
+            [each.n, each.observed, each.observed, *each.limits((1 - credibility) / 2)]
+            for each in figures.values()
+        ]
+    )
+    values[:, 1:] = np.where(np.isnan(values[:, 1:2]), np.nan, values[:, 1:])
+    return _by_group(values, groups, [*figures], ["n", "observed", "mean", "lower", "upper"])
+
+
+def reference_table(
+    figures: Mapping[str, GroupFigure], groups: Listing, credibility: float
+) -> pd.DataFrame | None:
+    """Return ``against_reference``, if a reference was named."""
+    if (at := groups.reference) is None:
+        return None
+    values = []
+    for figure in figures.values():
+        margins, own = figure.margins((1 - credibility) / 2), figure.observed
+        ratios, differences = margins.ratios(), margins.differences()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = np.array([own / own[at], 1 / ratios[at], ratios[:, at]])
+        difference = np.array([own - own[at], -differences[at], differences[:, at]])
+        ratio[:, at], difference[:, at] = 1, 0
+        both = np.vstack(
+            [ratio if own[at] > 0 and not figure.signed else ratio * np.nan, difference]
+        )
+        values.append(np.where(np.isnan(own - own[at]), np.nan, both))
+    columns = [kind + end for kind in ("ratio", "difference") for end in ("", "_lower", "_upper")]
+    return _by_group(np.array(values), groups, [*figures], columns)
+
+
+def _by_group(
+    values: FloatArray, groups: Listing, metrics: list[str], columns: list[str]
+) -> pd.DataFrame:
+    """Label ``values[metric, column, group]``."""
+    index = pd.MultiIndex.from_product([groups.names, metrics], names=["group", "metric"])
+    return pd.DataFrame(values.transpose(2, 0, 1).reshape(len(index), -1), index, columns)
+
+
+def row_caveats(rows: GroupedRows) -> list[str]:
+    """Return what the rows show against any verdict."""
+    unknown = rows.groups.unknown / rows.groups.sizes.sum()
+    many = f"The group is unknown for {share(unknown)} of the cases, who could change that."
+    return [*rows.cases.caveats, *[many] * bool(unknown >= _MANY_UNKNOWN)]
+
+
+def row_assumptions(rows: GroupedRows, *, outcomes: bool) -> list[str]:
+    """Return what any verdict takes for granted of the rows."""
+    unit = "each row is another person"
+    if rows.people is not None:
+        unit = "clusters are independent"
+    elif rows.cases.rows.weighted:
+        unit = "each weight counts real people"
+    return ["the rows are a random sample", unit, *["outcomes are recorded rightly"] * outcomes]
+
+
+def row_reading(rows: GroupedRows) -> list[str]:
+    """Say what was counted."""
+    groups, people = rows.groups, rows.cases.people
+    said = [f"Audited {counted(groups.sizes.sum())}, and compared {groups.n_compared} groups."]
+    if people is not None:
+        said.append(f"Each of the {people.max() + 1:,} people or clusters counts as one draw.")
+    if groups.unknown:
+        said.append(f"The group is unknown for {counted(groups.unknown)}, shown as {MISSING}.")
+    return said

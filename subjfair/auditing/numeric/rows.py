@@ -1,0 +1,97 @@
+"""The rows of an audit of numbers, by listed group."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from subjfair.auditing.listing import Choice, Listing, list_groups
+from subjfair.base.checks import called, refusal, whole_seed
+from subjfair.base.errors import Argument, InputError
+from subjfair.base.types import BoolArray, FloatArray, IntArray, Seed
+from subjfair.base.wording import counted
+from subjfair.promises.people import People
+from subjfair.tables.cases import Cases
+from subjfair.tables.column import as_numbers
+
+_MOST_COMPARED = 100  # Every pair is bounded at every cut-off.
+_OF_AUDITS = "cutoff group_probabilities missing_outcomes pooling positive promises selected strata"
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedRows:
+    """Cases, and each row's place among the listed `groups`."""
+
+    cases: Cases
+    groups: Listing
+    group: IntArray
+
+    @classmethod
+    def of(cls, cases: Cases, choice: Choice) -> "GroupedRows":
+        """List the groups as the user chose."""
+        axis, entries, _ = cases.coded["groups"]
+        groups = list_groups(axis, cases.count("groups"), choice)
+        if groups.n_compared > _MOST_COMPARED:
+            many = f"There are {groups.n_compared:,} groups, past the limit of {_MOST_COMPARED}."
+            raise InputError(f"{many} Use ", Argument("pool"), " or ", Argument("leave_out"), ".")
+        return cls(cases, groups, groups.positions[entries])
+
+    @property
+    def weights(self) -> FloatArray:
+        """How many cases each row stands for."""
+        return self.cases.rows.weights
+
+    @property
+    def compared(self) -> BoolArray:
+        """Whether each row's group is compared."""
+        return self.group < self.groups.n_compared
+
+    @cached_property
+    def people(self) -> People | None:
+        """Whose the rows are, if that was given."""
+        person = self.cases.people
+        return None if person is None else People.of(person, self.group, len(self.groups))
+
+    def total(self, values: FloatArray) -> FloatArray:
+        """Sum the rows' values by group."""
+        return np.asarray(np.bincount(self.group, values, len(self.groups)), dtype=float)
+
+    def effects(self, rates: Iterable[tuple[Any, Any]]) -> FloatArray:
+        """Return how many of each group's cases count as one draw: the most for any of the rates.
+
+        A rate is a pair: which rows it is a share of, and which of them count.
+        """
+        if self.people is None:
+            return np.ones(len(self.groups))
+        each = [self.people.rows_per_draw(self.weights * of, 1.0 * hit) for of, hit in rates]
+        return np.asarray(np.max(each, axis=0))
+
+    def numbers(self, role: str, argument: str, advice: str) -> FloatArray:
+        """Return an argument's one column, and refuse any value that is not a finite number."""
+        frame, sizes = self.cases.rows.frames[role], self.cases.rows.sizes
+        if frame.shape[1] != 1:
+            raise refusal(argument, f"must be one column, not {frame.shape[1]}.")
+        name = frame.columns[0] if isinstance(frame.columns[0], str) else argument
+        if frame.dtypes.iloc[0].kind in "mMc":
+            raise refusal(argument, f"must hold plain numbers, not {frame.dtypes.iloc[0]}.")
+        values = as_numbers(name, frame.iloc[:, 0])
+        if unknown := sizes[~np.isfinite(values)].sum():
+            where = called(frame.columns[0], argument)
+            raise InputError(
+                f"{where} is missing or infinite in {counted(unknown, 'row')}. {advice}"
+            )
+        return values
+
+
+def check_keywords(call: str, others: Mapping[str, Any], rng: Seed) -> None:
+    """Refuse by name what `audit` takes and `call` has no method for, unless it is switched off."""
+    if rng is not None:
+        whole_seed(rng)
+    for name, value in others.items():
+        if name not in _OF_AUDITS.split():
+            raise TypeError(f"{call}() got an unexpected keyword argument {name!r}")
+        if value is not None and value is not False:
+            advice = " Decisions at one cut-off can be given to audit, which has."
+            raise InputError(f"{call} has no method for ", Argument(name), f".{advice}")

@@ -1,0 +1,1 @@
+"""The audit of scores, at every cut-off."""

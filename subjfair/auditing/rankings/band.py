@@ -1,0 +1,118 @@
+"""Bounds on a promise's figure that hold at every cut-off at once.
+
+As the cut-off moves, a pair of groups' standardised error is a Gaussian process, which on the
+logit scale of the rates wanders for no longer than 2 log n for each group. The risk of a single
+look is set so that the whole path rarely crosses its limit (Miller and Siegmund, 1982). Each look
+then uses binomial limits, so that the tails and tiny groups need no normal approximation.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtr, ndtri
+
+from subjfair.auditing.numeric.margins import Margins
+from subjfair.auditing.numeric.samples import SortedSample
+from subjfair.base.types import FloatArray
+from subjfair.promises.bounds import exact_limits
+from subjfair.promises.labels import Labels
+from subjfair.promises.promise import Parity, Ratio
+from subjfair.promises.rates import observed_rates
+
+_FOR_SHARES = 0.1  # the part of the risk that says which cut-off selects a top share
+_MANY = 50  # hits and misses, from which a closed form stands in for the exact limit
+_RUNS, _FEWEST_RUNS = 8000, 500  # for all groups together, and however many they are
+
+
+@dataclass(frozen=True, eq=False)
+class CutoffBand:
+    """Scores, turned so that higher ones are selected, and what they show at any cut-off."""
+
+    everyone: SortedSample
+    cells: list[list[SortedSample]]  # [outcome][compared group]
+    labels: Labels
+    effects: FloatArray  # the cases that count as one draw, in each compared group
+    overall_effect: float
+    credibility: float
+
+    @cached_property
+    def distinct(self) -> FloatArray:
+        """The scores that occur."""
+        values = self.everyone.values
+        return np.asarray(values[np.append(True, values[1:] > values[:-1])])
+
+    def at(self, promise: Parity, cutoffs: FloatArray) -> FloatArray:
+        """Return the observed distance and its bounds, as ``[3, cut-off]``."""
+        table = self._table(cutoffs, "left")
+        return self._distances(promise, table, table)
+
+    def between(self, promise: Parity, first: float, last: float) -> FloatArray:
+        """Return the same for runs of cut-offs that leave none out, from `first` to `last`."""
+        inner = self._grid[(self._grid > first) & (self._grid < last)]
+        edges = np.unique([np.nextafter(first, -np.inf), first, *inner, last])
+        tables = self._table(edges[:-1], "right"), self._table(edges[1:], "left")
+        return self._distances(promise, *tables)
+
+    def top(self, share: float) -> tuple[float, float]:
+        """Bracket the cut-off that selects this `share` of the population, for all shares."""
+        draws = self.everyone.n / self.overall_effect
+        risk = self._risk_of_a_look(_FOR_SHARES * (1 - self.credibility) / 2, [draws])
+        return self.everyone.quantile_limits(1 - share, draws, risk)
+
+    @cached_property
+    def _grid(self) -> FloatArray:
+        """Scores between which no group has more than a sliver of its cases of one outcome."""
+        most = max(_RUNS // len(self.effects), _FEWEST_RUNS)
+        if len(self.distinct) <= most:
+            return self.distinct
+        cells = [cell for outcome in self.cells for cell in outcome if cell.n]
+        shares = np.linspace(0, 1, most // len(cells))
+        return np.unique([cell.quantile(shares) for cell in cells])
+
+    def _table(self, cutoffs: FloatArray, side: Literal["left", "right"]) -> FloatArray:
+        """Return ``draws[decision, outcome, cut-off, group]``. "right" refuses a tie."""
+        refused = np.array([[cell.below(cutoffs, side) for cell in row] for row in self.cells])
+        sizes = np.array([[cell.n for cell in row] for row in self.cells])
+        return np.asarray(np.swapaxes([refused, sizes[..., None] - refused], 2, 3) / self.effects)
+
+    def _distances(self, promise: Parity, start: FloatArray, end: FloatArray) -> FloatArray:
+        """Bound the distance everywhere from one table to another. Counts move only one way."""
+        rates, n_groups = promise.rates(self.labels), len(self.effects)
+        counts = np.array([rates.split(start), rates.split(end)])
+        (few_hits, few_misses), (many_hits, many_misses) = counts.min(axis=0), counts.max(axis=0)
+        pairs = len(rates.conditions) * n_groups * (n_groups - 1)
+        largest = np.sort(np.sum([[c.n for c in row] for row in self.cells], 0) / self.effects)[-2:]
+        risk = self._risk_of_a_look((1 - _FOR_SHARES) * (1 - self.credibility) / pairs, [*largest])
+        margins = Margins.of(
+            least_rate(few_hits, many_misses, risk),
+            observed_rates(few_hits, many_misses),
+            observed_rates(many_hits, few_misses),
+            1 - least_rate(few_misses, many_hits, risk),
+        )
+        bounds = np.max(margins.widest(ratio=isinstance(promise, Ratio)), axis=(1, 2)).clip(0, 1)
+        return np.vstack([promise.widest(observed_rates(*counts[1]).swapaxes(2, 3)), bounds])
+
+    def _risk_of_a_look(self, risk: float, sizes: list[float]) -> float:
+        length = 2 * np.log1p(sizes).sum()
+
+        def excess(z: float) -> float:
+            return float(
+                ndtr(-z) + length / 2 * z * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) - risk
+            )
+
+        path = ndtr(-brentq(excess, 1, 40)) if excess(1) > 0 else ndtr(-1)
+        # A short scale, such as deciles, has so few cut-offs that they can share the risk evenly.
+        return float(max(path, risk / (len(self.distinct) + 1)))
+
+
+def least_rate(hits: FloatArray, misses: FloatArray, risk: float) -> FloatArray:
+    """Return Clopper and Pearson's lower limit, or for large counts a quick one just under it."""
+    z, n = -ndtri(risk), (hits + misses).clip(_MANY)
+    k = (hits - 0.5 - z**2 / 6).clip(0)  # Wilson's limit, less what steps and skew can add
+    least = (k + z**2 / 2 - z * np.sqrt(k * (1 - k / n) + z**2 / 4)) / (n + z**2)
+    few = np.minimum(hits, misses) < _MANY
+    least[few] = exact_limits(hits[few], misses[few], risk)[0]
+    return np.asarray(least)

@@ -1,0 +1,80 @@
+"""From the band to verdicts: at one cut-off, for a top share, and at the worst cut-off."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.numeric.result import GAP_COLUMNS
+from subjfair.auditing.rankings.band import CutoffBand
+from subjfair.base.checks import refusal
+from subjfair.base.types import FloatArray
+from subjfair.base.wording import count
+from subjfair.promises.promise import Parity
+
+_LISTED = 100  # cut-offs
+
+
+class CutoffJudge(NamedTuple):
+    """The `promises`, and a `band` on scores that were multiplied by `sign`."""
+
+    band: CutoffBand
+    promises: Sequence[Parity]
+    sign: int
+
+    def worst(self) -> dict[str, tuple[float, float, float, str]]:
+        """Judge each promise at whichever cut-off keeps it least."""
+        return {
+            p.name: self._row(p, *np.fmax.reduce(self.band.between(p, -np.inf, np.inf), axis=1))
+            for p in self.promises
+        }
+
+    def listed(self) -> pd.DataFrame:
+        """Judge every score as a cut-off, or every hundredth of them if they are many."""
+        cutoffs = self.band.distinct
+        if len(cutoffs) > _LISTED:
+            cutoffs = np.unique(self.band.everyone.from_top(np.arange(1, _LISTED + 1) / _LISTED))
+        return self.at(np.sort(self.sign * cutoffs))
+
+    def at(self, cutoffs: FloatArray) -> pd.DataFrame:
+        """Judge cut-offs on the user's scale."""
+        turned = self.sign * cutoffs
+        return self._table(turned, [self.band.at(p, turned).T for p in self.promises])
+
+    def top(self, tops: Sequence[Any]) -> pd.DataFrame:
+        """Judge shares, or numbers of these cases, at every cut-off that may select as many."""
+        shares = [self._share(top) for top in tops]
+        cutoffs = self.band.everyone.from_top(np.array(shares))
+        found = np.array([self.band.at(promise, cutoffs).T for promise in self.promises])
+        for of, at in np.ndindex(found.shape[:2]):
+            _, lower, upper = self.band.between(self.promises[of], *self.band.top(shares[at]))
+            found[of, at, 1:] = lower.min(), upper.max()
+        return self._table(cutoffs, [*found])
+
+    def _share(self, top: Any) -> float:
+        n = self.band.everyone.n
+        most = n if isinstance(top, Integral) else 1
+        if isinstance(top, bool) or not isinstance(top, Real) or not 0 < float(top) <= most:
+            wanted = f"a share above 0 and up to 1, or a whole number from 1 to {count(n)}"
+            raise refusal("top", f"must be {wanted}, not {top!r}.")
+        return float(top) / most
+
+    def _row(
+        self, promise: Parity, observed: float, least: float, most: float
+    ) -> tuple[float, float, float, str]:
+        lower, upper = sorted(map(promise.figure, (least, most)))
+        # Any rows look fair once those with another score are dropped.
+        verdict = promise.verdict(lower, upper) if len(self.band.distinct) > 1 else "undecided"
+        return promise.figure(observed), lower, upper, verdict
+
+    def _table(self, turned: FloatArray, distances: list[FloatArray]) -> pd.DataFrame:
+        shares = 1 - self.band.everyone.below(turned) / self.band.everyone.n
+        rows = [
+            (promise.name, self.sign * cutoff + 0.0, share, *self._row(promise, *figures))
+            for promise, each in zip(self.promises, distances, strict=True)
+            for cutoff, share, figures in zip(turned, shares, each.tolist(), strict=True)
+        ]
+        table = pd.DataFrame(rows, columns=["criterion", "cutoff", "share", *GAP_COLUMNS])
+        return table.set_index(["criterion", "cutoff"])

@@ -1,0 +1,155 @@
+"""`subjfair audit-scores` and `subjfair audit-amounts`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from subjfair.base.errors import InputError
+from subjfair.cli import options
+from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli.bundles import with_bundles
+from subjfair.cli.files import FileOptions
+from subjfair.cli.group_options import GroupOptions, about_groups
+from subjfair.cli.options import about_cases
+from subjfair.cli.sections import Sectioned
+from subjfair.promises.criteria import CRITERIA
+
+_Cases = Annotated[Path, typer.Argument(metavar="CASES", help="A table of past cases.")]
+_Reference = Annotated[
+    str | None, about_groups(metavar="GROUP", help="The group to set each other beside.")
+]
+_Seed = Annotated[int, typer.Option(min=0, help="As in audit, but nothing is drawn.")]
+
+
+@app.command("audit-scores", cls=Sectioned)
+@with_bundles
+def audit_scores(
+    cases: _Cases,
+    score: Annotated[str, about_cases(metavar="COL", help="The score. High ones are selected.")],
+    outcome: Annotated[
+        str | None,
+        about_cases(metavar="COL", help="What happened. Without it, only selection is compared."),
+    ] = None,
+    positive: options.Positive = None,
+    lower_is_better: Annotated[
+        bool, about_cases("--lower-is-better", help="Select low scores, as for a score of risk.")
+    ] = False,
+    weights: options.Weights = None,
+    clusters: options.Clusters = None,
+    *,
+    groups: GroupOptions,
+    reference: _Reference = None,
+    criterion: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"Judge only this. Repeatable. One of impact_ratio, {', '.join(CRITERIA)}.",
+        ),
+    ] = None,
+    tolerance: Annotated[float, typer.Option(help="The largest acceptable gap.")] = 0.05,
+    cutoff: Annotated[
+        list[float] | None, typer.Option(metavar="N", help="A cut-off to show. Repeatable.")
+    ] = None,
+    top: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N", help="The top 10%, or the top 250, to show. Repeatable."),
+    ] = None,
+    credibility: options.Credibility = 0.95,
+    seed: _Seed = 0,
+    report: options.Report = None,
+    as_json: options.AsJson = False,
+    file: FileOptions,
+) -> None:
+    """Say whether a score treats groups alike, at every cut-off at once."""
+    with plain_messages() as notes:
+        from subjfair.auditing.rankings.audit import audit_scores as run
+        from subjfair.base.checks import check_share
+        from subjfair.cli.numeric_output import deliver
+        from subjfair.promises.promise import Gap, Ratio
+
+        refuse_overwriting([report], [cases])
+        gap, tops = check_share("tolerance", tolerance), [*map(_top, top or ())]
+        promises = [Ratio() if name == Ratio().name else Gap(name, gap) for name in criterion or ()]
+        columns = [outcome, score, weights]
+        table, sensitive = file.read_audited(cases, groups.sensitive, columns, clusters)
+        result = run(
+            outcome,
+            score,
+            sensitive_features=sensitive,
+            data=table,
+            positive=positive,
+            lower_is_better=lower_is_better,
+            promises=promises or None,
+            tolerance=tolerance,
+            sample_weight=weights,
+            clusters=clusters,
+            reference=reference,
+            credibility=credibility,
+            rng=seed,
+            **groups.keywords(),
+        )
+        deliver(result.asking(cutoff or [], tops), cases, report, as_json, notes)
+
+
+@app.command("audit-amounts", cls=Sectioned)
+@with_bundles
+def audit_amounts(
+    cases: _Cases,
+    amount: Annotated[str, about_cases(metavar="COL", help="The price, limit or prediction.")],
+    outcome: Annotated[
+        str | None, about_cases(metavar="COL", help="The true amount, if it was predicted.")
+    ] = None,
+    strata: Annotated[
+        list[str] | None,
+        about_cases(metavar="COL", help="Compare people who share this. Repeat it to cross."),
+    ] = None,
+    weights: options.Weights = None,
+    clusters: options.Clusters = None,
+    *,
+    groups: GroupOptions,
+    reference: _Reference = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(help="The largest acceptable gap, in the amounts' units. Verdicts need it."),
+    ] = None,
+    credibility: options.Credibility = 0.95,
+    seed: _Seed = 0,
+    report: options.Report = None,
+    as_json: options.AsJson = False,
+    file: FileOptions,
+) -> None:
+    """Say whether prices, limits or predicted amounts treat groups alike."""
+    with plain_messages() as notes:
+        from subjfair.auditing.amounts.audit import audit_amounts as run
+        from subjfair.cli.numeric_output import deliver
+
+        refuse_overwriting([report], [cases])
+        strata = options.split_names(strata)
+        options.refuse_repeats("strata", strata or ())
+        columns = [outcome, amount, weights, *(strata or ())]
+        table, sensitive = file.read_audited(cases, groups.sensitive, columns, clusters)
+        result = run(
+            outcome,
+            amount,
+            sensitive_features=sensitive,
+            data=table,
+            tolerance=tolerance,
+            strata=strata or None,
+            sample_weight=weights,
+            clusters=clusters,
+            reference=reference,
+            credibility=credibility,
+            rng=seed,
+            **groups.keywords(),
+        )
+        deliver(result, cases, report, as_json, notes)
+
+
+def _top(typed: str) -> float:
+    try:
+        if typed.endswith("%"):
+            return float(typed[:-1]) / 100
+        return int(typed) if typed.isdigit() else float(typed)
+    except ValueError:
+        raise InputError(f"--top takes 10%, 0.1 or a number of cases, not {typed!r}.") from None
