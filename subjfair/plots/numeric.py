@@ -7,6 +7,7 @@ from matplotlib.ticker import PercentFormatter
 from subjfair.auditing.amounts.audit import AmountAudit
 from subjfair.auditing.numeric.findings import spelled
 from subjfair.auditing.numeric.result import NumericAudit
+from subjfair.auditing.rankings.findings import verdict_words
 from subjfair.auditing.rankings.result import ScoreAudit
 from subjfair.base.checks import check_choice, check_kind
 from subjfair.base.wording import NO_DATA, count, level
@@ -94,6 +95,7 @@ def draw_metric(result: NumericAudit, metric: str, ax: Axes | None = None) -> Ax
     ax.set_yticks(rows, labels)
     name = f"{spelled(metric, opening=True)}, with {level(result.credibility)} interval"
     ax.set(xlim=ends, ylim=(len(labels) - 0.5, -0.5), xlabel=name, ylabel="Group")
+    ax.locator_params(axis="x", nbins=6)  # Amounts have long labels.
     ax.grid(axis="x", alpha=0.3)
     return ax
 
@@ -105,10 +107,10 @@ def _draw_band(result: ScoreAudit, promise: Parity, ax: Axes) -> None:
         table.index, table["lower"], table["upper"], color=COLOURS[0], alpha=0.2, lw=0, label=band
     )
     ax.axhline(promise.stated, color="black", ls="--", lw=1, label=f"Limit, {promise.stated:g}")
-    names = {"within": "Kept", "undecided": "Undecided", "exceeds": "Broken"}
     for verdict, (colour, marker) in _VERDICTS.items():
         if len(own := table["observed"][table["verdict"] == verdict]):
-            ax.plot(own.index, own, marker, color=colour, markersize=4, label=names[verdict])
+            name = verdict_words(promise).get(verdict, verdict).capitalize()
+            ax.plot(own.index, own, marker, color=colour, markersize=4, label=name)
     ax.set(xlabel="Cut-off", ylabel=promise.spelled.capitalize(), ylim=(0, None))
 
 

@@ -58,14 +58,15 @@ def _page(result: NumericAudit, title: str, own: list[Section], limits: str) -> 
     figures = result.by_group[["n", "observed"]].to_numpy()
     facts = [
         ("Settings", f"{limits}, credibility {result.credibility:g}"),
-        ("Seed", "none, since nothing is drawn"),
-        ("Data fingerprint", fingerprint(result.groups.names, figures)),
+        ("Fingerprint", fingerprint(result.groups.names, figures)),
     ]
+    heading, (_, versions) = repeat_section(facts, mcmc=False)
+    same = "The same data and settings give the same figures, of which the fingerprint is a hash."
     sections = [
         Section("The verdicts", [note, *result.verdict_tables()]),
         *own,
         Section("By group", rate_blocks(metric_tables(result), partial(draw_metric, result))),
         Section("What this assumes", [Bullets(assumed)]),
-        repeat_section(facts, mcmc=False),
+        Section(heading, [same, versions]),
     ]
     return Page(title, result.headline, " ".join(result.reading), (), sections)

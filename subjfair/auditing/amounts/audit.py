@@ -144,7 +144,7 @@ def audit_amounts(
         by_group=shared.group_table(figures, rows.groups, credibility),
         gaps=gaps,
         against_reference=shared.reference_table(figures, rows.groups, credibility),
-        tolerance=tolerance,
+        tolerance=None if tolerance is None else float(tolerance),
         credibility=credibility,
         findings=_findings(gaps, tolerance, mix),
         assumed=assumed + ["the strata are a fair ground for differences"] * (mix is not None),

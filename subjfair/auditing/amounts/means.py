@@ -51,7 +51,8 @@ def group_means(rows: GroupedRows, values: FloatArray, mix: StrataMix | None) ->
     weights, squares = rows.weights * factor, rows.weights * factor**2
     used = rows.compared & (factor > 0)
     with np.errstate(invalid="ignore", divide="ignore"):
-        means = rows.total(weights * values) / rows.total(weights)
+        origin = np.median(values)  # Or rounding would set groups with one same amount apart.
+        means = origin + rows.total(weights * (values - origin)) / rows.total(weights)
         errors = np.where(factor > 0, values - means[rows.group], 0)
         if mix is not None:
             errors = _within_strata(errors, mix.stratum, rows.weights * used) * (factor > 0)
@@ -61,24 +62,20 @@ def group_means(rows: GroupedRows, values: FloatArray, mix: StrataMix | None) ->
         draws = rows.total(weights) ** 2 / rows.total(squares) / effects
         moments = (rows.total(squares * errors**k) / rows.total(squares) for k in (2, 3))
         evidence = MeanEvidence(draws, means, *moments)
-        each = rows.weights[used] / effects[rows.group[used]]
-        sizes = np.abs(errors[used]) / np.abs(errors[used]).max()
-        carriers = (each @ sizes**2) ** 3 / (each @ sizes**3) ** 2
 
-    # Any group could have had the extremes of any other: as they are, or from its own stratum.
-    seen, centre = (values, 0.0) if mix is None else (errors, means)
-    least, most = _imagined(seen[used], each)
-    if not (signed := bool(values.min() < 0)) and mix is None:
-        least = max(least, 0)
-    ends = np.full((2, len(means)), [[least], [most]])
-    np.minimum.at(ends[0], rows.group, seen)
-    np.maximum.at(ends[1], rows.group, seen)
+    # Any group could have had the extremes of any other.
+    order = np.flatnonzero(used)[np.argsort(values[used])]
+    pooled = SortedSample(values[order], rows.weights[order] / effects[rows.group[order]])
+    (least, most), signed = _imagined(pooled), bool(values.min() < 0)
+    ends = np.full((2, len(means)), [[least if signed else max(least, 0)], [most]])
+    np.minimum.at(ends[0], rows.group, np.where(factor > 0, values, np.inf))
+    np.maximum.at(ends[1], rows.group, np.where(factor > 0, values, -np.inf))
 
     def limits(risk: float) -> tuple[FloatArray, FloatArray]:
-        return evidence.limit(centre + ends[0], risk), evidence.limit(centre + ends[1], risk)
+        return evidence.limit(ends[0], risk), evidence.limit(ends[1], risk)
 
     figure = GroupFigure(rows.total(rows.weights * (factor > 0)), means, limits, signed)
-    return GroupMeans(figure, draws, float(np.nan_to_num(carriers)))
+    return GroupMeans(figure, draws, _carriers(pooled))
 
 
 def _within_strata(errors: FloatArray, stratum: IntArray, weights: FloatArray) -> FloatArray:
@@ -91,13 +88,20 @@ def _within_strata(errors: FloatArray, stratum: IntArray, weights: FloatArray) -
     return np.asarray(centred * sizes.clip(2) / (sizes.clip(2) - 1))
 
 
-def _imagined(values: FloatArray, draws: FloatArray) -> tuple[float, float]:
+def _imagined(sample: SortedSample) -> tuple[float, float]:
     """Return a value beyond each extreme, where a power law would carry the tail's last step."""
-    order = np.argsort(values)
-    sample = SortedSample(values[order], draws[order])
     tail, extremes = min(_TAIL / sample.n, 0.5), sample.values[[0, -1]]
     inner, middle = np.array([sample.quantile(tail), sample.from_top(tail)]), sample.quantile(0.5)
     with np.errstate(divide="ignore", invalid="ignore"):
         stretch = np.fmin(np.abs((extremes - middle) / (inner - middle)), _MOST_STRETCH)
     least, most = extremes + stretch * (extremes - inner)
     return least, most
+
+
+def _carriers(sample: SortedSample) -> float:
+    """Return how many equal departures from the median would be as lopsided (Lyapunov's ratio)."""
+    sizes = np.abs(sample.values - sample.quantile(0.5))
+    if not sizes.any():
+        return 0.0
+    sizes /= sizes.max()
+    return float((sample.weights @ sizes**2) ** 3 / (sample.weights @ sizes**3) ** 2)

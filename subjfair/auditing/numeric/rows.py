@@ -68,6 +68,11 @@ class GroupedRows:
         each = [self.people.rows_per_draw(self.weights * of, 1.0 * hit) for of, hit in rates]
         return np.asarray(np.max(each, axis=0))
 
+    def is_single(self, role: str) -> bool:
+        """Whether an argument's numbers are in single precision."""
+        dtype = self.cases.rows.frames[role].dtypes.iloc[0]
+        return bool(dtype.kind == "f" and dtype.itemsize == 4)
+
     def numbers(self, role: str, argument: str, advice: str) -> FloatArray:
         """Return an argument's one column, and refuse any value that is not a finite number."""
         frame, sizes = self.cases.rows.frames[role], self.cases.rows.sizes
@@ -76,7 +81,9 @@ class GroupedRows:
         name = frame.columns[0] if isinstance(frame.columns[0], str) else argument
         if frame.dtypes.iloc[0].kind in "mMc":
             raise refusal(argument, f"must hold plain numbers, not {frame.dtypes.iloc[0]}.")
-        values = as_numbers(name, frame.iloc[:, 0])
+        # Widened as they are: going through a million decimals would take longer than the audit.
+        column = frame.iloc[:, 0]
+        values = as_numbers(name, column.astype(float) if self.is_single(role) else column)
         if unknown := sizes[~np.isfinite(values)].sum():
             where = called(frame.columns[0], argument)
             raise InputError(
@@ -93,5 +100,5 @@ def check_keywords(call: str, others: Mapping[str, Any], rng: Seed) -> None:
         if name not in _OF_AUDITS.split():
             raise TypeError(f"{call}() got an unexpected keyword argument {name!r}")
         if value is not None and value is not False:
-            advice = " Decisions at one cut-off can be given to audit, which has."
+            advice = " Decisions, such as those at one cut-off, can go to audit, which takes it."
             raise InputError(f"{call} has no method for ", Argument(name), f".{advice}")

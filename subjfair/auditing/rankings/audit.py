@@ -130,7 +130,7 @@ def audit_scores(
     effects = rows.effects(_rates(turned, outcome, probed))
     overall = _overall_effect(rows, turned, probed)
     band = CutoffBand(everyone, [c[:n] for c in cells], labels, effects[:n], overall, credibility)
-    judge = CutoffJudge(band, judged, sign)
+    judge = CutoffJudge(band, judged, sign, rows.is_single("scores"))
 
     as_given = [SortedSample(sign * g.values[::sign], g.weights[::sign]) for g in by_group]
     figures, calibration, verdicts = quantile_figures(as_given, effects), None, {}

@@ -13,7 +13,7 @@ from subjfair.base.wording import TextTable, count, interval, level, share, some
 from subjfair.promises.promise import Parity, Ratio
 
 
-def _wording(promise: Parity) -> dict[str, str]:
+def verdict_words(promise: Parity) -> dict[str, str]:
     """Say what each verdict means for a promise. A ratio is below its limit, not over it."""
     limit = f"{promise.stated:g}"
     if isinstance(promise, Ratio):
@@ -24,7 +24,7 @@ def _wording(promise: Parity) -> dict[str, str]:
 def on_cutoffs(promises: Sequence[Parity], gaps: pd.DataFrame) -> Iterator[str]:
     """Say of each promise whether some cut-off breaks it, or all keep it."""
     for promise in promises:
-        said = _wording(promise)
+        said = verdict_words(promise)
         yield {
             "exceeds": f"The {promise.spelled} is {said['exceeds']} at some cut-offs.",
             "within": f"The {promise.spelled} is {said['within']} at every cut-off.",
@@ -49,7 +49,7 @@ def on_diagonal(bins: ScoreBins, groups: list[Label], credibility: float) -> lis
 
 def with_limits(table: pd.DataFrame, promises: Sequence[Parity]) -> pd.DataFrame:
     """Word the verdicts of a table whose index starts with the criterion."""
-    said = {promise.name: _wording(promise) for promise in promises}
+    said = {promise.name: verdict_words(promise) for promise in promises}
     pairs = zip(table.index.get_level_values("criterion"), table["verdict"], strict=True)
     return table.assign(verdict=[said.get(name, {}).get(v, v) for name, v in pairs])
 

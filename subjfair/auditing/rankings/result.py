@@ -76,7 +76,7 @@ class ScoreAudit(NumericAudit):
     def verdict_tables(self) -> list[TextTable]:
         """Return the gaps, the cut-offs that were asked about, and the verdicts at the rest."""
         promises, titles = self.judge.promises, {"cutoff": "cut-offs", "top": "top shares"}
-        title = "The largest gap between two groups, at the worst cut-off (a ratio is the lowest)"
+        title = "The largest gap or the lowest ratio between two groups, at any cut-off"
         return [
             gap_text(title, with_limits(self.gaps, promises)),
             *(

@@ -13,6 +13,7 @@ from subjfair.base.checks import refusal
 from subjfair.base.types import FloatArray
 from subjfair.base.wording import count
 from subjfair.promises.promise import Parity
+from subjfair.tables.cuts import in_single_precision
 
 _LISTED = 100  # cut-offs
 
@@ -23,6 +24,7 @@ class CutoffJudge(NamedTuple):
     band: CutoffBand
     promises: Sequence[Parity]
     sign: int
+    single: bool  # In single precision, the score 0.7 is a little under the cut-off 0.7.
 
     def worst(self) -> dict[str, tuple[float, float, float, str]]:
         """Judge each promise at whichever cut-off keeps it least."""
@@ -36,12 +38,15 @@ class CutoffJudge(NamedTuple):
         cutoffs = self.band.distinct
         if len(cutoffs) > _LISTED:
             cutoffs = np.unique(self.band.everyone.from_top(np.arange(1, _LISTED + 1) / _LISTED))
-        return self.at(np.sort(self.sign * cutoffs))
+        return self.at(np.sort(self._written(cutoffs)))
 
     def at(self, cutoffs: FloatArray) -> pd.DataFrame:
         """Judge cut-offs on the user's scale."""
         turned = self.sign * cutoffs
-        return self._table(turned, [self.band.at(p, turned).T for p in self.promises])
+        if self.single:
+            with np.errstate(over="ignore"):
+                turned = in_single_precision(turned)
+        return self._table(cutoffs, turned, [self.band.at(p, turned).T for p in self.promises])
 
     def top(self, tops: Sequence[Any]) -> pd.DataFrame:
         """Judge shares, or numbers of these cases, at every cut-off that may select as many."""
@@ -51,7 +56,12 @@ class CutoffJudge(NamedTuple):
         for of, at in np.ndindex(found.shape[:2]):
             _, lower, upper = self.band.between(self.promises[of], *self.band.top(shares[at]))
             found[of, at, 1:] = lower.min(), upper.max()
-        return self._table(cutoffs, [*found])
+        return self._table(self._written(cutoffs), cutoffs, [*found])
+
+    def _written(self, turned: FloatArray) -> FloatArray:
+        """Return scores as the user would write them."""
+        scores = self.sign * turned + 0.0
+        return scores.astype(np.float32).astype(str).astype(float) if self.single else scores
 
     def _share(self, top: Any) -> float:
         n = self.band.everyone.n
@@ -69,12 +79,14 @@ class CutoffJudge(NamedTuple):
         verdict = promise.verdict(lower, upper) if len(self.band.distinct) > 1 else "undecided"
         return promise.figure(observed), lower, upper, verdict
 
-    def _table(self, turned: FloatArray, distances: list[FloatArray]) -> pd.DataFrame:
+    def _table(
+        self, cutoffs: FloatArray, turned: FloatArray, distances: list[FloatArray]
+    ) -> pd.DataFrame:
         shares = 1 - self.band.everyone.below(turned) / self.band.everyone.n
         rows = [
-            (promise.name, self.sign * cutoff + 0.0, share, *self._row(promise, *figures))
+            (promise.name, cutoff, share, *self._row(promise, *figures))
             for promise, each in zip(self.promises, distances, strict=True)
-            for cutoff, share, figures in zip(turned, shares, each.tolist(), strict=True)
+            for cutoff, share, figures in zip(cutoffs, shares, each.tolist(), strict=True)
         ]
         table = pd.DataFrame(rows, columns=["criterion", "cutoff", "share", *GAP_COLUMNS])
         return table.set_index(["criterion", "cutoff"])
