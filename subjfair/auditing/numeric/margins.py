@@ -23,9 +23,9 @@ class Margins(NamedTuple):
     def of(
         cls, least: FloatArray, low: FloatArray, high: FloatArray, most: FloatArray
     ) -> "Margins":
-        """Return the margins out to the limits. With no estimate, the limits stand for it."""
-        low, high = np.where(np.isnan(low), least, low), np.where(np.isnan(high), most, high)
-        return cls(low, high, low - least, most - high)
+        """Return the margins out to the limits. A figure with no data could be anything."""
+        below, above = (np.where(np.isnan(each), 0, each) for each in (low - least, most - high))
+        return cls(np.fmax(low, -np.inf), np.fmin(high, np.inf), below, above)
 
     def differences(self) -> FloatArray:
         """Return the most that a − b can be, as ``[..., a, b]`` (Newcombe)."""

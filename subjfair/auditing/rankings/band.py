@@ -12,12 +12,11 @@ from typing import Literal
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import ndtr, ndtri
+from scipy.special import betaincinv, ndtr, ndtri
 
 from subjfair.auditing.numeric.margins import Margins
 from subjfair.auditing.numeric.samples import SortedSample
 from subjfair.base.types import FloatArray
-from subjfair.promises.bounds import exact_limits
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Parity, Ratio
 from subjfair.promises.rates import observed_rates
@@ -114,5 +113,7 @@ def least_rate(hits: FloatArray, misses: FloatArray, risk: float) -> FloatArray:
     k = (hits - 0.5 - z**2 / 6).clip(0)  # Wilson's limit, less what steps and skew can add
     least = (k + z**2 / 2 - z * np.sqrt(k * (1 - k / n) + z**2 / 4)) / (n + z**2)
     few = np.minimum(hits, misses) < _MANY
-    least[few] = exact_limits(hits[few], misses[few], risk)[0]
+    # From one cut-off to the next, most groups' counts stay as they were.
+    counts, at = np.unique(hits[few] + 1j * misses[few], return_inverse=True)
+    least[few] = np.where(counts.real > 0, betaincinv(counts.real, counts.imag + 1, risk), 0)[at]
     return np.asarray(least)

@@ -36,7 +36,7 @@ def auc_figure(
 
     def limits(risk: float) -> tuple[FloatArray, FloatArray]:
         below, above = (np.hypot(*(evidence.limit(end, risk) - auc)) for end in (0, 1))
-        return np.fmax(auc - below, 0), np.fmin(auc + above, 1)
+        return (auc - below).clip(0), (auc + above).clip(max=1)
 
     return GroupFigure(np.add(*_sizes(negatives, positives)), auc, limits)
 
