@@ -104,19 +104,27 @@ def test_medians_that_jump_between_ties_in_both_groups_are_still_bounded():
     assert_rare(np.array(upper) < 2, 0.05)
 
 
-def mean_bounds(samples, **options):
-    gaps = (sf.audit_amounts(None, x, sensitive_features=z, **options).gaps for x, z in samples)
-    return np.transpose([gap.loc["mean", ["lower", "upper"]].to_numpy(float) for gap in gaps])
-
-
 def test_a_long_tail_that_most_samples_miss_is_not_cleared():
-    rng, z = np.random.default_rng(0), np.arange(200) % 2
-    samples = ((z * rng.lognormal(0, 2, 200), z) for _ in range(150))
-    assert_rare(mean_bounds(samples, credibility=0.9)[1] < np.exp(2), 0.1)
+    rng, z, upper = np.random.default_rng(0), np.arange(200) % 2, []
+    for amounts in z * rng.lognormal(0, 2, (150, 200)):
+        result = sf.audit_amounts(None, amounts, sensitive_features=z, credibility=0.9)
+        upper.append(result.gaps.loc["mean", "upper"])
+    assert_rare(np.array(upper) < np.exp(2), 0.1)
 
 
-def test_strata_with_one_case_of_a_noisy_group_still_show_chance():
-    rng, z, strata = np.random.default_rng(0), np.arange(1500) % 3 == 0, np.arange(1500) // 3
-    samples = ((z * (1 + rng.choice([-5, 5], 1500)) + strata % 2, z) for _ in range(100))
-    lower, upper = mean_bounds(samples, strata=strata, credibility=0.9)
-    assert_rare((lower > 1) | (upper < 1), 0.15)
+def test_strata_with_one_case_of_a_noisy_group_still_show_its_noise():
+    z, strata = np.arange(1500) % 3 == 0, np.arange(1500) // 3
+    amounts = z * np.where(strata % 2, 6, -4) + strata % 7
+    gap = sf.audit_amounts(None, amounts, sensitive_features=z, strata=strata).gaps.loc["mean"]
+    assert gap["observed"] == pytest.approx(1)
+    assert 1 < (gap["upper"] - 1) / (norm.ppf(0.95) * 5 / np.sqrt(500)) < 1.25
+
+
+def test_the_gap_in_calibration_has_the_normal_bounds_on_many_rows():
+    x, z, y = np.indices((2, 2, 2)).reshape(3, -1)
+    weights = 10_000 * np.array([7, 3, 7, 3, 5, 5, 3, 7])
+    result = sf.audit_scores(y, x, sensitive_features=z, sample_weight=weights)
+    observed, lower, upper, _ = result.gaps.loc["calibration_by_bin"]
+    # Two bins and two ways round share the lower bound's risk.
+    reach = norm.ppf([0.05 / 4, 0.95]) * np.sqrt((0.25 + 0.21) / 100_000)
+    assert [lower - observed, upper - observed] == pytest.approx(reach, rel=0.01)
