@@ -99,8 +99,17 @@ def test_strata_that_lack_a_group_are_counted_and_too_many_clear_nothing():
 
     options = {"strata": "s", "tolerance": 90}
     assert lacking(6).gaps["verdict"].tolist() == ["within"]
-    assert "keep 6 cases (1.0%) out" in lacking(6).caveats[0]
+    assert "keep 6 cases out" in lacking(6).caveats[0]
     assert lacking(60).gaps["verdict"].tolist() == ["undecided"]
+
+
+def test_a_tiny_group_cannot_narrow_the_strata_to_one_that_exceeds():
+    # The first stratum favours one group, and the second the other.
+    cells = pd.DataFrame({"z": [*"ababc"], "s": [0, 0, 1, 1, 0], "x": [9, 1, 1, 9, 5]})
+    table = cells.assign(w=[500] * 4 + [1])
+    options = {"strata": "s", "sample_weight": "w", "tolerance": 4}
+    assert audit(table, **options).gaps["verdict"].tolist() == ["undecided"]
+    assert audit(table, leave_out="c", **options).gaps["verdict"].tolist() == ["within"]
 
 
 @pytest.mark.parametrize("strata", [None, "s"])

@@ -17,12 +17,11 @@ from subjfair.auditing.numeric.rows import GroupedRows, check_keywords
 from subjfair.auditing.numeric.samples import QUANTILES, SortedSample, quantile_figures
 from subjfair.base.checks import check_bound_credibility, refusal
 from subjfair.base.types import FloatArray, Seed
-from subjfair.base.wording import ENOUGH_CASES, TextTable, counted, joined, share, some
+from subjfair.base.wording import ENOUGH_CASES, TextTable, counted, joined, some
 from subjfair.tables.cases import read_cases
 
 _TRUTH = "numeric y_true"
 _FEWEST_CARRIERS = 5
-_MOST_UNMATCHED = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -132,7 +131,9 @@ def audit_amounts(
     for name, figure in figures.items():
         observed, lower, upper = figure.gap(rows.groups.n_compared, credibility)
         verdict = shared.judge(lower, upper, tolerance)
-        if verdict == "within" and any(name in barred for _, barred in doubts):
+        doubted = verdict == "within" and any(name in barred for _, barred in doubts)
+        # One tiny group can narrow the comparison to a few strata that are unlike the rest.
+        if doubted or (verdict and mix and mix.too_narrow):
             verdict = "undecided"
         judged[name] = observed, lower, upper, verdict
     gaps = shared.gaps_table(judged)
@@ -175,13 +176,9 @@ def _doubts(
         few = f"Fewer than {_FEWEST_CARRIERS} cases carry the spread behind the "
         yield f"{few}{joined(map(spelled, skewed))}, so these rows cannot clear that gap.", skewed
     if mix is not None and mix.left_out:
-        part = mix.left_out / rows.weights[rows.compared].sum()
-        many = bool(part > _MOST_UNMATCHED)
-        yield (
-            f"Strata that are unknown or lack a group keep {counted(mix.left_out)} ({share(part)}) "
-            f"out of the comparison{', too many to clear a gap' * many}.",
-            [*means] * many,
-        )
+        lost = f"Strata that are unknown or lack a group keep {counted(mix.left_out)} out"
+        advice = ", too many for a verdict. Use coarser strata, or leave out the smallest groups"
+        yield f"{lost} of the comparison{advice * mix.too_narrow}.", []
 
 
 def _findings(gaps: pd.DataFrame, tolerance: float | None, mix: StrataMix | None) -> list[str]:

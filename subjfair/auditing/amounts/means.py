@@ -12,6 +12,7 @@ from subjfair.base.types import FloatArray, IntArray
 
 _TAIL = 10  # the cases that show how long a tail is
 _MOST_STRETCH = 3
+_MOST_LEFT_OUT = 0.05
 
 
 class StrataMix(NamedTuple):
@@ -20,6 +21,7 @@ class StrataMix(NamedTuple):
     stratum: IntArray
     factor: FloatArray
     left_out: float  # the cases of compared groups whose stratum is unknown, or lacks a group
+    too_narrow: bool  # Those are so many that the rest cannot speak for everyone.
 
     @classmethod
     def of(cls, rows: GroupedRows) -> "StrataMix":
@@ -34,7 +36,8 @@ class StrataMix(NamedTuple):
             raise refusal("strata", "has no stratum that holds every group. Use coarser strata.")
         whole = (cells[sizes > 0] > 0).all(axis=0)  # A group that is only shown may lack some.
         factor = whole[rows.group] * sizes[stratum] / cells[stratum, rows.group]
-        return cls(stratum, factor, float(compared[sizes == 0].sum()))
+        left_out = float(compared[sizes == 0].sum())
+        return cls(stratum, factor, left_out, bool(left_out > _MOST_LEFT_OUT * compared.sum()))
 
 
 class GroupMeans(NamedTuple):
