@@ -20,7 +20,7 @@ _CONSTANTS = np.array([0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 1])
 _FEWEST = 0.001  # that a constant rule selects, where it must keep a ratio
 
 
-class Choice(NamedTuple):
+class ChosenMixture(NamedTuple):
     """A mixture of candidates, and of a constant rule."""
 
     parts: list[tuple[float, Candidate]]
@@ -67,7 +67,7 @@ class Search:
         rules = shares * actions[selected] + (1 - shares) * actions[other]
         return np.asarray(rules[np.argsort(-rules @ totals, kind="stable")])
 
-    def choose(self) -> Choice:
+    def choose(self) -> ChosenMixture:
         """Return the most useful mixture that keeps the promises.
 
         Any rule keeps them once it is diluted enough. Under a lone gap, a looser tolerance goes
@@ -76,12 +76,12 @@ class Search:
         free, best = self.family.unconstrained, self._constant
         # Scores that are worse than useless can leave the unconstrained rule below a constant.
         if self._value(free.policy) >= best.value - ROUNDING and self.check.passes(free.policy):
-            return Choice([(1.0, free)], 0 * best.constant, free.policy)
+            return ChosenMixture([(1.0, free)], 0 * best.constant, free.policy)
         parts, best = self._best_blend()
         constant = (1 - best.weight) * best.constant
         parts = [(best.weight * share, rule) for share, rule in parts if best.weight * share]
         policy = sum((weight * rule.policy for weight, rule in parts), 0 * free.policy)
-        return Choice(parts, constant, policy + constant[:, None])
+        return ChosenMixture(parts, constant, policy + constant[:, None])
 
     def _value(self, policy: FloatArray) -> float:
         return float(np.vdot(self.gains, policy))
