@@ -21,6 +21,7 @@ FORMAT_VERSIONS = {
     "subjfair.mixture_rule": 1,
     "subjfair.cutoff_rule": 1,
     "subjfair.belief": 2,
+    "subjfair.monitor": 1,
 }
 
 
@@ -49,7 +50,11 @@ def write_document(path: FilePath, kind: str, body: Mapping[str, Any]) -> None:
         temporary.write_text(json.dumps(document, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def read_document(path: FilePath, readers: Mapping[str, Callable[[Document], Stored]]) -> Stored:
+def read_document(
+    path: FilePath,
+    readers: Mapping[str, Callable[[Document], Stored]],
+    wanted: str = "a rule or belief",
+) -> Stored:
     """Open a saved document with the reader for its format."""
     try:
         document = json.loads(Path(path).read_bytes())
@@ -57,7 +62,7 @@ def read_document(path: FilePath, readers: Mapping[str, Callable[[Document], Sto
         raise FormatError(f"{path} is cut short, or subjfair did not save it: {error}.") from None
     kind = document.get("format") if isinstance(document, dict) else None
     if not isinstance(kind, str) or kind not in readers:
-        raise FormatError(f"{path} is not a rule or belief that this release of subjfair knows.")
+        raise FormatError(f"{path} is not {wanted} that this release of subjfair knows.")
     version = document.get("version")
     if not isinstance(version, int) or version < 1:
         raise FormatError(f"{path} is damaged: it has no format version.")

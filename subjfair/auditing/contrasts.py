@@ -1,0 +1,69 @@
+"""A promise as single rates, in each of which two groups can be set against each other."""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from subjfair.base.errors import Argument, InputError
+from subjfair.base.types import Label
+from subjfair.base.wording import title
+from subjfair.promises.grouping import as_items, pool_name
+from subjfair.promises.labels import Labels
+from subjfair.promises.promise import Parity
+from subjfair.promises.rates import FEW_EVENTS, Rates, with_names
+from subjfair.tables.column import as_label
+from subjfair.tables.spelling import match_spellings
+
+_MOST_EVENTS = 6  # Each set of them is a rate of its own, and six make 31.
+_ONLY_IN_AUDIT = ("group_probabilities", "missing_outcomes", "pooling", "reference", "strata")
+
+
+def single_rates(promise: Parity, labels: Labels) -> tuple[Rates, list[str]]:
+    """Return named rates whose widest distance between two groups is the promise's figure."""
+    rates = promise.rates(labels)
+    if (n := len(rates.events)) <= FEW_EVENTS:
+        return with_names(rates, labels)
+    if n > _MOST_EVENTS:
+        fault = f"{title(promise.name)} takes up to {_MOST_EVENTS} {rates.of}s here, not {n}."
+        advice = " If they are scores, give ", Argument("cutoff"), "."
+        raise InputError(fault, *(advice if rates.of == "decision" else ()))
+    values = np.array(labels.actions if rates.of == "decision" else labels.outcomes, dtype=object)
+    # A set and its complement have the same gap, so the last label stays out of every set.
+    sets = np.array([[*members, 0] for members in product([0.0, 1.0], repeat=n - 1)][1:])
+    opening = f"P({rates.of}={values[0]}"
+    of_first = with_names(rates._replace(events=rates.events[:1]), labels)[1]
+    endings = [name[len(opening) :] if name.startswith(opening) else ")" for name in of_first]
+    events = [" or ".join(map(str, values[members > 0])) for members in sets]
+    names = [f"P({rates.of}={event}{ending}" for ending in endings for event in events]
+    return rates._replace(events=sets), names
+
+
+def name_selected(decisions: list[Label], selected: Any) -> tuple[list[Label], Any]:
+    """Give one name to the decisions that select, which need not all be there. Also return it."""
+    chosen = [as_label(each) for each in as_items(selected)]
+    if len(chosen) < 2:
+        return decisions, next(iter(chosen), None)
+    name, found = pool_name(chosen), match_spellings(chosen, decisions).values()
+    return [name if decision in found else decision for decision in decisions], name
+
+
+def reading_of(labels: Labels) -> list[str]:
+    """Say what the labels were taken to mean."""
+    said = []
+    if labels.selected is not None:
+        said.append(f"Selected means the decision {labels.actions[labels.selected]!r}.")
+    if labels.positive is not None:
+        said.append(f"The positive outcome is {labels.outcomes[labels.positive]!r}.")
+    return said
+
+
+def refuse_keywords(method: str, keywords: Mapping[str, Any]) -> None:
+    """Refuse the keywords of `audit` for which a `method` has no valid answer, and any others."""
+    for name, value in keywords.items():
+        if name not in _ONLY_IN_AUDIT:
+            raise InputError(f"{method} does not take ", Argument(name), ".")
+        if value is not None and value is not False:
+            fault = f"{method} has no valid method with "
+            raise InputError(fault, Argument(name), ". An audit of one table takes it.")

@@ -1,0 +1,1 @@
+"""Batch after batch of decisions, with a verdict that may be read at any time."""

@@ -1,0 +1,228 @@
+"""What a monitor has found so far, in tables and in words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.audited import Audited
+from subjfair.auditing.contrasts import reading_of, single_rates
+from subjfair.auditing.monitoring.batches import Batches
+from subjfair.auditing.monitoring.verdicts import Reading, observe
+from subjfair.base.errors import InputError
+from subjfair.base.wording import (
+    ENOUGH_CASES,
+    NO_DATA,
+    TextTable,
+    count,
+    counted,
+    joined,
+    level,
+    share,
+    title,
+    words,
+)
+from subjfair.measures.choice import FEW_PEOPLE
+from subjfair.promises.promise import Parity, Ratio
+
+Readings = Sequence[Sequence[Reading]]  # [batch, promise]
+
+NO_BATCHES = "The monitor has had no batch yet."
+_MANY_UNKNOWN = 0.05
+_UNITS = {
+    "row": "each row is another person",
+    "weight": "each weight counts real people",
+    "cluster": "no cluster is in two batches",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MonitorFindings(Audited):
+    """A monitor as it stands after one or more batches."""
+
+    batches: Batches
+    readings: Readings
+
+    @classmethod
+    def of(cls, batches: Batches, readings: Readings) -> "MonitorFindings":
+        """Gather what there is to show."""
+        if not readings:
+            raise InputError(NO_BATCHES)
+        return cls(
+            batches,
+            readings,
+            credibility=batches.settings.credibility,
+            caveats=(*batches.caveats, *_caveats(batches, readings[-1])),
+            columns=batches.columns,
+            groups=batches.listed,
+        )
+
+    @property
+    def latest(self) -> list[tuple[Parity, Reading]]:
+        """Each promise with its verdict."""
+        return list(zip(self.batches.settings.promises, self.readings[-1], strict=True))
+
+    def headline(self) -> str:
+        """Give the verdicts, with what they assume and whatever puts them in doubt."""
+        said = [self._verdict(promise, reading) for promise, reading in self.latest]
+        if any(reading.verdict != "undecided" for reading in self.readings[-1]):
+            needs = ["each batch is a random sample of those decided on"]
+            needs += dict.fromkeys(_UNITS[batch.unit] for batch in self.batches.each)
+            needs += ["outcomes are recorded rightly"] * self.batches.settings.needs_outcomes
+            said.append(f"This assumes that {joined(needs)}.")
+        return " ".join([*said, *self.groups.scope(), *self.caveats])
+
+    def context(self) -> str:
+        """Say what was counted, and how sure the verdicts are."""
+        n = len(self.batches)
+        read = (
+            f"Monitored {counted(self.batches.counts.sum())} in {n:,} batch{'es' * (n > 1)} and "
+            f"{counted(self.groups.n_compared, 'group')}. The verdicts have "
+            f"{level(self.credibility)} credibility, however often they are read."
+        )
+        unknown = [f"The group is unknown for {counted(self.groups.unknown)}."]
+        return " ".join(
+            [read, *reading_of(self.batches.labels), *unknown * (self.groups.unknown > 0)]
+        )
+
+    def describe(self) -> str:
+        """Give the verdicts, and how the batches were read."""
+        return f"{self.headline()}\n{self.context()}"
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return the verdicts after the latest batch."""
+        return readings_table(self.batches.settings.promises, self.readings[-1])
+
+    def history(self) -> pd.DataFrame:
+        """Return each batch's own figure, and the verdict that followed it."""
+        batches, rows = self.batches, {}
+        promises, sizes = batches.settings.promises, batches.counts.sum(axis=(1, 2, 3))
+        counts = [batches.split(single_rates(promise, batches.labels)[0]) for promise in promises]
+        for at, (batch, readings) in enumerate(zip(batches.each, self.readings, strict=True)):
+            for promise, (hits, misses), reading in zip(promises, counts, readings, strict=True):
+                own = observe(promise, hits[[at]], misses[[at]]) if hits.size else None
+                rest = reading.bound, reading.evidence, reading.verdict
+                rows[at + 1, promise.name] = batch.name, sizes[at], own, *rest
+        index = pd.MultiIndex.from_tuples(rows, names=["batch", "criterion"])
+        columns = ["name", "n", "observed", "bound", "evidence", "verdict"]
+        table = pd.DataFrame(rows.values(), index, columns, dtype=object)
+        return table.astype(dict.fromkeys(columns[1:-1], float))
+
+    def verdicts_table(self) -> TextTable:
+        """Return the verdicts as text."""
+        rows = [
+            [
+                title(promise.name),
+                _batches(reading),
+                _figure(promise, reading.observed),
+                "" if reading.bound is None else _figure(promise, reading.bound),
+                f"{reading.evidence:.3g}",
+                _shown(promise, reading.verdict),
+            ]
+            for promise, reading in self.latest
+        ]
+        alarm = f"Evidence of {1 / self.batches.settings.risk:.4g} raises the alarm"
+        header = ["Criterion", "Period", "Observed", "At worst", "Evidence", "Verdict"]
+        return TextTable(f"Gaps are in percentage points. {alarm}", header, rows)
+
+    def history_table(self, most: int) -> TextTable:
+        """Return the latest batches as text."""
+        promises = {promise.name: promise for promise in self.batches.settings.promises}
+        rows = [
+            [
+                self._batch(batch),
+                title(name),
+                count(row.n),
+                _figure(promises[name], row.observed),
+                f"{row.evidence:.3g}",
+                _shown(promises[name], row.verdict),
+            ]
+            for (batch, name), row in self.history().tail(most * len(promises)).iterrows()
+        ]
+        header = ["Batch", "Criterion", "Cases", "Its own figure", "Evidence", "Verdict then"]
+        which = "Each batch" if len(self.batches) <= most else f"The latest {most} batches"
+        return TextTable(which, header, rows)
+
+    def _batch(self, number: int) -> str:
+        name = self.batches.each[number - 1].name
+        return f"{number}" if name is None else f"{number} ({name})"
+
+    def _verdict(self, promise: Parity, reading: Reading) -> str:
+        kept, broken = _limits(promise)
+        figure, metric = f"the {promise.spelled}", words(reading.metric or "")
+        if reading.last_batch is None:
+            return f"It is undecided whether {figure} is {kept}: under two groups were seen."
+        if reading.verdict == "exceeds":
+            return (
+                f"Alarm at batch {self._batch(reading.last_batch)}: {figure} {broken}. The "
+                f"{metric} is lower for group {reading.group!r} than for {reading.higher_group!r}, "
+                f"most plainly in {_batches(reading)}."
+            )
+        if reading.verdict == "within":
+            together = ", taken together" * (reading.first_batch != reading.last_batch)
+            return f"In {_batches(reading)}{together}, {figure} is {kept}."
+        why = ""
+        if reading.metric is not None:
+            why = f" The least known rate is the {metric} of group {reading.group!r}."
+        elif promise.figure(reading.bound) < 1:
+            why = f" The latest batches look worse than {_batches(reading)} do together."
+        return f"There is no alarm, but it is undecided whether {figure} is {kept}.{why}"
+
+
+def readings_table(promises: Sequence[Parity], readings: Sequence[Reading]) -> pd.DataFrame:
+    """Return a monitor's ``gaps``."""
+    index = pd.Index([promise.name for promise in promises], name="criterion")
+    # As objects, or whole numbers would turn into floats beside None.
+    table = pd.DataFrame(map(tuple, readings), index, Reading._fields, dtype=object)
+    return table.astype(dict.fromkeys(["observed", "bound", "evidence"], float))
+
+
+def _caveats(batches: Batches, readings: Sequence[Reading]) -> Iterator[str]:
+    """Yield what the counts show against the verdicts."""
+    by_decision, labels = batches.counts.sum(axis=(2, 3)), batches.labels
+    if np.count_nonzero(by_decision.sum(axis=0)) == 1:
+        yield "Every decision is the same, so these rows cannot clear the decisions."
+    firsts = [r.first_batch for r in readings if r.verdict == "within" and r.first_batch]
+    if not firsts:
+        return
+    period = slice(min(firsts) - 1, None)
+    sizes = batches.listed.merge(batches.counts[period].sum(axis=(0, 1, 2)))
+    if batches.listed.unknown and (unknown := sizes[-1] / sizes.sum()) >= _MANY_UNKNOWN:
+        yield f"The group is unknown for {share(unknown)} of the cases, who could change that."
+    if labels.selected is not None and labels.outcomes:
+        table = batches.draws[:, :, period].sum(axis=3)
+        refused, n = np.delete(table, labels.selected, axis=0).sum(axis=0), table.sum(axis=(0, 1))
+        if ((refused.sum(axis=0) <= FEW_PEOPLE * n) & (n >= ENOUGH_CASES)).any():
+            yield "In some batch almost nobody was refused, as if the refused had been left out."
+        one_outcome = np.count_nonzero(refused.sum(axis=1)) == 1
+        if batches.settings.needs_outcomes and one_outcome and refused.sum() >= ENOUGH_CASES:
+            yield "Everyone who was not selected has the same outcome, as if it was filled in."
+
+
+def _limits(promise: Parity) -> tuple[str, str]:
+    """Say what a figure is if it keeps its promise, and what it does if not."""
+    if isinstance(promise, Ratio):
+        return f"at least {promise.at_least:g}", f"is below {promise.at_least:g}"
+    limit = f"the tolerance of {100 * promise.limit:g} percentage points"
+    return f"within {limit}", f"exceeds {limit}"
+
+
+def _shown(promise: Parity, verdict: str) -> str:
+    if not isinstance(promise, Ratio):
+        return verdict
+    least = f"{promise.at_least:g}"
+    return {"exceeds": f"below {least}", "within": f"{least} or more"}.get(verdict, verdict)
+
+
+def _figure(promise: Parity, value: float | None) -> str:
+    if value is None or np.isnan(value):
+        return NO_DATA
+    return f"{value:.3f}" if isinstance(promise, Ratio) else f"{100 * value:.1f}"
+
+
+def _batches(reading: Reading) -> str:
+    first, last = reading.first_batch, reading.last_batch
+    return (
+        "" if last is None else f"batch {last}" if first == last else f"batches {first} to {last}"
+    )
