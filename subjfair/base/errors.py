@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 
 class Argument(NamedTuple):
@@ -26,6 +26,10 @@ class _Message(Exception):
     def argument(self) -> str | None:
         """The name of the argument that is at fault, or that would mend it, if there is one."""
         return next((part.name for part in self._parts if isinstance(part, Argument)), None)
+
+    def after(self, opening: str) -> Self:
+        """Return the same message, with an `opening` that says where it arose."""
+        return type(self)(opening, *self._parts)
 
     def spelled(self, spell: Callable[[Argument], str]) -> str:
         """Return the message with each argument as `spell` writes it."""

@@ -1,0 +1,1 @@
+"""Several models' decisions on the same people."""
