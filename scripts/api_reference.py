@@ -32,6 +32,8 @@ INTERNAL = {
     "Certificate": "from_document from_first_release to_document",
     "Audited": "columns groups",
     "Audit": "columns_alone contradicted incomplete mcmc question ranged tally",
+    "ModelComparison": "rows",
+    "Monitor": "batches columns findings from_document open",
     "Promise": "allowed claim compared distance excess figure figures from_document in_worlds "
     "inequalities limit name rates restated side spelled stated to_document verdict widest",
     "Effects": "from_document of to_document",
@@ -41,7 +43,7 @@ INTERNAL = {
     "Learner": "restarted",
     "RegressionRatchet": "allowance features refuse_learned restarted terms",
     "UtilityModel": "arrays",
-    "_Message": "spelled",
+    "_Message": "after spelled",
 }
 SECTION = re.compile(r"^(\w[\w ]+)\n-{3,}\n", re.M)
 

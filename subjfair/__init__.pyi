@@ -1,9 +1,11 @@
 from . import datasets as datasets
 from . import online as online
 from . import plots as plots
+from .auditing.comparing.compare import compare as compare
 from .auditing.groups.audit import audit as audit
 from .auditing.groups.methods.outcomes import Extrapolated as Extrapolated
 from .auditing.hindsight.audit import audit_hindsight as audit_hindsight
+from .auditing.monitoring.monitor import Monitor as Monitor
 from .auditing.scores import balance as balance
 from .auditing.scores import calibration as calibration
 from .auditing.smoothness import belief_smoothness as belief_smoothness

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
+from subjfair.auditing.monitoring.monitor import Monitor
 from subjfair.base.checks import check_choice, check_kind, refusal
 from subjfair.base.storage import Document, read_document
 from subjfair.base.types import FilePath
@@ -32,7 +33,7 @@ _BELIEFS: dict[str, Callable[[Document], Belief]] = {
 
 
 def load(path: FilePath, *, trusted: Collection[str] = (), belief: Any = None) -> Any:
-    """Open a saved rule or belief. The file is JSON with no pickle, so opening it runs no code.
+    """Open a saved rule, belief or monitor. It is JSON with no pickle, so opening runs no code.
 
     Parameters
     ----------
@@ -81,6 +82,7 @@ def load(path: FilePath, *, trusted: Collection[str] = (), belief: Any = None) -
         "subjfair.cutoff_rule": partial(CutoffRule.from_document, read_models=models),
         "subjfair.mixture_rule": partial(MixtureRule.from_document, read_models=models),
         "subjfair.belief": _belief,
+        "subjfair.monitor": partial(Monitor.from_document, path=path),
     }
     return read_document(path, readers)
 

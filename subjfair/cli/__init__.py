@@ -3,10 +3,21 @@
 import io
 import sys
 
-from subjfair.cli import audit, decide, demo, fit, hindsight, replay
+from subjfair.cli import audit, compare, decide, demo, fit, hindsight, monitor, replay
 from subjfair.cli.app import app
 
-__all__ = ["app", "audit", "decide", "demo", "fit", "hindsight", "main", "replay"]
+__all__ = [
+    "app",
+    "audit",
+    "compare",
+    "decide",
+    "demo",
+    "fit",
+    "hindsight",
+    "main",
+    "monitor",
+    "replay",
+]
 
 
 def main() -> None:

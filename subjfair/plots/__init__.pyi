@@ -1,6 +1,8 @@
 from .audit import plot_audit as plot_audit
 from .audit import plot_gaps as plot_gaps
 from .audit import plot_sensitivity as plot_sensitivity
+from .comparison import plot_comparison as plot_comparison
+from .monitor import plot_monitor as plot_monitor
 from .online import plot_decisions as plot_decisions
 from .online import plot_odds as plot_odds
 from .online import plot_regret as plot_regret

@@ -4,19 +4,25 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from subjfair.auditing.audited import Audited
+from subjfair.auditing.comparing.result import ModelComparison
 from subjfair.auditing.groups.result import Audit
+from subjfair.auditing.monitoring.monitor import Monitor
 from subjfair.base.checks import check_kind, whole_seed
 from subjfair.base.errors import InputError
 from subjfair.base.storage import atomic_path
 from subjfair.base.types import FilePath, Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.report.audit_page import audit_page
+from subjfair.report.comparison_page import comparison_page
+from subjfair.report.monitor_page import monitor_page
 from subjfair.report.page import Page, render, with_source
 from subjfair.report.rule_page import judged_rule_page, rule_page, with_later_cases
 from subjfair.rules.evaluating.evaluation import Evaluation, rule_of
 
 _AUDIT_PAGES: dict[type, Callable[[Any], Page]] = {
     Audit: audit_page,
+    ModelComparison: comparison_page,
+    Monitor: monitor_page,
 }
 
 
@@ -40,7 +46,7 @@ def write_report(
 
     Parameters
     ----------
-    result : Audit, a rule of any kind, or a fitted FairClassifier
+    result : Audit, ModelComparison, Monitor, a rule of any kind, or a fitted FairClassifier
         What to report on.
     path : str or path
         The file, which is written whole or not at all.
@@ -70,14 +76,14 @@ def write_report(
     ...     "It is undecided" in path.read_text(encoding="utf-8")
     True
     """
-    if not isinstance(result, Audited):
+    if not isinstance(result, Audited | Monitor):
         result = rule_of(result, "result", "an audit or a Rule")
     options = {"belief": belief, "positive": positive, "credibility": credibility, "rng": rng}
     given = [name for name, value in options.items() if value is not None]
-    if source is not None and not isinstance(result, Audited):
+    if source is not None and not isinstance(result, Audited | Monitor):
         raise InputError("source= is for an audit's report. Name a rule's cases in its title=.")
     with atomic_path(path) as unfinished:
-        if isinstance(result, Audited):
+        if isinstance(result, Audited | Monitor):
             if given := given + ["evaluation"] * (evaluation is not None):
                 raise InputError(f"{given[0]}= is for a rule's report. An audit carries its own.")
             page = with_source(_AUDIT_PAGES[type(result)](result), source, result.columns)

@@ -1,0 +1,131 @@
+"""How often is a monitor ever wrong, and how soon does it notice a change?
+
+Each run has 100 batches, and the verdict is read after every one. For speed, all but the clusters
+draw each batch's counts, and give them to the functions behind `Monitor`.
+SUBJFAIR_DATA names the folder of real tables.
+
+    python -m benchmarks.monitor changes
+    python -m benchmarks.monitor tables
+    python -m benchmarks.monitor clusters
+"""
+
+import argparse
+import warnings
+
+import numpy as np
+
+import subjfair as sf
+from benchmarks.decided import adult, compas
+from subjfair.auditing.monitoring.bets import gather_evidence
+from subjfair.auditing.monitoring.periods import bound_period
+from subjfair.promises.labels import Labels
+
+BATCHES, RISK = 100, 0.05
+PARITY = sf.Gap("demographic_parity", at_most=0.05)
+BINARY = Labels((0, 1), (0, 1), 1, 1)
+
+
+def first_alarm(hits, misses, promise):
+    """Return the batch that raises the alarm, counted from 1, or infinity."""
+    raised = gather_evidence(hits, misses, promise.inequalities[0]).log_capital >= -np.log(RISK)
+    return raised.argmax() + 1 if raised.any() else np.inf
+
+
+def cleared(hits, misses, promise, after):
+    return bound_period(hits[:after], misses[:after], promise, RISK, np.ones(after, bool)).cleared
+
+
+def two_groups(gaps, rng):
+    rates = 0.45 + np.multiply.outer(gaps, [0.5, -0.5])
+    hits = rng.binomial(100, rates)[:, None].astype(float)
+    return hits, 100 - hits
+
+
+def changes(runs, rng):
+    def alarms(gaps):
+        return np.array([first_alarm(*two_groups(gaps, rng), PARITY) for _ in range(runs)])
+
+    def first(wanted, gaps, start):
+        """Return the median number of batches until `cleared` is as wanted."""
+        found = []
+        for _ in range(runs):
+            counts = two_groups(gaps, rng)
+            if wanted or cleared(*counts, PARITY, start):
+                later = range(start + 1, len(gaps) + 1)
+                at = next((t for t in later if cleared(*counts, PARITY, t) == wanted), np.inf)
+                found.append(at - start)
+        half, most = np.quantile(found, [0.5, 0.9], method="higher")
+        return f"median {half:g}, and {most:g} in 9 of 10"
+
+    def jump(before, after, at=50, then=50):
+        return np.repeat([before, after], [at, then])
+
+    print(f"False alarms at a gap of .05: {np.isfinite(alarms(jump(0.05, 0.05))).mean():.1%}")
+    print(f"Delay at .15 from the start: {np.median(alarms(jump(0.15, 0.15))):g}")
+    for before in (0.05, 0):
+        at = alarms(jump(before, 0.15))
+        print(f"Delay after {before} jumps to .15 at batch 50: {np.median(at[at > 50]) - 50:g}")
+    print(f"First within at a gap of 0: {first(True, jump(0, 0), 0)}")
+    for after, at in [(0.15, 50), (0.15, 500), (0.07, 500)]:
+        took = first(False, jump(0, after, at, 200), at)
+        print(f"Within withdrawn after 0 jumps to {after} at batch {at}: {took}")
+
+
+def tables(runs, rng):
+    two, six, sexes = compas(), compas(every_race=True), adult()
+    print("| Table | Batch | Figure | True | Ever a false alarm | Ever a false within |")
+    print("|---" * 6 + "|")
+    for name, table, size, kind, criterion in [
+        ("COMPAS, two races", two, 200, sf.Gap, "demographic_parity"),
+        ("COMPAS, two races", two, 200, sf.Ratio, "demographic_parity"),
+        ("COMPAS, two races", two, 200, sf.Gap, "equalized_odds"),
+        ("COMPAS, two races", two, 2000, sf.Gap, "predictive_parity"),
+        ("COMPAS, six races", six, 500, sf.Gap, "demographic_parity"),
+        ("COMPAS, six races", six, 500, sf.Ratio, "demographic_parity"),
+        ("Adult, sexes", sexes, 30, sf.Ratio, "demographic_parity"),
+        ("Adult, sexes", sexes, 500, sf.Ratio, "equal_opportunity"),
+        ("Adult, five races", adult("race"), 2000, sf.Gap, "false_positive_rate"),
+    ]:
+        population = table.groupby(["current", "outcome", "group"]).size().unstack(fill_value=0)
+        population = population.to_numpy().reshape(2, 2, -1)
+        truth = kind(criterion).figure(float(kind(criterion).in_worlds(population, BINARY)))
+        promise, wrong = kind(criterion, truth), np.zeros(2)
+        for _ in range(runs):
+            counts = rng.multinomial(size, population.ravel() / len(table), BATCHES).astype(float)
+            counts = np.moveaxis(counts.reshape(BATCHES, *population.shape), 0, 2)
+            split = [np.concatenate(x).swapaxes(0, 1) for x in promise.rates(BINARY).split(counts)]
+            within = any(cleared(*split, promise, t) for t in range(1, BATCHES + 1))
+            wrong += np.isfinite(first_alarm(*split, promise)), within
+        shares = " | ".join(f"{share:.1%}" for share in wrong / runs)
+        print(f"| {name} | {size:,} | {promise.spelled} | {truth:.3f} | {shares} |", flush=True)
+
+
+def clusters(runs, rng):
+    """Give `Monitor` itself 20 batches of 100 people, who each have one to about twenty rows."""
+    table, wrong = compas(), np.zeros(2)
+    truth = np.ptp(table.groupby("group")["current"].mean())
+    decisions, groups = table["current"].to_numpy(), table["group"].to_numpy()
+    for _ in range(runs):
+        monitor, verdicts = sf.Monitor(sf.Gap("demographic_parity", truth)), set()
+        for batch in range(20):
+            people = np.arange(100).repeat(rng.geometric(0.3, 100))
+            rows = rng.integers(len(table), size=100)[people]
+            given = {"sensitive_features": groups[rows], "clusters": people, "name": batch}
+            verdicts.add(monitor.update(None, decisions[rows], **given).verdict)
+        wrong += "exceeds" in verdicts, "within" in verdicts
+    print("Ever a false alarm: {:.1%}. Ever a false within: {:.1%}.".format(*wrong / runs))
+
+
+def main():
+    suites = {"changes": changes, "tables": tables, "clusters": clusters}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("suite", choices=suites)
+    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", sf.SubjfairWarning)
+    suites[arguments.suite](arguments.runs, np.random.default_rng(arguments.seed))
+
+
+if __name__ == "__main__":
+    main()

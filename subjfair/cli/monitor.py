@@ -1,0 +1,149 @@
+"""`subjfair monitor`: add a batch of decisions to a saved monitor, or show it."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from subjfair.base.errors import Argument, InputError
+from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli.bundles import with_bundles
+from subjfair.cli.files import FileOptions
+from subjfair.cli.group_options import GroupOptions
+from subjfair.cli.options import (
+    AsJson,
+    Clusters,
+    Positive,
+    Report,
+    Weights,
+    about_cases,
+    split_names,
+)
+from subjfair.cli.promise_options import ParityOptions
+from subjfair.cli.sections import Sectioned
+
+_SHOWN_BATCHES = 12
+
+
+@app.command(cls=Sectioned)
+@with_bundles
+def monitor(
+    state: Annotated[
+        Path, typer.Argument(metavar="STATE", help="The monitor's file. The first batch makes it.")
+    ],
+    batch: Annotated[
+        Path | None, typer.Argument(metavar="[BATCH]", help="A table of new decisions.")
+    ] = None,
+    name: Annotated[
+        str | None, about_cases(metavar="TEXT", help="The batch's own name, such as 2027-03.")
+    ] = None,
+    decision: Annotated[str | None, about_cases(metavar="COL", help="What was decided.")] = None,
+    outcome: Annotated[str | None, about_cases(metavar="COL", help="What happened.")] = None,
+    positive: Positive = None,
+    selected: Annotated[
+        list[str] | None, about_cases(metavar="LABEL", help="A decision that selects. Repeatable.")
+    ] = None,
+    cutoff: Annotated[
+        float | None, about_cases(help="The decisions are scores, selected from this one up.")
+    ] = None,
+    weights: Weights = None,
+    clusters: Clusters = None,
+    *,
+    groups: GroupOptions,
+    parity: ParityOptions,
+    credibility: Annotated[
+        float | None, typer.Option(help="How sure a verdict must be.  [default: 0.95]")
+    ] = None,
+    report: Report = None,
+    as_json: AsJson = False,
+    file: FileOptions,
+) -> None:
+    """Add a batch, and give a verdict that stays valid however often it is read.
+
+    The first batch fixes the settings and the columns, so later ones need no options. With no
+    batch, it shows the monitor as it stands.
+    """
+    with plain_messages() as notes:
+        from subjfair.auditing.monitoring.locking import sole_writer
+        from subjfair.auditing.monitoring.monitor import Monitor
+        from subjfair.promises.promise import Gap
+
+        refuse_overwriting([state, report], [batch] if batch else [])
+        if batch is None and name is not None:
+            raise InputError("--name names a batch, but none is given.")
+        settings: dict[str, Any] = {"credibility": credibility, **groups.keywords()}
+        settings |= {"cutoff": cutoff, "positive": positive, "selected": selected}
+        settings = {key: value for key, value in settings.items() if value not in (None, [])}
+        named = {"y_true": outcome, "decisions": decision}
+        named |= {"sample_weight": weights, "clusters": clusters}
+        columns = {role: [column] for role, column in named.items() if column is not None}
+        columns |= {"sensitive_features": groups.sensitive} if groups.sensitive else {}
+        with sole_writer(state):
+            if state.exists():
+                watched = Monitor.open(state)
+                saved = watched.batches.settings
+                saved.refuse_changes(settings | {"promises": parity.promises(saved.promises)})
+            elif batch is None:
+                raise InputError(f"There is no monitor at {state}. Give a batch to start one.")
+            else:
+                watched = Monitor(parity.promises() or Gap("demographic_parity"), **settings)
+            columns = _with_saved_columns(columns, watched.batches)
+            if batch is not None:
+                _add(watched, batch, name, columns, file)
+            if report is not None:  # First, so that a command that fails has added nothing.
+                from subjfair.report import write_report
+
+                write_report(watched, report, source=state.name, notes=notes)
+            if batch is not None:
+                watched.save(state)
+        _show(watched, notes, report, as_json)
+
+
+def _with_saved_columns(given: dict[str, list[str]], batches: Any) -> dict[str, list[str]]:
+    saved = dict(batches.columns)
+    for role in given.keys() & saved.keys():
+        if sorted(split_names(given[role]) or ()) != sorted(split_names(saved[role]) or ()):
+            option = Argument("decision" if role == "decisions" else role)
+            fault = (
+                f" is {', '.join(given[role])}, but this monitor reads {', '.join(saved[role])}."
+            )
+            raise InputError(option, fault, " To change it, start a new monitor.")
+    if not batches.settings.needs_outcomes:
+        saved.pop("y_true", None)
+    return saved | given
+
+
+def _add(
+    watched: Any, batch: Path, name: str | None, columns: dict[str, list[str]], file: FileOptions
+) -> None:
+    roles = ("y_true", "decisions", "sample_weight", "clusters")
+    outcome, decision, weights, clusters = (next(iter(columns.get(r, ())), None) for r in roles)
+    if decision is None:
+        raise InputError("Give --decision, the column of what was decided.")
+    sensitive = columns.get("sensitive_features")
+    table, sensitive = file.read_audited(batch, sensitive, [outcome, decision, weights], clusters)
+    rest = {"sample_weight": weights, "clusters": clusters, "name": name}
+    watched.update(outcome, decision, sensitive_features=sensitive, data=table, **rest)
+
+
+def _show(watched: Any, notes: list[str], report: Path | None, as_json: bool) -> None:
+    from subjfair.cli.printing import plain_values, print_json, say, show
+
+    found = watched.findings
+    if as_json:
+        body = {
+            "verdict": watched.verdict,
+            "summary": found.headline(),
+            "caveats": found.caveats,
+            "settings": watched.batches.settings.to_document(),
+            "batches": len(watched.batches),
+            "cases": watched.batches.counts.sum(),
+            "gaps": plain_values(watched.gaps, "index"),
+            "history": plain_values(watched.history.reset_index(), "records"),
+        }
+        print_json("monitor_status", body, notes)
+        return
+    say(found.headline(), bold=True)
+    show(found.context(), found.verdicts_table(), found.history_table(_SHOWN_BATCHES))
+    if report is not None:
+        say(f"\nWrote the report to {report}.")
