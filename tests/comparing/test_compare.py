@@ -113,6 +113,11 @@ def test_bad_input_is_refused_by_name(table, options, message):
         compare(table.assign(capitals=table.words.str.upper()), **options)
 
 
+def test_missing_outcomes_get_advice_that_compare_takes(table):
+    with pytest.raises(sf.InputError, match=r"1 of 3,000 rows\. Compare the decisions alone"):
+        compare(table.assign(y=table.y.where(table.index > 0)))
+
+
 def test_the_command_equals_the_library(table, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table.to_csv("cases.csv", index=False)

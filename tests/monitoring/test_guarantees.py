@@ -120,7 +120,8 @@ def test_a_long_period_cannot_hide_a_bad_end(n, hits):
     assert monitor.verdict == "within"
     add(monitor, totals(**{z: {0: n - k, 1: k} for z, k in zip("ab", hits, strict=True)}))
     assert monitor.verdict == "undecided"
-    assert "The latest batches look worse than batches 1 to 2" in monitor.describe()
+    assert "It looks worse in batch 2 than before" in monitor.describe()
+    assert monitor.gaps["bound"].item() > 0.05
 
 
 def test_the_alarm_rings_at_its_threshold_which_a_list_raises():

@@ -103,6 +103,12 @@ def compare(
         try:
             audits[name] = audit(y_true, own, **given, cutoff=cutoffs[name], rng=seed)
         except InputError as error:
+            if error.argument == "missing_outcomes":  # The audit's advice does not apply here.
+                advice = "Compare the decisions alone, on every row, with "
+                alone = Argument("y_true", "{}=None", "no {}")
+                raise InputError(
+                    f"{str(error).split(' rows. ')[0]} rows. {advice}", alone, "."
+                ) from None
             raise error.after(f"Auditing the model {name!r}: ") from None
     rows, names = count_jointly(y_true, models, cutoffs, given), list(models)
     compared = compared or _usual_promises(rows.labels)

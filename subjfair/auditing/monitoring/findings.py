@@ -165,8 +165,8 @@ class MonitorFindings(Audited):
         why = ""
         if reading.metric is not None:
             why = f" The least known rate is the {metric} of group {reading.group!r}."
-        elif promise.figure(reading.bound) < 1:
-            why = f" The latest batches look worse than {_batches(reading)} do together."
+        elif np.count_nonzero(self.batches.draws.sum(axis=(1, 2, 3))) > 1:
+            why = f" It looks worse in {_batches(reading)} than before."
         return f"There is no alarm, but it is undecided whether {figure} is {kept}.{why}"
 
 

@@ -28,6 +28,7 @@ class Period(NamedTuple):
     length: int
     bound: float
     cleared: bool
+    worsened: bool = False  # A longer period keeps the promise, but this one seems not to.
 
 
 def bound_period(
@@ -47,8 +48,10 @@ def bound_period(
     bounds[~usable] = 1
     if (kept := usable & (bounds <= promise.limit)).any():
         at = int(kept.argmax())
-        stale = at > 0 and _looks_broken(hits[:at], misses[:at], promise)
-        return Period(int(lengths[at]), float(bounds[at]), not stale)
+        if not at or not (broken := _looks_broken(hits[:at], misses[:at], promise)).any():
+            return Period(int(lengths[at]), float(bounds[at]), True)
+        at = np.flatnonzero(broken)[-1]
+        return Period(int(lengths[at]), float(bounds[at]), False, worsened=True)
     at = np.flatnonzero(bounds == bounds.min())[-1]
     return Period(int(lengths[at]), float(bounds[at]), False)
 
@@ -69,17 +72,16 @@ def most_apart(hits: FloatArray, misses: FloatArray, promise: Parity, risk: Any)
     return np.asarray(np.max(bounds, axis=0).clip(0, 1))
 
 
-def _looks_broken(hits: FloatArray, misses: FloatArray, promise: Parity) -> bool:
-    """Say whether one of these periods seems past the limit, which a longer one could hide."""
+def _looks_broken(hits: FloatArray, misses: FloatArray, promise: Parity) -> BoolArray:
+    """Say whether each of these periods seems past the limit, which a longer one could hide."""
     _, n_rates, n_groups = hits.shape
     risk = _SUSPICION / (n_rates * n_groups * (n_groups - 1))
     suspect = least_distance(promise, *_pairs(hits, misses, risk)) > promise.limit
     # With cases enough to clear equal rates, it need only be observed past the limit.
     high, low = _pairs(hits, misses, _ENOUGH)
     enough = most_distance(promise, high, low._replace(rate=high.rate)) <= promise.limit
-    return bool(
-        (suspect | (enough & (promise.distance(high.rate, low.rate) > promise.limit))).any()
-    )
+    observed = promise.distance(high.rate, low.rate) > promise.limit
+    return np.asarray((suspect | (enough & observed)).any(axis=(1, 2, 3)))
 
 
 def _pairs(hits: FloatArray, misses: FloatArray, risk: Any) -> tuple[Doubt, Doubt]:

@@ -48,12 +48,12 @@ def read_promise(batches: Batches, promise: Parity, before: Reading) -> Reading:
             "exceeds", found.start + 1, n, observe(promise, *pair), None, evidence, *where
         )
     varied = (batches.draws.sum(axis=(1, 3))[:, ::-1].cumsum(axis=1) > 0).sum(axis=0) > 1
-    length, bound, cleared = bound_period(hits, misses, promise, risk, varied)
+    length, bound, cleared, worsened = bound_period(hits, misses, promise, risk, varied)
     hits, misses = hits[-length:], misses[-length:]
     figures = n - length + 1, n, observe(promise, hits, misses), promise.figure(bound), evidence
     if cleared:
         return Reading("within", *figures)
-    if bound <= promise.limit < 1 or not varied[-1]:  # No group is in the way.
+    if worsened or not varied[-1]:  # No group is in the way.
         return Reading("undecided", *figures)
     sizes = (hits + misses).sum(axis=0)
     rate, group = np.unravel_index(sizes.argmin(), sizes.shape)
