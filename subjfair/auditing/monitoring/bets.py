@@ -23,7 +23,7 @@ _PATIENCE = 20  # Half of all that is ever staked goes on this many batches.
 _EDGE = 0.01
 
 
-class Evidence(NamedTuple):
+class Winnings(NamedTuple):
     """The log of the capital after each batch, and the bet that holds the most after the last."""
 
     log_capital: FloatArray
@@ -38,12 +38,12 @@ def allowance(batch: Any) -> Any:
     return _PATIENCE / ((batch + _PATIENCE - 1) * (batch + _PATIENCE))
 
 
-def gather_evidence(hits: FloatArray, misses: FloatArray, limit: Inequality) -> Evidence:
+def gather_evidence(hits: FloatArray, misses: FloatArray, limit: Inequality) -> Winnings:
     """Bet on every rate and ordered pair in ``hits[batch, rate, group]``."""
     n_batches, _, n_groups = hits.shape
     best, total = (-np.inf, 0, 0, 0, 0), np.full(n_batches, -np.inf)
     if limit.high <= limit.most:  # No rates can break it.
-        return Evidence(total)
+        return Winnings(total)
     # Each batch's stake is shared by the pairs seen so far, so a new group costs no further risk.
     seen = (hits + misses).cumsum(axis=0) > 0
     n_bets = (seen.sum(axis=2) * (seen.sum(axis=2) - 1)).sum(axis=1) * len(_EXCESSES)
@@ -59,7 +59,7 @@ def gather_evidence(hits: FloatArray, misses: FloatArray, limit: Inequality) -> 
         rate, lower, bet = map(int, np.unravel_index(capital[-1].argmax(), capital.shape[1:]))
         start = int(entries[:, rate, lower, bet].argmax())
         best = max(best, (capital[-1].max(), rate, higher, lower, start))
-    return Evidence(total, *best[1:])
+    return Winnings(total, *best[1:])
 
 
 def log_payoffs(
