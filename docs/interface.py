@@ -26,6 +26,8 @@ INTERNAL = {
     "Audit": "columns_alone contradicted incomplete mcmc question ranged tally",
     "NumericAudit": "assumed findings headline reading verdict_tables",
     "ScoreAudit": "asked asking judge",
+    "ModelComparison": "rows",
+    "Monitor": "batches columns findings from_document open",
     "Promise": "allowed claim compared distance excess figure figures from_document in_worlds "
     "inequalities limit name rates restated side spelled stated to_document verdict widest",
     "Effects": "from_document of to_document",
@@ -35,7 +37,7 @@ INTERNAL = {
     "Learner": "restarted",
     "RegressionRatchet": "allowance features refuse_learned restarted terms",
     "UtilityModel": "arrays",
-    "_Message": "spelled",
+    "_Message": "after spelled",
 }
 
 

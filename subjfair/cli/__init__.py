@@ -3,10 +3,22 @@
 import io
 import sys
 
-from subjfair.cli import audit, decide, demo, fit, hindsight, numeric, replay
+from subjfair.cli import audit, compare, decide, demo, fit, hindsight, monitor, numeric, replay
 from subjfair.cli.app import app
 
-__all__ = ["app", "audit", "decide", "demo", "fit", "hindsight", "main", "numeric", "replay"]
+__all__ = [
+    "app",
+    "audit",
+    "compare",
+    "decide",
+    "demo",
+    "fit",
+    "hindsight",
+    "main",
+    "monitor",
+    "numeric",
+    "replay",
+]
 
 
 def main() -> None:

@@ -22,10 +22,9 @@ from subjfair.cli.options import (
     about_cases,
     split_names,
 )
+from subjfair.cli.promise_options import Criteria, MinRatio, about_promises, chosen_promises
 from subjfair.cli.sections import Sectioned
-from subjfair.promises.criteria import CRITERIA
 
-_judged = partial(typer.Option, rich_help_panel="What to judge")
 _missing = partial(typer.Option, rich_help_panel="Incomplete data")
 
 
@@ -61,24 +60,16 @@ def audit(
         list[str] | None,
         about_groups(metavar="COL,COL", help="Compare only people who are alike in these."),
     ] = None,
-    criterion: Annotated[
-        list[str] | None,
-        _judged(
-            metavar="NAME",
-            help=f"Judge only this. Repeatable. One of impact_ratio, {', '.join(CRITERIA)}.",
-        ),
-    ] = None,
+    criterion: Criteria = None,
     tolerance: Annotated[
-        float, _judged(help="The largest acceptable gap; 0.05 is 5 percentage points.")
+        float, about_promises(help="The largest acceptable gap; 0.05 is 5 percentage points.")
     ] = 0.05,
-    min_ratio: Annotated[
-        float | None, _judged(metavar="RATIO", help="Judge the impact ratio against this.")
-    ] = None,
+    min_ratio: MinRatio = None,
     min_share: Annotated[
-        float | None, _judged(metavar="SHARE", help="Judge whether this many are selected.")
+        float | None, about_promises(metavar="SHARE", help="Judge whether this many are selected.")
     ] = None,
     max_share: Annotated[
-        float | None, _judged(metavar="SHARE", help="Judge whether no more are selected.")
+        float | None, about_promises(metavar="SHARE", help="Judge whether no more are selected.")
     ] = None,
     missing_outcomes: Annotated[
         str | None,
@@ -117,7 +108,7 @@ def audit(
         refuse_overwriting([report], [cases])
         alike, chances = split_names(strata), _by_group(split_names(group_probabilities) or [])
         asked = {
-            "promises": _promises(criterion or [], tolerance, min_ratio, min_share, max_share),
+            "promises": _promises(criterion, tolerance, min_ratio, min_share, max_share),
             "missing_outcomes": _assumption(missing_outcomes, score, gamma),
             "cutoff": _cutoff(cutoff),
             **groups.keywords(),
@@ -159,20 +150,16 @@ def audit(
 
 
 def _promises(
-    criteria: list[str],
+    criteria: list[str] | None,
     tolerance: float,
     min_ratio: float | None,
     min_share: float | None,
     max_share: float | None,
 ) -> Any:
     from subjfair.base.checks import check_share
-    from subjfair.promises.promise import Gap, Promise, Ratio, Share
+    from subjfair.promises.promise import Promise, Share
 
-    gap = check_share("tolerance", tolerance)
-    ratio = Ratio() if min_ratio is None else Ratio(at_least=check_share("min_ratio", min_ratio))
-    promises: list[Promise] = [ratio if name == ratio.name else Gap(name, gap) for name in criteria]
-    if min_ratio is not None and ratio not in promises:
-        promises.append(ratio)
+    promises: list[Promise] = chosen_promises(criteria, tolerance, min_ratio) or []
     if min_share is not None or max_share is not None:
         most = check_share("max_share", 1 if max_share is None else max_share)
         promises.append(Share(check_share("min_share", min_share or 0), most))

@@ -12,8 +12,8 @@ from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
 from subjfair.cli.group_options import GroupOptions, about_groups
 from subjfair.cli.options import about_cases
+from subjfair.cli.promise_options import Criteria, MinRatio, about_promises, chosen_promises
 from subjfair.cli.sections import Sectioned
-from subjfair.promises.criteria import CRITERIA
 
 _Cases = Annotated[Path, typer.Argument(metavar="CASES", help="A table of past cases.")]
 _Reference = Annotated[
@@ -40,14 +40,9 @@ def audit_scores(
     *,
     groups: GroupOptions,
     reference: _Reference = None,
-    criterion: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help=f"Judge only this. Repeatable. One of impact_ratio, {', '.join(CRITERIA)}.",
-        ),
-    ] = None,
-    tolerance: Annotated[float, typer.Option(help="The largest acceptable gap.")] = 0.05,
+    criterion: Criteria = None,
+    tolerance: Annotated[float, about_promises(help="The largest acceptable gap.")] = 0.05,
+    min_ratio: MinRatio = None,
     cutoff: Annotated[
         list[float] | None, typer.Option(metavar="N", help="A cut-off to show. Repeatable.")
     ] = None,
@@ -64,13 +59,10 @@ def audit_scores(
     """Say whether a score treats groups alike, at every cut-off at once."""
     with plain_messages() as notes:
         from subjfair.auditing.rankings.audit import audit_scores as run
-        from subjfair.base.checks import check_share
         from subjfair.cli.numeric_output import deliver
-        from subjfair.promises.promise import Gap, Ratio
 
         refuse_overwriting([report], [cases])
-        gap, tops = check_share("tolerance", tolerance), [*map(_top, top or ())]
-        promises = [Ratio() if name == Ratio().name else Gap(name, gap) for name in criterion or ()]
+        promises, tops = chosen_promises(criterion, tolerance, min_ratio), [*map(_top, top or ())]
         columns = [outcome, score, weights]
         table, sensitive = file.read_audited(cases, groups.sensitive, columns, clusters)
         result = run(
@@ -80,7 +72,7 @@ def audit_scores(
             data=table,
             positive=positive,
             lower_is_better=lower_is_better,
-            promises=promises or None,
+            promises=promises,
             tolerance=tolerance,
             sample_weight=weights,
             clusters=clusters,

@@ -1,6 +1,8 @@
 from .audit import plot_audit as plot_audit
 from .audit import plot_gaps as plot_gaps
 from .audit import plot_sensitivity as plot_sensitivity
+from .comparison import plot_comparison as plot_comparison
+from .monitor import plot_monitor as plot_monitor
 from .numeric import plot_amounts as plot_amounts
 from .numeric import plot_scores as plot_scores
 from .online import plot_decisions as plot_decisions

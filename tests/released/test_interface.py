@@ -30,7 +30,8 @@ def assert_takes(now, then):
     """Every call that was right still is, and gets the same defaults."""
     positional = [each for each in then if "POSITIONAL" in each[1]]
     assert now[: len(positional)] == positional
-    assert [each for each in then if each not in now] == []
+    optional = [[name, kind, None] for name, kind, _ in now]  # A required one may gain a default.
+    assert [each for each in then if each not in now + optional] == []
     required = [each for each in now if each[2] is None and not each[1].startswith("VAR")]
     assert [each for each in required if each not in then] == []
 
@@ -74,8 +75,9 @@ def test_an_object_has_the_same_members(name):
 @pytest.mark.parametrize("command", calls.recorded("commands.json"))
 def test_a_command_takes_the_same_flags(command):
     now, then = calls.commands()[command], calls.recorded("commands.json")[command]
-    for flag, was in then.items():  # A flag that was required may have become optional.
-        assert now.get(flag) in (was, was | {"required": False}), flag
+    for flag, was in then.items():  # A flag may have become optional, or repeatable.
+        freer = [was | {"required": False}, was | {"repeats": True}]
+        assert now.get(flag) in (was, *freer), flag
     assert [flag for flag in now.keys() - then.keys() if now[flag]["required"]] == []
 
 

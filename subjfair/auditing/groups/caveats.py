@@ -17,7 +17,7 @@ _MANY_UNKNOWN = 0.05
 _AUDIT_SCORES: Advice = (
     "If they are scores, audit the scores at the cut-off that will be used, with ",
     Argument("cutoff"),
-    ", or at every cut-off with the audit of scores.",
+    ", or at every cut-off with audit_scores (subjfair audit-scores).",
 )
 _EXTREME = 20  # interquartile ranges from the median
 

@@ -19,7 +19,7 @@ _PLANNING_DRAWS = 400
 _STEPS = 8
 
 
-class Plan(NamedTuple):
+class FollowUp(NamedTuple):
     """What completing more rows is planned by."""
 
     foreseen: bool  # Whether a random few already show what more would.
@@ -98,14 +98,14 @@ class Ranged:
         rows = min(rounded_up(np.exp(enough) * lacking.sum()), np.ceil(lacking.sum().round(6)))
         return Wait(rate, group, float(rows))
 
-    def plan(self, rates: Rates) -> Plan:
+    def plan(self, rates: Rates) -> FollowUp:
         """Say what `wait` goes by."""
         estimates = _estimates(self.counts._replace(scores=None), rates)[self.compared]
         cases = self.counts.table.sum(axis=(2, 3))
         known, missing = cases[:, :-1].sum(axis=1), cases[:, -1]
         # A random few cannot be told from outcomes that were known before, for other reasons.
         unmixed = ((known == 0) | (missing <= _PINNED * known)).all()
-        return Plan(not np.isnan(estimates).any(), self.counts.at_random or bool(unmixed))
+        return FollowUp(not np.isnan(estimates).any(), self.counts.at_random or bool(unmixed))
 
     def summary(self, rates: Rates) -> FloatArray:
         (low, high), tail = self.drawn.rates(rates, self.gamma), (1 - self.credibility) / 2
