@@ -38,7 +38,7 @@ def test_one_name_means_one_class():
 
 
 def test_no_class_reads_anothers_underscored_members():
-    of_libraries = {"_replace", "_fields", "_asdict", "_getframe", "_get_source"}
+    of_libraries = {"_replace", "_fields", "_asdict", "_getframe"}
     found = []
     for module, tree in MODULES.items():
         own = set()

@@ -8,6 +8,10 @@ MAX_GROUPS = 1_000
 MAX_OUTCOMES = 100  # and actions
 MAX_ENTRIES = 50_000_000  # numbers in one array that is held whole: 400 MB
 
+# Files. An archive is refused if it unpacks past both.
+MAX_UNPACKED_BYTES = 200_000_000
+MAX_UNPACKED_RATIO = 200
+
 # Beliefs and rules
 MAX_TERMS = 500  # of a logistic model
 MAX_POOLED_ENTRIES = 200_000  # NUTS passes over the whole table some 100,000 times.

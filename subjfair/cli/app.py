@@ -6,9 +6,12 @@ Command modules import the library inside their functions, so that ``--help`` st
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from subjfair.base.errors import Argument, InputError, SolverError, SubjfairWarning
 
@@ -21,7 +24,37 @@ _OPTIONS = {
     "y_true": "outcome",
 }
 
+
+class _Commands(TyperGroup):
+    """Refuses an option that is given two values, of which a command would keep only the last."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            with plain_messages():
+                _refuse_lost_values(command, ctx, rest)
+        return name, command, rest
+
+
+def _refuse_lost_values(command: Any, parent: Any, args: list[str]) -> None:
+    # Parse the line once beforehand, as if every option could be repeated.
+    single = [p for p in command.params if p.param_type_name == "option" and not p.multiple]
+    lenient = copy(command)
+    lenient.params = [copy(p) for p in command.params]
+    for each in lenient.params:
+        each.multiple = each.param_type_name == "option"
+    context = command.context_class(lenient, parent=parent, resilient_parsing=True)
+    given, rest, _ = lenient.make_parser(context).parse_args([*args])
+    for option in single:
+        if len(set(given.get(option.name, ()))) > 1:
+            names = " or ".join([*option.opts, *option.secondary_opts])
+            raise InputError(f"Give {names} only once: it takes one value.")
+    if rest and (inner := getattr(command, "commands", {}).get(rest[0])):
+        _refuse_lost_values(inner, context, rest[1:])
+
+
 app = typer.Typer(
+    cls=_Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -77,7 +110,9 @@ def _say(line: str) -> None:
 
 def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
     """Refuse an output that would replace an input, or another output."""
-    taken = {path.resolve() for path in inputs}
+    from subjfair.tables.files.finding import find_files
+
+    taken = {file.resolve() for path in inputs for file in find_files(path)}
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise InputError(f"Writing {path} would replace a file that this command also uses.")

@@ -55,8 +55,8 @@ def decide(
             raise InputError(unfit)
         if {type(name) for name in rule.levels} != {str}:
             raise InputError(f"{unfit} Fit it on a frame's columns, not on arrays, to use it here.")
+        table = read_new_cases(cases, rule, id_column, file)
         with working("Deciding"):
-            table = read_new_cases(cases, rule, id_column, file)
             written = decided(rule, table, id_column, seed)
             write_table(written, out)
 

@@ -1,5 +1,6 @@
 """The table that `subjfair decide` reads, and the one that it writes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -26,7 +27,10 @@ def read_new_cases(
         for name, levels in read.items()
         if levels == () or any(isinstance(each, str) and each != MISSING for each in levels or ())
     ]
-    table = file.read(path, columns=list(read), text=[*text, *filter(None, [id_column])])
+    known = {level for name in text for level in read[name] or ()}
+    if "NA" in known and MISSING not in known:  # The rule learned it as a label, quoted or not.
+        file = replace(file, not_missing=[*(file.not_missing or ()), "NA"])
+    table = file.read(path, columns=list(read), labels=text, text=[*filter(None, [id_column])])
     for name, levels in read.items():
         if levels:
             table[name] = respell(table[name], levels)

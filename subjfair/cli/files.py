@@ -1,13 +1,13 @@
 """The options that say how to read a file, which every command has."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from subjfair.base.errors import InputError
 from subjfair.cli.bundles import Bundle
-from subjfair.cli.options import about_file, refuse_repeats
+from subjfair.cli.options import about_file, refuse_repeats, split_names
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,27 @@ class FileOptions(Bundle):
     ] = None
     sheet: Annotated[
         str | None,
-        about_file(metavar="NAME", help="The sheet of an xlsx file that holds the cases."),
+        about_file(metavar="NAME", help="The sheet of a workbook that holds the cases."),
+    ] = None
+    columns: Annotated[
+        str | None,
+        about_file(metavar="A,B,C", help="The names of all the columns, if there is no header."),
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        about_file(metavar="VALUE", help="What stands for missing, such as Exempt. Repeatable."),
+    ] = None
+    not_missing: Annotated[
+        list[str] | None,
+        about_file(metavar="LABEL", help="A label that only looks missing, as NA may. Repeatable."),
     ] = None
 
     def read(self, path: Path, **wanted: Any) -> Any:
-        """Return the table that `read_table` finds."""
+        """Return the table in a file, a folder or a pattern. See `Request` for what is `wanted`."""
+        from subjfair.tables.files.finding import find_files
         from subjfair.tables.files.reading import read_table
 
-        return read_table(path, **wanted, **asdict(self))
+        return read_table(path, find_files(path), **wanted, **self._how())
 
     def read_audited(
         self,
@@ -48,14 +61,43 @@ class FileOptions(Bundle):
         *,
         needs_groups: bool = True,
     ) -> tuple[Any, list[str]]:
-        """Return an audit's ``data``, and its sensitive columns. A None names no column."""
-        from subjfair.base.progress import working
+        """Return an audit's ``data``, and its sensitive columns. A None names no column.
 
-        groups = list(sensitive or ())
-        if needs_groups and not groups:
+        A long table comes counted, so pass it on as ``data`` and do not look inside.
+        """
+        from subjfair.tables.files.finding import find_files
+        from subjfair.tables.files.reading import count_table
+        from subjfair.tables.rows import CountedRows
+
+        lists = list(sensitive or ())
+        if needs_groups and not lists:
             raise InputError("Give --sensitive, the column of each person's group.")
-        refuse_repeats("sensitive", groups)
-        columns = [name for name in (*others, *groups) if name is not None]
-        ids = [clusters] if clusters and clusters not in columns else []
-        with working("Reading"):
-            return self.read(path, columns=columns, rest=True, text=ids), groups
+        refuse_repeats("sensitive", lists)
+        columns = [name for name in others if name is not None]
+        ids = (
+            [clusters]
+            if clusters and clusters not in [*columns, *(split_names(lists) or ())]
+            else []
+        )
+        wanted = {"columns": columns, "lists": lists, "compared": columns, "text": ids}
+        data = count_table(path, find_files(path), rest=True, **wanted, **self._how())
+        return data, sensitive_columns(lists, data.table if isinstance(data, CountedRows) else data)
+
+    def _how(self) -> dict[str, Any]:
+        return {
+            "header": None if self.columns is None else self.columns.split(","),
+            "encoding": self.encoding,
+            "decimal": self.decimal,
+            "sheet": self.sheet,
+            "missing": self.missing or (),
+            "not_missing": self.not_missing or (),
+        }
+
+
+def sensitive_columns(typed: Sequence[str], table: Any) -> list[str]:
+    """Return the columns that --sensitive names, in a table that was read with it as `lists`."""
+    from subjfair.tables.files.request import split_lists
+
+    names = split_lists(typed, table.columns)
+    refuse_repeats("sensitive", names)
+    return names

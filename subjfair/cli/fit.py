@@ -83,9 +83,8 @@ def fit(
         roles = Roles(sensitive, outcome, score, weights, clusters, stakes, read, codes)
 
         with atomic_path(out) as unfinished:
-            with working("Reading the cases"):
-                past = read_past(cases, roles, group_aware, file)
-                kind = fit_kinds.kind_for(past, bins, given) if asked == "table" else asked
+            past = read_past(cases, roles, group_aware, file)
+            kind = fit_kinds.kind_for(past, bins, given) if asked == "table" else asked
             keywords = fit_rules.library_keywords(past, given, promises)
             shared = {"positive": keywords["positive"], "credibility": credibility or 0.95}
             belief = None

@@ -13,8 +13,8 @@ from subjfair.base.checks import check_columns, check_count, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Label
 from subjfair.base.wording import ENOUGH_CASES
-from subjfair.cli.files import FileOptions
-from subjfair.cli.options import refuse_repeats
+from subjfair.cli.files import FileOptions, sensitive_columns
+from subjfair.cli.options import refuse_repeats, split_names
 from subjfair.tables.axis import Axis
 from subjfair.tables.bins import is_quantity, plan_columns
 from subjfair.tables.checks import looks_like_identifier
@@ -119,15 +119,21 @@ def read_past(path: Path, roles: Roles, group_aware: bool, file: FileOptions) ->
     """Read the columns that have a role."""
     _check_roles(roles)
     by_default = roles.features is None and roles.score is None
-    named = [*roles.apart, *filter(None, [roles.stakes]), *(roles.features or ())]
+    single = [roles.outcome, roles.score, roles.weights, roles.clusters, roles.stakes]
+    named = [*filter(None, single), *(roles.features or ())]
+    alone = [*named, *(split_names([*roles.sensitive]) or ())].count(roles.clusters or "") == 1
     table = file.read(
         path,
         columns=[*named, *roles.categorical],
+        lists=roles.sensitive,
         others=by_default,
         rest=True,
-        text=[roles.clusters] if roles.clusters and named.count(roles.clusters) == 1 else [],
+        text=[roles.clusters] if alone else [],
         codes=roles.categorical,
+        compared=[roles.outcome],
     )
+    roles = roles._replace(sensitive=sensitive_columns(roles.sensitive, table))
+    _check_roles(roles)
     features = list(dict.fromkeys(roles.features or ()))
     if by_default:
         features = sorted((name for name in table.columns if name not in roles.apart), key=fold)

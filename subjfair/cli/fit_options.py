@@ -13,7 +13,7 @@ from subjfair.promises.criteria import CERTIFIABLE
 DEFAULT_FAIRNESS_WEIGHT = 0.95
 
 Sensitive = Annotated[
-    list[str], about_cases(metavar="COL", help="The groups. Repeat it to cross columns.")
+    list[str], about_cases(metavar="COL,COL", help="The groups. Several columns are crossed.")
 ]
 Outcome = Annotated[
     str | None,

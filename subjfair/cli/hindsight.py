@@ -138,7 +138,9 @@ def audit_hindsight(
 def _read_distances(path: Path, context: str, file: FileOptions) -> "pd.DataFrame":
     from subjfair.tables.files.values import respell
 
-    table = replace(file, sheet=None).read(path, columns=[context], others=True)
+    table = replace(file, sheet=None, columns=None, missing=None).read(
+        path, columns=[context], others=True
+    )
     if table[context].isna().any():
         raise InputError(f"The column {context!r} of {path} has empty cells.")
     table = table.set_index(context)

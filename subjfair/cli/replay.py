@@ -8,7 +8,7 @@ import typer
 from subjfair.base.errors import InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
 from subjfair.cli.bundles import with_bundles
-from subjfair.cli.files import FileOptions
+from subjfair.cli.files import FileOptions, sensitive_columns
 from subjfair.cli.options import (
     AsJson,
     Positive,
@@ -85,10 +85,10 @@ def replay(
         refuse_overwriting([out, plot], [cases])
         if plot and plot.suffix.lower() not in _PICTURES:
             raise InputError(f"Cannot draw {plot}: end its name in .png, .svg or .pdf.")
-        columns, groups = split_names(features) or [], split_names(sensitive) or []
+        columns, lists = split_names(features) or [], sensitive or []
         refuse_repeats("features, with --outcome,", [*columns, outcome])
-        wanted = list(dict.fromkeys([*columns, outcome, *groups]))
-        table = file.read(cases, columns=wanted)
+        table = file.read(cases, columns=[*columns, outcome], lists=lists, compared=[outcome])
+        groups = sensitive_columns(lists, table)
         table.index += 1
         if past >= len(table):
             raise InputError(f"There are {len(table):,} rows, so --past {past} leaves none.")

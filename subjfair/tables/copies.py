@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from subjfair.base.types import BoolArray, IntArray
+from subjfair.tables.rows import CountedRows
 
 Hashes = NDArray[np.uint64]
 
@@ -21,7 +22,7 @@ _ROLES_ALONE = 3  # So few columns, evenly repeated, are a made-up table and not
 _ROWS_SEARCHED = 20_000  # where copies are only pointed out
 _TOO_FEW_ROWS = 200  # to clear a gap, copies or not
 _MIXER = 0x9E3779B97F4A7C15  # odd, so that multiplying by it loses nothing
-_ROWS_CONVERTED = 200_000
+ROWS_SAMPLED = 200_000  # from the top of a table that is not held in pandas
 
 
 class Copies(NamedTuple):
@@ -70,7 +71,9 @@ def find_copies(columns: Sequence[Hashes], labels: Sequence[IntArray]) -> Copies
 
 def has_many_copies(table: Any, labels: Sequence[Any], least_columns: int) -> bool:
     """Search a table in memory, if it has enough columns. `labels` are its outcomes and groups."""
-    if not isinstance(table, pd.DataFrame):
+    if isinstance(table, CountedRows):
+        table = table.sample
+    elif not isinstance(table, pd.DataFrame):
         frame = nw.from_native(table, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
             return False
@@ -78,7 +81,7 @@ def has_many_copies(table: Any, labels: Sequence[Any], least_columns: int) -> bo
         plain = [
             at for at, kind in kinds if not (kind.is_nested() or kind in (nw.Object, nw.Unknown))
         ]
-        table = frame[:_ROWS_CONVERTED, plain].to_pandas()
+        table = frame[:ROWS_SAMPLED, plain].to_pandas()
     if table.shape[1] < least_columns or len(table) <= _TOO_FEW_ROWS:
         return False
     if len(table) > _ROWS_SEARCHED:

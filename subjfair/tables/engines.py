@@ -1,11 +1,12 @@
 """Counting rows in the engine that holds them, so that only the counts come back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from subjfair.base.checks import check_columns, check_numbers, too_many_values
 from subjfair.base.errors import InputError
@@ -14,6 +15,7 @@ from subjfair.tables.column import EXACT_BELOW
 from subjfair.tables.cuts import in_single_precision
 
 _FIRST_LOOK = 2_000
+_ROWS_MERGED = 200_000
 
 
 class Banded(NamedTuple):
@@ -76,6 +78,43 @@ def count_in_engine(
         raise InputError(f"{name} has negative values.")
     whole = "fraction" not in table or not table["fraction"].any()
     return rows, check_numbers(name, table["weight"]), sizes, whole
+
+
+def count_parts(parts: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame | None, IntArray]:
+    """Count the equal rows of a stream of text frames, and index each by its first appearance.
+
+    Where rows seldom repeat, merging the parts' counts would save nothing, so some stay apart.
+    """
+
+    def count(table: pa.Table) -> pa.Table:
+        totals = table.group_by(keys, use_threads=False).aggregate(
+            [("row", "min"), ("size", "sum")]
+        )
+        return totals.select([*keys, "row_min", "size_sum"]).rename_columns(table.column_names)
+
+    apart: list[pa.Table] = []
+    recent: list[pa.Table] = []
+    for part in parts:
+        keys = [f"c{at}" for at in range(part.shape[1])]
+        # Arrow groups its short strings twice as fast as pandas' long ones.
+        columns = [pa.array(cells).cast(pa.string()) for _, cells in part.items()]
+        ones = np.ones(len(part), dtype=np.int64)
+        recent.append(
+            count(pa.table([*columns, part.index.to_numpy(), ones], [*keys, "row", "size"]))
+        )
+        if sum(map(len, recent)) > _ROWS_MERGED:
+            recent = [count(pa.concat_tables(recent))]
+            if len(recent[0]) > _ROWS_MERGED / 2:
+                apart.append(recent.pop().sort_by("row"))
+    if recent:
+        apart.append(count(pa.concat_tables(recent)).sort_by("row"))
+    if not apart:
+        return None, np.zeros(0, dtype=np.int64)
+    table = pa.concat_tables(apart)
+    frame = table.select(keys).to_pandas(types_mapper=lambda _: part.dtypes.iloc[0])
+    return frame.set_axis(part.columns, axis=1).set_axis(table["row"].to_numpy()), table[
+        "size"
+    ].to_numpy()
 
 
 def _band(key: Banded, alias: str, dtype: Any) -> nw.Expr:

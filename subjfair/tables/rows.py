@@ -33,6 +33,15 @@ class Rows:
     weights_column: str | None = None  # if it has a name
 
 
+@dataclass(frozen=True, eq=False)
+class CountedRows:
+    """A ``data`` whose equal rows were counted as it was read. That does not make it weighted."""
+
+    table: pd.DataFrame
+    sizes: IntArray
+    sample: pd.DataFrame  # its first rows, with all their columns
+
+
 def gather(
     arguments: Mapping[str, Any],
     *,
@@ -47,24 +56,32 @@ def gather(
     engine can refuse an id column before it counts the whole table. It counts the
     columns that an argument's `cuts` name by their bands, which leaves far fewer distinct rows.
     """
-    if data is not None and not isinstance(data, pd.DataFrame):
+    counts = None
+    if isinstance(data, CountedRows):
+        data, counts = data.table, data.sizes
+    elif data is not None and not isinstance(data, pd.DataFrame):
         return _gather_in_engine(arguments, data, weights, most_values or {}, cuts or {})
     given = {**arguments} if weights is None else {**arguments, "weights": weights}
     if data is not None:
         given = {name: columns_of(value, data) for name, value in given.items()}
     frames = aligned_frames(given)
     n_rows = len(next(iter(frames.values())))
+    sizes = np.ones(n_rows, dtype=int) if counts is None else counts
     name = None
     if weights is None:
         amounts: FloatArray = np.ones(n_rows)
     elif frames["weights"].shape[1] == 1:
         column = frames.pop("weights").iloc[:, 0]
         name = column.name if isinstance(column.name, str) else None
-        amounts = check_numbers(f"weights (column {name!r})" if name else "weights", column)
+        what = f"weights (column {name!r})" if name else "weights"
+        try:
+            amounts = check_numbers(what, column)
+        except InputError:
+            check_numbers(what, column.repeat(sizes))  # The message counts the user's own rows.
+            raise
     else:
         raise InputError("weights must be one column.")
-    sizes = np.ones(n_rows, dtype=int)
-    rows = Rows(frames, amounts, sizes, weights is not None, is_whole(amounts), name)
+    rows = Rows(frames, amounts * sizes, sizes, weights is not None, is_whole(amounts), name)
     return _without_empty_rows(rows)
 
 

@@ -14,6 +14,7 @@ from tests.documents import assert_keys_of_sample
 
 SCORE = "fit cases.csv --score score --sensitive group --out rule.json"
 FIT = f"{SCORE} --outcome repaid"
+RISK = FIT.replace("--score score", "--score risk")
 TABLE = "fit cases.csv --features score --outcome repaid --sensitive group --out rule.json"
 
 pytestmark = pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
@@ -39,12 +40,12 @@ def cases(run):
         ("--weights n --credibility 0.8", {"sample_weight": "n", "credibility": 0.8}),
         ("--clusters person --group-aware", {"clusters": "person", "group_aware": True}),
         ("--false-negative-cost 3", {"utility": [[0, -1], [-3, 0]]}),
-        ("--score risk --lower-is-better", {"scores": "risk", "lower_is_better": True}),
-        ("--score risk --selected no", {"scores": "risk", "selected": 0}),
+        ("--lower-is-better", {"scores": "risk", "lower_is_better": True}),
+        ("--selected no", {"scores": "risk", "selected": 0}),
     ],
 )
 def test_each_option_is_the_librarys_keyword(run, cases, options, keywords):
-    found = summary(run(f"{FIT} {options} --json"))
+    found = summary(run(f"{RISK if 'scores' in keywords else FIT} {options} --json"))
     shared = {"scores": "score", "y_true": "repaid", "sensitive_features": "group", "data": cases}
     expected = sf.cutoff_rule(**shared | keywords)
     assert [float(each["cutoff"]) for each in found["cutoffs"]] == expected.cutoffs.tolist()
@@ -91,7 +92,7 @@ def test_a_refusal_gives_the_option_that_would_do(run, cases):
     line = f"{FIT} --min-ratio 0.8 --max-share 0.4"
     assert_refused(run, line, "No rule can be certified")
     nearest = re.search(r"could be certified is (--\S+ [\d.]+)\. ", run(line).stderr)[1]
-    assert run(f"{line} {nearest}").exit_code == 0
+    assert run(re.sub(rf"{nearest.split()[0]} \S+", nearest, line)).exit_code == 0
 
 
 def test_an_aware_table_reads_the_group(run, cases):
@@ -117,10 +118,10 @@ def test_an_aware_table_reads_the_group(run, cases):
         (f"{FIT} --ratio-criterion x", "--ratio-criterion must be one of"),
         (f"{FIT} --min-share 0.6 --max-share 0.4", "No share is at least 0.6"),
         (f"{FIT} --missing-outcomes yes", "--missing-outcomes must be one of"),
-        (f"{FIT} --score risk", "Give --lower-is-better,"),
+        (RISK, "Give --lower-is-better,"),
         (f"{FIT} --leave-out c", "--leave-out: There is no label 'c'."),
         (f"{FIT} --selected 7", "--selected: There is no label '7'."),
-        (f"{FIT} --score repaid", "is the outcome"),
+        (FIT.replace("--score score", "--score repaid"), "is the outcome"),
         (f"{FIT} --weights score", "is the score"),
         (f"{FIT} --clusters person --exact", "Give --no-exact."),
         (SCORE, "a budget, as by --max-share 0.3."),

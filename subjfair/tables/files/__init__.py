@@ -1,1 +1,1 @@
-"""CSV, TSV, Parquet and xlsx files, read and written for the commands."""
+"""Files of cases, read and written for the commands."""

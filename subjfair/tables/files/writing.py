@@ -11,7 +11,7 @@ from pandas.api.types import infer_dtype
 from subjfair.base.errors import InputError, warn
 from subjfair.base.storage import atomic_path
 from subjfair.base.types import FilePath
-from subjfair.tables.files.formats import SHEET_DIGITS
+from subjfair.tables.files.values import SHEET_DIGITS
 
 # What a spreadsheet would run. A plain signed number, such as -5, is harmless.
 _FORMULA = re.compile(r"[\t\r]|\s*(?![-+]\d+(?:\.\d+)?\Z)[-+=@－＋＝＠]")

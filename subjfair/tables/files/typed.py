@@ -1,0 +1,178 @@
+"""The table in a Parquet, Stata, SPSS or SAS file, written out as a text file would hold it."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from subjfair.base.errors import InputError
+from subjfair.tables.column import EXACT_BELOW, check_exact_ids
+from subjfair.tables.files.request import TEXT, RawTable, Request, count_named
+from subjfair.tables.files.values import map_distinct, value_text
+
+_BATCH = 2**17  # rows
+_UNNAMED_INDEX = "__index_level_0__"
+
+
+def open_parquet(path: Path, request: Request) -> RawTable:
+    """Read the schema. An index that pandas gave no name is there if it is asked for as index."""
+    import pyarrow.parquet as pq
+
+    try:
+        with path.open("rb") as file:
+            schema, n_rows = pq.read_schema(file), pq.read_metadata(file).num_rows
+    except (pa.ArrowException, OSError) as error:
+        raise _damaged(error) from None
+    stored = [name for name in schema.names if name != _UNNAMED_INDEX]
+    header, index, counting = [*stored], None, None
+    match (schema.pandas_metadata or {}).get("index_columns"):
+        case [str(name)] if name != _UNNAMED_INDEX:
+            index = name
+        case [level]:
+            # Of evenly spaced ids, pandas stores only the first and the step.
+            counting = level if isinstance(level, dict) else None
+            name = str((counting or {}).get("name") or "index")
+            intact = not counting or len(_span(counting)) == n_rows
+            if intact and count_named([name], request.sought) > count_named([name], stored):
+                header.append(name)
+                stored.append(_UNNAMED_INDEX)
+
+    def parts(positions: Sequence[int], n_whole: float) -> Iterator[pd.DataFrame]:
+        used, done = [stored[at] for at in positions], 0
+        try:
+            with path.open("rb") as file:
+                for whole in (True, False):
+                    reader, end = pq.ParquetFile(file, pre_buffer=False), 0
+                    for batch in reader.iter_batches(_BATCH, columns=None if whole else used):
+                        end += len(batch)
+                        if whole and done >= n_whole:
+                            break
+                        if end > done:
+                            yield convert(batch.slice(len(batch) - end + done), done, positions)
+                            done = end
+                    if done == n_rows:
+                        return
+        except (pa.ArrowException, OSError) as error:
+            raise _damaged(error) from None
+
+    def convert(batch: pa.RecordBatch, done: int, positions: Sequence[int]) -> pd.DataFrame:
+        columns = {}
+        for at, name in enumerate(stored):
+            if counting and name == _UNNAMED_INDEX:
+                values = pa.array(_span(counting)[done : done + len(batch)])
+            elif found := batch.schema.get_all_field_indices(name):
+                values = batch.column(found[stored[:at].count(name)])
+            else:
+                continue
+            if at in positions:
+                columns[at] = _as_text(header[at], values, request)
+            elif not pa.types.is_nested(values.type):
+                columns[at] = values.to_pandas().array
+        return pd.DataFrame(columns, pd.RangeIndex(done + 1, done + len(batch) + 1))
+
+    return RawTable(header, parts, n_rows // _BATCH + 1, tells_by="types", index=index)
+
+
+def open_statistical(path: Path, request: Request) -> RawTable:
+    """Read a Stata, SPSS or SAS file, with each value's label in its place."""
+    try:
+        import pyreadstat
+    except ImportError:
+        raise InputError("Stata, SPSS and SAS files need: pip install 'subjfair[stats]'") from None
+
+    options: dict[str, Any] = {"encoding": request.encoding}
+    labelled = {"apply_value_formats": True, "formats_as_category": False}
+    try:
+        match path.suffix.lower():
+            case ".dta":
+                table, about = pyreadstat.read_dta(str(path), **options, **labelled)
+            case ".sav" | ".zsav":
+                table, about = pyreadstat.read_sav(str(path), **options, **labelled)
+            case ".xpt":
+                table, about = pyreadstat.read_xport(str(path), **options)
+            case _:
+                # SAS keeps the labels in a catalog of their own.
+                beside = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
+                options["catalog_file"] = next((str(c) for c in beside if c.is_file()), None)
+                table, about = pyreadstat.read_sas7bdat(
+                    str(path), formats_as_category=False, **options
+                )
+    except (
+        pyreadstat.ReadstatError,
+        pyreadstat.PyreadstatError,
+        UnicodeError,
+        OverflowError,
+    ) as error:
+        raise InputError(
+            f"It is damaged, not a {path.suffix} file, or in need of --encoding: {error}."
+        ) from None
+    header = list(table.columns)
+
+    def text(name: str) -> Any:
+        if table[name].dtype.kind not in "fi":
+            cells = map_distinct(table[name], lambda value: value_text(value, request.decimal))
+            return cells.astype(TEXT).fillna("").array
+        single = about.readstat_variable_types[name] == "float"
+        return _as_text(
+            name, pa.array(table[name].astype(np.float32) if single else table[name]), request
+        )
+
+    def parts(positions: Sequence[int], _: float) -> Iterator[pd.DataFrame]:
+        columns = {
+            at: text(n) if at in positions else table[n].array for at, n in enumerate(header)
+        }
+        yield pd.DataFrame(columns, pd.RangeIndex(1, len(table) + 1))
+
+    return RawTable(header, parts, tells_by="types")
+
+
+def _span(counting: dict[str, Any]) -> range:
+    return range(counting["start"], counting["stop"], counting["step"])
+
+
+def _damaged(error: Exception) -> InputError:
+    return InputError(f"It is damaged or not a Parquet file: {error}")
+
+
+def _as_text(name: str, values: pa.Array, request: Request) -> Any:
+    """Write values in their shortest digits, so that a 32-bit 0.1 is the 0.1 of any other file."""
+    kind, exact = values.type, count_named([name], [*request.text, *request.labels])
+    fractional = pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    try:
+        if getattr(kind, "storage_type", kind) == pa.binary(16):
+            cells = getattr(values, "storage", values).to_pylist()
+            text = pa.array([cell and str(UUID(bytes=cell)) for cell in cells], pa.string())
+        elif exact and pa.types.is_decimal(kind):
+            text = pa.array(map(_decimal_text, values.to_pylist()), pa.string())
+        elif exact and fractional:
+            check_exact_ids(values.to_pandas().rename(name))
+            numbers = values.cast(pa.string()).cast(pa.float64()).to_pylist()
+            text = pa.array((value_text(number, None) for number in numbers), pa.string())
+        elif fractional:
+            # Whole decimals lose their zeros, and inf stays a number, to be refused as one.
+            text = pc.replace_substring_regex(
+                values.cast(pa.string()), r"\.0+$|^(0)E-\d+$|^nan$", r"\1"
+            )
+            text = pc.replace_substring(text, "inf", "1e999")
+            text = pc.replace_substring(text, ".", request.decimal or ".")
+        else:
+            text = values.cast(pa.string())
+    except pa.ArrowException:
+        raise InputError(f"Column {name!r} holds {kind}, not plain values.") from None
+    return pd.array(text.fill_null("").cast(pa.large_string()), TEXT)
+
+
+def _decimal_text(number: Decimal | None) -> str:
+    """Write a decimal as a float is written, or in full if that would round it."""
+    if number is None:
+        return ""
+    if abs(number) < EXACT_BELOW and Decimal(short := value_text(float(number), None)) == number:
+        return short
+    whole, _, fraction = f"{number:f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0')}".removesuffix(".")
