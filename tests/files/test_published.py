@@ -103,6 +103,13 @@ def test_a_damaged_file_is_refused(name, refusal):
     assert f"Cannot read {name}. It " in refusal(AUDIT.format(name))
 
 
+@pytest.mark.parametrize("name", ["a.dta", "a.sav", "a.xpt", "a.csv.gz"])
+def test_a_broken_download_is_refused(name, hiring, refusal):
+    SAVERS[name](hiring, name)
+    Path(name).write_bytes(Path(name).read_bytes()[:-100])
+    assert f"Cannot read {name}. It " in refusal(AUDIT.format(name))
+
+
 def test_a_missing_extra_is_named(refusal, monkeypatch):
     Path("a.dta").touch()
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
@@ -136,6 +143,24 @@ def test_a_zip_of_two_tables_is_refused(hiring, refusal):
     with zipfile.ZipFile("a.zip", "a") as archive:
         archive.writestr("more.csv", "a,b\n1,2\n")
     assert "cases.csv', 'more.csv', and must hold one table" in refusal(AUDIT.format("a.zip"))
+
+
+def test_a_part_without_cases_is_noted(hiring, clean, result):
+    in_parts(hiring, "parts")
+    hiring[:0].to_csv("parts/part-0.csv", index=False)
+    notes = [f"{Path('parts/part-0.csv')} holds no cases."]
+    assert result(AUDIT.format("parts")) == clean | {"notes": notes}
+
+
+def test_unused_parquet_columns_may_hold_anything(hiring, clean, result):
+    odd = {"at": pa.array(range(80), pa.time64("ns")), "tags": [["a"]] * 80, "raw": [b"\xff"] * 80}
+    pq.write_table(pa.table({**hiring, **odd}), "a.parquet")
+    assert result(AUDIT.format("a.parquet")) == clean
+
+
+def test_digits_of_another_script_are_numbers(run):
+    Path("a.csv").write_text("a,b\n٣,x\n4,y\n", encoding="utf-8")
+    assert read_table("a.csv")["a"].tolist() == [3, 4]
 
 
 def test_a_fault_in_a_folder_names_its_file(hiring, refusal):

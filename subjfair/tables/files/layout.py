@@ -38,6 +38,10 @@ class Block(NamedTuple):
 Scan: TypeAlias = Callable[[Sequence[int], float], Iterable[Block]]
 
 
+class NoCasesError(InputError):
+    """A file that holds no cases, as one of many parts may."""
+
+
 def count_filled(cells: Iterable[str]) -> int:
     """Count the cells that hold more than spaces."""
     return sum(bool(tidy(cell)) for cell in cells)
@@ -47,7 +51,7 @@ def find_header(rows: Iterable[Row], request: Request) -> tuple[list[str], list[
     """Return the names of the columns, and the first cases."""
     head = list(islice((row for row in rows if "".join(row[1]).strip()), HEAD + 1))
     if not head:
-        raise InputError("It is empty.")
+        raise NoCasesError("It is empty.")
     cells = [row for _, row in head]
     if request.header:
         if len(cells[0]) != len(request.header):
@@ -59,7 +63,7 @@ def find_header(rows: Iterable[Row], request: Request) -> tuple[list[str], list[
     top = _find_header(cells[:HEAD], request.sought)
     header, below = cells[top], cells[top + 1 :]
     if not below:
-        raise InputError("It has a header but no cases.")
+        raise NoCasesError("It has a header but no cases.")
     like = _like_cases(header, below, request.decimal)
     sought = [at for at, name in enumerate(header) if count_named([name], request.sought)]
     numbered = header == [str(at) for at in range(len(header))]  # by pandas

@@ -18,6 +18,7 @@ from subjfair.tables.copies import ROWS_SAMPLED
 from subjfair.tables.engines import count_parts
 from subjfair.tables.files import finding
 from subjfair.tables.files.delimited import open_delimited
+from subjfair.tables.files.layout import NoCasesError
 from subjfair.tables.files.request import TEXT, RawTable, Request, split_lists
 from subjfair.tables.files.typed import open_parquet, open_statistical
 from subjfair.tables.files.values import CellError, read_column
@@ -83,7 +84,7 @@ class _Reader:
         request, n_rows = self._request, 0
         keeps_rest = request.rest and not request.everything
         for number, file in enumerate(self._files):
-            with _blaming(file), ExitStack() as stack:
+            with self._blaming(file), ExitStack() as stack:
                 with working("Opening the file"):
                     source = _open(stack.enter_context(finding.unpacked(file)), request)
                 outside = finding.partition_values(file, self._path)
@@ -94,6 +95,15 @@ class _Reader:
                     yield part.set_axis(part.index + number * _FILE)
         if not n_rows:
             raise InputError(f"Cannot read {self._path}. It has a header but no cases.")
+
+    @contextmanager
+    def _blaming(self, file: Path) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if not isinstance(error, NoCasesError) or len(self._files) == 1:
+                raise InputError(f"Cannot read {file}. {error}") from None
+            warn(f"{file} holds no cases.")
 
     def _agree(self, source: RawTable, names: list[str]) -> None:
         """Keep the reading that holds for every file."""
@@ -128,14 +138,6 @@ class _Reader:
                         f"Cannot read {self._files[number]}. Row {row} {error}"
                     ) from None
         return pd.DataFrame(values, pd.RangeIndex(len(table)), copy=False)
-
-
-@contextmanager
-def _blaming(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"Cannot read {file}. {error}") from None
 
 
 def _open(path: Path, request: Request) -> RawTable:

@@ -17,6 +17,7 @@ from subjfair.tables.files.request import TEXT, RawTable, Request, count_named
 from subjfair.tables.files.values import map_distinct, value_text
 
 _BATCH = 2**17  # rows
+_XPT_RECORD = 80  # bytes
 _UNNAMED_INDEX = "__index_level_0__"
 
 
@@ -27,11 +28,12 @@ def open_parquet(path: Path, request: Request) -> RawTable:
     try:
         with path.open("rb") as file:
             schema, n_rows = pq.read_schema(file), pq.read_metadata(file).num_rows
-    except (pa.ArrowException, OSError) as error:
+        levels = (schema.pandas_metadata or {}).get("index_columns")
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise _damaged(error) from None
     stored = [name for name in schema.names if name != _UNNAMED_INDEX]
     header, index, counting = [*stored], None, None
-    match (schema.pandas_metadata or {}).get("index_columns"):
+    match levels:
         case [str(name)] if name != _UNNAMED_INDEX:
             index = name
         case [level]:
@@ -72,6 +74,8 @@ def open_parquet(path: Path, request: Request) -> RawTable:
                 continue
             if at in positions:
                 columns[at] = _as_text(header[at], values, request)
+            elif pa.types.is_temporal(values.type):  # pandas cannot hold every date and time.
+                columns[at] = values.view(f"int{values.type.bit_width}").to_pandas().array
             elif not pa.types.is_nested(values.type):
                 columns[at] = values.to_pandas().array
         return pd.DataFrame(columns, pd.RangeIndex(done + 1, done + len(batch) + 1))
@@ -95,6 +99,8 @@ def open_statistical(path: Path, request: Request) -> RawTable:
             case ".sav" | ".zsav":
                 table, about = pyreadstat.read_sav(str(path), **options, **labelled)
             case ".xpt":
+                if path.stat().st_size % _XPT_RECORD:  # It does not say how many rows it has.
+                    raise InputError("It is cut short, or not a .xpt file.")
                 table, about = pyreadstat.read_xport(str(path), **options)
             case _:
                 # SAS keeps the labels in a catalog of their own.

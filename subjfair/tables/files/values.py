@@ -71,7 +71,8 @@ def map_distinct(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series
 def read_numbers(cells: pd.Series, decimal: str | None) -> pd.Series:
     """Return each text's number, or NaN. Arrow reads the plain ones, which may be millions."""
     mark = decimal or "."
-    plain = cells.str.fullmatch(rf"-?\d+(?:[{mark}]\d+)?(?:e[-+]?\d+)?").to_numpy(dtype=bool)
+    pattern = f"-?[0-9]+(?:[{mark}][0-9]+)?(?:e[-+]?[0-9]+)?"
+    plain = cells.str.fullmatch(pattern).to_numpy(dtype=bool)
     read, numbers = number_reader(decimal), np.empty(len(cells))
     pointed = cells[plain] if mark == "." else cells[plain].str.replace(mark, ".")
     numbers[plain] = pa.array(pointed).cast(pa.float64())
