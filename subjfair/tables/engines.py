@@ -16,6 +16,7 @@ from subjfair.tables.cuts import in_single_precision
 
 _FIRST_LOOK = 2_000
 _ROWS_MERGED = 200_000
+_NEARLY_ALL = 0.9
 
 
 class Banded(NamedTuple):
@@ -83,38 +84,39 @@ def count_in_engine(
 def count_parts(parts: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame | None, IntArray]:
     """Count the equal rows of a stream of text frames, and index each by its first appearance.
 
-    Where rows seldom repeat, merging the parts' counts would save nothing, so some stay apart.
+    Where rows seldom repeat, counting would save nothing, so equal ones may stay apart.
     """
-
-    def count(table: pa.Table) -> pa.Table:
-        totals = table.group_by(keys, use_threads=False).aggregate(
-            [("row", "min"), ("size", "sum")]
-        )
-        return totals.select([*keys, "row_min", "size_sum"]).rename_columns(table.column_names)
-
     apart: list[pa.Table] = []
     recent: list[pa.Table] = []
+    all_differ = False
     for part in parts:
-        keys = [f"c{at}" for at in range(part.shape[1])]
         # Arrow groups its short strings twice as fast as pandas' long ones.
-        columns = [pa.array(cells).cast(pa.string()) for _, cells in part.items()]
+        columns = {f"c{at}": pa.array(part[name]).cast(pa.string()) for at, name in enumerate(part)}
         ones = np.ones(len(part), dtype=np.int64)
-        recent.append(
-            count(pa.table([*columns, part.index.to_numpy(), ones], [*keys, "row", "size"]))
-        )
+        table = pa.table({**columns, "row": part.index.to_numpy(), "size": ones})
+        if all_differ:
+            apart.append(table)
+            continue
+        recent.append(_merged([table]))
         if sum(map(len, recent)) > _ROWS_MERGED:
-            recent = [count(pa.concat_tables(recent))]
-            if len(recent[0]) > _ROWS_MERGED / 2:
-                apart.append(recent.pop().sort_by("row"))
-    if recent:
-        apart.append(count(pa.concat_tables(recent)).sort_by("row"))
+            recent = [table := _merged(recent)]
+            if len(table) > _ROWS_MERGED / 2:
+                apart.append(recent.pop())
+                all_differ = len(table) > _NEARLY_ALL * table["size"].to_numpy().sum()
+    apart += [_merged(recent)] if recent else []
     if not apart:
         return None, np.zeros(0, dtype=np.int64)
     table = pa.concat_tables(apart)
-    frame = table.select(keys).to_pandas(types_mapper=lambda _: part.dtypes.iloc[0])
-    return frame.set_axis(part.columns, axis=1).set_axis(table["row"].to_numpy()), table[
-        "size"
-    ].to_numpy()
+    frame = table.select(list(columns)).to_pandas(types_mapper=lambda _: part.dtypes.iloc[0])
+    frame.columns, frame.index = part.columns, table["row"].to_numpy()
+    return frame, table["size"].to_numpy()
+
+
+def _merged(tables: Sequence[pa.Table]) -> pa.Table:
+    *keys, row, size = names = tables[0].column_names
+    groups = pa.concat_tables(tables).group_by(keys, use_threads=False)
+    totals = groups.aggregate([(row, "min"), (size, "sum")])
+    return totals.select([*keys, f"{row}_min", f"{size}_sum"]).rename_columns(names).sort_by(row)
 
 
 def _band(key: Banded, alias: str, dtype: Any) -> nw.Expr:

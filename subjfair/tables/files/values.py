@@ -29,6 +29,8 @@ SHEET_DIGITS = 15  # that a spreadsheet keeps of a number
 _LONGEST_SCALE = 12
 _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(?:\+|(?:-|–|to) ?\d+|(?:or|and) \w+)")
 
+# Numbers well within a float's range, since some versions of Arrow refuse the others.
+_PLAIN = "-?[0-9]{1,30}(?:[.][0-9]{1,30})?(?:e[-+]?[0-9]{1,2})?"
 _CURRENCY = "$£¥₠-₿"
 _AMOUNT = re.compile(rf"[-+−(]?[{_CURRENCY}]? ?[-−]?\d[\d.,'’\s]*[{_CURRENCY}%]?[-)]?")
 _DATE = re.compile(r"\d\d?\.\d\d?\.\d\d(?:\d\d)?|\d{4}\.\d\d\.\d\d")
@@ -71,8 +73,7 @@ def map_distinct(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series
 def read_numbers(cells: pd.Series, decimal: str | None) -> pd.Series:
     """Return each text's number, or NaN. Arrow reads the plain ones, which may be millions."""
     mark = decimal or "."
-    pattern = f"-?[0-9]+(?:[{mark}][0-9]+)?(?:e[-+]?[0-9]+)?"
-    plain = cells.str.fullmatch(pattern).to_numpy(dtype=bool)
+    plain = cells.str.fullmatch(_PLAIN.replace(".", mark)).to_numpy(dtype=bool)
     read, numbers = number_reader(decimal), np.empty(len(cells))
     pointed = cells[plain] if mark == "." else cells[plain].str.replace(mark, ".")
     numbers[plain] = pa.array(pointed).cast(pa.float64())
@@ -88,9 +89,8 @@ def read_column(
     # Codes are given in order, so a value comes first where their running maximum rises.
     first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
     cells = pd.Series(distinct, column.index[first], name=column.name)
-    values = _interpret(
-        cells, pd.Series(np.bincount(codes, sizes).astype(int), cells.index), request, source
-    )
+    totals = pd.Series(np.bincount(codes, sizes).astype(int), cells.index)
+    values = _interpret(cells, totals, request, source)
     return pd.Series(values.array.take(codes), name=column.name)
 
 
@@ -98,9 +98,9 @@ def _interpret(raw: pd.Series, sizes: pd.Series, request: Request, source: RawTa
     """Return distinct texts as ids, as numbers, as 1 and 0, or as labels with one spelling each."""
     name, decimal = raw.name, request.decimal
     numbers = read_numbers(raw, decimal)
-    cells = raw.copy()
-    untidy = numbers.isna() | ~raw.str.fullmatch(r"[!-~]+")
-    cells[untidy] = [tidy(text) for text in raw[untidy].tolist()]
+    cells = raw.copy()  # Numbers, which may be millions, seldom need tidying.
+    untidy = ~raw.str.fullmatch(r"[!-~]+").to_numpy(dtype=bool)
+    cells.array[untidy] = pd.array([tidy(text) for text in raw[untidy].tolist()], TEXT)
     kept = {fold(text) for text in request.not_missing}
 
     missing = pd.Series(False, raw.index)
@@ -147,9 +147,8 @@ def _means(cells: pd.Series, numbers: pd.Series, words: set[str]) -> pd.Series:
 
 
 def _as_labels(cells: pd.Series, there: pd.Series) -> pd.Series:
-    return pd.Series(
-        cells.where(there).to_numpy(object, na_value=None), cells.index, name=cells.name
-    )
+    labels = cells.where(there).to_numpy(object, na_value=None)
+    return pd.Series(labels, cells.index, name=cells.name)
 
 
 def _counts(cells: pd.Series, sizes: pd.Series) -> dict[str, int]:
@@ -174,16 +173,13 @@ def _holds_labels(cells: pd.Series, numbers: pd.Series, sizes: pd.Series, reques
     words = {text: word for text, word in folded.items() if word not in MARKERS}
     if words and TRUTH.keys() >= {*words.values()} and numerals.isin(list(TRUTH)).all():
         return False
-    if numerals.str.isdigit().all() and len(
-        codes := numerals[numerals.str.fullmatch(f"(?:{CODE.pattern})")]
-    ):
-        code = codes.iloc[0]
+    whole = numerals.str.isdigit().all()
+    if code := next(filter(CODE.fullmatch, numerals.tolist() if whole else ()), None):
         warn(f"Column {cells.name!r} is read as labels, since it has codes such as {code!r}.")
         return True
     if words and cells.name not in request.codes:
-        _check_labels(
-            cells, _counts(cells, sizes), sizes.sum(), numerals.tolist(), words, request.decimal
-        )
+        counts = _counts(cells, sizes)
+        _check_labels(cells, counts, sizes.sum(), numerals.tolist(), words, request.decimal)
     return bool(words)
 
 
