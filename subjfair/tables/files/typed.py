@@ -90,6 +90,8 @@ def open_statistical(path: Path, request: Request) -> RawTable:
     except ImportError:
         raise InputError("Stata, SPSS and SAS files need: pip install 'subjfair[stats]'") from None
 
+    if _is_cut_short(path):
+        raise InputError(f"It is cut short, or not a {path.suffix} file.")
     options: dict[str, Any] = {"encoding": request.encoding}
     labelled = {"apply_value_formats": True, "formats_as_category": False}
     try:
@@ -99,8 +101,6 @@ def open_statistical(path: Path, request: Request) -> RawTable:
             case ".sav" | ".zsav":
                 table, about = pyreadstat.read_sav(str(path), **options, **labelled)
             case ".xpt":
-                if path.stat().st_size % _XPT_RECORD:  # It does not say how many rows it has.
-                    raise InputError("It is cut short, or not a .xpt file.")
                 table, about = pyreadstat.read_xport(str(path), **options)
             case _:
                 # SAS keeps the labels in a catalog of their own.
@@ -136,6 +136,17 @@ def open_statistical(path: Path, request: Request) -> RawTable:
         yield pd.DataFrame(columns, pd.RangeIndex(1, len(table) + 1))
 
     return RawTable(header, parts, tells_by="types")
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Spot what ReadStat lets pass: a .xpt without its last rows, or a .dta without its labels."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        tagged = file.read(11) == b"<stata_dta>"
+        file.seek(max(0, size - _XPT_RECORD))
+        if tagged and b"</stata_dta>" not in file.read():
+            return True
+    return path.suffix.lower() == ".xpt" and size % _XPT_RECORD > 0
 
 
 def _span(counting: dict[str, Any]) -> range:
