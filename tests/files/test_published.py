@@ -24,12 +24,15 @@ AUDIT = "audit {} --decision hired --sensitive sex"
 FIT = "fit {} --outcome hired --sensitive sex --out rule.json"
 REPLAY = "replay {} --outcome hired --features score --sensitive sex --gain 1"
 HINDSIGHT = "audit-hindsight {} --decision hired --features score --lipschitz 1"
+CLEAN = {}  # the clean file's audit, made once
 
 
 @pytest.fixture
 def clean(hiring, result):
     hiring.to_csv("clean.csv", index=False)
-    return result(AUDIT.format("clean.csv"))
+    if not CLEAN:
+        CLEAN.update(result(AUDIT.format("clean.csv")))
+    return CLEAN
 
 
 def write_as_r(table, name, separator=",", corner=('""',)):
