@@ -154,7 +154,7 @@ def cases(
                 _refuse(again.index[0], "the header again")
         words = pa.array(part[0])
         words = pc.unique(pc.filter(words, pc.invert(pc.ascii_is_decimal(words))))
-        summaries = summaries or _is_summary(words).any()
+        summaries = summaries or bool(_is_summary(words).any())
         tops += [part.head(HEAD)] if n_rows < HEAD else []
         n_rows += len(part)
         last.append(block)
