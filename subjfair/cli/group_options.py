@@ -19,7 +19,7 @@ class GroupOptions(Bundle):
 
     sensitive: Annotated[
         list[str] | None,
-        about_groups(metavar="COL", help="The group. Repeat it to cross columns."),
+        about_groups(metavar="COL,COL", help="The group. Several columns are crossed."),
     ] = None
     cut_at: Annotated[
         list[str] | None,

@@ -1,11 +1,12 @@
 """Counting rows in the engine that holds them, so that only the counts come back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from subjfair.base.checks import check_columns, check_numbers, too_many_values
 from subjfair.base.errors import InputError
@@ -14,6 +15,8 @@ from subjfair.tables.column import EXACT_BELOW
 from subjfair.tables.cuts import in_single_precision
 
 _FIRST_LOOK = 2_000
+_ROWS_MERGED = 200_000
+_NEARLY_ALL = 0.9
 
 
 class Banded(NamedTuple):
@@ -76,6 +79,44 @@ def count_in_engine(
         raise InputError(f"{name} has negative values.")
     whole = "fraction" not in table or not table["fraction"].any()
     return rows, check_numbers(name, table["weight"]), sizes, whole
+
+
+def count_parts(parts: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame | None, IntArray]:
+    """Count the equal rows of a stream of text frames, and index each by its first appearance.
+
+    Where rows seldom repeat, counting would save nothing, so equal ones may stay apart.
+    """
+    apart: list[pa.Table] = []
+    recent: list[pa.Table] = []
+    all_differ = False
+    for part in parts:
+        # Arrow groups its short strings twice as fast as pandas' long ones.
+        columns = {f"c{at}": pa.array(part[name]).cast(pa.string()) for at, name in enumerate(part)}
+        ones = np.ones(len(part), dtype=np.int64)
+        table = pa.table({**columns, "row": part.index.to_numpy(), "size": ones})
+        if all_differ:
+            apart.append(table)
+            continue
+        recent.append(_merged([table]))
+        if sum(map(len, recent)) > _ROWS_MERGED:
+            recent = [table := _merged(recent)]
+            if len(table) > _ROWS_MERGED / 2:
+                apart.append(recent.pop())
+                all_differ = len(table) > _NEARLY_ALL * table["size"].to_numpy().sum()
+    apart += [_merged(recent)] if recent else []
+    if not apart:
+        return None, np.zeros(0, dtype=np.int64)
+    table = pa.concat_tables(apart)
+    frame = table.select(list(columns)).to_pandas(types_mapper=lambda _: part.dtypes.iloc[0])
+    frame.columns, frame.index = part.columns, table["row"].to_numpy()
+    return frame, table["size"].to_numpy()
+
+
+def _merged(tables: Sequence[pa.Table]) -> pa.Table:
+    *keys, row, size = names = tables[0].column_names
+    groups = pa.concat_tables(tables).group_by(keys, use_threads=False)
+    totals = groups.aggregate([(row, "min"), (size, "sum")])
+    return totals.select([*keys, f"{row}_min", f"{size}_sum"]).rename_columns(names).sort_by(row)
 
 
 def _band(key: Banded, alias: str, dtype: Any) -> nw.Expr:
