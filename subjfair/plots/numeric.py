@@ -1,5 +1,7 @@
 """The plots of audits of scores and of amounts."""
 
+from typing import Literal
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
@@ -103,8 +105,12 @@ def draw_metric(result: NumericAudit, metric: str, ax: Axes | None = None) -> Ax
 def _draw_band(result: ScoreAudit, promise: Parity, ax: Axes) -> None:
     table = result.cutoffs.xs(promise.name)
     band = f"{level(result.credibility)} band, at all cut-offs"
+    step: Literal["pre", "post"] | None = None
+    if len(table) == len(result.judge.band.distinct):  # Nothing changes between two scores.
+        step = "pre" if result.judge.sign > 0 else "post"
+    low, high = table["lower"], table["upper"]
     ax.fill_between(
-        table.index, table["lower"], table["upper"], color=COLOURS[0], alpha=0.2, lw=0, label=band
+        table.index, low, high, step=step, color=COLOURS[0], alpha=0.2, lw=0, label=band
     )
     ax.axhline(promise.stated, color="black", ls="--", lw=1, label=f"Limit, {promise.stated:g}")
     for verdict, (colour, marker) in _VERDICTS.items():

@@ -36,7 +36,7 @@ _ROLES = {
     "x": "cells",
     "scores": "numbers",
     "amounts": "numbers",
-    "numeric y_true": "numbers",
+    "y_true (the true amounts)": "numbers",
     "group_probabilities": "numbers",
     "strata": "strata",
     "y": "outcomes",

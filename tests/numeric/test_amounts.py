@@ -141,3 +141,31 @@ def test_a_group_that_is_left_out_moves_nothing():
 def test_what_cannot_be_audited_is_refused_by_name(changes, options, message):
     with pytest.raises(sf.InputError, match=message):
         audit(TABLE.assign(**changes), **options)
+
+
+@pytest.mark.parametrize("kind", ["f4", "f8"])
+@pytest.mark.parametrize(("prices", "gap"), [([1.0, 1.1], 0.1), ([14.99, 19.99], 5)])
+def test_prices_exactly_the_tolerance_apart_do_not_exceed_it(prices, gap, kind):
+    table = pd.DataFrame({"x": np.array(prices * 100, kind), "z": [*"ab"] * 100})
+    assert "exceeds" not in set(audit(table, tolerance=gap).gaps["verdict"])
+    assert audit(table, tolerance=0.9999 * gap).gaps.loc["median", "verdict"] == "exceeds"
+
+
+def test_errors_have_their_own_assumed_range_and_may_be_negative_though_none_was():
+    result = audit(TABLE.assign(y=TABLE["x"] - TABLE["w"]), y="y", reference="a")
+    assert "errors far outside those seen (1 to 3)" in result.headline
+    assert result.against_reference.xs("bias", level="metric")["ratio"].isna().all()
+
+
+def test_messages_name_the_true_amounts_by_their_argument():
+    with pytest.raises(sf.InputError, match=r"3, y_true \(the true amounts\) has 2"):
+        sf.audit_amounts([1, 2], [1, 2, 3], sensitive_features=[*"aba"])
+
+
+@pytest.mark.parametrize(("gap", "wrong"), [(0, "within"), (2, "exceeds")])
+def test_a_small_stratum_that_lacks_a_group_could_make_a_gap_or_undo_it(gap, wrong):
+    # Had "b" been seen there, at 0 against 100, that stratum alone would be worth a gap of 4.
+    cells = {"z": [*"aabba"], "s": [0, 0, 0, 0, 1], "x": [0, 2, gap, 2 + gap, 100]}
+    table = pd.DataFrame(cells).assign(w=[24_000] * 4 + [4000])
+    result = audit(table, strata="s", sample_weight="w", tolerance=1)
+    assert result.gaps.loc["mean", "verdict"] != wrong

@@ -90,3 +90,22 @@ def test_plots_draw_the_results_own_bounds():
     np.testing.assert_allclose(lines[..., 0], bounds)
     with pytest.raises(sf.InputError, match="a result of audit_scores"):
         sf.plots.plot_scores(amounts)
+
+
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize("scores", [[1 / 3, 0.5, 2 / 3], [0.9999991, 0.9999993, 0.9999996]])
+def test_a_printed_cut_off_selects_the_share_beside_it(scores, lower):
+    result = sf.audit_scores(None, scores * 70, sensitive_features=Z, lower_is_better=lower)
+    rows = result.asking([], [1, 100, 200]).verdict_tables()[1].rows[:3]
+    shares = result.at([float(row[1]) for row in rows]).loc["impact_ratio", "share"]
+    assert shares.tolist() == pytest.approx([1 / 3, 2 / 3, 1])
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_the_band_between_two_scores_is_drawn_as_it_is(lower):
+    result = sf.audit_scores(None, X, sensitive_features=Z, lower_is_better=lower)
+    band = sf.plots.plot_scores(result).collections[0].get_paths()[0]
+    for cutoff in np.arange(0.1, 4, 0.2):
+        upper = result.at(cutoff)["upper"].iloc[0]
+        assert band.contains_point((cutoff, upper - 1e-6))
+        assert not band.contains_point((cutoff, upper + 1e-6))

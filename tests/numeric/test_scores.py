@@ -179,8 +179,10 @@ def test_a_group_with_one_outcome_has_no_auc_and_is_never_cleared():
     assert set(result.gaps.loc[["auc", "equal_opportunity"], "verdict"]) == {"undecided"}
 
 
-def test_one_score_for_everyone_clears_nothing():
-    result = audit(TABLE.assign(x=1), tolerance=0.9)
+@pytest.mark.parametrize("apart", [None, "c"])
+def test_one_score_for_everyone_compared_clears_nothing(apart):
+    table = TABLE.assign(x=TABLE["x"].where(TABLE["z"] == apart, 1))
+    result = audit(table, tolerance=0.9, leave_out=apart)
     assert {*result.gaps["verdict"], *result.cutoffs["verdict"]} == {"undecided"}
     assert "Every score is the same" in result.caveats[0]
 
@@ -196,6 +198,7 @@ def test_one_score_for_everyone_clears_nothing():
         ({}, {"y": None, "promises": sf.Gap()}, "needs each person's outcome"),
         ({}, {"y": None, "positive": 1}, "positive= names an outcome"),
         ({}, {"y": "w"}, "must hold two outcomes"),
+        ({}, {"lower_is_better": "no"}, "lower_is_better must be True or False"),
         ({}, {"reference": "d"}, "reference names 'd'"),
         ({"x": TABLE["x"].mask(TABLE.index < 3)}, {}, "'x' is missing or infinite in 3 rows"),
         ({"x": "high"}, {}, "'x' must hold numbers"),

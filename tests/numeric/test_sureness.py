@@ -1,5 +1,7 @@
 """The bounds miss no more often than they say. Low credibilities make misses quick to count."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.stats import beta, norm
@@ -8,7 +10,7 @@ import subjfair as sf
 from subjfair.auditing.numeric.margins import GroupFigure
 from subjfair.auditing.numeric.samples import MeanEvidence, SortedSample, quantile_figures
 from subjfair.auditing.rankings.band import CutoffBand, least_rate
-from subjfair.auditing.rankings.quality import auc_figure
+from subjfair.auditing.rankings.quality import ScoreBins, auc_figure
 from subjfair.auditing.rankings.verdicts import CutoffJudge
 from subjfair.promises.labels import read_labels
 from tests.numeric.people import assert_rare
@@ -128,3 +130,77 @@ def test_the_gap_in_calibration_has_the_normal_bounds_on_many_rows():
     # Two bins and two ways round share the lower bound's risk.
     reach = norm.ppf([0.05 / 4, 0.95]) * np.sqrt((0.25 + 0.21) / 100_000)
     assert [lower - observed, upper - observed] == pytest.approx(reach, rel=0.01)
+
+
+def test_a_stratum_where_a_group_has_two_cases_may_hide_a_gap():
+    # A seventh of everyone is in the second stratum. Half of the second group there would be
+    # charged, but a quarter of the samples look like this one.
+    z, strata, amounts = [0, 0, 1, 1, 0, 1], [0, 0, 0, 0, 1, 1], [0, 1, 0, 1, 0, 0]
+    weights = [830, 20, 830, 20, 300, 2]
+    result = sf.audit_amounts(
+        None, amounts, sensitive_features=z, strata=strata, sample_weight=weights
+    )
+    assert result.gaps.loc["mean", "upper"] > 0.5 * 302 / 2002
+
+
+def test_strata_with_one_cluster_of_each_group_show_all_their_noise():
+    ids, amounts = np.arange(2000), np.random.default_rng(0).random(2000)
+    given = {"sensitive_features": ids % 2, "strata": ids // 2}
+    alone = sf.audit_amounts(None, amounts, **given)
+    for size in (0.001, 20):
+        with warnings.catch_warnings(action="ignore", category=sf.SubjfairWarning):
+            many = sf.audit_amounts(
+                None, amounts, clusters=ids, sample_weight=0 * ids + size, **given
+            )
+        np.testing.assert_allclose(many.by_group["upper"], alone.by_group["upper"], rtol=1e-3)
+
+
+def test_the_imagined_case_is_as_heavy_as_the_heaviest_cluster():
+    # If each of the ten large clusters differs with chance .2, a tenth of samples show none.
+    ids = np.arange(4000)
+    z, y, weights = ids % 2, ids // 2 % 2, np.where((ids % 4 == 3) & (ids < 40), 10, 1)
+    given = {"sensitive_features": z, "clusters": ids, "sample_weight": weights}
+    assert sf.audit_scores(y, y, **given).gaps.loc["auc", "upper"] > 0.2 * 100 / 1090
+    nobody = sf.audit_scores(ids == 0, 2 + (ids == 0), **given)
+    assert nobody.gaps.loc["demographic_parity", "upper"] > 0.2 * 100 / 2090
+    assert nobody.by_group.loc[(1, "base_rate"), "upper"] > 0.2 * 100 / 2090
+    bins = sf.audit_scores(ids == 0, 2 + y, **given).gaps.loc["calibration_by_bin"]
+    assert bins["upper"] > 0.2 * 100 / 1090
+    means = sf.audit_amounts(None, y * (1 - z), **given).by_group
+    assert means.loc[(1, "mean"), "upper"] > 0.2 * 100 / 2090
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_a_few_large_clusters_at_the_top_of_the_scores_count_as_few(lower):
+    # Four to one among five clusters is chance, though 120 to 30 among single rows would not be.
+    ids = np.arange(40_000)
+    z, weights = np.where(ids < 5, ids == 0, ids % 2), np.where(ids < 5, 30, 1)
+    given = {"sensitive_features": z, "clusters": ids, "sample_weight": weights}
+    scores = np.where(ids < 5, 11, ids // 2 % 10) * (-1 if lower else 1)
+    result = sf.audit_scores(None, scores, lower_is_better=lower, **given)
+    assert result.gaps.loc["impact_ratio", "verdict"] == "undecided"
+
+
+def test_calibration_allows_for_chance_in_the_scores_where_outcomes_are_rare():
+    rng, z, lower = np.random.default_rng(0), np.arange(2000) % 2, []
+    for scores in rng.random((150, 2000)) ** 30:
+        cells = [sample(scores[z == group]) for group in (0, 1)]
+        everyone, none = sample(scores), [sample(scores[:0])] * 2
+        bins = ScoreBins.of([cells, none], everyone, everyone.values, np.ones(2), 1)
+        lower.append(bins.figure(bins.expected).gap(2, 0.95)[1])
+    assert_rare(np.array(lower) > 0, 0.05)
+
+
+@pytest.mark.parametrize(("shift", "wrong"), [(0, "exceeds"), (0.12, "within")])
+def test_where_groups_lie_in_a_bin_neither_feigns_a_gap_nor_hides_one(shift, wrong):
+    # The rate climbs within each tenth of the scores, and the second group lies at its top.
+    x, z, y = np.indices((100, 2, 2)).reshape(3, -1)
+    rate = 0.3 + 0.04 * (x % 10) - shift * z
+    mass = np.where((x % 10 < 5) == z, 2000, 8000) * np.where(y, rate, 1 - rate)
+    result = sf.audit_scores(y, x, sensitive_features=z, sample_weight=mass.round())
+    assert result.gaps.loc["calibration_by_bin", "verdict"] != wrong
+
+
+def test_a_limit_that_is_no_number_bounds_nothing():
+    seen = np.array([0.0, 1])
+    assert GroupFigure(seen, seen, lambda _: (seen * np.nan,) * 2).gap(2, 0.95) == (1, 0, np.inf)

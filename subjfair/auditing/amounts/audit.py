@@ -20,7 +20,7 @@ from subjfair.base.types import FloatArray, Seed
 from subjfair.base.wording import ENOUGH_CASES, TextTable, counted, joined, some
 from subjfair.tables.cases import read_cases
 
-_TRUTH = "numeric y_true"
+_TRUTH = "y_true (the true amounts)"  # as messages call it
 _FEWEST_CARRIERS = 5
 
 
@@ -121,26 +121,38 @@ def audit_amounts(
         errors = values["mean"] - rows.numbers(_TRUTH, "y_true", advice)
         values |= {"bias": errors, "absolute_error": np.abs(errors)}
     mix = None if strata is None else StrataMix.of(rows)
-    means = {name: group_means(rows, each, mix) for name, each in values.items()}
+    means = {
+        name: group_means(rows, each, mix, signed=name == "bias" or bool(each.min() < 0))
+        for name, each in values.items()
+    }
     figures = {name: each.figure for name, each in means.items()}
     if mix is None:
         figures |= _quantiles(rows, values["mean"])
 
     doubts = [*_doubts(rows, means, mix)]
-    judged = {}
+    single = rows.is_single("amounts") or (y_true is not None and rows.is_single(_TRUTH))
+    judged, n = {}, rows.groups.n_compared
     for name, figure in figures.items():
-        observed, lower, upper = figure.gap(rows.groups.n_compared, credibility)
-        verdict = shared.judge(lower, upper, tolerance)
+        observed, lower, upper = figure.gap(n, credibility)
+        if mix is not None:  # Where a group was not seen, its gap could be any, either way.
+            unseen = mix.lacking * float(np.ptp(values[name][rows.compared]))
+            lower, upper = max(0.0, (1 - mix.lacking) * lower - unseen), upper + unseen
+        # Prices of 1.1 and 1.0 are 0.1 apart, though a computer makes it a little more.
+        size = np.abs([values["mean"][rows.compared].mean(), *figure.observed[:n]]).max()
+        rounding = size * float(np.finfo(np.float32).eps if single else 4 * np.finfo(float).eps)
+        verdict = None if tolerance is None else shared.judge(lower, upper, tolerance + rounding)
         doubted = verdict == "within" and any(name in barred for _, barred in doubts)
         # One tiny group can narrow the comparison to a few strata that are unlike the rest.
         if doubted or (verdict and mix and mix.too_narrow):
             verdict = "undecided"
         judged[name] = observed, lower, upper, verdict
     gaps = shared.gaps_table(judged)
-    seen = values["mean"][rows.compared]
-    extremes = f"{number(seen.min())} to {number(seen.max())}"
+    seen = {"amounts": values["mean"], "errors": values.get("bias")}
     assumed = shared.row_assumptions(rows, outcomes=y_true is not None)
-    assumed.append(f"amounts far outside those seen ({extremes}) are too rare to matter")
+    for name, each in seen.items():
+        if each is not None:
+            extremes = f"{number(each[rows.compared].min())} to {number(each[rows.compared].max())}"
+            assumed.append(f"{name} far outside those seen ({extremes}) are too rare to matter")
     return AmountAudit(
         by_group=shared.group_table(figures, rows.groups, credibility),
         gaps=gaps,

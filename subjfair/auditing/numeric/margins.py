@@ -23,8 +23,8 @@ class Margins(NamedTuple):
     def of(
         cls, least: FloatArray, low: FloatArray, high: FloatArray, most: FloatArray
     ) -> "Margins":
-        """Return the margins out to the limits. A figure with no data could be anything."""
-        below, above = (np.where(np.isnan(each), 0, each) for each in (low - least, most - high))
+        """Return margins out to the limits. A figure that lacks either could be anything."""
+        below, above = (np.where(np.isnan(m), np.inf, m) for m in (low - least, most - high))
         return cls(np.fmax(low, -np.inf), np.fmin(high, np.inf), below, above)
 
     def differences(self) -> FloatArray:

@@ -50,10 +50,8 @@ class NumericAudit(Audited):
         return self.gaps.copy()
 
 
-def judge(lower: float, upper: float, tolerance: float | None) -> str | None:
-    """Return the verdict on a gap, if it has a tolerance."""
-    if tolerance is None:
-        return None
+def judge(lower: float, upper: float, tolerance: float) -> str:
+    """Return the verdict on a gap."""
     return "exceeds" if lower > tolerance else "within" if upper <= tolerance else "undecided"
 
 

@@ -68,6 +68,15 @@ class GroupedRows:
         each = [self.people.rows_per_draw(self.weights * of, 1.0 * hit) for of, hit in rates]
         return np.asarray(np.max(each, axis=0))
 
+    def heaviest(self, factor: Any = 1.0) -> FloatArray:
+        """Return the weight of each group's heaviest case or cluster, once times a `factor`."""
+        most, people = np.zeros(len(self.groups)), self.people
+        if people is None:
+            np.maximum.at(most, self.group, factor)
+        else:
+            np.maximum.at(most, people.group, np.bincount(people.unit, self.weights * factor))
+        return most
+
     def is_single(self, role: str) -> bool:
         """Whether an argument's numbers are in single precision."""
         dtype = self.cases.rows.frames[role].dtypes.iloc[0]

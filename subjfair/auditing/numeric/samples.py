@@ -84,6 +84,12 @@ def quantile_figures(groups: Sequence[SortedSample], effects: FloatArray) -> dic
     }
 
 
+def unseen_share(n: FloatArray, heaviest: Any, risk: float) -> FloatArray:
+    """Return the most that `n` cases can wholly miss, if it comes in the `heaviest` clusters."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(1 - risk ** (heaviest / n))
+
+
 class MeanEvidence(NamedTuple):
     """A `mean` of some `draws`, with their `second` and `third` central moments."""
 
@@ -91,6 +97,7 @@ class MeanEvidence(NamedTuple):
     mean: Any
     second: Any
     third: Any
+    heaviest: Any = 1  # how many of those draws the imagined case weighs
 
     def limit(self, end: Any, risk: float) -> FloatArray:
         """Return how far towards `end` the true mean can be, if no value is beyond that.
@@ -99,11 +106,12 @@ class MeanEvidence(NamedTuple):
         bound), taken from three exact moments. For 0s and 1s that is Clopper and Pearson's limit.
         """
         n, side = self.draws, np.sign(end - self.mean)
-        step = np.abs(end - self.mean) / (n + 1)
+        room = np.abs(end - self.mean)
+        step = room / (n / np.maximum(self.heaviest, 1) + 1)
         second = n * (self.second + (n + 1) * step**2) / (n + 1)
         third = n * (side * self.third - 3 * step * self.second + (n**2 - 1) * step**3) / (n + 1)
         sd = np.sqrt(second / (n + 2))
         skew = (2 * third / ((n + 2) * (n + 3)) / (sd**3).clip(1e-300)).clip(-2, 2)
         u = -ndtri(risk) / 6 - skew / 36  # Wilson and Hilferty's quantile of a gamma
         reach = step + sd * 2 * u * (3 + 3 * skew * u + (skew * u) ** 2)
-        return np.asarray(self.mean + side * reach.clip(0, (n + 1) * step))
+        return np.asarray(self.mean + side * reach.clip(0, room))

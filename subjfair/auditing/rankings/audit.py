@@ -1,9 +1,11 @@
 """The audit of scores, group by group and at every cut-off."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from subjfair.auditing.listing import Choice
 from subjfair.auditing.numeric import result as shared
@@ -12,10 +14,10 @@ from subjfair.auditing.numeric.rows import GroupedRows, check_keywords
 from subjfair.auditing.numeric.samples import SortedSample, quantile_figures
 from subjfair.auditing.rankings.band import CutoffBand
 from subjfair.auditing.rankings.findings import on_cutoffs, on_diagonal
-from subjfair.auditing.rankings.quality import ScoreBins, auc_figure, base_rate_figure
+from subjfair.auditing.rankings.quality import ScoreBins, auc_figure, rate_figure
 from subjfair.auditing.rankings.result import ScoreAudit
 from subjfair.auditing.rankings.verdicts import CutoffJudge
-from subjfair.base.checks import check_bound_credibility, check_share, listing, refusal
+from subjfair.base.checks import check_bound_credibility, check_kind, check_share, listing, refusal
 from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import FloatArray, IntArray, Seed
 from subjfair.promises.labels import Labels, read_labels
@@ -103,6 +105,7 @@ def audit_scores(
     check_keywords("audit_scores", others, rng)
     tolerance = check_share("tolerance", tolerance)
     credibility = check_bound_credibility(credibility)
+    check_kind("lower_is_better", lower_is_better, bool | np.bool_, "True or False")
     given = {} if y_true is None else {"y_true": y_true}
     cases = read_cases(
         given | {"scores": scores, "sensitive_features": sensitive_features},
@@ -128,8 +131,12 @@ def audit_scores(
         cells = [both[: len(groups)], both[len(groups) :]]
     probed = everyone.quantile(_PROBED)
     effects = rows.effects(_rates(turned, outcome, probed))
-    overall = _overall_effect(rows, turned, probed)
-    band = CutoffBand(everyone, [c[:n] for c in cells], labels, effects[:n], overall, credibility)
+    widest, overall, heaviest = effects, 1.0, rows.heaviest()
+    if rows.people is not None:
+        tails = _tail_effects(rows.people, rows.weights, turned, outcome)
+        widest, overall = np.maximum(effects, tails), _overall_effect(cases, turned, probed)
+    compared = [each[:n] for each in cells]
+    band = CutoffBand(everyone, compared, labels, widest[:n], overall, credibility, heaviest[:n])
     judge = CutoffJudge(band, judged, sign, rows.is_single("scores"))
 
     as_given = [SortedSample(sign * g.values[::sign], g.weights[::sign]) for g in by_group]
@@ -137,22 +144,22 @@ def audit_scores(
     side = "below" if lower_is_better else "above"
     reading = [*shared.row_reading(rows), f"Selected means a score at or {side} the cut-off."]
     caveats = shared.row_caveats(rows)
-    if len(band.distinct) == 1:
+    if not band.varied:
         caveats.append("Every score is the same, so these rows cannot clear the scores.")
     if labels.positive is not None:
         outcomes = cells[1 - labels.positive], cells[labels.positive]
-        auc, base_rate = auc_figure(*outcomes, effects), base_rate_figure(*outcomes, effects)
+        auc = auc_figure(*outcomes, effects, heaviest)
+        bins = ScoreBins.of(outcomes, everyone, band.distinct, effects, sign, heaviest)
+        base_rate = rate_figure(bins.hits.sum(axis=0), bins.misses.sum(axis=0), effects, heaviest)
         figures = {"auc": auc, "base_rate": base_rate} | figures
-        bins = ScoreBins.of(outcomes, everyone, band.distinct, effects, sign)
         calibration = bins.table(groups.names, credibility)
         reading.append(f"The positive outcome is {labels.outcomes[labels.positive]!r}.")
         reading += on_diagonal(bins, groups.compared, credibility)
         caveats += _if_reversed(auc.limits((1 - credibility) / n), n)
-        for name, figure in {"auc": auc, "calibration_by_bin": bins.figure()}.items():
+        for name, figure in () if promises else (("auc", auc), ("calibration_by_bin", bins)):
             observed, lower, upper = figure.gap(n, credibility)
-            verdict = shared.judge(lower, upper, tolerance) if band.distinct[1:].size else None
-            if promises is None:
-                verdicts[name] = observed, lower, min(upper, 1), verdict or "undecided"
+            verdict = shared.judge(lower, upper, tolerance) if band.varied else "undecided"
+            verdicts[name] = observed, lower, min(upper, 1), verdict
     gaps = shared.gaps_table({**judge.worst(), **verdicts})
     further = [on_gaps(gaps["verdict"][[*verdicts]], tolerance)] if verdicts else []
     return ScoreAudit(
@@ -210,12 +217,34 @@ def _rates(scores: FloatArray, outcome: IntArray, cutoffs: FloatArray) -> Iterat
         yield from ((among, outcome) for among in (selected, ~selected))
 
 
-def _overall_effect(rows: GroupedRows, scores: FloatArray, cutoffs: FloatArray) -> float:
+def _tail_effects(
+    people: People, weights: FloatArray, scores: FloatArray, outcome: IntArray
+) -> FloatArray:
+    """Return each group's largest Kish's effect among those on one side of any cut-off.
+
+    A few large clusters may hold the very highest scores, and barely show in a wider share.
+    """
+    most, rising = np.zeros(people.n_groups), np.argsort(scores)
+    for sign, part in product((1, -1), (0 * outcome, outcome)):
+        order = rising[::sign]
+        unit, weight, turned = people.unit[order], weights[order], sign * scores[order]
+        so_far = pd.Series(weight).groupby(2 * unit + part[order]).cumsum().to_numpy()
+        squares = people.weight[unit] * weight * (2 * so_far - weight)
+        cell, n_cells = 2 * people.group[unit] + part[order], 2 * people.n_groups
+        split = (SortedSample(turned, each).split(cell, n_cells) for each in (squares, weight))
+        for at, (top, bottom) in enumerate(zip(*split, strict=True)):
+            kish = top.below(top.values, "right") / bottom.below(top.values, "right")
+            most[at // 2] = kish.max(initial=most[at // 2])
+    return most
+
+
+def _overall_effect(cases: Cases, scores: FloatArray, cutoffs: FloatArray) -> float:
     """Return how many cases count as one draw in the share of everyone who is selected."""
-    if rows.cases.people is None:
-        return 1.0
-    people = People.of(rows.cases.people, np.zeros_like(rows.group), 1)
-    return float(max(people.rows_per_draw(rows.weights, 1.0 * (scores >= c))[0] for c in cutoffs))
+    assert cases.people is not None
+    same, weights = np.zeros_like(cases.people), cases.rows.weights
+    people = People.of(cases.people, same, 1)
+    probed = [people.rows_per_draw(weights, 1.0 * (scores >= cutoff)) for cutoff in cutoffs]
+    return float(np.max([*probed, _tail_effects(people, weights, scores, same)]))
 
 
 def _if_reversed(auc_limits: tuple[FloatArray, FloatArray], n_compared: int) -> list[str]:

@@ -15,7 +15,7 @@ from scipy.optimize import brentq
 from scipy.special import betaincinv, ndtr, ndtri
 
 from subjfair.auditing.numeric.margins import Margins
-from subjfair.auditing.numeric.samples import SortedSample
+from subjfair.auditing.numeric.samples import SortedSample, unseen_share
 from subjfair.base.types import FloatArray
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Parity, Ratio
@@ -36,12 +36,19 @@ class CutoffBand:
     effects: FloatArray  # the cases that count as one draw, in each compared group
     overall_effect: float
     credibility: float
+    heaviest: FloatArray | float = 1  # cluster of each compared group
 
     @cached_property
     def distinct(self) -> FloatArray:
         """The scores that occur."""
         values = self.everyone.values
         return np.asarray(values[np.append(True, values[1:] > values[:-1])])
+
+    @cached_property
+    def varied(self) -> bool:
+        """Whether the compared scores differ. Any rows look fair once the others are dropped."""
+        ends = [cell.values[[0, -1]] for outcome in self.cells for cell in outcome if cell.n]
+        return bool(np.min(ends) < np.max(ends))
 
     def at(self, promise: Parity, cutoffs: FloatArray) -> FloatArray:
         """Return the observed distance and its bounds, as ``[3, cut-off]``."""
@@ -85,11 +92,17 @@ class CutoffBand:
         pairs = len(rates.conditions) * n_groups * (n_groups - 1)
         largest = np.sort(np.sum([[c.n for c in row] for row in self.cells], 0) / self.effects)[-2:]
         risk = self._risk_of_a_look((1 - _FOR_SHARES) * (1 - self.credibility) / pairs, [*largest])
+
+        def least(hits: FloatArray, misses: FloatArray) -> FloatArray:
+            unseen = unseen_share((hits + misses) * self.effects, self.heaviest, risk)
+            exact, rate = least_rate(hits, misses, risk), observed_rates(hits, misses)
+            return np.asarray(np.fmin(exact, rate * (1 - unseen)))
+
         margins = Margins.of(
-            least_rate(few_hits, many_misses, risk),
+            least(few_hits, many_misses),
             observed_rates(few_hits, many_misses),
             observed_rates(many_hits, few_misses),
-            1 - least_rate(few_misses, many_hits, risk),
+            1 - least(few_misses, many_hits),
         )
         bounds = np.max(margins.widest(ratio=isinstance(promise, Ratio)), axis=(1, 2)).clip(0, 1)
         return np.vstack([promise.widest(observed_rates(*counts[1]).swapaxes(2, 3)), bounds])

@@ -8,6 +8,7 @@ import pandas as pd
 
 from subjfair.auditing.numeric.findings import number, ranged, spelled
 from subjfair.auditing.rankings.quality import ScoreBins
+from subjfair.auditing.rankings.verdicts import CutoffJudge
 from subjfair.base.types import Label
 from subjfair.base.wording import TextTable, count, interval, level, share, some
 from subjfair.promises.promise import Parity, Ratio
@@ -37,7 +38,8 @@ def on_diagonal(bins: ScoreBins, groups: list[Label], credibility: float) -> lis
     """Say for which of the first `groups` probabilities are off by more than chance."""
     if bins.expected is None:
         return ["The scores are not probabilities, so calibration is only compared between groups."]
-    least, most = bins.figure().limits((1 - credibility) / (2 * len(bins.hits) * len(groups)))
+    risk = (1 - credibility) / (2 * len(bins.hits) * len(groups))
+    least, most = bins.figure(bins.expected).limits(risk)
     missed = ((least > 0) | (most < 0))[:, : len(groups)]
     off = [groups[at] for at in np.flatnonzero(missed.any(axis=0))]
     found = f"They miss the outcome rate in some bin for {some(off)}." if off else ""
@@ -47,32 +49,32 @@ def on_diagonal(bins: ScoreBins, groups: list[Label], credibility: float) -> lis
     ]
 
 
-def with_limits(table: pd.DataFrame, promises: Sequence[Parity]) -> pd.DataFrame:
+def with_limits(table: pd.DataFrame, judge: CutoffJudge) -> pd.DataFrame:
     """Word the verdicts of a table whose index starts with the criterion."""
-    said = {promise.name: verdict_words(promise) for promise in promises}
+    said = {promise.name: verdict_words(promise) for promise in judge.promises}
     pairs = zip(table.index.get_level_values("criterion"), table["verdict"], strict=True)
     return table.assign(verdict=[said.get(name, {}).get(v, v) for name, v in pairs])
 
 
-def runs_table(cutoffs: pd.DataFrame) -> TextTable:
+def runs_table(cutoffs: pd.DataFrame, judge: CutoffJudge) -> TextTable:
     """Return the stretches of listed cut-offs that share a verdict."""
     rows = []
-    listed = cutoffs.reset_index().itertuples()
+    listed = with_limits(cutoffs, judge).reset_index().itertuples()
     for (name, verdict), run in groupby(listed, lambda row: (row.criterion, row.verdict)):
         stretch = [*run]
         ends = [stretch[0], stretch[-1]][: len(stretch)]
-        scores = " to ".join(f"{end.cutoff:.6g}" for end in ends)
+        scores = " to ".join(judge.spelled(end.cutoff) for end in ends)
         shares = " to ".join(share(end.share) for end in ends)
         rows.append([spelled(name, opening=True), scores, shares, verdict])
     header = ["Criterion", "Cut-offs", "Selected", "Verdict"]
     return TextTable("The listed cut-offs, whose verdicts hold all at once", header, rows)
 
 
-def asked_table(asked: pd.DataFrame, title: str) -> TextTable:
+def asked_table(asked: pd.DataFrame, judge: CutoffJudge, title: str) -> TextTable:
     """Return the figures at some cut-offs."""
     rows = [
-        [spelled(name, opening=True), f"{cutoff:.6g}", share(part), ranged(*figures), verdict]
-        for (name, cutoff), part, *figures, verdict in asked.itertuples()
+        [spelled(name, opening=True), judge.spelled(cutoff), share(part), ranged(*figures), verdict]
+        for (name, cutoff), part, *figures, verdict in with_limits(asked, judge).itertuples()
     ]
     return TextTable(
         title, ["Criterion", "Cut-off", "Selected", "Observed (band)", "Verdict"], rows

@@ -1,28 +1,33 @@
 """How well scores rank each group's people, and what they mean in each."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from subjfair.auditing.numeric.margins import GroupFigure
-from subjfair.auditing.numeric.samples import MeanEvidence, SortedSample
+from subjfair.auditing.numeric.samples import MeanEvidence, SortedSample, unseen_share
 from subjfair.base.types import FloatArray, Label
 from subjfair.promises.bounds import exact_limits, flat_summary
 from subjfair.promises.rates import observed_rates
 
 _BINS = 10
+_MOST_SLICES = 10  # of a bin. Finer ones may each hold one group, whose own rate explains all.
 
 
 def auc_figure(
-    negatives: Sequence[SortedSample], positives: Sequence[SortedSample], effects: FloatArray
+    negatives: Sequence[SortedSample],
+    positives: Sequence[SortedSample],
+    effects: FloatArray,
+    heaviest: FloatArray | float = 1,
 ) -> GroupFigure:
     """Return each group's AUC, which is a mean over either outcome's cases (DeLong).
 
     Each of the two means gets an imagined case that is ranked as badly, or as well, as can be. So
-    a small group that happens to be ranked perfectly does not seem sure.
+    a small group that happens to be ranked perfectly does not seem sure. It weighs as much as the
+    group's `heaviest` cluster.
     """
     found = np.full((2, 4, len(effects)), np.nan)
     for at, (low, high) in enumerate(zip(negatives, positives, strict=True)):
@@ -32,13 +37,15 @@ def auc_figure(
                 errors = places - (mean := own.weights @ places / own.n)
                 squares = own.weights * errors**2 / own.n
                 found[side, :, at] = own.n / effects[at], mean, squares.sum(), squares @ errors
-    auc, evidence = found[0, 1], MeanEvidence(*found.swapaxes(0, 1))
+    auc = found[0, 1]
+    evidence = MeanEvidence(*found.swapaxes(0, 1))._replace(heaviest=heaviest / effects)
 
     def limits(risk: float) -> tuple[FloatArray, FloatArray]:
         below, above = (np.hypot(*(evidence.limit(end, risk) - auc)) for end in (0, 1))
         return (auc - below).clip(0), (auc + above).clip(max=1)
 
-    return GroupFigure(np.add(*_sizes(negatives, positives)), auc, limits)
+    n = np.array([low.n + high.n for low, high in zip(negatives, positives, strict=True)])
+    return GroupFigure(n, auc, limits)
 
 
 def _beaten(sample: SortedSample, points: FloatArray) -> FloatArray:
@@ -46,17 +53,18 @@ def _beaten(sample: SortedSample, points: FloatArray) -> FloatArray:
     return (sample.below(points) + sample.below(points, "right")) / (2 * sample.n)
 
 
-def _sizes(*outcomes: Sequence[SortedSample]) -> FloatArray:
-    return np.array([[cell.n for cell in outcome] for outcome in outcomes])
-
-
-def base_rate_figure(
-    negatives: Sequence[SortedSample], positives: Sequence[SortedSample], effects: FloatArray
+def rate_figure(
+    hits: FloatArray, misses: FloatArray, effects: FloatArray, heaviest: FloatArray | float
 ) -> GroupFigure:
-    """Return each group's share of positive outcomes."""
-    hits, misses = _sizes(positives, negatives)
-    limits = partial(exact_limits, hits / effects, misses / effects)
-    return GroupFigure(hits + misses, observed_rates(hits, misses), limits)
+    """Return shares of positive outcomes. What was not seen may come in the `heaviest` clusters."""
+    n, rates = hits + misses, observed_rates(hits, misses)
+
+    def limits(risk: float) -> tuple[FloatArray, FloatArray]:
+        least, most = exact_limits(hits / effects, misses / effects, risk)
+        unseen = unseen_share(n, heaviest, risk)
+        return np.fmin(least, rates * (1 - unseen)), np.fmax(most, rates + (1 - rates) * unseen)
+
+    return GroupFigure(n, rates, limits)
 
 
 class ScoreBins(NamedTuple):
@@ -66,7 +74,10 @@ class ScoreBins(NamedTuple):
     misses: FloatArray
     scores: FloatArray  # the mean, on the user's scale
     expected: FloatArray | None  # the share of hits that they claim, if they are probabilities
+    noise: FloatArray  # the variance of a draw's claim, beyond what its outcome's covers
+    pooled: FloatArray  # the share of hits that everyone has at the scores of these cases
     effects: FloatArray
+    heaviest: FloatArray | float
 
     @classmethod
     def of(
@@ -76,37 +87,59 @@ class ScoreBins(NamedTuple):
         distinct: FloatArray,
         effects: FloatArray,
         sign: int,
+        heaviest: FloatArray | float = 1,
     ) -> "ScoreBins":
         """Count the negative and positive `outcomes` of scores that were multiplied by `sign`."""
-        tops = distinct
+        tops = slices = distinct
         if len(distinct) > _BINS:
-            tops = np.unique(everyone.quantile(np.arange(1, _BINS + 1) / _BINS))
-        totals = np.zeros((2, 2, len(tops), len(effects)))
+            each = np.clip(np.sqrt(everyone.n / effects.mean()) // _BINS, 1, _MOST_SLICES)
+            shares = (np.arange(1, n + 1) / n for n in (_BINS, _BINS * each))
+            tops, slices = (np.unique(everyone.quantile(share)) for share in shares)
+        # The cases, their scores, the squares of those, and the hits at everyone's rate.
+        totals = np.zeros((4, 2, len(slices), len(effects)))
         for outcome, group in np.ndindex(2, len(effects)):
             cell = outcomes[outcome][group]
-            ends = np.append(0, cell.values.searchsorted(tops, "right"))
-            for at, part in enumerate(map(slice, ends[:-1], ends[1:])):
-                weights = cell.weights[part]
-                totals[:, outcome, at, group] = weights.sum(), weights @ cell.values[part]
-        (misses, hits), sums = totals[:, :, ::sign]
-        with np.errstate(invalid="ignore"):
-            scores = sign * sums.sum(axis=0) / (hits + misses)
+            at = slices.searchsorted(cell.values)
+            powers = np.ones(len(at)), cell.values, cell.values.clip(-1, 1) ** 2
+            for k, values in enumerate(powers):
+                totals[k, outcome, :, group] = np.bincount(at, cell.weights * values, len(slices))
+        totals[3] = totals[0] * np.nan_to_num(observed_rates(*totals[0, ::-1].sum(-1)))[:, None]
+        starts = np.append(0, slices.searchsorted(tops[:-1], "right"))
+        totals = np.add.reduceat(totals, starts, axis=2)[:, :, ::sign]
+        misses, hits = totals[0]
         least, most = sorted(sign * distinct[[0, -1]])
         chances = least >= 0 and most <= 1 and len(distinct) > 2
-        return cls(
-            hits, misses, scores, (scores if sign > 0 else 1 - scores) if chances else None, effects
-        )
+        with np.errstate(invalid="ignore"):
+            means = totals / (hits + misses)
+        _, turned, square, pooled = means.sum(axis=1)
+        expected, noise = None, np.zeros_like(hits)
+        if chances:
+            covariance = means[1, 1] - means[0, 1] * turned
+            expected, noise = turned + (sign < 0), (square - turned**2 - 2 * covariance).clip(0)
+        return cls(hits, misses, sign * turned, expected, noise, pooled, effects, heaviest)
 
-    def figure(self) -> GroupFigure:
-        """Return the share of positive outcomes, less what the scores claim if they claim any."""
-        claimed = 0 if self.expected is None else np.nan_to_num(self.expected)
+    def figure(self, claimed: FloatArray | None) -> GroupFigure:
+        """Return the share of positive outcomes, less any that is `claimed` for it."""
+        n, rates, exact, *_ = rate_figure(self.hits, self.misses, self.effects, self.heaviest)
+        observed = rates if claimed is None else rates - claimed
+        error = np.sqrt(self.noise * self.effects / np.where(n > 0, n, np.nan))
 
         def limits(risk: float) -> tuple[FloatArray, FloatArray]:
-            least, most = exact_limits(self.hits / self.effects, self.misses / self.effects, risk)
-            return least - claimed, most - claimed
+            below, above = np.hypot(np.array(exact(risk)) - rates, ndtri(risk) * error)
+            return observed - below, observed + above
 
-        observed = observed_rates(self.hits, self.misses) - claimed
-        return GroupFigure(self.hits + self.misses, observed, limits)
+        return GroupFigure(n, observed, limits)
+
+    def gap(self, n_compared: int, credibility: float) -> tuple[float, float, float]:
+        """Return the largest gap in a bin, with bounds that allow for where in it groups lie.
+
+        Higher scores within a bin can feign a gap or hide one. So the bounds also cover the gap
+        that is left once everyone's rate at like scores is taken off.
+        """
+        own, placed = (
+            self.figure(c).gap(n_compared, credibility) for c in (self.expected, self.pooled)
+        )
+        return own[0], min(own[1], placed[1]), max(own[2], placed[2])
 
     def table(self, groups: list[Label], credibility: float) -> pd.DataFrame:
         """Return ``calibration``."""

@@ -75,13 +75,13 @@ class ScoreAudit(NumericAudit):
 
     def verdict_tables(self) -> list[TextTable]:
         """Return the gaps, the cut-offs that were asked about, and the verdicts at the rest."""
-        promises, titles = self.judge.promises, {"cutoff": "cut-offs", "top": "top shares"}
+        titles = {"cutoff": "cut-offs", "top": "top shares"}
         title = "The largest gap or the lowest ratio between two groups, at any cut-off"
         return [
-            gap_text(title, with_limits(self.gaps, promises)),
+            gap_text(title, with_limits(self.gaps, self.judge)),
             *(
-                asked_table(with_limits(table, promises), f"At the {titles[kind]} asked about")
+                asked_table(table, self.judge, f"At the {titles[kind]} asked about")
                 for kind, table in self.asked.items()
             ),
-            runs_table(with_limits(self.cutoffs, promises)),
+            runs_table(self.cutoffs, self.judge),
         ]

@@ -1,6 +1,7 @@
 """From the band to verdicts: at one cut-off, for a top share, and at the worst cut-off."""
 
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -42,10 +43,7 @@ class CutoffJudge(NamedTuple):
 
     def at(self, cutoffs: FloatArray) -> pd.DataFrame:
         """Judge cut-offs on the user's scale."""
-        turned = self.sign * cutoffs
-        if self.single:
-            with np.errstate(over="ignore"):
-                turned = in_single_precision(turned)
+        turned = self._turned(cutoffs)
         return self._table(cutoffs, turned, [self.band.at(p, turned).T for p in self.promises])
 
     def top(self, tops: Sequence[Any]) -> pd.DataFrame:
@@ -57,6 +55,17 @@ class CutoffJudge(NamedTuple):
             _, lower, upper = self.band.between(self.promises[of], *self.band.top(shares[at]))
             found[of, at, 1:] = lower.min(), upper.max()
         return self._table(self._written(cutoffs), cutoffs, [*found])
+
+    def spelled(self, cutoff: float) -> str:
+        """Write a cut-off briefly, yet to select the same cases: 0.666667 would refuse 2/3."""
+        rounding, exact = ROUND_FLOOR if self.sign > 0 else ROUND_CEILING, repr(float(cutoff))
+        tried = np.array([Context(n, rounding).create_decimal(exact) for n in range(6, 18)], float)
+        refused = self.band.everyone.below(self._turned(tried))
+        return repr(float(tried[refused == refused[-1]][0])).removesuffix(".0")
+
+    def _turned(self, cutoffs: FloatArray) -> FloatArray:
+        with np.errstate(over="ignore"):
+            return in_single_precision(self.sign * cutoffs) if self.single else self.sign * cutoffs
 
     def _written(self, turned: FloatArray) -> FloatArray:
         """Return scores as the user would write them."""
@@ -75,8 +84,7 @@ class CutoffJudge(NamedTuple):
         self, promise: Parity, observed: float, least: float, most: float
     ) -> tuple[float, float, float, str]:
         lower, upper = sorted(map(promise.figure, (least, most)))
-        # Any rows look fair once those with another score are dropped.
-        verdict = promise.verdict(lower, upper) if len(self.band.distinct) > 1 else "undecided"
+        verdict = promise.verdict(lower, upper) if self.band.varied else "undecided"
         return promise.figure(observed), lower, upper, verdict
 
     def _table(
