@@ -182,8 +182,8 @@ def test_a_few_large_clusters_at_the_top_of_the_scores_count_as_few(lower):
 
 
 def test_calibration_allows_for_chance_in_the_scores_where_outcomes_are_rare():
-    rng, z, lower = np.random.default_rng(0), np.arange(2000) % 2, []
-    for scores in rng.random((150, 2000)) ** 30:
+    rng, z, lower = np.random.default_rng(0), np.arange(20_000) % 2, []
+    for scores in rng.random((60, 20_000)) ** 30:
         cells = [sample(scores[z == group]) for group in (0, 1)]
         everyone, none = sample(scores), [sample(scores[:0])] * 2
         bins = ScoreBins.of([cells, none], everyone, everyone.values, np.ones(2), 1)
