@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from subjfair.auditing.listing import Listing
 from subjfair.base.errors import Argument, InputError
-from subjfair.base.types import Label
-from subjfair.base.wording import title
+from subjfair.base.types import FloatArray, Label
+from subjfair.base.wording import counted, share, title
 from subjfair.promises.grouping import as_items, pool_name
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Parity
@@ -16,6 +17,7 @@ from subjfair.promises.rates import FEW_EVENTS, Rates, with_names
 from subjfair.tables.column import as_label
 from subjfair.tables.spelling import match_spellings
 
+_MANY_UNKNOWN = 0.05
 _MOST_EVENTS = 6  # Each set of them is a rate of its own, and six make 31.
 _ONLY_IN_AUDIT = ("group_probabilities", "missing_outcomes", "pooling", "reference", "strata")
 
@@ -49,14 +51,21 @@ def name_selected(decisions: list[Label], selected: Any) -> tuple[list[Label], A
     return [name if decision in found else decision for decision in decisions], name
 
 
-def reading_of(labels: Labels) -> list[str]:
-    """Say what the labels were taken to mean."""
+def many_unknown(groups: Listing, sizes: FloatArray) -> list[str]:
+    """Say if enough of the cases, whose `sizes` are by listed group, are in no known group."""
+    if not groups.unknown or (unknown := sizes[-1] / sizes.sum()) < _MANY_UNKNOWN:
+        return []
+    return [f"The group is unknown for {share(unknown)} of the cases, who could change that."]
+
+
+def reading_of(labels: Labels, groups: Listing) -> list[str]:
+    """Say what the labels were taken to mean, and how many cases had no group."""
     said = []
     if labels.selected is not None:
         said.append(f"Selected means the decision {labels.actions[labels.selected]!r}.")
     if labels.positive is not None:
         said.append(f"The positive outcome is {labels.outcomes[labels.positive]!r}.")
-    return said
+    return said + [f"The group is unknown for {counted(groups.unknown)}."] * (groups.unknown > 0)
 
 
 def refuse_keywords(method: str, keywords: Mapping[str, Any]) -> None:

@@ -11,8 +11,9 @@ _SHOWN_BATCHES = 120
 _MEANING = [
     "An alarm says that some batch broke the promise by more than chance explains. It stands for "
     "good: after a repair, start a new monitor.",
-    "A promise that is kept is kept by the batches of its period, taken together. That says "
-    "nothing of earlier or later batches, and a change takes some batches to show.",
+    "A promise that is kept is kept by the batches of its period, taken together: both pooled, "
+    "and on average batch by batch. That says nothing of earlier or later batches, and a change "
+    "takes some batches to show.",
     "No alarm is not a clean bill. The data may be too few to tell.",
 ]
 

@@ -62,6 +62,22 @@ def test_accuracy_follows_the_meaning_of_the_labels(table):
     pd.testing.assert_frame_equal(defaults.costs, compare(table).costs)
 
 
+def test_accuracy_is_not_reversed_where_a_low_prediction_selects(table):
+    named = table.assign(**{c: table[c].map({0: "low", 1: "high"}) for c in ("y", "old", "new")})
+    result = compare(named, positive="high", selected="low")
+    assert result.costs.loc["new", "accuracy"]["observed"] == pytest.approx(
+        (table.y == table.new).mean()
+    )
+    assert "'high' for the outcome 'high'" in result.describe()
+    with pytest.warns(sf.SubjfairWarning, match="there is no accuracy"):
+        assert ("new", "accuracy") not in compare(table, selected=0).costs.index
+
+
+def test_a_verdict_says_if_many_groups_are_unknown(table):
+    result = compare(table.assign(z=table.z.where(table.index % 5 > 0)))
+    assert "unknown for 20.0% of the cases" in result.describe().splitlines()[0]
+
+
 @pytest.mark.parametrize("engine", [lambda t: t, lambda t: pl.from_pandas(t).lazy(), duckdb.df])
 def test_scores_are_cut_and_counted_in_any_engine(table, engine):
     models, cutoff = {"old": "old_score", "new": "new_score"}, {"old": 0.5, "new": 0.45}

@@ -133,3 +133,39 @@ def test_the_alarm_rings_at_its_threshold_which_a_list_raises():
     for promises, n in [(PARITY, 1), ([PARITY, sf.Ratio()], 2)]:
         assert after(promises, 1 - n * risk * 1.01)["verdict"] == "exceeds"
         assert after(promises, 1 - n * risk * 0.99)["verdict"] == "undecided"
+
+
+@pytest.mark.filterwarnings("ignore:This has the same counts")
+@pytest.mark.parametrize("promise", [PARITY, sf.Ratio(at_least=0.9)])
+@pytest.mark.parametrize(("gap", "verdict"), [(0.06, "undecided"), (0, "within")])
+def test_pooling_cannot_hide_a_gap_that_every_batch_has(promise, gap, verdict):
+    # Group b applies mostly when the rates are high, so the pooled gap is 0.06 less.
+    monitor = sf.Monitor(promise)
+    for at in range(40):
+        n_a, base = (320, 0.4) if at % 2 else (80, 0.4 + gap * 5 / 3)
+        rates = {"a": (n_a, base + gap), "b": (400 - n_a, base)}
+        counts = {z: {1: round(n * p), 0: n - round(n * p)} for z, (n, p) in rates.items()}
+        add(monitor, totals(**counts), name=at)
+    assert monitor.verdict == verdict
+    assert ("batch by batch" in monitor.describe()) == (gap > 0)
+
+
+def test_groups_that_never_share_a_batch_are_never_within():
+    monitor = sf.Monitor(PARITY)
+    for group in "ab":
+        add(monitor, totals(**{group: {0: 20000, 1: 20000}}))
+    assert monitor.verdict == "undecided"
+
+
+@pytest.mark.filterwarnings("ignore:This has the same counts")
+@pytest.mark.parametrize(("selected_b", "tolerance"), [(13, 0.05), (8, 0.2)])
+def test_unusual_people_with_many_rows_bring_no_false_verdict(selected_b, tolerance):
+    # One in 20 of group a has 20 rows, all selected, so its rate is 0.66. Most batches lack them.
+    monitor = sf.Monitor(sf.Gap("demographic_parity", tolerance))
+    for at in range(36):
+        large = 3 * (at % 3 == 0)
+        person = np.arange(40).repeat([20] * large + [1] * (40 - large))
+        selected = (person < 6 + 2 * (large > 0)) | (person >= 40 - selected_b)
+        person = person[order := np.random.default_rng(at).permutation(len(person))]
+        given = {"sensitive_features": person // 20, "clusters": person, "name": at}
+        assert monitor.update(None, selected[order], **given).verdict == "undecided"

@@ -181,7 +181,8 @@ def shuffled(table):
         (100, "ydz", lambda t: t.drop(columns="y"), None),
         (100, "ydz", shuffled, None),
         (503, "dz", shuffled, None),
-        (3, "dzi", lambda t: shuffled(t).astype({"i": str, "d": bool}), "renamed"),
+        (8, "dzi", lambda t: shuffled(t).astype({"i": str, "d": bool}), None),
+        (503, "dzi", shuffled, "renamed"),
     ],
 )
 def test_a_batch_given_twice_counts_once(size, columns, again, name, rng):
@@ -204,6 +205,35 @@ def test_honest_batches_with_equal_counts_are_all_counted(rng):
     with pytest.warns(sf.SubjfairWarning, match="already 'May'"):
         add(monitor, large, name="May")
     assert len(monitor.history) == 5
+
+
+def test_a_named_batch_is_not_lost_for_using_the_same_seats():
+    table = pd.DataFrame({"z": [*"ab"] * 10, "d": [0, 0, 1, 1] * 5, "seat": range(101, 121)})
+    monitor = add(sf.Monitor(PARITY), table, name="May")
+    with pytest.warns(sf.SubjfairWarning, match="counted as another"):
+        add(monitor, shuffled(table), name="June")
+    assert len(monitor.history) == 2
+
+
+def test_within_says_when_a_group_has_stopped_coming():
+    monitor = add(add(sf.Monitor(PARITY), totals(a=EVEN, b=EVEN)), totals(a={0: 50, 1: 50}))
+    assert monitor.verdict == "within"
+    assert "Group 'b' has no case after batch 1" in monitor.findings.headline()
+
+
+@pytest.mark.parametrize(("first", "then"), [([1], ["in", "out"]), ([0, 1], ["in"])])
+def test_words_are_not_counted_beside_numbers_as_unselected(first, then):
+    monitor = add(sf.Monitor(sf.Ratio(), selected=1), totals(a=dict.fromkeys(first, 5)))
+    with pytest.raises(sf.InputError, match="Label them alike"):
+        add(monitor, totals(a=dict.fromkeys(then, 5), b=dict.fromkeys(then, 9)))
+
+
+def test_numbers_that_select_may_be_several():
+    monitor = sf.Monitor(sf.Ratio(), selected=[2, 3])
+    add(monitor, totals(a={0: 5, 2: 5}, b={0: 5, 3: 5}))
+    with pytest.warns(sf.SubjfairWarning, match="counted apart"):
+        add(monitor, totals(a={1: 6, 2: 4}, b={0: 2, 3: 8}))
+    assert monitor.history["observed"].tolist() == pytest.approx([1, 0.5])
 
 
 def test_the_plot_and_the_report_show_the_history(rng, tmp_path):

@@ -80,6 +80,29 @@ def test_saving_cannot_lose_anothers_batch(tables):
     pd.testing.assert_frame_equal(sf.load("state.json").history, one.history)
 
 
+def test_saving_tells_batches_apart_by_their_counts(tables):
+    sf.Monitor(PARITY).save("state.json")
+    one, other = (add(sf.load("state.json"), totals(**{z: {0: 5, 1: 5}})) for z in "ab")
+    one.save("state.json")
+    for monitor in (other, sf.Monitor(PARITY)):
+        with pytest.raises(sf.InputError, match="holds a batch that this monitor lacks"):
+            monitor.save("state.json")
+
+
+def test_a_later_releases_file_is_not_overwritten(tables):
+    Path("state.json").write_text(SAMPLE.read_text().replace('"version": 1', '"version": 2'))
+    with pytest.raises(sf.FormatError, match="Upgrade"):
+        sf.Monitor(PARITY).save("state.json")
+
+
+@pytest.mark.parametrize(("n", "column"), [(5, [34, 51, 29, 62, 40]), (200, [0] * 197 + [1] * 3)])
+def test_the_file_says_nothing_of_a_column_that_could_be_guessed(tables, n, column):
+    table = tables[0][:n].drop(columns="person")
+    add(sf.Monitor(PARITY), table).save("without.json")
+    add(sf.Monitor(PARITY), table.assign(private=column)).save("with.json")
+    assert Path("with.json").read_bytes() == Path("without.json").read_bytes()
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no lock on a folder")
 def test_commands_that_run_at_once_lose_no_batch(tables, monkeypatch):
     save = sf.Monitor.save

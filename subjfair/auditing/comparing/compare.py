@@ -7,12 +7,17 @@ import pandas as pd
 
 from subjfair.auditing.comparing.joint import count_jointly
 from subjfair.auditing.comparing.result import ModelComparison
-from subjfair.auditing.comparing.tables import changes_table, costs_table, switches_table
+from subjfair.auditing.comparing.tables import (
+    changes_table,
+    costs_table,
+    right_decisions,
+    switches_table,
+)
 from subjfair.auditing.contrasts import refuse_keywords
 from subjfair.auditing.groups.audit import audit
 from subjfair.auditing.groups.result import Audit
 from subjfair.base.checks import check_bound_credibility, listing, refusal, whole_seed
-from subjfair.base.errors import Argument, InputError
+from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import Label, Seed
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Gap, Parity, Promise, Ratio, read_promises
@@ -112,6 +117,14 @@ def compare(
             raise error.after(f"Auditing the model {name!r}: ") from None
     rows, names = count_jointly(y_true, models, cutoffs, given), list(models)
     compared = compared or _usual_promises(rows.labels)
+    labels = rows.labels
+    if (
+        utility is None
+        and len(labels.outcomes) == len(labels.actions) == 2
+        and not right_decisions(labels)
+    ):
+        fault = "The decision 1 may predict the outcome 1 or its opposite, so there is no accuracy."
+        warn(f"{fault} Make the favourable outcome ", Argument("positive"), ".")
     return ModelComparison(
         changes_table(rows, names, compared, credibility),
         costs_table(rows, names, utility, credibility),

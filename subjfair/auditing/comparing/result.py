@@ -9,7 +9,8 @@ import pandas as pd
 
 from subjfair.auditing.audited import Audited
 from subjfair.auditing.comparing.joint import JointRows
-from subjfair.auditing.contrasts import reading_of
+from subjfair.auditing.comparing.tables import right_decisions
+from subjfair.auditing.contrasts import many_unknown, reading_of
 from subjfair.auditing.groups.result import Audit
 from subjfair.base.types import Label
 from subjfair.base.wording import NO_DATA, TextTable, count, counted, joined, level, title, words
@@ -68,6 +69,7 @@ def comparison_headline(result: ModelComparison) -> str:
         said.append(
             f"This assumes that {joined([*needs, 'no model was fitted or tuned on them'])}."
         )
+        said += many_unknown(result.groups, result.groups.sizes)
     return " ".join([*said, *result.groups.scope(), *result.caveats])
 
 
@@ -77,8 +79,12 @@ def comparison_context(result: ModelComparison) -> str:
         f"Compared {len(result.audits)} models on the same {counted(result.rows.weight.sum())}, in "
         f"{result.groups.n_compared} groups, with {level(result.credibility)} credibility."
     )
-    unknown = [f"The group is unknown for {counted(result.groups.unknown)}."]
-    return " ".join([read, *reading_of(result.rows.labels), *unknown * (result.groups.unknown > 0)])
+    said = [read, *reading_of(labels := result.rows.labels, result.groups)]
+    if "accuracy" in result.costs.index.get_level_values("figure") and len(labels.actions) == 2:
+        pairs = zip(labels.outcomes, right_decisions(labels) or (), strict=True)
+        right = joined(f"{labels.actions[at]!r} for the outcome {y!r}" for y, at in pairs)
+        said.append(f"Accuracy takes the right decision to be {right}.")
+    return " ".join(said)
 
 
 def _on_model(result: ModelComparison, model: Label, baseline: Label) -> list[str]:

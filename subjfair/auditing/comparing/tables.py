@@ -71,16 +71,30 @@ def costs_table(
     return pd.DataFrame([*found.values()], index, _FIGURES)
 
 
+def right_decisions(labels: Labels) -> list[int] | None:
+    """Return the decision that is right for each outcome, if the labels leave no doubt."""
+    alike = set(labels.actions) == set(labels.outcomes)
+    same = positions_in(labels.actions, labels.outcomes).tolist() if alike else None
+    if len(labels.outcomes) != 2 or len(labels.actions) != 2:
+        return same
+    meant = [int((y == labels.positive) == labels.selected) for y in range(2)]
+    if same in (None, meant):
+        return meant
+    # Words that name the outcomes are guesses at them. But 1 may flag a default, or grant a loan.
+    if set(labels.actions) not in ({0, 1}, {"no", "yes"}):
+        return same
+    # Where 0 selects and 1 is positive, either reading is likely, and they have opposite signs.
+    return meant if labels.actions[labels.selected or 0] in (1, "yes") else None
+
+
 def _payoffs(labels: Labels, utility: Any) -> dict[str, FloatArray]:
     """Return each figure that the labels allow, as ``payoff[outcome, action]``."""
     found, shape = {}, (len(labels.outcomes) or 1, len(labels.actions))
     outcome, action = np.indices(shape)
     if utility is not None:
         found["utility"] = _read_utility(utility, labels)
-    elif shape == (2, 2):
-        found["accuracy"] = (outcome == labels.positive) == (action == labels.selected)
-    elif set(labels.actions) == set(labels.outcomes):
-        found["accuracy"] = outcome == positions_in(labels.outcomes, labels.actions)
+    elif (right := right_decisions(labels)) is not None:
+        found["accuracy"] = action == np.array(right)[outcome]
     if labels.selected is not None:
         found["share_selected"] = action == labels.selected
     return {name: payoff.astype(float) for name, payoff in found.items()}

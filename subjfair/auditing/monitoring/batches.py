@@ -68,9 +68,17 @@ class Batches:
         return self.settings.choice.listing(self.groups, sizes, strict=False)
 
     @cached_property
-    def draws(self) -> FloatArray:
-        """The compared groups' independent draws, as ``[action, outcome, batch, group]``."""
-        table = self.listed.merge(self.counts / self.rows_per_draw[:, None, None])
+    def effects(self) -> FloatArray:
+        """How many rows count as one draw, as ``[batch, compared group]``."""
+        sizes = self.counts.sum(axis=(1, 2))
+        rows, spread = (self.listed.merge(each) for each in (sizes, sizes * self.rows_per_draw))
+        effects = np.divide(spread, rows, out=np.ones_like(rows), where=rows > 0)
+        return np.asarray(effects[:, : self.listed.n_compared])
+
+    @cached_property
+    def table(self) -> FloatArray:
+        """The compared groups' counts, as ``[action, outcome, batch, group]``."""
+        table = self.listed.merge(self.counts)
         actions, outcomes = self._positions()
         to_actions = np.eye(len(self.labels.actions))[actions]
         to_outcomes = np.eye(len(self.labels.outcomes) or 1)[outcomes]
@@ -79,8 +87,13 @@ class Batches:
 
     def split(self, rates: Rates) -> tuple[FloatArray, FloatArray]:
         """Return ``hits[batch, rate, compared group]``, and the misses."""
-        hits, misses = (np.concatenate(each).swapaxes(0, 1) for each in rates.split(self.draws))
+        hits, misses = (np.concatenate(each).swapaxes(0, 1) for each in rates.split(self.table))
         return hits, misses
+
+    def cells(self, at: int) -> dict[tuple[Any, ...], float]:
+        """Return a batch's counts by their labels, which later batches do not change."""
+        keys = product(self.decisions, [None, *self.outcomes], self.groups.labels)
+        return {key: n for key, n in zip(keys, self.counts[at].flat, strict=True) if n}
 
     def plus(self, cases: Cases, data: Any, name: Label | None) -> "Batches":
         """Return these batches and one more."""
@@ -95,7 +108,8 @@ class Batches:
             outcome = 1 + positions[coded.entries]
         coded = cases.coded.get("decisions")
         found, selected = name_selected(coded.axis.labels if coded else [0, 1], settings.selected)
-        decisions, action = _with_labels("decisions", self.decisions, found)
+        merged = selected if len(settings.selected) > 1 else None
+        decisions, action = _with_labels("decisions", self.decisions, found, merged)
         caveats = [*self.caveats, *cases.caveats]
         if cases.chances is None:
             action = action[cases.coded["decisions"].entries]
@@ -195,7 +209,7 @@ class Batches:
         outcomes, actions = tuple(named["outcomes"]), tuple(named["actions"])
         return cls(
             settings,
-            tuple(Batch(b["name"], b["unit"], Marks(b["order"], b["columns"])) for b in saved),
+            tuple(Batch(b["name"], b["unit"], Marks(b["order"], b["ids"])) for b in saved),
             check_numbers("counts", [batch["counts"] for batch in saved]),
             check_numbers("rows_per_draw", [batch["rows_per_draw"] for batch in saved]),
             document["decisions"],
@@ -216,13 +230,19 @@ def _respelled(found: list[Label], known: list[Label]) -> list[Label]:
     return [spellings.get(label, label) for label in found]
 
 
-def _with_labels(role: str, known: list[Label], found: list[Label]) -> tuple[list[Label], IntArray]:
-    """Add a batch's decisions or outcomes to the `known` ones, and find them there."""
+def _with_labels(
+    role: str, known: list[Label], found: list[Label], merged: Any = None
+) -> tuple[list[Label], IntArray]:
+    """Add a batch's decisions or outcomes to the `known` ones, and find them there.
+
+    `merged` is the name of several decisions that select, which is text even if they are numbers.
+    """
     found = _respelled(found, known)
     new = [*dict.fromkeys(label for label in found if label not in known)]
-    if len(known) > 1 and new:
+    if known and new and len(known) + len(new) > 2:
         change = f"This batch has the {role} {listing(new)}, and earlier ones had {listing(known)}."
-        if len(new) == len(found) > 1:
+        mixed = len({isinstance(label, str) for label in [*known, *new] if label != merged}) > 1
+        if mixed or (len(known) > 1 and len(new) == len(found) > 1):
             raise InputError(f"{change} Label them alike.")
         warn(f"{change} They are counted apart.")
     return [*known, *new], positions_in([*known, *new], found)

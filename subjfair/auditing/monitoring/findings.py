@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from subjfair.auditing.audited import Audited
-from subjfair.auditing.contrasts import reading_of, single_rates
+from subjfair.auditing.contrasts import many_unknown, reading_of, single_rates
 from subjfair.auditing.monitoring.batches import Batches
 from subjfair.auditing.monitoring.verdicts import Reading, observe
 from subjfair.base.errors import InputError
@@ -19,7 +19,6 @@ from subjfair.base.wording import (
     counted,
     joined,
     level,
-    share,
     title,
     words,
 )
@@ -29,7 +28,7 @@ from subjfair.promises.promise import Parity, Ratio
 Readings = Sequence[Sequence[Reading]]  # [batch, promise]
 
 NO_BATCHES = "The monitor has had no batch yet."
-_MANY_UNKNOWN = 0.05
+_MISSED = 5  # cases that a group would have had, before its absence is pointed out
 _UNITS = {
     "row": "each row is another person",
     "weight": "each weight counts real people",
@@ -81,10 +80,7 @@ class MonitorFindings(Audited):
             f"{counted(self.groups.n_compared, 'group')}. The verdicts have "
             f"{level(self.credibility)} credibility, however often they are read."
         )
-        unknown = [f"The group is unknown for {counted(self.groups.unknown)}."]
-        return " ".join(
-            [read, *reading_of(self.batches.labels), *unknown * (self.groups.unknown > 0)]
-        )
+        return " ".join([read, *reading_of(self.batches.labels, self.groups)])
 
     def describe(self) -> str:
         """Give the verdicts, and how the batches were read."""
@@ -163,9 +159,16 @@ class MonitorFindings(Audited):
             together = ", taken together" * (reading.first_batch != reading.last_batch)
             return f"In {_batches(reading)}{together}, {figure} is {kept}."
         why = ""
-        if reading.metric is not None:
+        if reading.evidence >= 1 / self.batches.settings.risk:
+            why = " Single batches look past it, but with clusters the pooled rows must agree."
+        elif reading.higher_group is not None:
+            why = (
+                f" The pooled rows keep that limit, but batch by batch it is not shown for the "
+                f"{metric} of groups {reading.group!r} and {reading.higher_group!r}."
+            )
+        elif reading.metric is not None:
             why = f" The least known rate is the {metric} of group {reading.group!r}."
-        elif np.count_nonzero(self.batches.draws.sum(axis=(1, 2, 3))) > 1:
+        elif np.count_nonzero(self.batches.table.sum(axis=(1, 2, 3))) > 1:
             why = f" It looks worse in {_batches(reading)} than before."
         return f"There is no alarm, but it is undecided whether {figure} is {kept}.{why}"
 
@@ -187,11 +190,15 @@ def _caveats(batches: Batches, readings: Sequence[Reading]) -> Iterator[str]:
     if not firsts:
         return
     period = slice(min(firsts) - 1, None)
-    sizes = batches.listed.merge(batches.counts[period].sum(axis=(0, 1, 2)))
-    if batches.listed.unknown and (unknown := sizes[-1] / sizes.sum()) >= _MANY_UNKNOWN:
-        yield f"The group is unknown for {share(unknown)} of the cases, who could change that."
+    sizes = batches.listed.merge(batches.counts.sum(axis=(1, 2)))  # [batch, group]
+    yield from many_unknown(batches.listed, sizes[period].sum(axis=0))
+    cases = sizes.sum(axis=1).cumsum()
+    for group, own in zip(batches.listed.compared, sizes.T, strict=False):
+        last = np.flatnonzero(own)[-1]
+        if own.sum() / cases[last] * (cases[-1] - cases[last]) >= _MISSED:
+            yield f"Group {group!r} has no case after batch {last + 1}, so its part may be stale."
     if labels.selected is not None and labels.outcomes:
-        table = batches.draws[:, :, period].sum(axis=3)
+        table = batches.table[:, :, period].sum(axis=3)
         refused, n = np.delete(table, labels.selected, axis=0).sum(axis=0), table.sum(axis=(0, 1))
         if ((refused.sum(axis=0) <= FEW_PEOPLE * n) & (n >= ENOUGH_CASES)).any():
             yield "In some batch almost nobody was refused, as if the refused had been left out."

@@ -19,7 +19,7 @@ from subjfair.auditing.monitoring.settings import MonitorSettings
 from subjfair.auditing.monitoring.verdicts import Reading, read_promise
 from subjfair.base.checks import refusal
 from subjfair.base.display import Result
-from subjfair.base.errors import Argument, InputError, warn
+from subjfair.base.errors import Argument, FormatError, InputError, warn
 from subjfair.base.storage import Document, read_document, write_document
 from subjfair.base.types import FilePath
 from subjfair.promises.promise import Promise
@@ -28,6 +28,7 @@ from subjfair.tables.checks import Advice
 from subjfair.tables.column import as_label
 
 FORMAT = "subjfair.monitor"
+_OPENING = json.dumps({"format": FORMAT})[:-1].encode()
 _IF_MISSING = (
     "A monitor needs every row's. Wait for those that are late, and if the refused have no "
     "outcome, watch the decisions alone. Leaving rows out could hide a gap.",
@@ -141,7 +142,8 @@ class Monitor(Result):
         is the plain figure there, and `bound` the most that a gap can be, or the least for a
         ratio. An alarm is raised when `evidence` reaches the number of promises over
         1 − credibility. Then `last_batch` raised it, because `metric` is lower for `group` than
-        for `higher_group`. While it is undecided, `metric` and `group` are the least known rate.
+        for `higher_group`. While it is undecided, `metric` and `group` are the least known rate,
+        or with `higher_group` the pair that is not cleared batch by batch.
         """
         return readings_table(self.batches.settings.promises, self._latest)
 
@@ -178,27 +180,34 @@ class Monitor(Result):
     def save(self, path: FilePath) -> None:
         """Write the counts and verdicts as JSON, whole or not at all. `load` opens it.
 
-        If another program has added a batch to the file since this monitor was opened from it or
-        saved to it, nothing is written, and `InputError` says so.
+        If the file is a monitor's and holds a batch that this one lacks, as when another program
+        has added one, nothing is written, and `InputError` says so.
         """
         file = Path(path).resolve()
         body = self.batches.to_document()
         for batch, readings in zip(body["batches"], self._readings, strict=True):
             batch["verdicts"] = [reading._asdict() for reading in readings]
         with sole_writer(file):
-            if file in self._files and file.is_file():
-                theirs = self.open(file)
-                n = len(theirs.batches)
-                if (theirs.batches.each, theirs._readings) != (
-                    self.batches.each[:n],
-                    self._readings[:n],
-                ):
-                    raise InputError(
-                        f"{path} holds a batch that this monitor lacks, which saving would lose. "
-                        "Load it again, and add your batch to that."
-                    )
+            if self._would_lose(file):
+                raise InputError(
+                    f"{path} holds a batch that this monitor lacks, which saving would lose. "
+                    "Load it, and add your batch to that. To start anew, save under another name."
+                )
             write_document(path, FORMAT, body | {"checksum": _checksum(body)})
         self._files.add(file)
+
+    def _would_lose(self, file: Path) -> bool:
+        if not file.is_file():
+            return False
+        try:
+            own, theirs = self.batches, self.open(file).batches
+        except FormatError:
+            if file in self._files or file.read_bytes().startswith(_OPENING):
+                raise  # It may yet be mended, or opened by a later release.
+            return False
+        return theirs.each != own.each[: len(theirs)] or any(
+            theirs.cells(at) != own.cells(at) for at in range(len(theirs))
+        )
 
     @classmethod
     def open(cls, path: FilePath) -> "Monitor":

@@ -14,7 +14,8 @@ from subjfair.base.types import FloatArray, IntArray
 _DIGEST_BYTES = 4
 _HIDDEN = 64 * np.log(2)  # With this many orders, billions of them share each digest.
 _MOST_MARKED = 20_000  # Past this many rows, equal counts are no coincidence.
-_FEWEST_MARKED = 4
+# Trying every set of values would undo the digest of fewer, or of a column with few values.
+_FEWEST_MARKED = 16
 _DISTINCT = 0.9  # A column this varied holds ids or measurements.
 _SMALL = 100
 
@@ -29,8 +30,7 @@ class Marks(NamedTuple):
     """Short digests of a whole batch, from which no row can be recovered."""
 
     order: str | None  # of the decisions and groups, if they are in no particular order
-    #: Of each unread column's sorted values, with the power of ten of a chance match.
-    columns: dict[str, int]
+    ids: list[str]  # of the sorted values in each unread column that tells people apart
 
 
 def mark_batch(cells: IntArray, data: Any, read: Collection[str]) -> Marks:
@@ -43,27 +43,29 @@ def mark_batch(cells: IntArray, data: Any, read: Collection[str]) -> Marks:
     frame = data if isinstance(data, pd.DataFrame) else nw.from_native(data, pass_through=True)
     in_memory = isinstance(frame, pd.DataFrame | nw.DataFrame)
     if not in_memory or not _FEWEST_MARKED <= len(frame) <= _MOST_MARKED:
-        return Marks(order, {})
+        return Marks(order, [])
     table = frame if isinstance(frame, pd.DataFrame) else frame.to_pandas()
     marked = (_mark_column(column) for name, column in table.items() if name not in read)
-    return Marks(order, {digest: chance for digest, chance in marked if chance < 0})
+    return Marks(order, sorted({digest for digest in marked if digest}))
 
 
 def columns_differ(marks: Marks, earlier: Marks) -> bool:
     """Say whether each of two batches has a column that the other lacks."""
-    own, other = marks.columns.keys(), earlier.columns.keys()
+    own, other = set(marks.ids), set(earlier.ids)
     return bool(own - other and other - own)
 
 
 def is_repeat(chance: float, n: float, marks: Marks, earlier: Marks, renamed: bool) -> bool:
     """Say whether `n` cases repeat a batch, whose counts they equal with the log10 `chance`."""
-    shared = sum(own for digest, own in marks.columns.items() if digest in earlier.columns)
+    same_order = marks.order is not None and marks.order == earlier.order
     if columns_differ(marks, earlier):
-        return not renamed and chance + shared < _IF_COLUMNS_DIFFER
-    if shared < _SURE or (marks.order is not None and marks.order == earlier.order):
+        return not renamed and chance < _IF_COLUMNS_DIFFER
+    if same_order:
         return True
+    if set(marks.ids) & set(earlier.ids):  # Every batch may use the same seats or serial numbers.
+        return not renamed or chance < _IF_SHUFFLED
     limit = _IF_SORTED if marks.order is earlier.order is None else _IF_SHUFFLED
-    return not renamed and (chance + shared < _SURE or (n >= _SMALL and chance < limit))
+    return not renamed and chance < (limit if n >= _SMALL else _SURE)
 
 
 def log_chance(counts: FloatArray) -> float:
@@ -74,20 +76,17 @@ def log_chance(counts: FloatArray) -> float:
     return float((gammaln(sizes + 1).sum() + each.sum()) / np.log(10))
 
 
-def _mark_column(column: pd.Series) -> tuple[str, int]:
-    """Digest a column's values as any format would hold them."""
+def _mark_column(column: pd.Series) -> str | None:
+    """Digest a column's values as any format would hold them, if they tell people apart."""
     text = pd.Series([str(value).strip() for value in column.dropna()], dtype=object)
     text = text[text != ""]
     numbers = pd.to_numeric(text, errors="coerce")
     if len(text) and numbers.notna().all():
         if numbers.min() in (0, 1) and (np.diff(np.sort(numbers)) == 1).all():
-            return "", 0  # Every batch may number its rows like this.
+            return None  # Every batch may number its rows like this.
         text = pd.Series([f"{x:.6g}" if x % 1 else str(int(x)) for x in numbers])
-    sizes = text.value_counts().to_numpy(dtype=float)
-    chance = 2 * _IF_COLUMNS_DIFFER
-    if len(sizes) < _DISTINCT * len(column):
-        chance = max(chance, int(log_chance(sizes[:, None]))) if len(sizes) else 0
-    return _digest(ascii(sorted(text)).encode()), chance
+    varied = text.nunique() >= max(_FEWEST_MARKED, _DISTINCT * len(column))
+    return _digest(ascii(sorted(text)).encode()) if varied else None
 
 
 def _digest(content: bytes) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from subjfair.auditing.contrasts import single_rates
 from subjfair.auditing.monitoring.batches import Batches
 from subjfair.auditing.monitoring.bets import gather_evidence
-from subjfair.auditing.monitoring.periods import bound_period
+from subjfair.auditing.monitoring.periods import bound_period, surely_broken
 from subjfair.base.types import FloatArray, Label
 from subjfair.promises.promise import Parity
 from subjfair.promises.rates import observed_rates
@@ -35,25 +35,31 @@ def read_promise(batches: Batches, promise: Parity, before: Reading) -> Reading:
     groups, n, risk = batches.listed.compared, len(batches), batches.settings.risk
     if len(groups) < 2:
         return Reading()
-    hits, misses = batches.split(rates)
-    found = gather_evidence(hits, misses, promise.inequalities[0])
+    (hits, misses), effects = batches.split(rates), batches.effects[:, None]
+    found = gather_evidence(hits / effects, misses / effects, promise.inequalities[0])
     evidence = min(float(np.exp(found.log_capital[-1].clip(max=100))), _MOST_EVIDENCE)
     if before.verdict == "exceeds":
         return before._replace(evidence=evidence)
-    if evidence >= 1 / risk:
+    # Where people with many rows are unusual, a small batch's own rates are biased, and bets on
+    # them win by that alone. The rows of a period, taken together, have no such bias.
+    rung = evidence >= 1 / risk
+    if rung and (np.allclose(effects, 1) or surely_broken(hits, misses, promise, risk, effects)):
         shown = slice(found.start, n), [found.rate]
         pair = (each[shown][..., [found.higher, found.lower]] for each in (hits, misses))
         where = metrics[found.rate], groups[found.lower], groups[found.higher]
         return Reading(
             "exceeds", found.start + 1, n, observe(promise, *pair), None, evidence, *where
         )
-    varied = (batches.draws.sum(axis=(1, 3))[:, ::-1].cumsum(axis=1) > 0).sum(axis=0) > 1
-    length, bound, cleared, worsened = bound_period(hits, misses, promise, risk, varied)
+    varied = (batches.table.sum(axis=(1, 3))[:, ::-1].cumsum(axis=1) > 0).sum(axis=0) > 1
+    period = bound_period(hits, misses, promise, risk, varied, effects)
+    length, bound, cleared, worsened, close = period
     hits, misses = hits[-length:], misses[-length:]
     figures = n - length + 1, n, observe(promise, hits, misses), promise.figure(bound), evidence
-    if cleared:
+    if cleared and not rung:
         return Reading("within", *figures)
-    if worsened or not varied[-1]:  # No group is in the way.
+    if close is not None:
+        return Reading("undecided", *figures, metrics[close[0]], *(groups[at] for at in close[1:]))
+    if worsened or rung or not varied[-1]:  # No group is in the way.
         return Reading("undecided", *figures)
     sizes = (hits + misses).sum(axis=0)
     rate, group = np.unravel_index(sizes.argmin(), sizes.shape)
