@@ -25,7 +25,7 @@ from subjfair.tables.checks import (
     warn_if_outcome_is_feature,
 )
 from subjfair.tables.column import MISSING, Column, as_label, check_exact_ids
-from subjfair.tables.copies import has_many_copies
+from subjfair.tables.copies import has_many_copies, is_stacked
 from subjfair.tables.cuts import cut_frames, plan_cuts
 from subjfair.tables.features import holds_numbers
 from subjfair.tables.rows import Rows, gather
@@ -213,7 +213,10 @@ def _caveat(rows: Rows, data: Any) -> str | None:
         return f"{_FRACTIONS}." if "clusters" in rows.frames else NOT_COUNTS
     if rows.weighted or "clusters" in rows.frames:
         return None
-    # It takes features, or the rest of a frame, to tell one person from another.
+    has_numbers = not {"scores", "amounts"}.isdisjoint(rows.frames)
+    if has_numbers and is_stacked([*rows.frames.values()], rows.sizes):
+        return _COPIES
+    # Otherwise it takes features, or the rest of a frame, to tell one person from another.
     if data is None and "x" not in rows.frames:
         return None
     labels = [name for name in rows.frames if _ROLES[name] in ("outcomes", "groups")]

@@ -95,6 +95,14 @@ def has_many_copies(table: Any, labels: Sequence[Any], least_columns: int) -> bo
     return bool(copies and copies.many)
 
 
+def is_stacked(frames: Sequence[pd.DataFrame], sizes: IntArray) -> bool:
+    """Say whether many rows come equally often, which tells copies from ties among bare scores."""
+    columns = [hashes for frame in frames for hashes in column_hashes(frame)]
+    repeats = np.bincount(pd.factorize(row_hashes(columns))[0], sizes).astype(int)
+    few = repeats[repeats <= _ROWS_SEARCHED]
+    return len(few) > _TOO_FEW_ROWS and _evenly_repeated(few, _BEYOND_CHANCE)
+
+
 def _copied(columns: Sequence[Hashes], kinds: IntArray, beyond: float) -> BoolArray:
     """Mark the rows that have copies, if those are `beyond` times what chance would give."""
     sizes = np.bincount(kinds)

@@ -212,3 +212,18 @@ def test_an_aware_rule_refuses_a_group_that_it_never_saw():
         rule.decide(SCORE)
     with pytest.raises(sf.InputError, match="holds 7"):
         rule.decide([0.5], [7])
+
+
+def test_bare_scores_of_repeated_people_get_a_caveat_and_ties_do_not():
+    rng = np.random.default_rng(0)
+    score, group = rng.random(2000), rng.integers(0, 2, 2000)
+    good = rng.random(2000) < score
+    repeated = [np.tile(column[:400], 5) for column in (score, good, group)]
+    with pytest.warns(sf.SubjfairWarning, match="exact copies"):
+        rule = sf.cutoff_rule(*repeated[:2], sensitive_features=repeated[2])
+    assert "exact copies" in rule.certificate.describe()
+    for tied in (score.round(2), score.argsort().argsort() // 10):
+        assert (
+            "copies"
+            not in sf.cutoff_rule(tied, good, sensitive_features=group).certificate.describe()
+        )

@@ -113,6 +113,7 @@ def test_a_tiny_group_cannot_narrow_the_strata_to_one_that_exceeds():
 
 
 @pytest.mark.parametrize("strata", [None, "s"])
+@pytest.mark.filterwarnings("ignore:Many more rows are exact copies")
 def test_weights_are_copies_in_any_engine_and_clusters_count_once(strata):
     columns = [*"xyz", *(strata or "")]
     copies = pl.from_pandas(TABLE.loc[TABLE.index.repeat(TABLE["w"]), columns])

@@ -69,7 +69,7 @@ def test_the_report_has_the_headline_and_the_source_and_labels_stay_text(run, li
     [
         (f"{SCORES} --top many", "--top takes 10%"),
         (f"{SCORES} --top 500", "--top must be a share"),
-        (f"{AMOUNTS} --tolerance -1", "--tolerance must be"),
+        (AMOUNTS.replace("0.5", "-1"), "--tolerance must be"),
         (f"{AMOUNTS} --leave-out f", "two or more groups"),
     ],
 )

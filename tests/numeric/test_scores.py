@@ -139,6 +139,7 @@ def test_probabilities_are_compared_with_the_diagonal():
     assert bent.gaps.loc["calibration_by_bin", "verdict"] == "exceeds"
 
 
+@pytest.mark.filterwarnings("ignore:Many more rows are exact copies")
 def test_weights_are_copies_and_an_engine_agrees():
     copies = TABLE.loc[TABLE.index.repeat(TABLE["w"]), ["y", "x", "z"]]
     weighted = audit(sample_weight="w")

@@ -114,6 +114,7 @@ def test_a_long_tail_that_most_samples_miss_is_not_cleared():
     assert_rare(np.array(upper) < np.exp(2), 0.1)
 
 
+@pytest.mark.filterwarnings("ignore:Many more rows are exact copies")
 def test_strata_with_one_case_of_a_noisy_group_still_show_its_noise():
     z, strata = np.arange(1500) % 3 == 0, np.arange(1500) // 3
     amounts = z * np.where(strata % 2, 6, -4) + strata % 7
