@@ -73,7 +73,7 @@ def has_many_copies(table: Any, labels: Sequence[Any], least_columns: int) -> bo
     """Search a table in memory, if it has enough columns. `labels` are its outcomes and groups."""
     if isinstance(table, CountedRows):
         table = table.sample
-    elif not isinstance(table, pd.DataFrame):
+    if not isinstance(table, pd.DataFrame):
         frame = nw.from_native(table, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
             return False

@@ -62,12 +62,15 @@ def count_in_engine(
     grouped = [f"b{at}" if isinstance(k, Banded) else aliases[k] for at, k in enumerate(keys)]
     bands = {alias: k for alias, k in zip(grouped, keys, strict=True) if isinstance(k, Banded)}
     for alias, key in bands.items():
-        lazy = lazy.with_columns(_band(key, aliases[key.column], schema[key.column]).alias(alias))
+        band = _band(key, aliases[key.column], schema[key.column], lazy.implementation.is_dask())
+        lazy = lazy.with_columns(band.alias(alias))
     table = _collect(lazy.group_by(*grouped).agg(*totals))
     for alias in set(ordered) & set(grouped):
         table[alias] = table[alias].cat.as_ordered()
     for alias, key in bands.items():
-        table[alias] = np.array([-np.inf, *key.points, np.nan])[table[alias].to_numpy(dtype=int)]
+        table[alias] = np.array([-np.inf, *key.points, np.nan])[
+            table[alias].fillna(-1).to_numpy(dtype=int)
+        ]
     rows = table[grouped].set_axis(read, axis=1)
     sizes = table["size"].to_numpy(dtype=np.int64)
     if weights is None:
@@ -119,15 +122,16 @@ def _merged(tables: Sequence[pa.Table]) -> pa.Table:
     return totals.select([*keys, f"{row}_min", f"{size}_sum"]).rename_columns(names).sort_by(row)
 
 
-def _band(key: Banded, alias: str, dtype: Any) -> nw.Expr:
-    """Count the points that a number reaches, with −1 where it is missing."""
+def _band(key: Banded, alias: str, dtype: Any, in_dask: bool) -> nw.Expr:
+    """Count the points that a number reaches, with −1 or a null where it is missing."""
     if not dtype.is_numeric():
         raise InputError(f"Column {key.column!r} must hold numbers to be cut, not {dtype}.")
     points = in_single_precision(np.array(key.points)) if dtype == nw.Float32 else key.points
-    number = nw.col(alias).cast(nw.Float64)
-    there = (~number.is_null() & ~number.is_nan()).cast(nw.Int32)
-    reached = sum(((number >= float(point)).cast(nw.Int32) for point in points), start=there)
-    return (reached * there).fill_null(0) - 1  # Dask cannot take this as when and otherwise.
+    number = nw.col(alias).cast(nw.Float64).fill_nan(None)
+    first, *others = ((number >= float(point)).cast(nw.Int32) for point in points)
+    reached = sum(others, start=first)
+    # In Dask, a missing number is less than every point. Elsewhere the comparison is missing too.
+    return reached.fill_null(0) - number.is_null().cast(nw.Int32) if in_dask else reached
 
 
 def to_pandas(frame: nw.DataFrame[Any]) -> pd.DataFrame:

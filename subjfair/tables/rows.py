@@ -39,7 +39,7 @@ class CountedRows:
 
     table: pd.DataFrame
     sizes: IntArray
-    sample: pd.DataFrame  # its first rows, with all their columns
+    sample: Any  # a table that begins with its first rows, and has all their columns
 
 
 def gather(
@@ -83,6 +83,27 @@ def gather(
         raise InputError("weights must be one column.")
     rows = Rows(frames, amounts * sizes, sizes, weights is not None, is_whole(amounts), name)
     return _without_empty_rows(rows)
+
+
+def count_once(
+    arguments: Mapping[str, Any], data: Any, cuts: Mapping[str, Points], most: Mapping[str, int]
+) -> Any:
+    """Have an engine count its table, so that several readings of these arguments take one pass."""
+    named = {name: _column_names(value) for name, value in arguments.items()}
+    if data is None or isinstance(data, pd.DataFrame | CountedRows) or not all(named.values()):
+        return data
+    uses: dict[str, list[Any]] = {}
+    for name, columns in named.items():
+        points = points_of(cuts.get(name, {}), columns or [])
+        for column in columns or []:
+            uses.setdefault(column, []).append(points.get(column))
+    keys = [
+        column if any(p is None for p in each) else Banded(column, (*np.unique(np.hstack(each)),))
+        for column, each in uses.items()
+    ]
+    limits = {c: limit for name, limit in most.items() for c in named[name] or () if c in keys}
+    table, _, sizes, _ = count_in_engine(data, keys, None, limits)
+    return CountedRows(table, sizes, data)
 
 
 def aligned_frames(arguments: Mapping[str, Any]) -> dict[str, pd.DataFrame]:

@@ -206,3 +206,15 @@ def test_the_command_asks_the_same_question_and_its_report_names_what_it_read(tm
     shown = run(path, "--cutoff", 0.5, "--cut-at", 40, groups=["age"]).stdout
     assert "under 40" in shown
     assert "40 and over" in shown
+
+
+@pytest.mark.parametrize("engine", [name for name in ENGINES if name != "pandas"])
+def test_one_score_at_two_cutoffs_is_compared_alike_in_every_engine(engine):
+    table = sf.datasets.make_lending(1000, scored=True, rng=0)
+    given = {"sensitive_features": "group", "cutoff": {"old": 650, "new": 600}, "rng": 0}
+    whole, counted = (
+        sf.compare("repaid", {"old": "score", "new": "score"}, data=data, **given)
+        for data in (table, ENGINES[engine](table))
+    )
+    pd.testing.assert_frame_equal(whole.changes, counted.changes)
+    assert_same(whole.audits["new"], counted.audits["new"])

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from subjfair.auditing.comparing.joint import count_jointly
+from subjfair.auditing.comparing.joint import count_jointly, counted_data
 from subjfair.auditing.comparing.result import ModelComparison
 from subjfair.auditing.comparing.tables import (
     changes_table,
@@ -103,6 +103,7 @@ def compare(
     given |= {"positive": positive, "selected": selected, "sample_weight": sample_weight}
     given |= {"cut_at": cut_at, "leave_out": leave_out, "pool": pool, "clusters": clusters}
     given |= {"promises": chosen, "credibility": credibility}
+    given["data"] = counted_data(y_true, models, cutoffs, given)
     audits: dict[Label, Audit] = {}
     for name, own in models.items():
         try:

@@ -10,14 +10,14 @@ from subjfair.auditing.contrasts import name_selected
 from subjfair.auditing.listing import Choice, Listing, list_groups
 from subjfair.base.checks import listing
 from subjfair.base.errors import Argument, InputError
-from subjfair.base.limits import MAX_COMPARED_GROUPS
+from subjfair.base.limits import MAX_COMPARED_GROUPS, MAX_GROUPS
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.promises.labels import Labels, read_labels
 from subjfair.tables.axis import Axis
 from subjfair.tables.checks import read_chances
 from subjfair.tables.column import positions_in
-from subjfair.tables.cuts import cut_frames, plan_cuts
-from subjfair.tables.rows import Rows, gather
+from subjfair.tables.cuts import Points, cut_frames, plan_cuts
+from subjfair.tables.rows import Rows, count_once, gather
 
 
 class JointRows(NamedTuple):
@@ -34,19 +34,37 @@ class JointRows(NamedTuple):
     columns: dict[str, list[str]]
 
 
+def _arguments(
+    y_true: Any, models: Mapping[Label, Any], cutoffs: Mapping[Label, Any], given: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Points]]:
+    """Return all that is read, and where it is cut."""
+    shared = {"y_true": y_true} | {k: given[k] for k in ("sensitive_features", "clusters")}
+    arguments = {f"model {name!r}": decisions for name, decisions in models.items()}
+    arguments |= {name: value for name, value in shared.items() if value is not None}
+    cuts = plan_cuts(arguments, given["cut_at"], None)
+    cuts |= {f"model {n!r}": plan_cuts((), None, cutoffs[n]).get("decisions", {}) for n in models}
+    return arguments, cuts
+
+
+def counted_data(
+    y_true: Any, models: Mapping[Label, Any], cutoffs: Mapping[Label, Any], given: Mapping[str, Any]
+) -> Any:
+    """Return the ``data`` for every audit. Counts cannot stand for rows that have their weights."""
+    if given["sample_weight"] is not None or given["sensitive_features"] is None:
+        return given["data"]
+    arguments, cuts = _arguments(y_true, models, cutoffs, given)
+    return count_once(arguments, given["data"], cuts, {"sensitive_features": MAX_GROUPS})
+
+
 def count_jointly(
     y_true: Any, models: Mapping[Label, Any], cutoffs: Mapping[Label, Any], given: Mapping[str, Any]
 ) -> JointRows:
     """Read rows that each model's own audit has checked. `given` are those audits' keywords."""
     keys = {name: f"model {name!r}" for name in models}
-    shared = {"y_true": y_true} | {k: given[k] for k in ("sensitive_features", "clusters")}
-    arguments = {keys[name]: decisions for name, decisions in models.items()}
-    arguments |= {name: value for name, value in shared.items() if value is not None}
-    cuts = plan_cuts(arguments, given["cut_at"], None)
-    cuts |= {keys[n]: plan_cuts((), None, cutoffs[n]).get("decisions", {}) for n in models}
+    arguments, cuts = _arguments(y_true, models, cutoffs, given)
     rows = gather(arguments, data=given["data"], weights=given["sample_weight"], cuts=cuts)
     frames = cut_frames(rows.frames, rows.weights, cuts, None)[0]
-    coded = {name: Axis.of(frames[name]) for name in shared if name in frames}
+    coded = {name: Axis.of(frames[name]) for name in arguments if name not in keys.values()}
     groups, group = coded["sensitive_features"]
     choice = Choice(given["pool"], given["leave_out"])
     listed = list_groups(groups, np.bincount(group, rows.weights).astype(float), choice)
