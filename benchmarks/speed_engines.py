@@ -1,4 +1,4 @@
-"""A belief and each kind of audit from 100 million Parquet rows, beside each engine's own group-by.
+"""A belief and each kind of audit from 50 million Parquet rows, beside each engine's own group-by.
 
 Run: python -m benchmarks.speed_engines [rows]
 """
@@ -95,7 +95,7 @@ def main():
             return write_cases(Path(folder), int(n_rows))
         case [engine, folder]:
             return measure(engine, folder)
-    n_rows = int(sys.argv[1]) if sys.argv[1:] else 100_000_000
+    n_rows = int(sys.argv[1]) if sys.argv[1:] else 50_000_000
     with tempfile.TemporaryDirectory() as folder:
         in_new_process(__spec__.name, "--write", folder, n_rows)
         for engine in ("duckdb", "polars"):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from subjfair.base.display import Result
 from subjfair.base.types import FloatArray
@@ -102,6 +101,8 @@ def diagnose(quantities: Draws, divergences: int | None = None) -> Diagnostics:
 
 def _worst(draws: FloatArray) -> tuple[float, float, float] | None:
     """Return the largest R-hat and least effective sizes, or None if the model fixes the value."""
+    import xarray as xr
+
     from subjfair.mcmc.containers import az
 
     entries = draws.reshape(*draws.shape[:2], -1)

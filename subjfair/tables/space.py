@@ -3,10 +3,9 @@
 import json
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
 from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError
@@ -15,6 +14,9 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import positions_in
+
+if TYPE_CHECKING:  # An audit needs no xarray, which is slow to import.
+    import xarray as xr
 
 DIMS = ("cell", "outcome", "group")
 _COLUMNS = "subjfair_columns"
@@ -61,8 +63,10 @@ class Space:
     def __str__(self) -> str:
         return "{:,} cells × {:,} outcomes × {:,} groups".format(*self.shape)
 
-    def label(self, table: FloatArray, name: str) -> xr.DataArray:
+    def label(self, table: FloatArray, name: str) -> "xr.DataArray":
         """Attach the labels to ``table[(draw,) cell, outcome, group]``."""
+        import xarray as xr
+
         coords: dict[str, Any] = {
             dim: axis.index(dim).rename(dim) if len(axis.columns) == 1 else axis.labels
             for dim, axis in zip(DIMS, self.axes, strict=True)
@@ -87,6 +91,8 @@ class Space:
 
 def unlabel(name: str, table: Any, dims: tuple[str, ...] = DIMS) -> tuple[FloatArray, Space]:
     """Split a user's array or `DataArray` into its numbers and its labels."""
+    import xarray as xr
+
     labels: dict[Any, Any] = {}
     columns = None
     if isinstance(table, xr.DataArray):

@@ -11,6 +11,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
@@ -69,9 +70,18 @@ def open_delimited(path: Path, request: Request) -> RawTable:
                     part, partial(split, range(width)) if part.shape[1] < width else part.copy
                 )
 
-    parts = partial(cases, header, blocks, request.decimal)
+    parts = partial(cases, header, lambda *asked: _one_ahead(blocks(*asked)), request.decimal)
     n_parts = path.stat().st_size // _BLOCK + 1
     return RawTable(header, parts, n_parts, separator, "quotes" if quotes_text else None)
+
+
+def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Split the next block in a thread while this one is checked and counted."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = pool.submit(next, blocks, None)
+            yield block
 
 
 def _has_plain_quotes(text: str, separator: str) -> bool:
