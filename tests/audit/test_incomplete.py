@@ -350,6 +350,7 @@ PROXY = {"group_probabilities": ["a", "b"]}
         ({"clusters": "score", **PROXY}, "takes group_probabilities= with clusters="),
         ({"pooling": True, **PROXY}, "takes group_probabilities= with pooling="),
         ({"missing_outcomes": sf.Extrapolated("score"), **PROXY}, "extrapolated within each group"),
+        ({"missing_outcomes": sf.Extrapolated(None)}, "each person's score"),
         ({"missing_outcomes": "drop"}, "must be 'unknown', 'at_random' or Extrapolated"),
         ({"groups": None, "group_probabilities": ["a"]}, "a column for each group"),
         ({"groups": None, "group_probabilities": ["a", "score"]}, "from 0 to 1, but 'score'"),

@@ -1,6 +1,7 @@
 """The audit of anyone's decisions, group by group."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from subjfair.auditing.groups.counts import count_decisions
@@ -125,12 +126,7 @@ def audit(
     chosen = None if promises is None else read_promises(promises)
     if chosen and tolerance not in (Gap.at_most, *(promise.allowed[1] for promise in chosen)):
         raise refusal("tolerance", "has no effect here, since each promise has its own limit.")
-    extrapolated = isinstance(missing_outcomes, Extrapolated)
-    if not extrapolated and missing_outcomes not in (None, "unknown", "at_random"):
-        choices = "'unknown', 'at_random' or Extrapolated(scores)"
-        raise refusal("missing_outcomes", f"must be {choices}, not {missing_outcomes!r}.")
-    if missing_outcomes and y_true is None:
-        raise refusal("missing_outcomes", "has no effect here, since no outcomes were given.")
+    _check_assumption(missing_outcomes, y_true)
     if sensitive_features is None and group_probabilities is None:
         raise refusal("sensitive_features", "must give each person's group.")
     extras = {"strata": strata, "group_probabilities": group_probabilities}
@@ -138,20 +134,17 @@ def audit(
     refuse_combinations({**extras, **settings, "clusters": clusters})
     proxied = []
     if isinstance(group_probabilities, Mapping) and data is not None:
-        proxied, extras["group_probabilities"] = (
-            [*group_probabilities],
-            [*group_probabilities.values()],
-        )
-    extras["scores"] = getattr(missing_outcomes, "scores", None)
-    if cutoff is not None and missing_outcomes == "at_random" and group_probabilities is None:
+        proxied = [*group_probabilities]
+        extras["group_probabilities"] = [*group_probabilities.values()]
+    if isinstance(missing_outcomes, Extrapolated):  # The result keeps no rows.
+        extras["scores"] = missing_outcomes.scores
+        missing_outcomes = replace(missing_outcomes, scores=None)
+    elif cutoff is not None and missing_outcomes == "at_random" and group_probabilities is None:
         extras["scores"] = decisions  # They show if the outcomes are those of another cut-off.
     given = {"y_true": y_true, "decisions": decisions, "sensitive_features": sensitive_features}
+    given = {n: v for n, v in (given | extras).items() if v is not None or n == "decisions"}
     cases = read_cases(
-        {
-            n: value
-            for n, value in (given | extras).items()
-            if value is not None or n == "decisions"
-        },
+        given,
         data=data,
         weights=sample_weight,
         clusters=clusters,
@@ -169,10 +162,8 @@ def audit(
         credibility=credibility,
         seed=whole_seed(rng),
         pooling=pooling,
-        missing_outcomes=Extrapolated(None, missing_outcomes.gamma)
-        if isinstance(missing_outcomes, Extrapolated)
-        else missing_outcomes,
-        cutoff=cases.median if cutoff == "median" else cutoff,  # type: ignore[arg-type]
+        missing_outcomes=missing_outcomes,
+        cutoff=cases.median if isinstance(cutoff, str) else cutoff,
         median=cutoff == "median",
         columns=cases.columns,
     )
@@ -180,3 +171,14 @@ def audit(
     for problem in result.diagnostics.problems if result.diagnostics else ():
         warn(problem)
     return result
+
+
+def _check_assumption(assumed: Any, y_true: Any) -> None:
+    if isinstance(assumed, Extrapolated):
+        if assumed.scores is None:
+            raise refusal("scores", "must give each person's score, to extrapolate from.")
+    elif not isinstance(assumed, str | None) or assumed not in (None, "unknown", "at_random"):
+        choices = "'unknown', 'at_random' or Extrapolated(scores)"
+        raise refusal("missing_outcomes", f"must be {choices}, not {assumed!r}.")
+    if assumed and y_true is None:
+        raise refusal("missing_outcomes", "has no effect here, since no outcomes were given.")
