@@ -405,3 +405,14 @@ def test_the_command_offers_and_reports_each_assumption(loans, tmp_path):
     shown = run(path, *options, "--criterion", "demographic_parity", *report, groups=[]).stdout
     assert "Nobody's group is known" in shown
     assert "not known" in (tmp_path / "audit.html").read_text(encoding="utf-8")
+
+
+def test_three_known_rows_give_the_exact_limit_of_none_in_three():
+    most = 1 - 0.025 ** (1 / 3)
+    known = [(1, "a", 3), (1, None, 1e6), (0, "a", 5e5), (0, "b", 5e5)]
+    table = pd.DataFrame(known, columns=["d", "z", "w"]).assign(a=0.5, b=0.5)
+    found = by_proxy(table, "z", **WIDE).by_group.loc[("b", "selection_rate"), "upper"]
+    assert found == pytest.approx(most / (most + 0.5), abs=0.03)
+    table = with_missing(totals_of(a=(1e6, 0, 9, 3), b=(9, 9, 9, 9)), a=1e6)
+    found = audit_of(table, missing_outcomes="at_random", **WIDE).by_group.loc[("a", TPR), "lower"]
+    assert found == pytest.approx(1 / (1 + most), abs=0.03)

@@ -178,3 +178,13 @@ def test_thin_strata_with_gaps_of_opposite_sign_are_noticed():
 def test_the_group_that_shares_no_stratum_is_the_one_named():
     groups = {"a": [(30, 100), (0, 0)], "b": [(30, 100), (0, 0)], "c": [(0, 0), (3, 10)]}
     assert set(audit_within(table_of(groups)).reasons["group"]) == {"c"}
+
+
+def test_many_rows_get_the_normal_bounds():
+    groups = {"a": [(3000, 10_000), (18_000, 30_000)], "b": [(8000, 20_000), (7000, 10_000)]}
+    weights = np.array([20_000 / 3, 7500]) / (20_000 / 3 + 7500)
+    error = np.sqrt(weights**2 @ [0.21 / 10_000 + 0.24 / 20_000, 0.24 / 30_000 + 0.21 / 10_000])
+    gap = audit_within(table_of(groups)).gaps.loc["demographic_parity"]
+    assert [0.1 - gap["lower"], gap["upper"] - 0.1] == pytest.approx(
+        [1.96 * error, 1.645 * error], rel=0.03
+    )
