@@ -180,6 +180,7 @@ def test_the_group_that_shares_no_stratum_is_the_one_named():
     assert set(audit_within(table_of(groups)).reasons["group"]) == {"c"}
 
 
+@pytest.mark.filterwarnings("ignore:The strata reverse")
 def test_many_rows_get_the_normal_bounds():
     groups = {"a": [(3000, 10_000), (18_000, 30_000)], "b": [(8000, 20_000), (7000, 10_000)]}
     weights = np.array([20_000 / 3, 7500]) / (20_000 / 3 + 7500)
