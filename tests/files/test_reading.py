@@ -1,4 +1,5 @@
 import codecs
+import threading
 import unicodedata
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from subjfair.base.errors import InputError, SubjfairWarning
+from subjfair.tables.files.delimited import _one_ahead
 from subjfair.tables.files.reading import read_table
 
 CLEAN = """\
@@ -224,3 +226,18 @@ def test_a_path_is_only_ever_a_path(read, tmp_path):
             read_table(path)
     with pytest.raises(InputError, match="not a file"):
         read_table(tmp_path)
+
+
+def test_an_abandoned_reading_does_not_wait_for_its_thread():
+    released, finished = threading.Event(), threading.Event()
+
+    def blocks():
+        yield "first"
+        released.wait(10)
+        finished.set()
+
+    reading = _one_ahead(blocks())
+    assert next(reading) == "first"
+    reading.close()
+    assert not finished.is_set()
+    released.set()

@@ -77,11 +77,15 @@ def open_delimited(path: Path, request: Request) -> RawTable:
 
 def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
     """Split the next block in a thread while this one is checked and counted."""
-    with ThreadPoolExecutor(1) as pool:
+    pool = ThreadPoolExecutor(1)
+    try:
         coming = pool.submit(next, blocks, None)
         while (block := coming.result()) is not None:
             coming = pool.submit(next, blocks, None)
             yield block
+    finally:
+        # After an error the garbage collector runs this, at a moment when a join could deadlock.
+        pool.shutdown(wait=False)
 
 
 def _has_plain_quotes(text: str, separator: str) -> bool:
