@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from subjfair.auditing.contrasts import many_unknown
 from subjfair.auditing.groups.layers import ScoreBands
 from subjfair.auditing.groups.tally import Tally
 from subjfair.base.errors import Argument
-from subjfair.base.wording import ENOUGH_CASES, share
+from subjfair.base.wording import ENOUGH_CASES
 from subjfair.measures.choice import FEW_PEOPLE
 from subjfair.promises.promise import Promise
 from subjfair.tables.checks import Advice
 
 _LONGEST_SCALE = 5  # More numbers than this, as decisions, are more likely a score.
-_MANY_UNKNOWN = 0.05
 _AUDIT_SCORES: Advice = (
     "If they are scores, audit the scores at the cut-off that will be used, with ",
     Argument("cutoff"),
@@ -60,8 +60,8 @@ def find_caveats(
                 "If unknown outcomes were filled in, or a model is judged on the rows that it "
                 "was trained on, the verdicts that use outcomes mean nothing.",
             )
-    if (unknown := tally.groups.unknown / by_action.sum()) >= _MANY_UNKNOWN:
-        yield f"The group is unknown for {share(unknown)} of the cases, who could change that.", ""
+    for caveat in many_unknown(tally.groups, tally.groups.sizes):
+        yield caveat, ""
 
 
 def extreme_scores(tally: Tally) -> Iterator[tuple[str, str]]:

@@ -22,6 +22,8 @@ _ASSUME_LESS: Advice = (
 
 def find_contradictions(tally: Tally, at_random: bool) -> Iterator[tuple[str, Advice]]:
     """Yield a caveat and advice for each assumption that the rows refute."""
+    if not (tally.proxy or at_random):
+        return
     table = tally.as_given / tally.rows_per_draw.max()
     if tally.proxy:
         known, unknown = table[:, :, :-1].sum(axis=2), table[:, :, -1]
