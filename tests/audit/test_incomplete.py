@@ -416,3 +416,10 @@ def test_three_known_rows_give_the_exact_limit_of_none_in_three():
     table = with_missing(totals_of(a=(1e6, 0, 9, 3), b=(9, 9, 9, 9)), a=1e6)
     found = audit_of(table, missing_outcomes="at_random", **WIDE).by_group.loc[("a", TPR), "lower"]
     assert found == pytest.approx(1 / (1 + most), abs=0.03)
+
+
+def test_a_pool_does_not_hide_a_group_with_nobody_followed_up():
+    table = totals_of(a=(80, 20, 20, 20), b=(80, 20, 20, 20), c=(80, 0, 20, 0))
+    table = with_missing(table, a=50, b=50, c=70)
+    result = audit_of(table, pool=["b", "c"], missing_outcomes="at_random", **WIDE)
+    assert "70 have no such match" in result.describe()

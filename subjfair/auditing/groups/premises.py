@@ -49,7 +49,8 @@ def _on_outcomes(result: AuditTables) -> str:
         return "of which nothing is assumed"
     alike = "decision" if tally.proxy else "group and decision"
     said = f"which are assumed to be like the known ones of the same {alike}"
-    seen, lacking = tally.table.sum(axis=1), tally.without_outcome
+    cases = tally.as_given.sum(axis=-1)
+    seen, lacking = cases[:, :-1].sum(axis=1), cases[:, -1]
     if tally.proxy:
         seen, lacking = seen.sum(axis=1), lacking.sum(axis=1)
     if unmatched := lacking[seen == 0].sum():
