@@ -31,6 +31,11 @@ class Quadratic:
         """Return `factor` times Q."""
         return Quadratic(factor * self.diagonal, self.basis, factor * self.coupling)
 
+    def with_gradient(self, policy: FloatArray) -> tuple[float, FloatArray]:
+        """Return the dependence of ``policy[cell, action]``, and its gradient."""
+        slope = self.times(policy)
+        return float(np.vdot(policy, slope)), 2 * slope
+
     def __call__(self, policy: FloatArray) -> float:
         """Return the dependence of ``policy[cell, action]``."""
         return max(float(np.vdot(policy, self.times(policy))), 0.0)

@@ -148,11 +148,8 @@ class Axis:
         columns = []
         for mine, name in zip(self.columns, frame.columns, strict=True):
             edges = other.columns[other.names.index(name)].edges
-            if edges is not None and edges != mine.edges:
-                raise InputError(
-                    f"Column {name!r} is binned differently in the rule and the belief. "
-                    "Fit the belief with bins=rule.bins."
-                )
+            if edges is not None:
+                check_same_bins(name, edges, mine.edges)
             columns.append(mine if edges is None else replace(mine, edges=None))
         return Axis(tuple(columns), self.codes).locate(frame)
 
@@ -195,6 +192,15 @@ class Axis:
                 + (f" They were {listing(wanted, most=20)}." if wanted else "")
             )
         return frame[self.names] if set(frame.columns) == set(self.names) else frame
+
+
+def check_same_bins(name: Label, edges: Sequence[float], own: Sequence[float] | None) -> None:
+    """Refuse a belief's bins that are not a rule's `own`."""
+    if own is None or tuple(edges) != tuple(own):
+        raise InputError(
+            f"Column {name!r} is binned differently in the rule and the belief. "
+            "Fit the belief with bins=rule.bins."
+        )
 
 
 def _ranks(codes: IntArray) -> IntArray:

@@ -71,7 +71,22 @@ class Category:
             codes, labels = factorize(values)
             n = len(self.levels)
             return np.eye(n + 1, n)[positions_in(self.levels, labels)[codes]]
-        return np.eye(len(self.levels))[Column(self.name, self.levels).encode(values)]
+        return np.eye(len(self.levels))[self._column.encode(values)]
+
+    @property
+    def _column(self) -> Column:
+        return Column(self.name, self.levels)
+
+
+@dataclass(frozen=True)
+class Bands(Category):
+    """A numeric column cut at `edges`: one term for each bin."""
+
+    edges: tuple[float, ...]
+
+    @property
+    def _column(self) -> Column:
+        return Column(self.name, self.levels, self.edges)
 
 
 @dataclass(frozen=True)
@@ -91,7 +106,9 @@ class Features:
         frame = rows_of(cells)
         features = cls(
             tuple(
-                Number.of(column.name, frame.iloc[:, i], weights)
+                Bands(column.name, column.levels, column.edges)
+                if column.edges is not None
+                else Number.of(column.name, frame.iloc[:, i], weights)
                 if column.name not in categories and holds_numbers(column)
                 else Category(column.name, column.levels)
                 for i, column in enumerate(cells.columns)
@@ -118,13 +135,27 @@ class Features:
         """The names of the columns of labels."""
         return [column.name for column in self.columns if isinstance(column, Category)]
 
+    @property
+    def levels(self) -> dict[Label, tuple[Label, ...] | None]:
+        """The labels of each column, or None where it takes numbers."""
+        return {c.name: c.levels if type(c) is Category else None for c in self.columns}
+
+    @property
+    def bins(self) -> dict[Label, list[float]]:
+        """The edges of each binned column."""
+        return {c.name: list(c.edges) for c in self.columns if isinstance(c, Bands)}
+
+    def select(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Pick the columns from a frame, as a `Rule` does."""
+        return Axis.empty(Column(column.name) for column in self.columns).select(frame)
+
     def design(self, frame: pd.DataFrame, lenient: bool = False) -> FloatArray:
-        """Return ``design[row, term]``. Columns are found as a `Rule` finds them."""
+        """Return ``design[row, term]``."""
         if len(frame) == 0:
             return np.empty((0, len(self.terms)))
         if not self.columns:
             return np.ones((len(frame), 1))
-        frame = Axis.empty(Column(column.name) for column in self.columns).select(frame)
+        frame = self.select(frame)
         parts = [column.encode(frame.iloc[:, i], lenient) for i, column in enumerate(self.columns)]
         return np.column_stack([np.ones(len(frame)), *parts])
 
@@ -147,6 +178,15 @@ def rows_of(cells: Axis) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def members_of(cells: Axis) -> pd.DataFrame:
+    """Return a row that falls in each cell. Unlike in `rows_of`, a bin gives a number in it."""
+    rows = rows_of(cells)
+    for column, codes in zip(cells.columns, cells.codes.T, strict=True):
+        if column.edges is not None:
+            rows[column.name] = np.array([*column.edges, np.inf, np.nan])[codes]
+    return rows
+
+
 def holds_numbers(column: Column) -> bool:
     """Say whether a column is numeric, and refuse one that is partly so."""
     values = [level for level in column.levels if level != MISSING]
@@ -167,6 +207,15 @@ def _finite(name: Label, values: pd.Series) -> FloatArray:
 
 
 def _saved_column(saved: Document) -> Number | Category:
+    if "edges" in saved:
+        edges = check_numbers("The bin edges", saved["edges"], signed=True)
+        bins = Column.binned(saved["name"], edges)
+        if (np.diff(edges) <= 0).any() or tuple(saved["levels"]) not in (
+            bins.levels,
+            (*bins.levels, MISSING),
+        ):
+            raise InputError(f"the bins of {saved['name']!r} do not match their edges.")
+        return Bands(saved["name"], tuple(saved["levels"]), tuple(edges.tolist()))
     if "levels" in saved:
         return Category(saved["name"], tuple(saved["levels"]))
     centre, scale = check_numbers("a scale", [saved["centre"], saved["scale"]], signed=True)

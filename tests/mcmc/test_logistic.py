@@ -130,10 +130,8 @@ def test_decisions_are_repeatable_and_survive_saving(rule, tmp_path):
     assert "local optimum" in repr(rule)
 
 
-def test_the_rule_is_refused_a_belief_of_the_wrong_kind(rule):
+def test_a_rule_on_exact_values_is_not_judged_by_their_bins(rule):
     binned = sf.DirichletNetwork().fit(FEATURES, "repaid", "group", applicants(99, 0), bins=2)
-    with pytest.raises(sf.InputError, match="use credible_rule"):
-        sf.parametric_rule(binned)
     with pytest.raises(sf.InputError, match="binned 'score'"):
         sf.evaluate(rule, binned)
 

@@ -1,5 +1,6 @@
 """Every rule takes any belief."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,14 @@ import pytest
 import subjfair as sf
 
 SAMPLES = Path(__file__).parents[1] / "samples"
-RULES = [sf.bayes_rule, sf.dominance_rule, sf.thompson_rule, sf.credible_rule, sf.marginal_rule]
+RULES = [
+    sf.bayes_rule,
+    sf.dominance_rule,
+    sf.thompson_rule,
+    sf.credible_rule,
+    sf.marginal_rule,
+    partial(sf.parametric_rule, rng=0),
+]
 
 
 def belief_of(kind):

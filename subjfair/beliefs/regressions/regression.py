@@ -16,7 +16,7 @@ from subjfair.base.types import FloatArray, Label
 from subjfair.measures.chances import mean_chances
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import Column, as_label
-from subjfair.tables.features import Category, Features
+from subjfair.tables.features import Features
 from subjfair.tables.rows import aligned_frames, as_frame
 
 _AGREEMENT = 1e-6  # between a saved fingerprint and the model that is offered for it
@@ -57,9 +57,7 @@ class Regression:
     @classmethod
     def logistic(cls, model: Slopes, outcomes: list[Label]) -> "Regression":
         """Return the regression that some slopes make."""
-        columns = model.features.columns
-        levels = {c.name: c.levels if isinstance(c, Category) else None for c in columns}
-        return cls(model, levels, len(model.slopes), outcomes, "a logistic network")
+        return cls(model, model.features.levels, len(model.slopes), outcomes, "a logistic network")
 
     def read(self, x: Any) -> pd.DataFrame:
         """Return the columns that the model reads, with the types that it knows."""

@@ -1,4 +1,4 @@
-"""Choosing a useful and balanced formula, from a logistic belief."""
+"""Choosing a useful and balanced formula."""
 
 from typing import Any
 
@@ -9,13 +9,22 @@ from subjfair.base.checks import check_count, check_share
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_ENTRIES
 from subjfair.base.types import Seed
-from subjfair.beliefs.logistic import LogisticBelief
+from subjfair.beliefs.belief import Belief
+from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.measures.choice import relative_to_best
 from subjfair.measures.empirical import EmpiricalDependence
 from subjfair.measures.tables import action_gains
-from subjfair.rules.balanced.solvers.softmax_search import Found, SoftmaxObjective, search
+from subjfair.rules.balanced.program import Program
+from subjfair.rules.balanced.solvers.softmax_search import (
+    Dependence,
+    Found,
+    SoftmaxObjective,
+    search,
+)
 from subjfair.rules.building import build_rule, read_problem, warn_if_constant
 from subjfair.rules.kinds.softmax import ParametricRule
+from subjfair.rules.utility import Utility
+from subjfair.tables.features import Features, members_of
 
 _DRAWS = 100
 _NEVER = -1e12  # the intercept of an action that is never taken
@@ -23,7 +32,7 @@ _HEAVIEST = 0.9999  # At λ = 1 every balanced rule would tie, and a coin toss w
 
 
 def parametric_rule(
-    belief: LogisticBelief,
+    belief: Belief,
     utility: Any = None,
     fairness_weight: float = 0.5,
     *,
@@ -32,20 +41,22 @@ def parametric_rule(
     draws: int | None = None,
     rng: Seed = None,
 ) -> ParametricRule:
-    """Return a useful and balanced rule π(a | x) = softmax(φ(x) W), for continuous features.
+    """Return a useful and balanced rule π(a | x) = softmax(φ(x) W): a formula, not a table.
 
-    It maximises (1 − λ) E_β[U] − λ E_β[C] at p = q = 2, as `credible_rule` does, with C estimated
-    from the belief's rows. The imbalance is the mean over rows of
+    It maximises (1 − λ) E_β[U] − λ E_β[C] at p = q = 2, as `credible_rule` does. For a regression,
+    C is estimated from the belief's rows. The imbalance is then the mean over rows of
     π(a | x) [P(z | y, x) − P(z | y)] P(y | x) / P(y), and its square is corrected for its variance.
 
     The problem is not convex in W. The result is the best of a few points where the gradient
     vanishes, and a better one may exist. ``settings["spread"]`` is how far apart their objectives
-    were. If it earns less than the best constant rule, that is returned instead.
+    were. If it earns less than the best constant rule, that is returned instead. It never
+    takes an action that is worse than another under every outcome.
 
     Parameters
     ----------
-    belief : LogisticBelief
-        What `LogisticNetwork.fit` returns. The rule has the same terms φ.
+    belief : Belief
+        What is known of the population. The terms φ are an intercept, one for each label or bin
+        of each feature and, for a regression, one for each number.
     utility : array or DataFrame, optional
         ``utility[outcome, action]``, as in `bayes_rule`.
     fairness_weight : float
@@ -57,7 +68,8 @@ def parametric_rule(
     starts : int
         The number of searches. The first starts from even odds, and the others at random.
     draws : int, optional
-        Take E_β[C] over this many posterior draws; by default 100, or as many as fit in memory.
+        Take E_β[C] over this many posterior draws. The default is that of `credible_rule` or, for
+        a regression, 100 or as many as fit in memory.
     rng : int or Generator, optional
         The source of the draws and of the starting points.
 
@@ -70,19 +82,17 @@ def parametric_rule(
     --------
     >>> import subjfair as sf
     >>> cases = sf.datasets.make_lending(500, rng=0)
-    >>> belief = sf.LogisticNetwork().fit("income", "repaid", "group", cases)  # doctest: +SKIP
-    >>> sf.parametric_rule(belief).decide(["low", "high"], rng=0).tolist()  # doctest: +SKIP
+    >>> belief = sf.DirichletNetwork().fit("income", "repaid", "group", cases)
+    >>> sf.parametric_rule(belief, rng=0).decide(["low", "high"], rng=0).tolist()
     [0, 1]
     """
-    if not isinstance(belief, LogisticBelief):
-        raise InputError(
-            f"belief must come from LogisticNetwork().fit(x, y, z), not be a "
-            f"{type(belief).__name__}. For a table of cells, use credible_rule."
-        )
     weight = min(check_share("fairness_weight", fairness_weight), _HEAVIEST)
     smoothing = check_share("smoothing", smoothing, ends=False)
     starts, rng = check_count("starts", starts), np.random.default_rng(rng)
+    draws = None if draws is None else check_count("draws", draws)
     payoffs = read_problem(belief, utility)
+    features = _features(belief)
+    design = features.design(members_of(belief.space.cells))
 
     # A softmax can never rule an action out, so one that is worse whatever happens is left out.
     values = payoffs.values
@@ -90,20 +100,17 @@ def parametric_rule(
     losses = relative_to_best(values[:, useful])
     scale = (1 - weight) * (float(np.ptp(losses)) or 1.0)
     gains = action_gains(belief.mean_joint(), losses)
-    dependence = _dependence(belief, draws, rng)
-    objective = SoftmaxObjective(belief.design, gains, dependence, weight, smoothing * scale)
-    points = rng.normal(size=(starts, len(belief.terms), useful.sum()))
+    dependence = _dependence(belief, payoffs, draws, rng)
+    objective = SoftmaxObjective(design, gains, dependence, weight, smoothing * scale)
+    points = rng.normal(size=(starts, len(features.terms), useful.sum()))
     points[0] = 0
     found = search(objective, points, scale)
     # The estimate of C can fall below zero, but no rule is more balanced than a constant one.
-    if (
-        np.vdot(softmax(belief.design @ found.slopes, axis=1), gains)
-        < (always := gains.sum(0)).max()
-    ):
+    if np.vdot(softmax(design @ found.slopes, axis=1), gains) < (always := gains.sum(0)).max():
         constant = np.zeros_like(found.slopes)
         constant[0] = np.where(always == always.max(), 0, _NEVER)
         found = Found(constant, float((1 - weight) * always.max()), found.spread)
-    slopes = np.zeros((len(belief.terms), len(useful)))
+    slopes = np.zeros((len(features.terms), len(useful)))
     slopes[0], slopes[:, useful] = _NEVER, found.slopes
     best_possible = belief.mean_joint().sum(axis=(0, 2)) @ values.max(axis=1)
 
@@ -113,18 +120,29 @@ def parametric_rule(
         "objective": found.objective + float((1 - weight) * best_possible),
         "spread": found.spread,
     }
-    policy = softmax(belief.design @ slopes, axis=1)
+    if belief.space.groups.among(belief.space.cells.names):
+        settings["reads_group"] = True
+    policy = softmax(design @ slopes, axis=1)
     warn_if_constant(build_rule(belief, payoffs, policy, "parametric"), belief)
-    return ParametricRule(belief.features, payoffs, slopes, settings)
+    return ParametricRule(features, payoffs, slopes, settings)
+
+
+def _features(belief: Belief) -> Features:
+    cells = belief.space.cells
+    if isinstance(belief, RegressionBelief):
+        return Features.of(cells, belief.cell_sizes, belief.categories)
+    return Features.of(cells, np.ones(len(cells)), cells.names)
 
 
 def _dependence(
-    belief: LogisticBelief, draws: int | None, rng: np.random.Generator
-) -> EmpiricalDependence:
+    belief: Belief, payoffs: Utility, draws: int | None, rng: np.random.Generator
+) -> Dependence:
+    if not isinstance(belief, RegressionBelief):
+        return Program(belief, payoffs, 2, 2, draws=draws, rng=rng).quadratic.with_gradient
     if belief.cell_sizes.sum() <= 1:
         raise InputError("The weights count cases, and they must add up to more than one.")
     room = max(1, MAX_ENTRIES // belief.space.size)
-    if draws is not None and check_count("draws", draws) > room:
+    if draws is not None and draws > room:
         raise InputError(f"draws must be at most {room:,} for {belief.space}, not {draws:,}.")
     at = rng.permutation(belief.mcmc.size)[: draws or min(_DRAWS, room)]
     return EmpiricalDependence.of(belief.conditionals(belief.mcmc, at), belief.cell_sizes)

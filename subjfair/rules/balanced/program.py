@@ -90,7 +90,7 @@ class Program:
             return self.as_rule(policy, weight)
         policy, gap = maximise_quadratic(
             (1 - weight) * self._losses,
-            self._quadratic.scaled(weight),
+            self.quadratic.scaled(weight),
             bayes_policy(self._mean, self.payoffs.values) if start is None else start,
             cell_shares(self._belief),
         )
@@ -148,10 +148,11 @@ class Program:
             return np.tile(best, (len(self._gains), 1))
         from subjfair.rules.balanced.solvers.conic import best_balanced_policy
 
-        return best_balanced_policy(self._losses, self._quadratic.basis)
+        return best_balanced_policy(self._losses, self.quadratic.basis)
 
     @cached_property
-    def _quadratic(self) -> Quadratic:
+    def quadratic(self) -> Quadratic:
+        """E[C] at p = q = 2."""
         n_cells, n_actions = self._gains.shape
         rank = self._mean[0].size
         if self._concentration is None:

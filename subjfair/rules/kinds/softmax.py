@@ -15,7 +15,8 @@ from subjfair.base.types import FloatArray, Label
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.lottery import saved_key
 from subjfair.rules.utility import Utility
-from subjfair.tables.features import Category, Features
+from subjfair.tables.axis import Axis, check_same_bins
+from subjfair.tables.features import Features, members_of
 from subjfair.tables.luck import key_from
 from subjfair.tables.rows import as_frame
 
@@ -44,6 +45,11 @@ class ParametricRule(DecisionRule):
         terms = pd.Index(self.features.terms, name="term")
         return pd.DataFrame(self._slopes, terms, self._actions, copy=True)
 
+    @property
+    def bins(self) -> dict[Label, list[float]]:
+        """The edges of each binned feature, in the form that `DirichletNetwork.fit` takes."""
+        return self.features.bins
+
     def _document(self) -> tuple[str, Document]:
         body = {"features": self.features.to_document(), "coefficients": self._slopes.tolist()}
         return "subjfair.parametric_rule", body
@@ -70,11 +76,21 @@ class ParametricRule(DecisionRule):
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
         return np.asarray(softmax(self.features.design(as_frame("x", x)) @ self._slopes, axis=1))
 
+    def policy_on(self, cells: Axis, sensitive_features: Any = None) -> FloatArray:
+        if not self.bins:
+            return super().policy_on(cells)
+        rows, edges = (
+            self.features.select(members_of(cells)),
+            {c.name: c.edges for c in cells.columns},
+        )
+        for own, name in zip(self.levels, rows.columns, strict=True):
+            if (theirs := edges[name]) is not None:
+                check_same_bins(name, theirs, self.bins.get(own))
+        return self.odds(rows, None)
+
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
-        return {
-            c.name: c.levels if isinstance(c, Category) else None for c in self.features.columns
-        }
+        return self.features.levels
 
     @property
     def lottery_key(self) -> bytes:

@@ -1,18 +1,21 @@
 """Searching the rules of the form softmax(φ(x) W) for the best trade-off."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import softmax
 
 from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
-from subjfair.measures.empirical import EmpiricalDependence
 from subjfair.rules.balanced.solvers.simplex import softmax_gradient
 
 _MOST_STEPS = 2000
 _FLAT = 1e-5  # The largest slope of a scaled objective that counts as a stationary point.
+
+# Gives a policy's dependence, and its gradient.
+Dependence: TypeAlias = Callable[[FloatArray], tuple[float, FloatArray]]
 
 
 class Found(NamedTuple):
@@ -29,7 +32,7 @@ class SoftmaxObjective:
 
     design: FloatArray  # [row, term]
     gains: FloatArray  # [row, action]
-    dependence: EmpiricalDependence
+    dependence: Dependence
     weight: float
     ridge: float
 
