@@ -51,8 +51,8 @@ def write_report(
 
     Parameters
     ----------
-    result : Audit, ModelComparison, Monitor, a rule of any kind, or a fitted FairClassifier
-        What to report on.
+    result : an audit, a ModelComparison, a Monitor, a rule, or a fitted FairClassifier
+        What to report on. The audit is of decisions, scores or amounts.
     path : str or path
         The file, which is written whole or not at all.
     belief : Belief, optional

@@ -67,7 +67,8 @@ def compare(
         The figures to compare. Their limits are for each model's own audit, as is any Share. By
         default demographic parity, the impact ratio and equalized odds, where they apply.
     utility : array or DataFrame of shape (outcomes, decisions), optional
-        What each decision is worth under each outcome. It takes the place of accuracy.
+        What each decision is worth under each outcome. It takes the place of accuracy, which is
+        left out, with a warning, if the decision 0 selects while the outcome 1 is positive.
     credibility : float
         How sure the verdicts are. The models and the promises share the risk.
     rng : int or Generator, optional

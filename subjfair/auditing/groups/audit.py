@@ -65,6 +65,7 @@ def audit(
         The positive outcome, and the decision of the same name. By default 1, among 0 and 1.
     selected : label or list of labels, optional
         The decisions that select a person, where they are not named as the positive outcome is.
+        Several are merged into one. With a `cutoff`, 0 selects the scores below it.
     cutoff : float or "median", optional
         Reads `decisions` as scores. The decision is 1 at or above this, or above their median.
     sample_weight : array or Series of shape (rows,), optional
@@ -96,7 +97,8 @@ def audit(
         How sure each interval and each bound is.
     pooling : bool
         Estimate the rates with a hierarchical PyMC model, in which small groups borrow from those
-        that share a trait. It is far slower, and never changes an "exceeds".
+        that share a trait. It is far slower, and never changes an "exceeds". `credibility` can
+        then be at most 0.999.
     rng : int or Generator, optional
         The source of the draws behind each gap's mean and upper bound.
 

@@ -40,7 +40,10 @@ class Audit(AuditTables):
     by_group : DataFrame
         Index (group, metric); columns n, observed, mean, lower and upper. `n` counts the cases
         behind the rate, and the interval is equal-tailed. Where missing data leave a rate no
-        estimate, it has only the interval.
+        estimate, it has only the interval. Where `positive` and `selected` are known, the metrics
+        are selection_rate, true_positive_rate, false_positive_rate, false_negative_rate,
+        positive_predictive_value, false_omission_rate and base_rate. Other rates have names such
+        as ``P(decision=2 | outcome=1)``.
     gaps : DataFrame
         Index criterion; columns observed, mean, lower, upper and verdict. Each of the two bounds
         holds with the audit's credibility. The row ``impact_ratio`` is the lowest selection rate
