@@ -27,7 +27,7 @@ def loop(policy, truth):
 
 
 def simulation():
-    print(f"simulate, T = {HORIZON:,}, {RUNS} runs, beside one looped run × {RUNS} (target 100×)")
+    print(f"simulate, T = {HORIZON:,}, {RUNS} runs, beside one looped run × {RUNS}")
     sf.simulate(sf.Cafe(problems.coin(), 10))  # Imports are not timed.
     for name, problem, truth, kinds in [
         ("M = 2", problems.slow_learning(2), "A", [sf.Cafe, sf.Ratchet]),
@@ -56,7 +56,7 @@ def guard(distance, contexts, values):
 
 
 def scaling():
-    print(f"{CONTEXTS} contexts, 100,000 decisions beside a million (target at most 12×)")
+    print(f"{CONTEXTS} contexts, 100,000 decisions beside a million")
     rng = np.random.default_rng(0)
     points = rng.random((CONTEXTS, 2))
     distance = np.linalg.norm(points[:, None] - points, axis=2)

@@ -60,12 +60,8 @@ def many_unknown(groups: Listing, sizes: FloatArray) -> list[str]:
 
 def reading_of(labels: Labels, groups: Listing) -> list[str]:
     """Say what the labels were taken to mean, and how many cases had no group."""
-    said = []
-    if labels.selected is not None:
-        said.append(f"Selected means the decision {labels.actions[labels.selected]!r}.")
-    if labels.positive is not None:
-        said.append(f"The positive outcome is {labels.outcomes[labels.positive]!r}.")
-    return said + [f"The group is unknown for {counted(groups.unknown)}."] * (groups.unknown > 0)
+    unknown = f"The group is unknown for {counted(groups.unknown)}."
+    return labels.reading + [unknown] * (groups.unknown > 0)
 
 
 def refuse_keywords(method: str, keywords: Mapping[str, Any]) -> None:

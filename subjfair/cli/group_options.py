@@ -51,6 +51,20 @@ class GroupOptions(Bundle):
         }
 
 
+@dataclass(frozen=True)
+class NamedGroupOptions(GroupOptions):
+    """The same, where groups are fixed before their sizes are known."""
+
+    leave_out: Annotated[
+        list[str] | None,
+        about_groups(metavar="GROUP", help="A group to show and not compare. Repeatable."),
+    ] = None
+    pool: Annotated[
+        list[str] | None,
+        about_groups(metavar="GROUP", help="Repeat it for groups to compare as one."),
+    ] = None
+
+
 def _name_or_share(typed: str) -> str | float:
     if found := re.fullmatch(r"(\d*\.?\d+) ?%", typed):
         return float(found[1]) / 100

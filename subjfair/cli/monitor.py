@@ -9,7 +9,7 @@ from subjfair.base.errors import Argument, InputError
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
 from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
-from subjfair.cli.group_options import GroupOptions
+from subjfair.cli.group_options import NamedGroupOptions
 from subjfair.cli.options import (
     AsJson,
     Clusters,
@@ -49,7 +49,7 @@ def monitor(
     weights: Weights = None,
     clusters: Clusters = None,
     *,
-    groups: GroupOptions,
+    groups: NamedGroupOptions,
     parity: ParityOptions,
     credibility: Annotated[
         float | None, typer.Option(help="How sure a verdict must be.  [default: 0.95]")

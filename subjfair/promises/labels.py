@@ -23,6 +23,16 @@ class Labels:
     positive: int | None
     selected: int | None
 
+    @property
+    def reading(self) -> list[str]:
+        """What the labels were taken to mean, in sentences."""
+        said = []
+        if self.selected is not None:
+            said.append(f"Selected means the decision {self.actions[self.selected]!r}.")
+        if self.positive is not None:
+            said.append(f"The positive outcome is {self.outcomes[self.positive]!r}.")
+        return said
+
     def unselected(self, purpose: str) -> InputError:
         """Return the error for rates that need a decision that selects, where none is known."""
         return _asking(self.actions, "selected", purpose)

@@ -423,3 +423,13 @@ def test_a_pool_does_not_hide_a_group_with_nobody_followed_up():
     table = with_missing(table, a=50, b=50, c=70)
     result = audit_of(table, pool=["b", "c"], missing_outcomes="at_random", **WIDE)
     assert "70 have no such match" in result.describe()
+
+
+def test_guesses_of_the_group_that_clear_a_promise_are_not_taken_on_trust():
+    rng = np.random.default_rng(0)
+    cases = pd.DataFrame({"a": rng.integers(2, size=40_000), "d": rng.integers(2, size=40_000)})
+    given = {"group_probabilities": ["a", "b"], "promises": sf.Ratio(), "rng": 0}
+    with pytest.warns(sf.SubjfairWarning, match="Wrong guesses shrink gaps"):
+        found = sf.audit(None, "d", data=cases.assign(b=1 - cases["a"]), **given)
+    assert found.gaps.loc["impact_ratio", "verdict"] == "within"
+    assert "each guess of a group was taken to be right" in found.describe()

@@ -5,6 +5,7 @@ from scipy import special, stats
 
 import subjfair as sf
 from subjfair.auditing.groups import audit as audit_module
+from subjfair.auditing.groups.pooling import traits_of
 from tests.audit.rows import GAPS, audit_of, run_json, totals_of
 
 pytestmark = pytest.mark.pymc
@@ -104,3 +105,14 @@ def test_the_command_and_its_report_give_the_diagnostics(pooled_run):
     assert max(r_hats) < 1.05
     assert found["notes"] == list(result.diagnostics.problems)
     assert f"{max(r_hats):.3f}" in report
+
+
+def test_a_pool_keeps_the_traits_on_which_its_members_agree():
+    tally = audit_of(TABLE, COLUMNS, pool=["b / x", "c / x"]).tally
+    traits, levels = traits_of(tally)
+    found = {
+        group: [levels[dim][traits[dim][at]] for dim in traits]
+        for at, group in enumerate(tally.groups.compared)
+    }
+    (pool,) = set(found) - {"a / x", "a / y", "b / y"}
+    assert found == {g: g.split(" / ") for g in found} | {pool: [pool, "x"]}

@@ -60,6 +60,12 @@ def find_caveats(
                 "If unknown outcomes were filled in, or a model is judged on the rows that it "
                 "was trained on, the verdicts that use outcomes mean nothing.",
             )
+    if tally.proxy and not tally.everyone[..., :-1].any() and not (tally.proxy.means % 1 > 0).any():
+        yield (
+            "Every probability is 0 or 1, so each guess of a group was taken to be right.",
+            "Wrong guesses shrink gaps. Give the chances behind the guesses, or the true groups "
+            "of a random few.",
+        )
     for caveat in many_unknown(tally.groups, tally.groups.sizes):
         yield caveat, ""
 

@@ -9,7 +9,7 @@ from subjfair.auditing.groups.estimates import count_metrics
 from subjfair.auditing.groups.methods.counted import Counted
 from subjfair.auditing.groups.tally import Tally
 from subjfair.base.progress import working
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, IntArray
 from subjfair.mcmc.chains import Chains
 from subjfair.measures.intervals import draws_for, summarise
 from subjfair.promises.bounds import GapDraws
@@ -31,20 +31,28 @@ def sample_pooled_rates(
         "metric": [name for name in metrics if name != _COMPLEMENT],
         "group": groups.compared,
     }
-    traits = {}
-    if len(tally.axis.columns) > 1 and not groups.pools:  # A pool may have several of a trait.
-        entries = np.unique(groups.positions, return_index=True)[1][: groups.n_compared]
-        for i, column in enumerate(tally.axis.columns):
-            # Numbered, since a column could be called anything, "group" included.
-            dim = f"column_{i + 1}"
-            used, traits[dim] = np.unique(tally.axis.codes[entries, i], return_inverse=True)
-            coords[dim] = [str(column.levels[level]) for level in used]
+    traits, levels = traits_of(tally)
+    coords |= levels
     counts = [metrics[name][:, : groups.n_compared] for name in coords["metric"]]
     hits, misses = np.stack(counts, axis=1)
     with working("Pooling the groups"):
         return sample_pooled(
             hits, misses, traits, coords, draws_for(credibility, _POOLED_DRAWS), seed
         )
+
+
+def traits_of(tally: Tally) -> tuple[dict[str, IntArray], dict[str, list[str]]]:
+    """Return each compared group's level in each crossed column, and the levels' names."""
+    axis, groups, traits, levels = tally.axis, tally.groups, {}, {}
+    for i, column in enumerate(axis.columns if len(axis.columns) > 1 else ()):
+        # Numbered, since a column could be called anything, "group" included.
+        dim, names = f"column_{i + 1}", [*column.levels, *groups.compared]
+        held = [set(axis.codes[groups.positions == at, i]) for at in range(groups.n_compared)]
+        # A pool whose members differ in a column has a level of its own there.
+        own = [min(h) if len(h) == 1 else len(column.levels) + at for at, h in enumerate(held)]
+        used, traits[dim] = np.unique(own, return_inverse=True)
+        levels[dim] = [str(names[level]) for level in used]
+    return traits, levels
 
 
 class Pooled(Counted):

@@ -197,10 +197,7 @@ def reading(result: AuditTables) -> list[str]:
         lines.append(
             f"Small differences across the {len(labels.actions)} decisions add up to a gap."
         )
-    if labels.selected is not None:
-        lines.append(f"Selected means the decision {labels.actions[labels.selected]!r}.")
-    if labels.positive is not None:
-        lines.append(f"The positive outcome is {labels.outcomes[labels.positive]!r}.")
+    lines += labels.reading
     if tally.groups.unknown:
         lines.append(
             f"The group is unknown for {counted(result.unknown)}, shown as {MISSING} and left out "
