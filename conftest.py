@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import contextmanager
 from pathlib import Path
@@ -76,6 +77,11 @@ def pytest_configure(config):
         config.option.hypothesis_seed = str(number)
         settings.register_profile("reseeded", settings.get_profile("seeded"), derandomize=False)
         settings.load_profile("reseeded")
+
+
+def pytest_collection_finish():
+    # Every library is loaded by now, and the collector need not walk them all again and again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -30,6 +30,14 @@ BROAD = (
     " and (not pymc or test_arviz or test_from_pymc or test_divergences)"
 )
 
+QUICK = {
+    # The tests already run side by side, and threads within each would only contend.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # On models this small, optimising PyTensor's C code takes longer than running it.
+    "PYTENSOR_FLAGS": "gcc__cxxflags=-g0 -O1",
+}
+
 # For each task: what it installs, then its commands. Further arguments go to the last.
 TASKS = {
     "demo": (".", [["subjfair", "demo"]]),
@@ -45,8 +53,8 @@ TASKS = {
 
 
 def run(program, *arguments):
-    # The tests already run side by side, and threads within each would only contend.
-    settings = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ}
+    # Nothing is compiled on installing, so each module must keep its bytecode once it is imported.
+    settings = {**QUICK, **os.environ, "PYTHONDONTWRITEBYTECODE": ""}
     if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT, env=settings):
         sys.exit(status)
 
@@ -79,8 +87,8 @@ def install(task):
     pinned = ["--constraint", "constraints.txt"]
     if LOWEST:
         (ENVIRONMENT / "pins.txt").write_text(lowest_pins(), encoding="utf-8")
-        pinned = ["--constraint", ENVIRONMENT / "pins.txt", "--no-compile"]
-    pip = ["python", "-m", "pip", "install", "-qq", "--disable-pip-version-check"]
+        pinned = ["--constraint", ENVIRONMENT / "pins.txt"]
+    pip = ["python", "-m", "pip", "install", "-qq", "--no-compile", "--disable-pip-version-check"]
     run(*pip, *pinned, "--editable", TASKS[task][0])
     (ENVIRONMENT / f"installed-{task}-{stamp}").touch()
 
