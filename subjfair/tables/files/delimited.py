@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -49,28 +49,25 @@ def open_delimited(path: Path, request: Request) -> RawTable:
     if quotes_text and all(len(row) == len(header) + 1 and row[0].isdigit() for _, row in head):
         header = ["", *header]  # R's write.table gives its row numbers no heading.
 
-    def blocks(positions: Sequence[int], n_whole: float) -> Iterator[Block]:
+    def blocks(positions: Sequence[int]) -> Iterator[Block]:
         width, start = len(header), first
         with _text(path, request.encoding) as file:
             list(islice(file, first - 1))
             while text := _mark_quoted_na(file.read(_BLOCK) + file.readline()):
                 split = partial(_split_plain, text, start, separator, width)
                 plain = separator != " " and _has_plain_quotes(text, separator)
-                part = split(range(width) if n_whole > 0 else positions) if plain else None
-                if part is None:
+                if plain and (part := split(positions)) is not None:
+                    yield part, cache(partial(split, range(width)))
+                    start += len(part)
+                else:
                     # The last row may run on past the block.
                     own = io.StringIO(text, newline="").readlines()
                     reader = _reader(chain(own, map(_mark_quoted_na, file)), separator)
                     part = pack(_numbered(reader, start, len(own)), width)
+                    yield part, part.copy
                     start += reader.line_num
-                else:
-                    start += len(part)
-                n_whole -= len(part)
-                yield Block(
-                    part, partial(split, range(width)) if part.shape[1] < width else part.copy
-                )
 
-    parts = partial(cases, header, lambda *asked: _one_ahead(blocks(*asked)), request.decimal)
+    parts = partial(cases, header, lambda asked: _one_ahead(blocks(asked)), request.decimal)
     n_parts = path.stat().st_size // _BLOCK + 1
     return RawTable(header, parts, n_parts, separator, "quotes" if quotes_text else None)
 

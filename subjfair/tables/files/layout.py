@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple, NoReturn, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,10 @@ from subjfair.tables.files.values import MARKERS, read_numbers
 from subjfair.tables.spelling import fold, number_reader, tidy
 
 Row: TypeAlias = tuple[int, list[str]]
+# Some columns of some rows, and a way to get all their columns.
+Block: TypeAlias = tuple[pd.DataFrame, Callable[[], pd.DataFrame]]
+# Reads at least the given columns of a file, from its first case. It may be called again.
+Scan: TypeAlias = Callable[[Sequence[int]], Iterable[Block]]
 
 # The rows at the top of a file, among which the header must be.
 HEAD = 100
@@ -25,17 +29,6 @@ HEAD = 100
 _ENOUGH_ROWS = 20  # to show that a label of the first row is like no other
 _TOTAL = r"(?:grand |sub-? ?)?totals?|gesamt|summe"
 _SUMMARY = rf"(?:(?:{_TOTAL})(?:[ :].*)?|.* total|sum|average|mean):?"
-
-
-class Block(NamedTuple):
-    """Some columns of some rows, and a way to get all their columns."""
-
-    part: pd.DataFrame
-    whole: Callable[[], pd.DataFrame]
-
-
-# Reads a file from its first case. It takes the arguments of `RawTable.parts`.
-Scan: TypeAlias = Callable[[Sequence[int], float], Iterable[Block]]
 
 
 class NoCasesError(InputError):
@@ -134,45 +127,41 @@ def pack(rows: Iterable[Row], width: int) -> pd.DataFrame:
 def cases(
     header: Sequence[str], scan: Scan, decimal: str | None, positions: Sequence[int], n_whole: float
 ) -> Iterator[pd.DataFrame]:
-    """Yield the parts of a table, and refuse a row that is no case.
-
-    One column is watched for each kind of row, and the others are read only where it shows one.
-    """
+    """Yield the parts of a table, as `RawTable.parts` does, and refuse a row that is no case."""
     named = {at: tidy(name) for at, name in enumerate(header) if tidy(name)}
     watched = next((at for at in (*positions, *named) if at in named), 0)
-    tops: list[pd.DataFrame] = []
-    last: deque[Block] = deque(maxlen=2)
-    n_rows, summaries = 0, False
-    for block in scan(sorted({0, watched, *positions}), max(n_whole, HEAD)):
-        if not len(part := block.part):
+
+    ends: deque[Callable[[], pd.DataFrame]] = deque(maxlen=2)
+    n_rows, has_summary = 0, False
+    for part, whole in scan(sorted({0, watched, *positions})):
+        if not len(part):
             continue
         if len(named) > 1 and _is_name(pd.Series(part[watched].unique()), named.values()).any():
-            again = block.whole()
+            again = whole()
             for at in named:
                 again = again[_is_name(again[at], named.values())]
-            if len(again):
-                _refuse(again.index[0], "the header again")
+            _refuse_any(again.index, "the header again")
+        if not n_rows:
+            top = whole().head(HEAD).map(tidy)
         words = pa.array(part[0])
         words = pc.unique(pc.filter(words, pc.invert(pc.ascii_is_decimal(words))))
-        summaries = summaries or bool(_is_summary(words).any())
-        tops += [part.head(HEAD)] if n_rows < HEAD else []
+        has_summary = has_summary or bool(_is_summary(words).any())
+        yield whole() if n_rows < n_whole else part
         n_rows += len(part)
-        last.append(block)
-        yield part
+        ends.append(whole)
     if n_rows < 2:
         return
-    top = pd.concat(tops).head(HEAD)
-    tail = pd.concat(block.whole().tail(HEAD) for block in last).tail(HEAD)
-    if (row := _find_total(scan, top, tail.iloc[-1], n_rows, decimal, summaries)) is not None:
-        _refuse(row, "a total")
-    if len(named) > 1 and (row := _find_footnote(tail)) is not None:
-        _refuse(row, "a note")
+    tail = pd.concat(whole().tail(HEAD) for whole in ends).tail(HEAD)
+    _refuse_any(_totals(scan, top, tail.iloc[-1], has_summary, n_rows, decimal), "a total")
+    if len(named) > 1:
+        _refuse_any(_footnotes(tail), "a note")
     if len(header) == 1 and tail.index[-1] - top.index[0] >= n_rows:
         warn("Blank rows are skipped. If they are cases, add a column of ids to keep them.")
 
 
-def _refuse(row: int, kind: str) -> NoReturn:
-    raise InputError(f"Row {row} looks like {kind}, not a case. Delete it.")
+def _refuse_any(rows: Iterable[int], kind: str) -> None:
+    for row in rows:
+        raise InputError(f"Row {row} looks like {kind}, not a case. Delete it.")
 
 
 def _is_name(cells: pd.Series, names: Iterable[str]) -> pd.Series:
@@ -185,63 +174,50 @@ def _is_summary(cells: pa.Array) -> BoolArray:
     return np.asarray(pc.match_substring_regex(trimmed, f"^{_SUMMARY}$", ignore_case=True))
 
 
-def _find_total(
-    scan: Scan,
-    top: pd.DataFrame,
-    foot: pd.Series,
-    n_rows: int,
-    decimal: str | None,
-    summaries: bool,
-) -> int | None:
-    """Find a row that sums up others. A case may be called "Total loss", so a word is not enough.
+def _totals(
+    scan: Scan, top: pd.DataFrame, foot: pd.Series, has_summary: bool, n_rows: int, mark: str | None
+) -> Iterator[int]:
+    """Find rows that sum up others. A case may be called "Total loss", so a word is not enough.
 
-    `foot` is the last row, and `summaries` says whether the first column has such a word.
+    The file is read again only if its last row, the `foot`, or its first column gives cause.
     """
-    top = top.map(tidy)
-    usually_filled = set(np.flatnonzero((top != "").mean() >= 0.5).tolist())
-    lettered = set(np.flatnonzero(top.map(str.casefold).map(str.islower).mean() >= 0.5).tolist())
+    filled = {*top.columns[(top != "").mean() >= 0.5]}
+    lettered = {*top.columns[top.map(str.casefold).map(str.islower).mean() >= 0.5]}
     last = [fold(cell) for cell in foot]
     marked = [at for at, cell in enumerate(last) if re.fullmatch(_SUMMARY, cell)]
-    plain_total = bool(re.fullmatch(rf"(?:{_TOTAL})(?: ?[:(].*)?", last[0]))
-    for at in sorted({*marked, *([0] if summaries else [])}):
-        # A total leaves out the labels that cases have, or stands alone at the foot.
-        expected = (usually_filled & lettered) - {at} or usually_filled
-        found: list[int] = []
-        for part, _ in scan(sorted({at, *expected}), 0):
-            rows = part[_is_summary(pa.array(part[at]))]
-            gaps = (rows[list(expected)].map(str.strip) == "").any(axis=1)
-            if not (gaps | ((rows.index == foot.name) & (at == 0 and plain_total))).all():
-                break
-            found += [*rows.index[:1]]
-        else:
-            if found:
-                return found[0]
+    plain = re.fullmatch(rf"(?:{_TOTAL})(?: ?[:(].*)?", last[0])
 
     def column(at: int) -> Iterator[pd.Series]:
-        return (part[at] for part, _ in scan([at], 0))
+        return (part[at] for part, _ in scan([at]))
 
-    alone = any(sum(cells.eq(foot[at]).sum() for cells in column(at)) == 1 for at in marked)
-    if not alone and all(last[at] for at in usually_filled):
-        return None
+    def rows(at: int, labels: set[int]) -> Iterator[tuple[int, pd.Series]]:
+        for part, _ in scan(sorted({at, *labels})):
+            yield from part.loc[_is_summary(pa.array(part[at])), list(labels)].iterrows()
+
+    for at in sorted({*marked, *([0] if has_summary else [])}):
+        # A total leaves out the labels that cases have, or stands alone at the foot.
+        labels = (filled & lettered) - {at} or filled
+        sure = foot.name if plain and at == 0 else None
+        if all(row == sure or not all(map(str.strip, cells)) for row, cells in rows(at, labels)):
+            yield from (row for row, _ in rows(at, labels))
+
     # The last row may be a word, in any language, and the sums above it, or if marked, the means.
-    numbers = read_numbers(foot.astype(TEXT), decimal).dropna()
+    alone = any(sum(cells.eq(foot[at]).sum() for cells in column(at)) == 1 for at in marked)
+    numbers = read_numbers(foot.astype(TEXT), mark).dropna()
     words = count_filled(last) - len(numbers)
-    by_chance = words and not alone and n_rows <= 3
+    gaps = not all(last[at] for at in filled) and not (words and n_rows <= 3)  # or else chance
 
-    def sums_up(at: int, number: float) -> bool:
-        above = pd.concat(read_numbers(cells, decimal) for cells in column(at)).iloc[:-1]
+    def sums_up(at: int) -> bool:
+        above = pd.concat(read_numbers(cells, mark) for cells in column(at)).iloc[:-1]
         results = [above.sum(), above.mean()] if alone else [above.sum()]
-        return number != above.max() and bool(np.isclose(number, results, rtol=1e-4).any())
+        return numbers[at] != above.max() and any(np.isclose(numbers[at], results, rtol=1e-4))
 
-    if not len(numbers) or words > 1 or by_chance:
-        return None
-    return foot.name if all(sums_up(at, number) for at, number in numbers.items()) else None
+    if (alone or gaps) and words <= 1 and len(numbers) and all(map(sums_up, numbers.index)):
+        yield foot.name
 
 
-def _find_footnote(tail: pd.DataFrame) -> int | None:
+def _footnotes(tail: pd.DataFrame) -> Iterable[int]:
     """Find rows of one cell each, set apart at the end by a blank row."""
     gaps = np.flatnonzero(np.diff(tail.index) > 1)
-    if not len(gaps):
-        return None
-    block = tail.iloc[gaps[-1] + 1 :]
-    return block.index[0] if all(count_filled(row) == 1 for row in block.to_numpy()) else None
+    notes = tail.iloc[gaps[-1] + 1 if len(gaps) else len(tail) :]
+    return notes.index if all(count_filled(row) == 1 for row in notes.to_numpy()) else []

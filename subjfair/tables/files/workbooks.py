@@ -21,7 +21,7 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_ENTRIES
 from subjfair.tables.column import EXACT_BELOW
 from subjfair.tables.files.finding import check_unpacked
-from subjfair.tables.files.layout import HEAD, Block, cases, count_filled, find_header, pack
+from subjfair.tables.files.layout import HEAD, cases, count_filled, find_header, pack
 from subjfair.tables.files.request import RawTable, Request, count_named
 from subjfair.tables.files.values import SHEET_DIGITS, value_text
 from subjfair.tables.spelling import fold
@@ -79,8 +79,9 @@ def open_workbook(path: Path, request: Request) -> RawTable:
                 raise InputError(message)
             warn(message)
     table = pack(rows.items(), len(header))
-    blocks = [Block(table, table.copy)]
-    return RawTable(header, partial(cases, header, lambda *_: blocks, request.decimal))
+    return RawTable(
+        header, partial(cases, header, lambda _: [(table, table.copy)], request.decimal)
+    )
 
 
 def _xlsx_cells(file: IO[bytes], size: int) -> Cells:
