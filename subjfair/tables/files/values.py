@@ -6,7 +6,7 @@ Each distinct text is looked at once, so the work grows with their number and no
 import datetime
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError, warn
-from subjfair.base.types import IntArray, Label
+from subjfair.base.types import BoolArray, IntArray, Label
 from subjfair.tables.column import EXACT_BELOW
 from subjfair.tables.files.request import TEXT, RawTable, Request
 from subjfair.tables.spelling import CODE, TRUTH, fold, match_spellings, number_reader, tidy
@@ -85,102 +85,129 @@ def read_column(
     column: pd.Series, sizes: IntArray, request: Request, source: RawTable
 ) -> pd.Series:
     """Interpret a column of text, each of whose rows stands for `sizes` rows of the file."""
-    codes, distinct = pd.factorize(column)
+    name, (codes, distinct) = column.name, pd.factorize(column)
     # Codes are given in order, so a value comes first where their running maximum rises.
     first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    cells = pd.Series(distinct, column.index[first], name=column.name)
-    totals = pd.Series(np.bincount(codes, sizes).astype(int), cells.index)
-    values = _interpret(cells, totals, request, source)
-    return pd.Series(values.array.take(codes), name=column.name)
-
-
-def _interpret(raw: pd.Series, sizes: pd.Series, request: Request, source: RawTable) -> pd.Series:
-    """Return distinct texts as ids, as numbers, as 1 and 0, or as labels with one spelling each."""
-    name, decimal = raw.name, request.decimal
-    numbers = read_numbers(raw, decimal)
-    cells = raw.copy()  # Numbers, which may be millions, seldom need tidying.
+    raw = pd.Series(distinct, column.index[first])
+    text = raw.copy()  # Numbers, which may be millions, seldom need tidying.
     untidy = ~raw.str.fullmatch(r"[!-~]+").to_numpy(dtype=bool)
-    cells.array[untidy] = pd.array([tidy(text) for text in raw[untidy].tolist()], TEXT)
-    kept = {fold(text) for text in request.not_missing}
+    text.array[untidy] = pd.array([tidy(each) for each in raw[untidy].tolist()], TEXT)
+    cells = pd.DataFrame({"text": text, "rows": np.bincount(codes, sizes).astype(int)})
+    cells["quoted"] = raw.eq(QUOTED_NA).astype(bool)
+    # Each cell is a number or else a word, but an id is neither.
+    meant = raw.iloc[:0] if name in request.text else raw
+    cells["number"] = numbers = read_numbers(meant, request.decimal)
+    words = meant[numbers.isna()]
+    cells["word"] = pd.Series([fold(each) for each in words.tolist()], words.index, TEXT)
+    return pd.Series(_interpret(name, cells, request, source).array.take(codes), name=name)
 
-    missing = pd.Series(False, raw.index)
-    if request.missing and name not in request.text:
-        given = read_numbers(pd.Series(request.missing, dtype=TEXT), decimal).dropna()
-        missing |= numbers.isin(given) | _means(cells, numbers, {*map(fold, request.missing)})
-    quoted = raw == QUOTED_NA
-    if "na" not in kept and (source.tells_by == "quotes" or quoted.any()):
-        missing |= (cells == "NA") & ~quoted
-    missing &= cells != ""
-    there = (cells != "") & ~missing
+
+def _interpret(name: str, cells: pd.DataFrame, request: Request, source: RawTable) -> pd.Series:
+    """Return distinct cells as ids, as numbers, as 1 and 0, or as labels with one spelling each."""
+    kept = {fold(text) for text in request.not_missing}
+    given = read_numbers(pd.Series(request.missing, dtype=TEXT), request.decimal).dropna()
+    missing = cells.number.isin(given) | cells.word.isin([*map(fold, request.missing)])
+    if "na" not in kept and (source.tells_by == "quotes" or cells.quoted.any()):
+        missing |= (cells.text == "NA") & ~cells.quoted
+    missing &= cells.text != ""
+    shown = (cells.text != "") & ~missing
+    there = cells[shown]
 
     if name in request.text or name in request.labels:
-        values = _read_ids(_as_labels(cells, there))
-    elif _holds_labels(cells[there], numbers[there], sizes, request):
-        markers = there & _means(cells, numbers, MARKERS - kept)
-        if (unsure := markers & ~quoted).any() and name in request.compared and not source.tells_by:
-            word = cells[unsure].iloc[0]
-            advice = f"Say which with --missing {word!r} or --not-missing {word!r}."
-            _refuse(cells, word, f"That may be a missing value, or a label. {advice}")
-        if markers.any():
-            words = listing(cells[markers].unique())
+        lost = there.text[[_has_lost_digits(text) for text in there.text.tolist()]]
+        advice = "It has lost digits, so different ids may have become one."
+        _refuse_any(name, lost, f"{advice} Take them from their source again, as text.")
+        values = _as_labels(name, cells.text.where(shown))
+    elif _holds_labels(name, there, cells.rows.sum(), request):
+        markers = there[there.word.isin(MARKERS - kept)]
+        if name in request.compared and not source.tells_by:
+            advice = "That may be a missing value, or a label. Say which with"
+            unsure = markers.text[~markers.quoted]
+            _refuse_any(name, unsure, advice + " --missing {0!r} or --not-missing {0!r}.")
+        if len(markers):
+            words = listing(markers.text.unique())
             warn(f"Column {name!r}: {words} is read as a label, not as missing.")
-        values = _merge_spellings(_as_labels(cells, there), _counts(cells[there], sizes))
+        values = _merge_spellings(_as_labels(name, cells.text.where(shown)), there)
     else:
-        if (cells == "").all():
+        if (cells.text == "").all():
             warn(f"Column {name!r} is empty, or holds formulas that were never calculated.")
         # A country that writes a thousand as 1.000 does not separate its columns by commas.
-        if source.separator in (";", "\t") and not decimal:
-            pointed = cells[there & numbers.notna() & cells.str.contains(".", regex=False)]
-            if len(pointed) and pointed.str.fullmatch(_POINT_THOUSANDS).all():
-                _refuse(cells, pointed.iloc[0], _decimal_advice(None))
-        missing |= _means(cells, numbers, MARKERS)
-        answers = cells[there & numbers.isna()].map(lambda text: TRUTH.get(fold(text)))
-        values = _tidy_numbers(numbers.fillna(answers.astype(float)).mask(missing))
+        if source.separator in (";", "\t") and not request.decimal:
+            pointed = there.text[there.number.notna() & there.text.str.contains(".", regex=False)]
+            if pointed.str.fullmatch(_POINT_THOUSANDS).all():
+                _refuse_any(name, pointed, _decimal_advice(None))
+        missing |= cells.word.isin(MARKERS)
+        values = cells.number.fillna(there.word.dropna().map(TRUTH).astype(float)).mask(missing)
+        _refuse_any(name, values[np.isinf(values)], "Correct the cell or empty it.")
+        if ((values % 1 == 0) & (values.abs() <= 2**53)).all():
+            values = values.astype(np.int64)  # so that 1.0 and 1 are the same label
     if missing.any():
-        rows = f"{sizes[missing].sum():,} of {sizes.sum():,} rows"
-        warn(f"Column {name!r}: {listing(cells[missing].unique())} is read as missing ({rows}).")
+        rows = f"{cells.rows[missing].sum():,} of {cells.rows.sum():,} rows"
+        words = listing(cells.text[missing].unique())
+        warn(f"Column {name!r}: {words} is read as missing ({rows}).")
     return values
 
 
-def _means(cells: pd.Series, numbers: pd.Series, words: set[str]) -> pd.Series:
-    return cells.isin([text for text in cells[numbers.isna()].tolist() if fold(text) in words])
+def _as_labels(name: str, text: pd.Series) -> pd.Series:
+    return pd.Series(text.to_numpy(object, na_value=None), name=name)
 
 
-def _as_labels(cells: pd.Series, there: pd.Series) -> pd.Series:
-    labels = cells.where(there).to_numpy(object, na_value=None)
-    return pd.Series(labels, cells.index, name=cells.name)
+def _has_lost_digits(text: str) -> bool:
+    """Whether an id is a long number that was rounded before it was saved."""
+    if not (found := _FLOAT.fullmatch(text)):
+        return False
+    decimals, exponent = len(found[1] or ""), int(found[2] or 0)
+    too_large = abs(float(text.replace(",", "."))) >= EXACT_BELOW
+    return too_large or exponent >= max(_SHOWN_DIGITS, decimals + 1)
 
 
-def _counts(cells: pd.Series, sizes: pd.Series) -> dict[str, int]:
-    return dict(sizes[cells.index].groupby(cells, sort=False).sum().to_dict())
-
-
-def _read_ids(column: pd.Series) -> pd.Series:
-    """Refuse long numbers that were rounded before they were saved."""
-    for found in filter(None, map(_FLOAT.fullmatch, column.dropna().tolist())):
-        decimals, exponent = len(found[1] or ""), int(found[2] or 0)
-        too_large = abs(float(found[0].replace(",", "."))) >= EXACT_BELOW
-        if too_large or exponent >= max(_SHOWN_DIGITS, decimals + 1):
-            advice = "It has lost digits, so different ids may have become one."
-            _refuse(column, found[0], f"{advice} Take them from their source again, as text.")
-    return column
-
-
-def _holds_labels(cells: pd.Series, numbers: pd.Series, sizes: pd.Series, request: Request) -> bool:
+def _holds_labels(name: str, cells: pd.DataFrame, n_rows: int, request: Request) -> bool:
     """Tell labels from numbers. Among `codes`, numbers may be labels, as 250.1 is beside V45."""
-    numerals = cells[numbers.notna()]
-    folded = {text: fold(text) for text in cells[numbers.isna()].tolist()}
-    words = {text: word for text, word in folded.items() if word not in MARKERS}
-    if words and TRUTH.keys() >= {*words.values()} and numerals.isin(list(TRUTH)).all():
+    numerals = cells.text[cells.number.notna()]
+    words = cells.word[~cells.word.isin(MARKERS)].dropna()
+    if len(words) and words.isin(list(TRUTH)).all() and numerals.isin(list(TRUTH)).all():
         return False
     whole = numerals.str.isdigit().all()
     if code := next(filter(CODE.fullmatch, numerals.tolist() if whole else ()), None):
-        warn(f"Column {cells.name!r} is read as labels, since it has codes such as {code!r}.")
+        warn(f"Column {name!r} is read as labels, since it has codes such as {code!r}.")
         return True
-    if words and cells.name not in request.codes:
-        counts = _counts(cells, sizes)
-        _check_labels(cells, counts, sizes.sum(), numerals.tolist(), words, request.decimal)
-    return bool(words)
+    if len(words) and name not in request.codes:
+        rows = cells.groupby("text").rows.transform("sum")
+        _check_labels(
+            name, cells.assign(rows=rows).drop_duplicates("text"), n_rows, request.decimal
+        )
+    return len(words) > 0
+
+
+def _check_labels(name: str, cells: pd.DataFrame, n_rows: int, decimal: str | None) -> None:
+    """Refuse to take for labels what is really a column of numbers, and note a near miss."""
+    start = f"Column {name!r} is read as labels, since it has"
+    words = cells[cells.number.isna() & ~cells.word.isin(MARKERS)]
+    is_amount = _matches(words.text, _AMOUNT) & ~_matches(words.text, _DATE)
+    amounts, labels = words[is_amount], words[~is_amount]
+    numeric = pd.concat([cells.rows[cells.number.notna()], amounts.rows])
+    if len(numeric) < len(labels) and numeric.sum() < labels.rows.sum():
+        answers = cells.word.isin(list(TRUTH))
+        if 2 * cells.rows[answers].sum() > cells.rows.sum():
+            warn(f"{start} {listing(cells.text[~answers])} among yes and no.")
+        measured = words.text[_matches(words.word, _WITH_UNIT)].tolist()
+        if len(measured) > max(_LONGEST_SCALE, len(words) / 2):
+            warn(f"{start} units, as in {measured[0]!r}. Remove them to have it read as numbers.")
+        return
+    marked = read_numbers(amounts.text, ".").notna() | read_numbers(amounts.text, ",").notna()
+    _refuse_any(name, amounts.text[marked], _decimal_advice(decimal))
+    band = _matches(labels.word, _BAND)
+    in_scale = (band | (labels.rows > max(1, n_rows // 100))) & (len(numeric) <= _LONGEST_SCALE)
+    advice = "make this a plain number, or give --missing {0!r} if it means missing."
+    for strays in (amounts, labels[~in_scale]):
+        _refuse_any(name, strays.text, f"The column holds numbers, so {advice}")
+    offer = [f" If it means missing, give --missing {text!r}." for text in labels.text[~band]]
+    warn(f"{start} {listing(labels.text)} among numbers.", *offer[:1])
+
+
+def _matches(texts: pd.Series, pattern: re.Pattern[str]) -> BoolArray:
+    # Arrow's patterns know only ASCII's digits and letters.
+    return np.array([bool(pattern.fullmatch(text)) for text in texts.tolist()], dtype=bool)
 
 
 def respell(column: pd.Series, known: Iterable[Label]) -> pd.Series:
@@ -189,73 +216,11 @@ def respell(column: pd.Series, known: Iterable[Label]) -> pd.Series:
     return _respelled(column, spellings)
 
 
-def _tidy_numbers(column: pd.Series) -> pd.Series:
-    """Return floats as integers if all are whole, so that 1.0 and 1 are the same label."""
-    if np.isinf(column).any():
-        _refuse(column, column[np.isinf(column)].iloc[0].item(), "Correct the cell or empty it.")
-    whole = ((column % 1 == 0) & (column.abs() <= 2**53)).all()
-    return column.astype(np.int64) if whole else column
-
-
-def _check_labels(
-    column: pd.Series,
-    counts: Mapping[str, int],
-    n_rows: int,
-    numbers: Iterable[str],
-    words: Mapping[str, str],
-    decimal: str | None,
-) -> None:
-    """Refuse to take for labels what is really a column of numbers."""
-    amounts = [text for text in words if _AMOUNT.fullmatch(text) and not _DATE.fullmatch(text)]
-    numeric = {*numbers, *amounts}
-    labels = [text for text in words if text not in numeric]
-    numeric_rows, label_rows = (sum(counts[text] for text in part) for part in (numeric, labels))
-    if len(numeric) < len(labels) and numeric_rows < label_rows:
-        _note_near_misses(column, counts, words)
-        return
-    for text in amounts:
-        if any(number_reader(mark)(text) is not None for mark in ".,"):
-            _refuse(column, text, _decimal_advice(decimal))
-    rare = max(1, n_rows // 100)
-    short = len(numeric) <= _LONGEST_SCALE
-    strays = [
-        text
-        for text in labels
-        if not (short and (counts[text] > rare or _BAND.fullmatch(words[text])))
-    ]
-    if amounts or strays:
-        stray = (amounts or strays)[0]
-        advice = f"make this a plain number, or give --missing {stray!r} if it means missing."
-        _refuse(column, stray, f"The column holds numbers, so {advice}")
-    offer = [
-        f" If it means missing, give --missing {t!r}."
-        for t in labels
-        if not _BAND.fullmatch(words[t])
-    ]
-    start = f"Column {column.name!r} is read as labels, since it has"
-    warn(f"{start} {listing(labels)} among numbers.", *offer[:1])
-
-
-def _note_near_misses(
-    column: pd.Series, counts: Mapping[str, int], words: Mapping[str, str]
-) -> None:
-    """Point out labels that may have been meant as yes and no, or as measurements."""
-    start = f"Column {column.name!r} is read as labels, since it has"
-    answers = [text for text in words if words[text] in TRUTH]
-    if 2 * sum(counts[text] for text in answers) > sum(counts.values()):
-        warn(f"{start} {listing(text for text in counts if text not in answers)} among yes and no.")
-    measured = [text for text in words if _WITH_UNIT.fullmatch(words[text])]
-    if len(measured) > max(_LONGEST_SCALE, len(words) / 2):
-        warn(f"{start} units, as in {measured[0]!r}. Remove them to have it read as numbers.")
-
-
-def _merge_spellings(column: pd.Series, counts: Mapping[str, int]) -> pd.Series:
+def _merge_spellings(column: pd.Series, cells: pd.DataFrame) -> pd.Series:
     """Give each label its commonest spelling; the order of the rows does not matter."""
+    counts = cells.groupby("text").rows.sum().sort_values(ascending=False, kind="stable")
     chosen: dict[str, str] = {}
-    spelling = {
-        text: chosen.setdefault(fold(text), text)
-        for text in sorted(counts, key=lambda text: (-counts[text], text))
-    }
+    spelling = {text: chosen.setdefault(fold(text), text) for text in counts.index.tolist()}
     return column if len(chosen) == len(counts) else _respelled(column, spelling)
 
 
@@ -278,7 +243,9 @@ def _decimal_advice(decimal: str | None) -> str:
     return "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
 
 
-def _refuse(column: pd.Series, value: object, advice: str) -> NoReturn:
-    error = CellError(f"has {value!r} in column {column.name!r}. {advice}")
-    error.row = column.index[column == value][0]
-    raise error
+def _refuse_any(name: str, cells: pd.Series, advice: str) -> None:
+    """Refuse the first of these cells, if there is one. The advice may name it as {0}."""
+    for row, value in cells.items():
+        error = CellError(f"has {value!r} in column {name!r}. {advice.format(value)}")
+        error.row = row
+        raise error
