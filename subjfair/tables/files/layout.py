@@ -125,7 +125,7 @@ def pack(rows: Iterable[Row], width: int) -> pd.DataFrame:
 
 
 def cases(
-    header: Sequence[str], scan: Scan, decimal: str | None, positions: Sequence[int], n_whole: float
+    header: Sequence[str], scan: Scan, decimal: str | None, positions: Sequence[int], n_whole: int
 ) -> Iterator[pd.DataFrame]:
     """Yield the parts of a table, as `RawTable.parts` does, and refuse a row that is no case."""
     named = {at: tidy(name) for at, name in enumerate(header) if tidy(name)}

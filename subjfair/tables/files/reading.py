@@ -1,7 +1,7 @@
 """Tables from files as people really save them. Every command reads through here."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -38,35 +38,14 @@ def read_table(path: FilePath, files: Sequence[Path] = (), **asked: Any) -> pd.D
     A column holds numbers (yes and no are 1 and 0) or labels, and an empty cell is missing. A file
     that has no reading, or more than one, is refused with the cause.
     """
-    reader = _Reader(Path(path), files, Request(**asked))
-    table = pd.concat(reader.parts(math.inf))
-    return reader.interpret(table, np.ones(len(table), dtype=int))
+    return _Reader(Path(path), files, Request(**asked)).read(sys.maxsize)
 
 
 def count_table(
     path: FilePath, files: Sequence[Path] = (), **asked: Any
 ) -> pd.DataFrame | CountedRows:
     """Read as `read_table` does, but past the first rows, count equal ones as they stream by."""
-    reader = _Reader(Path(path), files, Request(**asked))
-    first: list[pd.DataFrame] = []
-
-    def later() -> Iterator[pd.DataFrame]:
-        room = ROWS_SAMPLED
-        for part in reader.parts(ROWS_SAMPLED):
-            if room:
-                first.append(part.iloc[:room])
-            if len(part) > room:
-                yield part.iloc[room:][reader.names]
-            room = max(0, room - len(part))
-
-    counted, sizes = count_parts(later())
-    top = pd.concat(first)
-    sizes = np.concatenate([np.ones(len(top), dtype=int), sizes])
-    if counted is None:
-        return reader.interpret(top, sizes)
-    table = reader.interpret(pd.concat([top[reader.names], counted]), sizes)
-    rest = top.drop(columns=reader.names).reset_index(drop=True)
-    return CountedRows(table, sizes, pd.concat([table.iloc[: len(top)], rest], axis=1))
+    return _Reader(Path(path), files, Request(**asked)).read(ROWS_SAMPLED)
 
 
 class _Reader:
@@ -76,25 +55,35 @@ class _Reader:
         if request.decimal is not None:
             check_choice("--decimal", request.decimal, (".", ","))
         self._path, self._files, self._request = path, files or [path], request
-        self._source: RawTable | None = None
-        self.names: list[str] = []
+        self._held: list[pd.DataFrame] = []
 
-    def parts(self, n_whole: float) -> Iterator[pd.DataFrame]:
-        """Yield the wanted columns as text, and in the first `n_whole` rows any `rest`."""
-        request, n_rows = self._request, 0
-        keeps_rest = request.rest and not request.everything
+    def read(self, n_held: int) -> pd.DataFrame | CountedRows:
+        """Hold the first rows, with any `rest` of their columns, and count the others."""
+        counted, sizes = count_parts(self._overflow(n_held))
+        if not self._held:
+            raise InputError(f"Cannot read {self._path}. It has a header but no cases.")
+        top = pd.concat(self._held)
+        sizes = np.concatenate([np.ones(len(top), dtype=int), sizes])
+        table = self._interpret(pd.concat([top[self._names], counted]), sizes)
+        rest = top.drop(columns=self._names).reset_index(drop=True)
+        sample = pd.concat([table.iloc[: len(top)], rest], axis=1)
+        return sample if counted is None else CountedRows(table, sizes, sample)
+
+    def _overflow(self, room: int) -> Iterator[pd.DataFrame]:
+        """Hold the files' rows as text while there is `room`, and yield the later ones."""
         for number, file in enumerate(self._files):
             with self._blaming(file), ExitStack() as stack:
                 with working("Opening the file"):
-                    source = _open(stack.enter_context(finding.unpacked(file)), request)
+                    source = _open(stack.enter_context(finding.unpacked(file)), self._request)
                 outside = finding.partition_values(file, self._path)
-                room = n_whole - n_rows if keeps_rest else 0
-                for part in _named_parts(source, outside, request, room):
+                for part in filter(len, _named_parts(source, outside, self._request, room)):
                     self._agree(source, [name for name in part if isinstance(name, str)])
-                    n_rows += len(part)
-                    yield part.set_axis(part.index + number * _FILE)
-        if not n_rows:
-            raise InputError(f"Cannot read {self._path}. It has a header but no cases.")
+                    part.index += number * _FILE
+                    if room:
+                        self._held.append(part.iloc[:room])
+                    if len(part) > room:
+                        yield part.iloc[room:][self._names]
+                    room = max(0, room - len(part))
 
     @contextmanager
     def _blaming(self, file: Path) -> Iterator[None]:
@@ -107,36 +96,30 @@ class _Reader:
 
     def _agree(self, source: RawTable, names: list[str]) -> None:
         """Keep the reading that holds for every file."""
-        if self._source is None:
-            self._source, self.names = source, names
-        if odd := sorted({*names} ^ {*self.names}):
+        if not self._held:
+            self._source, self._names = source, names
+        if odd := sorted({*names} ^ {*self._names}):
             raise InputError(f"It differs from {self._files[0]} in the columns {listing(odd)}.")
         if source.tells_by != self._source.tells_by:
             self._source = replace(self._source, tells_by=None)
         if source.separator in (";", "\t"):
             self._source = replace(self._source, separator=source.separator)
 
-    def interpret(self, table: pd.DataFrame, sizes: IntArray) -> pd.DataFrame:
+    def _interpret(self, table: pd.DataFrame, sizes: IntArray) -> pd.DataFrame:
         """Turn the text into numbers and labels. Each row stands for `sizes` of the files'."""
-        request, source = self._request, self._source
-        assert source is not None
-        listed = split_lists(request.lists, self.names)
-        request = replace(request, compared=[*request.compared, *listed])
+        listed = split_lists(self._request.lists, table)
+        request = replace(self._request, compared=[*self._request.compared, *listed])
         values = {}
         for name, column in table.items():
             unasked = name not in (*request.named, *listed)
-            if name not in self.names:
-                values[name] = column.reset_index(drop=True)
-            elif unasked and name == source.index and column.is_unique:
+            if unasked and name == self._source.index and column.is_unique:
                 warn(f"Column {name!r} was pandas' index, so it is left out as an id.")
-            else:
-                try:
-                    values[name] = read_column(column, sizes, request, source)
-                except CellError as error:
-                    number, row = divmod(error.row, _FILE)
-                    raise InputError(
-                        f"Cannot read {self._files[number]}. Row {row} {error}"
-                    ) from None
+                continue
+            try:
+                values[name] = read_column(column, sizes, request, self._source)
+            except CellError as error:
+                number, row = divmod(error.row, _FILE)
+                raise InputError(f"Cannot read {self._files[number]}. Row {row} {error}") from None
         return pd.DataFrame(values, pd.RangeIndex(len(table)), copy=False)
 
 
@@ -154,8 +137,8 @@ def _open(path: Path, request: Request) -> RawTable:
 
 
 def _named_parts(
-    source: RawTable, outside: dict[str, str], request: Request, n_whole: float
-) -> Iterable[pd.DataFrame]:
+    source: RawTable, outside: dict[str, str], request: Request, n_held: int
+) -> Iterator[pd.DataFrame]:
     """Yield a file's columns under the caller's names. Those `outside` it have one value each."""
     names = [" ".join(tidy(name).split()) for name in source.header]
     width = len(names)
@@ -163,6 +146,7 @@ def _named_parts(
     positions = _select([*names, *outside], request)
     taken = sorted({at for same in positions.values() for at in same})
     unnamed = [at for at, name in enumerate(names) if request.everything and not name]
+    n_whole = n_held if request.rest and not request.everything else 0
     parts = source.parts([at for at in (*taken, *unnamed) if at < width], n_whole)
     for part in track(parts, "Reading", total=source.n_parts):
         columns = dict(part.items())
@@ -178,8 +162,7 @@ def _named_parts(
         rest = {at: cells for at, cells in columns.items() if n_whole > 0 and at not in taken}
         n_whole -= len(part)
         named = {name: columns[same[0]] for name, same in positions.items()}
-        if len(part):
-            yield pd.DataFrame(named | rest, part.index, copy=False)
+        yield pd.DataFrame(named | rest, part.index, copy=False)
     for name in (name for name, same in positions.items() if len(same) > 1):
         warn(f"Column {name!r} comes more than once with the same values, so it is read once.")
 

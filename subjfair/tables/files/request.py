@@ -62,7 +62,7 @@ class RawTable:
     """
 
     header: Sequence[str]
-    parts: Callable[[Sequence[int], float], Iterator[pd.DataFrame]]
+    parts: Callable[[Sequence[int], int], Iterator[pd.DataFrame]]
     n_parts: int = 1  # roughly
     separator: str | None = None
     # How the file tells the label NA from a missing value, if it does.
