@@ -89,9 +89,8 @@ def _unpack(path: Path, folder: Path) -> Path:
             if len(names) != 1:
                 held = listing(map(str, names)) or "no table"
                 raise InputError(f"It holds {held}, and must hold one table. Unpack it.")
-            name, member = names[0], members[names[0]]
-            check_unpacked(member.file_size, path.stat().st_size)
-            content = stack.enter_context(archive.open(member))
+            name = names[0]
+            content = stack.enter_context(archive.open(members[name]))
         else:
             name = Path(path.stem)
             content = stack.enter_context(_COMPRESSED[path.suffix.lower()](packed))

@@ -45,7 +45,7 @@ def open_parquet(path: Path, request: Request) -> RawTable:
                 header.append(name)
                 stored.append(_UNNAMED_INDEX)
 
-    def parts(positions: Sequence[int], n_whole: float) -> Iterator[pd.DataFrame]:
+    def parts(positions: Sequence[int], n_whole: int) -> Iterator[pd.DataFrame]:
         used, done = [stored[at] for at in positions], 0
         try:
             with path.open("rb") as file:
@@ -129,7 +129,7 @@ def open_statistical(path: Path, request: Request) -> RawTable:
             name, pa.array(table[name].astype(np.float32) if single else table[name]), request
         )
 
-    def parts(positions: Sequence[int], _: float) -> Iterator[pd.DataFrame]:
+    def parts(positions: Sequence[int], _: int) -> Iterator[pd.DataFrame]:
         columns = {
             at: text(n) if at in positions else table[n].array for at, n in enumerate(header)
         }

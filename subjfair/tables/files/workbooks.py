@@ -7,11 +7,11 @@ drops errors such as #DIV/0!, the zeros of a format such as 000, and the digits 
 import re
 import warnings
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -37,9 +37,6 @@ _DAMAGE = (
     zlib.error,
 )
 
-# Gives a sheet's rows, or its first few, as pairs of a value and its number format.
-Cells: TypeAlias = Callable[[str, int | None], Any]
-
 
 class _LongNumber(str):
     """The digits of a cell that holds a number too long for a spreadsheet, and not text."""
@@ -52,11 +49,10 @@ def open_workbook(path: Path, request: Request) -> RawTable:
         # openpyxl warns of the styles and drop-down lists that it leaves out.
         warnings.filterwarnings("ignore", module="openpyxl")
         try:
-            cells = _xlsx_cells(file, path.stat().st_size) if suffix == ".xlsx" else None
+            xlsx = _load_xlsx(file, path.stat().st_size) if suffix == ".xlsx" else None
             with CalamineWorkbook.from_path(path) as book:
-                cells = cells or partial(_xls_cells, book)
-                name = _choose_sheet(book, cells, request)
-                rows = _rows(cells(name, None), request.decimal)
+                name = _choose_sheet(book, xlsx or book, request)
+                rows = _rows(_cells(xlsx or book, name), request.decimal)
                 _fill_merged(rows, book.get_sheet_by_name(name).merged_cell_ranges or [])
         except InputError:
             raise
@@ -84,27 +80,25 @@ def open_workbook(path: Path, request: Request) -> RawTable:
     )
 
 
-def _xlsx_cells(file: IO[bytes], size: int) -> Cells:
+def _load_xlsx(file: IO[bytes], size: int) -> Any:
     import openpyxl
 
     with ZipFile(file) as archive:
         check_unpacked(sum(member.file_size for member in archive.infolist()), size)
-    book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-
-    def cells(name: str, most: int | None) -> Any:
-        # Some programs record too small a size for the sheet, which would cut rows off.
-        book[name].reset_dimensions()
-        return ([(c.value, c.number_format) for c in row] for row in islice(book[name].rows, most))
-
-    return cells
+    return openpyxl.load_workbook(file, read_only=True, data_only=True)
 
 
-def _xls_cells(book: CalamineWorkbook, name: str, most: int | None) -> Any:
-    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=most)
-    return ([(value, "") for value in row] for row in rows)
+def _cells(book: Any, name: str) -> Iterator[list[tuple[Any, str]]]:
+    """Return a sheet's rows, as pairs of a value and its number format."""
+    if isinstance(book, CalamineWorkbook):
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        return ([(value, "") for value in row] for row in rows)
+    # Some programs record too small a size for the sheet, which would cut rows off.
+    book[name].reset_dimensions()
+    return ([(cell.value, cell.number_format) for cell in row] for row in book[name].rows)
 
 
-def _choose_sheet(book: CalamineWorkbook, cells: Cells, request: Request) -> str:
+def _choose_sheet(book: CalamineWorkbook, source: Any, request: Request) -> str:
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if request.sheet is not None:
         for sheet in sheets:
@@ -114,7 +108,7 @@ def _choose_sheet(book: CalamineWorkbook, cells: Cells, request: Request) -> str
         raise InputError(f"There is no sheet {request.sheet!r}. Give --sheet one of {titles}.")
 
     def promise(name: str) -> tuple[int, bool]:
-        head = _rows(cells(name, HEAD), None).values()
+        head = _rows(islice(_cells(source, name), HEAD), None).values()
         named = max((count_named(row, request.sought) for row in head), default=0)
         return named, sum(count_filled(row) > 1 for row in head) > 1
 
@@ -144,10 +138,9 @@ def _rows(cells: Any, decimal: str | None) -> dict[int, list[str]]:
 def _fill_merged(rows: dict[int, list[str]], ranges: Sequence[Any]) -> None:
     """Give a merged cell's value to each of its rows. The `ranges` count from 0."""
     for (top, column), (bottom, _) in ranges:
-        for number in filter(
-            rows.__contains__, range(top + 2, bottom + 2) if top + 1 in rows else ()
-        ):
-            rows[number][column : column + 1] = rows[top + 1][column : column + 1]
+        for number in range(top + 2, bottom + 2) if top + 1 in rows else ():
+            if number in rows:
+                rows[number][column : column + 1] = rows[top + 1][column : column + 1]
 
 
 def _cell_text(value: Any, number_format: str, decimal: str | None) -> str:
