@@ -63,6 +63,18 @@ def in_parts(table, name):
         table[start : start + 40][columns].to_csv(f"{name}/part-{number}.csv", index=False)
 
 
+def from_sas(_, name):
+    """Copy the rows, with sex as codes, and a catalog of labels. ReadStat wrote both."""
+    packed = Path(__file__).with_name("hiring_sas.zip")
+    if name.endswith(".zip"):
+        Path(name).write_bytes(packed.read_bytes())
+        return
+    with zipfile.ZipFile(packed) as archive:
+        archive.extract("formats.sas7bcat")
+        rows = archive.read("hiring.sas7bdat")
+    Path(name).write_bytes(gzip.compress(rows) if name.endswith(".gz") else rows)
+
+
 LABELS = {"variable_value_labels": {"sex": {1: "f", 2: "m"}, "hired": {0: "No", 1: "Yes"}}}
 SAVERS = {
     **dict.fromkeys(
@@ -76,6 +88,7 @@ SAVERS = {
     ),
     "a.sav": lambda table, name: pyreadstat.write_sav(coded(table), name, **LABELS),
     "a.xpt": pyreadstat.write_xport,
+    **dict.fromkeys(["a.sas7bdat", "a.sas7bdat.gz", "sas.zip"], from_sas),
     "a.xls": lambda _, name: Path(name).write_bytes(
         Path(__file__).with_name("hiring.xls").read_bytes()
     ),
@@ -106,11 +119,17 @@ def test_a_damaged_file_is_refused(name, refusal):
     assert f"Cannot read {name}. It " in refusal(AUDIT.format(name))
 
 
-@pytest.mark.parametrize("name", ["a.dta", "a.sav", "a.xpt", "a.csv.gz"])
+@pytest.mark.parametrize("name", ["a.dta", "a.sav", "a.sas7bdat", "a.xpt", "a.csv.gz"])
 def test_a_broken_download_is_refused(name, hiring, refusal):
     SAVERS[name](hiring, name)
     Path(name).write_bytes(Path(name).read_bytes()[:-100])
     assert f"Cannot read {name}. It " in refusal(AUDIT.format(name))
+
+
+def test_a_damaged_catalog_is_named(hiring, refusal):
+    from_sas(hiring, "a.sas7bdat")
+    Path("formats.sas7bcat").write_text("sex")
+    assert "or its catalog is damaged" in refusal(AUDIT.format("a.sas7bdat"))
 
 
 def test_a_missing_extra_is_named(refusal, monkeypatch):

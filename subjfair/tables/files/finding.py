@@ -5,9 +5,10 @@ import glob
 import gzip
 import lzma
 import re
+import shutil
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -63,7 +64,8 @@ def unpacked(path: Path) -> Iterator[Path]:
         return
     with TemporaryDirectory() as folder:
         try:
-            table = _unpack(path, Path(folder))
+            with path.open("rb") as packed:
+                table = _unpack(path, packed, Path(folder))
         except _DAMAGE as error:
             raise InputError(f"It cannot be unpacked: {error}.") from None
         yield table
@@ -78,27 +80,35 @@ def check_unpacked(size: int, packed: int) -> None:
         )
 
 
-def _unpack(path: Path, folder: Path) -> Path:
-    with ExitStack() as stack:
-        packed = stack.enter_context(path.open("rb"))
-        content: IO[bytes]
-        if path.suffix.lower() == ".zip":
-            archive = stack.enter_context(ZipFile(packed))
-            members = {Path(m.filename): m for m in archive.infolist() if not m.is_dir()}
-            names = _tables([name for name in members if not _is_hidden(name, ".")])
-            if len(names) != 1:
-                held = listing(map(str, names)) or "no table"
-                raise InputError(f"It holds {held}, and must hold one table. Unpack it.")
-            name = names[0]
-            content = stack.enter_context(archive.open(members[name]))
-        else:
-            name = Path(path.stem)
-            content = stack.enter_context(_COMPRESSED[path.suffix.lower()](packed))
-        with (folder / f"table{name.suffix}").open("wb") as table:
+def find_catalog(table: Path, exists: Callable[[Path], bool] = Path.is_file) -> Path | None:
+    """Find the file in which SAS keeps a table's value labels."""
+    beside = (table.with_suffix(".sas7bcat"), table.with_name("formats.sas7bcat"))
+    return next(filter(exists, beside), None) if table.suffix.lower() == ".sas7bdat" else None
+
+
+def _unpack(path: Path, packed: IO[bytes], folder: Path) -> Path:
+    """Put a packed table in a folder, with any catalog of its labels."""
+
+    def copy(content: IO[bytes], name: Path) -> Path:
+        with content, (folder / f"table{name.suffix}").open("wb") as file:
             while block := content.read(2**20):
-                table.write(block)
-                check_unpacked(table.tell(), packed.tell())
-        return Path(table.name)
+                file.write(block)
+                check_unpacked(file.tell(), packed.tell())
+        return Path(file.name)
+
+    if path.suffix.lower() in _COMPRESSED:
+        if catalog := find_catalog(path.with_suffix("")):
+            shutil.copy(catalog, folder / "table.sas7bcat")
+        return copy(_COMPRESSED[path.suffix.lower()](packed), Path(path.stem))
+    with ZipFile(packed) as archive:
+        members = {Path(m.filename): m for m in archive.infolist() if not m.is_dir()}
+        names = _tables([name for name in members if not _is_hidden(name, ".")])
+        if len(names) != 1:
+            held = listing(map(str, names)) or "no table"
+            raise InputError(f"It holds {held}, and must hold one table. Unpack it.")
+        if catalog := find_catalog(names[0], members.__contains__):
+            copy(archive.open(members[catalog]), catalog)
+        return copy(archive.open(members[names[0]]), names[0])
 
 
 def _tables(files: Sequence[Path]) -> list[Path]:

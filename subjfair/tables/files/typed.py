@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from subjfair.base.errors import InputError
 from subjfair.tables.column import EXACT_BELOW, check_exact_ids
+from subjfair.tables.files.finding import find_catalog
 from subjfair.tables.files.request import TEXT, RawTable, Request, count_named
 from subjfair.tables.files.values import map_distinct, value_text
 
@@ -94,6 +95,7 @@ def open_statistical(path: Path, request: Request) -> RawTable:
         raise InputError(f"It is cut short, or not a {path.suffix} file.")
     options: dict[str, Any] = {"encoding": request.encoding}
     labelled = {"apply_value_formats": True, "formats_as_category": False}
+    catalog = find_catalog(path)
     try:
         match path.suffix.lower():
             case ".dta":
@@ -103,11 +105,8 @@ def open_statistical(path: Path, request: Request) -> RawTable:
             case ".xpt":
                 table, about = pyreadstat.read_xport(str(path), **options)
             case _:
-                # SAS keeps the labels in a catalog of their own.
-                beside = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
-                options["catalog_file"] = next((str(c) for c in beside if c.is_file()), None)
                 table, about = pyreadstat.read_sas7bdat(
-                    str(path), formats_as_category=False, **options
+                    str(path), catalog_file=catalog, formats_as_category=False, **options
                 )
     except (
         pyreadstat.ReadstatError,
@@ -115,8 +114,9 @@ def open_statistical(path: Path, request: Request) -> RawTable:
         UnicodeError,
         OverflowError,
     ) as error:
+        which = "It or its catalog" if catalog else "It"
         raise InputError(
-            f"It is damaged, not a {path.suffix} file, or in need of --encoding: {error}."
+            f"{which} is damaged, not a {path.suffix} file, or in need of --encoding: {error}."
         ) from None
     header = list(table.columns)
 
