@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -127,10 +127,12 @@ def pack(rows: Iterable[Row], width: int) -> pd.DataFrame:
 def cases(
     header: Sequence[str], scan: Scan, decimal: str | None, positions: Sequence[int], n_whole: int
 ) -> Iterator[pd.DataFrame]:
-    """Yield the parts of a table, as `RawTable.parts` does, and refuse a row that is no case."""
+    """Yield the parts of a table, as `RawTable.parts` does, and refuse a row that is no case.
+
+    One column is watched for each kind of row, and the others are read only where it shows one.
+    """
     named = {at: tidy(name) for at, name in enumerate(header) if tidy(name)}
     watched = next((at for at in (*positions, *named) if at in named), 0)
-
     ends: deque[Callable[[], pd.DataFrame]] = deque(maxlen=2)
     n_rows, has_summary = 0, False
     for part, whole in scan(sorted({0, watched, *positions})):
@@ -190,29 +192,30 @@ def _totals(
     def column(at: int) -> Iterator[pd.Series]:
         return (part[at] for part, _ in scan([at]))
 
-    def rows(at: int, labels: set[int]) -> Iterator[tuple[int, pd.Series]]:
+    def rows(at: int, labels: set[int]) -> Iterator[tuple[Any, ...]]:
         for part, _ in scan(sorted({at, *labels})):
-            yield from part.loc[_is_summary(pa.array(part[at])), list(labels)].iterrows()
+            yield from part.loc[_is_summary(pa.array(part[at])), list(labels)].itertuples()
 
     for at in sorted({*marked, *([0] if has_summary else [])}):
         # A total leaves out the labels that cases have, or stands alone at the foot.
         labels = (filled & lettered) - {at} or filled
         sure = foot.name if plain and at == 0 else None
-        if all(row == sure or not all(map(str.strip, cells)) for row, cells in rows(at, labels)):
-            yield from (row for row, _ in rows(at, labels))
+        if all(row == sure or not all(map(str.strip, cells)) for row, *cells in rows(at, labels)):
+            yield from (row for row, *_ in rows(at, labels))
 
     # The last row may be a word, in any language, and the sums above it, or if marked, the means.
     alone = any(sum(cells.eq(foot[at]).sum() for cells in column(at)) == 1 for at in marked)
     numbers = read_numbers(foot.astype(TEXT), mark).dropna()
     words = count_filled(last) - len(numbers)
-    gaps = not all(last[at] for at in filled) and not (words and n_rows <= 3)  # or else chance
+    by_chance = words and n_rows <= 3
+    suspect = alone or not (by_chance or all(last[at] for at in filled))
 
     def sums_up(at: int) -> bool:
         above = pd.concat(read_numbers(cells, mark) for cells in column(at)).iloc[:-1]
         results = [above.sum(), above.mean()] if alone else [above.sum()]
         return numbers[at] != above.max() and any(np.isclose(numbers[at], results, rtol=1e-4))
 
-    if (alone or gaps) and words <= 1 and len(numbers) and all(map(sums_up, numbers.index)):
+    if suspect and words <= 1 and len(numbers) and all(map(sums_up, numbers.index)):
         yield foot.name
 
 

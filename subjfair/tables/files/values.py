@@ -92,21 +92,25 @@ def read_column(
     text = raw.copy()  # Numbers, which may be millions, seldom need tidying.
     untidy = ~raw.str.fullmatch(r"[!-~]+").to_numpy(dtype=bool)
     text.array[untidy] = pd.array([tidy(each) for each in raw[untidy].tolist()], TEXT)
-    cells = pd.DataFrame({"text": text, "rows": np.bincount(codes, sizes).astype(int)})
-    cells["quoted"] = raw.eq(QUOTED_NA).astype(bool)
     # Each cell is a number or else a word, but an id is neither.
     meant = raw.iloc[:0] if name in request.text else raw
-    cells["number"] = numbers = read_numbers(meant, request.decimal)
-    words = meant[numbers.isna()]
-    cells["word"] = pd.Series([fold(each) for each in words.tolist()], words.index, TEXT)
+    numbers = read_numbers(meant, request.decimal)
+    others = meant[numbers.isna()]
+    words = pd.Series([fold(each) for each in others.tolist()], others.index, TEXT)
+    rows, quoted = np.bincount(codes, sizes).astype(int), raw.eq(QUOTED_NA).to_numpy(dtype=bool)
+    cells = pd.DataFrame(
+        {"text": text, "number": numbers, "word": words, "rows": rows, "quoted": quoted}, raw.index
+    )
     return pd.Series(_interpret(name, cells, request, source).array.take(codes), name=name)
 
 
 def _interpret(name: str, cells: pd.DataFrame, request: Request, source: RawTable) -> pd.Series:
     """Return distinct cells as ids, as numbers, as 1 and 0, or as labels with one spelling each."""
     kept = {fold(text) for text in request.not_missing}
-    given = read_numbers(pd.Series(request.missing, dtype=TEXT), request.decimal).dropna()
-    missing = cells.number.isin(given) | cells.word.isin([*map(fold, request.missing)])
+    missing = cells.word.isin([*map(fold, request.missing)])
+    if request.missing:
+        given = read_numbers(pd.Series(request.missing, dtype=TEXT), request.decimal)
+        missing |= cells.number.isin(given.dropna())
     if "na" not in kept and (source.tells_by == "quotes" or cells.quoted.any()):
         missing |= (cells.text == "NA") & ~cells.quoted
     missing &= cells.text != ""
