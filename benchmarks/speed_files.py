@@ -1,6 +1,6 @@
 """`subjfair audit` on a large CSV file, against pandas' read_csv and value_counts.
 
-    python -m benchmarks.speed_files [--rows 5000000] [--repeats 3] [--alone]
+    python -m benchmarks.speed_files [--rows 5000000] [--repeats 3] [--alone] [--scores]
 
 The file is COMPAS resampled, with an id, a continuous score and a decision: 79 bytes a row. It is
 written to a temporary folder. Each program runs in a new process, and its imports are counted.
@@ -64,11 +64,16 @@ def main():
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--alone", action="store_true", help="leave pandas out")
+    parser.add_argument("--scores", action="store_true", help="audit the score at a cut-off")
     parser.add_argument("--write", type=Path, help="only write the file, to this path")
     options = parser.parse_args()
     if options.write:
         write(options.write, options.rows)
         return
+    if options.scores:
+        ours = PROGRAMS["subjfair audit"]
+        ours[ours.index("flagged")] = "score"
+        ours += ["--cutoff", "0.4"]
     runs = {name: [] for name in list(PROGRAMS)[: 1 if options.alone else 2]}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "cases.csv"

@@ -114,8 +114,10 @@ def audit(
             **groups.keywords(),
         }
         columns = [outcome, decision, weights, score, *(alike or ()), *chances.values()]
+        # That outcomes are missing at random is checked against the scores themselves.
+        cut = decision, None if missing_outcomes == "at_random" else asked["cutoff"]
         table, sensitive = file.read_audited(
-            cases, groups.sensitive, columns, clusters, needs_groups=not chances
+            cases, groups.sensitive, columns, clusters, needs_groups=not chances, cut=cut
         )
         result = audit_groups(
             outcome,

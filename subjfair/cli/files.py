@@ -60,10 +60,12 @@ class FileOptions(Bundle):
         clusters: str | None = None,
         *,
         needs_groups: bool = True,
+        cut: tuple[str | None, Any] = (None, None),
     ) -> tuple[Any, list[str]]:
         """Return an audit's ``data``, and its sensitive columns. A None names no column.
 
-        A long table comes counted, so pass it on as ``data`` and do not look inside.
+        A long table comes counted, so pass it on as ``data`` and do not look inside. `cut` is
+        a column of scores and its cut-off, if nothing else is asked of them.
         """
         from subjfair.tables.files.finding import find_files
         from subjfair.tables.files.reading import count_table
@@ -79,7 +81,10 @@ class FileOptions(Bundle):
             if clusters and clusters not in [*columns, *(split_names(lists) or ())]
             else []
         )
-        wanted = {"columns": columns, "lists": lists, "compared": columns, "text": ids}
+        wanted: dict[str, Any] = {"columns": columns, "lists": lists, "compared": columns}
+        wanted["text"] = ids
+        if isinstance(cut[1], float) and [*others, clusters].count(cut[0]) == 1 and cut[0]:
+            wanted["cut"] = cut
         data = count_table(path, find_files(path), rest=True, **wanted, **self._how())
         return data, sensitive_columns(lists, data.table if isinstance(data, CountedRows) else data)
 

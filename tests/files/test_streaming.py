@@ -122,3 +122,19 @@ def test_arrow_and_the_csv_module_split_alike(row, end, tmp_path):
 
     expected = read("_has_plain_quotes", lambda *_: False)
     assert {read("_BLOCK", len(plain) + past) for past in (-1, 1, 99)} == {expected}
+
+
+@pytest.mark.parametrize("options", ["", "--strata score --cut-at score=0.3", "--missing 0.77777"])
+def test_scores_are_cut_as_they_stream_by(options, cases, both):
+    cases.loc[[700, 900, 1100], "score"] = 0.77777, 0.51234, 0.5
+    cases.to_csv("a.csv", index=False)
+    output = both(f"audit a.csv --decision score --cutoff 0.51234 --sensitive sex {options}")
+    assert ("is missing" if "missing" in options else '"subjfair.audit"') in output
+
+
+def test_scores_that_all_differ_are_not_all_held(cases, monkeypatch, tmp_path):
+    shrink(monkeypatch)
+    cases.to_csv(path := tmp_path / "a.csv", index=False, sep=";", decimal=",")
+    data, _ = FileOptions(decimal=",").read_audited(path, ["good"], ["score"], cut=("score", 0.3))
+    assert len(data.table) < 600
+    assert data.sizes[data.table["score"] >= 0.3].sum() == (cases["score"] >= 0.3).sum()

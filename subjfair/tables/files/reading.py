@@ -21,7 +21,7 @@ from subjfair.tables.files.delimited import open_delimited
 from subjfair.tables.files.layout import NoCasesError
 from subjfair.tables.files.request import TEXT, RawTable, Request, split_lists
 from subjfair.tables.files.typed import open_parquet, open_statistical
-from subjfair.tables.files.values import CellError, read_column
+from subjfair.tables.files.values import CellError, by_side, read_column
 from subjfair.tables.files.workbooks import open_workbook
 from subjfair.tables.rows import CountedRows
 from subjfair.tables.spelling import fold, tidy
@@ -82,8 +82,13 @@ class _Reader:
                     if room:
                         self._held.append(part.iloc[:room])
                     if len(part) > room:
-                        yield part.iloc[room:][self._names]
+                        yield self._countable(part.iloc[room:][self._names])
                     room = max(0, room - len(part))
+
+    def _countable(self, part: pd.DataFrame) -> pd.DataFrame:
+        if not (cut := self._request.cut) or cut[0] in split_lists(self._request.lists, part):
+            return part
+        return part.assign(**{cut[0]: by_side(part[cut[0]], cut[1], self._request)})
 
     @contextmanager
     def _blaming(self, file: Path) -> Iterator[None]:

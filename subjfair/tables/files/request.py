@@ -29,6 +29,8 @@ class Request:
     codes: Sequence[str] = ()  # These hold labels, however many of those look like numbers.
     # In these and in `lists`, a word that may mean missing is never guessed to be a label.
     compared: Sequence[str | None] = ()
+    # A column of scores, and a cut-off. Only their side of it is kept once rows are counted.
+    cut: tuple[str, float] | None = None
 
     header: Sequence[str] | None = None  # --columns
     encoding: str | None = None

@@ -81,6 +81,18 @@ def read_numbers(cells: pd.Series, decimal: str | None) -> pd.Series:
     return pd.Series(numbers, cells.index, name=cells.name)
 
 
+def by_side(scores: pd.Series, cutoff: float, request: Request) -> pd.Series:
+    """Write long decimals as the first one on their side of a cut-off, so that rows repeat."""
+    long = scores.str.contains(f"[{request.decimal or '.'}][0-9]{{4}}").to_numpy(dtype=bool)
+    numbers = read_numbers(scores[long], request.decimal)
+    missing = read_numbers(pd.Series(request.missing, dtype=TEXT), request.decimal)
+    usable, taken = np.isfinite(numbers) & ~numbers.isin(missing), np.arange(len(scores))
+    for side in (numbers < cutoff, numbers >= cutoff):
+        at = np.flatnonzero(long)[usable & side]
+        taken[at] = at[:1]
+    return pd.Series(scores.array.take(taken), scores.index)
+
+
 def read_column(
     column: pd.Series, sizes: IntArray, request: Request, source: RawTable
 ) -> pd.Series:
