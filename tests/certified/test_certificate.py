@@ -80,3 +80,8 @@ def test_a_damaged_certificate_is_refused(damage, tmp_path):
     (tmp_path / "rule.json").write_text(json.dumps(document))
     with pytest.raises(sf.FormatError, match="damaged"):
         sf.load(tmp_path / "rule.json")
+
+
+def test_one_unlucky_draw_does_not_deny_a_promise(belief, pooled):
+    # About one draw in 25 is past the limit, as the certificate allows.
+    assert not any(sf.evaluate(pooled, belief, draws=1, rng=seed).caveats for seed in range(100))

@@ -143,7 +143,8 @@ def evaluate(
         The groups that the gaps compare; by default all.
     criteria : list of str, Ratio or Share, optional
         Further figures to measure, such as "false_positive_rate" or ``sf.Ratio()``. Whatever the
-        rule promises is always measured, and a warning says if the cases deny it.
+        rule promises is always measured, and a warning says if the cases deny it, given at least
+        1 / (1 − `credibility`) draws.
     p, q : float, optional
         The powers in C; by default the rule's own, or 2.
     credibility : float
@@ -207,7 +208,9 @@ def evaluate(
     rates = _named_rates(decisions, found.cases, labels)
     by_group, caveats = _by_group(rates, found.groups, weights, credibility), found.caveats
     own = _labels(rule, payoffs, None, selects, has_outcomes) if rule.certificate else labels
-    if rule.certificate and (doubt := denial(rule.certificate, found, own, credibility)):
+    # A few draws can all fall past a limit by chance.
+    enough = draws * (1 - credibility) >= 1 or (isinstance(belief, Belief) and belief.n_worlds())
+    if rule.certificate and enough and (doubt := denial(rule.certificate, found, own, credibility)):
         caveats = (doubt, *caveats)
         if found.cases.any() and groups is None:
             warn(doubt)
