@@ -1,5 +1,7 @@
 """The command line: a thin shell over the library."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -23,6 +25,9 @@ __all__ = [
 
 def main() -> None:
     """Run the `subjfair` command."""
+    # Looking for garbage among the libraries, as they load and on exit, is a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label must not crash a plain console.
     app(prog_name="subjfair")

@@ -43,11 +43,8 @@ def pooled_model(
         ]
         log_odds = 0
         for term, (dim, level) in enumerate(levels.items()):
-            members = np.eye(level.max() + 1)[level]
             unexplained = sum(variances[term + 1 :], start=noise)
-            log_odds += _effects(
-                dim, members, variances[term], measured - log_odds, 1 / unexplained
-            )
+            log_odds += _effects(dim, level, variances[term], measured - log_odds, 1 / unexplained)
         pm.Deterministic("rate", pm.math.sigmoid(log_odds), dims=("metric", "group"))
         # The binomial's log likelihood, written out because weights need not be whole.
         surprise = hits * pt.softplus(-log_odds) + misses * pt.softplus(log_odds)
@@ -55,19 +52,27 @@ def pooled_model(
     return model
 
 
-def _effects(dim: str, members: FloatArray, variance: Any, residual: Any, weight: Any) -> Any:
+def _effects(dim: str, level: IntArray, variance: Any, residual: Any, weight: Any) -> Any:
     """Return each group's normal effect, sampled as a standard score of its rough posterior.
 
     Large groups suit a centred form and tiny ones a non-centred form, and an audit has both. This
     change of variables moves between the two, level by level, and leaves the posterior exact.
     """
-    precision = weight @ members + 1 / variance
-    evidence = (weight * residual) @ members
+    members = np.eye(level.max() + 1)[level]
+    precision = _through(weight, members) + 1 / variance
+    evidence = _through(weight * residual, members)
     score = pm.Flat(f"{dim}_score", dims=("metric", dim))
     effect = evidence / precision + score / pt.sqrt(precision)
     # The normal log density, with the log Jacobian of the change of variables.
     pm.Potential(f"{dim}_prior", -(effect**2 / variance + pt.log(variance * precision)).sum() / 2)
-    return effect @ members.T
+    return _through(effect, members.T)
+
+
+def _through(values: Any, members: FloatArray) -> Any:
+    """Return ``values @ members``. PyTensor's product is slow where it finds no BLAS to link."""
+    if members.all():
+        return values.sum(axis=1, keepdims=True) * members[0]
+    return values if np.array_equal(members, np.eye(len(members))) else values @ members
 
 
 def sample_pooled(

@@ -43,7 +43,8 @@ def sample_pooled_rates(
 
 def traits_of(tally: Tally) -> tuple[dict[str, IntArray], dict[str, list[str]]]:
     """Return each compared group's level in each crossed column, and the levels' names."""
-    axis, groups, traits, levels = tally.axis, tally.groups, {}, {}
+    axis, groups, levels = tally.axis, tally.groups, {}
+    traits: dict[str, IntArray] = {}
     for i, column in enumerate(axis.columns if len(axis.columns) > 1 else ()):
         # Numbered, since a column could be called anything, "group" included.
         dim, names = f"column_{i + 1}", [*column.levels, *groups.compared]

@@ -1,7 +1,8 @@
 """What the evidence says of one rule under the terms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from subjfair.rules.certified.terms import Terms
 
 ROUNDING = 1e-9
 _ENDLESS = 1e12
+_KEPT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +26,23 @@ class Check:
     evidence: Sequence[Evidence]
     terms: Terms
     seed: int
+    # Drawing is most of the work, and one rule is asked about several times running.
+    _recent: dict[Any, list[Posterior]] = field(default_factory=dict, init=False)
 
     def posteriors(self, policy: FloatArray, promise: Promise) -> list[Posterior]:
         """Return each piece of evidence's posterior of the rates behind a promise."""
         if not np.isfinite(policy).all():  # Its rates would read as nobody's, and so as no gap.
             raise SolverError("The search for a certified rule gave undefined probabilities.")
         n = draws_for(self.terms.credibility, least=10_000)
-        # The same draws every time, so that no rule wins by their luck.
-        return [
-            each.posterior(policy, self.terms, promise, n, np.random.default_rng(self.seed))
-            for each in self.evidence
-        ]
+        if (key := (policy.tobytes(), promise)) not in self._recent:
+            if len(self._recent) >= _KEPT:
+                del self._recent[next(iter(self._recent))]
+            # The same draws every time, so that no rule wins by their luck.
+            self._recent[key] = [
+                each.posterior(policy, self.terms, promise, n, np.random.default_rng(self.seed))
+                for each in self.evidence
+            ]
+        return self._recent[key]
 
     def strictest(self, policy: FloatArray, promise: Promise) -> tuple[float, Posterior]:
         """Return the least favourable bound on a promise's figure, and its posterior."""
