@@ -6,8 +6,9 @@
     python3 scripts/run.py site
     python3.11 scripts/run.py lowest [pytest arguments]
 
-The first run installs the pinned versions into .venv-X.Y, beside the source. `lowest` tests in
-.venv-lowest, where each dependency is at the lowest version that pyproject.toml allows.
+The first run installs the pinned versions into .venv-X.Y, beside the source. It uses uv, so to go
+through a mirror set UV_DEFAULT_INDEX. `lowest` tests in .venv-lowest, where each dependency is at
+the lowest version that pyproject.toml allows.
 """
 
 import hashlib
@@ -35,7 +36,7 @@ QUICK = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     # On models this small, optimising PyTensor's C code takes longer than running it.
-    "PYTENSOR_FLAGS": "gcc__cxxflags=-g0 -O1",
+    "PYTENSOR_FLAGS": "gcc__cxxflags=-g0 -O1 -std=c++11,traceback__limit=0",
 }
 
 # For each task: what it installs, then its commands. Further arguments go to the last.
@@ -81,15 +82,16 @@ def install(task):
     enough = list(TASKS)[list(TASKS).index("check" if task == "site" else task) :]
     if any((ENVIRONMENT / f"installed-{name}-{stamp}").exists() for name in enough):
         return
-    print(f"Installing into {ENVIRONMENT.name}. The first time takes a few minutes.", flush=True)
+    print(f"Installing into {ENVIRONMENT.name}.", flush=True)
     if not any(PROGRAMS.glob("pip*")):
         venv.create(ENVIRONMENT, with_pip=True)
     pinned = ["--constraint", "constraints.txt"]
     if LOWEST:
         (ENVIRONMENT / "pins.txt").write_text(lowest_pins(), encoding="utf-8")
         pinned = ["--constraint", ENVIRONMENT / "pins.txt"]
-    pip = ["python", "-m", "pip", "install", "-qq", "--no-compile", "--disable-pip-version-check"]
-    run(*pip, *pinned, "--editable", TASKS[task][0])
+    run("python", "-m", "pip", "install", "-qq", "--disable-pip-version-check", *pinned, "uv")
+    into = ["--python", ENVIRONMENT, "--link-mode=copy", "--system-certs"]
+    run("uv", "pip", "install", "-q", *into, *pinned, "--editable", TASKS[task][0])
     (ENVIRONMENT / f"installed-{task}-{stamp}").touch()
 
 

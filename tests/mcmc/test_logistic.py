@@ -11,7 +11,7 @@ from subjfair.mcmc.logistic import logistic_model
 from tests.mcmc.checks import assert_calibrated, assert_mixed, ignore_caveats, normal_scores
 from tests.worlds import example
 
-pytestmark = [pytest.mark.pymc, pytest.mark.usefixtures("interpreted"), ignore_caveats]
+pytestmark = [pytest.mark.pymc, ignore_caveats]
 
 FEATURES = ["score", "distance", "owner"]
 BRIEF = sf.LogisticNetwork(draws=150, tune=80, chains=1)
@@ -40,7 +40,7 @@ def observed(rule, cases):
 
 
 @pytest.fixture(scope="module")
-def belief(interpreted):
+def belief():
     network = sf.LogisticNetwork(draws=300, tune=100, chains=2)
     return network.fit(FEATURES, "repaid", "group", data=applicants(500, 0), rng=0)
 
