@@ -10,7 +10,7 @@ from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_TERMS
 from subjfair.base.storage import Document
-from subjfair.base.types import FloatArray, Label
+from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.base.wording import counted
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import MISSING, Column, as_numbers, factorize, positions_in
@@ -71,22 +71,19 @@ class Category:
             codes, labels = factorize(values)
             n = len(self.levels)
             return np.eye(n + 1, n)[positions_in(self.levels, labels)[codes]]
-        return np.eye(len(self.levels))[self._column.encode(values)]
-
-    @property
-    def _column(self) -> Column:
-        return Column(self.name, self.levels)
+        return np.eye(len(self.levels))[Column(self.name, self.levels).encode(values)]
 
 
 @dataclass(frozen=True)
 class Bands(Category):
-    """A numeric column cut at `edges`: one term for each bin."""
+    """A numeric column cut at `edges`: one term for each bin that held a case."""
 
     edges: tuple[float, ...]
 
-    @property
-    def _column(self) -> Column:
-        return Column(self.name, self.levels, self.edges)
+    def encode(self, values: pd.Series, lenient: bool = False) -> FloatArray:
+        """Return ``[row, term]``. A bin that was empty counts as a new label."""
+        bins, codes = Column.binned(self.name, self.edges).learn(values)
+        return super().encode(pd.Series(np.array(bins.levels)[codes], name=values.name), lenient)
 
 
 @dataclass(frozen=True)
@@ -106,7 +103,7 @@ class Features:
         frame = rows_of(cells)
         features = cls(
             tuple(
-                Bands(column.name, column.levels, column.edges)
+                Bands(column.name, _held(column, cells.codes[:, i]), column.edges)
                 if column.edges is not None
                 else Number.of(column.name, frame.iloc[:, i], weights)
                 if column.name not in categories and holds_numbers(column)
@@ -199,6 +196,10 @@ def holds_numbers(column: Column) -> bool:
     return bool(values) and not others
 
 
+def _held(column: Column, codes: IntArray) -> tuple[Label, ...]:
+    return tuple(column.levels[code] for code in np.unique(codes))
+
+
 def _finite(name: Label, values: pd.Series) -> FloatArray:
     numbers = as_numbers(name, values)
     if infinite := np.isinf(numbers).sum():
@@ -210,10 +211,7 @@ def _saved_column(saved: Document) -> Number | Category:
     if "edges" in saved:
         edges = check_numbers("The bin edges", saved["edges"], signed=True)
         bins = Column.binned(saved["name"], edges)
-        if (np.diff(edges) <= 0).any() or tuple(saved["levels"]) not in (
-            bins.levels,
-            (*bins.levels, MISSING),
-        ):
+        if (np.diff(edges) <= 0).any() or not {*saved["levels"]} <= {*bins.levels, MISSING}:
             raise InputError(f"the bins of {saved['name']!r} do not match their edges.")
         return Bands(saved["name"], tuple(saved["levels"]), tuple(edges.tolist()))
     if "levels" in saved:

@@ -428,6 +428,7 @@ def test_a_pool_does_not_hide_a_group_with_nobody_followed_up():
 def test_guesses_of_the_group_that_clear_a_promise_are_not_taken_on_trust():
     rng = np.random.default_rng(0)
     cases = pd.DataFrame({"a": rng.integers(2, size=40_000), "d": rng.integers(2, size=40_000)})
+    cases["a"] = np.r_[0.5, cases["a"].clip(0.001, 0.999)[1:]]
     given = {"group_probabilities": ["a", "b"], "promises": sf.Ratio(), "rng": 0}
     with pytest.warns(sf.SubjfairWarning, match="Wrong guesses shrink gaps"):
         found = sf.audit(None, "d", data=cases.assign(b=1 - cases["a"]), **given)

@@ -114,5 +114,5 @@ def test_a_pool_keeps_the_traits_on_which_its_members_agree():
         group: [levels[dim][traits[dim][at]] for dim in traits]
         for at, group in enumerate(tally.groups.compared)
     }
-    (pool,) = set(found) - {"a / x", "a / y", "b / y"}
-    assert found == {g: g.split(" / ") for g in found} | {pool: [pool, "x"]}
+    assert sorted(found.values()) == [["a", "x"], ["a", "y"], ["b", "y"], ["b + c", "x"]]
+    assert found["b / y"] == ["b", "y"]

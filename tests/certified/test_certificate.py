@@ -85,3 +85,11 @@ def test_a_damaged_certificate_is_refused(damage, tmp_path):
 def test_one_unlucky_draw_does_not_deny_a_promise(belief, pooled):
     # About one draw in 25 is past the limit, as the certificate allows.
     assert not any(sf.evaluate(pooled, belief, draws=1, rng=seed).caveats for seed in range(100))
+
+
+@pytest.mark.parametrize("options", [{"draws": 1}, {"credibility": 0.9999}])
+def test_a_plain_breach_is_denied_however_few_the_draws(belief, pooled, options):
+    counts = belief.counts.copy()
+    counts[pooled.table[1].to_numpy() > 0.5, :, 0] = 0
+    with pytest.warns(sf.SubjfairWarning, match="do not support the promise"):
+        sf.evaluate(pooled, sf.DirichletNetwork().fit_counts(counts), rng=0, **options)

@@ -106,3 +106,12 @@ def test_a_users_regression_gives_a_slope_that_holds_between_its_rows():
     rule = sf.parametric_rule(sf.from_regression(draws, data=cases, **roles), None, 0, rng=0)
     low, high = rule.probabilities(pd.DataFrame({"score": [645.5, 654.5]}))[1]
     assert low < 0.5 < high
+
+
+def test_a_bin_that_held_no_case_is_refused():
+    cases = loans(0).query("score > 600")
+    belief = sf.DirichletNetwork().fit("score", "repaid", "group", data=cases, bins=EDGES)
+    rule = sf.parametric_rule(belief, rng=0)
+    assert rule.decide([610, 800], rng=0).tolist() == [0, 1]
+    with pytest.raises(sf.InputError, match="holds '<= 600' in 1 row, which the fitted data never"):
+        rule.probabilities([400, 800])

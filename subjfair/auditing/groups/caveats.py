@@ -19,6 +19,7 @@ _AUDIT_SCORES: Advice = (
     Argument("cutoff"),
     ", or at every cut-off with audit_scores (subjfair audit-scores).",
 )
+_CERTAIN = 0.98  # the mean probability of a row's likeliest group
 _EXTREME = 20  # interquartile ranges from the median
 
 
@@ -60,14 +61,22 @@ def find_caveats(
                 "If unknown outcomes were filled in, or a model is judged on the rows that it "
                 "was trained on, the verdicts that use outcomes mean nothing.",
             )
-    if tally.proxy and not tally.everyone[..., :-1].any() and not (tally.proxy.means % 1 > 0).any():
+    if _rests_on_guesses(tally):
         yield (
-            "Every probability is 0 or 1, so each guess of a group was taken to be right.",
+            "The probabilities are all but 0 or 1, so each guess of a group was taken to be right.",
             "Wrong guesses shrink gaps. Give the chances behind the guesses, or the true groups "
             "of a random few.",
         )
     for caveat in many_unknown(tally.groups, tally.groups.sizes):
         yield caveat, ""
+
+
+def _rests_on_guesses(tally: Tally) -> bool:
+    if not tally.proxy or tally.everyone[..., :-1].any():
+        return False
+    sure, sizes = tally.proxy.means.max(axis=1), tally.layered.sum(axis=(0, 1, 2))
+    there = ~np.isnan(sure)
+    return bool(np.average(sure[there], weights=sizes[there]) >= _CERTAIN)
 
 
 def extreme_scores(tally: Tally) -> Iterator[tuple[str, str]]:

@@ -47,12 +47,12 @@ def traits_of(tally: Tally) -> tuple[dict[str, IntArray], dict[str, list[str]]]:
     traits: dict[str, IntArray] = {}
     for i, column in enumerate(axis.columns if len(axis.columns) > 1 else ()):
         # Numbered, since a column could be called anything, "group" included.
-        dim, names = f"column_{i + 1}", [*column.levels, *groups.compared]
-        held = [set(axis.codes[groups.positions == at, i]) for at in range(groups.n_compared)]
-        # A pool whose members differ in a column has a level of its own there.
-        own = [min(h) if len(h) == 1 else len(column.levels) + at for at, h in enumerate(held)]
-        used, traits[dim] = np.unique(own, return_inverse=True)
-        levels[dim] = [str(names[level]) for level in used]
+        dim, members = f"column_{i + 1}", np.arange(groups.n_compared)[:, None] == groups.positions
+        # A pool has the set of its members' values.
+        held = [tuple(np.unique(axis.codes[each, i]).tolist()) for each in members]
+        used = {codes: level for level, codes in enumerate(sorted(set(held)))}
+        traits[dim] = np.array([used[codes] for codes in held])
+        levels[dim] = [" + ".join(str(column.levels[code]) for code in codes) for codes in used]
     return traits, levels
 
 

@@ -28,6 +28,8 @@ from subjfair.rules.kinds.base import DecisionRule, decision_scores
 from subjfair.rules.utility import Utility
 from subjfair.tables.column import as_label
 
+_DRAWS = 2000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Result):
@@ -113,7 +115,7 @@ def evaluate(
     p: float | None = None,
     q: float | None = None,
     credibility: float = 0.95,
-    draws: int = 2000,
+    draws: int = _DRAWS,
     rng: Seed = None,
 ) -> Evaluation:
     """Return the posterior of a rule's utility, dependence and gaps in rates.
@@ -143,8 +145,7 @@ def evaluate(
         The groups that the gaps compare; by default all.
     criteria : list of str, Ratio or Share, optional
         Further figures to measure, such as "false_positive_rate" or ``sf.Ratio()``. Whatever the
-        rule promises is always measured, and a warning says if the cases deny it, given at least
-        1 / (1 − `credibility`) draws.
+        rule promises is always measured, and a warning says if the cases deny it.
     p, q : float, optional
         The powers in C; by default the rule's own, or 2.
     credibility : float
@@ -208,9 +209,11 @@ def evaluate(
     rates = _named_rates(decisions, found.cases, labels)
     by_group, caveats = _by_group(rates, found.groups, weights, credibility), found.caveats
     own = _labels(rule, payoffs, None, selects, has_outcomes) if rule.certificate else labels
-    # A few draws can all fall past a limit by chance.
-    enough = draws * (1 - credibility) >= 1 or (isinstance(belief, Belief) and belief.n_worlds())
-    if rule.certificate and enough and (doubt := denial(rule.certificate, found, own, credibility)):
+    doubt = denial(rule.certificate, found, own, credibility) if rule.certificate else ""
+    if rule.certificate and doubt and draws < _DRAWS:  # A few can all pass a limit by chance.
+        more, _ = _decided(rule, belief, rows, utility, _DRAWS, rng)
+        doubt = denial(rule.certificate, more, own, credibility)
+    if doubt:
         caveats = (doubt, *caveats)
         if found.cases.any() and groups is None:
             warn(doubt)
