@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError, warn
-from subjfair.base.types import BoolArray, IntArray, Label
+from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.tables.column import EXACT_BELOW
 from subjfair.tables.files.request import TEXT, RawTable, Request
 from subjfair.tables.spelling import CODE, TRUTH, fold, match_spellings, number_reader, tidy
@@ -31,6 +31,7 @@ _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(?:\+|(?:-|–|to) ?\d+|(?:or|and) \
 
 # Numbers well within a float's range, since some versions of Arrow refuse the others.
 _PLAIN = "-?[0-9]{1,30}(?:[.][0-9]{1,30})?(?:e[-+]?[0-9]{1,2})?"
+_LONG_DECIMAL = "-?[0-9]{1,30}[.][0-9]{4,30}(?:e[-+]?[0-9]{1,2})?"
 _CURRENCY = "$£¥₠-₿"
 _AMOUNT = re.compile(rf"[-+−(]?[{_CURRENCY}]? ?[-−]?\d[\d.,'’\s]*[{_CURRENCY}%]?[-)]?")
 _DATE = re.compile(r"\d\d?\.\d\d?\.\d\d(?:\d\d)?|\d{4}\.\d\d\.\d\d")
@@ -75,20 +76,24 @@ def read_numbers(cells: pd.Series, decimal: str | None) -> pd.Series:
     mark = decimal or "."
     plain = cells.str.fullmatch(_PLAIN.replace(".", mark)).to_numpy(dtype=bool)
     read, numbers = number_reader(decimal), np.empty(len(cells))
-    pointed = cells[plain] if mark == "." else cells[plain].str.replace(mark, ".")
-    numbers[plain] = pa.array(pointed).cast(pa.float64())
+    numbers[plain] = _plain_numbers(cells[plain], mark)
     numbers[~plain] = map_distinct(cells[~plain], lambda text: read(tidy(text))).astype(float)
     return pd.Series(numbers, cells.index, name=cells.name)
 
 
+def _plain_numbers(cells: pd.Series, mark: str) -> FloatArray:
+    pointed = cells if mark == "." else cells.str.replace(mark, ".")
+    return np.asarray(pa.array(pointed).cast(pa.float64()))
+
+
 def by_side(scores: pd.Series, cutoff: float, request: Request) -> pd.Series:
     """Write long decimals as the first one on their side of a cut-off, so that rows repeat."""
-    long = scores.str.contains(f"[{request.decimal or '.'}][0-9]{{4}}").to_numpy(dtype=bool)
-    numbers = read_numbers(scores[long], request.decimal)
-    missing = read_numbers(pd.Series(request.missing, dtype=TEXT), request.decimal)
-    usable, taken = np.isfinite(numbers) & ~numbers.isin(missing), np.arange(len(scores))
+    mark, taken = request.decimal or ".", np.arange(len(scores))
+    long = scores.str.fullmatch(_LONG_DECIMAL.replace(".", mark)).to_numpy(dtype=bool)
+    numbers = _plain_numbers(scores[long], mark)
+    given = read_numbers(pd.Series(request.missing, dtype=TEXT), request.decimal)
     for side in (numbers < cutoff, numbers >= cutoff):
-        at = np.flatnonzero(long)[usable & side]
+        at = np.flatnonzero(long)[side & ~np.isin(numbers, given)]
         taken[at] = at[:1]
     return pd.Series(scores.array.take(taken), scores.index)
 
