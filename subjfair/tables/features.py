@@ -10,7 +10,7 @@ from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_TERMS
 from subjfair.base.storage import Document
-from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.base.types import FloatArray, Label
 from subjfair.base.wording import counted
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import MISSING, Column, as_numbers, factorize, positions_in
@@ -101,16 +101,16 @@ class Features:
         Too many terms are refused or, if `narrowed`, the widest columns are left out.
         """
         frame = rows_of(cells)
-        features = cls(
-            tuple(
-                Bands(column.name, _held(column, cells.codes[:, i]), column.edges)
-                if column.edges is not None
-                else Number.of(column.name, frame.iloc[:, i], weights)
-                if column.name not in categories and holds_numbers(column)
-                else Category(column.name, column.levels)
-                for i, column in enumerate(cells.columns)
-            )
-        )
+
+        def plan(i: int, column: Column) -> Number | Category:
+            if column.edges is not None:
+                held = tuple(column.levels[code] for code in np.unique(cells.codes[:, i]))
+                return Bands(column.name, held, column.edges)
+            if column.name not in categories and holds_numbers(column):
+                return Number.of(column.name, frame.iloc[:, i], weights)
+            return Category(column.name, column.levels)
+
+        features = cls(tuple(plan(i, column) for i, column in enumerate(cells.columns)))
         while len(features.terms) > MAX_TERMS:
             widest = max(features.columns, key=lambda column: len(column.terms))
             if narrowed:
@@ -194,10 +194,6 @@ def holds_numbers(column: Column) -> bool:
             "missing, or make the column categorical."
         )
     return bool(values) and not others
-
-
-def _held(column: Column, codes: IntArray) -> tuple[Label, ...]:
-    return tuple(column.levels[code] for code in np.unique(codes))
 
 
 def _finite(name: Label, values: pd.Series) -> FloatArray:

@@ -13,6 +13,7 @@ from subjfair.base.types import FloatArray, IntArray
 from subjfair.mcmc.chains import Chains
 from subjfair.measures.intervals import draws_for, summarise
 from subjfair.promises.bounds import GapDraws
+from subjfair.promises.grouping import pool_name
 from subjfair.promises.promise import Promise
 from subjfair.promises.rates import Rates, with_names
 
@@ -52,7 +53,7 @@ def traits_of(tally: Tally) -> tuple[dict[str, IntArray], dict[str, list[str]]]:
         held = [tuple(np.unique(axis.codes[each, i]).tolist()) for each in members]
         used = {codes: level for level, codes in enumerate(sorted(set(held)))}
         traits[dim] = np.array([used[codes] for codes in held])
-        levels[dim] = [" + ".join(str(column.levels[code]) for code in codes) for codes in used]
+        levels[dim] = [str(pool_name([column.levels[c] for c in codes])) for codes in used]
     return traits, levels
 
 

@@ -79,10 +79,8 @@ class ParametricRule(DecisionRule):
     def policy_on(self, cells: Axis, sensitive_features: Any = None) -> FloatArray:
         if not self.bins:
             return super().policy_on(cells)
-        rows, edges = (
-            self.features.select(members_of(cells)),
-            {c.name: c.edges for c in cells.columns},
-        )
+        rows = self.features.select(members_of(cells))
+        edges = {column.name: column.edges for column in cells.columns}
         for own, name in zip(self.levels, rows.columns, strict=True):
             if (theirs := edges[name]) is not None:
                 check_same_bins(name, theirs, self.bins.get(own))

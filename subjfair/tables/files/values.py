@@ -86,14 +86,20 @@ def _plain_numbers(cells: pd.Series, mark: str) -> FloatArray:
     return np.asarray(pa.array(pointed).cast(pa.float64()))
 
 
+def _missing_numbers(request: Request) -> list[float]:
+    if not request.missing:
+        return []
+    return list(read_numbers(pd.Series(request.missing, dtype=TEXT), request.decimal).dropna())
+
+
 def by_side(scores: pd.Series, cutoff: float, request: Request) -> pd.Series:
     """Write long decimals as the first one on their side of a cut-off, so that rows repeat."""
     mark, taken = request.decimal or ".", np.arange(len(scores))
     long = scores.str.fullmatch(_LONG_DECIMAL.replace(".", mark)).to_numpy(dtype=bool)
     numbers = _plain_numbers(scores[long], mark)
-    given = read_numbers(pd.Series(request.missing, dtype=TEXT), request.decimal)
+    there = ~np.isin(numbers, _missing_numbers(request))
     for side in (numbers < cutoff, numbers >= cutoff):
-        at = np.flatnonzero(long)[side & ~np.isin(numbers, given)]
+        at = np.flatnonzero(long)[side & there]
         taken[at] = at[:1]
     return pd.Series(scores.array.take(taken), scores.index)
 
@@ -125,9 +131,7 @@ def _interpret(name: str, cells: pd.DataFrame, request: Request, source: RawTabl
     """Return distinct cells as ids, as numbers, as 1 and 0, or as labels with one spelling each."""
     kept = {fold(text) for text in request.not_missing}
     missing = cells.word.isin([*map(fold, request.missing)])
-    if request.missing:
-        given = read_numbers(pd.Series(request.missing, dtype=TEXT), request.decimal)
-        missing |= cells.number.isin(given.dropna())
+    missing |= cells.number.isin(_missing_numbers(request))
     if "na" not in kept and (source.tells_by == "quotes" or cells.quoted.any()):
         missing |= (cells.text == "NA") & ~cells.quoted
     missing &= cells.text != ""
