@@ -80,6 +80,11 @@ class Bands(Category):
 
     edges: tuple[float, ...]
 
+    @property
+    def terms(self) -> list[str]:
+        """The names of the terms, in which "=" would turn "> 700" into "=> 700"."""
+        return [f"{self.name} {level}" for level in self.levels]
+
     def encode(self, values: pd.Series, lenient: bool = False) -> FloatArray:
         """Return ``[row, term]``. A bin that was empty counts as a new label."""
         bins, codes = Column.binned(self.name, self.edges).learn(values)

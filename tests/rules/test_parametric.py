@@ -47,7 +47,7 @@ def test_the_odds_are_the_sum_of_a_persons_terms(rule):
     people = pd.DataFrame({"score": [-5, 600, 600.5, 9000, None], "district": district})
     bins = ["<= 600", "<= 600", "(600, 650]", "> 700", "(missing)"]
     expected = (
-        push["(intercept)"] + push[f"district={district}"] + push[[f"score={b}" for b in bins]]
+        push["(intercept)"] + push[f"district={district}"] + push[[f"score {b}" for b in bins]]
     )
     assert rule.probabilities(people)[1].to_numpy() == pytest.approx(expit(expected.to_numpy()))
 
@@ -93,7 +93,7 @@ def test_a_report_says_when_the_formula_reads_the_group(tmp_path):
     sf.write_report(sf.parametric_rule(belief, rng=0), tmp_path / "a.html", belief=belief, rng=0)
     page = (tmp_path / "a.html").read_text("utf-8")
     assert "This rule reads each person" in page
-    assert "score=(600, 650]" in page
+    assert "score (600, 650]" in page
 
 
 @pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
