@@ -29,7 +29,8 @@ INTERNAL = {
     "ModelComparison": "rows",
     "Monitor": "batches columns findings from_document open",
     "Promise": "allowed claim compared distance excess figure figures from_document in_worlds "
-    "inequalities limit name rates restated side spelled stated to_document verdict widest",
+    "inequalities limit name rates restated side spelled stated to_document topics verdict widest",
+    "Assumptions": "against from_document given plus require to_document verdict",
     "Effects": "from_document of to_document",
     "CutoffRule": "groups method positions selected source values",
     "MixtureRule": "seed",
@@ -37,7 +38,7 @@ INTERNAL = {
     "Learner": "restarted",
     "RegressionRatchet": "allowance features refuse_learned restarted terms",
     "UtilityModel": "arrays",
-    "_Message": "after spelled",
+    "_Message": "after",
 }
 
 

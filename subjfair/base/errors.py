@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any, NamedTuple, Self
 
@@ -15,12 +16,27 @@ class Argument(NamedTuple):
     as_option: str = "{}"
 
 
+def _as_keyword(argument: Argument) -> str:
+    return argument.written.format(argument.name)
+
+
+# How messages write an argument. The command line sets it, so that they name its options.
+SPELLING: ContextVar[Callable[[Argument], str]] = ContextVar("spelling", default=_as_keyword)
+
+
+def spell(*parts: str | Argument) -> str:
+    """Join text and arguments into a message."""
+    spelling = SPELLING.get()
+    return "".join(spelling(part) if isinstance(part, Argument) else str(part) for part in parts)
+
+
 class _Message(Exception):
     """A message made of text and of arguments."""
 
-    def __init__(self, *parts: str | Argument) -> None:
+    def __init__(self, *parts: str | Argument, code: str | None = None) -> None:
         self._parts = parts
-        super().__init__(self.spelled(lambda argument: argument.written.format(argument.name)))
+        self.code = code
+        super().__init__(spell(*parts))
 
     @property
     def argument(self) -> str | None:
@@ -29,15 +45,18 @@ class _Message(Exception):
 
     def after(self, opening: str) -> Self:
         """Return the same message, with an `opening` that says where it arose."""
-        return type(self)(opening, *self._parts)
-
-    def spelled(self, spell: Callable[[Argument], str]) -> str:
-        """Return the message with each argument as `spell` writes it."""
-        return "".join(spell(p) if isinstance(p, Argument) else str(p) for p in self._parts)
+        return type(self)(opening, *self._parts, code=self.code)
 
 
 class InputError(_Message, ValueError):
     """The data or an argument cannot be used. The message names the cause.
+
+    Attributes
+    ----------
+    argument : str or None
+        The argument that is at fault, or that would mend it.
+    code : str or None
+        The assumption that the rows refute, if that is the cause.
 
     Examples
     --------

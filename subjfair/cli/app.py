@@ -13,7 +13,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from subjfair.base.errors import Argument, InputError, SolverError, SubjfairWarning
+from subjfair.base.errors import SPELLING, Argument, InputError, SolverError, SubjfairWarning
 
 # An argument is the option of the same name, but for these.
 _OPTIONS = {
@@ -77,30 +77,27 @@ def plain_messages() -> Iterator[list[str]]:
     notes: list[str] = []
 
     def keep(message: Warning | str, *_: object) -> None:
-        if (note := with_options(message)) not in notes:
+        if (note := str(message)) not in notes:
             notes.append(note)
 
+    spelling = SPELLING.set(_as_option)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", SubjfairWarning)
             warnings.showwarning = keep  # type: ignore[assignment]
             yield notes
     except (InputError, SolverError, OSError) as error:
-        _say(f"Error: {with_options(error)}")
+        _say(f"Error: {error}")
         raise typer.Exit(1) from None
+    finally:
+        SPELLING.reset(spelling)
     for note in notes:
         _say(f"Note: {note}")
 
 
-def with_options(message: Exception | str) -> str:
-    """Return a message with the option in place of each argument that it names."""
-
-    def option(argument: Argument) -> str:
-        name = _OPTIONS.get(argument.name, argument.name).replace("_", "-")
-        return argument.as_option.format(f"--{name}")
-
-    ours = isinstance(message, InputError | SubjfairWarning)
-    return message.spelled(option) if ours else str(message)  # type: ignore[union-attr]
+def _as_option(argument: Argument) -> str:
+    name = _OPTIONS.get(argument.name, argument.name).replace("_", "-")
+    return argument.as_option.format(f"--{name}")
 
 
 def _say(line: str) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 
 from subjfair.base.checks import check_choice, check_share
 from subjfair.base.errors import InputError, NoRuleError, warn
-from subjfair.cli.app import with_options
 from subjfair.promises.criteria import CERTIFIABLE
 from subjfair.promises.promise import Gap, Promise, Ratio, Share
 
@@ -49,7 +48,7 @@ def nearest_as_option() -> Iterator[None]:
             for field, name in _OPTIONS[type(nearest)].items()
             if getattr(nearest, field) != getattr(error.promise, field)
         )
-        raise InputError(with_options(error).replace(repr(nearest), typed)) from None
+        raise InputError(str(error).replace(repr(nearest), typed)) from None
 
 
 def _checked(name: str, value: Any) -> str | float:

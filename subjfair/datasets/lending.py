@@ -68,7 +68,7 @@ def lending_population(features: str | list[str] | None = None) -> SampledBelief
     kinds, shares = _population()
     x = list(_FEATURES) if features is None else features
     cases = read_cases(
-        {"x": x, "y": "repaid", "z": "group"}, data=kinds, weights=np.ones(len(kinds))
+        {"x": x, "y": "repaid", "z": "group"}, data=kinds, counts=np.ones(len(kinds))
     )
     world = cases.count("cells", "outcomes", "groups", share=shares)
     return SampledBelief.over(Counts.of(cases).emptied(), world[None])

@@ -14,6 +14,7 @@ from subjfair.base.wording import title, words
 from subjfair.promises.criteria import CRITERIA, USUAL, Criterion
 from subjfair.promises.labels import Labels, require_positive
 from subjfair.promises.rates import FEW_EVENTS, Rates, observed_rates, rates_of, total_variation
+from subjfair.tables.assumptions import BASE_RATES, OUTCOMES
 
 FOUR_FIFTHS = 0.8
 _NOBODY = 1e-9  # A rate below this is rounding.
@@ -56,6 +57,13 @@ class Promise(ABC):
     def compared(self) -> Criterion:
         """The rates behind the figure."""
         return CRITERIA[self.criterion]._replace(event="positive")
+
+    @property
+    def topics(self) -> set[str]:
+        """The kinds of figure that this is, which say what assumptions it rests on."""
+        if self.compared.of == "outcome":
+            return {self.name, OUTCOMES, BASE_RATES}
+        return {self.name, BASE_RATES if self.compared.given == "any" else OUTCOMES}
 
     def rates(self, labels: Labels) -> Rates:
         """Return the rates under these labels, and ask for whatever they need."""

@@ -1,11 +1,12 @@
 """A criterion's rates under given labels: how they are counted, and what they are called."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, IntArray
 from subjfair.promises.criteria import METRICS, Criterion, Which
 from subjfair.promises.labels import Labels
 
@@ -33,6 +34,15 @@ class Rates(NamedTuple):
         both = np.vstack([self.events, 1 - self.events]) @ among.reshape(len(among), -1)
         both = both.reshape(2, n_events, len(self.conditions), *rest).swapaxes(1, 2)
         return both[0], both[1]
+
+    def of_rows(
+        self, action: IntArray, outcome: IntArray, weight: FloatArray
+    ) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """Yield each rate as the rows' weights in it, and whether each row is a hit."""
+        event, given = (action, outcome) if self.of == "decision" else (outcome, action)
+        for condition in self.conditions:
+            for members in self.events:
+                yield weight * condition[given], members[event]
 
 
 def observed_rates(hits: FloatArray, misses: FloatArray) -> FloatArray:

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import check_choice, refusal
-from subjfair.base.errors import warn
+from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.limits import MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.base.wording import counted
+from subjfair.tables.assumptions import Assumption, Assumptions
 from subjfair.tables.axis import Axis
 from subjfair.tables.bins import Bins, plan_columns
 from subjfair.tables.checks import (
@@ -25,11 +26,12 @@ from subjfair.tables.checks import (
     warn_if_outcome_is_feature,
 )
 from subjfair.tables.column import MISSING, Column, as_label, check_exact_ids
-from subjfair.tables.copies import has_many_copies, is_stacked
 from subjfair.tables.cuts import cut_frames, plan_cuts
 from subjfair.tables.features import holds_numbers
+from subjfair.tables.repeats import Repeats, find_repeats
 from subjfair.tables.rows import Rows, gather
 from subjfair.tables.space import check_size
+from subjfair.tables.weights import weight_signs
 
 # What each argument holds, under the names that the entry points give it.
 _ROLES = {
@@ -53,13 +55,12 @@ _MOST = {
     "strata": MAX_CELLS,
 }
 
-_FRACTIONS = (
-    "Some weights are not whole numbers. Chances of belonging to a group make gaps look smaller"
-)
-NOT_COUNTS = f"{_FRACTIONS}, and survey weights make the figures too sure."
-_COPIES = (
-    "Many more rows are exact copies than chance explains, yet each counts as another person, "
-    "which makes the figures too sure. Keep one row for each person."
+_SAY_WHAT_THEY_ARE: Advice = (
+    "The decisions are numbers between 0 and 1. If they are scores, give the ",
+    Argument("cutoff"),
+    " at which they select. If each person is selected by a draw with that probability, give ",
+    Argument("randomized", "{}=True"),
+    ".",
 )
 
 
@@ -81,15 +82,23 @@ class Cases:
     rows: Rows
     coded: Mapping[str, Coded]
     chances: FloatArray | None  # of the decision 1, if the decisions were probabilities
-    people: IntArray | None  # whose row each one is, if that was given
-    caveats: tuple[str, ...]  # what the rows show that a result should repeat
+    #: Each row's cluster, which is one draw from the population. It is None where a row is as many
+    #: independent people as its weight. A row with a survey weight is a cluster by itself.
+    people: IntArray | None
+    assumptions: Assumptions  # of the rows, with those that the user overruled
     median: float | None  # of the scores, if that was their cut-off
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What the rows show that a result should repeat."""
+        return self.assumptions.caveats
 
     @property
     def columns(self) -> dict[str, list[str]]:
         """The names of the columns that each argument gave, where they had names."""
         given = {name: [*frame.columns] for name, frame in self.rows.frames.items()}
-        given["sample_weight"] = [self.rows.weights_column]
+        if self.rows.weighting:
+            given[self.rows.weighting] = [self.rows.weights_column]
         return {name: names for name, names in given.items() if isinstance(names[0], str)}
 
     def count(self, *roles: str, share: Any = 1.0) -> FloatArray:
@@ -105,7 +114,11 @@ def read_cases(
     *,
     data: Any = None,
     weights: Any = None,
+    counts: Any = None,
     clusters: Any = None,
+    assume: Any = None,
+    features: pd.DataFrame | None = None,
+    randomized: bool = False,
     bins: Bins = None,
     known: Mapping[str, Axis] | None = None,
     amounts: bool = False,
@@ -122,7 +135,13 @@ def read_cases(
     Without, it is refused, with the advice `if_missing` if that is given. Columns of groups
     and strata are cut at `cut_at`, and with a `cutoff` the decisions are scores. Missing groups
     draw a warning, unless the cases are `audited`, since an audit's result shows them.
+
+    Without `clusters`, repeated people are sought in `data`, and in any `features`, which are
+    further columns of the same rows. Decisions may be probabilities only if `randomized`.
     """
+    assumptions = Assumptions.given(assume)
+    if randomized and cutoff is not None:
+        raise InputError("Give ", Argument("randomized"), " or ", Argument("cutoff"), ", not both.")
     if missing_outcomes is not None:
         check_choice("missing_outcomes", missing_outcomes, ["at_random"])
     # An engine counts each distinct amount or probability, so only other columns have a limit.
@@ -134,7 +153,14 @@ def read_cases(
     cuts = plan_cuts(arguments, cut_at, cutoff)
     if cutoff is not None:
         del most["decisions"]
-    rows = gather({**arguments, **whose}, data=data, weights=weights, most_values=most, cuts=cuts)
+    rows = gather(
+        {**arguments, **whose},
+        data=data,
+        weights=weights,
+        counts=counts,
+        most_values=most,
+        cuts=cuts,
+    )
     frames, median = cut_frames(rows.frames, rows.weights, cuts, cutoff)
     rows = replace(rows, frames=frames)
     if "x" in arguments:
@@ -151,6 +177,8 @@ def read_cases(
         outcomes = coded["outcomes"].axis.labels if "outcomes" in coded else []
         if role == "decisions":
             if (chances := read_chances(rows, outcomes)) is not None:
+                if not randomized:
+                    raise InputError(*_SAY_WHAT_THEY_ARE)
                 continue
             refuse_too_many(name, frame, _MOST[role])
         columns = plan_columns(frame, rows.weights, bins if role == "cells" else None)
@@ -164,9 +192,17 @@ def read_cases(
         if unknown := rows.sizes[groups.missing[entries]].sum():
             warn(f"The group is missing in {counted(unknown, 'row')}, kept apart as {MISSING!r}.")
     people = _read_people(rows) if whose else None
-    if caveat := _caveat(rows, data):
-        warn(caveat)
-    return Cases(rows, coded, chances, people, (caveat,) if caveat else (), median)
+    if rows.weighting == "sample_weight" and "groups" in coded and not whose:
+        assumptions = assumptions.plus(weight_signs(rows, labelled, coded["groups"].entries))
+        assumptions.require()
+    declared = whose or rows.weighting == "counts" or "independent_rows" in assumptions.overruled
+    if not declared and (repeats := _repeats(rows, coded, data, features)):
+        people = repeats.clusters
+        assumptions = assumptions.plus(repeats.signs)
+    if people is None and rows.weighting == "sample_weight":
+        people = np.arange(len(rows.weights))
+    assumptions = assumptions.plus([Assumption("independent_rows")])
+    return Cases(rows, coded, chances, people, assumptions, median)
 
 
 def _read_labels(
@@ -207,25 +243,21 @@ def _read_people(rows: Rows) -> IntArray:
     return people
 
 
-def _caveat(rows: Rows, data: Any) -> str | None:
-    """Say if the rows show that they are not each another person."""
-    if not rows.whole:
-        return f"{_FRACTIONS}." if "clusters" in rows.frames else NOT_COUNTS
-    if rows.weighted or "clusters" in rows.frames:
+def _repeats(
+    rows: Rows, coded: Mapping[str, Coded], data: Any, features: pd.DataFrame | None
+) -> Repeats | None:
+    if "groups" not in coded or not (data is None or isinstance(data, pd.DataFrame)):
         return None
-    has_numbers = not {"scores", "amounts"}.isdisjoint(rows.frames)
-    if has_numbers and is_stacked([*rows.frames.values()], rows.sizes):
-        return _COPIES
-    # Otherwise it takes features, or the rest of a frame, to tell one person from another.
-    if data is None and "x" not in rows.frames:
+    others = data if features is None else features
+    if others is None and "x" not in rows.frames:
         return None
-    labels = [name for name in rows.frames if _ROLES[name] in ("outcomes", "groups")]
-    if data is None:
-        data = pd.concat({n: f.reset_index(drop=True) for n, f in rows.frames.items()}, axis=1)
-    else:
-        labels = [column for name in labels for column in rows.frames[name]]
-    without_features = sum(frame.shape[1] for name, frame in rows.frames.items() if name != "x")
-    return _COPIES if has_many_copies(data, labels, without_features + 1) else None
+    if others is not None and rows.positions is not None:
+        others = others.iloc[rows.positions]
+    frames = [*rows.frames.values()] if data is None else []
+    frames = [frame.reset_index(drop=True) for frame in (others, *frames) if frame is not None]
+    group = coded["groups"].entries
+    outcome = coded["outcomes"].entries if "outcomes" in coded else 0 * group
+    return find_repeats(pd.concat(frames, axis=1), [], group, outcome)
 
 
 def label_columns(cells: Axis, frame: pd.DataFrame) -> tuple[Column, ...]:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from subjfair.base.checks import check_columns, check_numbers, too_many_values
+from subjfair.base.checks import check_columns, too_many_values
 from subjfair.base.errors import InputError
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.types import IntArray
 from subjfair.tables.column import EXACT_BELOW
 from subjfair.tables.cuts import in_single_precision
 
@@ -27,12 +27,9 @@ class Banded(NamedTuple):
 
 
 def count_in_engine(
-    data: Any, keys: Sequence[str | Banded], weights: str | None, most_values: Mapping[str, int]
-) -> tuple[pd.DataFrame, FloatArray, IntArray, bool]:
-    """Return the distinct rows of the `keys` columns, with each one's total weight and count.
-
-    The last value says whether every weight was a whole number.
-    """
+    data: Any, keys: Sequence[str | Banded], most_values: Mapping[str, int]
+) -> tuple[pd.DataFrame, IntArray]:
+    """Return the distinct rows of the `keys` columns, and how often each one comes."""
     frame = nw.from_native(data, pass_through=True)
     if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
         raise InputError(
@@ -41,30 +38,20 @@ def count_in_engine(
         )
     schema = frame.collect_schema()
     read = [key.column if isinstance(key, Banded) else key for key in keys]
-    used = list(dict.fromkeys(read if weights is None else [*read, weights]))
+    used = list(dict.fromkeys(read))
     check_columns(used, schema.names())
-    if weights is not None and not schema[weights].is_numeric():
-        raise InputError(f"The weights in {weights!r} must be numbers, not {schema[weights]}.")
     aliases = {name: f"c{at}" for at, name in enumerate(used)}
     lazy, ordered = _select(frame, aliases)
     # Dask reads every partition to find the first rows, which would double the work.
     if not lazy.implementation.is_dask():
         _refuse_identifiers(lazy, aliases, most_values)
 
-    totals = [nw.len().alias("size")]
-    if weights is not None:
-        lazy = lazy.with_columns(weight=nw.col(aliases[weights]).cast(nw.Float64))
-        weight = nw.col("weight")
-        totals += [weight.sum(), weight.min().alias("least"), weight.count().alias("given")]
-        if not schema[weights].is_integer():
-            lazy = lazy.with_columns(fraction=weight - weight.floor())
-            totals.append(nw.col("fraction").max())
     grouped = [f"b{at}" if isinstance(k, Banded) else aliases[k] for at, k in enumerate(keys)]
     bands = {alias: k for alias, k in zip(grouped, keys, strict=True) if isinstance(k, Banded)}
     for alias, key in bands.items():
         band = _band(key, aliases[key.column], schema[key.column], lazy.implementation.is_dask())
         lazy = lazy.with_columns(band.alias(alias))
-    table = _collect(lazy.group_by(*grouped).agg(*totals))
+    table = _collect(lazy.group_by(*grouped).agg(nw.len().alias("size")))
     for alias in set(ordered) & set(grouped):
         table[alias] = table[alias].cat.as_ordered()
     for alias, key in bands.items():
@@ -72,16 +59,7 @@ def count_in_engine(
             table[alias].fillna(-1).to_numpy(dtype=int)
         ]
     rows = table[grouped].set_axis(read, axis=1)
-    sizes = table["size"].to_numpy(dtype=np.int64)
-    if weights is None:
-        return rows, sizes.astype(float), sizes, True
-    name = f"weights (column {weights!r})"
-    if missing := int(sizes.sum() - table["given"].sum()):
-        raise InputError(f"{name} has {missing:,} missing values.")
-    if (table["least"] < 0).any():
-        raise InputError(f"{name} has negative values.")
-    whole = "fraction" not in table or not table["fraction"].any()
-    return rows, check_numbers(name, table["weight"]), sizes, whole
+    return rows, table["size"].to_numpy(dtype=np.int64)
 
 
 def count_parts(parts: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame | None, IntArray]:

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import check_columns, check_numbers, listing
-from subjfair.base.errors import InputError
+from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.measures.tables import is_whole
 from subjfair.tables.cuts import Points, points_of
@@ -21,16 +21,39 @@ from subjfair.tables.engines import Banded, count_in_engine, to_pandas
 class Rows:
     """One frame for each argument, row for row.
 
-    A row may stand for many of the user's, if an engine counted them: `sizes` says how many.
-    Rows of weight zero are left out, as if they had not been given.
+    A row may stand for many of the user's, if an engine counted them: `sizes` says how many. Rows
+    with a survey weight are never counted together, since each is a draw of its own. Rows of
+    weight zero are left out, as if they had not been given.
     """
 
     frames: Mapping[str, pd.DataFrame]
     weights: FloatArray
     sizes: IntArray
-    weighted: bool
-    whole: bool  # Whether every weight was a whole number.
+    weighting: Literal["counts", "sample_weight"] | None = None  # the argument that gave weights
     weights_column: str | None = None  # if it has a name
+    positions: IntArray | None = None  # of these rows in the frames, if they are not all of them
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the user gave counts or weights."""
+        return self.weighting is not None
+
+    def take(self, positions: IntArray) -> "Rows":
+        """Return some of the rows."""
+        return replace(
+            self,
+            frames={name: frame.iloc[positions] for name, frame in self.frames.items()},
+            weights=self.weights[positions],
+            sizes=self.sizes[positions],
+            positions=positions if self.positions is None else self.positions[positions],
+        )
+
+    def one_by_one(self) -> "Rows":
+        """Return one row for each of the user's."""
+        if (self.sizes == 1).all():
+            return self
+        single = replace(self, weights=self.weights / self.sizes, sizes=np.ones_like(self.sizes))
+        return single.take(np.repeat(np.arange(len(self.sizes)), self.sizes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,63 +70,93 @@ def gather(
     *,
     data: Any = None,
     weights: Any = None,
+    counts: Any = None,
     most_values: Mapping[str, int] | None = None,
     cuts: Mapping[str, Points] | None = None,
 ) -> Rows:
     """Align `arguments`, which are values or, with `data`, the names of its columns.
 
-    `most_values` gives the most distinct values that an argument's columns may hold, so that an
-    engine can refuse an id column before it counts the whole table. It counts the
-    columns that an argument's `cuts` name by their bands, which leaves far fewer distinct rows.
+    `weights` are survey weights, and `counts` say that a row is that many people. `most_values`
+    and `cuts` are as in `count_once`.
     """
-    counts = None
+    if weights is not None and counts is not None:
+        either = Argument("counts"), " if a row is several people, or weights if it is one"
+        raise InputError("Give ", *either, ", not both.")
+    given = {**arguments, "weights": weights, "counts": counts}
+    given = {name: value for name, value in given.items() if name in arguments or value is not None}
+    data = count_once(given, data, cuts or {}, most_values or {})
+    sizes = None
     if isinstance(data, CountedRows):
-        data, counts = data.table, data.sizes
-    elif data is not None and not isinstance(data, pd.DataFrame):
-        return _gather_in_engine(arguments, data, weights, most_values or {}, cuts or {})
-    given = {**arguments} if weights is None else {**arguments, "weights": weights}
+        data, sizes = data.table, data.sizes
     if data is not None:
         given = {name: columns_of(value, data) for name, value in given.items()}
     frames = aligned_frames(given)
-    n_rows = len(next(iter(frames.values())))
-    sizes = np.ones(n_rows, dtype=int) if counts is None else counts
-    name = None
-    if weights is None:
-        amounts: FloatArray = np.ones(n_rows)
-    elif frames["weights"].shape[1] == 1:
-        column = frames.pop("weights").iloc[:, 0]
-        name = column.name if isinstance(column.name, str) else None
-        what = f"weights (column {name!r})" if name else "weights"
-        try:
-            amounts = check_numbers(what, column)
-        except InputError:
-            check_numbers(what, column.repeat(sizes))  # The message counts the user's own rows.
-            raise
-    else:
-        raise InputError("weights must be one column.")
-    rows = Rows(frames, amounts * sizes, sizes, weights is not None, is_whole(amounts), name)
-    return _without_empty_rows(rows)
+    if sizes is None:
+        sizes = np.ones(len(next(iter(frames.values()))), dtype=int)
+    if not len(sizes):
+        raise InputError("There are no rows.")
+    if counts is not None:
+        column, each = _read_weights("counts", frames.pop("counts"), sizes)
+        _refuse_fractions(each)
+        return _without_empty_rows(Rows(frames, each * sizes, sizes, "counts", column))
+    if weights is not None:
+        column, each = _read_weights("weights", frames.pop("weights"), sizes)
+        rows = Rows(frames, each * sizes, sizes, "sample_weight", column)
+        return _without_empty_rows(rows).one_by_one()
+    return Rows(frames, sizes.astype(float), sizes)
 
 
 def count_once(
     arguments: Mapping[str, Any], data: Any, cuts: Mapping[str, Points], most: Mapping[str, int]
 ) -> Any:
-    """Have an engine count its table, so that several readings of these arguments take one pass."""
-    named = {name: _column_names(value) for name, value in arguments.items()}
-    if data is None or isinstance(data, pd.DataFrame | CountedRows) or not all(named.values()):
+    """Have an engine count its table, so that every reading of these arguments shares one pass.
+
+    `most` gives the most distinct values that an argument's columns may hold, so that an id column
+    is refused before the whole table is counted. The columns that an argument's `cuts` name are
+    counted by their bands, which leaves far fewer distinct rows.
+    """
+    if data is None or isinstance(data, pd.DataFrame | CountedRows):
         return data
     uses: dict[str, list[Any]] = {}
-    for name, columns in named.items():
-        points = points_of(cuts.get(name, {}), columns or [])
-        for column in columns or []:
+    limits = {}
+    for name, value in arguments.items():
+        if not (columns := _column_names(value)):
+            raise InputError(f"With this kind of data=, {name} must be the names of columns.")
+        points = points_of(cuts.get(name, {}), columns)
+        for column in columns:
             uses.setdefault(column, []).append(points.get(column))
+            if name in most and column not in points:
+                limits[column] = most[name]
     keys = [
         column if any(p is None for p in each) else Banded(column, (*np.unique(np.hstack(each)),))
         for column, each in uses.items()
     ]
-    limits = {c: limit for name, limit in most.items() for c in named[name] or () if c in keys}
-    table, _, sizes, _ = count_in_engine(data, keys, None, limits)
+    table, sizes = count_in_engine(data, keys, limits)
     return CountedRows(table, sizes, data)
+
+
+def _read_weights(name: str, frame: pd.DataFrame, sizes: IntArray) -> tuple[str | None, FloatArray]:
+    """Return the name of a column of weights or counts, if it has one, and its numbers."""
+    if frame.shape[1] != 1:
+        raise InputError(f"{name} must be one column.")
+    values = frame.iloc[:, 0]
+    column = values.name if isinstance(values.name, str) else None
+    what = f"{name} (column {column!r})" if column else name
+    try:
+        return column, check_numbers(what, values)
+    except InputError:
+        check_numbers(what, values.repeat(sizes))  # The message counts the user's own rows.
+        raise
+
+
+def _refuse_fractions(counts: FloatArray) -> None:
+    if not is_whole(counts):
+        raise InputError(
+            Argument("counts", "{}"),
+            " must be whole numbers of people. Give survey weights as ",
+            Argument("sample_weight"),
+            ".",
+        )
 
 
 def aligned_frames(arguments: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
@@ -184,41 +237,8 @@ def columns_of(value: Any, data: pd.DataFrame) -> Any:
     return data[names]
 
 
-def _gather_in_engine(
-    arguments: Mapping[str, Any],
-    data: Any,
-    weights: Any,
-    most_values: Mapping[str, int],
-    cuts: Mapping[str, Points],
-) -> Rows:
-    columns: dict[str, list[str | Banded]] = {}
-    for name, value in arguments.items():
-        if not (names := _column_names(value)):
-            raise InputError(f"With this kind of data=, {name} must be the names of columns.")
-        points = points_of(cuts.get(name, {}), names)
-        columns[name] = [Banded(c, tuple(points[c])) if c in points else c for c in names]
-    if weights is not None and not isinstance(weights, str):
-        raise InputError("With this kind of data=, weights must be the name of a column.")
-    keys = list(dict.fromkeys(column for names in columns.values() for column in names))
-    limits = {
-        column: most
-        for name, most in most_values.items()
-        for column in columns.get(name, ())
-        if isinstance(column, str)
-    }
-    table, amounts, sizes, whole = count_in_engine(data, keys, weights, limits)
-    frames = {
-        name: as_frame(name, table.iloc[:, [*map(keys.index, names)]])
-        for name, names in columns.items()
-    }
-    return _without_empty_rows(Rows(frames, amounts, sizes, weights is not None, whole, weights))
-
-
 def _without_empty_rows(rows: Rows) -> Rows:
     kept = rows.weights > 0
     if not kept.any():
-        raise InputError("Every weight is zero." if len(kept) else "There are no rows.")
-    if kept.all():
-        return rows
-    frames = {name: frame[kept] for name, frame in rows.frames.items()}
-    return replace(rows, frames=frames, weights=rows.weights[kept], sizes=rows.sizes[kept])
+        raise InputError("Every weight is zero.")
+    return rows if kept.all() else rows.take(np.flatnonzero(kept))

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import subjfair as sf
-from subjfair.promises.people import People
+from subjfair.promises.clusters import Clusters
 from tests.audit.rows import audit_of, rows_of, run_json
 
 PEOPLE = rows_of(a=(40, 20, 15, 45), b=(20, 25, 10, 35)).rename_axis("id").reset_index()
@@ -72,8 +72,8 @@ def test_the_design_effect_is_the_ratio_of_the_true_variances():
     rates, effects, sizes = [], [], []
     for _ in range(2000):
         selected, _, person = busy_people(rng, n=1000)
-        people = People.of(person, 0 * person, 1)
-        effects.append(people.rows_per_draw(np.ones(len(person)), selected).item())
+        people = Clusters.of(person, 0 * person, 1)
+        effects.append(people.design_effect(np.ones(len(person)), selected).item())
         rates.append(selected.mean())
         sizes.append(len(person))
     if_independent = np.mean(rates) * (1 - np.mean(rates)) / np.mean(sizes)

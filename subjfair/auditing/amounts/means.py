@@ -71,7 +71,7 @@ def group_means(
             errors = _within_strata(rows, errors, mix.stratum, used) * (factor > 0)
         effects: FloatArray = np.ones(len(means))
         if rows.people is not None:
-            effects = rows.people.rows_per_draw(weights, errors, squares)
+            effects = rows.people.design_effect(weights, errors, squares)
         draws = total**2 / rows.total(squares) / effects
         moments = (rows.total(squares * errors**k) / rows.total(squares) for k in (2, 3))
         # What was not seen may lie where one case or cluster stands for the most.

@@ -118,7 +118,7 @@ def _decisions(
     name: Label, frame: pd.DataFrame, rows: Rows, cutoff: Any, outcomes: list[Label]
 ) -> tuple[Axis, IntArray]:
     frames = cut_frames({"decisions": frame}, rows.weights, plan_cuts((), None, cutoff), cutoff)[0]
-    if read_chances(Rows(frames, rows.weights, rows.sizes, False, True), outcomes) is not None:
+    if read_chances(Rows(frames, rows.weights, rows.sizes), outcomes) is not None:
         fault = f"The model {name!r} gives numbers between 0 and 1, and compare needs decisions."
         raise InputError(f"{fault} If they are scores, give ", Argument("cutoff"), ".")
     return Axis.of(frames["decisions"])

@@ -24,7 +24,7 @@ def find_contradictions(tally: Tally, at_random: bool) -> Iterator[tuple[str, Ad
     """Yield a caveat and advice for each assumption that the rows refute."""
     if not (tally.proxy or at_random):
         return
-    table = tally.as_given / tally.rows_per_draw.max()
+    table = tally.as_given / tally.design_effect.max()
     if tally.proxy:
         known, unknown = table[:, :, :-1].sum(axis=2), table[:, :, -1]
         for what, cells in (

@@ -33,7 +33,7 @@ def by_metric(
 
 def count_metrics(tally: Tally, promises: Sequence[Promise]) -> Metrics:
     """Count each metric's ``[hits or misses, listed group]``, in independent draws."""
-    draws = tally.everyone / tally.rows_per_draw
+    draws = tally.everyone / tally.design_effect
     return by_metric(tally.labels, promises, lambda rates: np.stack(rates.split(draws), axis=2))
 
 

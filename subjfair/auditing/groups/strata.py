@@ -35,7 +35,7 @@ def strata_table(tally: Tally, promises: Sequence[Promise], credibility: float) 
     """Return ``by_stratum``."""
     assert isinstance(tally.layers, Strata)
     metrics, at, axis = _compared(tally, promises), [tally.groups.baseline], tally.layers.axis
-    each = tally.rows_per_draw_by_layer[: tally.groups.n_compared]
+    each = tally.design_effect_by_layer[: tally.groups.n_compared]
     values = np.empty((len(axis), tally.groups.n_compared, len(metrics), len(_COLUMNS)))
     for i, (hits, n) in enumerate(metrics.values()):
         doubt = Doubt.exact(hits / each, (n - hits) / each, (1 - credibility) / 2)
@@ -62,7 +62,7 @@ def strata_caveats(
     """Yield the plainest reversal and disagreement, and many cases left out, each with advice."""
     assert isinstance(tally.layers, Strata)
     metrics, names = _compared(tally, promises), tally.groups.compared
-    each, by_layer = tally.rows_per_draw[: len(names)], tally.rows_per_draw_by_layer[: len(names)]
+    each, by_layer = tally.design_effect[: len(names)], tally.design_effect_by_layer[: len(names)]
     risk = (1 - credibility) / (max(len(metrics), 1) * len(names) * (len(names) - 1) / 2)
     reversals, disagreements = [], []
     for metric, (hits, n) in metrics.items():

@@ -11,9 +11,9 @@ import pandas as pd
 from subjfair.auditing.groups.layers import Layers, Proxy
 from subjfair.auditing.listing import Choice, Listing
 from subjfair.base.types import FloatArray, IntArray
+from subjfair.promises.clusters import Clusters
 from subjfair.promises.criteria import CRITERIA, METRICS
 from subjfair.promises.labels import Labels
-from subjfair.promises.people import People
 from subjfair.promises.rates import Rates, rates_of
 from subjfair.tables.axis import Axis
 
@@ -103,32 +103,32 @@ class Tally:
         return self.table if rates.uses_outcomes else self.everyone
 
     @cached_property
-    def rows_per_draw(self) -> FloatArray:
+    def design_effect(self) -> FloatArray:
         """How many of each group's cases count as one draw: the most for any of its rates."""
         action, outcome, group, _, weight, person = self.records
         if person is None:
             return np.ones(len(self.groups))
-        people, effects = People.of(person, self.positions[group], len(self.groups)), []
+        clusters = Clusters.of(person, self.positions[group], len(self.groups))
         action, known = self.actions[action], outcome < self.table.shape[1]
         # A rate is bounded by the known outcomes alone, and by the missing all going one way.
         readings = [(weight * known, outcome * known)]
         if not known.all():
             readings += [(weight, np.where(known, outcome, y)) for y in range(self.table.shape[1])]
         found = (rates_of(c, self.labels) for c in (*METRICS.values(), *CRITERIA.values()))
-        for rates, (cases, outcomes) in product(filter(None, found), readings):
-            event, given = (action, outcomes) if rates.of == "decision" else (outcomes, action)
-            pairs = product(rates.conditions, rates.events)
-            effects += [people.rows_per_draw(cases * c[given], e[event]) for c, e in pairs]
-        return np.asarray(np.max(effects, axis=0).clip(1e-300))
+        return clusters.largest_design_effect(
+            rate
+            for rates, (cases, outcomes) in product(filter(None, found), readings)
+            for rate in rates.of_rows(action, outcomes, cases)
+        )
 
     @cached_property
-    def rows_per_draw_by_layer(self) -> FloatArray:
-        """`rows_per_draw` as ``[group, layer]``: more where the rows are of large clusters."""
+    def design_effect_by_layer(self) -> FloatArray:
+        """`design_effect` as ``[group, layer]``: more where the rows are of large clusters."""
         _, outcome, group, layer, weight, person = self.records
-        overall = self.rows_per_draw[:, None].repeat(len(self.layers), axis=1)
+        overall = self.design_effect[:, None].repeat(len(self.layers), axis=1)
         if person is None:
             return overall
-        people = People.of(person, self.positions[group], len(self.groups))
+        people = Clusters.of(person, self.positions[group], len(self.groups))
         sizes = (people.weight * np.bincount(people.unit, weight))[people.unit]
         cells = outcome, self.positions[group], layer
         totals, cases = np.zeros((2, outcome.max() + 1, *overall.shape))

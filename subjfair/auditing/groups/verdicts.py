@@ -73,7 +73,7 @@ def _judge_parity(tally: Tally, promise: Parity, methods: Methods) -> Judgement:
 def _judge_share(tally: Tally, promise: Promise, credibility: float) -> Judgement:
     """Judge the share of everyone, those of unknown group too, who is selected."""
     hits, misses = (part.sum() for part in promise.rates(tally.labels).split(tally.everyone))
-    each = tally.together().rows_per_draw[0]
+    each = tally.together().design_effect[0]
     lower, upper = map(float, exact_limits(hits / each, misses / each, 1 - credibility))
     mean = (hits + each) / (hits + misses + 2 * each)
     return Judgement(hits / (hits + misses), mean, lower, upper, promise.verdict(lower, upper))

@@ -17,8 +17,8 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_AUDIT_ENTRIES
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.promises.clusters import Clusters
 from subjfair.promises.labels import Labels, read_labels, reversed_selection
-from subjfair.promises.people import People
 from subjfair.promises.rates import Rates
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases
@@ -44,7 +44,7 @@ class Batches:
     settings: MonitorSettings
     each: tuple[Batch, ...]
     counts: FloatArray
-    rows_per_draw: FloatArray  # [batch, group]
+    design_effect: FloatArray  # [batch, group]
     decisions: list[Label]
     outcomes: list[Label]
     groups: Axis
@@ -71,7 +71,7 @@ class Batches:
     def effects(self) -> FloatArray:
         """How many rows count as one draw, as ``[batch, compared group]``."""
         sizes = self.counts.sum(axis=(1, 2))
-        rows, spread = (self.listed.merge(each) for each in (sizes, sizes * self.rows_per_draw))
+        rows, spread = (self.listed.merge(each) for each in (sizes, sizes * self.design_effect))
         effects = np.divide(spread, rows, out=np.ones_like(rows), where=rows > 0)
         return np.asarray(effects[:, : self.listed.n_compared])
 
@@ -129,8 +129,8 @@ class Batches:
         counts = np.zeros((len(self) + 1, *shape))
         counts[:-1, : len(self.decisions), : 1 + len(self.outcomes), earlier] = self.counts
         counts[-1].flat = np.bincount(cells, weight, counts[-1].size)
-        rows_per_draw = np.ones((len(self) + 1, len(groups)))
-        rows_per_draw[:-1, earlier] = self.rows_per_draw.reshape(len(self), len(earlier))
+        design_effect = np.ones((len(self) + 1, len(groups)))
+        design_effect[:-1, earlier] = self.design_effect.reshape(len(self), len(earlier))
         unit = "cluster" if cases.people is not None else "weight" if cases.rows.weighted else "row"
         read = [column for names in cases.columns.values() for column in names]
         marks = mark_batch((action * len(groups) + group)[: len(cases.rows.weights)], data, read)
@@ -138,7 +138,7 @@ class Batches:
             settings,
             (*self.each, Batch(name, unit, marks)),
             counts,
-            rows_per_draw,
+            design_effect,
             decisions,
             outcomes,
             groups,
@@ -148,7 +148,7 @@ class Batches:
         )
         if cases.people is not None:
             person = np.resize(cases.people, len(group))
-            rows_per_draw[-1] = grown._design_effects(person, action, outcome, group, weight)
+            design_effect[-1] = grown._design_effects(person, action, outcome, group, weight)
         return grown
 
     def _positions(self) -> tuple[IntArray, IntArray]:
@@ -167,22 +167,16 @@ class Batches:
     ) -> FloatArray:
         """Return how many of each group's rows count as one draw: the most for any of its rates."""
         (actions, outcomes), positions = self._positions(), self.listed.positions
-        people = People.of(person, positions[group], len(self.listed))
-        effects = [people.rows_per_draw(weight)]
+        clusters = Clusters.of(person, positions[group], len(self.listed))
+        rates = [(weight, 0 * weight)]
         for promise in self.settings.promises:
-            rates, sides = (
-                single_rates(promise, self.labels)[0],
-                (actions[action], outcomes[outcome]),
-            )
-            event, given = sides if rates.of == "decision" else sides[::-1]
-            pairs = product(rates.conditions, rates.events)
-            effects += [people.rows_per_draw(weight * c[given], e[event]) for c, e in pairs]
-        largest = np.max(effects, axis=0)
-        return np.asarray(np.where(largest > 0, largest, 1)[positions])
+            promised = single_rates(promise, self.labels)[0]
+            rates += promised.of_rows(actions[action], outcomes[outcome], weight)
+        return clusters.largest_design_effect(rates)[positions]
 
     def to_document(self) -> Document:
         """Return the batches as plain values, for saving."""
-        each = zip(self.each, self.counts.tolist(), self.rows_per_draw.tolist(), strict=True)
+        each = zip(self.each, self.counts.tolist(), self.design_effect.tolist(), strict=True)
         actions, outcomes, labels = self.labels.actions, self.labels.outcomes, self.labels
         return {
             "settings": self.settings.to_document(),

@@ -12,7 +12,7 @@ from subjfair.base.checks import called, refusal, whole_seed
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import BoolArray, FloatArray, IntArray, Seed
 from subjfair.base.wording import counted
-from subjfair.promises.people import People
+from subjfair.promises.clusters import Clusters
 from subjfair.tables.cases import Cases
 from subjfair.tables.column import as_numbers
 
@@ -49,10 +49,10 @@ class GroupedRows:
         return self.group < self.groups.n_compared
 
     @cached_property
-    def people(self) -> People | None:
+    def people(self) -> Clusters | None:
         """Whose the rows are, if that was given."""
         person = self.cases.people
-        return None if person is None else People.of(person, self.group, len(self.groups))
+        return None if person is None else Clusters.of(person, self.group, len(self.groups))
 
     def total(self, values: FloatArray) -> FloatArray:
         """Sum the rows' values by group."""
@@ -65,8 +65,7 @@ class GroupedRows:
         """
         if self.people is None:
             return np.ones(len(self.groups))
-        each = [self.people.rows_per_draw(self.weights * of, 1.0 * hit) for of, hit in rates]
-        return np.asarray(np.max(each, axis=0))
+        return self.people.largest_design_effect((self.weights * of, hit) for of, hit in rates)
 
     def heaviest(self, factor: Any = 1.0) -> FloatArray:
         """Return the weight of each group's heaviest case or cluster, once times a `factor`."""

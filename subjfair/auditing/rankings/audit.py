@@ -20,8 +20,8 @@ from subjfair.auditing.rankings.verdicts import CutoffJudge
 from subjfair.base.checks import check_bound_credibility, check_kind, check_share, listing, refusal
 from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import FloatArray, IntArray, Seed
+from subjfair.promises.clusters import Clusters
 from subjfair.promises.labels import Labels, read_labels
-from subjfair.promises.people import People
 from subjfair.promises.promise import Gap, Parity, Promise, Ratio, read_promises, usual_gaps
 from subjfair.tables.cases import Cases, read_cases
 from subjfair.tables.column import positions_in
@@ -218,7 +218,7 @@ def _rates(scores: FloatArray, outcome: IntArray, cutoffs: FloatArray) -> Iterat
 
 
 def _tail_effects(
-    people: People, weights: FloatArray, scores: FloatArray, outcome: IntArray
+    people: Clusters, weights: FloatArray, scores: FloatArray, outcome: IntArray
 ) -> FloatArray:
     """Return each group's largest Kish's effect among those on one side of any cut-off.
 
@@ -242,8 +242,8 @@ def _overall_effect(cases: Cases, scores: FloatArray, cutoffs: FloatArray) -> fl
     """Return how many cases count as one draw in the share of everyone who is selected."""
     assert cases.people is not None
     same, weights = np.zeros_like(cases.people), cases.rows.weights
-    people = People.of(cases.people, same, 1)
-    probed = [people.rows_per_draw(weights, 1.0 * (scores >= cutoff)) for cutoff in cutoffs]
+    people = Clusters.of(cases.people, same, 1)
+    probed = [people.design_effect(weights, 1.0 * (scores >= cutoff)) for cutoff in cutoffs]
     return float(np.max([*probed, _tail_effects(people, weights, scores, same)]))
 
 

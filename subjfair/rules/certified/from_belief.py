@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from subjfair.base.errors import Argument, InputError, warn
+from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
-from subjfair.measures.tables import is_whole
 from subjfair.rules.building import read_problem
 from subjfair.rules.certified.checking import Check
 from subjfair.rules.certified.evidence import BeliefEvidence, CaseEvidence, Evidence
@@ -21,7 +20,6 @@ from subjfair.rules.certified.proposed import Proposal
 from subjfair.rules.certified.search import Search
 from subjfair.rules.certified.terms import promised, read_terms, settings_of
 from subjfair.rules.kinds.table import Rule
-from subjfair.tables.cases import NOT_COUNTS
 
 
 def certified_rule(
@@ -135,9 +133,6 @@ def certified_rule(
     policy = Search(family, check).choose().policy
     cases = belief.observed
     caveats = [*cases.caveats, *(belief.caveats if basis == "belief" else ())]
-    if not is_whole(cases.table) and NOT_COUNTS not in caveats:  # They came as counts.
-        warn(NOT_COUNTS)
-        caveats.append(NOT_COUNTS)
     grounds = Grounds(basis, terms.grouping.merge(cases.table.sum(axis=0)), caveats)
     free = family.unconstrained.policy
     certificate = issue(check, family.population, family.ranking, policy, free, grounds)

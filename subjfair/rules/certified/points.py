@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.spatial import cKDTree
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
-from subjfair.promises.people import People
+from subjfair.promises.clusters import Clusters
 from subjfair.promises.posterior import Mass
 from subjfair.promises.promise import Promise
 from subjfair.rules.certified.terms import Terms
@@ -114,9 +114,9 @@ class Points(NamedTuple):
         if self.people is not None:
             group = (terms.groups(promise) @ np.arange(1, cases.shape[1] + 1)).astype(int)
             group = group[np.abs(self.counts).sum(axis=1).argmax(axis=1)]  # 0 if it is left out
-            people = People.of(self.people, group, cases.shape[1] + 1)
+            people = Clusters.of(self.people, group, cases.shape[1] + 1)
             for at, own in enumerate(zip(cases.sum(axis=1), squares.sum(axis=1), strict=True)):
-                effects = [people.rows_per_draw(own[0], odds, own[1]) for odds in policy]
+                effects = [people.design_effect(own[0], odds, own[1]) for odds in policy]
                 unit[at] = np.max(effects, axis=0)[1:].clip(1)
         if self.products is None:
             return Mass(cases / unit[..., None])

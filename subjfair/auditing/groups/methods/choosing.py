@@ -113,7 +113,7 @@ def _check_comparison(tally: Tally, promise: Parity, rates: Rates, argument: str
 
 
 def _incomplete(tally: Tally, assumed: Extrapolated | str | None, draws: int) -> Incomplete:
-    table = tally.as_given / tally.rows_per_draw[tally.positions, None]
+    table = tally.as_given / tally.design_effect[tally.positions, None]
     merging = np.eye(len(tally.groups))[:, tally.positions]
     merging = merging[:-1, :-1] if tally.proxy else merging
     counts = Incomplete(table, tally.actions, merging, assumed == "at_random")

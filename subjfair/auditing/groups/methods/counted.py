@@ -24,7 +24,7 @@ class Counted:
     ) -> None:
         self.tally, self.credibility = tally, credibility
         # The table in independent draws from the population, on which all bounds rest.
-        self.draws = tally.everyone / tally.rows_per_draw
+        self.draws = tally.everyone / tally.design_effect
         compared = tally.everyone[..., : tally.groups.n_compared]
         # In order of their counts, so that a seed's draws ignore the groups' names.
         self.order = np.lexsort(compared.reshape(-1, compared.shape[-1]).round(9))
@@ -45,7 +45,7 @@ class Counted:
         return Bounded(observed, mean, proof._replace(higher=higher, lower=lower), most, clearable)
 
     def wait(self, promise: Parity, rates: Rates) -> Wait:
-        table, each = self.draws[..., self.order], self.tally.rows_per_draw[self.order]
+        table, each = self.draws[..., self.order], self.tally.design_effect[self.order]
         found = plan_rows(table, promise, rates, self.credibility, each)
         return found._replace(group=int(self.order[found.group]))
 

@@ -17,7 +17,7 @@ _FINEST_VARIANCE = 1e-8  # of a rate; a gap that needs less is as good as on the
 
 
 def plan_rows(
-    table: FloatArray, promise: Parity, rates: Rates, credibility: float, rows_per_draw: FloatArray
+    table: FloatArray, promise: Parity, rates: Rates, credibility: float, design_effect: FloatArray
 ) -> Wait:
     """Add expected rows to the least well known groups until the verdict changes.
 
@@ -53,7 +53,7 @@ def plan_rows(
     for _ in range(_STEPS):
         middle = (too_few + enough) / 2
         too_few, enough = (too_few, middle) if settles(middle) else (middle, enough)
-    return Wait(rate, group, rounded_up(float(added(enough) @ rows_per_draw)))
+    return Wait(rate, group, rounded_up(float(added(enough) @ design_effect)))
 
 
 def rounded_up(rows: float) -> float:

@@ -87,7 +87,7 @@ class Ranged:
                 return not proof.bound <= promise.limit < most
             return most - heading <= promise.limit
 
-        each = self.tally.rows_per_draw[self.tally.positions]
+        each = self.tally.design_effect[self.tally.positions]
         lacking = (table - whole).clip(0).sum(axis=(0, 1, 3)) * each
         if not settles(1):
             return Wait(rate, group, np.inf)

@@ -51,11 +51,11 @@ def stratum_weights(own: FloatArray, others: FloatArray) -> FloatArray:
 
 
 def standardise(
-    hits: FloatArray, n: FloatArray, rows_per_draw: FloatArray, ratio: bool
+    hits: FloatArray, n: FloatArray, design_effect: FloatArray, ratio: bool
 ) -> Standardised:
     """Average each group's rates over its strata, for a `ratio` or a difference, with no prior."""
     cases = np.where(n > 0, n, 1)
-    rate, draws = hits / cases, cases / np.maximum(rows_per_draw[: n.shape[-2]], 1e-12)
+    rate, draws = hits / cases, cases / np.maximum(design_effect[: n.shape[-2]], 1e-12)
     shrunk = (rate * draws + 0.5) / (draws + 1)
     # Without the last factor this is too small where a stratum has few cases: by a quarter for one.
     noise = shrunk * (1 - shrunk) / draws * (draws + 1) ** 2 / (draws**2 + draws + 1)
@@ -109,7 +109,7 @@ class Stratified:
 
     def _standardised(self, rates: Rates, ratio: bool) -> Standardised:
         hits, n = stratum_counts(self.tally, rates)
-        return standardise(hits, n, self.tally.rows_per_draw_by_layer, ratio)
+        return standardise(hits, n, self.tally.design_effect_by_layer, ratio)
 
     def _bound(self, promise: Parity, pairs: Standardised, times: float = 1.0) -> Bounded:
         n_groups, risk = pairs.rate.shape[-1], 1 - self.credibility
