@@ -13,16 +13,15 @@ from subjfair.cli.files import FileOptions
 from subjfair.cli.group_options import GroupOptions, about_groups
 from subjfair.cli.options import (
     AsJson,
-    Clusters,
     Credibility,
     Positive,
     Report,
     Seed,
-    Weights,
     about_cases,
     split_names,
 )
 from subjfair.cli.promise_options import Criteria, MinRatio, about_promises, chosen_promises
+from subjfair.cli.row_options import RowOptions
 from subjfair.cli.sections import Sectioned
 
 _missing = partial(typer.Option, rich_help_panel="Incomplete data")
@@ -35,12 +34,15 @@ def audit(
     *,
     decision: Annotated[
         str,
-        about_cases(metavar="COL", help="What was decided, the chance of a 1, or a score to cut."),
+        about_cases(metavar="COL", help="What was decided, a score to cut, or a probability."),
     ],
     cutoff: Annotated[
         str | None,
         about_cases(metavar="N", help="Select scores of at least N, or give median for above it."),
     ] = None,
+    randomized: Annotated[
+        bool, about_cases("--randomized", help="The decisions are probabilities of selection.")
+    ] = False,
     outcome: Annotated[
         str | None,
         about_cases(metavar="COL", help="What happened. Without it, only decisions are compared."),
@@ -50,8 +52,7 @@ def audit(
         list[str] | None,
         about_cases(metavar="LABEL", help="A decision that selects, by its name. Repeatable."),
     ] = None,
-    weights: Weights = None,
-    clusters: Clusters = None,
+    rows: RowOptions,
     groups: GroupOptions,
     reference: Annotated[
         str | None, about_groups(metavar="GROUP", help="Also set each group against this one.")
@@ -89,6 +90,10 @@ def audit(
             help="The chance of each group. --sensitive is then absent, or a random few's.",
         ),
     ] = None,
+    proxy_assumption: Annotated[
+        str | None,
+        _missing(metavar="HOW", help="Give calibrated to vouch for a proxy, if no group is known."),
+    ] = None,
     report: Report = None,
     as_json: AsJson = False,
     file: FileOptions,
@@ -112,12 +117,13 @@ def audit(
             "missing_outcomes": _assumption(missing_outcomes, score, gamma),
             "cutoff": _cutoff(cutoff),
             **groups.keywords(),
+            **rows.keywords(),
         }
-        columns = [outcome, decision, weights, score, *(alike or ()), *chances.values()]
+        columns = [outcome, decision, *rows.columns, score, *(alike or ()), *chances.values()]
         # That outcomes are missing at random is checked against the scores themselves.
         cut = decision, None if missing_outcomes == "at_random" else asked["cutoff"]
         table, sensitive = file.read_audited(
-            cases, groups.sensitive, columns, clusters, needs_groups=not chances, cut=cut
+            cases, groups.sensitive, columns, rows.clusters, needs_groups=not chances, cut=cut
         )
         result = audit_groups(
             outcome,
@@ -126,11 +132,11 @@ def audit(
             data=table,
             positive=positive,
             selected=selected,
-            sample_weight=weights,
-            clusters=clusters,
+            randomized=randomized,
             reference=reference,
             strata=alike,
             group_probabilities=chances or None,
+            proxy_assumption=proxy_assumption,
             tolerance=tolerance,
             credibility=credibility,
             pooling=pooling,

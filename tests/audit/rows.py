@@ -24,14 +24,14 @@ def rows_of(**groups):
 
 
 def totals_of(**groups):
-    """The same, as one weighted row for each count."""
+    """The same, as one row for each count."""
     table = rows_of(**dict.fromkeys(groups, (1, 1, 1, 1)))
     return table.assign(w=[n for counts in groups.values() for n in counts])
 
 
 def audit_of(table, groups="z", **options):
-    weights = "w" if "w" in table else None
-    options = {"sample_weight": weights, "rng": 0, **options}
+    counts = "w" if "w" in table else None
+    options = {"counts": counts, "rng": 0, **options}
     return sf.audit("y", "d", sensitive_features=groups, data=table, **options)
 
 

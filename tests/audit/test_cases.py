@@ -17,7 +17,7 @@ def audit(request, tmp_path):
     def by_command(table, groups="z", **options):
         table.to_csv(path := tmp_path / "cases.csv", index=False)
         flags = [part for name, value in options.items() for part in (f"--{name}", value)]
-        flags += ["--weights", "w"] if "w" in table else []
+        flags += ["--counts", "w"] if "w" in table else []
         groups = [groups] if isinstance(groups, str) else groups
         if (done := run(path, *flags, groups=groups)).exit_code:
             assert done.exit_code == 1

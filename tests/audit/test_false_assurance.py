@@ -56,7 +56,7 @@ def test_the_bounds_on_many_decisions_cover_the_true_gap(tilt):
             {"d": [*"abcdefgh"] * 2, "z": np.repeat([0, 1], 8), "w": counts.ravel()}
         )
         gap = sf.audit(
-            None, "d", sensitive_features="z", data=table, sample_weight="w", tolerance=1, rng=rng
+            None, "d", sensitive_features="z", data=table, counts="w", tolerance=1, rng=rng
         ).gaps
         missed += [gap["lower"].item() > tilt / 2, gap["upper"].item() < tilt / 2]
     assert missed.max() <= stats.binom.ppf(1 - 1e-4, runs, 0.05)
@@ -124,7 +124,7 @@ def test_a_positive_outcome_of_zero_does_not_silently_select_the_refused(labels,
     assert f"Selected means the decision {labels[0]!r}" in headline(result)
     ratio = audit_of(table, positive=labels[0], selected=labels[1]).gaps.loc["impact_ratio"]
     assert ratio[["observed", "verdict"]].tolist() == [pytest.approx(0.25), "exceeds"]
-    done = run(saved(table, tmp_path), "--weights", "w", "--positive", labels[0])
+    done = run(saved(table, tmp_path), "--counts", "w", "--positive", labels[0])
     assert "give --selected " in done.stderr
 
 
@@ -134,7 +134,7 @@ def test_weights_that_are_not_counts_are_pointed_out(engine):
     once = rows_of(a=(4, 4, 4, 4))
     table = engine(pd.concat([once.assign(z="a", w=0.75), once.assign(z="b", w=0.25)]))
     with pytest.warns(sf.SubjfairWarning, match="not whole numbers"):
-        result = sf.audit("y", "d", sensitive_features="z", data=table, sample_weight="w")
+        result = sf.audit("y", "d", sensitive_features="z", data=table, counts="w")
     assert "not whole numbers" in headline(result)
 
 

@@ -161,8 +161,9 @@ def test_copies_of_one_person_add_no_known_outcomes(loans):
 
 def by_proxy(table, known=None, outcome=None, **options):
     given = {"sensitive_features": known, "group_probabilities": ["a", "b"], "rng": 0}
-    weights = "w" if "w" in table else None
-    return sf.audit(outcome, "d", data=table, sample_weight=weights, **given | options)
+    given["proxy_assumption"] = None if known else "calibrated"
+    counts = "w" if "w" in table else None
+    return sf.audit(outcome, "d", data=table, counts=counts, **given | options)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -53,7 +53,7 @@ def pooled_run(tmp_path_factory):
         results.append(audit(*arguments, **options))
         return results[-1]
 
-    options = ["--weights", "w", "--pooling", "--report", folder / "audit.html"]
+    options = ["--counts", "w", "--pooling", "--report", folder / "audit.html"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(audit_module, "audit", keeping)
         found = run_json(folder / "cases.csv", *options, groups=COLUMNS)

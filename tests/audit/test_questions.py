@@ -32,7 +32,7 @@ def hired(counts, columns):
 
 
 def hiring_audit(table, groups, **options):
-    return sf.audit(None, "d", sensitive_features=groups, data=table, sample_weight="w", **options)
+    return sf.audit(None, "d", sensitive_features=groups, data=table, counts="w", **options)
 
 
 def test_the_impact_ratios_of_new_york_citys_own_example():

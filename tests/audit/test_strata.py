@@ -28,7 +28,7 @@ def table_of(groups):
 
 
 def audit_within(table, **options):
-    given = {"sensitive_features": "z", "strata": "s", "sample_weight": "w", "rng": 0}
+    given = {"sensitive_features": "z", "strata": "s", "counts": "w", "rng": 0}
     return sf.audit(None, "d", data=table, **given | options)
 
 
@@ -125,15 +125,15 @@ def test_cases_with_nobody_to_compare_are_counted_and_clear_nothing():
 def test_copies_of_one_person_add_nothing_within_strata():
     table = table_of({"a": [(30, 100), (60, 100)], "b": [(35, 100), (66, 100)]})
     people = table.loc[table.index.repeat(table.w)].reset_index(drop=True).reset_index()
-    once = audit_within(people, sample_weight=None)
-    copied = audit_within(pd.concat([people] * 3), sample_weight=None, clusters="index")
+    once = audit_within(people, counts=None)
+    copied = audit_within(pd.concat([people] * 3), counts=None, clusters="index")
     pd.testing.assert_frame_equal(once.gaps, copied.gaps)
 
 
 def test_the_command_takes_strata_that_are_cut_and_reports_them(tmp_path):
     table = table_of(BERKELEY).assign(y=1, s=lambda t: 10 * t.s + 5)
     table.to_csv(tmp_path / "cases.csv", index=False)
-    options = ["--strata", "s", "--cut-at", "s=10,20,30,40,50", "--weights", "w"]
+    options = ["--strata", "s", "--cut-at", "s=10,20,30,40,50", "--counts", "w"]
     options += ["--criterion", "demographic_parity", "--report", tmp_path / "audit.html"]
     found = run_json(tmp_path / "cases.csv", *options)
     assert found["overall"]["gaps"]["demographic_parity"]["verdict"] == "exceeds"

@@ -159,7 +159,7 @@ def in_dask(table):
 def test_every_engine_gives_the_same_audit(engine):
     table = random_rows()
     table.loc[:20, "z"] = None
-    options = {"sensitive_features": ["z", "band"], "sample_weight": "w", "rng": 0}
+    options = {"sensitive_features": ["z", "band"], "counts": "w", "rng": 0}
     assert_same(sf.audit("y", "d", data=engine(table), **options), audit_of(table, ["z", "band"]))
 
 

@@ -9,9 +9,16 @@ from subjfair.auditing.groups.methods.choosing import refuse_combinations
 from subjfair.auditing.groups.methods.outcomes import Extrapolated
 from subjfair.auditing.groups.result import Audit, audit_counts
 from subjfair.auditing.groups.tables import Question
+from subjfair.auditing.groups.tally import Tally
 from subjfair.auditing.listing import Choice
-from subjfair.base.checks import check_bound_credibility, check_share, refusal, whole_seed
-from subjfair.base.errors import InputError, warn
+from subjfair.base.checks import (
+    check_bound_credibility,
+    check_choice,
+    check_share,
+    refusal,
+    whole_seed,
+)
+from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.limits import MAX_POOLED_CREDIBILITY
 from subjfair.base.types import Seed
 from subjfair.promises.promise import Gap, Promise, read_promises
@@ -27,8 +34,11 @@ def audit(
     positive: Any = None,
     selected: Any = None,
     cutoff: float | str | None = None,
+    randomized: bool = False,
+    counts: Any = None,
     sample_weight: Any = None,
     clusters: Any = None,
+    assume: str | Sequence[str] | None = None,
     promises: Promise | Sequence[Promise] | None = None,
     reference: Any = None,
     leave_out: Any = None,
@@ -37,6 +47,7 @@ def audit(
     strata: Any = None,
     missing_outcomes: Extrapolated | str | None = None,
     group_probabilities: Any = None,
+    proxy_assumption: str | None = None,
     tolerance: float = 0.05,
     credibility: float = 0.95,
     pooling: bool = False,
@@ -54,7 +65,7 @@ def audit(
     y_true : array or Series of shape (rows,), or None
         What happened to each person. With None, only the rates of the decisions are compared.
     decisions : array or Series of shape (rows,)
-        Labels of any kind, or each person's probability of the decision 1, or scores to cut.
+        Labels of any kind, or scores with a `cutoff`, or probabilities if `randomized`.
     sensitive_features : array, Series or DataFrame of shape (rows,) or (rows, columns)
         Each person's group. Several columns are crossed. Rows with a missing value are counted
         and shown, but not compared.
@@ -68,10 +79,16 @@ def audit(
         Several are merged into one. With a `cutoff`, 0 selects the scores below it.
     cutoff : float or "median", optional
         Reads `decisions` as scores. The decision is 1 at or above this, or above their median.
+    randomized : bool
+        Reads `decisions` as probabilities: each person gets the decision 1 by a draw.
+    counts : array or Series of shape (rows,), optional
+        How many real people each row is, as in a table of totals.
     sample_weight : array or Series of shape (rows,), optional
-        How many people each row stands for.
+        Survey weights: each row is one sampled person, who stands for that many.
     clusters : array or Series of shape (rows,), optional
         Whose row it is, where one person or household has several. They count as one draw.
+    assume : str or list of str, optional
+        The codes of assumptions to keep although the rows show a sign against them.
     promises : Gap, Ratio, Share or a list of them, optional
         What to judge, each with its own limit. By default, the usual criteria and four fifths.
     reference : label, optional
@@ -91,6 +108,9 @@ def audit(
     group_probabilities : DataFrame, or mapping from group to column, optional
         Each person's chance of being in each group. `sensitive_features` is then None, or known
         for a random few and missing for the rest.
+    proxy_assumption : {"calibrated"}, optional
+        Needed where nobody's group is known. It states that of the people given a probability p of
+        being in a group, a share p are in it, which the rows cannot show.
     tolerance : float
         The largest acceptable gap. The impact ratio is held to four fifths instead.
     credibility : float
@@ -149,7 +169,10 @@ def audit(
         given,
         data=data,
         weights=sample_weight,
+        counts=counts,
         clusters=clusters,
+        assume=assume,
+        randomized=randomized,
         missing_outcomes="at_random" if missing_outcomes else None,
         audited=True,
         cut_at=cut_at,
@@ -158,6 +181,7 @@ def audit(
     if missing_outcomes and not len(cases.coded["outcomes"].axis):
         raise refusal("y_true", "is missing in every row. Audit the decisions without it.")
     tally = count_decisions(cases, positive, selected, Choice(pool, leave_out, reference), proxied)
+    _check_proxy(tally, proxy_assumption)
     question = Question(
         promises=chosen,
         tolerance=tolerance,
@@ -165,6 +189,7 @@ def audit(
         seed=whole_seed(rng),
         pooling=pooling,
         missing_outcomes=missing_outcomes,
+        proxy_assumption=proxy_assumption,
         cutoff=cases.median if isinstance(cutoff, str) else cutoff,
         median=cutoff == "median",
         columns=cases.columns,
@@ -173,6 +198,23 @@ def audit(
     for problem in result.diagnostics.problems if result.diagnostics else ():
         warn(problem)
     return result
+
+
+def _check_proxy(tally: Tally, assumed: Any) -> None:
+    """Refuse a proxy that nothing in the rows can check, unless the user vouches for it."""
+    if assumed is not None:
+        check_choice("proxy_assumption", assumed, ["calibrated"])
+        if not tally.proxy:
+            raise refusal("proxy_assumption", "has no effect here, since no proxy was given.")
+    elif tally.proxy and not tally.everyone[..., :-1].any():
+        raise InputError(
+            "Nobody's group is known, and a proxy that is surer than it should be hides gaps. If "
+            "you have checked that its probabilities are calibrated for these people, give ",
+            Argument("proxy_assumption", "{}='calibrated'", "{} calibrated"),
+            ". Otherwise give the true groups of a random few as ",
+            Argument("sensitive_features"),
+            ".",
+        )
 
 
 def _check_assumption(assumed: Any, y_true: Any) -> None:

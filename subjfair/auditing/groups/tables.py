@@ -26,6 +26,7 @@ class Question:
     seed: int
     pooling: bool
     missing_outcomes: Extrapolated | str | None
+    proxy_assumption: str | None
     cutoff: float | None
     median: bool  # Whether the cut-off is the median, which a score must be above.
     columns: Mapping[str, list[str]]
