@@ -84,7 +84,17 @@ class Belief(Result):
         return self.space.label(self._sample_whole(n, rng), "joint")
 
     @abstractmethod
-    def update(self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None) -> "Belief":
+    def update(
+        self,
+        x: Any,
+        y: Any,
+        z: Any,
+        data: Any = None,
+        weights: Any = None,
+        *,
+        counts: Any = None,
+        assume: Any = None,
+    ) -> "Belief":
         """Return a new belief that has also seen these cases, given as in fitting."""
 
     @abstractmethod

@@ -79,7 +79,16 @@ class DirichletNetwork:
         object.__setattr__(self, "prior", kept if values.ndim else float(values))
 
     def fit(
-        self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None, *, bins: Bins = None
+        self,
+        x: Any,
+        y: Any,
+        z: Any,
+        data: Any = None,
+        weights: Any = None,
+        *,
+        counts: Any = None,
+        assume: Any = None,
+        bins: Bins = None,
     ) -> "DirichletBelief":
         """Return the posterior given past cases.
 
@@ -92,12 +101,19 @@ class DirichletNetwork:
         data : pandas, Polars, PyArrow, DuckDB or Dask table, optional
             Where the named columns are. Its own engine does the counting.
         weights : array or column name, optional
-            How many cases each row stands for.
+            Survey weights: a row is one sampled person, who stands for that many.
+        counts : array or column name, optional
+            How many real people each row is.
+        assume : str or list of str, optional
+            The codes of assumptions to keep in spite of a sign against them.
         bins : int or dict, optional
             Cut each numeric feature into at most this many bins of about equal weight, or give
             a number of bins or a list of edges for each column to cut. Rules keep the bins.
         """
-        return DirichletBelief(self, count_cases(x, y, z, data, weights, bins))
+        cases = count_cases(
+            x, y, z, data=data, weights=weights, counts=counts, assume=assume, bins=bins
+        )
+        return DirichletBelief(self, cases)
 
     def fit_counts(self, counts: Any) -> "DirichletBelief":
         """Return the posterior given ``counts[cell, outcome, group]``, an array or a DataArray."""
@@ -152,13 +168,24 @@ class DirichletBelief(Belief):
         return table.sort_values("log_evidence", ascending=False).rename_axis("structure")
 
     def update(
-        self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None
+        self,
+        x: Any,
+        y: Any,
+        z: Any,
+        data: Any = None,
+        weights: Any = None,
+        *,
+        counts: Any = None,
+        assume: Any = None,
     ) -> "DirichletBelief":
         """Return the belief that fitting the old and the new cases together would give.
 
         New labels are added. Bins stay where they are.
         """
-        return DirichletBelief(self.network, self.observed.plus(x, y, z, data, weights))
+        cases = self.observed.plus(
+            x, y, z, data=data, weights=weights, counts=counts, assume=assume
+        )
+        return DirichletBelief(self.network, cases)
 
     def to_pymc(self) -> Any:
         """Return the network as a ``pm.Model``, with one Dirichlet for each factor."""

@@ -56,6 +56,8 @@ class HierarchicalNetwork(SamplerSettings):
         data: Any = None,
         weights: Any = None,
         *,
+        counts: Any = None,
+        assume: Any = None,
         bins: Bins = None,
         rng: Seed = None,
         progress: bool = True,
@@ -64,7 +66,9 @@ class HierarchicalNetwork(SamplerSettings):
 
         `rng` seeds the sampler. A fit that fails its checks raises a `SubjfairWarning`.
         """
-        cases = count_cases(x, y, z, data, weights, bins)
+        cases = count_cases(
+            x, y, z, data=data, weights=weights, counts=counts, assume=assume, bins=bins
+        )
         return self.posterior_given(cases, rng, progress)
 
     def fit_counts(
@@ -114,11 +118,15 @@ class HierarchicalBelief(ChainedBelief):
         data: Any = None,
         weights: Any = None,
         *,
+        counts: Any = None,
+        assume: Any = None,
         rng: Seed = None,
         progress: bool = True,
     ) -> "HierarchicalBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
-        cases = self.observed.plus(x, y, z, data, weights)
+        cases = self.observed.plus(
+            x, y, z, data=data, weights=weights, counts=counts, assume=assume
+        )
         return self.network.posterior_given(cases, rng, progress)
 
     def to_pymc(self) -> Any:

@@ -66,6 +66,8 @@ class LogisticNetwork(SamplerSettings):
         data: Any = None,
         weights: Any = None,
         *,
+        counts: Any = None,
+        assume: Any = None,
         rng: Seed = None,
         progress: bool = True,
     ) -> "LogisticBelief":
@@ -75,7 +77,10 @@ class LogisticNetwork(SamplerSettings):
         missing value gets a term of its own. `rng` seeds the sampler, and a fit that fails its
         checks raises a `SubjfairWarning`.
         """
-        return self.posterior_given(*count_rows(x, y, z, data, weights), rng, progress)
+        cases, categories = count_rows(
+            x, y, z, data=data, weights=weights, counts=counts, assume=assume
+        )
+        return self.posterior_given(cases, categories, rng, progress)
 
     def posterior_given(
         self, cases: Counts, categories: Collection[Label], rng: Seed, progress: bool
@@ -98,9 +103,9 @@ class LogisticNetwork(SamplerSettings):
         return logistic_model(design, cases.table, self.prior_scale, coords)
 
 
-def count_rows(x: Any, y: Any, z: Any, data: Any, weights: Any) -> tuple[Counts, list[Label]]:
+def count_rows(x: Any, y: Any, z: Any, **options: Any) -> tuple[Counts, list[Label]]:
     """Count cases with a cell for each distinct row, and name the columns that hold labels."""
-    cases = read_cases({"x": x, "y": y, "z": z}, data=data, weights=weights, amounts=True)
+    cases = read_cases({"x": x, "y": y, "z": z}, amounts=True, **options)
     labels = label_columns(cases.coded["cells"].axis, cases.rows.frames["x"])
     return Counts.of(cases), [column.name for column in labels]
 
@@ -137,11 +142,15 @@ class LogisticBelief(RegressionBelief):
         data: Any = None,
         weights: Any = None,
         *,
+        counts: Any = None,
+        assume: Any = None,
         rng: Seed = None,
         progress: bool = True,
     ) -> "LogisticBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
-        cases = self.observed.plus(x, y, z, data, weights)
+        cases = self.observed.plus(
+            x, y, z, data=data, weights=weights, counts=counts, assume=assume
+        )
         return self.network.posterior_given(cases, self.features.categories, rng, progress)
 
     def to_pymc(self) -> Any:

@@ -77,10 +77,20 @@ class SampledBelief(Belief):
         return self._weights
 
     def update(
-        self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None
+        self,
+        x: Any,
+        y: Any,
+        z: Any,
+        data: Any = None,
+        weights: Any = None,
+        *,
+        counts: Any = None,
+        assume: Any = None,
     ) -> "SampledBelief":
         """Reweight the worlds by Bayes' rule, and warn if too few of many draws still count."""
-        added = self.observed.emptied().plus(x, y, z, data, weights, grow=False)
+        added = self.observed.emptied().plus(
+            x, y, z, data=data, weights=weights, counts=counts, assume=assume, grow=False
+        )
         new = added.table
         seen = new > 0
         log_weights = xlogy(new[seen], self._joint[:, seen]).sum(axis=1) + xlogy(1, self._weights)

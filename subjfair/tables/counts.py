@@ -9,7 +9,6 @@ from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray
-from subjfair.tables.bins import Bins
 from subjfair.tables.cases import Cases, read_cases
 from subjfair.tables.space import Space
 
@@ -49,10 +48,10 @@ class Counts:
         space = Space(*(cases.coded[role].axis for role in _ROLES))
         return cls(space, cases.count(*_ROLES), cases.caveats)
 
-    def plus(self, x: Any, y: Any, z: Any, data: Any, weights: Any, grow: bool = True) -> "Counts":
+    def plus(self, x: Any, y: Any, z: Any, *, grow: bool = True, **options: Any) -> "Counts":
         """Count more cases on top of these. The bins stay. New labels are refused unless `grow`."""
         known = dict(zip(_ROLES, self.space.axes, strict=True))
-        cases = read_cases({"x": x, "y": y, "z": z}, data=data, weights=weights, known=known)
+        cases = read_cases({"x": x, "y": y, "z": z}, known=known, **options)
         table, earlier = cases.count(*_ROLES), np.ix_(*(cases.coded[r].earlier for r in _ROLES))
         table[earlier] += self.table
         caveats = tuple(dict.fromkeys([*self.caveats, *cases.caveats]))
@@ -67,6 +66,6 @@ class Counts:
         return Counts(self.space, table[earlier], caveats)
 
 
-def count_cases(x: Any, y: Any, z: Any, data: Any, weights: Any, bins: Bins = None) -> Counts:
+def count_cases(x: Any, y: Any, z: Any, **options: Any) -> Counts:
     """Count features `x`, outcomes `y` and groups `z`, crossing any that have several columns."""
-    return Counts.of(read_cases({"x": x, "y": y, "z": z}, data=data, weights=weights, bins=bins))
+    return Counts.of(read_cases({"x": x, "y": y, "z": z}, **options))

@@ -96,7 +96,7 @@ def test_a_weight_is_that_many_copies_in_any_order(seed):
     rng = np.random.default_rng(seed)
     cases = random_cases(rng, 20).assign(w=[3, *rng.integers(4, size=19)])
     copies = cases.loc[cases.index.repeat(cases["w"])].sample(frac=1, random_state=rng)
-    assert fit(cases, weights="w").mean().equals(fit(copies).mean())
+    assert fit(cases, counts="w").mean().equals(fit(copies).mean())
 
 
 def test_the_default_prior_keeps_a_disparity_in_a_sparse_table():

@@ -21,7 +21,7 @@ def test_two_updates_equal_one():
 
 
 def test_a_million_cases_do_not_underflow():
-    belief = coins(0.5, 0.501).update([0, 0], [0, 1], [0, 0], weights=[500_000, 500_000])
+    belief = coins(0.5, 0.501).update([0, 0], [0, 1], [0, 0], counts=[500_000, 500_000])
     assert belief.weights[1] / belief.weights[0] == pytest.approx((4 * 0.501 * 0.499) ** 500_000)
 
 
@@ -33,7 +33,7 @@ def test_draws_follow_the_weights():
 def test_collapsed_draws_warn_and_so_do_their_rules():
     belief = coins(*np.linspace(0.01, 0.99, 200))
     with pytest.warns(sf.SubjfairWarning, match="effective draws of 200"):
-        collapsed = belief.update([0, 0], [0, 1], [0, 0], weights=[3000, 7000])
+        collapsed = belief.update([0, 0], [0, 1], [0, 0], counts=[3000, 7000])
     with pytest.warns(sf.SubjfairWarning, match="effective draws"):
         sf.bayes_rule(collapsed)
 

@@ -172,7 +172,7 @@ def test_people_who_get_the_fallback_are_covered(sampled):
 def test_weight_three_is_three_copies():
     rows = pd.DataFrame(np.argwhere(JOINT > 0).repeat(sample(JOINT, 900).ravel(), axis=0))
     network, copies = sf.DirichletNetwork(), pd.concat([rows] * 3, ignore_index=True)
-    weighted = network.fit(rows[0], rows[1], rows[2], weights=np.full(len(rows), 3))
+    weighted = network.fit(rows[0], rows[1], rows[2], counts=np.full(len(rows), 3))
     copied = network.fit(copies[0], copies[1], copies[2])
     pd.testing.assert_frame_equal(*(sf.certified_rule(b).table for b in (weighted, copied)))
 

@@ -21,9 +21,9 @@ X = pd.DataFrame(
 )
 
 
-def plan(x, weights=None):
+def plan(x, counts=None):
     rows = np.arange(len(x))
-    cases, categories = count_rows(x, rows % 2, rows // 2 % 2, None, weights)
+    cases, categories = count_rows(x, rows % 2, rows // 2 % 2, counts=counts)
     return Features.of(cases.space.cells, cases.table.sum(axis=(1, 2)), categories)
 
 

@@ -78,7 +78,17 @@ class UsersBelief(RegressionBelief):
         chances = self._probe[:, :_CHECKED_ROWS].reshape(*self.fit.shape, -1)
         return diagnose({"p_outcome_given_cell": chances, **own}, self.fit.divergences)
 
-    def update(self, x: Any, y: Any, z: Any, data: Any = None, weights: Any = None) -> Belief:
+    def update(
+        self,
+        x: Any,
+        y: Any,
+        z: Any,
+        data: Any = None,
+        weights: Any = None,
+        *,
+        counts: Any = None,
+        assume: Any = None,
+    ) -> Belief:
         raise InputError("Fit the model again on all of the cases, and call from_regression anew.")
 
     def to_pymc(self) -> Any:
