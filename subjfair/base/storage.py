@@ -21,7 +21,7 @@ FORMAT_VERSIONS = {
     "subjfair.mixture_rule": 1,
     "subjfair.cutoff_rule": 1,
     "subjfair.belief": 2,
-    "subjfair.monitor": 1,
+    "subjfair.monitor": 2,
 }
 
 

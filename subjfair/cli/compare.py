@@ -13,6 +13,7 @@ from subjfair.cli.files import FileOptions
 from subjfair.cli.group_options import GroupOptions
 from subjfair.cli.options import about_cases
 from subjfair.cli.promise_options import ParityOptions
+from subjfair.cli.row_options import RowOptions
 from subjfair.cli.sections import Sectioned
 
 
@@ -40,9 +41,8 @@ def compare(
             help="What a decision is worth under an outcome. Repeat it for each pair.",
         ),
     ] = None,
-    weights: options.Weights = None,
-    clusters: options.Clusters = None,
     *,
+    rows: RowOptions,
     groups: GroupOptions,
     parity: ParityOptions,
     credibility: options.Credibility = 0.95,
@@ -57,8 +57,8 @@ def compare(
 
         refuse_overwriting([report], [cases])
         options.refuse_repeats("decision", decision)
-        columns = [outcome, *decision, weights]
-        table, sensitive = file.read_audited(cases, groups.sensitive, columns, clusters)
+        columns = [outcome, *decision, *rows.columns]
+        table, sensitive = file.read_audited(cases, groups.sensitive, columns, rows.clusters)
         result = compare_models(
             outcome,
             decision,
@@ -66,13 +66,12 @@ def compare(
             data=table,
             positive=positive,
             selected=selected,
-            sample_weight=weights,
-            clusters=clusters,
             cutoff=_cutoffs(cutoff or []),
             promises=parity.promises(),
             utility=_utility(utility) if utility else None,
             credibility=credibility,
             rng=seed,
+            **rows.keywords(),
             **groups.keywords(),
         )
         if report is not None:

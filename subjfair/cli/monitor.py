@@ -12,14 +12,13 @@ from subjfair.cli.files import FileOptions
 from subjfair.cli.group_options import NamedGroupOptions
 from subjfair.cli.options import (
     AsJson,
-    Clusters,
     Positive,
     Report,
-    Weights,
     about_cases,
     split_names,
 )
 from subjfair.cli.promise_options import ParityOptions
+from subjfair.cli.row_options import RowOptions
 from subjfair.cli.sections import Sectioned
 
 _SHOWN_BATCHES = 12
@@ -46,9 +45,11 @@ def monitor(
     cutoff: Annotated[
         float | None, about_cases(help="The decisions are scores, selected from this one up.")
     ] = None,
-    weights: Weights = None,
-    clusters: Clusters = None,
+    randomized: Annotated[
+        bool, about_cases("--randomized", help="The decisions are probabilities of selection.")
+    ] = False,
     *,
+    rows: RowOptions,
     groups: NamedGroupOptions,
     parity: ParityOptions,
     credibility: Annotated[
@@ -73,9 +74,10 @@ def monitor(
             raise InputError("--name names a batch, but none is given.")
         settings: dict[str, Any] = {"credibility": credibility, **groups.keywords()}
         settings |= {"cutoff": cutoff, "positive": positive, "selected": selected}
+        settings["randomized"] = randomized or None
         settings = {key: value for key, value in settings.items() if value not in (None, [])}
         named = {"y_true": outcome, "decisions": decision}
-        named |= {"sample_weight": weights, "clusters": clusters}
+        named |= {"counts": rows.counts, "sample_weight": rows.weights, "clusters": rows.clusters}
         columns = {role: [column] for role, column in named.items() if column is not None}
         columns |= {"sensitive_features": groups.sensitive} if groups.sensitive else {}
         with sole_writer(state):
@@ -89,7 +91,7 @@ def monitor(
                 watched = Monitor(parity.promises() or Gap("demographic_parity"), **settings)
             columns = _with_saved_columns(columns, watched.batches)
             if batch is not None:
-                _add(watched, batch, name, columns, file)
+                _add(watched, batch, name, columns, rows.assume, file)
             if report is not None:  # First, so that a command that fails has added nothing.
                 from subjfair.report import write_report
 
@@ -114,16 +116,30 @@ def _with_saved_columns(given: dict[str, list[str]], batches: Any) -> dict[str, 
 
 
 def _add(
-    watched: Any, batch: Path, name: str | None, columns: dict[str, list[str]], file: FileOptions
+    watched: Any,
+    batch: Path,
+    name: str | None,
+    columns: dict[str, list[str]],
+    assume: list[str] | None,
+    file: FileOptions,
 ) -> None:
-    roles = ("y_true", "decisions", "sample_weight", "clusters")
-    outcome, decision, weights, clusters = (next(iter(columns.get(r, ())), None) for r in roles)
+    column = {role: names[0] for role, names in columns.items()}
+    outcome = column.get("y_true")
+    decision = column.get("decisions")
+    rows = RowOptions(
+        counts=column.get("counts"),
+        weights=column.get("sample_weight"),
+        clusters=column.get("clusters"),
+        assume=assume,
+    )
     if decision is None:
         raise InputError("Give --decision, the column of what was decided.")
     sensitive = columns.get("sensitive_features")
-    table, sensitive = file.read_audited(batch, sensitive, [outcome, decision, weights], clusters)
-    rest = {"sample_weight": weights, "clusters": clusters, "name": name}
-    watched.update(outcome, decision, sensitive_features=sensitive, data=table, **rest)
+    others = [outcome, decision, *rows.columns]
+    table, sensitive = file.read_audited(batch, sensitive, others, rows.clusters)
+    watched.update(
+        outcome, decision, sensitive_features=sensitive, data=table, name=name, **rows.keywords()
+    )
 
 
 def _show(watched: Any, notes: list[str], report: Path | None, as_json: bool) -> None:

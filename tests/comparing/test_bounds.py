@@ -16,7 +16,7 @@ PAIRS = {"a": [0.5, 0.15, 0.05, 0.3], "b": [0.3, 0.02, 0.08, 0.6]}  # shares of 
 def compare(n, promises=PARITY, models=("old", "new")):
     kinds = {"old": OLD, "new": NEW, "twin": NEW, "y": [0, 1, 1, 1]}
     parts = [pd.DataFrame(kinds).assign(z=z, n=np.round(n * np.array(p))) for z, p in PAIRS.items()]
-    given = {"sensitive_features": "z", "sample_weight": "n", "promises": promises}
+    given = {"sensitive_features": "z", "counts": "n", "promises": promises}
     return sf.compare("y", list(models), data=pd.concat(parts), **given)
 
 

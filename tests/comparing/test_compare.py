@@ -113,7 +113,7 @@ def test_a_model_that_selects_nobody_is_pointed_out(table):
         ({"models": ["old"]}, "two or more models"),
         ({"models": ["old", "old"]}, "each named once"),
         ({"models": "old"}, "must map each model's name"),
-        ({"models": ["old", "chance"]}, "give cutoff="),
+        ({"models": ["old", "chance"]}, "cutoff="),
         ({"models": ["old", "words"], "positive": 1}, "Auditing the model 'words'"),
         ({"models": ["words", "capitals"], "selected": "w"}, "Label them alike"),
         ({"cutoff": {"newer": 0.5}}, "cutoff names 'newer'"),

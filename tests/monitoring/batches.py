@@ -14,12 +14,12 @@ def drawn(rng, size=100, **rates):
 
 
 def totals(**groups):
-    """Return each group's count of each decision, as weighted rows."""
+    """Return each group's count of each decision, as a table of counts."""
     rows = [(z, d, n) for z, counts in groups.items() for d, n in counts.items()]
     return pd.DataFrame(rows, columns=["z", "d", "n"])
 
 
 def add(monitor, table, **options):
-    options |= {"sample_weight": "n"} if "n" in table else {}
+    options |= {"counts": "n"} if "n" in table else {}
     outcome = "y" if "y" in table else None
     return monitor.update(outcome, "d", sensitive_features="z", data=table, **options)

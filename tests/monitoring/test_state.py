@@ -62,7 +62,7 @@ def test_the_first_format_opens_and_continues():
         (lambda text: text[:-40], "cut short"),
         (lambda text: text.replace("5000.0", "5001.0", 1), "checksum"),
         (lambda text: text.replace('"checksum"', '"sum"'), "lacks"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "Upgrade"),
     ],
 )
 def test_damage_is_a_format_error(damage, message, tmp_path):
@@ -90,7 +90,7 @@ def test_saving_tells_batches_apart_by_their_counts(tables):
 
 
 def test_a_later_releases_file_is_not_overwritten(tables):
-    Path("state.json").write_text(SAMPLE.read_text().replace('"version": 1', '"version": 2'))
+    Path("state.json").write_text(SAMPLE.read_text().replace('"version": 1', '"version": 3'))
     with pytest.raises(sf.FormatError, match="Upgrade"):
         sf.Monitor(PARITY).save("state.json")
 

@@ -33,7 +33,9 @@ def compare(
     positive: Any = None,
     selected: Any = None,
     sample_weight: Any = None,
+    counts: Any = None,
     clusters: Any = None,
+    assume: Any = None,
     cutoff: Any = None,
     cut_at: Any = None,
     leave_out: Any = None,
@@ -56,7 +58,7 @@ def compare(
     decisions : dict or DataFrame
         Each model's decisions, by its name. The first is the baseline. With `data` they are
         column names, and a list of those will do.
-    sensitive_features, data, positive, selected, sample_weight, clusters : optional
+    sensitive_features, data, positive, selected, sample_weight, counts, clusters, assume : optional
         As in `audit`. `sensitive_features` is required.
     cutoff : float or dict, optional
         With it the models give scores, and those that reach it are selected. A dict gives each
@@ -103,7 +105,7 @@ def compare(
     given: dict[str, Any] = {"sensitive_features": sensitive_features, "data": data}
     given |= {"positive": positive, "selected": selected, "sample_weight": sample_weight}
     given |= {"cut_at": cut_at, "leave_out": leave_out, "pool": pool, "clusters": clusters}
-    given |= {"promises": chosen, "credibility": credibility}
+    given |= {"promises": chosen, "credibility": credibility, "counts": counts, "assume": assume}
     given["data"] = counted_data(y_true, models, cutoffs, given)
     audits: dict[Label, Audit] = {}
     for name, own in models.items():

@@ -50,7 +50,11 @@ def counted_data(
     y_true: Any, models: Mapping[Label, Any], cutoffs: Mapping[Label, Any], given: Mapping[str, Any]
 ) -> Any:
     """Return the ``data`` for every audit. Counts cannot stand for rows that have their weights."""
-    if given["sample_weight"] is not None or given["sensitive_features"] is None:
+    if (
+        given["sample_weight"] is not None
+        or given["counts"] is not None
+        or given["sensitive_features"] is None
+    ):
         return given["data"]
     arguments, cuts = _arguments(y_true, models, cutoffs, given)
     return count_once(arguments, given["data"], cuts, {"sensitive_features": MAX_GROUPS})
@@ -62,7 +66,13 @@ def count_jointly(
     """Read rows that each model's own audit has checked. `given` are those audits' keywords."""
     keys = {name: f"model {name!r}" for name in models}
     arguments, cuts = _arguments(y_true, models, cutoffs, given)
-    rows = gather(arguments, data=given["data"], weights=given["sample_weight"], cuts=cuts)
+    rows = gather(
+        arguments,
+        data=given["data"],
+        weights=given["sample_weight"],
+        counts=given["counts"],
+        cuts=cuts,
+    )
     frames = cut_frames(rows.frames, rows.weights, cuts, None)[0]
     coded = {name: Axis.of(frames[name]) for name in arguments if name not in keys.values()}
     groups, group = coded["sensitive_features"]
@@ -89,7 +99,7 @@ def count_jointly(
     *action, group, outcome, person = np.array(totals.index.to_frame().T)
     columns = {name: [*frame.columns] for name, frame in rows.frames.items()}
     columns = {"decisions": [c for key in keys.values() for c in columns.pop(key)], **columns}
-    columns["sample_weight"] = [rows.weights_column]
+    columns[rows.weighting or "counts"] = [rows.weights_column]
     unit = "each weight counts real people" if rows.weighted else "each row is another person"
     return JointRows(
         np.array(action),

@@ -26,14 +26,12 @@ from subjfair.tables.checks import check_spellings
 from subjfair.tables.column import positions_in
 from subjfair.tables.spelling import match_spellings
 
-_LOTTERY = "The decisions were read as the odds of a lottery, not as scores to be cut."
-
 
 class Batch(NamedTuple):
     """What is kept of a batch, beside its counts."""
 
     name: Label | None
-    unit: str  # what counts as one draw: "row", "weight" or "cluster"
+    unit: str  # what counts as one draw: "row", "count" or "cluster"
     marks: Marks
 
 
@@ -116,8 +114,6 @@ class Batches:
         else:  # Each row is partly refused, and partly selected.
             weight = np.concatenate([weight * (1 - cases.chances), weight * cases.chances])
             action, outcome, group = action.repeat(len(group)), *np.tile([outcome, group], 2)
-            caveats.append(_LOTTERY)
-            warn(f"{_LOTTERY} If they are scores, start a monitor with their cut-off.")
         labels = read_labels(outcomes or None, decisions, settings.positive, selected)
         caveats += reversed_selection(labels, selected)
 
@@ -131,7 +127,7 @@ class Batches:
         counts[-1].flat = np.bincount(cells, weight, counts[-1].size)
         design_effect = np.ones((len(self) + 1, len(groups)))
         design_effect[:-1, earlier] = self.design_effect.reshape(len(self), len(earlier))
-        unit = "cluster" if cases.people is not None else "weight" if cases.rows.weighted else "row"
+        unit = "cluster" if cases.people is not None else "count" if cases.rows.weighted else "row"
         read = [column for names in cases.columns.values() for column in names]
         marks = mark_batch((action * len(groups) + group)[: len(cases.rows.weights)], data, read)
         grown = Batches(

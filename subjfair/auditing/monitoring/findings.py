@@ -32,6 +32,7 @@ _MISSED = 5  # cases that a group would have had, before its absence is pointed 
 _UNITS = {
     "row": "each row is another person",
     "weight": "each weight counts real people",
+    "count": "each count is of real people",
     "cluster": "no cluster is in two batches",
 }
 

@@ -16,6 +16,7 @@ from subjfair.auditing.monitoring.findings import NO_BATCHES, MonitorFindings, r
 from subjfair.auditing.monitoring.locking import sole_writer
 from subjfair.auditing.monitoring.repeats import columns_differ, is_repeat, log_chance
 from subjfair.auditing.monitoring.settings import MonitorSettings
+from subjfair.auditing.monitoring.upgrading import upgrade
 from subjfair.auditing.monitoring.verdicts import Reading, read_promise
 from subjfair.base.checks import refusal
 from subjfair.base.display import Result
@@ -48,7 +49,7 @@ class Monitor(Result):
         What to watch. A list shares the risk.
     credibility : float
         How sure the verdicts are, over the monitor's whole life.
-    positive, selected, cutoff, cut_at, leave_out, pool : optional
+    positive, selected, cutoff, randomized, cut_at, leave_out, pool : optional
         As in `audit`, for every batch. They are fixed in advance, so `cutoff` is a number, and
         `leave_out` and `pool` name their groups.
 
@@ -73,6 +74,7 @@ class Monitor(Result):
         positive: Any = None,
         selected: Any = None,
         cutoff: float | None = None,
+        randomized: bool = False,
         cut_at: Any = None,
         leave_out: Any = None,
         pool: Any = None,
@@ -80,6 +82,7 @@ class Monitor(Result):
     ) -> None:
         refuse_keywords("A Monitor", refused)
         labels = {"positive": positive, "selected": selected, "cutoff": cutoff}
+        labels["randomized"] = randomized
         groups = {"cut_at": cut_at, "leave_out": leave_out, "pool": pool}
         settings = MonitorSettings.of(
             promises=promises, credibility=credibility, **labels, **groups
@@ -96,7 +99,9 @@ class Monitor(Result):
         sensitive_features: Any = None,
         data: Any = None,
         sample_weight: Any = None,
+        counts: Any = None,
         clusters: Any = None,
+        assume: Any = None,
         name: Any = None,
         **refused: Any,
     ) -> "Monitor":
@@ -113,7 +118,10 @@ class Monitor(Result):
             given | {"decisions": decisions, "sensitive_features": sensitive_features},
             data=data,
             weights=sample_weight,
+            counts=counts,
             clusters=clusters,
+            assume=assume,
+            randomized=settings.randomized,
             if_missing=_IF_MISSING,
             audited=True,
             cut_at=settings.cut_at,
@@ -220,7 +228,7 @@ class Monitor(Result):
         body = {k: v for k, v in document.items() if k not in ("format", "version", "checksum")}
         if document["checksum"] != _checksum(body):
             raise ValueError("it does not match its checksum.")
-        batches = Batches.from_document(document)
+        batches = Batches.from_document(upgrade(document))
         monitor = cls(batches.settings.promises)
         monitor.batches, monitor._files = batches, {Path(path).resolve()}
         monitor._readings = [[Reading(**r) for r in b["verdicts"]] for b in document["batches"]]

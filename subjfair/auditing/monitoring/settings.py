@@ -27,6 +27,7 @@ class MonitorSettings:
     positive: Label | None
     selected: list[Label]
     cutoff: float | None
+    randomized: bool
     cut_at: dict[Any, list[float]]
     leave_out: list[Any]
     pool: list[list[Any]]
@@ -52,6 +53,7 @@ class MonitorSettings:
             None if given["positive"] is None else as_label(given["positive"]),
             _plain(as_items(given["selected"])),
             cutoff,
+            bool(given["randomized"]),
             {column: each.tolist() for column, each in points.items()},
             _plain(as_items(given["leave_out"])),
             _plain(as_pools(given["pool"])),
