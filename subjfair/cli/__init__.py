@@ -3,7 +3,10 @@
 import atexit
 import gc
 import io
+import os
+import signal
 import sys
+from types import FrameType
 
 from subjfair.cli import audit, compare, decide, demo, fit, hindsight, monitor, numeric, replay
 from subjfair.cli.app import app
@@ -30,4 +33,21 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label must not crash a plain console.
+    _exit_cleanly_on(signal.SIGTERM)
+    if sys.platform != "win32":
+        _exit_cleanly_on(signal.SIGHUP)
     app(prog_name="subjfair")
+
+
+def _exit_cleanly_on(number: signal.Signals) -> None:
+    """Make a signal unwind the stack, as Ctrl-C does, so that temporary files are removed."""
+    if signal.getsignal(number) != signal.SIG_DFL:  # as under nohup
+        return
+
+    def leave(_number: int, _frame: FrameType | None) -> None:
+        signal.signal(number, signal.SIG_IGN)  # `timeout` sends it twice.
+        sys.exit(128 + number)
+
+    signal.signal(number, leave)
+    if sys.platform != "win32":  # A sampler ends its workers by this signal.
+        os.register_at_fork(after_in_child=lambda: signal.signal(number, signal.SIG_DFL))

@@ -106,12 +106,22 @@ def _say(line: str) -> None:
     typer.echo(printable(" ".join(line.splitlines())), err=True)
 
 
-def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
-    """Refuse an output that would replace an input, or another output."""
-    from subjfair.tables.files.finding import find_files
+def refuse_overwriting(inputs: Iterable[Path | None], **outputs: Path | None) -> None:
+    """Refuse, before any work, an output that cannot be written or would cost another file.
 
-    taken = {file.resolve() for path in inputs for file in find_files(path)}
-    for path in filter(None, outputs):
+    Each output comes under the name of its kind, such as ``report`` or ``table``.
+    """
+    from subjfair.base.storage import check_output
+    from subjfair.tables.files.finding import find_files
+    from subjfair.tables.files.writing import table_suffix
+
+    taken = {file.resolve() for path in filter(None, inputs) for file in find_files(path)}
+    for kind, path in outputs.items():
+        if path is None:
+            continue
         if path.resolve() in taken:
             raise InputError(f"Writing {path} would replace a file that this command also uses.")
         taken.add(path.resolve())
+        if kind == "table":
+            table_suffix(path)
+        check_output(path, kind)

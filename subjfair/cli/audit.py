@@ -110,7 +110,7 @@ def audit(
         from subjfair.cli.audit_output import audit_as_json, show_audit
         from subjfair.cli.printing import print_json, say
 
-        refuse_overwriting([report], [cases])
+        refuse_overwriting([cases], report=report)
         alike, chances = split_names(strata), _by_group(split_names(group_probabilities) or [])
         asked = {
             "promises": _promises(criterion, tolerance, min_ratio, min_share, max_share),

@@ -55,7 +55,7 @@ def compare(
     with plain_messages() as notes:
         from subjfair.auditing.comparing.compare import compare as compare_models
 
-        refuse_overwriting([report], [cases])
+        refuse_overwriting([cases], report=report)
         options.refuse_repeats("decision", decision)
         columns = [outcome, *decision, *rows.columns]
         table, sensitive = file.read_audited(cases, groups.sensitive, columns, rows.clusters)

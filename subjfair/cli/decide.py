@@ -48,7 +48,7 @@ def decide(
         from subjfair.rules.kinds.base import DecisionRule
         from subjfair.tables.files.writing import write_table
 
-        refuse_overwriting([out], [rule_file, cases])
+        refuse_overwriting([rule_file, cases], table=out)
         rule = load(rule_file)
         unfit = f"{rule_file} is not a rule over a table of named columns."
         if not isinstance(rule, DecisionRule):

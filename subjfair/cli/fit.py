@@ -78,11 +78,11 @@ def fit(
 
         given = _given(context)
         asked, promises = fit_kinds.kind_asked(given), stated_promises(given)
-        refuse_overwriting([out, report], [cases])
+        refuse_overwriting([cases], rule=out, report=report)
         read, codes = split_names(features), split_names(categorical) or []
         roles = Roles(sensitive, outcome, score, weights, clusters, stakes, read, codes)
 
-        with atomic_path(out) as unfinished:
+        with atomic_path(out, "rule") as unfinished:
             past = read_past(cases, roles, group_aware, file)
             kind = fit_kinds.kind_for(past, bins, given) if asked == "table" else asked
             keywords = fit_rules.library_keywords(past, given, promises)

@@ -96,8 +96,7 @@ def audit_hindsight(
         from subjfair.tables.files.values import respell
         from subjfair.tables.files.writing import write_table
 
-        if out is not None:
-            refuse_overwriting([out], [log, distances] if distances else [log])
+        refuse_overwriting([log, distances], table=out)
         columns = [context] if context else split_names(features) or []
         if decision in columns or id_column in (decision, *columns):
             raise InputError("The decision, the id and the features must be different columns.")

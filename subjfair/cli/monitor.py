@@ -69,7 +69,7 @@ def monitor(
         from subjfair.auditing.monitoring.monitor import Monitor
         from subjfair.promises.promise import Gap
 
-        refuse_overwriting([state, report], [batch] if batch else [])
+        refuse_overwriting([state, batch], report=report)
         if batch is None and name is not None:
             raise InputError("--name names a batch, but none is given.")
         settings: dict[str, Any] = {"credibility": credibility, **groups.keywords()}

@@ -61,7 +61,7 @@ def audit_scores(
         from subjfair.auditing.rankings.audit import audit_scores as run
         from subjfair.cli.numeric_output import deliver
 
-        refuse_overwriting([report], [cases])
+        refuse_overwriting([cases], report=report)
         promises, tops = chosen_promises(criterion, tolerance, min_ratio), [*map(_top, top or ())]
         columns = [outcome, score, weights]
         table, sensitive = file.read_audited(cases, groups.sensitive, columns, clusters)
@@ -116,7 +116,7 @@ def audit_amounts(
         from subjfair.auditing.amounts.audit import audit_amounts as run
         from subjfair.cli.numeric_output import deliver
 
-        refuse_overwriting([report], [cases])
+        refuse_overwriting([cases], report=report)
         strata = options.split_names(strata)
         options.refuse_repeats("strata", strata or ())
         columns = [outcome, amount, weights, *(strata or ())]

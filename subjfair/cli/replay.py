@@ -82,7 +82,7 @@ def replay(
         from subjfair.base.storage import atomic_path
         from subjfair.tables.files.writing import write_table
 
-        refuse_overwriting([out, plot], [cases])
+        refuse_overwriting([cases], table=out, plot=plot)
         if plot and plot.suffix.lower() not in _PICTURES:
             raise InputError(f"Cannot draw {plot}: end its name in .png, .svg or .pdf.")
         columns, lists = split_names(features) or [], sensitive or []
@@ -109,7 +109,7 @@ def replay(
         if out:
             write_table(result.decisions.reset_index(names="row"), out)
         if plot:
-            with atomic_path(plot) as temporary:
+            with atomic_path(plot, "plot") as temporary:
                 result.plot().savefig(temporary, format=plot.suffix[1:].lower(), dpi=150)
         (_print_json if as_json else _show)(result, costs, notes)
 

@@ -82,7 +82,7 @@ def load_compas() -> pd.DataFrame:
                     "compas.csv, and set the environment variable SUBJFAIR_DATA to its folder."
                 ) from error
         cached.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_path(cached) as temporary:
+        with atomic_path(cached, "table") as temporary:
             table.to_csv(temporary, index=False)
     return _read(cached)
 

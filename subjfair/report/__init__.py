@@ -87,7 +87,7 @@ def write_report(
     given = [name for name, value in options.items() if value is not None]
     if source is not None and not isinstance(result, Audited | Monitor):
         raise InputError("source= is for an audit's report. Name a rule's cases in its title=.")
-    with atomic_path(path) as unfinished:
+    with atomic_path(path, "report") as unfinished:
         if isinstance(result, Audited | Monitor):
             if given := given + ["evaluation"] * (evaluation is not None):
                 raise InputError(f"{given[0]}= is for a rule's report. An audit carries its own.")

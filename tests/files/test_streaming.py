@@ -52,7 +52,7 @@ def cases():
     return pd.DataFrame(columns)
 
 
-@pytest.mark.parametrize("options", ["", "--weights weight", "--clusters id"])
+@pytest.mark.parametrize("options", ["", "--counts weight", "--weights weight", "--clusters id"])
 def test_the_result_is_the_same(options, cases, both):
     cases.to_csv("a.csv", index=False)
     cases.to_parquet("a.parquet", row_group_size=400)

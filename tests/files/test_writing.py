@@ -63,7 +63,8 @@ def test_parquet_takes_labels_of_mixed_types(tmp_path):
     ],
 )
 def test_a_refusal_leaves_the_old_file(tmp_path, values, name, message):
-    (tmp_path / name).write_text("old")
+    openpyxl.Workbook().save(tmp_path / name)
+    old = (tmp_path / name).read_bytes()
     with pytest.raises(InputError, match=message):
         write_table(pd.DataFrame({"v": values}), tmp_path / name)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]

@@ -180,11 +180,12 @@ def test_a_given_population_with_three_actions(tmp_path):
 
 
 def test_a_wrong_call_says_what_is_needed_and_keeps_the_old_file(belief, tmp_path):
-    (path := tmp_path / "report.html").write_text("old")
+    old = '<meta name="generator" content="subjfair 0.1.0">'
+    (path := tmp_path / "report.html").write_text(old)
     with pytest.raises(sf.InputError, match="needs belief="):
         write_report(sf.bayes_rule(belief), path)
     with pytest.raises(sf.InputError, match="not DirichletBelief"):
         write_report(belief, path)
     with pytest.raises(sf.InputError, match="credibility= is for a rule"):
         write_report(hiring(list("aabb")), path, credibility=0.9)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == [old]

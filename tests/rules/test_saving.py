@@ -178,7 +178,8 @@ def test_a_damaged_or_newer_file_gets_a_clear_error(change, message, tmp_path):
 
 def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
     path = tmp_path / "rule.json"
-    path.write_text("old")
+    sf.bayes_rule(fitted()).save(path)
+    old = path.read_text()
 
     def disk_fills(self, text, **_):
         self.write_bytes(text[:10].encode())
@@ -187,4 +188,4 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatc
     monkeypatch.setattr(Path, "write_text", disk_fills)
     with pytest.raises(OSError, match="No space"):
         sf.bayes_rule(fitted()).save(path)
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("rule.json", "old")]
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("rule.json", old)]

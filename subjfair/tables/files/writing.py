@@ -32,10 +32,8 @@ def write_table(frame: pd.DataFrame, path: FilePath) -> None:
     path : str or path
         A file name that ends in .csv, .tsv, .parquet or .xlsx.
     """
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".csv", ".tsv", ".parquet", ".xlsx"):
-        raise InputError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .xlsx.")
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
+    suffix = table_suffix(path)
+    with atomic_path(path, "table") as temporary, temporary.open("wb") as file:
         if suffix == ".parquet":
             # Parquet cannot store labels that mix numbers and text.
             mixed = {
@@ -48,6 +46,14 @@ def write_table(frame: pd.DataFrame, path: FilePath) -> None:
         else:
             separator = "\t" if suffix == ".tsv" else ","
             _without_formulas(frame).to_csv(file, sep=separator, index=False, lineterminator="\r\n")
+
+
+def table_suffix(path: FilePath) -> str:
+    """Return the suffix of a table's name, which must be that of a format that can be written."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".tsv", ".parquet", ".xlsx"):
+        raise InputError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .xlsx.")
+    return suffix
 
 
 def _texts(frame: pd.DataFrame) -> list[str]:
