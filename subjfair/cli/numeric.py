@@ -13,6 +13,7 @@ from subjfair.cli.files import FileOptions
 from subjfair.cli.group_options import GroupOptions, about_groups
 from subjfair.cli.options import about_cases
 from subjfair.cli.promise_options import Criteria, MinRatio, about_promises, chosen_promises
+from subjfair.cli.row_options import RowOptions
 from subjfair.cli.sections import Sectioned
 
 _Cases = Annotated[Path, typer.Argument(metavar="CASES", help="A table of past cases.")]
@@ -35,9 +36,8 @@ def audit_scores(
     lower_is_better: Annotated[
         bool, about_cases("--lower-is-better", help="Select low scores, as for a score of risk.")
     ] = False,
-    weights: options.Weights = None,
-    clusters: options.Clusters = None,
     *,
+    rows: RowOptions,
     groups: GroupOptions,
     reference: _Reference = None,
     criterion: Criteria = None,
@@ -63,8 +63,8 @@ def audit_scores(
 
         refuse_overwriting([cases], report=report)
         promises, tops = chosen_promises(criterion, tolerance, min_ratio), [*map(_top, top or ())]
-        columns = [outcome, score, weights]
-        table, sensitive = file.read_audited(cases, groups.sensitive, columns, clusters)
+        columns = [outcome, score, *rows.columns]
+        table, sensitive = file.read_audited(cases, groups.sensitive, columns, rows.clusters)
         result = run(
             outcome,
             score,
@@ -74,11 +74,10 @@ def audit_scores(
             lower_is_better=lower_is_better,
             promises=promises,
             tolerance=tolerance,
-            sample_weight=weights,
-            clusters=clusters,
             reference=reference,
             credibility=credibility,
             rng=seed,
+            **rows.keywords(),
             **groups.keywords(),
         )
         deliver(result.asking(cutoff or [], tops), cases, report, as_json, notes)
@@ -96,9 +95,8 @@ def audit_amounts(
         list[str] | None,
         about_cases(metavar="COL", help="Compare people who share this. Repeat it to cross."),
     ] = None,
-    weights: options.Weights = None,
-    clusters: options.Clusters = None,
     *,
+    rows: RowOptions,
     groups: GroupOptions,
     reference: _Reference = None,
     tolerance: Annotated[
@@ -119,8 +117,8 @@ def audit_amounts(
         refuse_overwriting([cases], report=report)
         strata = options.split_names(strata)
         options.refuse_repeats("strata", strata or ())
-        columns = [outcome, amount, weights, *(strata or ())]
-        table, sensitive = file.read_audited(cases, groups.sensitive, columns, clusters)
+        columns = [outcome, amount, *rows.columns, *(strata or ())]
+        table, sensitive = file.read_audited(cases, groups.sensitive, columns, rows.clusters)
         result = run(
             outcome,
             amount,
@@ -128,11 +126,10 @@ def audit_amounts(
             data=table,
             tolerance=tolerance,
             strata=strata or None,
-            sample_weight=weights,
-            clusters=clusters,
             reference=reference,
             credibility=credibility,
             rng=seed,
+            **rows.keywords(),
             **groups.keywords(),
         )
         deliver(result, cases, report, as_json, notes)

@@ -53,6 +53,7 @@ def _plain(result: NumericAudit) -> dict[str, Any]:
         "summary": result.headline,
         "reading": result.reading,
         "caveats": result.caveats,
+        "assumptions": result.assumptions.to_document(),
         "gaps": plain_values(result.gaps, "index"),
         "by_group": _rows(result.by_group),
         "against_reference": _rows(result.against_reference),

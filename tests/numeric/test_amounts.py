@@ -29,7 +29,7 @@ def test_figures_are_numpys_and_quantile_limits_are_scipys():
 
 def test_many_rows_give_the_normal_interval_and_fiellers():
     table = TABLE.query("z != 'c'").assign(w=1000)
-    result, by = audit(table, sample_weight="w", reference="a"), table.groupby("z")["x"]
+    result, by = audit(table, counts="w", reference="a"), table.groupby("z")["x"]
     (a, b), (var_a, var_b) = by.mean(), by.var(ddof=0) / by.size() / 1000
     error, z = np.sqrt(var_a + var_b), norm.ppf(0.975)
     lower, upper = result.gaps.loc["mean", ["lower", "upper"]]
@@ -84,7 +84,7 @@ def test_berkeleys_gap_reverses_within_departments():
     table = pd.concat([cells.assign(x=1, w=admitted), refused])
     rates, sizes = np.divide(admitted, applied).reshape(2, 6), np.reshape(applied, (2, 6)).sum(0)
     overall, within = (
-        audit(table, sample_weight="w", reference="m", strata=strata) for strata in (None, "s")
+        audit(table, counts="w", reference="m", strata=strata) for strata in (None, "s")
     )
     assert overall.against_reference["difference"].iloc[0] == pytest.approx(-0.142, abs=5e-4)
     expected = np.average(rates[1] - rates[0], weights=sizes)
@@ -107,7 +107,7 @@ def test_a_tiny_group_cannot_narrow_the_strata_to_one_that_exceeds():
     # The first stratum favours one group, and the second the other.
     cells = pd.DataFrame({"z": [*"ababc"], "s": [0, 0, 1, 1, 0], "x": [9, 1, 1, 9, 5]})
     table = cells.assign(w=[500] * 4 + [1])
-    options = {"strata": "s", "sample_weight": "w", "tolerance": 4}
+    options = {"strata": "s", "counts": "w", "tolerance": 4}
     assert audit(table, **options).gaps["verdict"].tolist() == ["undecided"]
     assert audit(table, leave_out="c", **options).gaps["verdict"].tolist() == ["within"]
 
@@ -117,7 +117,7 @@ def test_a_tiny_group_cannot_narrow_the_strata_to_one_that_exceeds():
 def test_weights_are_copies_in_any_engine_and_clusters_count_once(strata):
     columns = [*"xyz", *(strata or "")]
     copies = pl.from_pandas(TABLE.loc[TABLE.index.repeat(TABLE["w"]), columns])
-    weighted = audit(y="y", sample_weight="w", strata=strata)
+    weighted = audit(y="y", counts="w", strata=strata)
     pd.testing.assert_frame_equal(weighted.by_group, audit(copies, "y", strata=strata).by_group)
     twice = audit(pd.concat([TABLE.assign(id=TABLE.index)] * 2), clusters="id", strata=strata)
     pd.testing.assert_frame_equal(twice.gaps, audit(strata=strata).gaps, rtol=0.01)
@@ -168,5 +168,5 @@ def test_a_small_stratum_that_lacks_a_group_could_make_a_gap_or_undo_it(gap, wro
     # Had "b" been seen there, at 0 against 100, that stratum alone would be worth a gap of 4.
     cells = {"z": [*"aabba"], "s": [0, 0, 0, 0, 1], "x": [0, 2, gap, 2 + gap, 100]}
     table = pd.DataFrame(cells).assign(w=[24_000] * 4 + [4000])
-    result = audit(table, strata="s", sample_weight="w", tolerance=1)
+    result = audit(table, strata="s", counts="w", tolerance=1)
     assert result.gaps.loc["mean", "verdict"] != wrong

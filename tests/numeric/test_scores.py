@@ -74,7 +74,7 @@ def test_the_worst_cut_off_is_the_kolmogorov_distance_and_bounds_every_other(n, 
 
 def test_like_groups_are_within_at_every_cut_off_and_the_headline_says_what_that_assumes():
     table = pd.DataFrame({"x": np.arange(200) // 2, "z": [*"ab"] * 100, "w": 500})
-    result = audit(table, y=None, sample_weight="w")
+    result = audit(table, y=None, counts="w")
     assert result.gaps["verdict"].tolist() == ["within", "undecided"]
     assert set(result.cutoffs.loc["demographic_parity", "verdict"]) == {"within"}
     headline = result.describe().splitlines()[0]
@@ -129,12 +129,12 @@ def test_probabilities_are_compared_with_the_diagonal():
     # Each group is exactly calibrated, though their scores lie differently within a bin.
     mass = 10_000 * np.where(z == "a", 1, 1 + 9 * (x > 0.95))
     table = pd.DataFrame({"x": x, "y": y, "z": z, "w": (mass * np.abs(1 - y - x)).round()})
-    result = audit(table, sample_weight="w", tolerance=0.02)
+    result = audit(table, counts="w", tolerance=0.02)
     np.testing.assert_allclose(result.calibration["observed"], result.calibration["expected"])
     assert result.gaps.loc["calibration_by_bin", "observed"] == pytest.approx(0, abs=1e-9)
     assert result.gaps.loc["calibration_by_bin", "verdict"] == "within"
     assert "No bin misses" in result.describe()
-    bent = audit(table.assign(x=np.where(z == "b", x**2, x)), sample_weight="w")
+    bent = audit(table.assign(x=np.where(z == "b", x**2, x)), counts="w")
     assert "miss the outcome rate in some bin for b." in bent.describe()
     assert bent.gaps.loc["calibration_by_bin", "verdict"] == "exceeds"
 
@@ -142,9 +142,9 @@ def test_probabilities_are_compared_with_the_diagonal():
 @pytest.mark.filterwarnings("ignore:Many more rows are exact copies")
 def test_weights_are_copies_and_an_engine_agrees():
     copies = TABLE.loc[TABLE.index.repeat(TABLE["w"]), ["y", "x", "z"]]
-    weighted = audit(sample_weight="w")
+    weighted = audit(counts="w")
     assert_same(weighted, audit(pl.from_pandas(copies)))
-    assert_same(weighted, audit(duckdb.from_df(TABLE), sample_weight="w"))
+    assert_same(weighted, audit(duckdb.from_df(TABLE), counts="w"))
 
 
 def test_copies_of_one_person_count_once():
@@ -175,7 +175,7 @@ def test_each_group_is_set_beside_the_reference():
 
 def test_a_group_with_one_outcome_has_no_auc_and_is_never_cleared():
     table = TABLE.assign(y=TABLE["y"] * (TABLE["z"] != "c"), w=10**6)
-    result = audit(table, sample_weight="w", tolerance=0.9)
+    result = audit(table, counts="w", tolerance=0.9)
     assert result.by_group.loc[("c", "auc")].iloc[1:].isna().all()
     assert set(result.gaps.loc[["auc", "equal_opportunity"], "verdict"]) == {"undecided"}
 

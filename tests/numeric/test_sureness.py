@@ -126,7 +126,7 @@ def test_strata_with_one_case_of_a_noisy_group_still_show_its_noise():
 def test_the_gap_in_calibration_has_the_normal_bounds_on_many_rows():
     x, z, y = np.indices((2, 2, 2)).reshape(3, -1)
     weights = 10_000 * np.array([7, 3, 7, 3, 5, 5, 3, 7])
-    result = sf.audit_scores(y, x, sensitive_features=z, sample_weight=weights)
+    result = sf.audit_scores(y, x, sensitive_features=z, counts=weights)
     observed, lower, upper, _ = result.gaps.loc["calibration_by_bin"]
     # Two bins and two ways round share the lower bound's risk.
     reach = norm.ppf([0.05 / 4, 0.95]) * np.sqrt((0.25 + 0.21) / 100_000)
@@ -138,9 +138,7 @@ def test_a_stratum_where_a_group_has_two_cases_may_hide_a_gap():
     # charged, but a quarter of the samples look like this one.
     z, strata, amounts = [0, 0, 1, 1, 0, 1], [0, 0, 0, 0, 1, 1], [0, 1, 0, 1, 0, 0]
     weights = [830, 20, 830, 20, 300, 2]
-    result = sf.audit_amounts(
-        None, amounts, sensitive_features=z, strata=strata, sample_weight=weights
-    )
+    result = sf.audit_amounts(None, amounts, sensitive_features=z, strata=strata, counts=weights)
     assert result.gaps.loc["mean", "upper"] > 0.5 * 302 / 2002
 
 
@@ -198,7 +196,7 @@ def test_where_groups_lie_in_a_bin_neither_feigns_a_gap_nor_hides_one(shift, wro
     x, z, y = np.indices((100, 2, 2)).reshape(3, -1)
     rate = 0.3 + 0.04 * (x % 10) - shift * z
     mass = np.where((x % 10 < 5) == z, 2000, 8000) * np.where(y, rate, 1 - rate)
-    result = sf.audit_scores(y, x, sensitive_features=z, sample_weight=mass.round())
+    result = sf.audit_scores(y, x, sensitive_features=z, counts=mass.round())
     assert result.gaps.loc["calibration_by_bin", "verdict"] != wrong
 
 

@@ -90,9 +90,9 @@ def test_names_values_weights_and_other_frames_agree():
     expected = sf.evaluate(RULE, copies, **NAMED).summary
     values = {"y_true": [*rows["repaid"]], "sensitive_features": [*rows["group"]], "rng": 0}
     for found in (
-        sf.evaluate(RULE, rows, **NAMED, sample_weight="n"),
-        sf.evaluate(RULE, pl.DataFrame(rows.to_dict("list")), **NAMED, sample_weight="n"),
-        sf.evaluate(RULE, rows["score"].to_numpy(), **values, sample_weight=weights),
+        sf.evaluate(RULE, rows, **NAMED, counts="n"),
+        sf.evaluate(RULE, pl.DataFrame(rows.to_dict("list")), **NAMED, counts="n"),
+        sf.evaluate(RULE, rows["score"].to_numpy(), **values, counts=weights),
     ):
         pd.testing.assert_frame_equal(found.summary, expected)
 

@@ -60,7 +60,9 @@ def audit_amounts(
     tolerance: float | None = None,
     strata: Any = None,
     sample_weight: Any = None,
+    counts: Any = None,
     clusters: Any = None,
+    assume: Any = None,
     reference: Any = None,
     leave_out: Any = None,
     pool: Any = None,
@@ -86,7 +88,7 @@ def audit_amounts(
     strata : array, Series or DataFrame, optional
         Who is comparable, such as a band of risk. Each group's means are then taken at the mix of
         strata in all the compared rows, and there are no quantiles.
-    sensitive_features, data, sample_weight, clusters, credibility : optional
+    sensitive_features, data, sample_weight, counts, clusters, assume, credibility : optional
         As in `audit`.
     reference, leave_out, pool, cut_at, rng, **others : optional
         As in `audit_scores`.
@@ -112,7 +114,14 @@ def audit_amounts(
     given = {"amounts": amounts, "sensitive_features": sensitive_features}
     given |= {name: value for name, value in optional.items() if value is not None}
     cases = read_cases(
-        given, data=data, weights=sample_weight, clusters=clusters, audited=True, cut_at=cut_at
+        given,
+        data=data,
+        weights=sample_weight,
+        counts=counts,
+        clusters=clusters,
+        assume=assume,
+        audited=True,
+        cut_at=cut_at,
     )
     rows = GroupedRows.of(cases, Choice(pool, leave_out, reference))
     values = {"mean": rows.numbers("amounts", "amounts", "Fill those in or leave them out.")}
@@ -145,6 +154,7 @@ def audit_amounts(
         # One tiny group can narrow the comparison to a few strata that are unlike the rest.
         if doubted or (verdict and mix and mix.too_narrow):
             verdict = "undecided"
+        verdict = verdict and cases.assumptions.verdict(verdict, {name})
         judged[name] = observed, lower, upper, verdict
     gaps = shared.gaps_table(judged)
     seen = {"amounts": values["mean"], "errors": values.get("bias")}
@@ -165,6 +175,7 @@ def audit_amounts(
         caveats=(*shared.row_caveats(rows), *(caveat for caveat, _ in doubts)),
         columns={"y_true" if role == _TRUTH else role: n for role, n in cases.columns.items()},
         groups=rows.groups,
+        assumptions=cases.assumptions,
     )
 
 

@@ -23,6 +23,7 @@ from subjfair.base.types import FloatArray, IntArray, Seed
 from subjfair.promises.clusters import Clusters
 from subjfair.promises.labels import Labels, read_labels
 from subjfair.promises.promise import Gap, Parity, Promise, Ratio, read_promises, usual_gaps
+from subjfair.tables.assumptions import OUTCOMES
 from subjfair.tables.cases import Cases, read_cases
 from subjfair.tables.column import positions_in
 
@@ -46,7 +47,9 @@ def audit_scores(
     promises: Promise | Sequence[Promise] | None = None,
     tolerance: float = 0.05,
     sample_weight: Any = None,
+    counts: Any = None,
     clusters: Any = None,
+    assume: Any = None,
     reference: Any = None,
     leave_out: Any = None,
     pool: Any = None,
@@ -72,7 +75,9 @@ def audit_scores(
     promises : Gap, Ratio or a list of them, optional
         What to judge. By default four fifths, and against `tolerance` demographic parity, equal
         opportunity, equalized odds, AUC and calibration.
-    sensitive_features, data, positive, tolerance, sample_weight, clusters, credibility : optional
+    sensitive_features, data, positive, tolerance, credibility : optional
+        As in `audit`.
+    sample_weight, counts, clusters, assume : optional
         As in `audit`.
     reference : label, optional
         The group that ``against_reference`` sets each other beside.
@@ -111,7 +116,9 @@ def audit_scores(
         given | {"scores": scores, "sensitive_features": sensitive_features},
         data=data,
         weights=sample_weight,
+        counts=counts,
         clusters=clusters,
+        assume=assume,
         if_missing=_IF_MISSING,
         audited=True,
         cut_at=cut_at,
@@ -137,7 +144,7 @@ def audit_scores(
         widest, overall = np.maximum(effects, tails), _overall_effect(cases, turned, probed)
     compared = [each[:n] for each in cells]
     band = CutoffBand(everyone, compared, labels, widest[:n], overall, credibility, heaviest[:n])
-    judge = CutoffJudge(band, judged, sign, rows.is_single("scores"))
+    judge = CutoffJudge(band, judged, sign, rows.is_single("scores"), cases.assumptions)
 
     as_given = [SortedSample(sign * g.values[::sign], g.weights[::sign]) for g in by_group]
     figures, calibration, verdicts = quantile_figures(as_given, effects), None, {}
@@ -159,6 +166,7 @@ def audit_scores(
         for name, figure in () if promises else (("auc", auc), ("calibration_by_bin", bins)):
             observed, lower, upper = figure.gap(n, credibility)
             verdict = shared.judge(lower, upper, tolerance) if band.varied else "undecided"
+            verdict = cases.assumptions.verdict(verdict, {name, OUTCOMES})
             verdicts[name] = observed, lower, min(upper, 1), verdict
     gaps = shared.gaps_table({**judge.worst(), **verdicts})
     further = [on_gaps(gaps["verdict"][[*verdicts]], tolerance)] if verdicts else []
@@ -175,6 +183,7 @@ def audit_scores(
         + ["the score was not fitted to these rows"] * bool(labels.outcomes),
         reading=reading,
         caveats=tuple(caveats),
+        assumptions=cases.assumptions,
         columns=cases.columns,
         groups=groups,
         judge=judge,

@@ -14,6 +14,7 @@ from subjfair.base.checks import refusal
 from subjfair.base.types import FloatArray
 from subjfair.base.wording import count
 from subjfair.promises.promise import Parity
+from subjfair.tables.assumptions import Assumptions
 from subjfair.tables.cuts import in_single_precision
 
 _LISTED = 100  # cut-offs
@@ -26,6 +27,7 @@ class CutoffJudge(NamedTuple):
     promises: Sequence[Parity]
     sign: int
     single: bool  # In single precision, the score 0.7 is a little under the cut-off 0.7.
+    assumptions: Assumptions = Assumptions()
 
     def worst(self) -> dict[str, tuple[float, float, float, str]]:
         """Judge each promise at whichever cut-off keeps it least."""
@@ -85,7 +87,12 @@ class CutoffJudge(NamedTuple):
     ) -> tuple[float, float, float, str]:
         lower, upper = sorted(map(promise.figure, (least, most)))
         verdict = promise.verdict(lower, upper) if self.band.varied else "undecided"
-        return promise.figure(observed), lower, upper, verdict
+        return (
+            promise.figure(observed),
+            lower,
+            upper,
+            self.assumptions.verdict(verdict, promise.topics),
+        )
 
     def _table(
         self, cutoffs: FloatArray, turned: FloatArray, distances: list[FloatArray]

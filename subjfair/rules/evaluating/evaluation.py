@@ -1,7 +1,7 @@
 """What a rule will do in the population, with the uncertainty of a belief or of rows."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -26,6 +26,7 @@ from subjfair.rules.evaluating.promised import denial, figure_in
 from subjfair.rules.evaluating.worlds import Decided, in_belief, on_rows
 from subjfair.rules.kinds.base import DecisionRule, decision_scores
 from subjfair.rules.utility import Utility
+from subjfair.tables.assumptions import Assumptions
 from subjfair.tables.column import as_label
 
 _DRAWS = 2000
@@ -56,6 +57,7 @@ class Evaluation(Result):
     draws: pd.DataFrame
     credibility: float
     caveats: tuple[str, ...] = ()
+    assumptions: Assumptions = field(default_factory=Assumptions)
 
     @property
     def utility(self) -> float:
@@ -109,6 +111,9 @@ def evaluate(
     y_true: Any = None,
     sensitive_features: Any = None,
     sample_weight: Any = None,
+    counts: Any = None,
+    clusters: Any = None,
+    assume: Any = None,
     positive: Any = None,
     groups: Sequence[Any] | None = None,
     criteria: str | Promise | Sequence[str | Promise] = (),
@@ -174,7 +179,8 @@ def evaluate(
     p, q = (own if given is None else given for own, given in zip(rule.powers, (p, q), strict=True))
     check_powers(p, q)
     rows = {"y_true": y_true, "sensitive_features": sensitive_features}
-    rows["sample_weight"] = sample_weight
+    rows |= {"sample_weight": sample_weight, "counts": counts, "clusters": clusters}
+    rows["assume"] = assume
     found, payoffs = _decided(rule, belief, rows, utility, check_count("draws", draws), rng)
     decisions, weights = found.decisions, found.weights
     has_outcomes = isinstance(belief, Belief) or y_true is not None
@@ -217,7 +223,14 @@ def evaluate(
         caveats = (doubt, *caveats)
         if found.cases.any() and groups is None:
             warn(doubt)
-    return Evaluation(summary, by_group, quantities.assign(weight=weights), credibility, caveats)
+    return Evaluation(
+        summary,
+        by_group,
+        quantities.assign(weight=weights),
+        credibility,
+        caveats,
+        found.assumptions,
+    )
 
 
 def rule_of(given: Any, name: str = "rule", wanted: str = "a Rule") -> DecisionRule:

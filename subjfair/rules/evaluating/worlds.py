@@ -11,10 +11,12 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.tables import apply_policy, draw_dirichlet, expected_utility
+from subjfair.promises.clusters import Clusters
 from subjfair.rules.evaluating.statement import reads_group
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
+from subjfair.tables.assumptions import Assumptions
 from subjfair.tables.cases import read_cases
 from subjfair.tables.column import positions_in
 from subjfair.tables.features import rows_of
@@ -35,6 +37,7 @@ class Decided(NamedTuple):
     #: ``[cell, action]``, if the rule is one table over a belief's cells.
     policy: FloatArray | None = None
     caveats: tuple[str, ...] = ()
+    assumptions: Assumptions = Assumptions()
 
 
 def in_belief(
@@ -75,14 +78,19 @@ def on_rows(
     rng: np.random.Generator,
 ) -> Decided:
     """Draw the worlds that rows may have come from, given their outcomes, groups and weights."""
-    given = {name: _column(value, x) for name, value in columns.items() if value is not None}
+    given = {name: value for name, value in columns.items() if value is not None}
+    assume = given.pop("assume", None)
+    given = {name: _column(value, x) for name, value in given.items()}
     table = rule.probabilities(x, given["sensitive_features"])
     odds = table.to_numpy()
     aligned_frames({"x": table if isinstance(x, pd.Series | pd.DataFrame) else odds, **given})
     weights = given.pop("sample_weight", None)
-    cases = read_cases(given, weights=weights)
-    kept = slice(None) if weights is None else np.ravel(as_frame("weights", weights)) > 0
+    sampling = {name: given.pop(name, None) for name in ("counts", "clusters")}
+    cases = read_cases(given, weights=weights, assume=assume, **sampling)
+    kept = slice(None) if cases.rows.positions is None else cases.rows.positions
     odds, weights, (groups, group, _) = odds[kept], cases.rows.weights, cases.coded["groups"]
+    if cases.people is not None:
+        weights = weights / Clusters.of(cases.people, 0 * group, 1).design_effect(weights)
     outcome, values = 0 * group, np.full((1, odds.shape[1]), np.nan)
     if "outcomes" in cases.coded:
         seen, entries, _ = cases.coded["outcomes"]
@@ -109,7 +117,17 @@ def on_rows(
         variance = np.average((earned - mean) ** 2, weights=weights) / (weights.sum() + 1)
         draws = mean + np.sqrt(variance) * rng.standard_normal(n)
     uniform, totals = np.full(n, 1 / n), counts.reshape(shape)
-    return Decided(decisions, uniform, draws, mean, totals, groups.labels, None, cases.caveats)
+    return Decided(
+        decisions,
+        uniform,
+        draws,
+        mean,
+        totals,
+        groups.labels,
+        None,
+        cases.caveats,
+        cases.assumptions,
+    )
 
 
 def _concentration(
