@@ -53,7 +53,10 @@ def name_selected(decisions: list[Label], selected: Any) -> tuple[list[Label], A
 
 def many_unknown(groups: Listing, sizes: FloatArray) -> list[str]:
     """Say if enough of the cases, whose `sizes` are by listed group, are in no known group."""
-    if not groups.unknown or (unknown := sizes[-1] / sizes.sum()) < _MANY_UNKNOWN:
+    if (
+        not groups.unknown
+        or (unknown := sizes[groups.is_unknown].sum() / sizes.sum()) < _MANY_UNKNOWN
+    ):
         return []
     return [f"The group is unknown for {share(unknown)} of the cases, who could change that."]
 

@@ -1,5 +1,6 @@
 """The groups that an audit lists: those compared, those left out, and the unknown."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,12 +9,19 @@ import numpy as np
 
 from subjfair.base.checks import listing, refusal
 from subjfair.base.errors import InputError
-from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.base.wording import counted, level, some
 from subjfair.promises.grouping import as_items, as_pools, pool_name
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import MISSING, as_label
-from subjfair.tables.spelling import match_spellings
+from subjfair.tables.spelling import fold, match_spellings
+
+_UNKNOWN = re.compile(
+    r"(race |sex |gender |ethnicity )?(unknown|missing|blank|\?|n/?a|unk|undisclosed|undeclared"
+    r"|unspecified|unreported|no answer|declined?( to .*)?|(prefers?|chose|choose) not to .*"
+    r"|i do(n't| not) wish to .*|(information )?not (known|available|given|provided|disclosed"
+    r"|stated|specified|reported|recorded)( .*)?)"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +56,16 @@ class Listing:
         return largest if self.reference is None else self.reference
 
     @property
+    def is_unknown(self) -> BoolArray:
+        """Which names stand for no known group: the missing, and an "Unknown" that is left out."""
+        marked = np.zeros(len(self), dtype=bool)
+        marked[self.n_compared :] = [means_unknown(name) for name in self.names[self.n_compared :]]
+        return marked
+
+    @property
     def unknown(self) -> float:
-        """The number of cases whose group is missing."""
-        return float(self.sizes[-1]) if self.names[-1] == MISSING else 0.0
+        """The number of cases whose group is not known."""
+        return float(self.sizes[self.is_unknown].sum())
 
     def merge(self, table: FloatArray) -> FloatArray:
         """Sum the user's groups in ``table[..., group]`` into the listed ones."""
@@ -131,6 +146,12 @@ def list_groups(groups: Axis, sizes: FloatArray, choice: Choice) -> Listing:
         beside = f", beside {listing(others)}" if others else ""
         raise InputError(f"An audit compares two or more groups, but there is {only}{beside}.")
     return listed
+
+
+def means_unknown(label: Label) -> bool:
+    """Whether a label, or one of the values that it crosses, says that nothing is known."""
+    values = str(label).split(" / ")
+    return any(value == MISSING or _UNKNOWN.fullmatch(fold(value)) for value in values)
 
 
 def _crossed(name: Any) -> Label:

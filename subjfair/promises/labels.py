@@ -9,9 +9,10 @@ from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import Label
 from subjfair.promises.grouping import pool_name
 from subjfair.tables.column import as_label
-from subjfair.tables.spelling import find_label
+from subjfair.tables.spelling import find_label, fold
 
 _UNSEEN = "(anything else)"
+_NO = {"0", "-1", "no", "n", "false", "f"}
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,8 @@ def read_labels(
     selected_at = _find(positive if selected is None else selected, actions)
     if selected is not None and selected_at is None:
         raise InputError(f"The selected label {selected!r} is not one of {listing(actions)}.")
+    if selected is None and selected_at is not None:
+        _refuse_coincidence(Labels(tuple(outcomes), tuple(actions), positive_at, selected_at))
     if selected_at is None and len(actions) == 2:
         # Beside outcomes of 0 and 1, yes and no are as plain as they are in a file.
         plain = find_positive(outcomes) is not None
@@ -114,20 +117,31 @@ def merge_selected(actions: list[Label], selected: Any) -> tuple[list[Label], An
     return [merged if at in found else action for at, action in enumerate(actions)], merged
 
 
-def reversed_selection(labels: Labels, selected: Any) -> list[str]:
-    """Warn if a positive outcome such as 0, for no default, has made refusal count as selection."""
-    if selected is not None or labels.selected is None or not labels.outcomes:
-        return []
+def _refuse_coincidence(labels: Labels) -> None:
+    """Refuse a decision that would select only because it has the positive outcome's code.
+
+    The outcome 0 may mean no default where the decision 0 refuses. Words such as "good" say what
+    they mean, and so do the classes that a classifier guesses among three or more.
+    """
+    assert labels.selected is not None
     chosen = labels.actions[labels.selected]
-    if len(labels.actions) != 2 or _find(0, labels.actions) != labels.selected:
-        return []
-    other = labels.actions[1 - labels.selected]
-    caveat = f"Selected means the decision {chosen!r}, because that is the positive outcome."
-    option = Argument("selected", "{}=", "{} ")
-    warn(
-        f"{caveat} If the decision {other!r} is the one that selects, give ", option, f"{other!r}."
-    )
-    return [caveat]
+    word = fold(str(chosen))
+    if len(labels.actions) > 2:
+        guesses = set(labels.actions) <= set(labels.outcomes)
+        plain = guesses or not labels.outcomes or isinstance(chosen, str)
+    elif word in _NO:
+        plain = False
+    elif isinstance(chosen, str) or not labels.outcomes:
+        plain = True
+    else:
+        plain = chosen == 1 and (0 in labels.actions or set(labels.actions) == set(labels.outcomes))
+    if not plain:
+        raise InputError(
+            f"The positive outcome is {chosen!r}, but the decision {chosen!r} need not be the one "
+            "that selects a person. Give ",
+            Argument("selected"),
+            f" too: one of {listing(labels.actions)}.",
+        )
 
 
 def _asking(labels: Sequence[Label], argument: str, purpose: str = "The audit") -> InputError:

@@ -12,7 +12,7 @@ from subjfair.base.checks import listing, refusal
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_AUDIT_ENTRIES, MAX_STRATIFIED_ENTRIES
 from subjfair.base.types import IntArray, Label
-from subjfair.promises.labels import Labels, merge_selected, read_labels, reversed_selection
+from subjfair.promises.labels import Labels, merge_selected, read_labels
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases
 from subjfair.tables.column import MISSING, as_label, positions_in
@@ -73,7 +73,7 @@ def count_decisions(
         layers=layers,
         weighted=cases.rows.weighted,
         probabilities=cases.chances is not None,
-        caveats=(*cases.caveats, *reversed_selection(labels, selected)),
+        caveats=cases.caveats,
     )
 
 

@@ -18,7 +18,7 @@ from subjfair.base.limits import MAX_AUDIT_ENTRIES
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.promises.clusters import Clusters
-from subjfair.promises.labels import Labels, read_labels, reversed_selection
+from subjfair.promises.labels import Labels, read_labels
 from subjfair.promises.rates import Rates
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases
@@ -115,7 +115,6 @@ class Batches:
             weight = np.concatenate([weight * (1 - cases.chances), weight * cases.chances])
             action, outcome, group = action.repeat(len(group)), *np.tile([outcome, group], 2)
         labels = read_labels(outcomes or None, decisions, settings.positive, selected)
-        caveats += reversed_selection(labels, selected)
 
         shape = len(decisions), 1 + len(outcomes), len(groups)
         if np.prod(shape) > 2 * MAX_AUDIT_ENTRIES:

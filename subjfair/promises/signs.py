@@ -1,0 +1,208 @@
+"""Signs, in a table of counts, that decisions, outcomes or groups are not all that they seem.
+
+Each function takes ``table[action, outcome, group]``, in which a last outcome beyond the labels'
+may hold the cases that have none, and each group's design effect. It returns assumptions.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from subjfair.base.errors import Argument
+from subjfair.base.types import BoolArray, FloatArray
+from subjfair.base.wording import ENOUGH_CASES, joined, share, words
+from subjfair.measures.choice import FEW_PEOPLE
+from subjfair.promises.bounds import Doubt, least_difference, least_distance, most_distance
+from subjfair.promises.labels import Labels
+from subjfair.promises.promise import Parity, Promise
+from subjfair.promises.rates import FEW_EVENTS, Rates
+from subjfair.tables.assumptions import OUTCOMES, Assumption, allowed_for, refuted
+
+BY_CHANCE = 0.001  # how often honest rows may show a sign
+# Good decisions can leave one outcome rare in a single group, or among the selected. So there only
+# its total absence is a sign, and only among this many.
+_MANY_CASES = 500
+_KEEP_THE_REFUSED = (
+    "Keep every row, leave unknown outcomes blank, and give ",
+    Argument("missing_outcomes"),
+    ", or compare the decisions without outcomes.",
+)
+
+
+class Split(NamedTuple):
+    """The hits and misses of some rates, as ``[condition, event, ...]``."""
+
+    hits: FloatArray
+    misses: FloatArray
+
+    @property
+    def cases(self) -> FloatArray:
+        """Hits and misses together."""
+        return self.hits + self.misses
+
+
+def decision_signs(
+    table: FloatArray, labels: Labels, design_effect: FloatArray | float = 1.0
+) -> list[Assumption]:
+    """Look for rows from which the refused were dropped, or whose outcomes were filled in."""
+    found = [_refused_included(table.sum(axis=(1, 2)), labels)]
+    if labels.outcomes:
+        known = table[:, : len(labels.outcomes)]
+        found.append(_outcomes_observed(known / design_effect, labels))
+    return found
+
+
+def _refused_included(by_action: FloatArray, labels: Labels) -> Assumption:
+    favoured = by_action.argmax() if labels.selected is None else labels.selected
+    others = 1 - by_action[favoured] / by_action.sum()
+    if np.count_nonzero(by_action) == 1:
+        sign = "Every decision is the same"
+    elif others <= FEW_PEOPLE:
+        sign = f"Only {share(others)} got a decision other than {labels.actions[favoured]!r}"
+    else:
+        return Assumption("refused_included")
+    why = "and any decisions look fair once the refused are dropped, so there is no verdict."
+    return refuted("refused_included", f"{sign}, {why}", *_KEEP_THE_REFUSED)
+
+
+def _outcomes_observed(draws: FloatArray, labels: Labels) -> Assumption:
+    whom = _with_one_outcome(draws, labels)
+    if whom is None:
+        return Assumption("outcomes_observed")
+    sign = (
+        f"{whom} has the same outcome, as if unknown outcomes were filled in or a model were "
+        "judged on its training rows, so nothing that needs outcomes has a verdict."
+    )
+    return refuted("outcomes_observed", sign, *_KEEP_THE_REFUSED, topics=[OUTCOMES])
+
+
+def _with_one_outcome(draws: FloatArray, labels: Labels) -> str | None:
+    """Name the people, if any, whose outcomes are too alike to have been observed."""
+    everyone = draws.sum(axis=2)
+    if labels.selected is not None:
+        refused = np.delete(everyone, labels.selected, axis=0).sum(axis=0)
+        if _too_alike(refused, everyone[labels.selected], FEW_PEOPLE, ENOUGH_CASES):
+            nearly = np.count_nonzero(refused) > 1
+            return f"{'Nearly everyone' if nearly else 'Everyone'} who was not selected"
+    for action, name in enumerate(labels.actions):
+        others = np.delete(draws, action, axis=0).sum(axis=0)
+        if _too_alike(everyone[action], others.sum(axis=1), 0, _MANY_CASES):
+            return f"Everyone with the decision {name!r}"
+        by_group = zip(draws[action].T, others.T, strict=True)
+        if action != labels.selected and any(_too_alike(*g, 0, _MANY_CASES) for g in by_group):
+            return f"In one group, everyone with the decision {name!r}"
+    return None
+
+
+def _too_alike(own: FloatArray, others: FloatArray, exceptions: float, fewest: int) -> bool:
+    """Whether all but a share of `exceptions` have one outcome, and the others surely do not."""
+    usual = own.argmax()
+    unusual = np.delete(own, usual).sum()
+    if own.sum() < fewest or unusual > exceptions * own.sum():
+        return False
+    here = Doubt.exact(unusual, own[usual], BY_CHANCE)
+    elsewhere = Doubt.exact(np.delete(others, usual).sum(), others[usual], BY_CHANCE)
+    return bool(least_difference(elsewhere, here) > 0)
+
+
+def unknown_group_signs(
+    table: FloatArray,
+    labels: Labels,
+    design_effect: FloatArray,
+    *,
+    n_compared: int,
+    unknown: BoolArray,
+    promises: Iterable[Promise],
+    credibility: float,
+    survives: Callable[[Parity], bool | None] | None = None,
+) -> list[Assumption]:
+    """Look for people of unknown group whose rates are no mix of the known groups' rates.
+
+    A verdict must then hold wherever they are placed. The compared groups come first, and
+    `unknown` marks the groups that stand for no known one. A caller whose bounds are not those of
+    these counts says whether a verdict `survives`, or returns None to leave that to the counts.
+    """
+    if not table[..., unknown].any():
+        return []
+    unknown_effect = design_effect[unknown].max()
+    placed_effect = np.maximum(design_effect[:n_compared], unknown_effect)
+    kept, lost = [], []
+    for promise in promises:
+        if not isinstance(promise, Parity):
+            continue
+        rates = promise.rates(labels)
+        counts = np.array(split_known(table, rates, labels))
+        compared = counts[..., :n_compared]
+        unplaced = counts[..., unknown].sum(axis=-1, keepdims=True)
+        known = counts[..., ~unknown].sum(axis=-1, keepdims=True) / design_effect[~unknown].max()
+        parts = Split(*compared / design_effect[:n_compared])
+        if not is_no_mix(Split(*unplaced / unknown_effect), Split(*known), parts, ENOUGH_CASES):
+            continue
+        holds = survives(promise) if survives else None
+        if holds is None:
+            draws = Split(*compared / placed_effect), Split(*unplaced / placed_effect)
+            holds = placed_verdict(promise, *draws, credibility) != "undecided"
+        (kept if holds else lost).append(promise.name)
+    code = "groups_missing_at_random"
+    size = share(table[..., unknown].sum() / table.sum())
+    sign = f"The group is unknown for {size} of the cases, who fare unlike any mix of the groups."
+    if lost:
+        sign += f" Who they are could change {joined(map(words, lost))}, so there is no verdict."
+        return [refuted(code, sign, "Find their groups.", topics=lost)]
+    if kept:
+        return [
+            allowed_for(code, sign, "The verdicts that this bears on hold wherever they belong.")
+        ]
+    return [Assumption(code)]
+
+
+def split_known(table: FloatArray, rates: Rates, labels: Labels) -> Split:
+    """Count rates among the cases that have an outcome, or among all if they need none."""
+    n_outcomes = len(labels.outcomes) or 1
+    known = table[:, :n_outcomes].copy()
+    if not rates.uses_outcomes:
+        known[:, 0] += table[:, n_outcomes:].sum(axis=1)
+    return Split(*rates.split(known))
+
+
+def is_no_mix(own: Split, whole: Split, parts: Split, fewest: FloatArray | float) -> bool:
+    """Whether some rate is surely below, or above, that of the `whole` and of all of its `parts`.
+
+    The parts lie along the last axis. Those with under `fewest` cases would excuse any rate, and
+    are passed over. All counts are in independent draws.
+    """
+    risk = BY_CHANCE / (2 * own.hits.size)
+    large = parts.cases >= fewest
+    hits = np.concatenate([whole.hits, parts.hits * large], axis=-1)
+    misses = np.concatenate([whole.misses, parts.misses * large], axis=-1)
+    mine = Doubt.exact(*own, risk)
+    theirs = Doubt.exact(hits, misses, risk)
+    below = np.fmin.reduce(least_difference(theirs, mine), axis=-1) > 0
+    above = np.fmin.reduce(least_difference(mine, theirs), axis=-1) > 0
+    return bool((below | above).any())
+
+
+def placed_verdict(promise: Parity, known: Split, unplaced: Split, credibility: float) -> str:
+    """Return the verdict that holds whichever of the `known` groups the `unplaced` cases are in."""
+    n_conditions, n_events, n_groups = known.hits.shape
+    if n_events > FEW_EVENTS or n_groups < 2:
+        return "undecided"
+    pairs = ~np.eye(n_groups, dtype=bool)
+
+    def limits(risk: float) -> tuple[Doubt, Doubt]:
+        """Return each group with all of the unplaced hits, and with all of the misses."""
+        raised = Doubt.exact(known.hits + unplaced.hits, known.misses, risk)
+        lowered = Doubt.exact(known.hits, known.misses + unplaced.misses, risk)
+        return (
+            Doubt(*(part[..., :, None] for part in raised)),
+            Doubt(*(part[..., None, :] for part in lowered)),
+        )
+
+    raised, lowered = limits(1 - credibility)
+    if (most_distance(promise, raised, lowered)[..., pairs] <= promise.limit).all():
+        return "within"
+    # Any pair could prove a gap by chance, so they share the risk.
+    raised, lowered = limits((1 - credibility) / (n_conditions * n_events * pairs.sum()))
+    proven = least_distance(promise, lowered, raised)[..., pairs] > promise.limit
+    return "exceeds" if proven.any() else "undecided"
