@@ -6,7 +6,7 @@ import functools
 import pytest
 
 import subjfair as sf
-from tests.released import calls
+from tests.released import calls, second
 
 pytestmark = [
     pytest.mark.fixed_seed,
@@ -72,9 +72,13 @@ def test_an_object_has_the_same_members(name):
             assert now == shape, member
 
 
-@pytest.mark.parametrize("command", calls.recorded("commands.json"))
-def test_a_command_takes_the_same_flags(command):
-    now, then = calls.commands()[command], calls.recorded("commands.json")[command]
+@pytest.mark.parametrize(
+    ("release", "command"),
+    [(each, command) for each in (calls, second) for command in each.recorded("commands.json")],
+)
+def test_a_command_takes_the_same_flags(release, command):
+    now = calls.commands()[command]
+    then = release.recorded("commands.json")[command]
     for flag, was in then.items():  # A flag may have become optional, or repeatable.
         freer = [was | {"required": False}, was | {"repeats": True}]
         assert now.get(flag) in (was, *freer), flag

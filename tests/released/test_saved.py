@@ -1,4 +1,4 @@
-"""What the release saved or pickled still opens, and gives each person the same decision."""
+"""What a release saved or pickled still opens, and gives each person the same decision."""
 
 import gzip
 import pickle
@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 import subjfair as sf
 from tests.documents import flattened
-from tests.released import calls
+from tests.released import calls, second
 
 pytestmark = [
     pytest.mark.fixed_seed,
@@ -20,6 +20,7 @@ pytestmark = [
 
 PICKLES = f"scikit-learn-{sklearn.__version__}"
 FITTED = list(calls.recorded("scikit-learn-1.9.1/classifiers.json"))
+FITTED_LATER = list(second.recorded("scikit-learn-1.9.1/classifiers.json"))
 
 
 def assert_holds(found, then):
@@ -51,10 +52,28 @@ def test_a_saved_belief_has_the_same_mean(name):
     assert_holds(calls.of_belief(belief), calls.recorded("beliefs.json")[name])
 
 
-def unpickled(name):
-    if not (calls.RELEASED / PICKLES).exists():
+@pytest.mark.parametrize("name", second.recorded("rules.json"))
+def test_a_rule_of_the_second_release_decides_as_it_did_even_if_saved_again(name, tmp_path):
+    rule, cases = second.opened(name)
+    rule.save(tmp_path / f"rule-{name}.json")
+    again, _ = second.opened(name, tmp_path)
+    for each in (rule, again):
+        assert_holds(second.of_rule(each, cases), second.recorded("rules.json")[name])
+
+
+@pytest.mark.pymc
+@pytest.mark.parametrize("kind", second.recorded("beliefs.json"))
+def test_a_belief_of_the_second_release_has_the_same_mean_even_if_saved_again(kind, tmp_path):
+    belief = sf.load(second.FOLDER / f"belief-{kind}.json")
+    belief.save(tmp_path / "again.json")
+    for each in (belief, sf.load(tmp_path / "again.json")):
+        assert_holds(calls.of_belief(each), second.recorded("beliefs.json")[kind])
+
+
+def unpickled(name, release=calls.RELEASED):
+    if not (release / PICKLES).exists():
         pytest.skip(f"A pickle opens only under the same scikit-learn, and none is of {PICKLES}")
-    path = calls.RELEASED / PICKLES / f"{name}.pickle.gz"
+    path = release / PICKLES / f"{name}.pickle.gz"
     return pickle.loads(gzip.decompress(path.read_bytes()))
 
 
@@ -64,6 +83,29 @@ def test_a_pickled_classifier_decides_as_it_did_even_if_pickled_again(name):
     then = calls.recorded(f"{PICKLES}/classifiers.json")[name]
     for each in (model, pickle.loads(pickle.dumps(model))):
         assert_holds(calls.of_classifier(each, *then["reads"]), then["gives"])
+
+
+@pytest.mark.parametrize("name", FITTED_LATER)
+def test_a_classifier_of_the_second_release_decides_as_it_did_pickled_or_saved(name, tmp_path):
+    model = unpickled(name, second.FOLDER)
+    then = second.recorded(f"{PICKLES}/classifiers.json")[name]
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert_holds(calls.of_classifier(each, *then["reads"]), then["gives"])
+    assert model.rule_.describe()
+    assert model.certificate_ is None or model.certificate_.describe()
+    model.save(tmp_path / "rule.json")
+    assert_decides_alike(tmp_path / "rule.json", then)
+
+
+def test_a_learner_that_the_second_release_saved_decides_as_it_did():
+    unpickled("cutoffs-own-learner", second.FOLDER)
+    then = second.recorded(f"{PICKLES}/classifiers.json")["cutoffs-own-learner"]
+    assert_decides_alike(second.FOLDER / PICKLES / "rule-skops.json", then)
+
+
+def assert_decides_alike(path, then):
+    decided = sf.load(path).decide(calls.people(300, 1), ids=calls.kinds_of_id(300)["text"])
+    assert calls.spelt(decided, then["gives"]["classes"]) == then["gives"]["decisions"]["text ids"]
 
 
 @pytest.mark.parametrize("name", [name for name in FITTED if name != "in-a-pipeline"])
