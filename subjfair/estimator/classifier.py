@@ -94,7 +94,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     """
 
     # With metadata routing on, the groups reach every method without being asked for.
-    __metadata_request__fit: ClassVar = _ROUTED | {"clusters": True}
+    __metadata_request__fit: ClassVar = _ROUTED | {"counts": True, "clusters": True, "assume": True}
     __metadata_request__predict: ClassVar = _ROUTED | {"ids": True}
     __metadata_request__predict_proba: ClassVar = _ROUTED
     __metadata_request__score: ClassVar = _ROUTED
@@ -147,22 +147,27 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         *,
         sensitive_features: Any = None,
         sample_weight: Any = None,
+        counts: Any = None,
         clusters: Any = None,
+        assume: Any = None,
     ) -> Self:
         """Fit and certify the rule.
 
         `sensitive_features` holds each row's group; several columns are crossed, and a missing
         value is a group of its own. Without it there is a warning, and no promise. `clusters`
         says whose row it is: one person's rows stay in one fold, and count as one draw.
-        `sample_weight` says how many people a row stands for. With a frozen model and promises
-        about selection rates alone, `y` may be None.
+        With `sample_weight` a row is one sampled person, who stands for that many, and with
+        `counts` it is that many real people. `assume` overrules signs in the rows, by their codes.
+        With a frozen model and promises about selection rates alone, `y` may be None.
         """
         # Set last, so that a fit that fails leaves nothing to decide with.
         self.__dict__.pop("certificate_", None)
         others = {
             "sensitive_features": sensitive_features,
             "sample_weight": sample_weight,
+            "counts": counts,
             "clusters": clusters,
+            "assume": assume,
         }
         check_indexes({"X": X, "y": y, **others})
         warn_if_outcome_is_feature(X, y)

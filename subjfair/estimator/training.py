@@ -90,11 +90,13 @@ class Given(NamedTuple):
         cases = read_cases(
             arguments,
             weights=weights,
+            counts=others["counts"],
             clusters=others["clusters"],
+            assume=others["assume"],
             missing_outcomes=missing_outcomes,
             if_missing=USE_THE_REST,
         )
-        kept = None if weights is None or weights.all() else np.flatnonzero(weights)
+        kept = cases.rows.positions
         coded = cases.coded.get("outcomes")
         if coded is None or not len(coded.axis):
             if classes is None:

@@ -158,7 +158,7 @@ def test_a_table_of_totals_certifies_as_its_rows_do(randomized):
     settings = {"promises": sf.Ratio(at_least=0.9), "randomized": randomized, "group_aware": True}
     model = sf.FairClassifier(random_state=0, **settings, **SURE)
     x, y, z, n = totals[["income", "history"]], totals["repaid"], totals["group"], totals["count"]
-    model.fit(x, y, sensitive_features=z, sample_weight=n)
+    model.fit(x, y, sensitive_features=z, counts=n)
     odds = model.predict_proba(x, z)[:, 1]
     rates = (odds * n).groupby(z, observed=True).sum() / n.groupby(z, observed=True).sum()
     assert rates.min() / rates.max() >= 0.9
