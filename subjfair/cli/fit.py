@@ -11,12 +11,11 @@ from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
 from subjfair.cli.options import (
     AsJson,
-    Clusters,
     Positive,
     Report,
-    Weights,
     split_names,
 )
+from subjfair.cli.row_options import RowOptions
 from subjfair.cli.sections import Sectioned
 
 
@@ -29,8 +28,7 @@ def fit(
     sensitive: option.Sensitive,
     outcome: option.Outcome = None,
     positive: Positive = None,
-    weights: Weights = None,
-    clusters: Clusters = None,
+    rows: RowOptions,
     missing_outcomes: option.MissingOutcomes = None,
     score: option.Score = None,
     lower_is_better: option.LowerIsBetter = False,
@@ -80,7 +78,7 @@ def fit(
         asked, promises = fit_kinds.kind_asked(given), stated_promises(given)
         refuse_overwriting([cases], rule=out, report=report)
         read, codes = split_names(features), split_names(categorical) or []
-        roles = Roles(sensitive, outcome, score, weights, clusters, stakes, read, codes)
+        roles = Roles(sensitive, outcome, score, rows, stakes, read, codes)
 
         with atomic_path(out, "rule") as unfinished:
             past = read_past(cases, roles, group_aware, file)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from subjfair.base.types import Label
 from subjfair.base.wording import ENOUGH_CASES
 from subjfair.cli.files import FileOptions, sensitive_columns
 from subjfair.cli.options import refuse_repeats, split_names
+from subjfair.cli.row_options import RowOptions
 from subjfair.tables.axis import Axis
 from subjfair.tables.bins import is_quantity, plan_columns
 from subjfair.tables.checks import looks_like_identifier
@@ -34,8 +35,7 @@ class Roles(NamedTuple):
     sensitive: Sequence[str]
     outcome: str | None
     score: str | None
-    weights: str | None
-    clusters: str | None
+    rows: RowOptions
     stakes: str | None
     features: Sequence[str] | None
     categorical: Sequence[str]
@@ -43,7 +43,7 @@ class Roles(NamedTuple):
     @property
     def apart(self) -> list[str]:
         """The columns that are no features unless they are named as such."""
-        single = [self.outcome, self.score, self.weights, self.clusters]
+        single = [self.outcome, self.score, *self.rows.columns, self.rows.clusters]
         return [*filter(None, single), *self.sensitive]
 
 
@@ -57,8 +57,17 @@ class Past:
 
     @cached_property
     def size(self) -> float:
-        """How many cases the rows stand for."""
-        return float(self._weights.sum())
+        """How many cases the rows are."""
+        return float(self._people.sum())
+
+    @property
+    def row_keywords(self) -> dict[str, Any]:
+        """The library's arguments about the rows, with columns in place of their names."""
+        keywords = self.roles.rows.keywords()
+        assume = keywords.pop("assume")
+        return {name: self.table.get(column) for name, column in keywords.items()} | {
+            "assume": assume
+        }
 
     @cached_property
     def outcomes(self) -> list[Label]:
@@ -85,7 +94,7 @@ class Past:
             Axis.of(rows[names])[1] for names in ([self.roles.outcome], [*self.roles.sensitive])
         )
         cases = np.zeros((len(self.groups), len(self.outcomes)))
-        np.add.at(cases, (group, outcome), self._weights[rows.index])
+        np.add.at(cases, (group, outcome), self._people[rows.index])
         return [each for each, n in zip(self.groups, cases, strict=True) if n.min() < ENOUGH_CASES]
 
     @cached_property
@@ -104,31 +113,34 @@ class Past:
         return len(Axis.empty(columns).learn(frame)[0])
 
     @cached_property
-    def _weights(self) -> pd.Series:
-        """Bad weights are left for the library to refuse."""
-        given = self.table[self.roles.weights] if self.roles.weights else 1
-        return pd.to_numeric(pd.Series(given, self.table.index), errors="coerce").abs().fillna(1)
+    def _people(self) -> pd.Series:
+        """How many sampled people each row is. Bad weights are left for the library to refuse."""
+        rows = self.roles.rows
+        given = pd.Series(self.table[rows.columns[0]] if rows.columns else 1, self.table.index)
+        numbers = pd.to_numeric(given, errors="coerce").abs().fillna(1)
+        return numbers if rows.counts else (numbers > 0).astype(float)
 
     @cached_property
     def counted(self) -> pd.DataFrame:
         """The rows that stand for anyone."""
-        return self.table[self._weights > 0] if self.size else self.table
+        return self.table[self._people > 0] if self.size else self.table
 
 
 def read_past(path: Path, roles: Roles, group_aware: bool, file: FileOptions) -> Past:
     """Read the columns that have a role."""
     _check_roles(roles)
     by_default = roles.features is None and roles.score is None
-    single = [roles.outcome, roles.score, roles.weights, roles.clusters, roles.stakes]
+    clusters = roles.rows.clusters
+    single = [roles.outcome, roles.score, *roles.rows.columns, clusters, roles.stakes]
     named = [*filter(None, single), *(roles.features or ())]
-    alone = [*named, *(split_names([*roles.sensitive]) or ())].count(roles.clusters or "") == 1
+    alone = [*named, *(split_names([*roles.sensitive]) or ())].count(clusters or "") == 1
     table = file.read(
         path,
         columns=[*named, *roles.categorical],
         lists=roles.sensitive,
         others=by_default,
         rest=True,
-        text=[roles.clusters] if alone else [],
+        text=[clusters] if alone else [],
         codes=roles.categorical,
         compared=[roles.outcome],
     )

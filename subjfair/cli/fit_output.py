@@ -96,8 +96,8 @@ def in_place_of_table(fitted: Fitted, free: DecisionRule, past: Past, **shared: 
         belief=past.for_learner,
         y_true=table[roles.outcome],
         sensitive_features=table[list(roles.sensitive)],
-        sample_weight=table.get(roles.weights),
         criteria=fitted.rule.certificate.promises if fitted.rule.certificate else (),
+        **past.row_keywords,
         **shared,
     )
     figures = fitted.figures | {"bins": {}, "small_groups": small}

@@ -60,9 +60,8 @@ def fit_cutoffs(past: Past, seed: int, **keywords: Any) -> DecisionRule:
         roles.outcome,
         sensitive_features=roles.sensitive,
         data=past.table,
-        sample_weight=roles.weights,
-        clusters=roles.clusters,
         rng=seed,
+        **roles.rows.keywords(),
         **keywords,
     )
 
@@ -70,6 +69,9 @@ def fit_cutoffs(past: Past, seed: int, **keywords: Any) -> DecisionRule:
 def fit_learner(past: Past, seed: int, **keywords: Any) -> DecisionRule:
     """Return the rule of a `FairClassifier` with its default learner."""
     from subjfair.estimator.classifier import FairClassifier  # scikit-learn is slow to import.
+    from subjfair.estimator.fitting import fit_rule
+    from subjfair.estimator.inputs import Inputs
+    from subjfair.estimator.training import Given
 
     table, roles = past.table, past.roles
     if roles.stakes is not None:
@@ -87,14 +89,16 @@ def fit_learner(past: Past, seed: int, **keywords: Any) -> DecisionRule:
         )
     if keywords["promises"] is None:
         warn("The learner needs a promise, so it makes the default one: --tolerance 0.05.")
-    model = FairClassifier(random_state=seed, **keywords).fit(
-        X,
+    options = FairClassifier(random_state=seed, **keywords).get_params(deep=False)
+    others = past.row_keywords | {"sensitive_features": table[list(roles.sensitive)]}
+    # The whole table stands in for X here, since a column that is no feature may identify people.
+    given = Given.of(
+        table.drop(columns=roles.rows.columns),
         table[roles.outcome],
-        sensitive_features=table[list(roles.sensitive)],
-        sample_weight=table.get(roles.weights),
-        clusters=table.get(roles.clusters),
+        others,
+        missing_outcomes=options["missing_outcomes"],
     )
-    return model.rule_
+    return fit_rule(options, Inputs.of(X, X.columns, default=True), X, given)
 
 
 def fit_unconstrained(past: Past, keywords: Mapping[str, Any]) -> DecisionRule:
@@ -105,7 +109,7 @@ def fit_unconstrained(past: Past, keywords: Mapping[str, Any]) -> DecisionRule:
     same = {k: value for k, value in keywords.items() if k in ("utility", "positive", "selected")}
     model = FairClassifier(random_state=0, **same)
     with warnings.catch_warnings(action="ignore", category=SubjfairWarning):  # It is not saved.
-        model.fit(past.for_learner, table[roles.outcome], sample_weight=table.get(roles.weights))
+        model.fit(past.for_learner, table[roles.outcome], **past.row_keywords)
     return model.rule_
 
 
@@ -114,13 +118,14 @@ def fit_belief(kind: str, past: Past, bins: int, seed: int, group_aware: bool) -
     roles = past.roles
     features = list(dict.fromkeys([*past.features, *(roles.sensitive if group_aware else ())]))
     columns = features, roles.outcome, roles.sensitive
+    given = {"counts": roles.rows.counts, "assume": roles.rows.assume}
     if kind == "logistic":
         table = past.table.astype(dict.fromkeys(roles.categorical, "category"))
-        return LogisticNetwork().fit(*columns, table, roles.weights, rng=seed)
-    cases = *columns, past.table, roles.weights
+        return LogisticNetwork().fit(*columns, table, roles.rows.weights, rng=seed, **given)
+    cases = *columns, past.table, roles.rows.weights
     if kind == "hierarchical":
-        return HierarchicalNetwork().fit(*cases, bins=past.bins(bins), rng=seed)
-    return DirichletNetwork().fit(*cases, bins=past.bins(bins))
+        return HierarchicalNetwork().fit(*cases, bins=past.bins(bins), rng=seed, **given)
+    return DirichletNetwork().fit(*cases, bins=past.bins(bins), **given)
 
 
 def rule_from(

@@ -94,7 +94,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     """
 
     # With metadata routing on, the groups reach every method without being asked for.
-    __metadata_request__fit: ClassVar = _ROUTED | {"counts": True, "clusters": True, "assume": True}
+    __metadata_request__fit: ClassVar = _ROUTED | {"clusters": True, "counts": True, "assume": True}
     __metadata_request__predict: ClassVar = _ROUTED | {"ids": True}
     __metadata_request__predict_proba: ClassVar = _ROUTED
     __metadata_request__score: ClassVar = _ROUTED
@@ -156,9 +156,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         `sensitive_features` holds each row's group; several columns are crossed, and a missing
         value is a group of its own. Without it there is a warning, and no promise. `clusters`
         says whose row it is: one person's rows stay in one fold, and count as one draw.
-        With `sample_weight` a row is one sampled person, who stands for that many, and with
-        `counts` it is that many real people. `assume` overrules signs in the rows, by their codes.
-        With a frozen model and promises about selection rates alone, `y` may be None.
+        `sample_weight` is the survey weight of a row's one sampled person, and `counts` says that a
+        row is that many real people. `assume` lists the codes of assumptions that hold, whatever
+        sign the rows show. With a frozen model and promises about selection rates alone, `y` may be
+        None.
         """
         # Set last, so that a fit that fails leaves nothing to decide with.
         self.__dict__.pop("certificate_", None)
@@ -176,7 +177,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         inputs = Inputs.of(X, names, default=self.estimator is None)
         frozen = self.prefit or isinstance(self.estimator, FrozenEstimator)
         classes = getattr(self.estimator, "classes_", None) if frozen else None
-        given = Given.of(y, others, self.missing_outcomes, classes)
+        given = Given.of(
+            X,
+            y,
+            others | {"assume": assume},
+            missing_outcomes=self.missing_outcomes,
+            classes=classes,
+        )
         self.rule_ = rule = fit_rule(self.get_params(deep=False), inputs, X, given)
         self.classes_ = given.classes if rule.payoffs.predicts else rule.utility.columns.to_numpy()
         self._distinct = rule.certificate is not None and tells_people_apart(X)

@@ -41,7 +41,7 @@ def fit_cutoffs(fitting: Fitting, exact: bool | None) -> CutoffRule:
         cases = cases._replace(final_score=cases.score, final_shares=Estimates.mean(folds).shares.T)
     seed = int(fitting.rng.integers(2**32))
     cutoffs, certificate = certified_cutoffs(
-        cases, terms, fitting.aware, exact, seed, fitting.caveats
+        cases, terms, fitting.aware, exact, seed, held.assumptions, caveats=fitting.caveats
     )
     assert fitting.inputs.groups is not None
     return CutoffRule(

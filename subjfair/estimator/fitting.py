@@ -15,7 +15,7 @@ from subjfair.estimator.learners import Learners
 from subjfair.estimator.lottery import fit_lottery
 from subjfair.estimator.models import FoldModels
 from subjfair.estimator.scoring import Scorer
-from subjfair.estimator.training import Given, Training, with_copies_as_people
+from subjfair.estimator.training import Given, Training
 from subjfair.measures.thresholds import hard_policy
 from subjfair.rules.building import check_variety
 from subjfair.rules.certified.terms import promised, read_terms, settings_of
@@ -52,7 +52,6 @@ def fit_rule(
     whom = [options[name] for name in ("positive", "selected", "pool", "leave_out")]
     terms = read_terms(payoffs, groups.labels, asked, options["credibility"], *whom)
     aware, monotone = bool(options["group_aware"]), terms.check_monotone(options["monotone"])
-    rows, caveats = with_copies_as_people(rows)
     flags = {"monotone": monotone, "reads_group": aware or groups.among(inputs.names)}
     fitting = Fitting(
         learners,
@@ -65,7 +64,7 @@ def fit_rule(
         monotone,
         None if monotone else options["stakes"],
         settings_of(terms, *whom[:2], **flags, stakes=options["stakes"]),
-        [*given.cases.caveats, *caveats],
+        given.cases.assumptions,
         rng,
     )
     if not options["randomized"]:

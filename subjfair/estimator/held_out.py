@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.estimator.frozen import UNSEEN_ROWS, is_frozen, refuse_seen_rows
 from subjfair.estimator.inputs import Inputs
@@ -19,6 +19,7 @@ from subjfair.rules.certified.scored import ScoredCases, split
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.kinds.models import Estimates
 from subjfair.rules.utility import Utility
+from subjfair.tables.assumptions import Assumptions
 
 _SET_ASIDE = 0.4
 
@@ -30,6 +31,7 @@ class HeldOut(NamedTuple):
     rows: Training
     fold: IntArray
     estimates: Estimates
+    assumptions: Assumptions  # with any signs that the estimates show
 
     def cases(self, score: FloatArray) -> ScoredCases:
         """Return the rows with a score each."""
@@ -52,7 +54,7 @@ class Fitting:
     monotone: bool
     stakes: Label | None  # the column, if the rule reads it
     settings: Mapping[str, Any]
-    caveats: list[str]
+    assumptions: Assumptions
     rng: np.random.Generator
 
     @property
@@ -64,6 +66,11 @@ class Fitting:
     def frozen_whole(self) -> bool:
         """Whether no part of it is."""
         return bool(self.learners.prefit) or clone(self.learners.outcome) is self.learners.outcome
+
+    @property
+    def caveats(self) -> list[str]:
+        """The conditions of the promise that no rows could prove."""
+        return [UNSEEN_ROWS] if self.frozen else []
 
     def with_group_learner(self, learner: Any) -> "Fitting":
         """Return the same, with a learner of the groups."""
@@ -112,10 +119,12 @@ class Fitting:
                 seen = rows.take(known)
                 chances = estimates.chances[np.unique(seen.outcome)][:, known]
                 refuse_seen_rows(seen.X, seen.outcome, chances, self.rng)
-            warn(f"The model is frozen, so the promise has a condition. {UNSEEN_ROWS}")
-            self.caveats.append(UNSEEN_ROWS)
         if self.stakes is None or rows.stakes is None:
-            return HeldOut(FoldModels(self.inputs, scorers), rows, fold, estimates)
+            return HeldOut(
+                FoldModels(self.inputs, scorers), rows, fold, estimates, self.assumptions
+            )
         unit = float(rows.stakes.mean()) or 1.0
         models = FoldModels(self.inputs, scorers, self.stakes, unit)
-        return HeldOut(models, rows, fold, estimates._replace(stakes=rows.stakes / unit))
+        return HeldOut(
+            models, rows, fold, estimates._replace(stakes=rows.stakes / unit), self.assumptions
+        )

@@ -8,9 +8,8 @@ from sklearn.utils import _safe_indexing, assert_all_finite, check_consistent_le
 from sklearn.utils.multiclass import check_classification_targets
 
 from subjfair.base.checks import check_numbers, listing, refusal
-from subjfair.base.errors import Argument, InputError, warn
+from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.base.wording import share
 from subjfair.estimator.inputs import as_table
 from subjfair.rules.certified.families.counted import deal
 from subjfair.rules.certified.families.soft import N_FOLDS
@@ -18,7 +17,7 @@ from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases, read_cases
 from subjfair.tables.checks import USE_THE_REST
 from subjfair.tables.column import as_label, positions_in
-from subjfair.tables.copies import column_hashes, find_copies
+from subjfair.tables.rows import as_frame
 
 
 class Training(NamedTuple):
@@ -69,9 +68,17 @@ class Given(NamedTuple):
     kept: IntArray | None  # the rows of X, if some are left out
 
     @classmethod
-    def of(cls, y: Any, others: dict[str, Any], missing_outcomes: Any, classes: Any) -> "Given":
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        others: dict[str, Any],
+        *,
+        missing_outcomes: Any,
+        classes: Any = None,
+    ) -> "Given":
         """Read the arguments. A frozen model's `classes` stand in if there are no outcomes."""
-        groups, weights = others["sensitive_features"], others["sample_weight"]
+        groups = others["sensitive_features"]
         if y is None and (classes is None or groups is None):
             raise InputError("FairClassifier requires y to be passed, but the target y is None.")
         arguments = {} if groups is None else {"sensitive_features": groups}
@@ -83,16 +90,14 @@ class Given(NamedTuple):
             # NumPy turns a NaN in a list of text into "nan", so a list is read as it came.
             column = y if isinstance(y, list) and np.ndim(y) == 1 else values
             arguments = {"y": {getattr(y, "name", None) or 0: column}, **arguments}
-        if weights is not None:
-            weights = check_numbers("sample_weight", weights)
-            if weights.ndim != 1 or not weights.any():
-                raise refusal("sample_weight", "must be one weight for each row, not all zero.")
+        weights = {name: _read_weights(name, others[name]) for name in ("sample_weight", "counts")}
         cases = read_cases(
             arguments,
-            weights=weights,
-            counts=others["counts"],
+            weights=weights["sample_weight"],
+            counts=weights["counts"],
             clusters=others["clusters"],
             assume=others["assume"],
+            features=None if groups is None else _features(X, groups),
             missing_outcomes=missing_outcomes,
             if_missing=USE_THE_REST,
         )
@@ -125,21 +130,17 @@ class Given(NamedTuple):
         return Training(X, self.outcome, group, self.cases.rows.weights, self.cases.people, stakes)
 
 
-def with_copies_as_people(rows: Training) -> tuple[Training, list[str]]:
-    """Say whose row each one is where copies show it, and return any caveat about that."""
-    if rows.people is not None or (rows.weight != 1).any():
-        return rows, []
-    labels = {"outcomes": rows.outcome + (rows.outcome < 0).any(), "groups": rows.group}
-    columns = column_hashes(as_table(rows.X)) + column_hashes(pd.DataFrame(labels))
-    if not (copies := find_copies(columns, [*labels.values()])):
-        return rows, []
-    rows = rows._replace(people=copies.people)
-    if not copies.many:
-        return rows, []
-    caveat = (
-        f"{share(1 - (copies.people.max() + 1) / len(copies.people))} of the rows are exact "
-        "copies, many more than chance explains, so each set counts as one person. That does not "
-        "mend oversampling, which changes the population, or one person's rows that differ."
-    )
-    warn(caveat, " Say whose row each one is with ", Argument("clusters"), ".")
-    return rows, [caveat]
+def _read_weights(name: str, given: Any) -> FloatArray | None:
+    if given is None:
+        return None
+    weights = check_numbers(name, given)
+    if weights.ndim != 1 or not weights.any():
+        raise refusal(name, "must be one weight for each row, not all zero.")
+    return weights
+
+
+def _features(X: Any, groups: Any) -> pd.DataFrame:
+    """Return X as a table, in which repeated people can be sought."""
+    table = as_table(X)
+    check_consistent_length(table, as_frame("sensitive_features", groups))
+    return table

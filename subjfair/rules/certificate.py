@@ -17,7 +17,7 @@ from subjfair.rules.effects import Effects
 
 _SAMPLE = (
     "The cases are a random sample of the people to be decided on, not balanced or resampled. "
-    "Each case or cluster is another person, and any weight counts real people."
+    "Each case or cluster is another person, and any count is of real people."
 )
 BASES = {
     "theorem": _SAMPLE,
@@ -72,7 +72,9 @@ class Certificate(Result):
     notes : tuple of str
         Any further assumptions, with which `assumptions` ends.
     caveats : tuple of str
-        What is known to put this promise in doubt. `promise` ends with them.
+        The conditions of this promise, and what the rows showed. `promise` ends with them.
+    overruled : tuple of str
+        The codes of the assumptions that ``assume=`` vouched for.
 
     Examples
     --------
@@ -106,6 +108,7 @@ class Certificate(Result):
     effects: Effects | None = None
     randomized: bool = True
     notes: tuple[str, ...] = ()
+    overruled: tuple[str, ...] = ()
 
     @property
     def promises(self) -> tuple[Promise, ...]:
@@ -201,7 +204,7 @@ class Certificate(Result):
     def from_document(cls, document: Document) -> "Certificate":
         """Rebuild a saved certificate."""
         saved = {}
-        for field in fields(cls):  # A field with a default is one that the first release lacked.
+        for field in fields(cls):  # A field with a default is one that an early release lacked.
             defaults = {} if field.default is MISSING else {field.name.lstrip("_"): field.default}
             saved[field.name] = (defaults | document)[field.name.lstrip("_")]
         gaps = pd.DataFrame.from_dict(saved["gaps"], "index").rename_axis("criterion")
@@ -221,6 +224,7 @@ class Certificate(Result):
             "left_out": tuple(saved["left_out"]),
             "caveats": tuple(map(str, saved["caveats"])),
             "notes": tuple(map(str, saved["notes"])),
+            "overruled": tuple(map(str, saved["overruled"])),
             "_promises": promises,
             "effects": saved["effects"] and Effects.from_document(saved["effects"]),
         }

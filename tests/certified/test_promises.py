@@ -14,7 +14,6 @@ JOINT = population(cells=8, groups=3)
 ALL = [sf.Ratio(), sf.Share(0.2, 0.35), sf.Gap("equal_opportunity", 0.1)]
 FEATURES = ["income", "history"]
 CASES = sf.datasets.make_lending(5000, rng=0)
-SHOWN = "error:The odds of selection can fall:subjfair.SubjfairWarning"
 
 
 def certify(counts, promises, **options):
@@ -128,11 +127,10 @@ def largest_fall(rule, belief, by=()):
     return blocks.apply(lambda odds: (odds.cummax() - odds).max()).max()
 
 
-@pytest.mark.filterwarnings(SHOWN)
-def test_large_inversions_are_pointed_out_and_can_be_forbidden():
+def test_large_inversions_are_in_the_certificate_and_can_be_forbidden():
     belief = sf.DirichletNetwork(prior=1e-6).fit(FEATURES, "repaid", "group", data=CASES)
-    with pytest.warns(sf.SubjfairWarning, match="can fall as the score rises.*monotone=True"):
-        rule = sf.certified_rule(belief, tolerance=0.03)
+    rule = sf.certified_rule(belief, tolerance=0.03)
+    assert rule.certificate.effects.has_large_inversions
     assert rule.certificate.effects.largest_inversion == pytest.approx(largest_fall(rule, belief))
     rising = sf.certified_rule(belief, tolerance=0.1, monotone=True)
     assert largest_fall(rising, belief) < 1e-12

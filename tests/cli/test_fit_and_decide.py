@@ -115,7 +115,7 @@ def test_costs_move_the_threshold(run):
     counts = {("a", "good"): 800, ("a", "bad"): 200, ("b", "good"): 900, ("b", "bad"): 100}
     rows = [(*key, group, n) for key, n in counts.items() for group in "fm"]
     pd.DataFrame(rows, columns=["band", "loan", "sex", "n"]).to_csv("totals.csv", index=False)
-    fit = "fit totals.csv --outcome loan --sensitive sex --weights n --out rule.json"
+    fit = "fit totals.csv --outcome loan --sensitive sex --counts n --out rule.json"
     assert "need --positive" in run(f"{fit} --false-positive-cost 5").stderr
     assert run(f"{fit} --false-positive-cost 5 --positive Good --fairness-weight 0").exit_code == 0
     assert sf.load("rule.json").table["good"].to_dict() == {"a": 0, "b": 1}

@@ -134,7 +134,7 @@ def test_a_learner_in_place_of_a_table_has_the_tables_json(run, cases, options):
     cases[["u", "v", "w"]] = rng.normal(size=(1000, 3))
     cases.loc[:9, "group"] = "c"
     cases.to_csv("cases.csv", index=False)
-    line = f"{ROLES} --weights n --leave-out c --tolerance 0.2 --json {options}"
+    line = f"{ROLES} --counts n --leave-out c --tolerance 0.2 --json {options}"
     table = summary(run(f"{line} --features x"))
     found = summary(run(f"{line} --features amount,u,v,w,x"))
     assert (table["model"], found["model"]) == ("table", "learner")

@@ -127,10 +127,10 @@ def test_a_weight_is_that_many_people_and_a_cluster_is_one():
     score, repaid, group = applicants(30_000, step=0.1)
     totals = pd.DataFrame({"s": score, "y": repaid, "z": group}).value_counts().reset_index()
     options = {"group_aware": True, "exact": False}
-    rule = fit("s", "y", "z", data=totals, sample_weight="count", **options)
+    rule = fit("s", "y", "z", data=totals, counts="count", **options)
     rows = fit(score, repaid, group, **options)
     pd.testing.assert_frame_equal(rule.certificate.gaps, rows.certificate.gaps)
-    proved = fit("s", "y", "z", data=totals, sample_weight="count", group_aware=True, **SURE)
+    proved = fit("s", "y", "z", data=totals, counts="count", group_aware=True, **SURE)
     assert 0.8 <= true_ratio(proved) < 0.95
 
     thrice = [np.tile(each, 3) for each in CASES]

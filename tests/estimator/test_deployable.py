@@ -27,7 +27,6 @@ from tests.estimator.people import (
     true_gap,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:The model is frozen:subjfair.SubjfairWarning")
 FROZEN = LogisticRegression().fit(*people(5000, seed=2)[:2])
 MANY = people(10_000, seed=3)
 SURE = {"credibility": 0.9999}

@@ -52,8 +52,7 @@ class Vendors:
 
 
 def frozen_fit(*rows, **settings):
-    with pytest.warns(sf.SubjfairWarning, match="The model is frozen"):
-        model = fit(*rows, **settings)
+    model = fit(*rows, **settings)
     assert "only if the frozen model was neither trained" in model.certificate_.promise
     return model
 

@@ -25,7 +25,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 import subjfair as sf
 from tests.estimator.people import APPLICANTS, X, Y, Z, assert_opens_alike, fit, people
 
-pytestmark = pytest.mark.filterwarnings("ignore:(The model is frozen|Only a nearly constant)")
+pytestmark = pytest.mark.filterwarnings("ignore:Only a nearly constant")
 
 CUTOFFS = {"randomized": False, "promises": [sf.Ratio(at_least=0.6)]}
 PAST = people(500, seed=2)[:2]

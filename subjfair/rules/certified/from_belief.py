@@ -20,6 +20,7 @@ from subjfair.rules.certified.proposed import Proposal
 from subjfair.rules.certified.search import Search
 from subjfair.rules.certified.terms import promised, read_terms, settings_of
 from subjfair.rules.kinds.table import Rule
+from subjfair.tables.assumptions import Assumptions
 
 
 def certified_rule(
@@ -129,11 +130,12 @@ def certified_rule(
         )
     order = CellOrder.of(belief, terms, monotone)
     basis, family, evidence = _means(belief, order, generator)
-    check = Check(evidence, terms, int(generator.integers(2**63)))
-    policy = Search(family, check).choose().policy
     cases = belief.observed
     caveats = [*cases.caveats, *(belief.caveats if basis == "belief" else ())]
-    grounds = Grounds(basis, terms.grouping.merge(cases.table.sum(axis=0)), caveats)
+    totals = terms.grouping.merge(cases.table.sum(axis=0))
+    grounds = Grounds.of(terms, basis, totals, Assumptions(), caveats=caveats)
+    check = Check(evidence, terms, int(generator.integers(2**63)))
+    policy = Search(family, check).choose().policy
     free = family.unconstrained.policy
     certificate = issue(check, family.population, family.ranking, policy, free, grounds)
     used = policy[:, -len(space.cells) - 1 :].T

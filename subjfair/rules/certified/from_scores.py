@@ -39,7 +39,9 @@ def cutoff_rule(
     positive: Any = None,
     selected: Any = None,
     sample_weight: Any = None,
+    counts: Any = None,
     clusters: Any = None,
+    assume: Any = None,
     pool: Any = None,
     leave_out: Any = None,
     rng: Seed = 0,
@@ -74,8 +76,11 @@ def cutoff_rule(
         gains a little utility. By default it is the theorem wherever that applies.
     positive, selected, pool, leave_out, rng
         As in `certified_rule`.
-    sample_weight, clusters : optional
-        How many people each row stands for, and whose row it is.
+    sample_weight, counts, clusters : optional
+        The survey weight of each row's one sampled person, or how many real people the row is; and
+        whose row it is.
+    assume : list of str, optional
+        The codes of assumptions that hold, whatever sign the rows show against them.
 
     Returns
     -------
@@ -105,7 +110,9 @@ def cutoff_rule(
         {"scores": scores, **outcomes, "sensitive_features": sensitive_features},
         data=data,
         weights=sample_weight,
+        counts=counts,
         clusters=clusters,
+        assume=assume,
         missing_outcomes=missing_outcomes,
         if_missing=USE_THE_REST,
     )
@@ -131,7 +138,7 @@ def cutoff_rule(
         scored = scored._replace(chances=_chances(score, lower_is_better, terms))
     _check_direction(scored, terms, lower_is_better)
     cutoffs, certificate = certified_cutoffs(
-        scored, terms, group_aware, exact, whole_seed(rng), [*cases.caveats], [_FROZEN]
+        scored, terms, group_aware, exact, whole_seed(rng), cases.assumptions, notes=[_FROZEN]
     )
     name = frame.columns[0]
     return CutoffRule(

@@ -1,12 +1,12 @@
 """Writing the certificate of a rule that has passed its check."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.errors import Argument, warn
+from subjfair.base.errors import warn
 from subjfair.base.types import FloatArray
 from subjfair.measures.choice import FEW_PEOPLE, variety
 from subjfair.measures.intervals import SUMMARY, summarise
@@ -18,20 +18,30 @@ from subjfair.rules.certified.families import gains_of
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.effects import Effects, Ranking
+from subjfair.tables.assumptions import Assumptions
 
 # A rule is also nearly constant if it keeps this little of the unconstrained rule's variety.
 _SMALL_PART = 0.1
 
 
 class Grounds(NamedTuple):
-    """What a promise rests on."""
+    """What a promise rests on. Make it with `of`, before any rule is sought."""
 
     basis: str
     cases: FloatArray  # [outcome, group]
-    caveats: Iterable[str] = ()
-    notes: Iterable[str] = ()
+    assumptions: Assumptions
+    caveats: Sequence[str] = ()  # further conditions, with which the promise ends
+    notes: Sequence[str] = ()  # further sentences for the certificate's assumptions
     randomized: bool = True
     has_outcomes: bool = True
+
+    @classmethod
+    def of(
+        cls, terms: Terms, basis: str, cases: FloatArray, assumptions: Assumptions, **more: Any
+    ) -> "Grounds":
+        """Return the grounds, unless the rows refute something that the promises assume."""
+        assumptions.require(terms.topics)
+        return cls(basis, cases, assumptions, **more)
 
 
 def issue(
@@ -70,12 +80,13 @@ def issue(
         pooled=terms.grouping.pooled,
         left_out=terms.grouping.left_out,
         basis=grounds.basis,
-        caveats=tuple(dict.fromkeys(grounds.caveats)),
+        caveats=tuple(dict.fromkeys([*grounds.assumptions.caveats, *grounds.caveats])),
         _promises=terms.promises,
         _probability=terms.credibility if proved else _jointly(check, policy),
         effects=effects,
         randomized=grounds.randomized,
         notes=(*grounds.notes, *_meaning_of_selected(terms)),
+        overruled=grounds.assumptions.overruled,
     )
     if certificate.near_constant:
         warn(certificate.why_constant())
@@ -85,8 +96,6 @@ def issue(
             f"The rule earns less than giving everyone the decision {best!r}, which would not keep "
             "the promises."
         )
-    if effects and effects.has_large_inversions:
-        warn(effects.inversions(), " To forbid that, give ", Argument("monotone", "{}=True"), ".")
     return certificate
 
 

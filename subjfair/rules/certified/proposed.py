@@ -26,6 +26,7 @@ from subjfair.rules.kinds.models import Estimates
 from subjfair.rules.kinds.regression_scores import RegressionScores
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
+from subjfair.tables.assumptions import Assumptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +100,10 @@ class Proposal:
         self, cases: CheckingCases, estimates: Estimates, aware: bool, final: Estimates | None
     ) -> Lottery:
         scored = self._scored(cases, estimates.chances[0])
-        grounds = scored.grounds(self.terms, "cross-fitting", [*cases.caveats], randomized=True)
-        grounds, seed = grounds._replace(notes=cases.notes), int(self.rng.integers(2**63))
+        grounds = scored.grounds(
+            self.terms, "cross-fitting", Assumptions(), caveats=cases.caveats, notes=cases.notes
+        )
+        seed = int(self.rng.integers(2**63))
         folded = FoldedCases(scored, cases.fold, estimates, aware, final)
         return folded.lottery(self.terms, self.monotone, grounds, seed)
 
@@ -117,5 +120,12 @@ class Proposal:
             raise InputError("The finite-sample theorem needs ", Argument("held_out"), ".")
         exact, seed = self.exact if final is None else False, int(self.rng.integers(2**32))
         return certified_cutoffs(
-            scored, self.terms, aware, exact, seed, [*cases.caveats], cases.notes
+            scored,
+            self.terms,
+            aware,
+            exact,
+            seed,
+            Assumptions(),
+            caveats=cases.caveats,
+            notes=cases.notes,
         )

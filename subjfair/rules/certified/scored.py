@@ -13,6 +13,7 @@ from subjfair.base.wording import count
 from subjfair.rules.certified.issuing import Grounds
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import Terms
+from subjfair.tables.assumptions import Assumptions
 
 _KNOWN_IN_A_BAND = 25  # on average, if outcomes go missing evenly
 _TOO_FEW = 0.2  # of that average
@@ -98,27 +99,27 @@ class ScoredCases(NamedTuple):
         stakes = None if self.stakes is None else counts * self.stakes[:, None]
         return points._replace(counts=table, stakes=stakes)
 
-    def grounds(self, terms: Terms, basis: str, caveats: list[str], randomized: bool) -> Grounds:
+    def grounds(self, terms: Terms, basis: str, assumptions: Assumptions, **more: Any) -> Grounds:
         """Say what a promise on these rows rests on, and refuse one that they cannot support."""
         known, shape = self.outcome >= 0, (len(terms.utility), len(terms.grouping))
         kinds = np.where(known, self.outcome, 0) * shape[1] + self.group
         cases = np.bincount(
             kinds, self.weight * (known | (not terms.needs_outcomes)), np.prod(shape)
         )
-        grounds = Grounds(basis, cases.reshape(shape).astype(float), caveats, (), randomized)
+        grounds = Grounds.of(terms, basis, cases.reshape(shape).astype(float), assumptions, **more)
         if known.all():
             return grounds
         lack, note = "No outcome is known", _RANKED if self.chances is None else _BELIEVED
         if known.any():
             if not (lack := self._too_few_known(terms)):
-                return grounds._replace(notes=[_AT_RANDOM])
+                return grounds._replace(notes=[*grounds.notes, _AT_RANDOM])
             note = f"{lack}. So the utility is a guess, though the promise needs no outcomes."
         if terms.needs_outcomes:
             ratio = Argument("promises", "sf.Ratio()", "--min-ratio 0.8")
             raise InputError(f"{lack}, so only selection rates can be promised, as by ", ratio, ".")
         if known.any():
             warn(note)
-        return grounds._replace(notes=[note], has_outcomes=False)
+        return grounds._replace(notes=[*grounds.notes, note], has_outcomes=False)
 
     def _too_few_known(self, terms: Terms) -> str:
         """Say where the known outcomes cannot stand for the missing ones, if anywhere."""

@@ -61,6 +61,11 @@ class Terms:
         return first if isinstance(first, Gap) and not others else None
 
     @property
+    def topics(self) -> set[str]:
+        """The kinds of figure that are promised, which say what assumptions they rest on."""
+        return set().union(*(promise.topics for promise in self.promises))
+
+    @property
     def needs_outcomes(self) -> bool:
         """Whether some promise is about people with a given outcome."""
         return not all(self.conditions(promise).all() for promise in self.promises)

@@ -24,6 +24,7 @@ from subjfair.rules.certified.refusal import nearest_limit, no_rule
 from subjfair.rules.certified.scored import ScoredCases
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.effects import Ranking
+from subjfair.tables.assumptions import Assumptions
 
 _MORE_ROWS = 1.5 ** np.arange(1, 20)
 _INEXACT = Argument("exact", "{}=False", "--no-exact")
@@ -35,18 +36,23 @@ def certified_cutoffs(
     aware: bool,
     exact: bool | None,
     seed: int,
-    caveats: list[str],
+    assumptions: Assumptions,
+    *,
+    caveats: Sequence[str] = (),
     notes: Sequence[str] = (),
 ) -> tuple[FloatArray, Certificate]:
     """Return a cut-off for each group of the terms, and their certificate."""
+    grounds = cases.grounds(
+        terms, "posterior", assumptions, caveats=caveats, notes=notes, randomized=False
+    )
     hindrance = _hindrance(cases, terms)
     if exact and hindrance:
         raise InputError(f"The finite-sample theorem needs {hindrance}. Give ", _INEXACT, ".")
     choice = CutoffChoice(Plan(cases, terms, aware), exact is not False and not hindrance, seed)
     if exact is None and choice.exact and choice.passed is None:
         choice = replace(choice, exact=False)
-    grounds = cases.grounds(terms, "theorem" if choice.exact else "posterior", caveats, False)
-    grounds = grounds._replace(notes=[*notes, *grounds.notes])
+    if choice.exact:
+        grounds = grounds._replace(basis="theorem")
     if (cutoffs := choice.best) is None:
         raise choice.refusal()
     certificate = choice.certificate(cutoffs, grounds)
