@@ -5,10 +5,14 @@
     python3 scripts/run.py check
     python3 scripts/run.py site
     python3.11 scripts/run.py lowest [pytest arguments]
+    python3 scripts/run.py unpinned
 
-The first run installs the pinned versions into .venv-X.Y, beside the source. It uses uv, so to go
-through a mirror set UV_DEFAULT_INDEX. `lowest` tests in .venv-lowest, where each dependency is at
-the lowest version that pyproject.toml allows.
+The first run installs the pinned versions into .venv-X.Y, beside the source. `lowest` tests in
+.venv-lowest, where each dependency is at the lowest version that pyproject.toml allows. `unpinned`
+installs as a user does, afresh and with no pins, and samples from a PyMC model.
+
+pip installs uv, which installs the rest. Behind a mirror, one setting serves both: pip's index-url,
+PIP_INDEX_URL or UV_DEFAULT_INDEX.
 """
 
 import hashlib
@@ -21,7 +25,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 LOWEST = sys.argv[1:2] == ["lowest"]
-ENVIRONMENT = ROOT / (".venv-lowest" if LOWEST else ".venv-{}.{}".format(*sys.version_info))
+UNPINNED = sys.argv[1:2] == ["unpinned"]
+NAME = sys.argv[1] if LOWEST or UNPINNED else "{}.{}".format(*sys.version_info)
+ENVIRONMENT = ROOT / f".venv-{NAME}"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 
 PYTEST = ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
@@ -50,12 +56,13 @@ TASKS = {
     "site": (".[dev]", [["sphinx-build", "-qEW", "--keep-going", "-c", "docs", ".", "site"]]),
     # Old libraries use what their newer neighbours deprecate.
     "lowest": (".[test]", [[*PYTEST, "-W", "ignore::DeprecationWarning", "-k", BROAD]]),
+    "unpinned": (".", [["python", "-I", "scripts/sample.py"]]),
 }
 
 
-def run(program, *arguments):
+def run(program, *arguments, **variables):
     # Nothing is compiled on installing, so each module must keep its bytecode once it is imported.
-    settings = {**QUICK, **os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    settings = {**QUICK, **os.environ, **variables, "PYTHONDONTWRITEBYTECODE": ""}
     if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT, env=settings):
         sys.exit(status)
 
@@ -71,27 +78,54 @@ def lowest_pins():
             sys.exit(f"Give {dependency!r} a lowest version in pyproject.toml, as name>=version.")
         floors[found[1]] = found[2]
     pinned = (ROOT / "constraints.txt").read_text(encoding="utf-8").splitlines()
-    others = [line for line in pinned if line.partition("==")[0] not in floors]
+    # Each numba needs an llvmlite of its own.
+    others = [line for line in pinned if line.partition("==")[0] not in (*floors, "llvmlite")]
     return "\n".join([*others, *(f"{name}=={floor}" for name, floor in floors.items())])
 
 
+def mirror(python):
+    """Return the variables that tell pip or uv of a mirror which only the other was given."""
+    listed = subprocess.check_output([python, "-m", "pip", "config", "list"], text=True)
+    indexes = dict(re.findall(r"^(\S+)\.index-url='(.*)'$", listed, re.MULTILINE))
+    for_pip = indexes.get(":env:") or indexes.get("install") or indexes.get("global")
+    for_uv = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL")
+    if for_uv and not for_pip:
+        return {"PIP_INDEX_URL": re.sub(r"^[\w-]+=", "", for_uv)}  # uv allows name=address.
+    if for_pip and not for_uv:
+        return {"UV_DEFAULT_INDEX": for_pip}
+    return {}
+
+
+def install_with_uv(pinned, *wanted):
+    print(f"Installing into {ENVIRONMENT.name}.", flush=True)
+    index = mirror(PROGRAMS / "python")
+    pip = ["-m", "pip", "install", "-qq", "--disable-pip-version-check"]
+    into = ["--python", ENVIRONMENT, "--link-mode=copy", "--system-certs"]
+    try:
+        run("python", *pip, *pinned, "uv", **index)
+        run("uv", "pip", "install", "-q", *into, *pinned, *wanted, **index)
+    except SystemExit:
+        sys.exit("Installing failed. If you are behind a mirror, set PIP_INDEX_URL to its address.")
+
+
 def install(task):
+    if UNPINNED:
+        venv.create(ENVIRONMENT, with_pip=True, clear=True)
+        install_with_uv([], TASKS[task][0])
+        return
     recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     stamp = hashlib.sha256(recipe).hexdigest()[:16]
     # Each task needs all that the one before it does, so a later one's installation will do.
     enough = list(TASKS)[list(TASKS).index("check" if task == "site" else task) :]
     if any((ENVIRONMENT / f"installed-{name}-{stamp}").exists() for name in enough):
         return
-    print(f"Installing into {ENVIRONMENT.name}.", flush=True)
     if not any(PROGRAMS.glob("pip*")):
         venv.create(ENVIRONMENT, with_pip=True)
     pinned = ["--constraint", "constraints.txt"]
     if LOWEST:
         (ENVIRONMENT / "pins.txt").write_text(lowest_pins(), encoding="utf-8")
         pinned = ["--constraint", ENVIRONMENT / "pins.txt"]
-    run("python", "-m", "pip", "install", "-qq", "--disable-pip-version-check", *pinned, "uv")
-    into = ["--python", ENVIRONMENT, "--link-mode=copy", "--system-certs"]
-    run("uv", "pip", "install", "-q", *into, *pinned, "--editable", TASKS[task][0])
+    install_with_uv(pinned, "--editable", TASKS[task][0])
     (ENVIRONMENT / f"installed-{task}-{stamp}").touch()
 
 
