@@ -12,6 +12,7 @@ import pytest
 
 import subjfair as sf
 from docs import interface
+from scripts import run
 
 ROOT = Path(__file__).parents[1]
 
@@ -60,6 +61,27 @@ def test_the_main_job_runs_from_the_wheel(unpacked, tmp_path):
 )
 def test_heavy_libraries_load_only_when_needed(code, unneeded):
     assert not unneeded & set(python(f"{code}; import sys; print(*sys.modules)").split())
+
+
+@pytest.mark.parametrize(
+    ("given", "derived"),
+    [
+        ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"),
+        ("UV_DEFAULT_INDEX", "PIP_INDEX_URL"),
+        ("pip.conf", "UV_DEFAULT_INDEX"),
+    ],
+)
+def test_one_setting_names_a_mirror_to_both_installers(given, derived, tmp_path, monkeypatch):
+    address = tmp_path.as_uri()
+    for name in ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"):
+        monkeypatch.delenv(name, raising=False)
+    if given == "pip.conf":
+        (tmp_path / given).write_text(f"[install]\nindex-url = {address}\n")
+        monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / given))
+    else:
+        monkeypatch.setenv(given, address)
+        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    assert run.mirror(sys.executable) == {derived: address}
 
 
 def test_every_attribute_without_an_underscore_is_documented_or_declared_internal():

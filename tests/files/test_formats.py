@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import re
 import zipfile
 
 import numpy as np
@@ -139,3 +140,44 @@ def test_a_nested_parquet_column_matters_only_if_wanted(parquet):
 def test_a_pandas_index_is_not_a_column(tmp_path):
     pd.DataFrame({"age": [30, 40, 50]}, index=[5, 2, 9]).to_parquet(tmp_path / "cases.parquet")
     assert read_table(tmp_path / "cases.parquet").to_dict("list") == {"age": [30, 40, 50]}
+
+
+def with_saved_values(path, value):
+    """Give each formula a saved value, as a program that calculates, or XlsxWriter's 0, does."""
+    with zipfile.ZipFile(path) as source:
+        parts = {name: source.read(name) for name in source.namelist()}
+    with zipfile.ZipFile(path, "w") as target:
+        for name, part in parts.items():
+            kind = b"" if value else b' t="str"'
+            saved = kind + rb">\1<v>" + value + b"</v>"
+            target.writestr(name, re.sub(rb">(<f>[^<]*</f>)<v ?(?:/>|></v>)", saved, part))
+    return path
+
+
+@pytest.mark.parametrize("saved", [None, b"0"])
+@pytest.mark.parametrize("first", ["=B2>1", 1])
+def test_a_formula_with_no_saved_value_is_refused_where_it_is_read(workbook, saved, first):
+    path = workbook(Cases=[ROWS[0], ["Male", 2, first], ["Female", 20, "=B3>1"]])
+    path = with_saved_values(path, saved) if saved else path
+    with pytest.raises(InputError, match=r"C[23] holds a formula"):
+        read_table(path)
+    assert read_table(path, columns=["income"])["income"].tolist() == [2, 20]
+
+
+@pytest.mark.parametrize("names", [["=Z1", "=Z2"], ["a", "b"]])
+def test_a_sheet_of_nothing_but_formulas_says_so(workbook, names):
+    with pytest.raises(InputError, match="formula"):
+        read_table(workbook(Cases=[names, ["=Z3", "=Z4"]]), columns=["a"])
+
+
+@pytest.mark.parametrize(("saved", "value"), [(b"7", 7), (b"", np.nan)])
+def test_a_formula_gives_its_saved_value(workbook, saved, value):
+    path = with_saved_values(workbook(Cases=[["a", "b"], ["x", 1], ["y", "=Z1"]]), saved)
+    np.testing.assert_array_equal(read_table(path)["b"], [1, value])
+
+
+@pytest.mark.parametrize("marker", ["nan", "N/A", "NA"])
+def test_a_word_for_missing_is_no_decision_even_in_a_typed_file(parquet, marker):
+    path = parquet(decision=["offer", "reject", marker])
+    with pytest.raises(InputError, match="Row 3 "):
+        read_table(path, compared=["decision"])

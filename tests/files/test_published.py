@@ -19,6 +19,7 @@ import subjfair as sf
 from subjfair.cli import app
 from subjfair.tables.files import finding
 from subjfair.tables.files.reading import read_table
+from subjfair.tables.files.scales import without_scale_ends
 
 AUDIT = "audit {} --decision hired --sensitive sex"
 FIT = "fit {} --outcome hired --sensitive sex --out rule.json"
@@ -193,7 +194,7 @@ def test_a_fault_in_a_folder_names_its_file(hiring, refusal):
     assert "part-2.csv in the columns 'score'" in refusal(FIT.format("parts"))
     assert "would replace" in refusal(HINDSIGHT.format("parts") + " --out parts/part-3.csv")
     hiring.to_parquet("parts/all.parquet")
-    assert "has '.csv', '.parquet' files. Give a pattern" in refusal(AUDIT.format("parts"))
+    assert "all.parquet' beside its .csv files. Give a pattern" in refusal(AUDIT.format("parts"))
 
 
 @pytest.mark.parametrize("how", [{}, {"corner": ()}, {"separator": " ", "corner": ()}], ids=str)
@@ -381,3 +382,31 @@ def test_parquet_ids_are_read_as_ids(ids, name, hiring, run):
     run(f"decide rule.json a.parquet --id {name} --out out.csv")
     expected = [str(each) for each in (ids if isinstance(ids, pd.Index) else IDS)]
     assert pd.read_csv("out.csv", dtype=str)[name].tolist() == expected
+
+
+@pytest.mark.parametrize("name", ["a.dta", "a.sav"])
+@pytest.mark.parametrize(
+    ("scores", "labels"),
+    [
+        (range(1, 11), {1: "Poor", 10: "Excellent"}),
+        ([1, 4, 6], {1: "Poor", 5: "Fair", 10: "Excellent", 99: "Refused"}),
+        (range(-3, 4), {-3: "Against", 3: "For"}),
+    ],
+)
+def test_a_scale_with_labelled_ends_is_numbers(name, scores, labels, run):
+    write = pyreadstat.write_dta if name == "a.dta" else pyreadstat.write_sav
+    write(pd.DataFrame({"score": scores}), name, variable_value_labels={"score": labels})
+    assert read_table(name)["score"].tolist() == [*scores]
+
+
+@pytest.mark.parametrize(
+    ("codes", "labels"),
+    [
+        ([1, 5], {1: "Agree", 5: "Disagree"}),
+        (range(1, 6), {1: "White", 2: "Black", 4: "Asian", 5: "Other"}),
+        (range(11), {0: "Not asked", 10: "Don't know"}),
+        ([-1, 30, 40, 99], {-1: "Verweigert", 99: "Weiß nicht"}),
+    ],
+)
+def test_labels_that_are_no_scales_ends_stay(codes, labels):
+    assert without_scale_ends(labels, pd.Series(codes)) == labels

@@ -132,9 +132,35 @@ def test_one_column_may_have_decimal_commas(read):
     assert read("x\n1,5\n2,25\n", columns=["x"], decimal=",")["x"].tolist() == [1.5, 2.25]
 
 
-def test_a_blank_row_in_one_column_gets_a_notice(read):
-    with pytest.warns(SubjfairWarning, match="Blank rows are skipped"):
-        assert read('age\n30\n""\n40\n')["age"].tolist() == [30, 40]
+@pytest.mark.parametrize("n_above", [0, 1, 150])
+def test_a_blank_row_in_one_column_is_refused_since_later_rows_would_move_up(read, n_above):
+    with pytest.raises(InputError, match=f"Row {n_above + 2} "):
+        read("age\n" + "30\n" * n_above + '""\n40\n50\n')
+
+
+def test_one_column_may_have_doubled_line_ends(read):
+    assert read("age\r\r\n30\r\r\n40\r\r\n\n")["age"].tolist() == [30, 40]
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+@pytest.mark.parametrize("n_above", [0, 150])
+def test_a_very_long_cell_is_read(read, quote, n_above):
+    essay = "word " * 30_000 + "end"
+    table = read("n,essay\n" + "1,short\n" * n_above + f"2,{quote}{essay}{quote}\n\n3,short\n")
+    assert table["essay"].tolist()[-2:] == [essay, "short"]
+
+
+@pytest.mark.parametrize("name", ["Sum", "Mean"])
+@pytest.mark.parametrize("place", [0, 2, 4])
+def test_a_person_with_a_summarys_name_and_no_group_is_a_case(read, name, place):
+    rows = ["Ann,f,52000,1", "Bo,m,31000.5,0", "Cy,m,40000,1", "Di,f,28000,1"]
+
+    def with_row(row):
+        return "\n".join(["name,sex,pay,hired", *rows[:place], row, *rows[place:]])
+
+    assert len(read(with_row(f"{name},,55000,1"))) == 5
+    with pytest.raises(InputError, match=f"Row {place + 2} "):
+        read(with_row("Sum,,151000.5,3" if name == "Sum" else "Mean,,37750,0.75"))
 
 
 def test_a_byte_order_mark_is_dropped_when_utf_8_is_named(read):

@@ -32,6 +32,7 @@ def read(tmp_path):
         (["0.125", "1.250"], {"separator": ";"}, [0.125, 1.25]),
         (["None", "EU", ""], {}, ["None", "EU", None]),
         (["yes", "", "No"], {}, [1, None, 0]),
+        (["yes", "Y", "no", "N"], {}, [1, 1, 0, 0]),
         (["01.02.2024", "2024-03-01"], {}, ["01.02.2024", "2024-03-01"]),
         (["A1", "B2", "C3", "7"], {}, ["A1", "B2", "C3", "7"]),
         (["ab", "AB", " 07", "1e3", ""], {"text": ["v"]}, ["ab", "AB", "07", "1e3", None]),
@@ -48,7 +49,7 @@ def test_values(read, cells, options, values):
         (["a  b", "a b.", "A B"], ["A B"] * 3, "is read as 'A B'"),
         (["3", "NA", "n/a", "NA"], [3, None, None, None], r"read as missing \(3 of 4 rows"),
         (["TRUE", "NA", "FALSE"], [1, None, 0], "'NA' is read as missing"),
-        (["", ""], [None, None], "is empty, or holds formulas"),
+        (["", ""], [None, None], "is empty"),
         (["NA"], [None], "'NA' is read as missing"),
         (["3", "\\N", "#NULL!"], [3, None, None], "read as missing"),
         (["Good", "Bad", "NA"], None, "'NA' is read as a label"),
@@ -66,6 +67,12 @@ def test_values(read, cells, options, values):
 def test_a_judgement_comes_with_a_notice(read, cells, values, notice):
     with pytest.warns(SubjfairWarning, match=notice):
         assert read(cells) == (values or cells)
+
+
+def test_yes_has_one_spelling_beside_a_third_answer(read):
+    with pytest.warns(SubjfairWarning):
+        values = read(["yes", "yes", "Y", "1", "TRUE", "no", "withdrawn", "withdrawn"])
+    assert values == [*["yes"] * 5, "no", "withdrawn", "withdrawn"]
 
 
 def test_the_chosen_spelling_does_not_depend_on_row_order(read):

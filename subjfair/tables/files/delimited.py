@@ -29,6 +29,7 @@ from subjfair.tables.files.request import RawTable, Request, count_named
 from subjfair.tables.files.values import QUOTED_NA
 
 _BLOCK = 2**22  # characters
+_LONGEST_CELL = 2**26  # characters. Past this, a quotation mark was surely left open.
 _ENCODING_ADVICE = "Name its encoding, such as --encoding windows-1252 or --encoding utf-16."
 # What R writes, but for numbers and dates.
 _QUOTED_OR_BARE = re.compile(r'"[^"]*"|\b(?:NA|NaN|Inf|TRUE|FALSE)\b|\d[eE][-+]')
@@ -152,6 +153,7 @@ def _text(path: Path, encoding: str | None) -> Iterator[TextIO]:
 
 
 def _reader(lines: Iterable[str], separator: str, *, strict: bool = True) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     if separator == " ":
         lines = (line.strip(" \r\n") for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subjfair.base.errors import InputError, warn
-from subjfair.base.types import BoolArray
+from subjfair.base.errors import InputError
+from subjfair.base.types import BoolArray, IntArray
 from subjfair.tables.files.request import TEXT, Request, count_named
 from subjfair.tables.files.values import MARKERS, read_numbers
 from subjfair.tables.spelling import fold, number_reader, tidy
@@ -29,6 +29,8 @@ HEAD = 100
 _ENOUGH_ROWS = 20  # to show that a label of the first row is like no other
 _TOTAL = r"(?:grand |sub-? ?)?totals?|gesamt|summe"
 _SUMMARY = rf"(?:(?:{_TOTAL})(?:[ :].*)?|.* total|sum|average|mean):?"
+
+_ALSO_NAMES = {"sum", "mean", "average"}  # of people, or of a grade
 
 
 class NoCasesError(InputError):
@@ -65,7 +67,21 @@ def find_header(rows: Iterable[Row], request: Request) -> tuple[list[str], list[
             f"Row {head[top][0]} looks like a case, not a header. If the file has no header, name "
             f"its {len(header)} columns with --columns a,b,c."
         )
+    if len(header) == 1:
+        _refuse_blank_rows(np.array([number for number, _ in head[top:]]))
     return header, head[top + 1 :]
+
+
+def _refuse_blank_rows(numbers: IntArray) -> None:
+    """Refuse a gap in a table of one column, where a blank row is also a case with no value."""
+    steps = np.diff(numbers)
+    if len(steps) > 1 and (steps == 2).all():  # Doubled line ends, as Windows programs write.
+        return
+    for at in np.flatnonzero(steps > 1):
+        raise InputError(
+            f"Row {numbers[at] + 1} is blank. If it is a case, fill it or add a column of ids. "
+            "If not, delete it."
+        )
 
 
 def _is_unlike(row: list[str], below: Sequence[list[str]]) -> bool:
@@ -135,6 +151,7 @@ def cases(
     watched = next((at for at in (*positions, *named) if at in named), 0)
     ends: deque[Callable[[], pd.DataFrame]] = deque(maxlen=2)
     n_rows, has_summary = 0, False
+    numbers = np.empty(0, dtype=int)
     for part, whole in scan(sorted({0, watched, *positions})):
         if not len(part):
             continue
@@ -143,6 +160,10 @@ def cases(
             for at in named:
                 again = again[_is_name(again[at], named.values())]
             _refuse_any(again.index, "the header again")
+        if len(header) == 1:
+            numbers = np.concatenate([numbers[-2:], part.index])
+            if len(numbers) > 2:  # Fewer were checked with the header.
+                _refuse_blank_rows(numbers)
         if not n_rows:
             top = whole().head(HEAD).map(tidy)
         words = pa.array(part[0])
@@ -157,8 +178,6 @@ def cases(
     _refuse_any(_totals(scan, top, tail.iloc[-1], has_summary, n_rows, decimal), "a total")
     if len(named) > 1:
         _refuse_any(_footnotes(tail), "a note")
-    if len(header) == 1 and tail.index[-1] - top.index[0] >= n_rows:
-        warn("Blank rows are skipped. If they are cases, add a column of ids to keep them.")
 
 
 def _refuse_any(rows: Iterable[int], kind: str) -> None:
@@ -196,11 +215,26 @@ def _totals(
         for part, _ in scan(sorted({at, *labels})):
             yield from part.loc[_is_summary(pa.array(part[at])), list(labels)].itertuples()
 
+    def are_cases(at: int) -> bool:
+        """Whether the rows marked in this column only bear a name, and have a case's numbers."""
+        words = pd.concat(cells[_is_summary(pa.array(cells))] for cells in column(at)).map(fold)
+        if not words.isin(_ALSO_NAMES).all():
+            return False
+        has_numbers = False
+        for other in sorted(filled - lettered - {at}):
+            numbers = pd.concat(read_numbers(cells, mark) for cells in column(other)).dropna()
+            own = numbers.index.isin(words.index)
+            if _summarise(numbers[own], numbers[~own], as_means=(words != "sum").any()):
+                return False
+            has_numbers = has_numbers or own.any()
+        return has_numbers
+
     for at in sorted({*marked, *([0] if has_summary else [])}):
         # A total leaves out the labels that cases have, or stands alone at the foot.
         labels = (filled & lettered) - {at} or filled
         sure = foot.name if plain and at == 0 else None
-        if all(row == sure or not all(map(str.strip, cells)) for row, *cells in rows(at, labels)):
+        bare = (row == sure or not all(map(str.strip, cells)) for row, *cells in rows(at, labels))
+        if all(bare) and not are_cases(at):
             yield from (row for row, *_ in rows(at, labels))
 
     # The last row may be a word, in any language, and the sums above it, or if marked, the means.
@@ -217,6 +251,17 @@ def _totals(
 
     if suspect and words <= 1 and len(numbers) and all(map(sums_up, numbers.index)):
         yield foot.name
+
+
+def _summarise(own: pd.Series, others: pd.Series, *, as_means: bool) -> bool:
+    """Whether some numbers are more like sums or means of the others than like one of them."""
+    largest = others.abs().max()
+    is_sum = (own.abs() > largest) & np.isclose(own, others.sum(), rtol=1e-4)
+    if (is_sum | (own.abs() > 1.5 * largest)).any():
+        return True
+    fractional = (own % 1 != 0).any() and (others % 1 == 0).all()
+    is_mean = np.isclose(own, others.mean(), rtol=0.01).any() and others.nunique() > 1
+    return as_means and bool(fractional or is_mean or len(own) > 1)
 
 
 def _footnotes(tail: pd.DataFrame) -> Iterable[int]:

@@ -15,6 +15,7 @@ from subjfair.base.errors import InputError
 from subjfair.tables.column import EXACT_BELOW, check_exact_ids
 from subjfair.tables.files.finding import find_catalog
 from subjfair.tables.files.request import TEXT, RawTable, Request, count_named
+from subjfair.tables.files.scales import without_scale_ends
 from subjfair.tables.files.values import map_distinct, value_text
 
 _BATCH = 2**17  # rows
@@ -94,20 +95,18 @@ def open_statistical(path: Path, request: Request) -> RawTable:
     if _is_cut_short(path):
         raise InputError(f"It is cut short, or not a {path.suffix} file.")
     options: dict[str, Any] = {"encoding": request.encoding}
-    labelled = {"apply_value_formats": True, "formats_as_category": False}
     catalog = find_catalog(path)
     try:
         match path.suffix.lower():
             case ".dta":
-                table, about = pyreadstat.read_dta(str(path), **options, **labelled)
+                table, about = pyreadstat.read_dta(str(path), **options)
             case ".sav" | ".zsav":
-                table, about = pyreadstat.read_sav(str(path), **options, **labelled)
+                table, about = pyreadstat.read_sav(str(path), **options)
             case ".xpt":
                 table, about = pyreadstat.read_xport(str(path), **options)
             case _:
-                table, about = pyreadstat.read_sas7bdat(
-                    str(path), catalog_file=catalog, formats_as_category=False, **options
-                )
+                table, about = pyreadstat.read_sas7bdat(str(path), **options)
+        labelling = pyreadstat.read_sas7bcat(str(catalog), **options)[1] if catalog else about
     except (
         pyreadstat.ReadstatError,
         pyreadstat.PyreadstatError,
@@ -121,8 +120,12 @@ def open_statistical(path: Path, request: Request) -> RawTable:
     header = list(table.columns)
 
     def text(name: str) -> Any:
-        if table[name].dtype.kind not in "fi":
-            cells = map_distinct(table[name], lambda value: value_text(value, request.decimal))
+        labels = labelling.value_labels.get(about.variable_to_label.get(name), {})
+        labels = without_scale_ends(labels, table[name])
+        if labels or table[name].dtype.kind not in "fi":
+            cells = map_distinct(
+                table[name], lambda value: value_text(labels.get(value, value), request.decimal)
+            )
             return cells.astype(TEXT).fillna("").array
         single = about.readstat_variable_types[name] == "float"
         return _as_text(

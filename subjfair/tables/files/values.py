@@ -16,7 +16,7 @@ from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.tables.column import EXACT_BELOW
-from subjfair.tables.files.request import TEXT, RawTable, Request
+from subjfair.tables.files.request import TEXT, RawTable, Request, split_lists
 from subjfair.tables.spelling import CODE, TRUTH, fold, match_spellings, number_reader, tidy
 
 # These stand for a missing value among numbers or yes and no. Among labels they may be labels.
@@ -24,6 +24,7 @@ MARKERS = {"na", "n/a", "#n/a", "nan", "null", "<na>", "?", ".", "\\n", "#null!"
 # How a reader hands on "NA" in quotes, which R means as a label. `tidy` drops the mark.
 QUOTED_NA = "NA\u200b"
 SHEET_DIGITS = 15  # that a spreadsheet keeps of a number
+_INITIALS = {"y": "yes", "n": "no"}
 
 # A scale such as 0, 1, 2, 3+ has few numbers, and its other labels are bands or are common.
 _LONGEST_SCALE = 12
@@ -136,7 +137,7 @@ def _interpret(name: str, cells: pd.DataFrame, request: Request, source: RawTabl
         missing |= (cells.text == "NA") & ~cells.quoted
     missing &= cells.text != ""
     shown = (cells.text != "") & ~missing
-    there = cells[shown]
+    there = _with_initials_spelt_out(cells[shown])
 
     if name in request.text or name in request.labels:
         lost = there.text[[_has_lost_digits(text) for text in there.text.tolist()]]
@@ -145,9 +146,12 @@ def _interpret(name: str, cells: pd.DataFrame, request: Request, source: RawTabl
         values = _as_labels(name, cells.text.where(shown))
     elif _holds_labels(name, there, cells.rows.sum(), request):
         markers = there[there.word.isin(MARKERS - kept)]
-        if name in request.compared and not source.tells_by:
+        if name in request.compared:
             advice = "That may be a missing value, or a label. Say which with"
-            unsure = markers.text[~markers.quoted]
+            # NA names a people or a place, if the file has another way to write a missing value.
+            is_group = name in split_lists(request.lists, [name])
+            named = (markers.text == "NA") & (markers.quoted | bool(source.tells_by and is_group))
+            unsure = markers.text[~named]
             _refuse_any(name, unsure, advice + " --missing {0!r} or --not-missing {0!r}.")
         if len(markers):
             words = listing(markers.text.unique())
@@ -155,7 +159,7 @@ def _interpret(name: str, cells: pd.DataFrame, request: Request, source: RawTabl
         values = _merge_spellings(_as_labels(name, cells.text.where(shown)), there)
     else:
         if (cells.text == "").all():
-            warn(f"Column {name!r} is empty, or holds formulas that were never calculated.")
+            warn(f"Column {name!r} is empty.")
         # A country that writes a thousand as 1.000 does not separate its columns by commas.
         if source.separator in (";", "\t") and not request.decimal:
             pointed = there.text[there.number.notna() & there.text.str.contains(".", regex=False)]
@@ -171,6 +175,20 @@ def _interpret(name: str, cells: pd.DataFrame, request: Request, source: RawTabl
         words = listing(cells.text[missing].unique())
         warn(f"Column {name!r}: {words} is read as missing ({rows}).")
     return values
+
+
+def _with_initials_spelt_out(cells: pd.DataFrame) -> pd.DataFrame:
+    """Read Y and N as yes and no, in a column where others have written those in full."""
+    if not _is_mostly_answers(cells):
+        return cells
+    return cells.assign(word=cells.word.replace(_INITIALS))
+
+
+def _is_mostly_answers(cells: pd.DataFrame) -> bool:
+    if not cells.word.isin(list(TRUTH)).any():
+        return False
+    answers = cells.word.isin([*TRUTH, *_INITIALS]) | cells.text.isin(list(TRUTH))
+    return bool(2 * cells.rows[answers].sum() > cells.rows.sum())
 
 
 def _as_labels(name: str, text: pd.Series) -> pd.Series:
@@ -244,8 +262,14 @@ def respell(column: pd.Series, known: Iterable[Label]) -> pd.Series:
 def _merge_spellings(column: pd.Series, cells: pd.DataFrame) -> pd.Series:
     """Give each label its commonest spelling; the order of the rows does not matter."""
     counts = cells.groupby("text").rows.sum().sort_values(ascending=False, kind="stable")
-    chosen: dict[str, str] = {}
-    spelling = {text: chosen.setdefault(fold(text), text) for text in counts.index.tolist()}
+    chosen: dict[Any, str] = {}
+    answers = _is_mostly_answers(cells)
+
+    def meaning(text: str) -> Any:
+        word = fold(text)
+        return TRUTH.get(_INITIALS.get(word, word), word) if answers else word
+
+    spelling = {text: chosen.setdefault(meaning(text), text) for text in counts.index.tolist()}
     return column if len(chosen) == len(counts) else _respelled(column, spelling)
 
 

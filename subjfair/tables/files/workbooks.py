@@ -36,6 +36,8 @@ _DAMAGE = (
     ValueError,
     zlib.error,
 )
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
+_STALE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 
 
 class _LongNumber(str):
@@ -54,6 +56,7 @@ def open_workbook(path: Path, request: Request) -> RawTable:
                 name = _choose_sheet(book, xlsx or book, request)
                 rows = _rows(_cells(xlsx or book, name), request.decimal)
                 _fill_merged(rows, book.get_sheet_by_name(name).merged_cell_ranges or [])
+            unsaved = _unsaved_formulas(file, xlsx, name) if xlsx else []
         except InputError:
             raise
         except _DAMAGE as error:
@@ -61,7 +64,12 @@ def open_workbook(path: Path, request: Request) -> RawTable:
                 f"It is damaged, locked or not an {suffix[1:]} file: {error}. "
                 "Save it as .csv or .xlsx from the program that opens it."
             ) from None
-    header, head = find_header(rows.items(), request)
+    try:
+        header, head = find_header(rows.items(), request)
+    except InputError:
+        _refuse_unsaved(unsaved)
+        raise
+    _refuse_unsaved(_in_use(unsaved, header, [row for row in rows if row < head[0][0]], request))
     rows = {number: row for number, row in rows.items() if number >= head[0][0]}
     for at, name in enumerate(header):
         used = not request.sought or count_named([name], request.sought)
@@ -86,6 +94,54 @@ def _load_xlsx(file: IO[bytes], size: int) -> Any:
     with ZipFile(file) as archive:
         check_unpacked(sum(member.file_size for member in archive.infolist()), size)
     return openpyxl.load_workbook(file, read_only=True, data_only=True)
+
+
+def _unsaved_formulas(file: IO[bytes], book: Any, name: str) -> list[Any]:
+    """List a sheet's cells whose formulas were written by a program that cannot calculate them."""
+    import openpyxl
+
+    with ZipFile(file) as archive:
+        parts = [part for part in archive.namelist() if part.endswith(".xml")]
+        if not any(_FORMULA.search(archive.read(part)) for part in parts if "sheets/" in part):
+            return []
+        stale = any(_STALE.search(archive.read(part)) for part in parts if "workbook" in part)
+    written = openpyxl.load_workbook(file, read_only=True)[name]
+    written.reset_dimensions()
+    formulas = [
+        value
+        for cells, values in zip(written.rows, book[name].rows, strict=True)
+        for cell, value in zip(cells, values, strict=True)
+        if cell.data_type == "f"
+    ]
+    # XlsxWriter saves 0 for every formula, and asks for all to be calculated on opening.
+    if stale and not any(cell.value or cell.data_type == "str" for cell in formulas):
+        return formulas
+    # A formula that gives empty text is saved as text.
+    return [cell for cell in formulas if cell.value is None and cell.data_type == "n"]
+
+
+def _in_use(
+    cells: Sequence[Any], header: Sequence[str], above: Sequence[int], request: Request
+) -> Sequence[Any]:
+    """Keep the cells that will be read. Any of them may be the name of a column that is lacking."""
+    lacking = count_named(header, request.named) < len(request.named)
+    if lacking or not all(count_named(header, [each, *each.split(",")]) for each in request.lists):
+        return cells
+    used = [
+        number
+        for number, name in enumerate(header, start=1)
+        if (name and request.everything) or count_named([name], request.sought)
+    ]
+    header_row = max(above, default=0)
+    return [cell for cell in cells if cell.column in used and cell.row > header_row]
+
+
+def _refuse_unsaved(cells: Sequence[Any]) -> None:
+    for cell in cells:
+        raise InputError(
+            f"Cell {cell.coordinate} holds a formula with no saved value. Open the workbook in "
+            "Excel or LibreOffice, recalculate it and save it."
+        )
 
 
 def _cells(book: Any, name: str) -> Iterator[list[tuple[Any, str]]]:
