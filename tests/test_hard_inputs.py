@@ -106,7 +106,7 @@ def test_fair_coins_seldom_get_the_verdict_exceeds(compas):
             "coin",
             sensitive_features=["race", "sex"],
             data=table.reset_index(name="n"),
-            sample_weight="n",
+            counts="n",
             rng=rng,
         )
         exceeded += result.gaps.loc[GAPS, "verdict"] == "exceeds"
@@ -262,12 +262,12 @@ def test_the_fit_command_crosses_two_group_columns_as_one_that_joins_them(run, c
     pd.testing.assert_frame_equal(crossed, saved_table(run(fit.replace("group", "both"))))
 
 
-def test_in_an_update_a_weight_of_three_is_three_copies(update, cases):
+def test_in_an_update_a_count_of_three_is_three_copies(update, cases):
     few = cases.head(30)
-    weighted = update(*ROLES, data=few.assign(n=3), weights="n")
+    weighted = update(*ROLES, data=few.assign(n=3), counts="n")
     np.testing.assert_allclose(weighted.mean(), update(*ROLES, data=pd.concat([few] * 3)).mean())
     with pytest.raises(sf.InputError, match="negative"):
-        update(*ROLES, data=few.assign(n=-1), weights="n")
+        update(*ROLES, data=few.assign(n=-1), counts="n")
 
 
 def test_negative_counts_are_refused():
@@ -275,10 +275,10 @@ def test_negative_counts_are_refused():
         sf.DirichletNetwork().fit_counts([[[1, 2], [3, -1]]])
 
 
-def test_in_the_fit_command_a_weight_of_three_is_three_copies(run, cases):
-    weighted = saved_table(run(f"{FIT} --weights n", cases=cases.assign(n=3)))
+def test_in_the_fit_command_a_count_of_three_is_three_copies(run, cases):
+    weighted = saved_table(run(f"{FIT} --counts n", cases=cases.assign(n=3)))
     pd.testing.assert_frame_equal(weighted, saved_table(run(FIT, cases=pd.concat([cases] * 3))))
-    assert "negative" in run(f"{FIT} --weights n", cases=cases.assign(n=-1)).stderr
+    assert "negative" in run(f"{FIT} --counts n", cases=cases.assign(n=-1)).stderr
 
 
 def test_the_decide_command_merges_spellings_of_a_group_with_a_notice(run, cases):
@@ -331,8 +331,8 @@ def test_gain_one_lose_five_turns_at_five_sixths_in_the_marginal_rule_and_the_fi
         ],
         columns=["band", "repaid", "group", "n"],
     )
-    belief = sf.DirichletNetwork().fit("band", "repaid", "group", totals, "n")
-    fit = f"{FIT} --weights n --false-positive-cost 5 --fairness-weight 0"
+    belief = sf.DirichletNetwork().fit("band", "repaid", "group", totals, counts="n")
+    fit = f"{FIT} --counts n --false-positive-cost 5 --fairness-weight 0"
     for table in (
         sf.marginal_rule(belief, [[0, -5], [0, 1]], fairness_weight=0).table,
         saved_table(run(fit, cases=totals)),

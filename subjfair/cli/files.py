@@ -69,7 +69,7 @@ class FileOptions(Bundle):
         """
         from subjfair.tables.files.finding import find_files
         from subjfair.tables.files.reading import count_table
-        from subjfair.tables.rows import CountedRows
+        from subjfair.tables.sources import CountedRows
 
         lists = list(sensitive or ())
         if needs_groups and not lists:

@@ -28,8 +28,9 @@ from subjfair.tables.checks import (
 from subjfair.tables.column import MISSING, Column, as_label, check_exact_ids
 from subjfair.tables.cuts import cut_frames, plan_cuts
 from subjfair.tables.features import holds_numbers
-from subjfair.tables.repeats import Repeats, find_repeats
+from subjfair.tables.repeats import Labelled, Repeats
 from subjfair.tables.rows import Rows, gather
+from subjfair.tables.searching import search_counted, search_frames
 from subjfair.tables.space import check_size
 from subjfair.tables.weights import weight_signs
 
@@ -161,6 +162,14 @@ def read_cases(
         most_values=most,
         cuts=cuts,
     )
+    # People who were not declared are sought wherever groups are compared.
+    declared = whose or counts is not None or "independent_rows" in assumptions.overruled
+    compared = not {"z", "sensitive_features", "group_probabilities"}.isdisjoint(arguments)
+    searched = compared and not declared
+    if searched and rows.source and (whole := search_counted(rows, cuts)) is not None:
+        data = whole
+        rows = gather(arguments, data=data, weights=weights)
+    uncut = rows
     frames, median = cut_frames(rows.frames, rows.weights, cuts, cutoff)
     rows = replace(rows, frames=frames)
     if "x" in arguments:
@@ -195,8 +204,7 @@ def read_cases(
     if rows.weighting == "sample_weight" and "groups" in coded and not whose:
         assumptions = assumptions.plus(weight_signs(rows, labelled, coded["groups"].entries))
         assumptions.require()
-    declared = whose or rows.weighting == "counts" or "independent_rows" in assumptions.overruled
-    if not declared and (repeats := _repeats(rows, coded, data, features)):
+    if searched and not rows.source and (repeats := _repeats(uncut, coded, data, features)):
         people = repeats.clusters
         assumptions = assumptions.plus(repeats.signs)
     if people is None and rows.weighting == "sample_weight":
@@ -246,18 +254,15 @@ def _read_people(rows: Rows) -> IntArray:
 def _repeats(
     rows: Rows, coded: Mapping[str, Coded], data: Any, features: pd.DataFrame | None
 ) -> Repeats | None:
-    if "groups" not in coded or not (data is None or isinstance(data, pd.DataFrame)):
-        return None
-    others = data if features is None else features
-    if others is None and "x" not in rows.frames:
-        return None
-    if others is not None and rows.positions is not None:
-        others = others.iloc[rows.positions]
-    frames = [*rows.frames.values()] if data is None else []
-    frames = [frame.reset_index(drop=True) for frame in (others, *frames) if frame is not None]
-    group = coded["groups"].entries
-    outcome = coded["outcomes"].entries if "outcomes" in coded else 0 * group
-    return find_repeats(pd.concat(frames, axis=1), [], group, outcome)
+    group = outcome = None
+    if "groups" in coded:
+        axis, entries, _ = coded["groups"]
+        group = np.where(axis.missing[entries], -1, entries)
+    if "outcomes" in coded:
+        outcome = coded["outcomes"].entries
+    repeats = search_frames(rows, data if features is None else features, Labelled(group, outcome))
+    # Even a few copies must not be parted between the folds of a learner, which may recall them.
+    return repeats if repeats and (repeats.signs or features is not None) else None
 
 
 def label_columns(cells: Axis, frame: pd.DataFrame) -> tuple[Column, ...]:

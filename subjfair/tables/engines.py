@@ -1,6 +1,6 @@
 """Counting rows in the engine that holds them, so that only the counts come back."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -13,6 +13,7 @@ from subjfair.base.errors import InputError
 from subjfair.base.types import IntArray
 from subjfair.tables.column import EXACT_BELOW
 from subjfair.tables.cuts import in_single_precision
+from subjfair.tables.sources import FIRST_ROWS
 
 _FIRST_LOOK = 2_000
 _ROWS_MERGED = 200_000
@@ -24,6 +25,52 @@ class Banded(NamedTuple):
 
     column: str
     points: tuple[float, ...]
+
+
+class EngineSource(NamedTuple):
+    """An engine's table, as a `Source`. Columns of lists and objects are passed over."""
+
+    data: Any
+
+    def first_rows(self) -> pd.DataFrame:
+        return self._fetch(None, lambda lazy, _: lazy.head(FIRST_ROWS))
+
+    def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
+        def agreeing(lazy: nw.LazyFrame[Any], aliases: Mapping[str, str]) -> nw.LazyFrame[Any]:
+            on = [aliases[name] for name in key]
+            return lazy.join(lazy.select(on).head(n), on=on, how="semi")
+
+        return self._fetch(None, agreeing)
+
+    def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:
+        return self._fetch(columns, lambda lazy, _: lazy)
+
+    def _fetch(
+        self, columns: Sequence[Any] | None, pick: Callable[..., nw.LazyFrame[Any]]
+    ) -> pd.DataFrame:
+        frame = nw.from_native(self.data)
+        if columns is None:
+            kinds = frame.collect_schema().items()
+            odd = nw.Object, nw.Unknown
+            columns = [name for name, kind in kinds if not kind.is_nested() and kind not in odd]
+        aliases = {name: f"c{at}" for at, name in enumerate(dict.fromkeys(columns))}
+        lazy, ordered = _select(frame, aliases)
+        table = _collect(pick(lazy, aliases))
+        for alias in ordered:
+            table[alias] = table[alias].cat.as_ordered()
+        return table.set_axis(list(aliases), axis=1).reset_index(drop=True)
+
+
+def rereadable(data: Any) -> Any:
+    """Return a table that gives the same rows each time that it is read.
+
+    DuckDB does not say whether it scans an Arrow table or a stream, which its first query uses up.
+    """
+    frame = nw.from_native(data, pass_through=True)
+    in_duckdb = isinstance(frame, nw.LazyFrame) and frame.implementation.is_duckdb()
+    if in_duckdb and "ARROW_SCAN" in data.explain():
+        return frame.collect().to_native()
+    return data
 
 
 def count_in_engine(
@@ -141,10 +188,15 @@ def _select(
         native = native[list(aliases)].rename(columns=aliases)
         # Dask cannot join partitions whose ordered categories differ.
         ordered = [a for a, dtype in native.dtypes.items() if getattr(dtype, "ordered", False)]
-        native = native.assign(**{alias: native[alias].cat.as_unordered() for alias in ordered})
+        if ordered:  # By partition, or Dask would take a table's first rows before this step.
+            native = native.map_partitions(_unordered, ordered)
     else:
         native = frame.lazy().select(nw.nth(at).alias(a) for a, at in positions.items())
     return nw.from_native(native).lazy(), ordered
+
+
+def _unordered(part: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    return part.assign(**{name: part[name].cat.as_unordered() for name in columns})
 
 
 def _collect(lazy: nw.LazyFrame[Any]) -> pd.DataFrame:

@@ -1,6 +1,10 @@
-"""People who have several rows that nobody declared, and the clusters that allow for them."""
+"""People who have several rows that nobody declared, and the clusters that allow for them.
 
-from collections.abc import Sequence
+One rule serves every kind of table. A long one is first searched in samples that keep a person's
+rows together, and is read whole only if one of those shows something.
+"""
+
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,24 +13,181 @@ import pandas as pd
 from subjfair.base.errors import Argument
 from subjfair.base.types import IntArray
 from subjfair.base.wording import share
-from subjfair.tables.assumptions import Assumption, allowed_for
-from subjfair.tables.copies import column_hashes, find_copies
+from subjfair.tables.assumptions import BASE_RATES, Assumption, allowed_for, refuted
+from subjfair.tables.copies import FEWEST_PEOPLE, find_copies
+from subjfair.tables.hashing import column_hashes, row_hashes
+from subjfair.tables.identifiers import (
+    Identifier,
+    find_identifier,
+    has_fractions,
+    is_named_as_id,
+    labels_of,
+    numbers_in,
+)
+from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, Source
+from subjfair.tables.spelling import fold
+
+# What R, readr and pandas call a column of row numbers. It sets copies apart, and means nothing.
+ROW_NUMBERS = {"rownames", "row.names", "row_names", "rowname", "...1", "unnamed: 0"}
+_NEGLIGIBLE = 1.1  # a design effect, at which a 5% risk is under 6%
+_OVERSAMPLED = 1.3  # times as many copies of one outcome's people as of another's
+_PLAINLY = 4  # standard errors
+_MOST_KEYS = 3  # Each costs a pass over the table.
+_COARSE = 0.1  # With fewer different rows than this share, only a stack can be seen.
+_SAY_WHOSE = "Say whose row each one is with ", Argument("clusters"), "."
+
+
+class Labelled(NamedTuple):
+    """Each row's group and outcome, with −1 where that is not known."""
+
+    group: IntArray | None
+    outcome: IntArray | None
 
 
 class Repeats(NamedTuple):
-    """Each row's cluster, and what the rows showed."""
+    """Each row's cluster, and what the rows showed. With no signs, the copies are negligible."""
 
     clusters: IntArray
     signs: tuple[Assumption, ...]
+    column: Any = None  # that identifies people, if one does
 
 
-def find_repeats(
-    table: pd.DataFrame, used: Sequence[Any], group: IntArray, outcome: IntArray
-) -> Repeats | None:
-    """Find a column that identifies people, or else exact copies."""
-    if not (copies := find_copies(column_hashes(table), [outcome, group])):
+class RepeatSearch(NamedTuple):
+    """What a table's columns are to the call that reads it."""
+
+    arguments: Collection[Any]  # the columns that are groups, outcomes, decisions or scores
+    features: Collection[Any]  # and those that are a model's features
+    scores: Collection[Any]  # and the arguments that may be scores or amounts
+    ignored: Collection[Any]
+    labels: Callable[[pd.DataFrame], Labelled]
+
+    def in_table(self, table: pd.DataFrame) -> Repeats | None:
+        """Find a column that identifies people, or else exact copies."""
+        labelled = self.labels(table)
+        others = self._others(table)
+        candidates = [name for name in others if name not in self.features or is_named_as_id(name)]
+        identifier = find_identifier(table[candidates], labelled.group)
+        if identifier and is_named_as_id(identifier.name):
+            return _identified(identifier)
+        copies = self._copies(table, others, labelled)
+        # A varied column of copied rows looks like an id too, and then adds nothing.
+        if identifier and (
+            copies is None or _NEGLIGIBLE * identifier.clusters.max() < copies.max()
+        ):
+            return _identified(identifier)
+        return None if copies is None else Repeats(copies, tuple(_signs(copies, labelled)))
+
+    def in_samples(self, source: Source, n_rows: int, may_be_stacked: bool) -> Repeats | None:
+        """Return what the first sample that shows repeats does, if any."""
+        first = source.first_rows()
+        if (found := self.in_table(first)) and found.signs:
+            return found
+        if len(first) == n_rows:
+            return None
+        first = first[[*self._others(first), *self.arguments]]
+        for n, key in _samples(first, n_rows, may_be_stacked):
+            if (found := self.in_table(source.like_first(n, key))) and found.signs:
+                return found
         return None
-    extra = 1 - (copies.people.max() + 1) / len(table)
-    sign = f"{share(extra)} of the rows are exact copies, so each set counts as one person."
-    remedy = "Say whose row each one is with ", Argument("clusters"), "."
-    return Repeats(np.asarray(copies.people), (allowed_for("independent_rows", sign, *remedy),))
+
+    def _copies(
+        self, table: pd.DataFrame, others: list[Any], labelled: Labelled
+    ) -> IntArray | None:
+        # Labels alone make a table's cells. It takes features or a score to tell people apart.
+        if not others and not any(_is_score(table[name]) for name in self.scores):
+            return None
+        columns = column_hashes(table[[*others, *self.arguments]])
+        labels = [label for label in labelled if label is not None]
+        return find_copies(columns, labels, has_features=bool(others))
+
+    def _others(self, table: pd.DataFrame) -> list[Any]:
+        taken = {*self.arguments, *self.ignored}
+        unread = [name for name in table if name not in taken]
+        return [name for name in unread if fold(str(name)) not in {*ROW_NUMBERS, ""}]
+
+
+def likely_ids(first: pd.DataFrame) -> list[Any]:
+    """List the columns that give the first rows a value each, and so may identify people."""
+    unique = [name for name, values in first.items() if _n_values(values) >= 0.95 * len(first)]
+    whole = [name for name in unique if not has_fractions(numbers_in(first[name].iloc[:100]))]
+    return sorted(whole, key=lambda name: not is_named_as_id(name))[:_MOST_KEYS] or unique[:1]
+
+
+def _samples(
+    first: pd.DataFrame, n_rows: int, may_be_stacked: bool
+) -> Iterator[tuple[int, list[Any]]]:
+    """Yield how many of the first rows to follow through the table, and by which columns."""
+    if ids := likely_ids(first):
+        yield from ((FOLLOWED, [name]) for name in ids)
+        return
+    n_kinds = _n_kinds(first)
+    if n_kinds < FEWEST_PEOPLE or (n_kinds < _COARSE * len(first) and not may_be_stacked):
+        return
+    # Few columns, so that the sample also has rows which are nearly copies, to judge chance by.
+    by_variety = sorted(first, key=lambda name: -_n_values(first[name]))
+    keys = (by_variety[:width] for width in range(1, len(by_variety) + 1))
+    key = next(key for key in keys if _n_kinds(first[key]) >= min(FOLLOWED, n_kinds))
+    affordable = FIRST_ROWS * _n_kinds(first[key]) / n_rows
+    yield int(np.clip(affordable, FOLLOWED / 10, FOLLOWED)), key
+
+
+def _is_score(values: pd.Series) -> bool:
+    return _n_values(values) >= FEWEST_PEOPLE and numbers_in(values.iloc[:100]) is not None
+
+
+def _n_kinds(rows: pd.DataFrame) -> int:
+    return len(pd.unique(row_hashes(column_hashes(rows))))
+
+
+def _n_values(values: pd.Series) -> int:
+    return len(pd.unique(labels_of(values)))
+
+
+def _identified(identifier: Identifier) -> Repeats:
+    name, clusters = identifier
+    sign = (
+        f"Column {str(name)!r} seems to identify people, so the rows that share its value count as "
+        "one draw."
+    )
+    found = allowed_for("independent_rows", sign, *_SAY_WHOSE)
+    return Repeats(clusters, (found,), name)
+
+
+def _signs(clusters: IntArray, labelled: Labelled) -> Iterator[Assumption]:
+    """Say what the copies mean for the result, unless they are too few to matter."""
+    sizes = np.bincount(clusters)
+    labels = [label for label in labelled if label is not None]
+    design_effects = [
+        sizes[clusters[label == value]].mean() for label in labels for value in np.unique(label)
+    ]
+    if max(design_effects, default=sizes[clusters].mean()) < _NEGLIGIBLE:
+        return
+    extra = share(1 - len(sizes) / len(clusters))
+    sign = f"{extra} of the rows are exact copies, so each set of them counts as one draw."
+    yield allowed_for("independent_rows", sign, *_SAY_WHOSE)
+    first = np.unique(clusters, return_index=True)[1]
+    for kind, label, topic in (
+        ("outcome", labelled.outcome, BASE_RATES),
+        ("group", labelled.group, "share_selected"),
+    ):
+        if label is not None and _is_oversampled(sizes, label[first]):
+            yield refuted(
+                "natural_base_rates",
+                f"One {kind}'s rows are copied far more often than another's, as oversampling "
+                "does, which changes how many are selected.",
+                "Give the rows as they were before.",
+                topics=[topic],
+            )
+
+
+def _is_oversampled(sizes: IntArray, label: IntArray) -> bool:
+    """Whether one label's people plainly have more copies than another's."""
+    known = label >= 0
+    by_label = pd.Series(sizes[known]).groupby(label[known]).agg(["mean", "var", "size"])
+    by_label = by_label[by_label["size"] >= FEWEST_PEOPLE / 2].sort_values("mean")
+    if len(by_label) < 2:
+        return False
+    ends = by_label.iloc[[0, -1]]
+    least, most = ends["mean"]
+    error = np.sqrt((ends["var"] / ends["size"]).sum())
+    return bool(most >= _OVERSAMPLED * least and most - least > _PLAINLY * error)

@@ -14,7 +14,8 @@ from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.measures.tables import is_whole
 from subjfair.tables.cuts import Points, points_of
-from subjfair.tables.engines import Banded, count_in_engine, to_pandas
+from subjfair.tables.engines import Banded, EngineSource, count_in_engine, rereadable, to_pandas
+from subjfair.tables.sources import CountedRows, Source
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Rows:
     weighting: Literal["counts", "sample_weight"] | None = None  # the argument that gave weights
     weights_column: str | None = None  # if it has a name
     positions: IntArray | None = None  # of these rows in the frames, if they are not all of them
+    source: Source | None = None  # the engine's table or the file that they were counted from
 
     @property
     def weighted(self) -> bool:
@@ -56,15 +58,6 @@ class Rows:
         return single.take(np.repeat(np.arange(len(self.sizes)), self.sizes))
 
 
-@dataclass(frozen=True, eq=False)
-class CountedRows:
-    """A ``data`` whose equal rows were counted as it was read. That does not make it weighted."""
-
-    table: pd.DataFrame
-    sizes: IntArray
-    sample: Any  # a table that begins with its first rows, and has all their columns
-
-
 def gather(
     arguments: Mapping[str, Any],
     *,
@@ -85,9 +78,11 @@ def gather(
     given = {**arguments, "weights": weights, "counts": counts}
     given = {name: value for name, value in given.items() if name in arguments or value is not None}
     data = count_once(given, data, cuts or {}, most_values or {})
-    sizes = None
+    sizes = source = None
     if isinstance(data, CountedRows):
-        data, sizes = data.table, data.sizes
+        sizes = data.sizes
+        source = data.source
+        data = data.table
     if data is not None:
         given = {name: columns_of(value, data) for name, value in given.items()}
     frames = aligned_frames(given)
@@ -95,15 +90,16 @@ def gather(
         sizes = np.ones(len(next(iter(frames.values()))), dtype=int)
     if not len(sizes):
         raise InputError("There are no rows.")
+    rows = Rows(frames, sizes.astype(float), sizes, source=source)
     if counts is not None:
         column, each = _read_weights("counts", frames.pop("counts"), sizes)
         _refuse_fractions(each)
-        return _without_empty_rows(Rows(frames, each * sizes, sizes, "counts", column))
-    if weights is not None:
+        rows = replace(rows, weights=each * sizes, weighting="counts", weights_column=column)
+    elif weights is not None:
         column, each = _read_weights("weights", frames.pop("weights"), sizes)
-        rows = Rows(frames, each * sizes, sizes, "sample_weight", column)
-        return _without_empty_rows(rows).one_by_one()
-    return Rows(frames, sizes.astype(float), sizes)
+        rows = replace(rows, weights=each * sizes, weighting="sample_weight", weights_column=column)
+        rows = rows.one_by_one()
+    return _without_empty_rows(rows)
 
 
 def count_once(
@@ -131,8 +127,9 @@ def count_once(
         column if any(p is None for p in each) else Banded(column, (*np.unique(np.hstack(each)),))
         for column, each in uses.items()
     ]
+    data = rereadable(data)
     table, sizes = count_in_engine(data, keys, limits)
-    return CountedRows(table, sizes, data)
+    return CountedRows(table, sizes, EngineSource(data))
 
 
 def _read_weights(name: str, frame: pd.DataFrame, sizes: IntArray) -> tuple[str | None, FloatArray]:

@@ -10,7 +10,7 @@ from subjfair.base.types import IntArray
 from subjfair.base.wording import counted
 from subjfair.measures.tables import is_whole
 from subjfair.tables.assumptions import Assumption, refuted
-from subjfair.tables.copies import column_hashes, row_hashes
+from subjfair.tables.hashing import column_hashes, row_hashes
 from subjfair.tables.rows import Rows
 
 _SMALL_TABLE = 100  # rows. So few sampled people could hardly settle anything.

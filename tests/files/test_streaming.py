@@ -11,14 +11,14 @@ from subjfair.cli.files import FileOptions
 from subjfair.tables import engines
 from subjfair.tables.cases import read_cases
 from subjfair.tables.files import delimited, reading, typed
-from subjfair.tables.rows import CountedRows
+from subjfair.tables.sources import CountedRows
 
 N = 1500
 AUDIT = "audit a.csv --decision hired --outcome good --sensitive sex"
 
 
 def shrink(patch):
-    patch.setattr(reading, "ROWS_SAMPLED", 500)
+    patch.setattr(reading, "_ROWS_HELD", 500)
     patch.setattr(delimited, "_BLOCK", 9000)
     patch.setattr(typed, "_BATCH", 300)
     patch.setattr(engines, "_ROWS_MERGED", 200)

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import subjfair as sf
-from subjfair.tables.engines import count_in_engine
+from subjfair.tables.rows import gather
 
 fit = sf.DirichletNetwork().fit
 CASES = pd.DataFrame(
@@ -43,9 +43,9 @@ def stored(request, tmp_path):
 @pytest.mark.parametrize("name", ["a.b", "a\"b'c", " y", "*", "^x.*$", "select", "size", "c0"])
 def test_any_name_is_only_a_name(stored, role, name):
     cases = CASES.rename(columns={role: name})
-    x, y, z, weights = cases.columns
-    expected = fit(x, y, z, cases, weights).counts
-    assert fit(x, y, z, stored(cases), weights).counts.identical(expected)
+    x, y, z, n = cases.columns
+    expected = fit(x, y, z, cases, counts=n).counts
+    assert fit(x, y, z, stored(cases), counts=n).counts.identical(expected)
 
 
 def test_names_that_differ_only_in_case_are_two_columns():
@@ -59,8 +59,8 @@ def test_names_that_differ_only_in_case_are_two_columns():
 def test_files_may_have_different_categories(stored, ordered):
     kind = pd.CategoricalDtype(ordered=ordered)
     parts = [CASES[at : at + 2].astype({"x": kind, "z": kind}) for at in (0, 2, 4)]
-    counts = fit("x", "y", "z", stored(*parts), "w").counts
-    assert counts.sortby("group").equals(fit("x", "y", "z", CASES, "w").counts)
+    counts = fit("x", "y", "z", stored(*parts), counts="w").counts
+    assert counts.sortby("group").equals(fit("x", "y", "z", CASES, counts="w").counts)
 
 
 def test_ordered_categories_keep_their_order(tmp_path):
@@ -90,7 +90,11 @@ def test_long_labels_are_exact_beside_a_missing_one(stored, kind):
         ([Decimal("1.5"), Decimal("1.5"), Decimal("1.0")], False),
     ],
 )
-def test_fractions_are_noticed_though_their_total_is_whole(stored, weights, whole):
+def test_fractional_counts_are_refused_though_their_total_is_whole(stored, weights, whole):
     data = stored(pd.DataFrame({"x": list("aab"), "w": weights}))
-    assert count_in_engine(data, ["x"], "w", {})[3] is whole
-    assert count_in_engine(data, ["x"], None, {})[3] is True
+    if whole:
+        assert gather({"x": "x"}, data=data, counts="w").weights.sum() == sum(weights)
+    else:
+        with pytest.raises(sf.InputError) as refused:
+            gather({"x": "x"}, data=data, counts="w")
+        assert refused.value.argument == "counts"

@@ -77,7 +77,7 @@ def test_only_the_counts_come_back(convert, cases):
     [
         ({"weight": [-1, 5] * 1500}, ("town", "repaid", "day"), "negative"),
         ({"weight": [np.nan, 5] * 1500}, ("town", "repaid", "day"), "1,500 missing"),
-        ({"weight": "3"}, ("town", "repaid", "day"), "must be numbers"),
+        ({"weight": "x"}, ("town", "repaid", "day"), "must hold numbers"),
         (
             {"repaid": [None, "y", "n"] * 1000, "weight": 1},
             ("town", "repaid", "day"),

@@ -22,7 +22,7 @@ class Request:
     columns: Sequence[str] | None = None  # By default, all of them.
     lists: Sequence[str] = ()  # Each is a column, or else several with commas between them.
     others: bool = False  # Whether to read the remaining columns too.
-    # Whether to keep unread columns as they are, under their positions, to tell people apart.
+    # Whether to keep unread columns as they are, to tell people apart.
     rest: bool = False
     text: Sequence[str] = ()  # Ids, which stay text. They need not be among `columns`.
     labels: Sequence[str] = ()  # These stay text too, but `missing` applies to them.

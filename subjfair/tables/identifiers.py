@@ -1,0 +1,131 @@
+"""A column that plainly identifies people: its values repeat, and each keeps to one group.
+
+A category that lies inside the groups does that too, as a county does in a state or an age in an
+age band. So a column must also be named as an id, or have values that are many or evenly used.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.types import IntArray
+from subjfair.tables.hashing import value_hashes
+
+_PERSON = (
+    "account|applicant|borrower|candidate|client|customer|defendant|employee|household|"
+    "individual|member|patient|person|respondent|student|subject|user"
+)
+_ID_NAME = re.compile(
+    rf"(.* )?(id|pid|uid|uuid|guid|ssn|email)|id .*|({_PERSON}) ?(id|key|name|no|num|number|ref)?"
+)
+_FEWEST_REPEATS = 0.05  # as a share of the rows. Fewer hardly change a bound.
+_FEWEST_MIXED = 8  # values that chance would give two groups, so that none is a 1 in 3,000 event
+_MISRECORDED = 0.1  # of those may have two groups all the same
+# The fewest values, by Kish's count, for a column that is named as an id, that uses them evenly,
+# that has neither sign, and of which the groups are bands.
+_FEWEST_NAMED, _FEWEST_EVEN, _FEWEST_OTHERWISE, _FEWEST_BANDED = 10, 20, 50, 120
+
+
+class Identifier(NamedTuple):
+    """A column's name, and the cluster that it gives each row."""
+
+    name: Any
+    clusters: IntArray
+
+
+def is_named_as_id(name: Any) -> bool:
+    """Whether a column is called something like customer_id, PersonID or applicant."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(name)).lower().strip()
+    return bool(_ID_NAME.fullmatch(words))
+
+
+def find_identifier(table: pd.DataFrame, group: IntArray | None) -> Identifier | None:
+    """Return the column that most plainly identifies people. An unknown `group` is −1."""
+    found = []
+    for name, values in table.items():
+        clusters = _clusters(values)
+        if _identifies(name, values, clusters, group):
+            found.append(Identifier(name, clusters))
+    if named := [each for each in found if is_named_as_id(each.name)]:
+        return min(named, key=lambda each: each.clusters.max())  # a household before its members
+    return max(found, key=lambda each: each.clusters.max(), default=None)
+
+
+def numbers_in(values: pd.Series) -> pd.Series | None:
+    """Return a column as numbers, if it holds them, perhaps as a file's text."""
+    if values.dtype.kind in "iufMm":
+        return values
+    text = values.astype(str).str.replace(",", ".").where(~_is_blank(values))
+    numbers = pd.to_numeric(text, errors="coerce")
+    return numbers if numbers.notna().sum() > text.notna().sum() / 2 else None
+
+
+def has_fractions(numbers: pd.Series | None) -> bool:
+    """Whether numbers are measurements, which ids never are."""
+    return numbers is not None and numbers.dtype.kind == "f" and bool((numbers % 1 > 0).any())
+
+
+def labels_of(values: pd.Series) -> IntArray:
+    """Number a column's values, with −1 for a blank."""
+    try:
+        codes = pd.factorize(values)[0]
+    except (TypeError, ValueError):  # Lists, say.
+        codes = pd.factorize(value_hashes(values))[0]
+    return np.where(_is_blank(values), -1, codes)
+
+
+def _is_blank(values: pd.Series) -> Any:
+    blank = values.isna().to_numpy()
+    if isinstance(values.dtype, pd.StringDtype):
+        return blank | values.eq("").fillna(True).to_numpy(dtype=bool)
+    return blank
+
+
+def _clusters(values: pd.Series) -> IntArray:
+    """Number a column's values. A row that has none is a cluster by itself."""
+    labels = labels_of(values)
+    return np.asarray(pd.factorize(np.where(labels < 0, -1 - np.arange(len(labels)), labels))[0])
+
+
+def _identifies(name: Any, values: pd.Series, clusters: IntArray, group: IntArray | None) -> bool:
+    sizes = np.bincount(clusters)
+    n_values = len(clusters) ** 2 / (sizes @ sizes)
+    if len(sizes) > (1 - _FEWEST_REPEATS) * len(clusters) or n_values < _FEWEST_NAMED:
+        return False
+    if group is None:
+        return is_named_as_id(name)
+    if not _keeps_to_groups(clusters[group >= 0], group[group >= 0]):
+        return False
+    if is_named_as_id(name):
+        return True
+    # Independent rows give a category sizes whose variance is at least their mean.
+    is_even = sizes.var() < (sizes.mean() - 1) / 2
+    first = np.unique(clusters, return_index=True)[1]
+    numbers = numbers_in(values.iloc[first])
+    if numbers is not None and _are_bands(group[first], numbers):
+        return bool(is_even and n_values >= _FEWEST_BANDED)
+    if is_even:
+        return bool(n_values >= _FEWEST_EVEN)
+    return bool(n_values >= _FEWEST_OTHERWISE and not has_fractions(numbers))
+
+
+def _keeps_to_groups(clusters: IntArray, group: IntArray) -> bool:
+    """Whether hardly any cluster spans two groups, where by chance many would."""
+    if not len(group):
+        return False
+    shares = np.bincount(group) / len(group)
+    sizes, n_of_size = np.unique(np.bincount(clusters), return_counts=True)
+    in_one_group = (shares ** sizes[:, None]).sum(axis=1).clip(0, 1)
+    expected = n_of_size @ (1 - in_one_group)
+    pairs = pd.unique(clusters * len(shares) + group)
+    mixed = (np.bincount(pairs // len(shares)) > 1).sum()
+    return bool(expected >= _FEWEST_MIXED and mixed <= _MISRECORDED * expected)
+
+
+def _are_bands(group: IntArray, numbers: pd.Series) -> bool:
+    """Whether each group is one range of the numbers."""
+    known = numbers.notna().to_numpy() & (group >= 0)
+    in_order = group[known][np.argsort(numbers[known].to_numpy(), kind="stable")]
+    return bool(np.count_nonzero(np.diff(in_order)) < len(np.unique(in_order)))

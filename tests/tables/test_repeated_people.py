@@ -1,0 +1,215 @@
+"""People with several rows that nobody declared, found alike in frames, engines and files."""
+
+import json
+
+import dask.dataframe as dd
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from typer.testing import CliRunner
+
+import subjfair as sf
+from subjfair.cli import app
+from subjfair.tables.cases import read_cases
+from subjfair.tables.files import delimited, reading
+from subjfair.tables.identifiers import is_named_as_id
+
+ROLES = {"y_true": "repaid", "decisions": "approved", "sensitive_features": "group"}
+ENGINES = {
+    "pandas": lambda frame: frame,
+    "polars": pl.from_pandas,
+    "polars lazy": lambda frame: pl.from_pandas(frame).lazy(),
+    "pyarrow": lambda frame: pa.Table.from_pandas(frame, preserve_index=False),
+    "duckdb": lambda frame: duckdb.connect().from_df(frame),
+    "dask": lambda frame: dd.from_pandas(frame.reset_index(drop=True), npartitions=3),
+}
+
+
+def people(n, seed=0):
+    rng = np.random.default_rng(seed)
+    columns = {
+        "group": rng.choice(["a", "b"], n),
+        "approved": rng.integers(2, size=n),
+        "repaid": rng.integers(2, size=n),
+        "income": rng.lognormal(10, 1, n),
+        "region": rng.choice(list("nesw"), n),
+    }
+    return pd.DataFrame(columns)
+
+
+def panel(n, months, name="customer_id"):
+    """Return each person's rows, month after month, with a balance that changes."""
+    rows = pd.concat([people(n).drop(columns="income").assign(**{name: range(n)})] * months)
+    return rows.assign(balance=np.random.default_rng(1).random(len(rows))).reset_index(drop=True)
+
+
+def read(data, **options):
+    return read_cases(ROLES, data=data, audited=True, **options)
+
+
+def n_draws(cases):
+    return cases.rows.sizes.sum() if cases.people is None else len(np.unique(cases.people))
+
+
+def bounds(data, **options):
+    result = sf.audit("repaid", "approved", sensitive_features="group", data=data, rng=0, **options)
+    return result.gaps[["lower", "upper"]]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_panel_is_audited_as_with_its_clusters(engine):
+    rows = panel(500, 24)
+    expected = bounds(rows, clusters="customer_id")
+    pd.testing.assert_frame_equal(bounds(ENGINES[engine](rows)), expected)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_copies_are_audited_as_the_people_alone(engine):
+    once = people(500)
+    pd.testing.assert_frame_equal(bounds(ENGINES[engine](pd.concat([once] * 24))), bounds(once))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("kind", ["stack", "panel", "coarse", "honest"])
+def test_rows_that_recur_only_far_down_are_found(engine, kind):
+    n, once = 21_000, people(21_000)
+    rows = {
+        "stack": lambda: pd.concat([once, once[:15_000]]),
+        "panel": lambda: panel(n, 2),
+        "coarse": lambda: pd.concat([once.drop(columns="income")] * 2),
+        "honest": lambda: once.assign(id=range(n)),
+    }[kind]()
+    assert n_draws(read(ENGINES[engine](rows))) == n
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("kind", ["stack", "panel", "honest"])
+def test_a_long_file_gives_what_pandas_does(suffix, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_ROWS_HELD", 20_000)
+    monkeypatch.setattr(delimited, "_BLOCK", 2**18)
+    rows = {
+        "stack": lambda: pd.concat([people(21_000)] * 3),
+        "panel": lambda: panel(21_000, 2),
+        "honest": lambda: people(30_000).assign(id=range(30_000)),
+    }[kind]()
+    path = tmp_path / f"cases.{suffix}"
+    getattr(rows, f"to_{suffix}")(path, index=False)
+    line = f"audit {path} --outcome repaid --decision approved --sensitive group --json"
+    gaps = json.loads(CliRunner().invoke(app, line.split()).stdout)["gaps"]
+    expected = bounds(rows)
+    assert [gap["upper"] for gap in gaps.values()] == pytest.approx(expected["upper"].tolist())
+    assert n_draws(read(rows)) == (30_000 if kind == "honest" else 21_000)
+
+
+def test_a_stream_that_can_be_read_once_is_counted_whole():
+    rows = people(3000)
+    stream = pa.Table.from_pandas(rows).to_reader(max_chunksize=500)
+    pd.testing.assert_frame_equal(bounds(duckdb.connect().from_arrow(stream)), bounds(rows))
+
+
+@pytest.mark.parametrize("name", ["customer_id", "k"])
+@pytest.mark.parametrize("sizes", ["even", "uneven"])
+def test_an_id_is_found_under_any_name(name, sizes):
+    rows = panel(300, 12, name)
+    if sizes == "uneven":
+        rows = rows[rows.index // 300 <= rows[name] % 12]
+    assert n_draws(read(rows)) == 300
+
+
+def test_ids_that_are_numbered_group_by_group_are_found():
+    rows = panel(300, 12, "k")
+    assert n_draws(read(rows.assign(group=rows["k"] < 100))) == 300
+
+
+def test_a_few_blank_or_changed_groups_do_not_hide_an_id():
+    rows = panel(300, 12)
+    rows.loc[::7, "group"] = None
+    rows.loc[:9, "group"] = "b"
+    assert n_draws(read(rows)) == 300
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda rng, rows: np.where(rows["group"] == "a", 18, 50) + rng.integers(32, size=len(rows)),
+        lambda rng, rows: rows["group"] + rng.integers(6, size=len(rows)).astype(str),
+        lambda rng, rows: rng.integers(200, size=len(rows)) / 7 + (rows["group"] == "a") / 31,
+        lambda rng, rows: rng.integers(200, size=len(rows)),
+    ],
+    ids=["an age in its band", "a finer category", "a score that reads the group", "a branch"],
+)
+def test_a_category_is_not_taken_for_an_id(column):
+    rows = people(4000)
+    assert read(rows.assign(k=column(np.random.default_rng(0), rows))).people is None
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        *((name, True) for name in ("id", "customer_id", "PersonID", "Applicant No", "borrower")),
+        *((name, False) for name in ("paid", "customer_age", "number_of_credits", "valid")),
+    ],
+)
+def test_names_of_ids(name, expected):
+    assert is_named_as_id(name) is expected
+
+
+def test_the_user_can_say_that_rows_are_different_people_and_that_is_recorded():
+    copies = pd.concat([people(500)] * 4)
+    cases = read(copies, assume="independent_rows")
+    assert cases.people is None
+    assert cases.assumptions.overruled == ("independent_rows",)
+    assert [each.status for each in read(copies).assumptions] == ["allowed for"]
+
+
+def test_row_numbers_do_not_hide_copies():
+    copies = pd.concat([people(500)] * 4).assign(**{"Unnamed: 0": range(2000)})
+    assert n_draws(read(copies)) == 500
+
+
+def test_copies_keep_their_survey_weights_and_rows_of_weight_zero_go():
+    once = people(500).assign(w=np.arange(500) % 5)
+    cases = read(pd.concat([once] * 3), weights="w")
+    assert n_draws(cases) == 400
+    assert cases.rows.weights.sum() == 3 * once["w"].sum()
+
+
+def test_oversampling_withholds_only_what_rests_on_base_rates():
+    once = people(3000)
+    rows = pd.concat([once, *[once[once["repaid"] == 0]] * 2])
+    promises = [sf.Gap("equalized_odds", 0.3), sf.Gap("demographic_parity", 0.3)]
+    given = {"sensitive_features": "group", "promises": promises}
+    result = sf.audit("repaid", "approved", data=rows, **given)
+    assert result.gaps["verdict"].tolist() == ["within", "undecided"]
+    assert result.assumptions.refuted == ("natural_base_rates",)
+    overruled = sf.audit("repaid", "approved", data=rows, assume="natural_base_rates", **given)
+    assert overruled.gaps["verdict"].tolist() == ["within", "within"]
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome", "group"),
+    [
+        ("compas", "two_year_recid", "race"),
+        ("compas", "two_year_recid", "age_cat"),
+        ("adult", "income", "sex"),
+        ("law_school", "pass_bar", "race"),
+        ("mortgages", "low_priced", "race"),
+        ("boston_mortgages", "deny", "afam"),
+    ],
+)
+def test_real_people_who_are_alike_by_chance_count_apart(name, outcome, group, data_folder):
+    table = pd.read_csv(data_folder / f"{name}.csv")
+    roles = {"y_true": outcome, "sensitive_features": group}
+    for n in (500, 2000, len(table)):
+        assert read_cases(roles, data=table.sample(n, random_state=n), audited=True).people is None
+    stacked = read_cases(roles, data=pd.concat([table[:2000]] * 3), audited=True)
+    assert n_draws(stacked) == 2000
+
+
+def test_coarse_and_one_hot_columns_are_not_taken_for_copies(compas):
+    coarse = pd.get_dummies(compas[["juv_other_count", "score_text", "sex", "two_year_recid"]])
+    roles = {"y_true": "two_year_recid", "sensitive_features": "sex_Male"}
+    assert read_cases(roles, data=coarse[:2000]).people is None
