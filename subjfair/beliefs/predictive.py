@@ -14,7 +14,8 @@ from subjfair.base.wording import share
 from subjfair.tables.counts import Counts
 
 _BANDS = 5
-_FALSE_ALARMS = 0.002  # of sound models, over all of their groups
+_FALSE_ALARMS = 0.01  # of sound models at most, over all of their groups
+_ON_TOTALS = 0.8  # the share of that risk spent on whole groups, where a missing term shows first
 _MATTERS = 0.02  # the average error in a group's bands
 
 
@@ -33,7 +34,7 @@ class PredictiveCheck(Result):
     by_group : DataFrame
         Each group's ``error``, the mean distance between the two shares; the ``p_value`` of its
         most surprising band or of its total, allowing for their number; and whether it ``fits``.
-        A group fails if its error is over 0.02, and its p-value under 0.002 over the groups.
+        A group fails if its error is over 0.02, and its p-value under 0.01 over the groups.
     """
 
     table: pd.DataFrame
@@ -115,11 +116,12 @@ def _with_total(bands: FloatArray) -> FloatArray:
 
 
 def _surprise(seen: FloatArray, expected: FloatArray, noise: FloatArray) -> FloatArray:
-    """Return each group's least two-sided tail, times the number of tails (Bonferroni)."""
+    """Return each group's least two-sided tail, over its share of the risk (Bonferroni)."""
     # A count that is expected near 0 has a longer tail than a normal one, so the spread is padded.
     distance = seen - expected
     sd = np.sqrt(noise + np.abs(distance) / 3 + 0.25)
     tails = np.minimum(*(ndtr((0.5 + sign * distance) / sd).mean(axis=0) for sign in (1, -1)))
     n_outcomes = seen.shape[1]
-    tests = (n_outcomes if n_outcomes > 2 else 1) * seen.shape[2]
-    return np.asarray((2 * tests * tails.min(axis=(1, 2))).clip(0, 1))
+    tested = n_outcomes if n_outcomes > 2 else 1  # Of two outcomes, one mirrors the other.
+    shares = np.append(np.full(_BANDS, (1 - _ON_TOTALS) / _BANDS), _ON_TOTALS) / tested
+    return np.asarray((2 * tails / shares).min(axis=(1, 2)).clip(0, 1))

@@ -121,6 +121,12 @@ class Chains:
         return chains
 
 
+def observed_in(container: Any) -> list[NDArray[Any]]:
+    """Return the values of each observed variable, if the container records them."""
+    variables = getattr(getattr(container, "observed_data", None), "data_vars", {})
+    return [values.to_numpy() for values in variables.values()]
+
+
 def _statistics(container: Any) -> Draws:
     """Return the statistics of each draw or step, with one ``diverging`` flag for each draw."""
     stats = _variables(container, "sample_stats")

@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import ancestors, vectorize_graph
+from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
 from subjfair.base.checks import listing
 from subjfair.base.errors import InputError
@@ -26,7 +26,7 @@ class DataModel:
     def __init__(self, model: Any, outcome: Any) -> None:
         variable = _outcome_variable(model, outcome)
         self.observed = np.asarray(model.rvs_to_values[variable].eval(mode="FAST_COMPILE"))
-        (self._chances,) = variable.owner.op.dist_params(variable.owner)
+        self._chances = _chances_of(variable)
         behind = set(ancestors([self._chances], blockers=model.basic_RVs))
         if read := [each.name for each in model.observed_RVs if each in behind]:
             raise InputError(f"The chances depend on {listing(read)}, which must be pm.Data.")
@@ -58,11 +58,45 @@ class DataModel:
 
     @cached_property
     def _function(self) -> Any:
-        draws = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in self._parameters}
-        inputs = draws | {each: each.type() for each in self._data}
+        inputs = [*self._parameters, *self._data]
+        plain = [pt.tensor(dtype=each.dtype, shape=each.type.shape) for each in inputs]
+        stand_ins = {
+            each: _with_dims_of(each, own) for each, own in zip(inputs, plain, strict=True)
+        }
+        parameters = plain[: len(self._parameters)]
+        data = plain[len(self._parameters) :]
+        draws = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in parameters}
         with without_noise():
-            chances = vectorize_graph(self._chances, replace=inputs)
-            return pytensor.function([*inputs.values()], chances, on_unused_input="ignore")
+            chances = graph_replace(self._chances, stand_ins, strict=False)
+            if any(map(_has_dims, inputs)):
+                chances = rewrite_graph(chances, include=["lower_xtensor"])
+            chances = vectorize_graph(chances, replace=draws)
+            return pytensor.function([*draws.values(), *data], chances, on_unused_input="ignore")
+
+
+def _has_dims(variable: Any) -> bool:
+    """Whether a variable comes from ``pymc.dims``, whose axes go by name and not by position."""
+    return hasattr(variable.type, "dims")
+
+
+def _with_dims_of(variable: Any, tensor: Any) -> Any:
+    if not _has_dims(variable):
+        return tensor
+    from pytensor.xtensor import as_xtensor
+
+    return as_xtensor(tensor, dims=variable.type.dims)
+
+
+def _distribution(variable: Any) -> Any:
+    return getattr(variable.owner.op, "core_op", variable.owner.op)
+
+
+def _chances_of(variable: Any) -> Any:
+    """Return a Bernoulli's or a Categorical's probabilities, with the cases first."""
+    if not _has_dims(variable):
+        return variable.owner.op.dist_params(variable.owner)[0]
+    chances = variable.owner.inputs[-1]
+    return chances.transpose(*variable.type.dims, ..., missing_dims="ignore").values
 
 
 def _like(fitted: Any, values: Any, name: str) -> Any:
@@ -81,7 +115,7 @@ def _like(fitted: Any, values: Any, name: str) -> Any:
 
 def _outcome_variable(model: Any, outcome: Any) -> Any:
     kinds = pm.Bernoulli, pm.Categorical
-    found = [each for each in model.observed_RVs if isinstance(each.owner.op, kinds)]
+    found = [each for each in model.observed_RVs if isinstance(_distribution(each), kinds)]
     if len(found := [each for each in found if each.name == outcome] or found) != 1:
         has = listing(each.name for each in model.observed_RVs) or "none"
         raise InputError(

@@ -13,6 +13,7 @@ from subjfair.mcmc.chains import Draws
 # many, which chance alone takes past 1.01 in sound runs of a few thousand draws.
 MAX_R_HAT = 1.05
 MIN_ESS = 100
+MAX_DIVERGED = 0.005  # of the draws. Fewer are pointed out, and do not stop a certificate.
 
 _FEWEST_DRAWS = 4  # in a chain, for ArviZ to split it
 
@@ -43,6 +44,14 @@ class Diagnostics(Result):
     @property
     def problems(self) -> tuple[str, ...]:
         """A sentence for each check that failed."""
+        return self._problems(divergences_allowed=0)
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """Those of the `problems` that stop a promise from resting on the draws."""
+        return self._problems(divergences_allowed=MAX_DIVERGED * self.chains * self.draws)
+
+    def _problems(self, divergences_allowed: float) -> tuple[str, ...]:
         r_hat, ess = self.table["r_hat"], self.table[["ess_bulk", "ess_tail"]].min(axis="columns")
         found = []
         if r_hat.isna().any():
@@ -60,7 +69,7 @@ class Diagnostics(Result):
                 f"The MCMC fit has an effective sample size of {ess.min():.0f} for "
                 f"{ess.idxmin()}, and needs {MIN_ESS}. Ask for more draws."
             )
-        if self.divergences:
+        if self.divergences > divergences_allowed:
             found.append(
                 f"{self.divergences:,} of {self.chains * self.draws:,} MCMC draws diverged, so "
                 "part of the posterior may be missing. Raise target_accept."

@@ -11,13 +11,32 @@ _EVEN = 0.1  # Log weights within this of each other have no tail to fit, and ne
 
 def leave_one_out(chances: FloatArray, outcome: IntArray) -> tuple[FloatArray, BoolArray]:
     """Reweight ``chances[draw, case, outcome]`` to forget each case, and flag where that fails."""
+    n_draws = len(chances)
     likelihood = np.log(chances[:, np.arange(len(outcome)), outcome].T.clip(1e-300))
-    weights, shape = -likelihood, np.zeros(len(outcome))
-    if (uneven := np.ptp(likelihood, axis=1) > _EVEN).any():
+    log_weights = -likelihood
+    shape = np.zeros(len(outcome))
+    n_tail = int(min(n_draws / 5, 3 * np.sqrt(n_draws)))
+    n_tied = max(n_tail // 4, 2)
+    tied = _has_ties(log_weights, n_tail, n_tied)
+    smoothed = ~tied & (np.ptp(likelihood, axis=1) > _EVEN)
+    if smoothed.any():
         with np.errstate(all="ignore"):
-            weights[uneven], shape[uneven] = _smoothed(likelihood[uneven])
-    reliable = shape <= min(1 - 1 / np.log10(max(len(chances), 2)), 0.7)
-    return np.einsum("cd,dcy->cy", softmax(weights, axis=1), chances), ~reliable
+            log_weights[smoothed], shape[smoothed] = _smoothed(likelihood[smoothed])
+    weights = softmax(log_weights, axis=1)
+    light_tail = shape <= min(1 - 1 / np.log10(max(n_draws, 2)), 0.7)
+    reliable = np.where(tied, weights.max(axis=1) <= 1 / n_tied, light_tail)
+    return np.einsum("cd,dcy->cy", weights, chances), ~reliable
+
+
+def _has_ties(log_weights: FloatArray, n_tail: int, n_tied: int) -> BoolArray:
+    """Whether many draws share either end of the tail, as they do if probabilities are clipped.
+
+    No Pareto law fits such a tail, so those weights are used as they are, if none is large.
+    """
+    start = np.partition(log_weights, -n_tail, axis=1)[:, -n_tail]
+    ends = start, log_weights.max(axis=1)
+    ties = [(log_weights == end[:, None]).sum(axis=1) for end in ends]
+    return np.asarray(np.max(ties, axis=0) >= n_tied)
 
 
 def _smoothed(log_likelihood: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -127,6 +127,61 @@ def test_psis_recovers_exact_leave_one_out_and_flags_where_it_cannot():
     assert failed.tolist() == [False, False, True]
 
 
+@pytest.mark.parametrize("outcome", [0, 1])
+def test_psis_takes_clipped_probabilities(outcome):
+    logits = np.random.default_rng(0).normal([-6, -3.6, -3, -2.4, 0], 0.4, (1000, 5))
+    draws = expit(logits).clip(0.05, 0.95)
+    both = np.stack([1 - draws, draws], axis=-1)
+    found, failed = leave_one_out(both, np.full(5, outcome))
+    plain = np.average(draws, axis=0, weights=1 / both[..., outcome])
+    np.testing.assert_allclose(found[:, 1], plain, atol=0.002)
+    assert not failed.any()
+
+
+def drawn(**variables):
+    """Return a fit that holds these draws, as two chains."""
+    halves = {name: np.array(np.split(draws, 2)) for name, draws in variables.items()}
+    return container({"posterior": halves}, coords={}, dims={})
+
+
+SLOPES = np.random.default_rng(0).normal([0.5, 1.5], 0.1, (800, 2))
+
+
+@pytest.mark.filterwarnings("ignore:The model fits:subjfair.SubjfairWarning")
+def test_a_column_of_ones_is_an_intercept():
+    import pymc as pm
+
+    with pm.Model() as model:
+        x = pm.Data("x", np.column_stack([np.ones(len(CASES)), CASES["income"]]))
+        pm.Bernoulli("y", logit_p=x @ pm.Normal("slopes", shape=2), observed=CASES["repaid"])
+    belief = believe(model, fit=drawn(slopes=SLOPES))
+    assert_rules_follow_draws(belief, expit(SLOPES[:, :1] + SLOPES[:, 1:] * NEW["income"].values))
+
+
+@pytest.mark.filterwarnings("ignore:The model fits:subjfair.SubjfairWarning")
+@pytest.mark.filterwarnings("ignore:.*(pymc.dims|xtensor).*experimental")
+def test_a_model_with_named_dimensions():
+    pmd = pytest.importorskip("pymc.dims")
+    import pymc as pm
+
+    with pm.Model(coords={"case": CASES.index, "outcome": [0, 1]}) as model:
+        logits = pmd.Normal("slopes", dims="outcome") * pmd.Data("x", CASES["income"], dims="case")
+        chances = pmd.math.softmax(logits, dim="outcome")
+        observed = pmd.as_xtensor(CASES["repaid"].to_numpy(), dims=["case"])
+        pmd.Categorical("y", p=chances, core_dims="outcome", observed=observed)
+    belief = believe(model, fit=drawn(slopes=SLOPES))
+    assert_rules_follow_draws(belief, softmax(NEW[["income"]].values * SLOPES[:, None], axis=-1))
+
+
+def test_a_fit_to_other_rows_is_refused(sampled):
+    groups = {"posterior": sampled[1].fit.posterior, "observed_data": {"y": CASES["repaid"].values}}
+    fit = container(groups, coords={}, dims={})
+    assert believe(sampled[0], fit=fit).counts.sum() == len(CASES)
+    others = applicants(len(CASES), 5)
+    with pytest.raises(sf.InputError, match="other outcomes"):
+        believe(pymc_model(others), others, fit)
+
+
 @pytest.mark.parametrize("randomized", [False, True])
 def test_leave_one_out_certifies_with_no_row_set_aside(sampled, randomized):
     promise = sf.Gap(at_most=0.3) if randomized else sf.Ratio(at_least=0.5)
@@ -201,28 +256,29 @@ def test_arviz_compares_beliefs_by_their_log_likelihood(sampled):
     assert az.compare(fits).index[0] == "full"
 
 
-def bambi_fit(formula, cases, family):
+def bambi_fit(formula, cases, family, **options):
     import bambi as bmb
 
     with warnings.catch_warnings(), without_noise():
         warnings.simplefilter("ignore")
-        model = bmb.Model(formula, cases, family=family, auto_scale=False)
+        model = bmb.Model(formula, cases, family=family, auto_scale=False, **options)
         return model, model.fit(100, 100, chains=2, cores=1, random_seed=0, progressbar=False)
 
 
 def bambis_own(model, fit, rows):
-    draws = model.predict(fit, data=rows, inplace=False).posterior["p"].to_numpy()
-    return draws.reshape(-1, *draws.shape[2:])
+    with warnings.catch_warnings(action="ignore"):  # They are about Bambi's own code.
+        chances = model.predict(fit, data=rows, inplace=False).posterior["p"]
+    return chances.stack(sample=["chain", "draw"]).transpose("sample", ...)
 
 
-@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning", "ignore::FutureWarning")
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
 def test_a_bambi_model_with_splines_interactions_and_group_effects():
     cases = CASES.assign(repaid=np.where(CASES["repaid"], "good", "poor"))
     formula = "repaid['good'] ~ bs(income, df=4) + debt:income + (1 | town)"
     model, fit = bambi_fit(formula, cases, "bernoulli")
     before, rows = set(Chains.of(fit).posterior), NEW[NEW["income"].abs() < 2]
     belief = sf.from_regression(model, fit, **NAMES)
-    assert_rules_follow_draws(belief, 1 - bambis_own(model, fit, rows), rows=rows)
+    assert_rules_follow_draws(belief, 1 - bambis_own(model, fit, rows).to_numpy(), rows=rows)
     assert set(Chains.of(fit).posterior) == before
     assert [*sf.bayes_rule(belief).levels] == ["income", "debt", "town"]
 
@@ -237,7 +293,7 @@ def test_a_bambi_model_with_splines_interactions_and_group_effects():
         believe(model, cases.iloc[::-1], fit)
 
 
-@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning", "ignore::FutureWarning")
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
 def test_a_categorical_bambi_model_that_reads_the_group():
     grade = pd.Categorical(np.array(["low", "mid", "top"])[CASES["repaid"] + (CASES["debt"] < 0)])
     cases = CASES.assign(repaid=grade.reorder_categories(["top", "low", "mid"], ordered=True))
@@ -245,14 +301,26 @@ def test_a_categorical_bambi_model_that_reads_the_group():
     with pytest.raises(sf.InputError, match="reads 'sex'"):
         sf.from_regression(model, fit, **NAMES)
     belief = sf.from_regression(model, fit, group_aware=True, **NAMES)
-    own = (
-        model.predict(fit, data=NEW, inplace=False)
-        .posterior["p"]
-        .mean(["chain", "draw"])
-        .to_pandas()
-    )
+    own = bambis_own(model, fit, NEW).mean("sample").to_pandas()
     odds = sf.dominance_rule(belief).probabilities(NEW)
     np.testing.assert_allclose(odds, own[[*odds]])
+
+
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+def test_a_bambi_model_that_drops_rows_and_codes_a_level():
+    cases = CASES.assign(income=CASES["income"].mask(CASES.index < 30))
+    cases.loc[30:39, "repaid"] = np.nan
+    formula = "repaid ~ income + binary(town, 'Rye')"
+    model, fit = bambi_fit(formula, cases, "bernoulli", dropna=True)
+    with pytest.raises(sf.InputError) as refusal:  # Missing outcomes may be the refused.
+        sf.from_regression(model, fit, **NAMES)
+    assert refusal.value.argument == "data"
+    belief = believe(model, cases.dropna(subset="repaid"), fit)
+    assert belief.counts.sum() == len(CASES) - 40
+    elsewhere = NEW["town"].ne("Rye").to_numpy()
+    assert_rules_follow_draws(
+        belief, bambis_own(model, fit, NEW).to_numpy()[:, elsewhere], rows=NEW[elsewhere]
+    )
 
 
 def test_a_logistic_networks_rules_decide_on_new_rows_from_a_file_with_no_pymc(tmp_path):

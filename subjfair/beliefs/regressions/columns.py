@@ -35,6 +35,17 @@ class Source(NamedTuple):
         return own.astype(object).map(self.codes).to_numpy()
 
 
+class Constant(NamedTuple):
+    """A column of a ``pm.Data`` that is the same for everyone, as an intercept's is."""
+
+    value: float
+    column: None = None
+
+    def values(self, rows: pd.DataFrame) -> Any:
+        """Return the value, once for each row."""
+        return np.full(len(rows), self.value)
+
+
 def pairing(first: Any, second: Any) -> dict[Any, Any] | None:
     """Return the second's value for each of the first's, if they determine each other."""
     pairs = pd.DataFrame({0: np.asarray(first), 1: np.asarray(second)}).drop_duplicates()
@@ -80,7 +91,7 @@ def needed(function: Callable[[pd.DataFrame], Any], rows: pd.DataFrame) -> list[
     return kept
 
 
-def _source(name: str, values: Any, data: pd.DataFrame) -> Source:
+def _source(name: str, values: Any, data: pd.DataFrame) -> Source | Constant:
     amounts = data.select_dtypes(["number", "bool"])
     found = [
         Source(column, None)
@@ -92,6 +103,8 @@ def _source(name: str, values: Any, data: pd.DataFrame) -> Source:
         found = [Source(column, codes) for column, own in labels if (codes := pairing(own, values))]
     if len(found := [source for source in found if source.column == name] or found) == 1:
         return found[0]
+    if (values == values[0]).all():
+        return Constant(values[0])
     fault = (
         f"could come from any of {listing(s.column for s in found)}"
         if found

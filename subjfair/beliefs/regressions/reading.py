@@ -16,7 +16,7 @@ from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.beliefs.regressions.columns import matched, needed, pairing, varied
 from subjfair.beliefs.regressions.regression import Regression
 from subjfair.beliefs.regressions.users import UsersBelief
-from subjfair.mcmc.chains import Chains
+from subjfair.mcmc.chains import Chains, observed_in
 from subjfair.tables.cases import label_columns, read_cases
 from subjfair.tables.counts import Counts
 from subjfair.tables.rows import as_frame
@@ -110,7 +110,7 @@ def from_regression(
     if sampling and (fit is not None or not hasattr(model, "observed_RVs")):
         raise InputError(f"{listing(sampling)} cannot apply to draws that are already sampled.")
     if is_bambi:
-        form = _bambi(model, fit, frame, sample_new_groups)
+        form, frame = _bambi(model, fit, frame, sample_new_groups)
     elif hasattr(model, "observed_RVs"):
         sampling |= {"rng": rng, "progress": progress}
         form = _pymc(model, fit, offered, outcome, features, sampling)
@@ -124,6 +124,7 @@ def from_regression(
         wanted = "a Bambi model, a pm.Model, or a function with no fit or function of features"
         raise refusal("model", f"must be {wanted}, not a {type(model).__name__}.")
     columns = _columns(form, frame, outcome, sensitive, group_aware)
+    _check_fitted_outcomes(form, fit)
 
     given = {"x": columns, "y": outcome, "z": sensitive}
     cases = read_cases(given, data=frame, amounts=True)
@@ -191,24 +192,38 @@ class Checked:
         return f" ({listing(gaps)} has missing values)" if gaps else ""
 
 
-def _bambi(model: Any, fit: Any, data: pd.DataFrame, sample_new_groups: bool) -> Form:
+def _bambi(
+    model: Any, fit: Any, data: pd.DataFrame, sample_new_groups: bool
+) -> tuple[Form, pd.DataFrame]:
+    """Return a Bambi model, and the rows of `data` that it did not drop for a missing feature."""
     from subjfair.mcmc.bambi_model import BambiModel
 
     if fit is None:
         raise refusal("fit", "is needed for a Bambi model: it is what model.fit() returns.")
     wrapped = BambiModel(model, chains := Chains.of(fit), sample_new_groups)
     check_columns(wrapped.columns, data.columns)
-    own, given = (each[wrapped.columns].astype(object).to_numpy() for each in (model.data, data))
+    if model.dropna:
+        data = data.dropna(subset=wrapped.columns).reset_index(drop=True)
+        if len(data) == len(model.data.dropna(subset=wrapped.columns)) > len(wrapped.rows):
+            raise InputError(
+                f"Bambi dropped {counted(len(data) - len(wrapped.rows), 'row')} with no outcome. "
+                "If those people are like the rest, and not ones whom an earlier rule refused, "
+                "give only the others as ",
+                Argument("data"),
+                ".",
+            )
+    own, given = (each[wrapped.columns].astype(object).to_numpy() for each in (wrapped.rows, data))
     if not pd.DataFrame(own).equals(pd.DataFrame(given)):
         raise InputError(f"{_SAME_ROWS}.")
     fitted = wrapped.predict, chains
-    return Form(
+    form = Form(
         "a Bambi model",
         wrapped.columns,
         wrapped.observed,
         lambda: fitted,
         lambda: model.backend.model,
     )
+    return form, data
 
 
 def _pymc(
@@ -272,6 +287,16 @@ def _columns(
                 ".",
             )
     return form.columns
+
+
+def _check_fitted_outcomes(form: Form, fit: Any) -> None:
+    """Refuse a fit that saw other cases than the model now holds, as after ``pm.set_data``."""
+    seen = [values.ravel() for values in observed_in(fit)]
+    if seen and not any(np.array_equal(values, form.observed) for values in seen):
+        raise InputError(
+            f"{_SAME_ROWS}, but the fit observed other outcomes. Give the model and the rows as "
+            "they were in sampling."
+        )
 
 
 def _order(form: Form, seen: IntArray, outcomes: list[Label]) -> IntArray:
