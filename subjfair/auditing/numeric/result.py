@@ -13,7 +13,6 @@ from subjfair.auditing.numeric.margins import GroupFigure
 from subjfair.auditing.numeric.rows import GroupedRows
 from subjfair.base.types import FloatArray
 from subjfair.base.wording import TextTable, counted, joined, share
-from subjfair.tables.assumptions import Assumptions
 from subjfair.tables.column import MISSING
 
 GAP_COLUMNS = ["observed", "lower", "upper", "verdict"]
@@ -28,7 +27,6 @@ class NumericAudit(Audited):
     gaps: pd.DataFrame
     against_reference: pd.DataFrame | None
     tolerance: float | None
-    assumptions: Assumptions
     findings: list[str]  # the verdicts, in sentences
     assumed: list[str]  # by any verdict
     reading: list[str]  # how the rows were read

@@ -20,6 +20,8 @@ from subjfair.rules.evaluating.evaluation import Evaluation, evaluate
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.utility import Utility
 
+_SHARED = ("selected", "stakes")  # the settings that say what the figures of both rules mean
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
@@ -55,7 +57,7 @@ def compare_with_unconstrained(
     """Evaluate a rule and the Bayes rule for the same utility."""
     payoffs = Utility.of(rule.payoffs, belief.space.outcomes)
     policy = bayes_policy(belief.mean_joint(), payoffs.values)
-    settings = {name: value for name, value in rule.settings.items() if name == "selected"}
+    settings = {name: value for name, value in rule.settings.items() if name in _SHARED}
     free = build_rule(belief, payoffs, policy, "bayes", settings=settings)
     rules = {"unconstrained": free, "fair": rule}
     positive, (p, q) = rule.positive_outcome(positive), rule.powers

@@ -1,7 +1,8 @@
 """What a rule will do in the population, with the uncertainty of a belief or of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, field, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -19,11 +20,12 @@ from subjfair.measures.quadratic import dirichlet_dependence
 from subjfair.measures.tables import normalised
 from subjfair.promises.criteria import CRITERIA
 from subjfair.promises.labels import Labels
-from subjfair.promises.promise import Gap, Promise
+from subjfair.promises.promise import Gap, Parity, Promise, usual_gaps
 from subjfair.promises.rates import rates_of
 from subjfair.rules.building import read_problem
-from subjfair.rules.evaluating.promised import denial, figure_in
-from subjfair.rules.evaluating.worlds import Decided, in_belief, on_rows
+from subjfair.rules.evaluating.on_rows import DecidedRows
+from subjfair.rules.evaluating.promised import denial, figure_in, proven_distance
+from subjfair.rules.evaluating.worlds import Decided, in_belief
 from subjfair.rules.kinds.base import DecisionRule, decision_scores
 from subjfair.rules.utility import Utility
 from subjfair.tables.assumptions import Assumptions
@@ -47,9 +49,12 @@ class Evaluation(Result):
     draws : DataFrame
         The rows of `summary` in each world, with the world's ``weight``.
     credibility : float
-        The probability that each equal-tailed interval holds.
+        The probability that each interval holds. They are equal-tailed, except that on rows a gap's
+        reaches as near to parity as an audit's bound would.
     caveats : tuple of str
         What should give pause, such as cases that deny a promise.
+    assumptions : Assumptions
+        What the figures take for granted of the rows. One that rests on a refuted assumption is NaN.
     """
 
     summary: pd.DataFrame
@@ -140,9 +145,11 @@ def evaluate(
         scores that the rule decides on. Rows that the rule was fitted to flatter it.
     utility : array or DataFrame, optional
         Another utility table for the same actions; by default the rule's own.
-    y_true, sensitive_features, sample_weight : optional
-        For rows: each one's outcome and group, and how many people it stands for. They are values,
-        or the names of the rows' columns. Without outcomes, only selection rates are measured.
+    y_true, sensitive_features : optional
+        For rows: each one's outcome and group. They are values, or the names of the rows' columns.
+        Without outcomes, only selection rates are measured.
+    sample_weight, counts, clusters, assume : optional
+        For rows, as in `audit`. The first three are values or names too.
     positive : label, optional
         The positive outcome; 1 if the outcomes are 0 and 1. Without one, equal opportunity is left
         out and the rates are named by action and outcome.
@@ -178,12 +185,18 @@ def evaluate(
     credibility = check_share("credibility", credibility, ends=False)
     p, q = (own if given is None else given for own, given in zip(rule.powers, (p, q), strict=True))
     check_powers(p, q)
-    rows = {"y_true": y_true, "sensitive_features": sensitive_features}
-    rows |= {"sample_weight": sample_weight, "counts": counts, "clusters": clusters}
-    rows["assume"] = assume
-    found, payoffs = _decided(rule, belief, rows, utility, check_count("draws", draws), rng)
-    decisions, weights = found.decisions, found.weights
-    has_outcomes = isinstance(belief, Belief) or y_true is not None
+    draws = check_count("draws", draws)
+    columns = {
+        "y_true": y_true,
+        "sensitive_features": sensitive_features,
+        "sample_weight": sample_weight,
+        "counts": counts,
+        "clusters": clusters,
+    }
+    on_rows = not isinstance(belief, Belief)
+    has_outcomes = not on_rows or y_true is not None
+    _check_basis(belief, columns | {"assume": assume})
+    payoffs = _payoffs_on_rows(rule, utility) if on_rows else _payoffs(rule, utility, belief)
 
     asked = [criteria] if isinstance(criteria, str | Promise) else [*criteria]
     wanted = [each if isinstance(each, Promise) else Gap(each) for each in asked]
@@ -191,46 +204,49 @@ def evaluate(
     selects = not all(isinstance(each, Gap) for each in [*wanted, *promised])
     labels = _labels(rule, payoffs, positive, selects, has_outcomes)
     wanted += [each for each in promised if rates_of(each.compared, labels)]
+
+    generator = np.random.default_rng(rng)
+    if on_rows:
+        draw = DecidedRows.read(rule, belief, columns, assume, payoffs).draw
+    else:
+        draw = partial(in_belief, rule, belief, payoffs)
+    found = draw(draws, generator)
+
     compared = _positions(found.groups, groups)
     gaps = [each.criterion for each in wanted if isinstance(each, Gap)]
-    scores = decision_scores(decisions, payoffs, (p, q), labels, gaps, compared)
+    scores = decision_scores(found.decisions, payoffs, (p, q), labels, gaps, compared)
     members = np.eye(len(found.groups))[:, compared]
     for each in wanted:
         if each.name not in scores:
-            scores[each.name] = figure_in(each, decisions, labels, members)
+            scores[each.name] = figure_in(each, found.decisions, labels, members)
     quantities = pd.DataFrame(scores).assign(utility=found.utility)
     if not has_outcomes:
         quantities["dependence"] = np.nan
     summary = pd.DataFrame(
-        summarise(quantities.to_numpy(), weights, credibility), quantities.columns, SUMMARY
+        summarise(quantities.to_numpy(), found.weights, credibility), quantities.columns, SUMMARY
     )
     summary.loc["utility", "mean"] = found.mean_utility
-    if (
-        found.policy is not None
-        and p == q == 2
-        and (alpha := belief.joint_concentration()) is not None
-    ):
-        summary.loc["dependence", "mean"] = dirichlet_dependence(alpha)(found.policy)
+    if on_rows:
+        figures = {each.name: each for each in [*usual_gaps(labels, of="decision"), *wanted]}
+        _allow_for_pairs(summary, figures.values(), found, labels, members, credibility)
+    elif found.policy is not None and p == q == 2:
+        if (alpha := belief.joint_concentration()) is not None:
+            summary.loc["dependence", "mean"] = dirichlet_dependence(alpha)(found.policy)
 
-    rates = _named_rates(decisions, found.cases, labels)
-    by_group, caveats = _by_group(rates, found.groups, weights, credibility), found.caveats
-    own = _labels(rule, payoffs, None, selects, has_outcomes) if rule.certificate else labels
-    doubt = denial(rule.certificate, found, own, credibility) if rule.certificate else ""
-    if rule.certificate and doubt and draws < _DRAWS:  # A few can all pass a limit by chance.
-        more, _ = _decided(rule, belief, rows, utility, _DRAWS, rng)
-        doubt = denial(rule.certificate, more, own, credibility)
-    if doubt:
-        caveats = (doubt, *caveats)
-        if found.cases.any() and groups is None:
+    rates = _named_rates(found.decisions, found.cases, labels)
+    by_group = _by_group(rates, found.groups, found.weights, credibility)
+    caveats = found.assumptions.caveats
+    if rule.certificate:
+        own = _labels(rule, payoffs, None, selects, has_outcomes)
+        doubt = denial(rule.certificate, found, own, credibility)
+        if doubt and draws < _DRAWS:  # A few can all pass a limit by chance.
+            doubt = denial(rule.certificate, draw(_DRAWS, generator), own, credibility)
+        if doubt:
+            caveats = (doubt, *caveats)
+        if doubt and found.cases.any() and groups is None:
             warn(doubt)
-    return Evaluation(
-        summary,
-        by_group,
-        quantities.assign(weight=weights),
-        credibility,
-        caveats,
-        found.assumptions,
-    )
+    quantities["weight"] = found.weights
+    return Evaluation(summary, by_group, quantities, credibility, caveats, found.assumptions)
 
 
 def rule_of(given: Any, name: str = "rule", wanted: str = "a Rule") -> DecisionRule:
@@ -257,23 +273,37 @@ def _payoffs(rule: DecisionRule, utility: Any, belief: Belief) -> Utility:
     return read_problem(belief, table, actions.labels).for_actions(actions)
 
 
-def _decided(
-    rule: DecisionRule, basis: Any, rows: dict[str, Any], utility: Any, draws: int, rng: Seed
-) -> tuple[Decided, Utility]:
-    """Return the rule's decisions under a belief, or on rows."""
-    generator = np.random.default_rng(rng)
-    if isinstance(basis, Belief):
-        if given := [name for name, value in rows.items() if value is not None]:
-            raise InputError(Argument(given[0]), " is for rows. A belief carries its own.")
-        payoffs = _payoffs(rule, utility, basis)
-        return in_belief(rule, basis, payoffs, draws, generator), payoffs
-    if rows["sensitive_features"] is None:
+def _payoffs_on_rows(rule: DecisionRule, utility: Any) -> Utility:
+    own = rule.payoffs
+    if utility is None:
+        return own
+    return Utility.of(utility, own.outcomes, own.actions.labels).for_actions(own.actions)
+
+
+def _check_basis(basis: Any, about_rows: dict[str, Any]) -> None:
+    """Refuse a belief that comes with arguments for rows, and rows without their groups."""
+    given = [name for name, value in about_rows.items() if value is not None]
+    if isinstance(basis, Belief) and given:
+        raise InputError(Argument(given[0]), " is for rows. A belief carries its own.")
+    if "sensitive_features" not in given:
         wanted = "a fitted belief, or else rows that come with sensitive_features="
         check_kind("belief", basis, Belief, wanted)
-    payoffs = own = rule.payoffs
-    if utility is not None:
-        payoffs = Utility.of(utility, own.outcomes, own.actions.labels).for_actions(own.actions)
-    return on_rows(rule, basis, rows, payoffs, draws, generator), payoffs
+
+
+def _allow_for_pairs(
+    summary: pd.DataFrame,
+    figures: Iterable[Promise],
+    found: Decided,
+    labels: Labels,
+    members: FloatArray,
+    credibility: float,
+) -> None:
+    """Stretch each interval towards parity, as far as no pair of groups rules out."""
+    for promise in figures:
+        if isinstance(promise, Parity) and pd.notna(summary.loc[promise.name, "mean"]):
+            nearest = promise.figure(proven_distance(promise, found, labels, members, credibility))
+            _, lower, upper = summary.loc[promise.name]
+            summary.loc[promise.name, ["lower", "upper"]] = min(lower, nearest), max(upper, nearest)
 
 
 def _labels(

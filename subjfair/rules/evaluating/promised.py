@@ -5,13 +5,15 @@ import numpy as np
 from subjfair.base import wording
 from subjfair.base.types import FloatArray
 from subjfair.measures.intervals import summarise
+from subjfair.promises.bounds import exact_limits, proven_gap
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Parity, Promise
-from subjfair.promises.rates import FEW_EVENTS, observed_rates, rates_of
+from subjfair.promises.rates import observed_rates, rates_of
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.evaluating.worlds import Decided
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-6
+_CERTAIN = 1e14  # cases, which stand for a rate that is the same in every world
 
 
 def figure_in(
@@ -24,16 +26,30 @@ def figure_in(
     return promise.figures(rates)
 
 
+def proven_distance(
+    promise: Parity, found: Decided, labels: Labels, members: FloatArray, credibility: float
+) -> float:
+    """Return how far apart some one pair of groups surely is, as an audit would bound it.
+
+    The widest of many uncertain gaps is surely wide, so its own posterior shows gaps that are not
+    there. Each pair gets a share of the risk instead.
+    """
+    rates = _rates(promise, found.decisions, labels, members)
+    return proven_gap(*_as_counts(rates, found.weights), promise, credibility).bound
+
+
 def denial(certificate: Certificate, found: Decided, labels: Labels, credibility: float) -> str:
     """Say if a belief or rows, perhaps later ones, deny any promise."""
     alone = certificate.groups[: len(certificate.groups) - len(certificate.pooled)]
     compared = [*((group,) for group in alone), *certificate.pooled]
     members = np.array([[group in each for each in compared] for group in found.groups], float)
-    risk, denied = (1 - credibility) / len(certificate.promises), []
+    risk = (1 - credibility) / len(certificate.promises)
+    denied = []
     for promise in certificate.promises:
         if rates_of(promise.compared, labels) is None:
             continue
-        if _is_broken(promise, _rates(promise, found.decisions, labels, members), found, risk):
+        verdict = "exceeds" if _is_broken(promise, found, labels, members, risk) else "undecided"
+        if found.assumptions.verdict(verdict, promise.topics) == "exceeds":
             draws = figure_in(promise, found.decisions, labels, members)
             figure = summarise(draws, found.weights, credibility)
             denied.append(f"the {promise.spelled} at {wording.estimate(promise.name, *figure)}")
@@ -45,6 +61,17 @@ def denial(certificate: Certificate, found: Decided, labels: Labels, credibility
     )
 
 
+def _is_broken(
+    promise: Promise, found: Decided, labels: Labels, members: FloatArray, risk: float
+) -> bool:
+    if isinstance(promise, Parity):
+        distance = proven_distance(promise, found, labels, members, 1 - risk)
+        return distance > promise.limit + _ROUNDING
+    rates = _rates(promise, found.decisions, labels, members)
+    least, most = exact_limits(*_as_counts(rates, found.weights), risk / 2)
+    return promise.verdict(least.item() - _ROUNDING, most.item() + _ROUNDING) == "exceeds"
+
+
 def _rates(
     promise: Promise, decisions: FloatArray, labels: Labels, members: FloatArray
 ) -> FloatArray:
@@ -53,19 +80,19 @@ def _rates(
     return observed_rates(*promise.rates(labels).split(np.moveaxis(merged, 0, -1)))
 
 
-def _is_broken(promise: Promise, rates: FloatArray, found: Decided, risk: float) -> bool:
-    """Say whether some one pair of rates is surely past the limit.
+def _as_counts(rates: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the hits and misses whose Beta has each rate's mean and variance.
 
-    The widest of many uncertain gaps is surely wide, so its own interval would cry wolf at a small
-    batch. Each pair gets a share of the `risk` instead.
+    A Beta has tails far beyond the last draw, which the small risk of one pair among many needs.
+    With several events, the least certain sets the number of cases.
     """
-    n_conditions, n_events, n_groups, _ = rates.shape
-    pairs = n_conditions * n_events * max(2, n_groups * (n_groups - 1))
-    excesses = (
-        each.high * rates[:, :, [at]] - each.low * rates - each.most
-        for each in promise.inequalities
-        for at in range(n_groups)
-    )
-    if n_events > FEW_EVENTS:  # Small shifts in many actions add up.
-        excesses, pairs = (excess for excess in promise.excess(rates)), 2
-    return any(((e > _ROUNDING) @ found.weights).max() > 1 - risk / pairs for e in excesses)
+    mass = np.where(np.isnan(rates), 0, weights)
+    total = mass.sum(axis=-1)
+    mass = mass / total.clip(1e-300)[..., None]
+    known = np.nan_to_num(rates)
+    mean = (mass * known).sum(axis=-1).clip(0, 1)
+    variance = (mass * (known - mean[..., None]) ** 2).sum(axis=-1)
+    varies = variance > _CERTAIN**-2
+    sizes = np.where(varies, mean * (1 - mean) / variance.clip(_CERTAIN**-2) - 1, _CERTAIN)
+    size = (sizes * (total > 0)).min(axis=1, keepdims=True).clip(0, _CERTAIN)
+    return mean * size, (1 - mean) * size
