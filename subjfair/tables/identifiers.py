@@ -20,6 +20,10 @@ _PERSON = (
 _ID_NAME = re.compile(
     rf"(.* )?(id|pid|uid|uuid|guid|ssn|email)|id .*|({_PERSON}) ?(id|key|name|no|num|number|ref)?"
 )
+_TIME_NAME = re.compile(
+    r"(.* )?(date|time|timestamp|day|week|month|quarter|year|period|wave|visit|snapshot|as of)"
+    r"( id| no| number| index)?"
+)
 _FEWEST_REPEATS = 0.05  # as a share of the rows. Fewer hardly change a bound.
 _FEWEST_MIXED = 8  # values that chance would give two groups, so that none is a 1 in 3,000 event
 _MISRECORDED = 0.1  # of those may have two groups all the same
@@ -37,8 +41,16 @@ class Identifier(NamedTuple):
 
 def is_named_as_id(name: Any) -> bool:
     """Whether a column is called something like customer_id, PersonID or applicant."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(name)).lower().strip()
-    return bool(_ID_NAME.fullmatch(words))
+    return bool(_ID_NAME.fullmatch(_words(name)))
+
+
+def is_time(values: pd.Series) -> bool:
+    """Whether a column holds dates, or is called something like month or wave."""
+    return values.dtype.kind == "M" or bool(_TIME_NAME.fullmatch(_words(values.name)))
+
+
+def _words(name: Any) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(name)).lower().strip()
 
 
 def find_identifier(table: pd.DataFrame, group: IntArray | None) -> Identifier | None:

@@ -21,6 +21,7 @@ from subjfair.tables.identifiers import (
     find_identifier,
     has_fractions,
     is_named_as_id,
+    is_time,
     labels_of,
     numbers_in,
 )
@@ -69,7 +70,11 @@ class RepeatSearch(NamedTuple):
         identifier = find_identifier(table[candidates], labelled.group)
         if identifier and is_named_as_id(identifier.name):
             return _identified(identifier)
-        copies = self._copies(table, others, labelled)
+        # A panel's rows may be copies in all but their dates.
+        timeless = _timeless(table, others)
+        copies = self._copies(table, timeless, labelled)
+        if copies is None and timeless != others:
+            copies = self._copies(table, others, labelled)
         # A varied column of copied rows looks like an id too, and then adds nothing.
         if identifier and (
             copies is None or _NEGLIGIBLE * identifier.clusters.max() < copies.max()
@@ -84,7 +89,8 @@ class RepeatSearch(NamedTuple):
             return found
         if len(first) == n_rows:
             return None
-        first = first[[*self._others(first), *self.arguments]]
+        others = self._others(first)
+        first = first[[*(_timeless(first, others) or others), *self.arguments]]
         for n, key in _samples(first, n_rows, may_be_stacked):
             if (found := self.in_table(source.like_first(n, key))) and found.signs:
                 return found
@@ -131,6 +137,10 @@ def _samples(
     yield int(np.clip(affordable, FOLLOWED / 10, FOLLOWED)), key
 
 
+def _timeless(table: pd.DataFrame, names: list[Any]) -> list[Any]:
+    return [name for name in names if not is_time(table[name])]
+
+
 def _is_score(values: pd.Series) -> bool:
     return _n_values(values) >= FEWEST_PEOPLE and numbers_in(values.iloc[:100]) is not None
 
@@ -163,7 +173,7 @@ def _signs(clusters: IntArray, labelled: Labelled) -> Iterator[Assumption]:
     if max(design_effects, default=sizes[clusters].mean()) < _NEGLIGIBLE:
         return
     extra = share(1 - len(sizes) / len(clusters))
-    sign = f"{extra} of the rows are exact copies, so each set of them counts as one draw."
+    sign = f"{extra} of the rows are copies of others, so each set of them counts as one draw."
     yield allowed_for("independent_rows", sign, *_SAY_WHOSE)
     first = np.unique(clusters, return_index=True)[1]
     for kind, label, topic in (

@@ -72,6 +72,14 @@ def test_copies_are_audited_as_the_people_alone(engine):
     pd.testing.assert_frame_equal(bounds(ENGINES[engine](pd.concat([once] * 24))), bounds(once))
 
 
+@pytest.mark.parametrize("name", ["month", "snapshot_date", "taken"])
+def test_a_panel_with_no_id_is_copies_but_for_its_dates(name):
+    once = people(500).assign(income=lambda rows: rows["income"].round(-3))
+    dates = pd.date_range("2020", periods=24, freq="MS") if name == "taken" else range(24)
+    rows = pd.concat([once.assign(**{name: date}) for date in dates])
+    pd.testing.assert_frame_equal(bounds(rows), bounds(once))
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("kind", ["stack", "panel", "coarse", "honest"])
 def test_rows_that_recur_only_far_down_are_found(engine, kind):
