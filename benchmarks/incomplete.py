@@ -66,7 +66,11 @@ def outcomes(assumed, followed=0):
 def groups(asked):
     def hide(cases, chances, rng):
         z = cases.z.where(some(cases.d >= 0, asked, rng)) if asked else None
-        return {"y_true": cases.y, "sensitive_features": z, "group_probabilities": chances}
+        proxy = {
+            "group_probabilities": chances,
+            "proxy_assumption": None if asked else "calibrated",
+        }
+        return {"y_true": cases.y, "sensitive_features": z, **proxy}
 
     return hide
 
@@ -83,7 +87,8 @@ def surveyed(cases, chances, rng):
 
 def neither(cases, chances, rng):
     y = cases.y.where(cases.d == 1)
-    return {"y_true": y, "group_probabilities": chances, "missing_outcomes": "unknown"}
+    proxy = {"group_probabilities": chances, "proxy_assumption": "calibrated"}
+    return {"y_true": y, **proxy, "missing_outcomes": "unknown"}
 
 
 def within(strata):

@@ -23,7 +23,7 @@ INTERNAL = {
     "payoffs policy policy_error policy_on positive_outcome powers scores_in steps",
     "Certificate": "from_document from_first_release to_document",
     "Audited": "columns groups",
-    "Audit": "columns_alone contradicted incomplete mcmc question ranged tally",
+    "Audit": "columns_alone incomplete mcmc question ranged tally",
     "NumericAudit": "assumed findings headline reading verdict_tables",
     "ScoreAudit": "asked asking judge",
     "ModelComparison": "rows",

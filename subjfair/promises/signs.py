@@ -15,8 +15,8 @@ from subjfair.base.wording import ENOUGH_CASES, joined, share, words
 from subjfair.measures.choice import FEW_PEOPLE
 from subjfair.promises.bounds import Doubt, least_difference, least_distance, most_distance
 from subjfair.promises.labels import Labels
-from subjfair.promises.promise import Parity, Promise
-from subjfair.promises.rates import FEW_EVENTS, Rates
+from subjfair.promises.promise import Gap, Parity, Promise
+from subjfair.promises.rates import FEW_EVENTS
 from subjfair.tables.assumptions import OUTCOMES, Assumption, allowed_for, refuted
 
 BY_CHANCE = 0.001  # how often honest rows may show a sign
@@ -123,26 +123,32 @@ def unknown_group_signs(
     `unknown` marks the groups that stand for no known one. A caller whose bounds are not those of
     these counts says whether a verdict `survives`, or returns None to leave that to the counts.
     """
-    if not table[..., unknown].any():
+    if not (table[..., unknown].any() and table[..., ~unknown].any()):
         return []
-    unknown_effect = design_effect[unknown].max()
-    placed_effect = np.maximum(design_effect[:n_compared], unknown_effect)
+    placed_effect = np.maximum(design_effect[:n_compared], design_effect[unknown].max())
+    lack_outcomes = table[:, len(labels.outcomes) or 1 :, unknown].any()
+
+    def are_unusual(promise: Parity) -> bool:
+        counts = np.array(_split_known(table, promise, labels))
+        own, known = (
+            Split(*counts[..., whom].sum(axis=-1, keepdims=True) / design_effect[whom].max())
+            for whom in (unknown, ~unknown)
+        )
+        parts = Split(*counts[..., :n_compared] / design_effect[:n_compared])
+        return is_no_mix(own, known, parts, ENOUGH_CASES)
+
+    # Where their outcomes are missing, only their decisions can show it.
+    in_decisions = lack_outcomes and are_unusual(Gap("demographic_parity"))
     kept, lost = [], []
     for promise in promises:
-        if not isinstance(promise, Parity):
-            continue
-        rates = promise.rates(labels)
-        counts = np.array(split_known(table, rates, labels))
-        compared = counts[..., :n_compared]
-        unplaced = counts[..., unknown].sum(axis=-1, keepdims=True)
-        known = counts[..., ~unknown].sum(axis=-1, keepdims=True) / design_effect[~unknown].max()
-        parts = Split(*compared / design_effect[:n_compared])
-        if not is_no_mix(Split(*unplaced / unknown_effect), Split(*known), parts, ENOUGH_CASES):
+        if not isinstance(promise, Parity) or not (in_decisions or are_unusual(promise)):
             continue
         holds = survives(promise) if survives else None
         if holds is None:
-            draws = Split(*compared / placed_effect), Split(*unplaced / placed_effect)
-            holds = placed_verdict(promise, *draws, credibility) != "undecided"
+            counts = np.array(_split_known(table, promise, labels))
+            compared = Split(*counts[..., :n_compared] / placed_effect)
+            unplaced = Split(*counts[..., unknown].sum(axis=-1, keepdims=True) / placed_effect)
+            holds = placed_verdict(promise, compared, unplaced, credibility) != "undecided"
         (kept if holds else lost).append(promise.name)
     code = "groups_missing_at_random"
     size = share(table[..., unknown].sum() / table.sum())
@@ -151,14 +157,13 @@ def unknown_group_signs(
         sign += f" Who they are could change {joined(map(words, lost))}, so there is no verdict."
         return [refuted(code, sign, "Find their groups.", topics=lost)]
     if kept:
-        return [
-            allowed_for(code, sign, "The verdicts that this bears on hold wherever they belong.")
-        ]
+        return [allowed_for(code, sign, "The verdicts hold wherever they belong.")]
     return [Assumption(code)]
 
 
-def split_known(table: FloatArray, rates: Rates, labels: Labels) -> Split:
+def _split_known(table: FloatArray, promise: Parity, labels: Labels) -> Split:
     """Count rates among the cases that have an outcome, or among all if they need none."""
+    rates = promise.rates(labels)
     n_outcomes = len(labels.outcomes) or 1
     known = table[:, :n_outcomes].copy()
     if not rates.uses_outcomes:

@@ -105,18 +105,17 @@ def _assumptions(result: Audit) -> Section:
     points.append(
         "The rates are partially pooled: a small group is taken to resemble the groups that it "
         "shares a trait with, until its own cases say otherwise. That can hide harm to one small "
-        'group. A verdict of "exceeds" does not rest on this.'
+        "group, so no verdict rests on it unless the headline says so."
         if result.diagnostics
         else "Each estimate starts from a flat prior, worth one imagined case on each side. The "
         "bounds on the gaps hold even if one imagined case is placed as unfavourably as it can be."
     )
-    if tally.records.person is not None:
+    if tally.n_clusters:
         points.append("Different people, or clusters, are independent. One's own rows need not be.")
+    if tally.survey_weights is not None:
+        points.append("Each row is one sampled case. Its weight adds nothing to the evidence.")
     elif tally.weighted:
-        points.append(
-            "A weight counts as that many people. Survey weights that sum to more than the number "
-            "of people asked make the intervals too narrow."
-        )
+        points.append("Each count is of that many real people.")
     if tally.probabilities:
         points.append("Each person is selected at random, with the probability given for them.")
     if tally.groups.unknown:

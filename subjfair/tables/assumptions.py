@@ -37,9 +37,15 @@ CODES = {
     "refused_included": Meaning("the rows include those who were refused"),
     "outcomes_observed": Meaning("every outcome was observed, and none filled in"),
     "outcomes_missing_at_random": Meaning("missing outcomes are like the known ones", False),
+    "scores_foretell": Meaning("the score foretells the missing outcomes as it does the known"),
     # The groups and strata
+    "proxy_calibrated": Meaning("the probabilities of groups are calibrated", False),
+    "groups_alike": Meaning("each small group fares like those that share its traits"),
     "groups_missing_at_random": Meaning("people of unknown group are like those of known group"),
     "strata_missing_at_random": Meaning("people of unknown stratum are like the others"),
+    "strata_overlap": Meaning(
+        "people with no peers in their stratum need not be compared", withholds_exceeds=False
+    ),
     "strata_agree": Meaning("the average gap stands for each stratum's", withholds_exceeds=False),
     # The model
     "unseen_rows": Meaning("the model was neither trained nor chosen on these rows"),

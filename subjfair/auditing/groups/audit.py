@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from subjfair.auditing.groups.counts import count_decisions
 from subjfair.auditing.groups.methods.choosing import refuse_combinations
 from subjfair.auditing.groups.methods.outcomes import Extrapolated
@@ -14,6 +16,7 @@ from subjfair.auditing.listing import Choice
 from subjfair.base.checks import (
     check_bound_credibility,
     check_choice,
+    check_kind,
     check_share,
     refusal,
     whole_seed,
@@ -117,8 +120,8 @@ def audit(
         How sure each interval and each bound is.
     pooling : bool
         Estimate the rates with a hierarchical PyMC model, in which small groups borrow from those
-        that share a trait. It is far slower, and never changes an "exceeds". `credibility` can
-        then be at most 0.999.
+        that share a trait. It is far slower, and never changes an "exceeds". It clears what the
+        counts alone do not only with ``assume="groups_alike"``. `credibility` is at most 0.999.
     rng : int or Generator, optional
         The source of the draws behind each gap's mean and upper bound.
 
@@ -140,6 +143,8 @@ def audit(
     """
     tolerance = check_share("tolerance", tolerance)
     credibility = check_bound_credibility(credibility)
+    for name, value in (("pooling", pooling), ("randomized", randomized)):
+        check_kind(name, value, bool | np.bool_, "True or False")
     if pooling and credibility > MAX_POOLED_CREDIBILITY:
         raise InputError(
             f"With pooling, credibility can be at most {MAX_POOLED_CREDIBILITY}: "
@@ -194,9 +199,12 @@ def audit(
         median=cutoff == "median",
         columns=cases.columns,
     )
-    result = audit_counts(tally, question, warns=True)
-    for problem in result.diagnostics.problems if result.diagnostics else ():
-        warn(problem)
+    result = audit_counts(tally, question)
+    if result.diagnostics and "chains_converged" not in result.assumptions.refuted:
+        for (
+            problem
+        ) in result.diagnostics.problems:  # No verdict rests on the fit, but estimates do.
+            warn(problem)
     return result
 
 

@@ -9,7 +9,7 @@ from subjfair.auditing.groups.layers import Layers, Strata, band_scores, bin_pro
 from subjfair.auditing.groups.tally import Records, Tally
 from subjfair.auditing.listing import Choice, list_groups
 from subjfair.base.checks import listing, refusal
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.limits import MAX_AUDIT_ENTRIES, MAX_STRATIFIED_ENTRIES
 from subjfair.base.types import IntArray, Label
 from subjfair.promises.labels import Labels, merge_selected, read_labels
@@ -17,6 +17,8 @@ from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases
 from subjfair.tables.column import MISSING, as_label, positions_in
 from subjfair.tables.spelling import match_spellings
+
+_LONGEST_SCALE = 5  # More numbers than this, as decisions, are more likely a score.
 
 
 def count_decisions(
@@ -29,13 +31,12 @@ def count_decisions(
     """Count the rows of an audit. `proxied` names the groups of its probabilities, if not they."""
     found = {role: coded.axis.labels for role, coded in cases.coded.items()}
     outcomes = found.get("outcomes")
-    if len(fractions := [y for y in outcomes or () if isinstance(y, float) and 0 < y < 1]) > 2:
-        warn(
-            f"The outcomes hold {listing(fractions, most=3)}, each read as an outcome of its "
-            "own. If they are probabilities of a decision, they go second, as the decisions."
-        )
-    actions, selected = merge_selected(found.get("decisions", [0, 1]), selected)
+    decisions = found.get("decisions", [0, 1])
+    _refuse_swapped(outcomes or [], decisions)
+    actions, selected = merge_selected(decisions, selected)
     labels = read_labels(outcomes, [*dict.fromkeys(actions)], positive, selected)
+    if cases.chances is None and selected is None:
+        _warn_if_scores(labels.actions)
     weight = cases.rows.weights
     if "group_probabilities" in cases.rows.frames:
         axis, group = _groups_of_proxy(cases, proxied)
@@ -62,6 +63,7 @@ def count_decisions(
         weight = np.concatenate([weight * (1 - cases.chances), weight * cases.chances])
         outcome, group, layer = (np.tile(each, 2) for each in (outcome, group, layer))
     person = None if cases.people is None else np.resize(cases.people, len(group))
+    surveyed = cases.rows.weighting == "sample_weight"
     return Tally(
         records=Records(action, outcome, group, layer, weight, person).merged(),
         actions=places,
@@ -72,9 +74,32 @@ def count_decisions(
         labels=labels,
         layers=layers,
         weighted=cases.rows.weighted,
+        survey_weights=np.resize(cases.rows.weights, len(group)) if surveyed else None,
         probabilities=cases.chances is not None,
-        caveats=cases.caveats,
+        assumptions=cases.assumptions,
     )
+
+
+def _refuse_swapped(outcomes: Sequence[Label], decisions: Sequence[Label]) -> None:
+    """Refuse outcomes that look like probabilities, of which the decisions are no guess."""
+    fractions = [y for y in outcomes if isinstance(y, float) and 0 < y < 1]
+    if len(fractions) > 2 and set(fractions).isdisjoint(decisions):
+        raise InputError(
+            Argument("y_true", "{}"),
+            f" holds {listing(fractions, most=3)}. If those are scores or probabilities, they go "
+            "second, as the decisions. If each is an outcome of its own, name them in text.",
+        )
+
+
+def _warn_if_scores(actions: Sequence[Label]) -> None:
+    # Any gap that a cut-off makes is within the gap over all the numbers, but a ratio need not be.
+    if len(actions) > _LONGEST_SCALE and not any(isinstance(action, str) for action in actions):
+        warn(
+            f"Each of the {len(actions)} numbers was read as a decision of its own. If they are "
+            "scores, audit the scores at the cut-off that will be used, with ",
+            Argument("cutoff"),
+            ", or at every cut-off with audit_scores (subjfair audit-scores).",
+        )
 
 
 def _layers(cases: Cases) -> tuple[Layers, IntArray]:

@@ -39,7 +39,15 @@ def count_metrics(tally: Tally, promises: Sequence[Promise]) -> Metrics:
 
 def rates_table(tally: Tally, promises: Sequence[Promise], methods: Methods) -> pd.DataFrame:
     """Return ``by_group``."""
-    found = by_metric(tally.labels, promises, lambda rates: methods.of(rates).summary(rates))
+
+    def summary(rates: Rates) -> FloatArray:
+        figures = methods.of(rates).summary(rates)
+        if tally.survey_weights is not None:
+            rows = np.add(*rates.split(tally.sampled.counts(rates)))
+            figures[..., 0] = rows[..., : figures.shape[2]]
+        return figures
+
+    found = by_metric(tally.labels, promises, summary)
     return _by_group_and_metric(found, tally.groups.names, ["n", "observed", *SUMMARY])
 
 
@@ -67,14 +75,16 @@ def selection_table(tally: Tally) -> pd.DataFrame | None:
     """Return each group's selection rate as a share of the highest, as hiring audits ask."""
     if tally.labels.selected is None or tally.proxy:
         return None
-    n, selected = tally.everyone.sum(axis=(0, 1)), tally.everyone[tally.labels.selected].sum(axis=0)
-    rate, compared = selected / n, slice(tally.groups.n_compared)
-    ratio = np.full(len(n), np.nan)
+    weights = tally.everyone.sum(axis=1)  # [action, group]
+    rows = tally.sampled.everyone.sum(axis=1)
+    rate = weights[tally.labels.selected] / weights.sum(axis=0)
+    compared = slice(tally.groups.n_compared)
+    ratio = np.full(len(rate), np.nan)
     if (highest := rate[compared].max()) > 0:
         ratio[compared] = rate[compared] / highest
     columns = {
-        "n": n,
-        "selected": selected,
+        "n": rows.sum(axis=0),
+        "selected": rows[tally.labels.selected],
         "selection_rate": rate,
         "impact_ratio": ratio,
         "below_four_fifths": below_four_fifths(ratio),

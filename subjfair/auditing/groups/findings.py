@@ -71,12 +71,15 @@ def hiring_table(result: AuditTables) -> TextTable | None:
         ]
         for group, n, selected, rate, impact, below in result.selection.itertuples()
     ]
-    if not result.unknown:
-        rows.append([_UNKNOWN, "0", "", "", "", ""])
+    n_unknown = result.groups.is_unknown.sum()
+    if n_unknown != 1:  # A single such row is its own total.
+        label = "Unknown, in all" if n_unknown else _UNKNOWN
+        rows.append([label, count(result.unknown), "", "", "", ""])
+    how = "as observed" if result.tally.survey_weights is None else "with the survey weights"
     scored = result.question.median and result.tally.labels.selected == 1
     kind, counted = ("Scoring", "Above the median") if scored else ("Selection", "Selected")
     return TextTable(
-        f"{kind} rates as observed, each as a ratio to the highest (the four-fifths rule)",
+        f"{kind} rates {how}, each as a ratio to the highest (the four-fifths rule)",
         ["Group", "Cases", counted, "Rate", "Impact ratio", "Four fifths"],
         rows,
     )
@@ -154,11 +157,11 @@ def strata_tables(result: AuditTables) -> list[TextTable]:
 
 def missing_tables(result: AuditTables) -> list[TextTable]:
     """Return what is missing, and how the bounds depend on Γ."""
-    tally = result.tally
+    tally = result.tally.sampled
     if not result.incomplete:
         return []
     lacking = {"Without an outcome": tally.without_outcome.sum(axis=1)}
-    lacking["Without a group"] = tally.everyone[..., -1].sum(axis=1) * bool(result.unknown)
+    lacking["Without a group"] = tally.everyone[..., tally.groups.is_unknown].sum(axis=(1, 2))
     columns = {"Cases": tally.everyone.sum(axis=(1, 2)), **lacking}
     rows = [
         [str(a), *map(count, n)]

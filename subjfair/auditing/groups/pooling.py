@@ -8,14 +8,18 @@ import numpy as np
 from subjfair.auditing.groups.estimates import count_metrics
 from subjfair.auditing.groups.methods.counted import Counted
 from subjfair.auditing.groups.tally import Tally
+from subjfair.base.errors import Argument
 from subjfair.base.progress import working
 from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.wording import joined, words
 from subjfair.mcmc.chains import Chains
+from subjfair.mcmc.diagnostics import diagnose
 from subjfair.measures.intervals import draws_for, summarise
 from subjfair.promises.bounds import GapDraws
 from subjfair.promises.grouping import pool_name
-from subjfair.promises.promise import Promise
+from subjfair.promises.promise import Parity, Promise
 from subjfair.promises.rates import Rates, with_names
+from subjfair.tables.assumptions import Assumption, refuted
 
 _POOLED_DRAWS = 1000
 _COMPLEMENT = "false_negative_rate"  # of the true positive rate, so it needs no model of its own
@@ -62,12 +66,43 @@ class Pooled(Counted):
 
     def __init__(self, counted: Counted, chains: Chains) -> None:
         vars(self).update(vars(counted))
+        self.unpooled = counted
+        by_metric = np.moveaxis(chains.posterior["rate"], 2, 0)
+        quantities = dict(zip(chains.coords["metric"], by_metric, strict=True))
+        self.diagnostics = diagnose(quantities, chains.divergences)
         draws = np.moveaxis(chains.pooled("rate"), 0, -1)
         self.rates = dict(zip(chains.coords["metric"], draws, strict=True))
         if "true_positive_rate" in self.rates:
             self.rates[_COMPLEMENT] = 1 - self.rates["true_positive_rate"]
         gaps = {p: p.widest(self._modelled(p.rates(self.tally.labels))) for p in counted.gaps}
         self.gaps = {promise: GapDraws(gap, gap) for promise, gap in gaps.items()}
+
+    def signs(self, cleared: Sequence[Parity]) -> list[Assumption]:
+        """Return what the `cleared` promises assume, of those that the counts alone do not clear.
+
+        The model shrinks a group that is singled out as it does one that is unlucky, and the few
+        rows that would need it cannot tell the two apart. So only the user can vouch for it.
+        """
+        names = [
+            promise.name
+            for promise in cleared
+            if self.unpooled.bound(promise, promise.rates(self.tally.labels)).most > promise.limit
+        ]
+        if not names:
+            return []
+        sign = (
+            f"Only pooling clears {joined(map(words, names))}, and it would also clear a small "
+            "group that is singled out."
+        )
+        remedy = "A verdict needs more rows from the smallest groups."
+        found = [
+            refuted("groups_alike", sign, remedy, topics=names),
+            Assumption("chains_converged"),
+        ]
+        if problems := self.diagnostics.problems:
+            again = "Try another ", Argument("rng"), "."
+            found.append(refuted("chains_converged", " ".join(problems), *again, topics=names))
+        return found
 
     def summary(self, rates: Rates) -> FloatArray:
         found, draws = super().summary(rates), np.moveaxis(self._modelled(rates), -1, 0)

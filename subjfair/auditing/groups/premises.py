@@ -11,7 +11,8 @@ from subjfair.promises.promise import Promise
 
 def premises(result: AuditTables) -> list[str]:
     """Say what every verdict rests on, whichever way it goes."""
-    tally, said = result.tally, []
+    tally = result.tally.sampled
+    said = []
     if isinstance(tally.layers, Strata):
         axis = tally.layers.axis
         same = joined(axis.names) if axis.is_named else "stratum"
@@ -27,7 +28,7 @@ def premises(result: AuditTables) -> list[str]:
 
 
 def _on_groups(result: AuditTables) -> str:
-    if known := result.tally.everyone.sum() - result.unknown:
+    if known := result.tally.sampled.everyone[..., :-1].sum():
         return (
             f"The group is known for {counted(known)}, which are assumed to be a random few of "
             "those with each decision, and not people who chose to say."
@@ -39,7 +40,8 @@ def _on_groups(result: AuditTables) -> str:
 
 
 def _on_outcomes(result: AuditTables) -> str:
-    assumed, tally = result.question.missing_outcomes, result.tally
+    assumed = result.question.missing_outcomes
+    tally = result.tally.sampled
     if isinstance(assumed, Extrapolated):
         return (
             f"whose odds are assumed to be within a factor of {assumed.gamma:g} of what the score "
@@ -60,7 +62,8 @@ def _on_outcomes(result: AuditTables) -> str:
 
 def follow_up(result: AuditTables, promise: Promise) -> str:
     """Say how many of the incomplete rows to complete."""
-    tally, rows = result.tally, result.reasons.loc[promise.name, "more_rows"]
+    tally = result.tally.sampled
+    rows = result.reasons.loc[promise.name, "more_rows"]
     lacking = tally.without_outcome.sum(axis=1) * promise.rates(tally.labels).uses_outcomes
     what = joined(["outcomes"] * bool(lacking.any()) + ["groups"] * bool(tally.proxy))
     if math.isinf(rows):
@@ -86,6 +89,8 @@ def follow_up(result: AuditTables, promise: Promise) -> str:
 def tipping_point(result: AuditTables, promise: Promise) -> list[str]:
     """Say at which Γ the verdict on extrapolated outcomes changes."""
     if result.sensitivity is None or promise.name not in result.sensitivity.index:
+        return []
+    if result.assumptions.against(promise.topics):
         return []
     verdicts = result.sensitivity.loc[promise.name, "verdict"]
     if verdicts.iloc[0] == "undecided":

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.auditing.groups.caveats import extreme_scores, find_caveats
 from subjfair.auditing.groups.estimates import (
     count_metrics,
     rates_table,
@@ -17,16 +16,15 @@ from subjfair.auditing.groups.estimates import (
 from subjfair.auditing.groups.layers import Strata
 from subjfair.auditing.groups.methods.choosing import Methods
 from subjfair.auditing.groups.methods.outcomes import Extrapolated
-from subjfair.auditing.groups.methods.ranged import Ranged
 from subjfair.auditing.groups.pooling import Pooled, sample_pooled_rates
 from subjfair.auditing.groups.sentences import describe_audit
+from subjfair.auditing.groups.signs import find_assumptions
 from subjfair.auditing.groups.strata import strata_caveats, strata_table
 from subjfair.auditing.groups.tables import AuditTables, Question
 from subjfair.auditing.groups.tally import Tally
-from subjfair.auditing.groups.verdicts import gap_tables, sensitivity_table
-from subjfair.base.errors import InputError, warn
+from subjfair.auditing.groups.verdicts import gap_tables, judge, sensitivity_table
+from subjfair.base.errors import InputError
 from subjfair.base.types import Label
-from subjfair.mcmc.diagnostics import diagnose
 from subjfair.promises.promise import Parity, Promise, Ratio, usual_gaps
 from subjfair.promises.rates import with_names
 
@@ -39,7 +37,8 @@ class Audit(AuditTables):
     ----------
     by_group : DataFrame
         Index (group, metric); columns n, observed, mean, lower and upper. `n` counts the cases
-        behind the rate, and the interval is equal-tailed. Where missing data leave a rate no
+        behind the rate, without any survey weights, and the interval is equal-tailed.
+        Where missing data leave a rate no
         estimate, it has only the interval. Where `positive` and `selected` are known, the metrics
         are selection_rate, true_positive_rate, false_positive_rate, false_negative_rate,
         positive_predictive_value, false_omission_rate and base_rate. Other rates have names such
@@ -50,9 +49,11 @@ class Audit(AuditTables):
         over the highest, and "exceeds" there means that it is surely under four fifths.
     reasons : DataFrame
         Index criterion; columns metric, group, higher_group and more_rows. For "exceeds", the
-        rate and the pair that show it best. For "undecided", the least well known rate and its
+        rate and the pair that are furthest apart or, if that could be chance, surest to be. For
+        "undecided", the least well known rate and its
         group, and roughly how many more rows, from the smallest groups, would settle it: NaN if
-        there are no cases to go by, infinite if the gap seems to lie on the limit. With
+        there are no cases to go by or an assumption is refuted, and infinite
+        if the gap seems to lie on the limit. With
         missing outcomes or groups, it is how many of the incomplete rows to complete at random.
     against_reference : DataFrame
         Index (group, metric); columns ratio, ratio_lower, ratio_upper, and the same for
@@ -66,8 +67,10 @@ class Audit(AuditTables):
     selection : DataFrame or None
         The table of a hiring audit, if one decision selects. Index group; columns n, selected,
         selection_rate, impact_ratio and below_four_fifths, all as observed.
+    assumptions : Assumptions
+        What the verdicts rest on. One that rests on an assumption in its ``refuted`` is undecided.
     caveats : tuple of str
-        What the rows show that puts the verdicts in doubt. The headline ends with them.
+        What the rows show against those, with the remedies. The headline ends with them.
     promises : list
         What was judged, in the order of `gaps`.
     diagnostics : Diagnostics or None
@@ -132,7 +135,7 @@ class Audit(AuditTables):
         )
 
 
-def audit_counts(tally: Tally, question: Question, *, warns: bool = False) -> Audit:
+def audit_counts(tally: Tally, question: Question) -> Audit:
     """Estimate the rates, and judge the promises that were chosen or else the usual ones."""
     labels, credibility, seed = tally.labels, question.credibility, question.seed
     promises: list[Promise] = [*(question.promises or usual_gaps(labels, question.tolerance))]
@@ -143,22 +146,18 @@ def audit_counts(tally: Tally, question: Question, *, warns: bool = False) -> Au
     chains = diagnostics = by_stratum = sensitivity = None
     if question.pooling:
         chains = sample_pooled_rates(tally, promises, credibility, seed)
-        methods.counted = Pooled(methods.counted, chains)
-        by_metric = np.moveaxis(chains.posterior["rate"], 2, 0)
-        quantities = dict(zip(chains.coords["metric"], by_metric, strict=True))
-        diagnostics = diagnose(quantities, chains.divergences)
-    gaps, reasons = gap_tables(tally, promises, methods, credibility)
-    caveats = [*find_caveats(tally, promises, [*gaps["verdict"]]), *methods.contradictions]
+        methods.counted = pooled = Pooled(methods.counted, chains)
+        diagnostics = pooled.diagnostics
+    judged = {promise: judge(tally, promise, methods, credibility) for promise in promises}
+    assumptions = find_assumptions(tally, question, methods, judged)
+    gaps, reasons = gap_tables(judged, assumptions)
+    caveats = assumptions.caveats
     if isinstance(tally.layers, Strata):
         by_stratum = strata_table(tally, promises, credibility)
-        caveats += strata_caveats(tally, promises, credibility)
-    ranged = {p: m for p, each in rates.items() if isinstance(m := methods.of(each), Ranged)}
+        caveats = (*strata_caveats(tally, promises, credibility), *caveats)
+    ranged = methods.ranged_among(rates)
     if isinstance(question.missing_outcomes, Extrapolated):
-        sensitivity = sensitivity_table(tally, ranged)
-        caveats += extreme_scores(tally)
-    for caveat, advice in caveats if warns else ():
-        if advice:
-            warn(f"{caveat} ", *([advice] if isinstance(advice, str) else advice))
+        sensitivity = sensitivity_table(tally, ranged, assumptions)
     return Audit(
         by_group=rates_table(tally, promises, methods),
         gaps=gaps,
@@ -169,13 +168,13 @@ def audit_counts(tally: Tally, question: Question, *, warns: bool = False) -> Au
         sensitivity=sensitivity,
         diagnostics=diagnostics,
         credibility=credibility,
-        caveats=(*tally.caveats, *(caveat for caveat, _ in caveats)),
+        caveats=caveats,
+        assumptions=assumptions,
         columns=question.columns,
-        groups=tally.groups,
+        groups=tally.sampled.groups,
         question=question,
         tally=tally,
         promises=promises,
         ranged={promise: method.plan(rates[promise]) for promise, method in ranged.items()},
-        contradicted=bool(methods.contradictions),
         mcmc=chains,
     )

@@ -1,8 +1,12 @@
 """An audit's verdicts in plain words: the headline, the reasons, and how the rows were read."""
 
 import math
+from itertools import compress
+
+import numpy as np
 
 from subjfair.auditing.groups.layers import Strata
+from subjfair.auditing.groups.methods.counted import widest_pair
 from subjfair.auditing.groups.premises import follow_up, premises, tipping_point
 from subjfair.auditing.groups.strata import without_peers
 from subjfair.auditing.groups.tables import AuditTables
@@ -14,13 +18,14 @@ from subjfair.base.wording import (
     level,
     points,
     share,
+    some,
     title,
     words,
 )
 from subjfair.promises.criteria import CRITERIA
 from subjfair.promises.promise import FOUR_FIFTHS, Gap, Parity, Promise, Ratio
 from subjfair.promises.rates import FEW_EVENTS, with_names
-from subjfair.tables.column import MISSING, as_label
+from subjfair.tables.column import as_label
 
 
 def describe_audit(result: AuditTables) -> str:
@@ -95,11 +100,16 @@ def _limits(promise: Promise) -> tuple[str, str]:
 def _assumed(result: AuditTables) -> str:
     """Say what a "within" takes for granted, which no data can show."""
     tally = result.tally
-    unit = "each weight counts real people" if tally.weighted else "each row is another person"
     needs = ["the rows are a random sample of all who were decided on"]
-    needs += [unit] * (tally.records.person is None)
+    if tally.survey_weights is not None:
+        needs = ["the weighted rows stand for all who were decided on"]
+    if not tally.n_clusters:
+        of_counts = tally.weighted and tally.survey_weights is None
+        needs.append(
+            "each count is of different people" if of_counts else "each row is another person"
+        )
+    needs += ["those of unknown group are like the rest"] * bool(result.unknown and not tally.proxy)
     needs += ["outcomes are recorded rightly"] * bool(tally.labels.outcomes)
-    needs += ["small groups resemble their neighbours"] * bool(result.diagnostics)
     return f"The verdicts assume that {joined(needs)}."
 
 
@@ -111,10 +121,9 @@ def reason(result: AuditTables, promise: Promise) -> str:
 def _reason(result: AuditTables, promise: Promise) -> str:
     metric, group, higher, more_rows = result.reasons.loc[promise.name]
     observed, _, lower, upper, verdict = result.gaps.loc[promise.name]
-    if metric is None and verdict == "undecided" and result.tally.has_one_decision:
-        return "every decision is the same, which shows nothing."
-    if result.contradicted and promise in result.ranged:
-        return "the rows contradict what its bounds assume."
+    if verdict == "undecided" and (against := result.assumptions.against(promise.topics)):
+        needs = joined(dict.fromkeys(each.statement for each in against))
+        return f"a verdict would assume that {needs}, and the rows put that in doubt."
     if not isinstance(promise, Parity):
         return f"{share(observed)} were selected, so it is from {share(lower)} to {share(upper)}."
     if metric is None:
@@ -140,10 +149,13 @@ def _reason(result: AuditTables, promise: Promise) -> str:
         return f"{waits} {follow_up(result, promise)}"
     if higher is not None:
         shares = rates["observed"].to_dict()
-        return (
+        sure = (
             f"the {rate} is {share(shares[group])} for {name} against "
             f"{share(shares[higher])} for {called_group(higher)}, too far apart to be chance."
         )
+        if math.isclose(promise.figure(promise.distance(shares[higher], shares[group])), observed):
+            return sure
+        return f"{_on_widest(result, promise)} The verdict rests on another pair: {sure}"
     if n == 0:
         return f"{name} has no data for its {rate}, so no verdict can clear it."
     if math.isnan(more_rows) and result.by_stratum is not None and rates["observed"].any():
@@ -158,6 +170,20 @@ def _reason(result: AuditTables, promise: Promise) -> str:
         "if their rates hold up."
     )
     return f"the verdict waits on {name}, whose {rate} rests on {counted(n)}. {ending}"
+
+
+def _on_widest(result: AuditTables, promise: Parity) -> str:
+    """Name the pair behind the observed figure, which may be too small to prove anything."""
+    metrics = metrics_of(result, promise)
+    names = result.groups.compared
+    observed = result.by_group["observed"]
+    shares = np.array([observed.xs(m, level="metric").iloc[: len(names)] for m in metrics])
+    rate, higher, lower = widest_pair(promise, shares)
+    return (
+        f"the observed figure is that of the {words(metrics[rate])}, {share(shares[rate, lower])} "
+        f"for {called_group(names[lower])} against {share(shares[rate, higher])} for "
+        f"{called_group(names[higher])}, which could be chance."
+    )
 
 
 def explain(result: AuditTables, promise: Promise) -> str:
@@ -175,23 +201,27 @@ def explain(result: AuditTables, promise: Promise) -> str:
 def reading(result: AuditTables) -> list[str]:
     """Say what was counted, and what the labels were taken to mean."""
     tally, labels = result.tally, result.tally.labels
-    lines = [f"Audited {counted(tally.everyone.sum())} in {tally.groups.n_compared:,} groups."]
+    lines = [
+        f"Audited {counted(tally.sampled.everyone.sum())} in {tally.groups.n_compared:,} groups."
+    ]
     if isinstance(tally.layers, Strata):
         lines.append(
             f"There are {len(tally.layers):,} strata. Cases left out for having nobody of another "
-            f"group in theirs: {count(without_peers(tally).sum())}."
+            f"group in theirs: {count(without_peers(tally.sampled).sum())}."
         )
     if (cutoff := result.question.cutoff) is not None:
         above = "above its median of" if result.question.median else "at least"
         lines.append(f"The decision is 1 where the score is {above} {as_label(cutoff)}.")
     if tally.probabilities:
         lines.append("The decisions were read as each person's probability of the decision 1.")
-    if tally.weighted and tally.records.person is None:
-        lines.append("Each weight counts as that many cases.")
-    if tally.records.person is not None:
+    if tally.survey_weights is not None:
+        lines.append("Rates use the survey weights, and sizes count the sampled rows.")
+    elif tally.weighted:
+        lines.append("Each row is as many cases as its count.")
+    if tally.n_clusters:
         lines.append(
-            f"The rows are those of {tally.records.person.max() + 1:,} people or clusters, each of "
-            "which counts as one draw from the population."
+            f"The rows are those of {tally.n_clusters:,} people or clusters, each of which counts "
+            "as one draw from the population."
         )
     if len(labels.actions) > FEW_EVENTS:
         lines.append(
@@ -199,8 +229,9 @@ def reading(result: AuditTables) -> list[str]:
         )
     lines += labels.reading
     if tally.groups.unknown:
+        shown = some([*compress(tally.groups.names, tally.groups.is_unknown)])
         lines.append(
-            f"The group is unknown for {counted(result.unknown)}, shown as {MISSING} and left out "
+            f"The group is unknown for {counted(result.unknown)}, shown as {shown} and left out "
             "of the comparisons."
         )
     if result.diagnostics:

@@ -13,7 +13,6 @@ from subjfair.base.types import Label
 from subjfair.mcmc.chains import Chains
 from subjfair.mcmc.diagnostics import Diagnostics
 from subjfair.promises.promise import Promise
-from subjfair.tables.column import MISSING
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +47,6 @@ class AuditTables(Audited):
     tally: Tally
     promises: Sequence[Promise]
     ranged: Mapping[Promise, FollowUp]  # the promises that missing data bear on
-    contradicted: bool  # Whether the rows refute what is assumed of that data.
     mcmc: Chains | None
 
     @property
@@ -64,12 +62,12 @@ class AuditTables(Audited):
     @property
     def reference(self) -> Label:
         """The group that was named as the reference, or else the largest."""
-        return self.groups.names[self.groups.baseline]
+        return self.groups.names[self.tally.groups.baseline]
 
     @property
     def unknown(self) -> float:
-        """The number of cases whose group is missing, in any of its columns."""
-        return float(self.tally.everyone[..., -1].sum()) * (self.groups.names[-1] == MISSING)
+        """The number of cases whose group is missing in any column, or is a left-out "Unknown"."""
+        return float(self.tally.sampled.everyone[..., self.groups.is_unknown].sum())
 
     @property
     def incomplete(self) -> bool:

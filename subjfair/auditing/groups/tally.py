@@ -15,6 +15,7 @@ from subjfair.promises.clusters import Clusters
 from subjfair.promises.criteria import CRITERIA, METRICS
 from subjfair.promises.labels import Labels
 from subjfair.promises.rates import Rates, rates_of
+from subjfair.tables.assumptions import Assumptions
 from subjfair.tables.axis import Axis
 
 
@@ -26,7 +27,7 @@ class Records(NamedTuple):
     group: IntArray
     layer: IntArray
     weight: FloatArray
-    person: IntArray | None  # if clusters were given
+    person: IntArray | None  # each record's cluster, as in `Cases.people`
 
     def merged(self) -> "Records":
         """Add up the rows that are alike, unless it matters whose they are."""
@@ -51,9 +52,34 @@ class Tally:
     groups: Listing
     labels: Labels
     layers: Layers
-    weighted: bool
+    weighted: bool  # by counts or by survey weights
+    survey_weights: FloatArray | None  # of each record's row
     probabilities: bool  # Each decision was a chance of being selected.
-    caveats: tuple[str, ...]
+    assumptions: Assumptions  # of the rows as they were read
+
+    @cached_property
+    def sampled(self) -> "Tally":
+        """The same cases without their survey weights, for sizes that count real people."""
+        if self.survey_weights is None:
+            return self
+        rows = self.records.weight / self.survey_weights
+        sizes = np.bincount(self.positions[self.records.group], rows, len(self.groups))
+        if self.proxy:  # Its groups have only expected sizes.
+            sizes = self.groups.sizes * rows.sum() / self.records.weight.sum()
+        return replace(
+            self,
+            records=self.records._replace(weight=rows),
+            groups=replace(self.groups, sizes=sizes.astype(float)),
+            survey_weights=None,
+        )
+
+    @property
+    def n_clusters(self) -> int | None:
+        """The number of people or clusters, if some have several rows."""
+        if self.records.person is None:
+            return None
+        found = int(self.records.person.max()) + 1
+        return found if found < round(self.sampled.records.weight.sum()) else None
 
     @property
     def positions(self) -> IntArray:
@@ -105,6 +131,15 @@ class Tally:
     @cached_property
     def design_effect(self) -> FloatArray:
         """How many of each group's cases count as one draw: the most for any of its rates."""
+        own = self._own_design_effect
+        if self.records.person is None or not self.proxy:
+            return own
+        # The known rows share out the unknown, so all must stay on one scale.
+        has_cases = self.everyone.any(axis=(0, 1))
+        return np.full_like(own, max(own[has_cases].max(), self._cluster_sizes[-1].max()))
+
+    @cached_property
+    def _own_design_effect(self) -> FloatArray:
         action, outcome, group, _, weight, person = self.records
         if person is None:
             return np.ones(len(self.groups))
@@ -124,22 +159,22 @@ class Tally:
     @cached_property
     def design_effect_by_layer(self) -> FloatArray:
         """`design_effect` as ``[group, layer]``: more where the rows are of large clusters."""
+        return np.asarray(np.maximum(self.design_effect[:, None], self._cluster_sizes))
+
+    @cached_property
+    def _cluster_sizes(self) -> FloatArray:
+        """The mean weight of a case's cluster in ``[group, layer]``: the most for any outcome."""
         _, outcome, group, layer, weight, person = self.records
-        overall = self.design_effect[:, None].repeat(len(self.layers), axis=1)
+        shape = len(self.groups), len(self.layers)
         if person is None:
-            return overall
+            return np.ones(shape)
         people = Clusters.of(person, self.positions[group], len(self.groups))
         sizes = (people.weight * np.bincount(people.unit, weight))[people.unit]
         cells = outcome, self.positions[group], layer
-        totals, cases = np.zeros((2, outcome.max() + 1, *overall.shape))
+        totals, cases = np.zeros((2, outcome.max() + 1, *shape))
         np.add.at(totals, cells, weight * sizes)
         np.add.at(cases, cells, weight)
-        return np.asarray(np.maximum(overall, (totals / cases.clip(1e-300)).max(axis=0)))
-
-    @property
-    def has_one_decision(self) -> bool:
-        """Whether everyone got the same decision."""
-        return np.count_nonzero(self.everyone.sum(axis=(1, 2))) == 1
+        return np.asarray((totals / cases.clip(1e-300)).max(axis=0))
 
     @property
     def proxy(self) -> Proxy | None:

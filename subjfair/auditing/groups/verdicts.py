@@ -1,6 +1,6 @@
 """From an audit's bounds to its verdicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from subjfair.base.types import Label
 from subjfair.promises.bounds import exact_limits
 from subjfair.promises.promise import Parity, Promise
 from subjfair.promises.rates import with_names
+from subjfair.tables.assumptions import Assumptions
 
 _GAMMAS = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 7, 10)
 _ANY_GAMMA = 1e9
@@ -32,19 +33,24 @@ class Judgement(NamedTuple):
     more_rows: float = np.nan
 
 
+def judge(tally: Tally, promise: Promise, methods: Methods, credibility: float) -> Judgement:
+    """Judge a promise by its bounds, as if every assumption held."""
+    if isinstance(promise, Parity):
+        return _judge_parity(tally, promise, methods)
+    return _judge_share(tally, promise, credibility)
+
+
 def gap_tables(
-    tally: Tally, promises: Sequence[Promise], methods: Methods, credibility: float
+    judged: Mapping[Promise, Judgement], assumptions: Assumptions
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return ``gaps`` and ``reasons``."""
-    rows = {
-        promise.name: _judge_parity(tally, promise, methods)
-        if isinstance(promise, Parity)
-        else _judge_share(tally, promise, credibility)
-        for promise in promises
-    }
-    if tally.has_one_decision:  # Any rows look fair once those of the other decision are dropped.
-        cleared = [name for name, row in rows.items() if row.verdict == "within"]
-        rows |= {name: rows[name]._replace(verdict="undecided") for name in cleared}
+    """Return ``gaps`` and ``reasons``, without the verdicts that rest on a refuted assumption."""
+    rows = {}
+    for promise, row in judged.items():
+        if assumptions.verdict(row.verdict, promise.topics) != row.verdict:
+            row = Judgement(row.observed, row.mean, row.lower, row.upper, "undecided")
+        if assumptions.against(promise.topics):  # No number of rows would mend that.
+            row = row._replace(more_rows=np.nan)
+        rows[promise.name] = row
     # As objects, or whole-number labels would turn into floats beside None.
     index = pd.Index(list(rows), name="criterion")
     table = pd.DataFrame(map(tuple, rows.values()), index, Judgement._fields, dtype=object)
@@ -59,8 +65,6 @@ def _judge_parity(tally: Tally, promise: Parity, methods: Methods) -> Judgement:
     lower, upper = sorted(map(promise.figure, (proof.bound, max(most, proof.bound))))
     figures = promise.figure(observed), promise.figure(mean), lower, upper
     verdict = promise.verdict(lower, upper)
-    if methods.contradictions and isinstance(method, Ranged):
-        return Judgement(*figures, "undecided")
     if verdict == "exceeds":
         pair = groups[proof.lower], groups[proof.higher]
         return Judgement(*figures, verdict, metrics[proof.rate], *pair)
@@ -79,26 +83,28 @@ def _judge_share(tally: Tally, promise: Promise, credibility: float) -> Judgemen
     return Judgement(hits / (hits + misses), mean, lower, upper, promise.verdict(lower, upper))
 
 
-def sensitivity_table(tally: Tally, methods: Mapping[Parity, Ranged]) -> pd.DataFrame:
+def sensitivity_table(
+    tally: Tally, methods: Mapping[Parity, Ranged], assumptions: Assumptions
+) -> pd.DataFrame:
     """Return each promise's bounds over a range of Γ, and at the last Γ that keeps its verdict."""
     rows = [
         (promise.name, gamma, *row)
         for promise, method in methods.items()
-        for gamma, row in _by_gamma(tally, promise, method).items()
+        for gamma, row in _by_gamma(tally, promise, method, assumptions).items()
     ]
     table = pd.DataFrame(rows, columns=["criterion", "gamma", "lower", "upper", "verdict"])
     return table.set_index(["criterion", "gamma"])
 
 
 def _by_gamma(
-    tally: Tally, promise: Parity, method: Ranged
+    tally: Tally, promise: Parity, method: Ranged, assumptions: Assumptions
 ) -> dict[float, tuple[float, float, str]]:
     rates = with_names(promise.rates(tally.labels), tally.labels)[0]
 
     def at(gamma: float) -> tuple[float, float, str]:
         lower, upper = sorted(map(promise.figure, method.bounds_at(promise, rates, gamma)))
         verdict = promise.verdict(lower, upper)
-        return lower, upper, "undecided" if tally.has_one_decision else verdict
+        return lower, upper, assumptions.verdict(verdict, promise.topics)
 
     found = {float(gamma): at(gamma) for gamma in (*_GAMMAS, method.gamma)}
     found[np.inf] = at(np.inf)

@@ -1,12 +1,11 @@
 """Which method serves which rates, and the combinations that none does."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from subjfair.auditing.groups.contradictions import find_contradictions
 from subjfair.auditing.groups.layers import ScoreBands, Strata
 from subjfair.auditing.groups.methods.counted import GAP_DRAWS, Counted
 from subjfair.auditing.groups.methods.method import Method
@@ -63,7 +62,6 @@ class Methods:
         seed: int,
     ) -> None:
         self.tally = tally
-        self.contradictions = [*find_contradictions(tally, missing_outcomes == "at_random")]
         plain = {p: rates for p, rates in promises.items() if not self._argument_for(rates)}
         self.counted = Counted(tally, plain, credibility, seed)
         self.stratified = Stratified(tally, self.counted)
@@ -84,6 +82,11 @@ class Methods:
         if argument == "strata":
             return self.stratified
         return self.ranged[rates.uses_outcomes] if argument else self.counted
+
+    def ranged_among(self, promises: Iterable[Parity]) -> dict[Parity, Ranged]:
+        """Return the promises that missing data bear on, each with its method."""
+        methods = {promise: self.of(promise.rates(self.tally.labels)) for promise in promises}
+        return {promise: each for promise, each in methods.items() if isinstance(each, Ranged)}
 
     def _argument_for(self, rates: Rates) -> str | None:
         if isinstance(self.tally.layers, Strata):
@@ -129,7 +132,8 @@ def _incomplete(tally: Tally, assumed: Extrapolated | str | None, draws: int) ->
             raise InputError(f"Only two outcomes can be extrapolated from a score, not {n}.")
         counts = counts._replace(scores=tally.layers.medians, positive=tally.labels.positive)
     if proxy := tally.proxy:
-        counts = counts._replace(proxy=(proxy.means, proxy.errors))
+        errors = proxy.errors * np.sqrt(tally.design_effect.max())
+        counts = counts._replace(proxy=(proxy.means, errors))
     if (entries := np.size(counts.table if proxy else counts.table[..., 0])) * draws > MAX_ENTRIES:
         raise InputError(
             f"The incomplete cases fall in {entries:,} cells, and {draws:,} draws of each are past "

@@ -9,9 +9,17 @@ from subjfair.auditing.groups.methods.planning import plan_rows
 from subjfair.auditing.groups.tally import Tally
 from subjfair.base.types import FloatArray
 from subjfair.measures.intervals import draws_for
-from subjfair.promises.bounds import Doubt, GapDraws, draw_gaps, flat_summary, proven_gap
+from subjfair.promises.bounds import (
+    Doubt,
+    GapDraws,
+    Proof,
+    draw_gaps,
+    flat_summary,
+    least_distance,
+    proven_gap,
+)
 from subjfair.promises.promise import Parity
-from subjfair.promises.rates import Rates, observed_rates
+from subjfair.promises.rates import FEW_EVENTS, Rates, observed_rates
 
 GAP_DRAWS = 4000
 
@@ -39,14 +47,33 @@ class Counted:
         observed = float(promise.widest(observed_rates(hits, misses)))
         mean = np.nan if np.isnan(observed) else float(draws.flat.mean())
         proof = proven_gap(hits, misses, promise, self.credibility)
+        proof = self._on_widest_pair(proof, promise, hits, misses)
         higher, lower = map(int, self.order[[proof.higher, proof.lower]])
         most = float(np.quantile(draws.worst, self.credibility)) if complete else 1.0
         clearable = complete and not np.isnan(observed)
         return Bounded(observed, mean, proof._replace(higher=higher, lower=lower), most, clearable)
 
+    def _on_widest_pair(
+        self, proof: Proof, promise: Parity, hits: FloatArray, misses: FloatArray
+    ) -> Proof:
+        """Point to the pair behind the observed figure, if that pair too proves it too large."""
+        if proof.bound <= promise.limit or hits.shape[1] > FEW_EVENTS:
+            return proof
+        n_groups = hits.shape[-1]
+        hits = hits.reshape(-1, n_groups)
+        misses = misses.reshape(-1, n_groups)
+        rate, higher, lower = widest_pair(promise, observed_rates(hits, misses))
+        risk = (1 - self.credibility) / (len(hits) * n_groups * (n_groups - 1))
+        high, low = (Doubt.exact(hits[rate, g], misses[rate, g], risk) for g in (higher, lower))
+        if least_distance(promise, high, low) <= promise.limit:
+            return proof
+        return Proof(proof.bound, rate, higher, lower)
+
     def wait(self, promise: Parity, rates: Rates) -> Wait:
-        table, each = self.draws[..., self.order], self.tally.design_effect[self.order]
-        found = plan_rows(table, promise, rates, self.credibility, each)
+        table = self.draws[..., self.order]
+        rows = self.tally.sampled.everyone.sum(axis=(0, 1))[self.order]
+        rows_per_draw = rows / table.sum(axis=(0, 1)).clip(1e-300)
+        found = plan_rows(table, promise, rates, self.credibility, rows_per_draw)
         return found._replace(group=int(self.order[found.group]))
 
     def summary(self, rates: Rates) -> FloatArray:
@@ -60,3 +87,10 @@ class Counted:
         hits, misses = rates.split(self.draws[..., : self.tally.groups.n_compared])
         each = Doubt.exact(hits, misses, (1 - self.credibility) / 2)
         return contrasts(each, Doubt(*(part[..., [reference]] for part in each)))
+
+
+def widest_pair(promise: Parity, rates: FloatArray) -> tuple[int, int, int]:
+    """Return the rate, higher group and lower group furthest apart in ``rates[rate, group]``."""
+    apart = promise.distance(np.fmax.reduce(rates, axis=1), np.fmin.reduce(rates, axis=1))
+    rate = int(np.nanargmax(apart))
+    return rate, int(np.nanargmax(rates[rate])), int(np.nanargmin(rates[rate]))

@@ -63,6 +63,11 @@ class Ranged:
         proof, most = bound_ranges(promise, low, high, self.credibility)
         return proof.bound, max(most, proof.bound)
 
+    def decides_unaided(self, promise: Parity) -> bool:
+        """Say whether a promise has a verdict with nothing extrapolated."""
+        least, most = self.bounds_at(promise, promise.rates(self.tally.labels), np.inf)
+        return not least <= promise.limit < most
+
     def wait(self, promise: Parity, rates: Rates) -> Wait:
         """Say how many of the incomplete rows to complete at random, by trying expected counts.
 
@@ -89,6 +94,7 @@ class Ranged:
 
         each = self.tally.design_effect[self.tally.positions]
         lacking = (table - whole).clip(0).sum(axis=(0, 1, 3)) * each
+        lacking *= _incomplete_cases(self.tally.sampled) / _incomplete_cases(self.tally)
         if not settles(1):
             return Wait(rate, group, np.inf)
         too_few, enough = -np.log(lacking.sum() + 1), 0.0
@@ -130,6 +136,11 @@ class Ranged:
             found.append(np.quantile(least, tail / 2, axis=-1, method="lower"))
             found.append(np.quantile(most, 1 - tail / 2, axis=-1, method="higher"))
         return np.stack(found, axis=-1)
+
+
+def _incomplete_cases(tally: Tally) -> float:
+    without_group = tally.table[..., -1].sum() if tally.proxy else 0
+    return max(float(tally.without_outcome.sum() + without_group), 1e-300)
 
 
 def _estimates(counts: Incomplete, rates: Rates) -> FloatArray:

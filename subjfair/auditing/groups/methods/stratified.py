@@ -96,14 +96,16 @@ class Stratified:
         for times in np.geomspace(1.1, _MOST_TIMES, 60):
             found = self._bound(promise, pairs, times)
             if not found.proof.bound <= promise.limit < found.most:
-                return Wait(rate, group, rounded_up((times - 1) * self.tally.everyone.sum()))
+                return Wait(
+                    rate, group, rounded_up((times - 1) * self.tally.sampled.everyone.sum())
+                )
         return Wait(rate, group, np.inf)
 
     def against(self, rates: Rates, reference: int) -> FloatArray:
         found = []
         for ratio in (True, False):
             each = self._standardised(rates, ratio).doubt((1 - self.credibility) / 2)
-            own, other = (Doubt(*(p[..., reference] for p in d)) for d in (each, _swapped(each)))
+            own, other = (Doubt(*(p[..., reference] for p in d)) for d in (each, swapped(each)))
             found.append(contrasts(own, other))
         return np.concatenate([found[0][..., :3], found[1][..., 3:]], axis=-1)
 
@@ -118,14 +120,15 @@ class Stratified:
         observed = float(np.fmax.reduce(seen[different]))
         # Any pair could prove a gap by chance, but only the truly widest can hide one.
         strict, loose = pairs.doubt(risk / different.sum(), times), pairs.doubt(risk, times)
-        proven = np.nan_to_num(least_distance(promise, strict, _swapped(strict))).clip(0)
+        proven = np.nan_to_num(least_distance(promise, strict, swapped(strict))).clip(0)
         at = np.where(different, proven, -1).argmax()
         where = map(int, np.unravel_index(at, (proven.size // n_groups**2, n_groups, n_groups)))
-        most = most_distance(promise, loose, _swapped(loose))
+        most = most_distance(promise, loose, swapped(loose))
         clearable = not np.isnan(pairs.rate[different]).any() and not np.isnan(observed)
         widest = float(most[different].max().clip(0, 1)) if clearable else 1.0
         return Bounded(observed, observed, Proof(float(proven.flat[at]), *where), widest, clearable)
 
 
-def _swapped(doubt: Doubt) -> Doubt:
+def swapped(doubt: Doubt) -> Doubt:
+    """Exchange the two groups of each pair."""
     return Doubt(*(part.swapaxes(-1, -2) for part in doubt))

@@ -1,0 +1,50 @@
+"""Whether a verdict holds wherever the cases belong that its comparison leaves out."""
+
+import numpy as np
+
+from subjfair.auditing.groups.layers import Strata
+from subjfair.auditing.groups.methods.stratified import stratum_counts
+from subjfair.auditing.groups.tally import Tally
+from subjfair.auditing.groups.verdicts import Judgement
+from subjfair.base.types import FloatArray
+from subjfair.promises.promise import Parity, Ratio
+
+_TINY = 1e-300
+
+
+def survives(tally: Tally, promise: Parity, judged: Judgement, unplaced: FloatArray) -> bool:
+    """Say whether a verdict holds with ``unplaced[condition, event]`` more cases, put anywhere.
+
+    One more case moves the gap between groups of n and m cases by at most 1/n + 1/m. Over strata,
+    that is one over the sum of their weights n·m / (n + m).
+    """
+    if judged.verdict == "undecided":
+        return False
+    hits, cases = _by_stratum(tally, promise)
+    names = tally.groups.compared
+    if judged.verdict == "exceeds":
+        pair = [names.index(judged.group), names.index(judged.higher_group)]
+        hits = hits[:, :, pair]
+        cases = cases[:, :, pair]
+    slack = np.zeros_like(unplaced)
+    for at in range(1, cases.shape[2]):
+        own = cases[:, :, [at]]
+        others = cases[:, :, :at]
+        weight = (own * others / (own + others).clip(_TINY)).sum(axis=-1).min(axis=-1)
+        slack = np.maximum(slack, unplaced / np.maximum(weight, unplaced).clip(_TINY))
+    if isinstance(promise, Ratio):  # Its distance is the gap as a share of the higher rate.
+        rates = hits.sum(axis=-1) / cases.sum(axis=-1).clip(_TINY)
+        slack = slack / rates.max(axis=-1).clip(_TINY)
+    least, most = sorted(map(promise.figure, (judged.lower, judged.upper)))
+    if judged.verdict == "within":
+        return bool(most + slack.max() <= promise.limit)
+    return bool(least - slack.max() > promise.limit)
+
+
+def _by_stratum(tally: Tally, promise: Parity) -> tuple[FloatArray, FloatArray]:
+    """Return hits and cases as ``[condition, event, compared group, stratum]``."""
+    rates = promise.rates(tally.labels)
+    if isinstance(tally.layers, Strata):
+        return stratum_counts(tally, rates)
+    hits, misses = rates.split(tally.counts(rates)[..., : tally.groups.n_compared, None])
+    return hits, hits + misses
