@@ -112,9 +112,10 @@ Credibility = Annotated[
     float | None, _promise(metavar="0..1", help="How sure the promises are. [default: 0.95]")
 ]
 Selected = Annotated[
-    str | None,
+    list[str] | None,
     _promise(
-        metavar="LABEL", help="The decision that counts as selected. [default: the positive one]"
+        metavar="LABEL",
+        help="A decision that counts as selected. Repeatable. [default: the positive one of two]",
     ),
 ]
 Pool = Annotated[

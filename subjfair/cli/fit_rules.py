@@ -34,8 +34,10 @@ def library_keywords(
     """Return the keywords for the `given` options, with labels spelt as the cases spell them."""
     found = {name: value for name, value in given.items() if name in _AS_GIVEN}
     for name, typed in given.items():
-        if name in ("positive", "selected"):
+        if name == "positive":
             found[name] = _label(name, typed, past.outcomes)
+        elif name == "selected":
+            found[name] = [_label(name, action, past.outcomes) for action in typed]
         elif name in ("pool", "leave_out"):
             found[name] = [_label(name, group, past.groups) for group in typed]
     at = find_positive(past.outcomes, found.get("positive"))
@@ -118,7 +120,7 @@ def fit_belief(kind: str, past: Past, bins: int, seed: int, group_aware: bool) -
     roles = past.roles
     features = list(dict.fromkeys([*past.features, *(roles.sensitive if group_aware else ())]))
     columns = features, roles.outcome, roles.sensitive
-    given = {"counts": roles.rows.counts, "assume": roles.rows.assume}
+    given: dict[str, Any] = {"counts": roles.rows.counts, "assume": roles.rows.assume}
     if kind == "logistic":
         table = past.table.astype(dict.fromkeys(roles.categorical, "category"))
         return LogisticNetwork().fit(*columns, table, roles.rows.weights, rng=seed, **given)

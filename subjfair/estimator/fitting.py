@@ -18,11 +18,10 @@ from subjfair.estimator.scoring import Scorer
 from subjfair.estimator.training import Given, Training
 from subjfair.measures.thresholds import hard_policy
 from subjfair.rules.building import check_variety
-from subjfair.rules.certified.terms import promised, read_terms, settings_of
+from subjfair.rules.certified.terms import label_settings, promised, read_terms, settings_of
 from subjfair.rules.kinds.cutoff import CutoffRule
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.rules.utility import Utility
-from subjfair.tables.column import as_label
 
 
 def fit_rule(
@@ -43,8 +42,7 @@ def fit_rule(
     if "groups" not in given.cases.coded:
         scorer = Scorer(learners.of_outcomes(rows, given.classes, rng), None, given.classes, 1)
         scorer = scorer.plain(inputs, rows.X, rows.weight)
-        named = [name for name in ("positive", "selected") if options[name] is not None]
-        settings = {name: as_label(options[name]) for name in named}
+        settings = label_settings(options["positive"], options["selected"])
         return _unconstrained(FoldModels(inputs, [scorer]), rows, payoffs, key, settings)
 
     groups = given.cases.coded["groups"].axis

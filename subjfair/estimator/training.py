@@ -13,6 +13,7 @@ from subjfair.base.types import FloatArray, IntArray
 from subjfair.estimator.inputs import as_table
 from subjfair.rules.certified.families.counted import deal
 from subjfair.rules.certified.families.soft import N_FOLDS
+from subjfair.rules.certified.scored import relative_weights
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases, read_cases
 from subjfair.tables.checks import USE_THE_REST
@@ -126,8 +127,12 @@ class Given(NamedTuple):
             X, stakes = _safe_indexing(X, self.kept), None if stakes is None else stakes[self.kept]
         check_consistent_length(X, self.outcome)
         groups = self.cases.coded.get("groups")
-        group = groups.entries if groups else 0 * self.outcome
-        return Training(X, self.outcome, group, self.cases.rows.weights, self.cases.people, stakes)
+        if groups is None:  # Nothing is promised, so the learner takes weights in its own way.
+            return Training(
+                X, self.outcome, 0 * self.outcome, self.cases.rows.weights, None, stakes
+            )
+        weight = relative_weights(self.cases.rows)
+        return Training(X, self.outcome, groups.entries, weight, self.cases.people, stakes)
 
 
 def _read_weights(name: str, given: Any) -> FloatArray | None:

@@ -23,6 +23,12 @@ class Labels:
     actions: tuple[Label, ...]
     positive: int | None
     selected: int | None
+    also_selected: tuple[int, ...] = ()  # further actions of a rule that select
+
+    @property
+    def selecting(self) -> tuple[int, ...]:
+        """The positions of all the actions that select."""
+        return () if self.selected is None else (self.selected, *self.also_selected)
 
     @property
     def reading(self) -> list[str]:

@@ -68,13 +68,16 @@ def total_variation(rates: FloatArray) -> FloatArray:
 @lru_cache(maxsize=64)
 def rates_of(criterion: Criterion, labels: Labels) -> Rates | None:
     """Return a criterion's rates, or None if they need a label or an outcome that is not known."""
-    sides = [(len(labels.actions), labels.selected), (len(labels.outcomes), labels.positive)]
+    positives = () if labels.positive is None else (labels.positive,)
+    sides = [(len(labels.actions), labels.selecting), (len(labels.outcomes), positives)]
     (n, positive), other = sides if criterion.of == "decision" else sides[::-1]
     events, conditions = _sets(criterion.event, n, positive), _sets(criterion.given, *other)
     if events is None or conditions is None:
         return None
     # Of two labels one is enough: the other's rate is its complement, with the same gap.
-    return Rates(criterion.of, events[[positive or 0]] if len(events) == 2 else events, conditions)
+    if len(events) == 2:
+        events = events[list(positive or [0])]
+    return Rates(criterion.of, events, conditions)
 
 
 def named_metrics(labels: Labels) -> dict[str, Rates]:
@@ -104,11 +107,12 @@ def with_names(rates: Rates, labels: Labels) -> tuple[Rates, list[str]]:
     return rates, [f"P({written(0, event)}{given})" for given in givens for event in rates.events]
 
 
-def _sets(which: Which, n: int, positive: int | None) -> FloatArray | None:
+def _sets(which: Which, n: int, positive: tuple[int, ...]) -> FloatArray | None:
     if which == "any":
         return np.ones((1, n or 1))
     if which == "each":
         return np.eye(n) if n else None
-    if positive is None:
+    if not positive:
         return None
-    return np.eye(n)[[positive]] if which == "positive" else 1 - np.eye(n)[[positive]]
+    members = np.eye(n)[list(positive)].sum(axis=0, keepdims=True)
+    return members if which == "positive" else 1 - members

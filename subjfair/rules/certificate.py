@@ -1,5 +1,6 @@
 """The promise that comes with a certified rule."""
 
+from collections.abc import Iterable
 from dataclasses import MISSING, dataclass, fields, replace
 
 import pandas as pd
@@ -14,6 +15,7 @@ from subjfair.promises.criteria import CERTIFIABLE
 from subjfair.promises.promise import Gap, Promise, Share
 from subjfair.promises.rates import FEW_EVENTS
 from subjfair.rules.effects import Effects
+from subjfair.tables.assumptions import Assumptions
 
 _SAMPLE = (
     "The cases are a random sample of the people to be decided on, not balanced or resampled. "
@@ -31,6 +33,7 @@ _DRAWN = "Decisions are drawn with the rule's probabilities, not rounded to the 
 _PROVED = "Its credibility is read as confidence: how seldom a sample leads to a broken promise."
 _REUSED = "The cases are enough both to choose the cut-offs and to check them, which is not proved."
 _ONCE = "The rule was fitted once: no feature, setting or seed was chosen on the same cases."
+_NONE_RECORDED = Assumptions()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,8 +76,11 @@ class Certificate(Result):
         Any further assumptions, with which `assumptions` ends.
     caveats : tuple of str
         The conditions of this promise, and what the rows showed. `promise` ends with them.
-    overruled : tuple of str
-        The codes of the assumptions that ``assume=`` vouched for.
+    rests_on : Assumptions
+        Each assumption that rows can speak to, with its ``code`` and ``status``. A file lists them
+        as ``"assumptions"``. Those that ``assume=`` vouched for are `overruled`.
+    selected : tuple
+        The actions that a ratio or a budget counts, if there are three or more to choose from.
 
     Examples
     --------
@@ -108,7 +114,13 @@ class Certificate(Result):
     effects: Effects | None = None
     randomized: bool = True
     notes: tuple[str, ...] = ()
-    overruled: tuple[str, ...] = ()
+    rests_on: Assumptions = _NONE_RECORDED
+    selected: tuple[Label, ...] = ()
+
+    @property
+    def overruled(self) -> tuple[str, ...]:
+        """The codes of the assumptions that ``assume=`` vouched for."""
+        return self.rests_on.overruled
 
     @property
     def promises(self) -> tuple[Promise, ...]:
@@ -143,6 +155,7 @@ class Certificate(Result):
         claims = ", and ".join(each.claim(listing(self.groups, most=12)) for each in self.promises)
         parts = [
             f"With {level(self.credibility)} credibility, {claims} in the population.",
+            *([meaning_of_selected(self.selected)] if self.selected else []),
             *(f"{listing(members, most=50)} count as one group." for members in self.pooled),
         ]
         if self.left_out:
@@ -194,10 +207,12 @@ class Certificate(Result):
     def to_document(self) -> Document:
         """Return the certificate as plain values, for saving."""
         names = [field.name.lstrip("_") for field in fields(self)]
+        names.remove("rests_on")
         return {name: getattr(self, name) for name in names} | {
             "gaps": self.gaps.to_dict("index"),
             "promises": [promise.to_document() for promise in self.promises],
             "effects": self.effects and self.effects.to_document(),
+            "assumptions": self.rests_on.to_document(),
         }
 
     @classmethod
@@ -224,7 +239,8 @@ class Certificate(Result):
             "left_out": tuple(saved["left_out"]),
             "caveats": tuple(map(str, saved["caveats"])),
             "notes": tuple(map(str, saved["notes"])),
-            "overruled": tuple(map(str, saved["overruled"])),
+            "rests_on": Assumptions.from_document(document.get("assumptions", ())),
+            "selected": tuple(saved["selected"]),
             "_promises": promises,
             "effects": saved["effects"] and Effects.from_document(saved["effects"]),
         }
@@ -234,3 +250,8 @@ class Certificate(Result):
         """Return what a certificate of version 0.1.0 promised, which had one action at a time."""
         narrower = "It holds for each action by itself, and small differences in many can add up."
         return self if n_actions <= FEW_EVENTS else replace(self, caveats=(narrower,))
+
+
+def meaning_of_selected(actions: Iterable[Label]) -> str:
+    """Say which decisions a ratio or a budget counts."""
+    return f"To be selected is to get the decision {' or '.join(map(repr, actions))}."

@@ -13,6 +13,7 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_OUTCOMES
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
+from subjfair.promises.grouping import as_items
 from subjfair.promises.labels import Labels, find_positive
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import as_label, positions_in
@@ -73,12 +74,11 @@ class Utility:
         return Labels(tuple(outcomes), tuple(actions), at, selected)
 
     def selecting(self, positive: Any, selected: Any) -> Labels:
-        """Find the action that selects: the given one, or else the best at the positive outcome."""
+        """Find the actions that select: those given, or else the best at the positive outcome."""
         labels = self.labels(positive)
         if selected is not None:
-            if as_label(selected) not in labels.actions:
-                raise refusal("selected", f"is {selected!r}, not one of {listing(labels.actions)}.")
-            return replace(labels, selected=labels.actions.index(as_label(selected)))
+            first, *others = _selecting(labels.actions, selected)
+            return replace(labels, selected=first, also_selected=tuple(others))
         if labels.selected is not None or labels.positive is None:
             return labels
         values = self.values[labels.positive]
@@ -115,6 +115,18 @@ class Utility:
         outcomes = Axis.from_document(document["outcomes"])
         table = pd.DataFrame(document["values"], outcomes.labels, document["actions"])
         return cls.of(table, outcomes)
+
+
+def _selecting(actions: Sequence[Label], selected: Any) -> list[int]:
+    """Return the positions of one action, or of each in a list."""
+    given = as_items(selected)
+    for action in given:
+        if as_label(action) not in actions:
+            raise refusal("selected", f"is {action!r}, not one of {listing(actions)}.")
+    positions = sorted({actions.index(as_label(action)) for action in given})
+    if not 0 < len(positions) < max(len(actions), 2):
+        raise refusal("selected", f"must name some of {listing(actions)}, and not all of them.")
+    return positions
 
 
 def _column_labels(utility: Any, n_actions: int, outcomes: Axis, expected: Sequence[Label]) -> Any:

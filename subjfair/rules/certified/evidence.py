@@ -40,7 +40,7 @@ class CaseEvidence(NamedTuple):
         self, policy: FloatArray, terms: Terms, promise: Promise, n: int, rng: np.random.Generator
     ) -> Posterior:
         """Return the rates among the cases."""
-        policy = policy[terms.actions(promise), self.at]
+        policy = terms.by_event(policy)[terms.actions(promise), self.at]
         ends = extremes(policy, self.points.support_of(terms, promise))
         mass = self.points.mass(terms, promise, policy)
         moments = rate_moments(policy, mass, ends, self.prior)
@@ -81,5 +81,5 @@ class BeliefEvidence(NamedTuple):
             others = terms.by_condition(counts.sum(axis=0), promise) - alone
             unseen = rng.beta(alone + 1e-9, others + 1, (len(rates), 1, *alone.shape))
             rates += unseen * (policy[:, -1, None, None] - rates)
-        compared = rates[:, terms.actions(promise)].transpose(2, 1, 3, 0)
+        compared = np.einsum("ea,wacz->cezw", terms.events[terms.actions(promise)], rates)
         return Posterior(compared, weights, exact=belief.n_worlds() is not None)

@@ -80,8 +80,9 @@ def certified_rule(
         has the group among its features always keeps to that, within each group.
     positive : label, optional
         The positive outcome; 1 if the outcomes are 0 and 1. Equal opportunity needs one.
-    selected : label, optional
-        The action that a `Ratio` or a `Share` counts; by default the best for the positive outcome.
+    selected : label or list, optional
+        The actions that a `Ratio` or a `Share` counts. Of two, it is by default the better for the
+        positive outcome. Among three or more it must be given.
     pool : list, optional
         Groups to count as one, or several such lists. Nothing is promised within a pool.
     leave_out : list, optional

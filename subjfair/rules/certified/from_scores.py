@@ -10,7 +10,7 @@ from subjfair.base.types import FloatArray, Seed
 from subjfair.promises.promise import Ratio, Share
 from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
 from subjfair.rules.certified.cutoffs.gains import smooth_gains
-from subjfair.rules.certified.scored import ScoredCases
+from subjfair.rules.certified.scored import ScoredCases, relative_weights
 from subjfair.rules.certified.terms import Terms, read_terms, settings_of
 from subjfair.rules.kinds.cutoff import CutoffRule, read_scores
 from subjfair.rules.utility import Utility
@@ -131,11 +131,11 @@ def cutoff_rule(
         payoffs, groups.labels, promises, credibility, positive, selected, pool, leave_out
     )
     action, positions = require_two_actions(terms), terms.grouping.positions
-    scored = ScoredCases(
-        sign * score, positions[members], outcome.entries, cases.rows.weights, cases.people
-    ).simplified()
+    weight = relative_weights(cases.rows)
+    scored = ScoredCases(sign * score, positions[members], outcome.entries, weight, cases.people)
     if (outcome.entries < 0).all():
         scored = scored._replace(chances=_chances(score, lower_is_better, terms))
+    scored = scored.simplified().in_order()
     _check_direction(scored, terms, lower_is_better)
     cutoffs, certificate = certified_cutoffs(
         scored, terms, group_aware, exact, whole_seed(rng), cases.assumptions, notes=[_FROZEN]

@@ -12,7 +12,7 @@ from subjfair.measures.choice import FEW_PEOPLE, variety
 from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.promises.posterior import Posterior
 from subjfair.promises.promise import Gap, Parity, Share, usual_gaps
-from subjfair.rules.certificate import Certificate
+from subjfair.rules.certificate import Certificate, meaning_of_selected
 from subjfair.rules.certified.checking import ROUNDING, Check
 from subjfair.rules.certified.families import gains_of
 from subjfair.rules.certified.points import Points
@@ -63,6 +63,10 @@ def issue(
     if (selected := terms.labels.selected) is not None and len(policy) == 2:
         odds = free[selected], policy[selected]
         effects = Effects.of(*odds, people, terms.grouping.compared, ranking)
+    notes = [*grounds.notes]
+    counted = [terms.labels.actions[at] for at in terms.labels.selecting if terms.counts_selected]
+    if counted and len(policy) == 2:  # Among more actions, the promise itself says it.
+        notes.append(meaning_of_selected(counted))
     certificate = Certificate(
         criterion=terms.promises[0].criterion,
         tolerance=terms.promises[0].stated,
@@ -85,8 +89,9 @@ def issue(
         _probability=terms.credibility if proved else _jointly(check, policy),
         effects=effects,
         randomized=grounds.randomized,
-        notes=(*grounds.notes, *_meaning_of_selected(terms)),
-        overruled=grounds.assumptions.overruled,
+        notes=tuple(notes),
+        rests_on=grounds.assumptions,
+        selected=tuple(counted) if len(policy) > 2 else (),
     )
     if certificate.near_constant:
         warn(certificate.why_constant())
@@ -113,6 +118,7 @@ def _figures(check: Check, policy: FloatArray, grounds: Grounds) -> pd.DataFrame
     tolerance = next((p.at_most for p in terms.promises if isinstance(p, Gap)), Gap.at_most)
     usual = usual_gaps(terms.labels, tolerance, "decision")
     usual = [gap for gap in usual if grounds.has_outcomes or terms.conditions(gap).all()]
+    usual = [gap for gap in usual if not grounds.assumptions.against(gap.topics)]
     for name, promise in {each.name: each for each in [*usual, *terms.promises]}.items():
         bound, (rates, weights, _) = check.strictest(policy, promise)
         within = min(weights[promise.excess(rates).max(axis=0) <= ROUNDING].sum(), 1.0)
@@ -121,13 +127,6 @@ def _figures(check: Check, policy: FloatArray, grounds: Grounds) -> pd.DataFrame
         rows[name] = [*summarise(promise.figures(rates), weights, terms.credibility), bound, within]
     table = pd.DataFrame.from_dict(rows, "index", columns=[*SUMMARY, "bound", "probability"])
     return table.rename_axis("criterion")
-
-
-def _meaning_of_selected(terms: Terms) -> list[str]:
-    selected = terms.labels.selected
-    if selected is None or all(isinstance(promise, Gap) for promise in terms.promises):
-        return []
-    return [f"To be selected is to get the decision {terms.labels.actions[selected]!r}."]
 
 
 def _least_known(posterior: Posterior) -> tuple[int, int]:

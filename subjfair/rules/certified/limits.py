@@ -17,7 +17,7 @@ _SMALLEST_UNIT = 1e-3
 class Limits(NamedTuple):
     """``up · rate[high] − down · rate[low] ≤ most``, in arrays with an entry for each limit.
 
-    The rates are flattened from ``[action, rate]``, where the last axis holds each promise's
+    The rates are flattened from ``[event, rate]``, where the last axis holds each promise's
     conditions and groups in turn. `unit` is the size of a serious breach.
     """
 
@@ -34,7 +34,7 @@ class Limits(NamedTuple):
         shapes = [(len(terms.conditions(p)), terms.groups(p).shape[1]) for p in promises]
         starts, rows = np.cumsum([0, *map(np.prod, shapes)]), []
         for promise, (n_conditions, n_groups), start in zip(promises, shapes, starts, strict=False):
-            actions = range(len(terms.labels.actions))[terms.actions(promise)]
+            actions = range(len(terms.events))[terms.actions(promise)]
             pairs = [*permutations(range(n_groups), 2)] or [(0, 0)]
             unit = max(_unit(promise, selected), _SMALLEST_UNIT)
             for action, condition, (high, low), limit in product(

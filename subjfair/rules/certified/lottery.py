@@ -69,11 +69,11 @@ class FoldedCases(NamedTuple):
 
     def _with_extremes(self, points: Points, rows: IntArray, estimates: Estimates) -> Points:
         """Add imagined points for people whom a fold's rows may have missed."""
-        (chances, shares, stakes), people = estimates, self.cases.people
+        chances, shares, stakes = estimates
         groups, extremes = np.eye(len(shares)), []
         if self.aware:  # Each group gets the extreme scores of any group.
             extremes.append(chances[:, rows[chances[:, rows].argmax(axis=1)]])
-        if (self.cases.weight.sum() if people is None else len(np.unique(people))) < _ENOUGH_PEOPLE:
+        if self.cases.weight.sum() / self.cases.design_effect < _ENOUGH_PEOPLE:
             extremes.append(np.eye(len(chances)))
         for each in extremes:
             members = groups.repeat(each.shape[1], axis=1)

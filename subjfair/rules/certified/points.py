@@ -26,7 +26,7 @@ class Points(NamedTuple):
     scores: FloatArray  # [outcome × group, point]: an estimate of P(y, z | x)
     counts: FloatArray  # [point, outcome, group]
     support: BoolArray  # [group or 1, point]: whether a member of the group could be there
-    people: IntArray | None = None  # [point]: whose row it is, if someone may have several
+    people: IntArray | None = None  # [point]: whose row it is, or −1 if it is imagined
     stakes: FloatArray | None = None  # [point, outcome]: the cases times what is at stake in each
     #: ``[point, outcome, outcome, group]``: sums of products of each case's counts, where outcomes
     #: are estimated, so that a case is not a 1 at one outcome.
@@ -66,7 +66,7 @@ class Points(NamedTuple):
             np.hstack([self.scores, scores]),
             padded(self.counts),
             np.hstack([self.support, support]),
-            None if self.people is None else padded(self.people),
+            None if self.people is None else padded(self.people, -1),
             *(None if each is None else padded(each) for each in (self.stakes, self.products)),
         )
 
@@ -114,10 +114,11 @@ class Points(NamedTuple):
         if self.people is not None:
             group = (terms.groups(promise) @ np.arange(1, cases.shape[1] + 1)).astype(int)
             group = group[np.abs(self.counts).sum(axis=1).argmax(axis=1)]  # 0 if it is left out
-            people = Clusters.of(self.people, group, cases.shape[1] + 1)
+            people = Clusters.of(self.people + 1, group, cases.shape[1] + 1)
             for at, own in enumerate(zip(cases.sum(axis=1), squares.sum(axis=1), strict=True)):
                 effects = [people.design_effect(own[0], odds, own[1]) for odds in policy]
-                unit[at] = np.max(effects, axis=0)[1:].clip(1)
+                largest = np.max(effects, axis=0)[1:]  # It is under 1 where the weights are.
+                unit[at] = np.where(largest > 0, largest, 1)
         if self.products is None:
             return Mass(cases / unit[..., None])
         # Kish's size: a case whose outcome stands in for others' weighs more than one draw.

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
-from scipy.stats import rankdata
 
 from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import BoolArray, FloatArray, IntArray
@@ -14,6 +13,7 @@ from subjfair.rules.certified.issuing import Grounds
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import Terms
 from subjfair.tables.assumptions import Assumptions
+from subjfair.tables.rows import Rows
 
 _KNOWN_IN_A_BAND = 25  # on average, if outcomes go missing evenly
 _TOO_FEW = 0.2  # of that average
@@ -46,6 +46,30 @@ class ScoredCases(NamedTuple):
         alone = self.people is not None and len(np.unique(self.people)) == len(self.people)
         return self._replace(people=None) if alone and (self.weight == 1).all() else self
 
+    def in_order(self) -> "ScoredCases":
+        """Merge equal rows and sort them, so that no rule depends on how a table was laid out."""
+        columns = [self.score, self.group, self.outcome, self.people]
+        codes = [np.unique(each, return_inverse=True)[1] for each in columns if each is not None]
+        kinds = np.ravel_multi_index(codes, [each.max() + 1 for each in codes])
+        _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
+        kept: list[Any] = [None if each is None else each[first] for each in self]
+        return ScoredCases(*kept)._replace(weight=np.bincount(kind, self.weight).astype(float))
+
+    @property
+    def design_effect(self) -> float:
+        """How much of the weight counts as one draw from the population, by Kish's formula."""
+        if self.people is None:
+            return 1.0
+        sizes = np.bincount(self.people, self.weight)
+        return float(sizes @ sizes / sizes.sum())
+
+    def draws(self, among: BoolArray | bool = True) -> FloatArray:
+        """Return how many sampled people each row is. One person's rows `among` these add to 1."""
+        weight = self.weight * among
+        if self.people is None:
+            return weight
+        return np.asarray(weight / np.bincount(self.people, weight).clip(1e-300)[self.people])
+
     def weighted(self, weight: FloatArray) -> "ScoredCases":
         """Return the rows with other weights, leaving out any that has none."""
         columns: list[Any] = [*self._replace(weight=weight)]
@@ -68,12 +92,15 @@ class ScoredCases(NamedTuple):
         seen, bands = self.weight * known, [rows for rows, _ in self._bands()]
         offset, stands_for = np.zeros(len(known)), np.zeros(len(known))
         expected = np.tile(seen @ counts / seen.sum(), (len(known), 1))
+        draws = self.draws(known)
         for rows in bands:
             if n := seen[rows].sum():
                 expected[rows] = seen[rows] @ counts[rows] / n
                 offset[rows] = self.score[rows] - seen[rows] @ self.score[rows] / n
                 # One fewer, since the band's own shares lie closer to its outcomes than the truth.
-                stands_for[rows] = known[rows] * self.weight[rows].sum() / max(n - 1, 1)
+                people = draws[rows].sum()
+                fewer = n * max(people - 1, 1) / max(people, 1)
+                stands_for[rows] = known[rows] * self.weight[rows].sum() / fewer
         if self.chances is not None:  # A model's score, which is bounded, so a line may follow it.
             slope = seen * offset @ counts / (seen @ offset**2 or 1)
             expected += np.outer(offset, slope)
@@ -124,9 +151,10 @@ class ScoredCases(NamedTuple):
     def _too_few_known(self, terms: Terms) -> str:
         """Say where the known outcomes cannot stand for the missing ones, if anywhere."""
         names = [*map(repr, terms.grouping.compared), "that is left out"]
-        known = self.weight * (self.outcome >= 0)
+        known = self.draws(self.outcome >= 0)
+        everyone = self.draws()
         for rows, is_thin in self._bands():
-            group, n, of = self.group[rows[0]], known[rows].sum(), self.weight[rows].sum()
+            group, n, of = self.group[rows[0]], known[rows].sum(), everyone[rows].sum()
             among = f"{count(n)} of {count(of)} known in the group {names[group]}"
             if is_thin:
                 return f"Outcomes are not missing at random: {among} at some scores"
@@ -136,21 +164,29 @@ class ScoredCases(NamedTuple):
                 return f"Too few outcomes stand for the rest: {among}"
         return ""
 
+    def ranks(self) -> FloatArray:
+        """Return the share of the weight that scores below each row, with half of any tie."""
+        tie = np.unique(self.score, return_inverse=True)[1]
+        tied = np.bincount(tie, self.weight)
+        return np.asarray(((tied.cumsum() - tied / 2) / tied.sum())[tie])
+
     def _believed(self, terms: Terms) -> FloatArray:
         if self.chances is not None:
             return self.chances
         # Everyone is worth selecting, and the more so the higher they rank.
-        chance = (1 + rankdata(self.score) / len(self.score)) / 2
+        chance = (1 + self.ranks()) / 2
         better = np.eye(2)[np.argsort(np.asarray(terms.advantage))]
         return np.column_stack([1 - chance, chance]) @ better
 
     def _bands(self) -> Iterator[tuple[IntArray, bool]]:
         """Yield each group's rows in bands of scores, and whether too few of a band's are known."""
+        everyone = self.draws()
+        with_outcome = self.draws(self.outcome >= 0)
         for group in np.unique(self.group):
             rows = np.flatnonzero(self.group == group)
             tie = np.unique(self.score[rows], return_inverse=True)[1]
-            weight = self.weight[rows]
-            known = weight * (self.outcome[rows] >= 0)
+            weight = everyone[rows]
+            known = with_outcome[rows]
             expected = np.bincount(tie, weight).cumsum() * known.sum() / weight.sum()
             step, ends = max(_KNOWN_IN_A_BAND, known.sum() / _MOST_BANDS), [0.0]
             while (at := np.searchsorted(expected, ends[-1] + step)) < len(expected):
@@ -159,6 +195,14 @@ class ScoredCases(NamedTuple):
             for own in (band == b for b in np.unique(band)):
                 usual = min(weight[own].sum() * known.sum() / weight.sum(), _KNOWN_IN_A_BAND)
                 yield rows[own], bool(known[own].sum() <= _TOO_FEW * usual)
+
+
+def relative_weights(rows: Rows) -> FloatArray:
+    """Return the rows' weights. Survey weights are scaled to a mean of 1, which is one person."""
+    if rows.weighting != "sample_weight":
+        return rows.weights
+    # Rounded, so that every scale gives the very same numbers, and equal weights are no weights.
+    return (rows.weights / rows.weights.mean()).astype(np.float32).astype(float)
 
 
 def split(

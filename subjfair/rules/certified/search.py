@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subjfair.base.types import FloatArray
-from subjfair.promises.promise import Gap, Ratio, Share
+from subjfair.promises.promise import Ratio, Share
 from subjfair.rules.certified.checking import ROUNDING, Check
 from subjfair.rules.certified.families import Candidate, Family, Target, gains_of
 from subjfair.rules.certified.refusal import no_rule
@@ -53,8 +53,8 @@ class Search:
     def constants(self) -> FloatArray:
         """Rules that give everyone the same odds and so keep the promises, the best one first."""
         terms, totals = self.check.terms, self.gains.sum(axis=1)
-        actions, selected = np.eye(len(totals)), terms.labels.selected
-        if selected is None or all(isinstance(promise, Gap) for promise in terms.promises):
+        actions = np.eye(len(totals))
+        if not terms.counts_selected:
             return np.asarray(actions[[totals.argmax()]])
         budget = next((p for p in terms.promises if isinstance(p, Share)), Share())
         least, most = budget.allowed
@@ -63,7 +63,9 @@ class Search:
                 raise no_rule(terms, budget, budget.restated(_FEWEST), None, "")
             least = max(least, min(_FEWEST, most))
         shares = np.unique(least + (most - least) * _CONSTANTS)[:, None]
-        other = np.where(actions[selected], -np.inf, totals).argmax()
+        selects = np.isin(np.arange(len(totals)), terms.labels.selecting)
+        selected = np.where(selects, totals, -np.inf).argmax()
+        other = np.where(selects, -np.inf, totals).argmax()
         rules = shares * actions[selected] + (1 - shares) * actions[other]
         return np.asarray(rules[np.argsort(-rules @ totals, kind="stable")])
 

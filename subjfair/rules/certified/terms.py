@@ -1,5 +1,6 @@
 """The terms of a certificate: what is promised, to whom, and how surely."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +10,21 @@ from subjfair.base.checks import (
     check_bound_credibility,
     check_choice,
     check_share,
+    listing,
     refusal,
 )
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, Label
 from subjfair.promises.criteria import CERTIFIABLE
-from subjfair.promises.grouping import Grouping, read_grouping
+from subjfair.promises.grouping import Grouping, as_items, read_grouping
 from subjfair.promises.labels import Labels
 from subjfair.promises.posterior import compared_actions
 from subjfair.promises.promise import Gap, Promise, Share, read_promises
 from subjfair.rules.utility import Utility
 from subjfair.tables.column import as_label
+from subjfair.tables.spelling import fold
+
+_REFUSING = re.compile(r"0|-1|no?|false|deny|(not|refus|reject|declin|deni).*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +47,25 @@ class Terms:
             return np.ones((len(self.grouping), 1))
         return np.eye(len(self.grouping), len(self.grouping.compared))
 
+    @property
+    def events(self) -> FloatArray:
+        """``[event, action]``: each action, and last being selected, if several actions select."""
+        each = np.eye(len(self.labels.actions))
+        if not self.labels.also_selected:
+            return each
+        return np.vstack([each, each[list(self.labels.selecting)].sum(axis=0)])
+
+    def by_event(self, policy: FloatArray) -> FloatArray:
+        """Turn ``policy[action, point]`` into ``policy[event, point]``."""
+        return self.events @ policy if self.labels.also_selected else policy
+
     def actions(self, promise: Promise) -> slice:
-        """Return the actions whose rates a promise limits."""
-        if isinstance(promise, Gap) or (selected := self.labels.selected) is None:
-            return compared_actions(len(self.labels.actions))
-        return slice(selected, selected + 1)
+        """Return the `events` whose rates a promise limits."""
+        n_actions = len(self.labels.actions)
+        if isinstance(promise, Gap) or self.labels.selected is None:
+            return slice(compared_actions(n_actions).start, n_actions)
+        event = n_actions if self.labels.also_selected else self.labels.selected
+        return slice(event, event + 1)
 
     def by_condition(self, table: FloatArray, promise: Promise) -> FloatArray:
         """Turn ``table[..., outcome, group]`` into ``table[..., condition, compared]``."""
@@ -59,6 +78,11 @@ class Terms:
         """The promise, if there is only one and it is a gap."""
         first, *others = self.promises
         return first if isinstance(first, Gap) and not others else None
+
+    @property
+    def counts_selected(self) -> bool:
+        """Whether some promise is a ratio or a budget, and so is about who is selected."""
+        return not all(isinstance(promise, Gap) for promise in self.promises)
 
     @property
     def topics(self) -> set[str]:
@@ -107,11 +131,34 @@ def read_terms(
     credibility = check_bound_credibility(credibility)
     for promise in listed:  # A missing label is asked for before any work is done.
         check_choice("criterion", promise.criterion, CERTIFIABLE)
-        if not isinstance(promise, Gap) and labels.selected is None is labels.positive:
-            raise labels.unselected(f"A promise on the {promise.spelled}")
+        if selected is None and not isinstance(promise, Gap):
+            _refuse_unless_plain(payoffs, labels, f"A promise on the {promise.spelled}")
         promise.rates(labels)
     grouping = read_grouping(groups, pool, leave_out)
     return Terms(tuple(listed), credibility, grouping, labels, payoffs.values)
+
+
+def _refuse_unless_plain(payoffs: Utility, labels: Labels, purpose: str) -> None:
+    """Refuse to guess who is selected, since a ratio of refusals clears what offers would not."""
+    if len(labels.actions) > 2:
+        raise InputError(
+            f"{purpose} needs to know which of {listing(labels.actions)} count as selected. Give ",
+            Argument("selected"),
+            ", with one of them or a list of several.",
+        )
+    if labels.selected is None or labels.positive is None:
+        raise labels.unselected(purpose)
+    guess = labels.actions[labels.selected]
+    earned = payoffs.values[labels.positive]
+    # An action that names the positive outcome, and suits it best, is a prediction of it.
+    predicts = payoffs.predicts and earned[labels.selected] >= earned.max()
+    if not predicts and _REFUSING.fullmatch(fold(str(guess))):
+        raise InputError(
+            f"The positive outcome is {labels.outcomes[labels.positive]!r}, but the decision "
+            f"{guess!r} need not be the one that selects a person. Give ",
+            Argument("selected"),
+            f" too: one of {listing(labels.actions)}.",
+        )
 
 
 def promised(promises: Any, criterion: str, tolerance: float) -> Any:
@@ -129,10 +176,17 @@ def settings_of(terms: Terms, positive: Any, selected: Any, **flags: Any) -> dic
     """Return the arguments that a rule records. Its certificate has any other promises."""
     gap = terms.lone_gap
     settings = {"criterion": gap.criterion, "tolerance": gap.at_most} if gap else {}
-    labels = {"positive": positive, "selected": selected}
     return {
         **settings,
         "credibility": terms.credibility,
-        **{name: as_label(label) for name, label in labels.items() if label is not None},
+        **label_settings(positive, selected),
         **{name: value for name, value in flags.items() if value},
     }
+
+
+def label_settings(positive: Any, selected: Any) -> dict[str, Any]:
+    """Return whichever of the two arguments were given, as plain values."""
+    settings: dict[str, Any] = {} if positive is None else {"positive": as_label(positive)}
+    if selecting := [as_label(action) for action in as_items(selected)]:
+        settings["selected"] = selecting if selecting[1:] else selecting[0]
+    return settings

@@ -313,7 +313,8 @@ def _labels(
     positive, selected = rule.positive_outcome(positive), rule.settings.get("selected")
     labels = payoffs.labels(positive)
     if selects or selected is not None:  # It is the rule's own, whatever utility judges it.
-        labels = replace(labels, selected=rule.payoffs.selecting(positive, selected).selected)
+        own = rule.payoffs.selecting(positive, selected)
+        labels = replace(labels, selected=own.selected, also_selected=own.also_selected)
     return labels if has_outcomes else replace(labels, outcomes=(), positive=None)
 
 
@@ -334,7 +335,9 @@ def _named_rates(
 ) -> dict[str, tuple[FloatArray, FloatArray]]:
     """Return each metric's ``cases[group]`` and ``rates[draw, group]``."""
     overall, given = (normalised(each, 1, np.nan) for each in (decisions.sum(axis=2), decisions))
-    outcomes, actions, positive, selected = astuple(labels)
+    outcomes, actions, positive, selected, also_selected = astuple(labels)
+    if also_selected:  # No one action is selection, so each is listed by its own name.
+        selected = None
     if selected is not None and not outcomes:
         return {"selection_rate": (cases.sum(axis=0), overall[:, selected])}
     if selected is not None and positive is not None and len(outcomes) == 2:

@@ -189,7 +189,7 @@ class CutoffChoice:
 def _hindrance(cases: ScoredCases, terms: Terms) -> str:
     """Say what the theorem needs and the cases lack."""
     if cases.people is not None or not is_whole(cases.weight):
-        return "each row to be a whole number of other people"
+        return "each row to be another person, with no survey weights"
     lacking = terms.needs_outcomes and (cases.outcome < 0).any()
     return "every outcome, for this promise" if lacking else ""
 

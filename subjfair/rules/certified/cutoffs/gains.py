@@ -29,14 +29,12 @@ def smooth_gains(cases: ScoredCases, terms: Terms) -> Trend:
     stakes = 1 if cases.stakes is None else cases.stakes
     if not known.any():
         return Trend(cases.counts(terms) @ advantage * stakes, 0.0)
-    _, tie = np.unique(cases.score, return_inverse=True)
-    tied = np.bincount(tie, cases.weight)
-    step = ((tied.cumsum() - tied / 2) / tied.sum() * _STEPS).astype(int)[tie]
+    step = (cases.ranks() * _STEPS).astype(int)
     cells, cell = np.unique(step * len(terms.grouping) + cases.group, return_inverse=True)
     rank, group = ndtri((cells // len(terms.grouping) + 0.5) / _STEPS), cells % len(terms.grouping)
 
     least, width = advantage.min(), np.ptp(advantage) or 1.0
-    weight = cases.weight * known * stakes / np.mean(stakes)
+    weight = cases.weight * known * stakes / np.mean(stakes) / cases.design_effect
     sizes = np.bincount(cell, weight).astype(float)
     hits = np.bincount(cell, weight * (advantage[cases.outcome] - least) / width).astype(float)
     chance = _fitted(rank, np.eye(len(terms.grouping))[group], hits, sizes)

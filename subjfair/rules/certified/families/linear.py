@@ -27,13 +27,14 @@ def sharp_policy(
     unless the error, from the `sizes` of the rates, is small beside the gaps in the `target`.
     """
     limits, variance = Limits.of(terms, target), 0.25 / (sizes.ravel() + 1)
-    variance = np.tile(variance, len(terms.labels.actions))
+    variance = np.tile(variance, len(terms.events))
     room = ndtri(1 - (1 - terms.credibility) / sizes.size) * limits.excess(variance, variance)[1]
     narrow = [room.max() > gap.at_most / 2 for gap in target if isinstance(gap, Gap)]
     if any(narrow) or table.size > _MOST_ENTRIES:
         return None
     gains, limits = action_gains(table, terms.utility), limits._replace(most=limits.most - room)
-    return best_for_worlds(cell_shares(table[None], terms), np.ones(1), gains, limits, 1)
+    shares = cell_shares(table[None], terms)
+    return best_for_worlds(shares, np.ones(1), gains, terms.events, limits, 1)
 
 
 def cell_shares(worlds: FloatArray, terms: Terms) -> FloatArray:
@@ -43,7 +44,12 @@ def cell_shares(worlds: FloatArray, terms: Terms) -> FloatArray:
 
 
 def best_for_worlds(
-    shares: FloatArray, weights: FloatArray, gains: FloatArray, limits: Limits, credibility: float
+    shares: FloatArray,
+    weights: FloatArray,
+    gains: FloatArray,
+    events: FloatArray,
+    limits: Limits,
+    credibility: float,
 ) -> FloatArray | None:
     """Return the best ``policy[cell, action]`` that is within the limits in enough of the worlds.
 
@@ -51,15 +57,12 @@ def best_for_worlds(
     excuses it from every limit. A limit on a rate that has no people does not apply.
     """
     (n_worlds, n_cells, n_rates), n_actions = shares.shape, gains.shape[1]
-    each_action, each_rate = (
-        sparse.eye_array(n_actions),
-        sparse.eye_array(n_actions * n_rates).tocsr(),
-    )
-    rates = sparse.vstack([sparse.kron(each_action, world.T) for world in shares])
+    each_rate = sparse.eye_array(len(events) * n_rates).tocsr()
+    rates = sparse.vstack([sparse.kron(sparse.coo_array(events), world.T) for world in shares])
     pairs = (
         each_rate[limits.high] * limits.up[:, None] - each_rate[limits.low] * limits.down[:, None]
     )
-    defined = np.tile(shares.any(axis=1), n_actions)
+    defined = np.tile(shares.any(axis=1), len(events))
     most = np.where(defined[:, limits.high] & defined[:, limits.low], limits.most, np.inf).ravel()
     each_world = sparse.eye_array(n_worlds)
     matrix = sparse.block_array(

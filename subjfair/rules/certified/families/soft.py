@@ -60,7 +60,8 @@ class SoftThresholds:
         for target in targets_for(terms, sizes):
             first = self._candidate([tuner.fit(target) for tuner in tuners])
             planned = [*map(Tuner.rates, tuners, first.parameters)]
-            found, square = (totals(first.policy**power, shares) for power in (1, 2))
+            policy = terms.by_event(first.policy)
+            found, square = (totals(policy**power, shares) for power in (1, 2))
             errors, rules = found - np.mean(planned, axis=0), [first]
             # Sharp rules differ from fold to fold, so their held-out rates stray from the plan.
             # Aiming off by that shows a fold's tuning one number for each rate, and no case.

@@ -72,7 +72,7 @@ class Tuner:
         spread, axes = np.linalg.eigh(points.scores * weights @ points.scores.T / weights.sum())
         self.stretch = axes / np.sqrt(spread + _FLOOR) @ axes.T / 2
         shares = hard_policy(utility, points.scores) @ weights / weights.sum()
-        self.selected = float(np.clip(shares[terms.labels.selected or 0], 0.1, 0.9))
+        self.selected = float(np.clip(shares[list(terms.labels.selecting or [0])].sum(), 0.1, 0.9))
         self.steps = np.zeros(self.start.size)
 
     def fit(self, target: Target, errors: FloatArray | None = None) -> FloatArray:
@@ -93,7 +93,7 @@ class Tuner:
 
     def rates(self, parameters: FloatArray) -> FloatArray:
         """Return a threshold's rates among the points."""
-        return totals(soft_parts(parameters, self.scores)[0], self.shares)
+        return totals(self.terms.by_event(soft_parts(parameters, self.scores)[0]), self.shares)
 
     def _stretched(self, flat: FloatArray) -> FloatArray:
         steps = flat.reshape(self.start.shape)
@@ -128,10 +128,12 @@ def planning_loss(points: Points, sizes: FloatArray, terms: Terms) -> Loss:
     if len(support) > 1:
         each = [(points.support_of(terms, p), len(terms.conditions(p))) for p in terms.promises]
         support = np.vstack([np.tile(own, (times, 1)) for own, times in each])
-    actions = np.arange(len(gains))[:, None, None] + np.zeros(size.shape, dtype=int)
+    events = terms.events
+    each_event = np.arange(len(events))[:, None, None] + np.zeros(size.shape, dtype=int)
 
     def loss(parameters: FloatArray, limits: Limits) -> tuple[float, FloatArray]:
-        policy, *_ = parts = soft_parts(parameters, scores)
+        parts = soft_parts(parameters, scores)
+        policy = terms.by_event(parts[0])
         ends = extremes(policy, support)
         mean, variance, lowest, highest = rate_moments(policy, mass, ends)
         bound, *slopes = union_bound(mean.ravel(), variance.ravel(), limits, terms.credibility)
@@ -142,14 +144,16 @@ def planning_loss(points: Points, sizes: FloatArray, terms: Terms) -> Loss:
         linear, quadratic = pull * by_mean, 2 * pull * by_variance / (size + 1)
         if mass.squares is not None:
             linear -= quadratic * totals(policy, mass.squares - mass.cases) / size
-        slope = linear[:, 0] @ cases + quadratic[:, 0] @ squares * policy - gains
+        slope = linear[:, 0] @ cases + quadratic[:, 0] @ squares * policy
         slope -= (quadratic * mean)[:, 0] @ squares
         for end, value in zip(ends, (lowest, highest), strict=True):
-            np.add.at(slope, (actions, end), (linear + quadratic * (value - mean)) / 2)
+            np.add.at(slope, (each_event, end), (linear + quadratic * (value - mean)) / 2)
+        slope = events.T @ slope - gains
 
         gradient, log_weights = soft_gradient(parameters, scores, parts, slope), parameters[0]
         gradient[0] += 2 * _RIDGE * log_weights
-        value = _PENALTY * excess**2 - np.vdot(gains, policy) + _RIDGE * log_weights @ log_weights
+        earned = np.vdot(gains, parts[0])
+        value = _PENALTY * excess**2 - earned + _RIDGE * log_weights @ log_weights
         return float(value), gradient
 
     return loss

@@ -38,7 +38,7 @@ class BeliefTables:
         if (self.belief.n_worlds() or np.inf) <= FEW_WORLDS:
             shares, weights = map(np.concatenate, zip(*self._shares(), strict=True))
             gains, limits = action_gains(self.mean, terms.utility), Limits.of(terms, terms.promises)
-            best = best_for_worlds(shares, weights, gains, limits, terms.credibility)
+            best = best_for_worlds(shares, weights, gains, terms.events, limits, terms.credibility)
             if best is not None:
                 yield terms.promises, [self._candidate(with_fallback(best, self.mean))]
             if not self.order.rising:
