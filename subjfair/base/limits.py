@@ -46,3 +46,7 @@ def batch_sizes(n: int, entries_each: int) -> Iterator[int]:
     """Split `n` draws into batches, so that memory does not grow with their number."""
     step = max(1, _BATCH_ENTRIES // entries_each)
     return (min(step, n - start) for start in range(0, n, step))
+
+
+# The rates of fewer people than this would show what became of each, so a report hides them.
+HIDE_UNDER = 5

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from subjfair.base.errors import InputError
+from subjfair.base.limits import HIDE_UNDER
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
 from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
@@ -14,6 +15,7 @@ from subjfair.cli.group_options import GroupOptions, about_groups
 from subjfair.cli.options import (
     AsJson,
     Credibility,
+    HideUnder,
     Positive,
     Report,
     Seed,
@@ -95,6 +97,7 @@ def audit(
         _missing(metavar="HOW", help="Give calibrated to vouch for a proxy, if no group is known."),
     ] = None,
     report: Report = None,
+    hide_under: HideUnder = HIDE_UNDER,
     as_json: AsJson = False,
     file: FileOptions,
     credibility: Credibility = 0.95,
@@ -148,7 +151,14 @@ def audit(
 
             with working("Writing the report"):
                 title = f"Audit of {cases.name}"
-                write_report(result, report, title=title, source=cases.name, notes=notes)
+                write_report(
+                    result,
+                    report,
+                    title=title,
+                    source=cases.name,
+                    notes=notes,
+                    hide_under=hide_under,
+                )
         if as_json:
             print_json("audit", audit_as_json(result), notes)
         else:

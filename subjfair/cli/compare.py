@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from subjfair.base.errors import InputError
+from subjfair.base.limits import HIDE_UNDER
 from subjfair.cli import options
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
 from subjfair.cli.bundles import with_bundles
@@ -48,6 +49,7 @@ def compare(
     credibility: options.Credibility = 0.95,
     seed: options.Seed = 0,
     report: options.Report = None,
+    hide_under: options.HideUnder = HIDE_UNDER,
     as_json: options.AsJson = False,
     file: FileOptions,
 ) -> None:
@@ -77,7 +79,7 @@ def compare(
         if report is not None:
             from subjfair.report import write_report
 
-            write_report(result, report, source=cases.name, notes=notes)
+            write_report(result, report, source=cases.name, notes=notes, hide_under=hide_under)
         _show(result, notes, report, as_json)
 
 

@@ -5,12 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
+from subjfair.base.limits import HIDE_UNDER
 from subjfair.cli import fit_options as option
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
 from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
 from subjfair.cli.options import (
     AsJson,
+    HideUnder,
     Positive,
     Report,
     split_names,
@@ -56,6 +58,7 @@ def fit(
     group_aware: option.GroupAware = False,
     out: option.Out,
     report: Report = None,
+    hide_under: HideUnder = HIDE_UNDER,
     as_json: AsJson = False,
     file: FileOptions,
     seed: Annotated[int, typer.Option(min=0, help="Seed of the folds and the draws.")] = 0,
@@ -104,7 +107,14 @@ def fit(
                 from subjfair.report import write_report
 
                 title = f"A rule fitted to {cases.name}"
-                write_report(fitted.rule, report, title=title, notes=notes, **fitted.for_report)
+                write_report(
+                    fitted.rule,
+                    report,
+                    title=title,
+                    notes=notes,
+                    hide_under=hide_under,
+                    **fitted.for_report,
+                )
 
         if as_json:
             print_json(fitted.format, {"rule": str(out), **fitted.figures}, notes)

@@ -6,12 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from subjfair.base.errors import Argument, InputError
+from subjfair.base.limits import HIDE_UNDER
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
 from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
 from subjfair.cli.group_options import NamedGroupOptions
 from subjfair.cli.options import (
     AsJson,
+    HideUnder,
     Positive,
     Report,
     about_cases,
@@ -56,6 +58,7 @@ def monitor(
         float | None, typer.Option(help="How sure a verdict must be.  [default: 0.95]")
     ] = None,
     report: Report = None,
+    hide_under: HideUnder = HIDE_UNDER,
     as_json: AsJson = False,
     file: FileOptions,
 ) -> None:
@@ -95,7 +98,7 @@ def monitor(
             if report is not None:  # First, so that a command that fails has added nothing.
                 from subjfair.report import write_report
 
-                write_report(watched, report, source=state.name, notes=notes)
+                write_report(watched, report, source=state.name, notes=notes, hide_under=hide_under)
             if batch is not None:
                 watched.save(state)
         _show(watched, notes, report, as_json)

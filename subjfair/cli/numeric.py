@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from subjfair.base.errors import InputError
+from subjfair.base.limits import HIDE_UNDER
 from subjfair.cli import options
 from subjfair.cli.app import app, plain_messages, refuse_overwriting
 from subjfair.cli.bundles import with_bundles
@@ -53,6 +54,7 @@ def audit_scores(
     credibility: options.Credibility = 0.95,
     seed: _Seed = 0,
     report: options.Report = None,
+    hide_under: options.HideUnder = HIDE_UNDER,
     as_json: options.AsJson = False,
     file: FileOptions,
 ) -> None:
@@ -80,7 +82,7 @@ def audit_scores(
             **rows.keywords(),
             **groups.keywords(),
         )
-        deliver(result.asking(cutoff or [], tops), cases, report, as_json, notes)
+        deliver(result.asking(cutoff or [], tops), cases, report, hide_under, as_json, notes)
 
 
 @app.command("audit-amounts", cls=Sectioned)
@@ -106,6 +108,7 @@ def audit_amounts(
     credibility: options.Credibility = 0.95,
     seed: _Seed = 0,
     report: options.Report = None,
+    hide_under: options.HideUnder = HIDE_UNDER,
     as_json: options.AsJson = False,
     file: FileOptions,
 ) -> None:
@@ -132,7 +135,7 @@ def audit_amounts(
             **rows.keywords(),
             **groups.keywords(),
         )
-        deliver(result, cases, report, as_json, notes)
+        deliver(result, cases, report, hide_under, as_json, notes)
 
 
 def _top(typed: str) -> float:

@@ -14,14 +14,19 @@ from subjfair.cli.printing import plain_values, print_json, say, show
 
 
 def deliver(
-    result: NumericAudit, cases: Path, report: Path | None, as_json: bool, notes: list[str]
+    result: NumericAudit,
+    cases: Path,
+    report: Path | None,
+    hide_under: int,
+    as_json: bool,
+    notes: list[str],
 ) -> None:
     """Write the report if one is wanted, and print the result."""
     if report is not None:
         from subjfair.report import write_report
 
         with working("Writing the report"):
-            write_report(result, report, source=cases.name, notes=notes)
+            write_report(result, report, source=cases.name, notes=notes, hide_under=hide_under)
     if as_json:
         kind = "score_audit" if isinstance(result, ScoreAudit) else "amount_audit"
         print_json(kind, _plain(result), notes)

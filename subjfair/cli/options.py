@@ -18,6 +18,10 @@ AsJson = Annotated[bool, about_output("--json", help="Print the result as JSON, 
 Report = Annotated[
     Path | None, about_output("--report", metavar="HTML", help="Also write a report to hand on.")
 ]
+HideUnder = Annotated[
+    int,
+    about_output(min=0, metavar="N", help="The report hides the rates of groups under N people."),
+]
 Positive = Annotated[
     str | None,
     about_cases(metavar="LABEL", help="The positive outcome, unless it is 1, yes or true."),

@@ -1,5 +1,7 @@
 """The plots of an audit."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -69,12 +71,23 @@ def plot_gaps(result: Audit, metric: str | None = None, *, ax: Axes | None = Non
     known = result.against_reference if result.by_stratum is None else result.by_stratum
     metrics = known.index.unique("metric")
     metric = check_choice("metric", next(iter(metrics), "") if metric is None else metric, metrics)
-    parts = [_others(result, result.against_reference, metric, "{}")]
+    return draw_gaps(result, metric, lambda table: table, ax)
+
+
+def draw_gaps(
+    result: Audit,
+    metric: str,
+    shown: Callable[[pd.DataFrame], pd.DataFrame],
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the differences from the reference, in the rows of each table that are `shown`."""
+    against = shown(result.against_reference)
+    parts = [_others(result, against, metric, "{}")]
     if result.by_stratum is not None:
-        strata = _others(result, result.by_stratum, metric, "{1} in {0}")
+        strata = _others(result, shown(result.by_stratum), metric, "{1} in {0}")
         parts = [
-            _others(result, result.overall.against_reference, metric, "{}, overall"),
-            _others(result, result.against_reference, metric, "{}, within strata"),
+            _others(result, shown(result.overall.against_reference), metric, "{}, overall"),
+            _others(result, against, metric, "{}, within strata"),
             strata[strata["weight"].rank(method="first", ascending=False) <= _MOST_STRATA],
         ]
     table = 100 * pd.concat(parts)
@@ -98,7 +111,7 @@ def plot_gaps(result: Audit, metric: str | None = None, *, ax: Axes | None = Non
 
 
 def _others(result: Audit, table: pd.DataFrame, metric: str, label: str) -> pd.DataFrame:
-    table = table.xs(metric, level="metric")
+    table = table[table.index.get_level_values("metric") == metric].droplevel("metric")
     table = table[table.index.get_level_values("group") != result.reference]
     return table.set_axis([label.format(*row) for row in table.index.to_frame().to_numpy()])
 

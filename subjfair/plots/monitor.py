@@ -1,11 +1,14 @@
 """The plot of a monitor."""
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from subjfair.auditing.monitoring.monitor import Monitor
+from subjfair.auditing.monitoring.verdicts import Reading
 from subjfair.base.checks import check_choice, check_kind
 from subjfair.plots.style import COLOURS, GUIDE, axes_or_new
+from subjfair.promises.promise import Parity
 
 
 def plot_monitor(monitor: Monitor, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -30,8 +33,15 @@ def plot_monitor(monitor: Monitor, criterion: str | None = None, *, ax: Axes | N
     check_kind("monitor", monitor, Monitor, "a Monitor")
     latest = {promise.name: (promise, reading) for promise, reading in monitor.findings.latest}
     name = check_choice("criterion", criterion or next(iter(latest)), latest)
-    (promise, reading), ax = latest[name], axes_or_new(ax)
-    history = monitor.history.xs(name, level="criterion")
+    return draw_history(monitor.history, *latest[name], ax)
+
+
+def draw_history(
+    table: pd.DataFrame, promise: Parity, reading: Reading, ax: Axes | None = None
+) -> Axes:
+    """Draw one promise's rows of a monitor's history, with its latest `reading`."""
+    ax = axes_or_new(ax)
+    history = table.xs(promise.name, level="criterion")
     ax.axhline(promise.stated, color=GUIDE, linestyle="--", linewidth=1, label="Limit")
     ax.plot(history["observed"], "o", color=COLOURS[0], markersize=3.5, label="Each batch alone")
     ax.plot(history["bound"], ".-", color="black", lw=1, ms=2, label="At worst, over a period")

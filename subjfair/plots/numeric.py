@@ -124,7 +124,10 @@ def _draw_calibration(result: ScoreAudit, ax: Axes) -> None:
     assert result.calibration is not None
     table = result.calibration[result.calibration["n"] > 0]
     for at, group in enumerate(result.groups.compared):
-        own, colour = table.xs(group, level="group"), COLOURS[at % len(COLOURS)]
+        own = table[table.index.get_level_values("group") == group]
+        if own.empty:
+            continue
+        colour = COLOURS[at % len(COLOURS)]
         ax.vlines(own["score"], own["lower"], own["upper"], color=colour, alpha=0.5)
         style = f"{MARKERS[at % len(MARKERS)]}-"
         # Matplotlib leaves a label that starts with an underscore out of the legend.

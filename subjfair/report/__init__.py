@@ -9,11 +9,13 @@ from subjfair.auditing.comparing.result import ModelComparison
 from subjfair.auditing.groups.result import Audit
 from subjfair.auditing.monitoring.monitor import Monitor
 from subjfair.auditing.rankings.result import ScoreAudit
-from subjfair.base.checks import check_kind, whole_seed
+from subjfair.base.checks import check_count, check_kind, whole_seed
 from subjfair.base.errors import InputError
+from subjfair.base.limits import HIDE_UNDER
 from subjfair.base.storage import atomic_path
 from subjfair.base.types import FilePath, Seed
 from subjfair.beliefs.belief import Belief
+from subjfair.report.assumptions import with_assumptions
 from subjfair.report.audit_page import audit_page
 from subjfair.report.comparison_page import comparison_page
 from subjfair.report.monitor_page import monitor_page
@@ -21,8 +23,9 @@ from subjfair.report.numeric_pages import amounts_page, scores_page
 from subjfair.report.page import Page, render, with_source
 from subjfair.report.rule_page import judged_rule_page, rule_page, with_later_cases
 from subjfair.rules.evaluating.evaluation import Evaluation, rule_of
+from subjfair.tables.assumptions import Assumptions
 
-_AUDIT_PAGES: dict[type, Callable[[Any], Page]] = {
+_AUDIT_PAGES: dict[type, Callable[[Any, int], Page]] = {
     AmountAudit: amounts_page,
     Audit: audit_page,
     ScoreAudit: scores_page,
@@ -42,6 +45,7 @@ def write_report(
     title: str | None = None,
     source: FilePath | None = None,
     notes: Sequence[str] = (),
+    hide_under: int = HIDE_UNDER,
     rng: Seed = None,
 ) -> None:
     """Write an audit or a rule as one HTML file, which works offline and prints well.
@@ -69,6 +73,9 @@ def write_report(
         For an audit: the file or table that it read, which the page names beside the columns.
     notes : list of str
         Remarks for the reader, shown as plain text under the verdict.
+    hide_under : int
+        A group of fewer people shows its size and no rates, and so does any row from which they
+        could be found by subtraction. 0 shows everything.
 
     Examples
     --------
@@ -83,6 +90,7 @@ def write_report(
     """
     if not isinstance(result, Audited | Monitor):
         result = rule_of(result, "result", "an audit or a Rule")
+    hide_under = check_count("hide_under", hide_under, least=0)
     options = {"belief": belief, "positive": positive, "credibility": credibility, "rng": rng}
     given = [name for name, value in options.items() if value is not None]
     if source is not None and not isinstance(result, Audited | Monitor):
@@ -91,16 +99,28 @@ def write_report(
         if isinstance(result, Audited | Monitor):
             if given := given + ["evaluation"] * (evaluation is not None):
                 raise InputError(f"{given[0]}= is for a rule's report. An audit carries its own.")
-            page = with_source(_AUDIT_PAGES[type(result)](result), source, result.columns)
+            page = _AUDIT_PAGES[type(result)](result, hide_under)
+            page = with_source(page, source, result.columns)
         elif belief is not None:
             check_kind("belief", belief, Belief, "a fitted belief")
-            page = judged_rule_page(result, belief, positive, credibility, whole_seed(rng))
+            page = judged_rule_page(
+                result, belief, positive, credibility, whole_seed(rng), hide_under
+            )
         else:
-            page = rule_page(result)
+            page = rule_page(result, hide_under)
             if given:
                 raise InputError(f"{given[0]}= is for judging a rule by a belief=.")
         if evaluation is not None:
             check_kind("evaluation", evaluation, Evaluation, "a result of evaluate")
-            page = with_later_cases(page, result, evaluation)
+            page = with_later_cases(page, result, evaluation, hide_under)
+        page = with_assumptions(page, _assumptions_of(result))
         text = render(page, title, [notes] if isinstance(notes, str) else notes)
         unfinished.write_text(text, encoding="utf-8")
+
+
+def _assumptions_of(result: Any) -> Assumptions:
+    if isinstance(result, Monitor):
+        return result.findings.assumptions
+    if isinstance(result, Audited):
+        return result.assumptions
+    return result.certificate.rests_on if result.certificate else Assumptions()

@@ -1,16 +1,20 @@
 """The report of an audit."""
 
+from dataclasses import replace
 from functools import partial
 
 from subjfair.auditing.groups import findings, sentences
+from subjfair.auditing.groups.estimates import below_four_fifths
 from subjfair.auditing.groups.methods.counted import GAP_DRAWS
 from subjfair.auditing.groups.premises import premises
 from subjfair.auditing.groups.result import Audit
 from subjfair.base import wording
-from subjfair.base.wording import ENOUGH_CASES
+from subjfair.base.wording import ENOUGH_CASES, TextTable
 from subjfair.measures.intervals import draws_for
-from subjfair.plots.audit import plot_audit, plot_gaps, plot_sensitivity
-from subjfair.report import assumptions
+from subjfair.plots.audit import draw_gaps, plot_audit, plot_sensitivity
+from subjfair.promises.promise import Parity, Promise, Ratio
+from subjfair.report import assumptions, small_groups
+from subjfair.report.hiding import Hidden
 from subjfair.report.page import (
     MOST_PLOTS,
     MOST_PLOTTED_GROUPS,
@@ -27,67 +31,133 @@ from subjfair.report.page import (
 )
 
 
-def audit_page(result: Audit) -> Page:
+def audit_page(result: Audit, hide_under: int) -> Page:
     """Lay an audit out, with the verdicts first."""
-    explained = [(wording.title(p.name), sentences.explain(result, p)) for p in result.promises]
-    verdicts: list[Block] = [findings.gaps_table(result), findings.bounds_note(result)]
+    hidden, hidden_alone = small_groups.in_audit(result, hide_under)
+    explained = [(wording.title(p.name), _explain(result, p, hidden)) for p in result.promises]
+    verdicts: list[Block] = [_gaps(result, hidden), findings.bounds_note(result)]
     sections = [Section("The verdicts", [*verdicts, Facts(explained)])]
-    if hiring := findings.hiring_table(result):
+    if hiring := _hiring(result, hidden):
         caution = (
             "These ratios are plain arithmetic on the rows, so a tiny group can set the highest "
             "rate or fall below four fifths by chance. The verdict above allows for that."
         )
         sections.append(Section("Who was selected", [hiring, caution]))
-    tables = {name: findings.rate_table(result, name) for name in findings.compared_metrics(result)}
-    sections.append(Section("Rates by group", rate_blocks(tables, partial(plot_audit, result))))
-    sections += [*_against_reference(result), *_strata(result), *_missing(result)]
+    sections.append(_rates(result, hidden))
+    sections += _against_reference(result, hidden)
+    sections += [*_strata(result, hidden), *_missing(result, hidden)]
     for column, alone in result.columns_alone.items():
-        sections.append(
-            Section(
-                f"By {column} alone", [sentences.headline(alone), *findings.summary_tables(alone)]
-            )
-        )
+        blocks = verdicts_of(alone, hidden_alone[column])
+        if hiring := _hiring(alone, hidden_alone[column]):
+            blocks.append(hiring)
+        sections.append(Section(f"By {column} alone", blocks))
     if result.tally.labels.outcomes:
-        sections.append(_trade_off(result))
-    sections += [_assumptions(result), _diagnostics(result), _repeat(result)]
+        sections.append(_trade_off(result, hidden))
+    sections += [_assumptions(result), _diagnostics(result), _repeat(result, hidden)]
     problems = result.diagnostics.problems if result.diagnostics else ()
     context = " ".join(sentences.reading(result))
-    return Page("Fairness audit", sentences.headline(result), context, problems, sections)
+    page = Page("Fairness audit", sentences.headline(result), context, problems, sections)
+    return hidden.explained(page, hide_under)
 
 
-def _against_reference(result: Audit) -> list[Section]:
+def verdicts_of(result: Audit, hidden: Hidden) -> list[Block]:
+    """Return the headline and the gaps of an audit that is part of a larger page."""
+    return [hidden.text(sentences.headline(result)), _gaps(result, hidden)]
+
+
+def _is_proved_openly(result: Audit, promise: Promise, hidden: Hidden) -> bool:
+    """Say whether two groups that are both shown prove a promise broken."""
+    pair = result.reasons.loc[promise.name, ["group", "higher_group"]].tolist()
+    return None not in pair and hidden.groups.keys().isdisjoint(pair)
+
+
+def _gaps(result: Audit, hidden: Hidden) -> TextTable:
+    shown = []
+    for promise in result.promises:
+        name = wording.title(promise.name)
+        if not isinstance(promise, Parity):
+            shown += [(name, column) for column in ("Observed", "At least", "At most")]
+        elif _is_proved_openly(result, promise, hidden):
+            shown.append((name, "At most" if isinstance(promise, Ratio) else "At least"))
+    return hidden.figures(findings.gaps_table(result), but=shown)
+
+
+def _explain(result: Audit, promise: Promise, hidden: Hidden) -> str:
+    explained = sentences.explain(result, promise)
+    is_within = result.gaps.loc[promise.name, "verdict"] == "within"
+    if not hidden.gaps or is_within or not isinstance(promise, Parity):
+        return explained
+    asks = explained.partition(" Here, ")[0]
+    if not _is_proved_openly(result, promise, hidden):
+        return f"{asks} The reason for its verdict could give hidden rates away."
+    metric, lower, higher = result.reasons.loc[promise.name, ["metric", "group", "higher_group"]]
+    return (
+        f"{asks} Here, the {wording.words(str(metric))} of {wording.called_group(lower)} is too "
+        f"far below that of {wording.called_group(higher)} to be chance."
+    )
+
+
+def _hiring(result: Audit, hidden: Hidden) -> TextTable | None:
+    selection = result.selection
+    if selection is None or not hidden.gaps:
+        table = findings.hiring_table(result)
+        return table and hidden.rows(table)
+    # A ratio to a hidden rate would give that rate away.
+    rates = selection["selection_rate"].where(selection.index.isin(result.groups.compared))
+    ratios = rates / hidden.frame(rates.to_frame()).max().item()
+    selection = selection.assign(impact_ratio=ratios, below_four_fifths=below_four_fifths(ratios))
+    table = findings.hiring_table(replace(result, selection=selection))
+    assert table is not None
+    return hidden.rows(table._replace(title=f"{table.title}, of the rates that are shown"))
+
+
+def _rates(result: Audit, hidden: Hidden) -> Section:
+    metrics = findings.compared_metrics(result)
+    tables = {name: hidden.rows(findings.rate_table(result, name)) for name in metrics}
+    shown = replace(result, by_group=hidden.frame(result.by_group))
+    draw = partial(plot_audit, shown) if len(shown.by_group) else None
+    return Section("Rates by group", rate_blocks(tables, draw))
+
+
+def _against_reference(result: Audit, hidden: Hidden) -> list[Section]:
+    if result.reference in hidden.groups:
+        return []
     blocks: list[Block] = []
     tables = findings.reference_tables(result)
     for i, (metric, table) in enumerate(
         zip(findings.compared_metrics(result), tables, strict=False)
     ):
-        blocks.append(table)
-        if i < MOST_PLOTS and len(table.rows) <= MOST_PLOTTED_GROUPS:
+        blocks.append(hidden.rows(table))
+        if i < MOST_PLOTS and len(hidden.groups) < len(table.rows) <= MOST_PLOTTED_GROUPS:
             caption = f"The difference in {wording.words(metric)}. Zero is the reference group."
-            blocks.append(picture(partial(plot_gaps, result, metric), caption))
+            blocks.append(picture(partial(draw_gaps, result, metric, hidden.frame), caption))
     note = "Each interval holds by itself. Among many, expect a few to miss."
     return [Section("Against the reference group", [*blocks, note])] if blocks else []
 
 
-def _strata(result: Audit) -> list[Section]:
+def _strata(result: Audit, hidden: Hidden) -> list[Section]:
     if result.overall is result:
         return []
-    overall: list[Block] = [sentences.headline(result.overall), findings.gaps_table(result.overall)]
-    return [
-        Section("Each stratum", findings.strata_tables(result)),
-        Section("Without the strata", overall),
-    ]
+    overall = Section("Without the strata", verdicts_of(result.overall, hidden))
+    if result.reference in hidden.groups:
+        return [overall]
+    tables = [hidden.strata_rows(table) for table in findings.strata_tables(result)]
+    return [Section("Each stratum", tables), overall]
 
 
-def _missing(result: Audit) -> list[Section]:
-    blocks: list[Block] = [*premises(result), *findings.missing_tables(result)]
-    for name in [] if result.sensitivity is None else result.sensitivity.index.unique("criterion"):
-        caption = f"The bounds on {wording.words(name)} widen as less is assumed."
-        blocks.append(picture(partial(plot_sensitivity, result, name), caption))
-    return [Section("What is missing", blocks)] if result.incomplete else []
+def _missing(result: Audit, hidden: Hidden) -> list[Section]:
+    if not result.incomplete:
+        return []
+    totals, *bounds = findings.missing_tables(result)
+    blocks: list[Block] = [*premises(result), totals, *map(hidden.figures, bounds)]
+    if result.sensitivity is not None and not hidden.gaps:
+        for name in result.sensitivity.index.unique("criterion"):
+            caption = f"The bounds on {wording.words(name)} widen as less is assumed."
+            blocks.append(picture(partial(plot_sensitivity, result, name), caption))
+    return [Section("What is missing", blocks)]
 
 
-def _trade_off(result: Audit) -> Section:
+def _trade_off(result: Audit, hidden: Hidden) -> Section:
     blocks: list[Block] = [
         "The criteria pull against each other. Where an outcome is more common in one group than "
         "in another, decisions that are informative but imperfect cannot meet demographic parity, "
@@ -95,7 +165,7 @@ def _trade_off(result: Audit) -> Section:
         "stake, which the data cannot make."
     ]
     if "base_rate" in result.by_group.index.unique("metric"):
-        blocks.append(findings.rate_table(result, "base_rate"))
+        blocks.append(hidden.rows(findings.rate_table(result, "base_rate")))
     return Section("The trade-off", blocks)
 
 
@@ -153,7 +223,7 @@ def _diagnostics(result: Audit) -> Section:
     return Section("Diagnostics", blocks)
 
 
-def _repeat(result: Audit) -> Section:
+def _repeat(result: Audit, hidden: Hidden) -> Section:
     tally, pooled = result.tally, result.diagnostics is not None
     labels = [tally.labels.actions, tally.labels.outcomes, tally.groups.names]
     counts = tally.layered if result.incomplete or len(tally.layers) > 1 else tally.table
@@ -163,6 +233,6 @@ def _repeat(result: Audit) -> Section:
     facts = [
         ("Settings", f"{settings}, {'with' if pooled else 'no'} pooling"),
         ("Seed", str(result.seed)),
-        ("Data fingerprint", fingerprint(labels, counts)),
+        ("Data fingerprint", hidden.fingerprint(fingerprint(labels, counts))),
     ]
     return repeat_section(facts, mcmc=pooled)

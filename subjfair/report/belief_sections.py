@@ -1,5 +1,6 @@
 """What a belief adds to the report of a rule: intervals, the trade-off and diagnostics."""
 
+from dataclasses import replace
 from functools import partial
 
 from matplotlib.axes import Axes
@@ -10,6 +11,7 @@ from subjfair.base.wording import TextTable
 from subjfair.beliefs.belief import Belief
 from subjfair.plots.rules import plot_frontier, plot_rates
 from subjfair.plots.style import COLOURS
+from subjfair.report.hiding import Hidden
 from subjfair.report.page import (
     Block,
     Facts,
@@ -26,19 +28,29 @@ from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.table import Rule
 
 
-def compared(belief: Belief, comparison: Comparison, seed: int) -> list[Section]:
+def compared(belief: Belief, comparison: Comparison, seed: int, hidden: Hidden) -> list[Section]:
     """Lay out the same comparison that ``subjfair fit`` prints."""
     promise = comparison.rules["fair"].certificate
     criterion = promise.criterion if promise else "equalized_odds"
-    trade_off = _trade_off(belief, comparison, criterion, seed)
-    return [_overview(comparison), _rates(comparison), trade_off]
+    sections = [_overview(comparison, hidden), _rates(comparison, hidden)]
+    if _has_gaps_to_show(comparison, hidden):
+        sections.append(_trade_off(belief, comparison, criterion, seed))
+    return sections
 
 
-def verdict(comparison: Comparison) -> str:
+def _has_gaps_to_show(comparison: Comparison, hidden: Hidden) -> bool:
+    """Say whether no group is hidden, or there are gaps between large groups that are not."""
+    left_out = comparison.small_groups if comparison.large_group_gaps else []
+    return hidden.groups.keys() <= set(left_out)
+
+
+def verdict(comparison: Comparison, hidden: Hidden) -> str:
     """Sum up a rule that promises nothing."""
     both = comparison.evaluations
     if len(both["fair"].by_group.index.unique("group")) < 2:
         return "There is only one group, so this report says nothing of fairness between groups."
+    if not _has_gaps_to_show(comparison, hidden):
+        return "This rule makes no promise, and its groups are too small for gaps to be shown."
     gaps = comparison.large_group_gaps or {key: each.gaps for key, each in both.items()}
     free, own = (wording.points(each.loc["equalized_odds", "mean"]) for each in gaps.values())
     among = "the groups with enough cases" if comparison.large_group_gaps else "groups"
@@ -64,15 +76,21 @@ def context(belief: Belief, comparison: Comparison) -> str:
     )
 
 
-def _overview(comparison: Comparison) -> Section:
+def _overview(comparison: Comparison, hidden: Hidden) -> Section:
     meanings = Facts(findings.criteria_explained(comparison))
-    return Section("What the rule gains and gives up", [*findings.overview(comparison), meanings])
+    blocks = findings.overview(comparison)
+    n_of_all_groups = len(findings.overview(replace(comparison, large_group_gaps=None)))
+    n_hidden = n_of_all_groups if _has_gaps_to_show(comparison, hidden) else len(blocks)
+    blocks[:n_hidden] = map(hidden.block, blocks[:n_hidden])
+    return Section("What the rule gains and gives up", [*blocks, meanings])
 
 
-def _rates(comparison: Comparison) -> Section:
-    both = dict(zip(findings.RULE_NAMES, comparison.evaluations.values(), strict=True))
-    tables = findings.rate_tables(comparison)
-    return Section("Rates by group", rate_blocks(tables, partial(plot_rates, both)))
+def _rates(comparison: Comparison, hidden: Hidden) -> Section:
+    shown = [replace(e, by_group=hidden.frame(e.by_group)) for e in comparison.evaluations.values()]
+    both = dict(zip(findings.RULE_NAMES, shown, strict=True))
+    tables = {name: hidden.rows(table) for name, table in findings.rate_tables(comparison).items()}
+    draw = partial(plot_rates, both) if len(shown[0].by_group) else None
+    return Section("Rates by group", rate_blocks(tables, draw))
 
 
 def _trade_off(belief: Belief, comparison: Comparison, criterion: str, seed: int) -> Section:
@@ -134,13 +152,16 @@ def diagnostics(rule: DecisionRule, belief: Belief) -> Section:
     return Section("Diagnostics", blocks)
 
 
-def facts(belief: Belief, credibility: float, seed: int) -> list[tuple[str, str]]:
+def facts(belief: Belief, credibility: float, seed: int, hidden: Hidden) -> list[tuple[str, str]]:
     """Return what repeating the comparison takes."""
     labels, cases = belief.space.coords, belief.observed.table
     return [
         ("Intervals", f"credibility {credibility:g}"),
         ("Seed", str(seed)),
-        ("Data fingerprint", fingerprint(labels, cases) if cases.any() else "no cases"),
+        (
+            "Data fingerprint",
+            hidden.fingerprint(fingerprint(labels, cases)) if cases.any() else "no cases",
+        ),
         # The same cases under another prior or model give another belief.
-        ("Belief fingerprint", fingerprint(labels, belief.mean_joint())),
+        ("Belief fingerprint", hidden.fingerprint(fingerprint(labels, belief.mean_joint()))),
     ]

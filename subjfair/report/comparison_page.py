@@ -10,18 +10,25 @@ from subjfair.auditing.comparing.result import (
     comparison_headline,
     comparison_tables,
 )
-from subjfair.auditing.groups import findings, sentences
 from subjfair.base.wording import joined
 from subjfair.plots.comparison import plot_comparison
-from subjfair.report import assumptions
-from subjfair.report.page import Bullets, Page, Section, fingerprint, picture, repeat_section
+from subjfair.report import assumptions, small_groups
+from subjfair.report.audit_page import verdicts_of
+from subjfair.report.page import Block, Bullets, Page, Section, fingerprint, picture, repeat_section
 
 
-def comparison_page(result: ModelComparison) -> Page:
+def comparison_page(result: ModelComparison, hide_under: int) -> Page:
     """Lay a comparison out, with the changes first."""
-    changes, *costs = comparison_tables(result)
-    caption = "Each change from the baseline. A line that crosses zero leaves its sign undecided."
-    rows, seed = result.rows, next(iter(result.audits.values())).seed
+    baseline = next(iter(result.audits.values()))
+    hidden, hidden_switches = small_groups.in_models(baseline, hide_under)
+    changes, *costs, switches = comparison_tables(result)
+    fairer: list[Block] = [hidden.figures(changes)]
+    if not hidden.gaps:
+        caption = (
+            "Each change from the baseline. A line that crosses zero leaves its sign undecided."
+        )
+        fairer.append(picture(partial(plot_comparison, result), caption))
+    rows = result.rows
     points = [
         assumptions.SAMPLE,
         "No model was fitted, tuned or picked on these cases. Every one that was tried is here.",
@@ -33,18 +40,19 @@ def comparison_page(result: ModelComparison) -> Page:
     counts = np.vstack([rows.actions, rows.outcome, rows.group, rows.weight])
     facts = [
         ("Settings", f"{joined(result.promises)}, credibility {result.credibility:g}"),
-        ("Seed", str(seed)),
-        ("Data fingerprint", fingerprint(labels, counts)),
+        ("Seed", str(baseline.seed)),
+        ("Data fingerprint", hidden.fingerprint(fingerprint(labels, counts))),
     ]
     sections = [
-        Section("Is it fairer?", [changes, picture(partial(plot_comparison, result), caption)]),
-        Section("At what cost?", costs),
+        Section("Is it fairer?", fairer),
+        Section("At what cost?", [*costs, hidden_switches.rows(switches)]),
         *(
-            Section(f"{model} alone", [sentences.headline(own), findings.gaps_table(own)])
+            Section(f"{model} alone", verdicts_of(own, hidden))
             for model, own in result.audits.items()
         ),
         Section("What this assumes", [Bullets(points)]),
         repeat_section(facts, mcmc=False),
     ]
     headline, context = comparison_headline(result), comparison_context(result)
-    return Page("Comparison of models", headline, context, (), sections)
+    page = Page("Comparison of models", headline, context, (), sections)
+    return hidden.explained(page, hide_under)

@@ -1,10 +1,13 @@
 """The report of a monitor."""
 
+from dataclasses import replace
 from functools import partial
 
 from subjfair.auditing.monitoring.monitor import Monitor
-from subjfair.plots.monitor import plot_monitor
-from subjfair.report import assumptions
+from subjfair.base.wording import TextTable
+from subjfair.plots.monitor import draw_history
+from subjfair.report import assumptions, small_groups
+from subjfair.report.hiding import without_gaps
 from subjfair.report.page import MOST_PLOTS, Bullets, Page, Section, picture, repeat_section
 
 _SHOWN_BATCHES = 120
@@ -18,13 +21,20 @@ _MEANING = [
 ]
 
 
-def monitor_page(monitor: Monitor) -> Page:
+def monitor_page(monitor: Monitor, hide_under: int) -> Page:
     """Lay a monitor out, with the verdicts first."""
     found, settings = monitor.findings, monitor.batches.settings
+    hidden = small_groups.in_monitor(monitor.batches, hide_under)
+    own_hidden, period_hidden = small_groups.in_history(found, hide_under)
+    history = monitor.history
+    history["observed"] = history["observed"].mask(own_hidden)
+    history["bound"] = history["bound"].mask(period_hidden)
     pictures = [
-        picture(partial(plot_monitor, monitor, p.name), f"The {p.spelled}, batch by batch.")
-        for p in settings.promises[:MOST_PLOTS]
+        picture(partial(draw_history, history, p, reading), f"The {p.spelled}, batch by batch.")
+        for p, reading in found.latest[:MOST_PLOTS]
     ]
+    verdicts = _without_gaps(found.verdicts_table(), period_hidden)
+    batches = _without_gaps(found.history_table(_SHOWN_BATCHES), own_hidden)
     points = [
         "People are independent, and nobody is in two batches. The rates may drift.",
         "The promises were chosen before the batches were seen, and no batch was held back.",
@@ -37,9 +47,19 @@ def monitor_page(monitor: Monitor) -> Page:
     repeat = repeat_section(facts, mcmc=False)
     kept = "The monitor's file holds every batch's counts and verdicts. Nothing is drawn at random."
     sections = [
-        Section("The verdicts", [found.verdicts_table(), Bullets(_MEANING)]),
-        Section("Batch by batch", [*pictures, found.history_table(_SHOWN_BATCHES)]),
+        Section("The verdicts", [verdicts, Bullets(_MEANING)]),
+        Section("Batch by batch", [*pictures, batches]),
         Section("What this assumes", [Bullets(points)]),
         repeat._replace(blocks=[kept, *repeat.blocks[1:]]),
     ]
-    return Page("Fairness monitor", found.headline(), found.context(), (), sections)
+    page = Page("Fairness monitor", found.headline(), found.context(), (), sections)
+    return replace(hidden, gaps=any(own_hidden)).explained(page, hide_under)
+
+
+def _without_gaps(table: TextTable, hidden: list[bool]) -> TextTable:
+    """Hide some rows of a table that ends where the history does."""
+    rows = [
+        without_gaps(table.header, row) if hide else row
+        for row, hide in zip(table.rows, hidden[-len(table.rows) :], strict=True)
+    ]
+    return table._replace(rows=rows)

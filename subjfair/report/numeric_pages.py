@@ -1,5 +1,6 @@
 """The reports of audits of scores and of amounts."""
 
+from dataclasses import replace
 from functools import partial
 
 from subjfair.auditing.amounts.audit import AmountAudit
@@ -9,7 +10,8 @@ from subjfair.auditing.rankings.findings import calibration_table
 from subjfair.auditing.rankings.result import ScoreAudit
 from subjfair.base.wording import joined, level
 from subjfair.plots.numeric import draw_metric, plot_scores
-from subjfair.report import assumptions
+from subjfair.report import assumptions, small_groups
+from subjfair.report.hiding import Hidden
 from subjfair.report.page import (
     MOST_PLOTS,
     Block,
@@ -23,32 +25,50 @@ from subjfair.report.page import (
 )
 
 
-def scores_page(result: ScoreAudit) -> Page:
+def scores_page(result: ScoreAudit, hide_under: int) -> Page:
     """Lay an audit of scores out, with the verdicts first."""
+    hidden = small_groups.in_numbers(result, hide_under)
     bands: list[Block] = [
         f"Each band holds at all cut-offs at once, with {level(result.credibility)} credibility. "
         "So a cut-off may be picked after looking, and its verdict still stands."
     ]
-    for promise in result.judge.promises[:MOST_PLOTS]:
+    # A gap jumps at each score of a small group, so no band is drawn beside one.
+    for promise in () if hidden.gaps else result.judge.promises[:MOST_PLOTS]:
         caption = f"The {promise.spelled} at each cut-off. Points are as observed."
         bands.append(picture(partial(plot_scores, result, promise.name), caption))
     sections = [Section("Across the cut-offs", bands)]
     if result.calibration is not None:
-        blocks: list[Block] = [calibration_table(result.calibration, result.credibility)]
-        if result.groups.n_compared <= MOST_PLOTS:
+        table = calibration_table(result.calibration, result.credibility)
+        blocks: list[Block] = [hidden.bin_rows(table)]
+        shown = replace(result, calibration=hidden.frame(result.calibration))
+        if result.groups.n_compared <= MOST_PLOTS and len(hidden.groups) < len(result.groups):
             caption = "Where the lines agree, a score means the same in each group."
-            blocks.insert(0, picture(partial(plot_scores, result, "calibration_by_bin"), caption))
+            blocks.insert(0, picture(partial(plot_scores, shown, "calibration_by_bin"), caption))
         sections.append(Section("What a score means", blocks))
-    return _page(result, "Audit of scores", sections, joined(result.judge.promises))
+    page = _page(result, "Audit of scores", sections, joined(result.judge.promises), hidden)
+    return hidden.explained(page, hide_under)
 
 
-def amounts_page(result: AmountAudit) -> Page:
+def amounts_page(result: AmountAudit, hide_under: int) -> Page:
     """Lay an audit of amounts out, with the verdicts first."""
     limit = "no tolerance" if result.tolerance is None else f"tolerance {result.tolerance:g}"
-    return _page(result, "Audit of amounts", [], limit)
+    hidden = small_groups.in_numbers(result, hide_under)
+    return hidden.explained(_page(result, "Audit of amounts", [], limit, hidden), hide_under)
 
 
-def _page(result: NumericAudit, title: str, own: list[Section], limits: str) -> Page:
+def _by_group(result: NumericAudit, hidden: Hidden) -> Section:
+    shown = replace(result, by_group=hidden.frame(result.by_group))
+    groups = result.groups
+    if groups.reference is not None and groups.names[groups.reference] in hidden.groups:
+        result = replace(result, groups=replace(groups, reference=None))
+    tables = {metric: hidden.rows(table) for metric, table in metric_tables(result).items()}
+    draw = partial(draw_metric, shown) if len(shown.by_group) else None
+    return Section("By group", rate_blocks(tables, draw))
+
+
+def _page(
+    result: NumericAudit, title: str, own: list[Section], limits: str, hidden: Hidden
+) -> Page:
     note = (
         "Observed is the gap in these rows. The bounds are for the population that they come "
         f"from, each with {level(result.credibility)} credibility."
@@ -58,14 +78,14 @@ def _page(result: NumericAudit, title: str, own: list[Section], limits: str) -> 
     figures = result.by_group[["n", "observed"]].to_numpy()
     facts = [
         ("Settings", f"{limits}, credibility {result.credibility:g}"),
-        ("Fingerprint", fingerprint(result.groups.names, figures)),
+        ("Fingerprint", hidden.fingerprint(fingerprint(result.groups.names, figures))),
     ]
     heading, (_, versions) = repeat_section(facts, mcmc=False)
     same = "The same data and settings give the same figures, of which the fingerprint is a hash."
     sections = [
-        Section("The verdicts", [note, *result.verdict_tables()]),
+        Section("The verdicts", [note, *map(hidden.figures, result.verdict_tables())]),
         *own,
-        Section("By group", rate_blocks(metric_tables(result), partial(draw_metric, result))),
+        _by_group(result, hidden),
         Section("What this assumes", [Bullets(assumed)]),
         Section(heading, [same, versions]),
     ]

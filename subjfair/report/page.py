@@ -69,6 +69,7 @@ class Page(NamedTuple):
     context: str
     warnings: Sequence[str]
     sections: Sequence[Section]
+    without_hidden: Callable[[str], str] = str  # takes small groups' figures out of a remark
 
 
 def render(page: Page, title: str | None, notes: Sequence[str]) -> str:
@@ -85,7 +86,7 @@ def render(page: Page, title: str | None, notes: Sequence[str]) -> str:
     return environment.from_string(template).render(
         page=page,
         title=title or page.title,
-        notes=list(dict.fromkeys([*page.warnings, *notes])),
+        notes=list(dict.fromkeys(map(page.without_hidden, [*page.warnings, *notes]))),
         version=__version__,
         date=datetime.date.today().isoformat(),
     )
@@ -114,13 +115,13 @@ def picture(draw: Callable[[], Axes], description: str) -> Picture:
 
 
 def rate_blocks(
-    tables: dict[str, TextTable], draw: Callable[[str], Axes]
+    tables: dict[str, TextTable], draw: Callable[[str], Axes] | None
 ) -> list[TextTable | Picture]:
     """Return each metric's table, followed by its plot where there is room."""
     blocks: list[TextTable | Picture] = []
     for i, (metric, table) in enumerate(tables.items()):
         blocks.append(table)
-        if i < MOST_PLOTS and len(table.rows) <= MOST_PLOTTED_GROUPS:
+        if draw and i < MOST_PLOTS and len(table.rows) <= MOST_PLOTTED_GROUPS:
             caption = f"The {words(metric)} in each group. A longer line is a less certain figure."
             blocks.append(picture(partial(draw, metric), caption))
     return blocks

@@ -65,6 +65,8 @@ class Certificate(Result):
     limiting_group, limiting_outcome, limiting_cases
         The group whose rate is least certain, the outcome that the rate is conditional on (None for
         demographic parity), and the cases behind it. More of those would help most.
+    group_sizes : tuple of float
+        The cases of each of the `groups`. An early release's certificate has none.
     groups, pooled, left_out : tuple
         The groups compared, those that count as one, and those to whom nothing is promised.
     basis : {"theorem", "posterior", "cross-fitting", "belief"}
@@ -116,6 +118,7 @@ class Certificate(Result):
     notes: tuple[str, ...] = ()
     rests_on: Assumptions = _NONE_RECORDED
     selected: tuple[Label, ...] = ()
+    group_sizes: tuple[float, ...] = ()
 
     @property
     def overruled(self) -> tuple[str, ...]:
@@ -241,6 +244,7 @@ class Certificate(Result):
             "notes": tuple(map(str, saved["notes"])),
             "rests_on": Assumptions.from_document(document.get("assumptions", ())),
             "selected": tuple(saved["selected"]),
+            "group_sizes": tuple(map(float, saved["group_sizes"])),
             "_promises": promises,
             "effects": saved["effects"] and Effects.from_document(saved["effects"]),
         }

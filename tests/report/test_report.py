@@ -61,7 +61,7 @@ def belief():
 
 def test_an_audits_report_holds_its_findings_and_needs_no_network(tmp_path):
     result = audit_of(rows_of(f=(5, 0, 7, 28), m=(24, 16, 24, 16), x=(0, 0, 1, 0)), rng=11)
-    report = Report(result, tmp_path)
+    report = Report(result, tmp_path, hide_under=0)
     assert result.describe().splitlines()[0] in report.texts
     assert ["f", "5", "100.0%", "85.7% (54.1–99.6)"] in report.rows
     assert ["x", "0", "no data", "no data"] in report.rows
@@ -76,7 +76,7 @@ def test_an_audits_report_holds_its_findings_and_needs_no_network(tmp_path):
 
 def test_labels_stay_text_in_the_page_and_its_plots(tmp_path):
     groups = pd.DataFrame({"<i>column": HOSTILE * 4})
-    report = Report(hiring(groups), tmp_path, title="<u>title", notes=["<b>note"])
+    report = Report(hiring(groups), tmp_path, title="<u>title", notes=["<b>note"], hide_under=0)
     assert not report.tags & {"script", "i", "u", "b"}
     shown = [*HOSTILE[:2], r"漢族\x1b\u202e"]
     assert {*shown, "<i>column", "<u>title", "<b>note"} <= set(report.texts)
@@ -86,7 +86,7 @@ def test_labels_stay_text_in_the_page_and_its_plots(tmp_path):
 def test_the_fingerprint_follows_the_data_and_not_the_order_of_rows(tmp_path):
     def fingerprint(decisions, groups):
         result = sf.audit(None, decisions, sensitive_features=groups)
-        return Report(result, tmp_path).fact("Data fingerprint")
+        return Report(result, tmp_path, hide_under=0).fact("Data fingerprint")
 
     first = fingerprint([0, 1, 1], list("aab"))
     assert first == fingerprint([1, 1, 0], list("baa"))

@@ -175,6 +175,7 @@ def audit_amounts(
         caveats=(*shared.row_caveats(rows), *(caveat for caveat, _ in doubts)),
         columns={"y_true" if role == _TRUTH else role: n for role, n in cases.columns.items()},
         groups=rows.groups,
+        people=rows.count_people(),
         assumptions=cases.assumptions,
     )
 

@@ -27,6 +27,7 @@ class NumericAudit(Audited):
     gaps: pd.DataFrame
     against_reference: pd.DataFrame | None
     tolerance: float | None
+    people: FloatArray  # in each listed group, whatever their weights or their rows
     findings: list[str]  # the verdicts, in sentences
     assumed: list[str]  # by any verdict
     reading: list[str]  # how the rows were read

@@ -54,6 +54,12 @@ class GroupedRows:
         person = self.cases.people
         return None if person is None else Clusters.of(person, self.group, len(self.groups))
 
+    def count_people(self) -> FloatArray:
+        """Return the number of people or clusters in each group."""
+        if self.people is None:
+            return self.total(self.weights)
+        return np.bincount(self.people.group, minlength=len(self.groups)).astype(float)
+
     def total(self, values: FloatArray) -> FloatArray:
         """Sum the rows' values by group."""
         return np.asarray(np.bincount(self.group, values, len(self.groups)), dtype=float)

@@ -186,6 +186,7 @@ def audit_scores(
         assumptions=cases.assumptions,
         columns=cases.columns,
         groups=groups,
+        people=rows.count_people(),
         judge=judge,
     )
 

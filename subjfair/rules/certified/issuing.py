@@ -81,6 +81,7 @@ def issue(
         limiting_outcome=terms.labels.outcomes[given.argmax()] if given.sum() == 1 else None,
         limiting_cases=float(terms.by_condition(grounds.cases, compared)[condition, group]),
         groups=tuple(terms.grouping.compared),
+        group_sizes=tuple(grounds.cases.sum(axis=0)[: len(terms.grouping.compared)].tolist()),
         pooled=terms.grouping.pooled,
         left_out=terms.grouping.left_out,
         basis=grounds.basis,
