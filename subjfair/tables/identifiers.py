@@ -65,6 +65,17 @@ def find_identifier(table: pd.DataFrame, group: IntArray | None) -> Identifier |
     return max(found, key=lambda each: each.clusters.max(), default=None)
 
 
+def find_in_index(index: pd.Index, group: IntArray | None) -> Identifier | None:
+    """Return the level of a pandas index that identifies people, if one does."""
+    candidates = {}
+    for at, name in enumerate(index.names):
+        labels = index.get_level_values(at)
+        # Some row numbers recur where tables were joined or resampled, but all do in a stack.
+        if not labels.is_unique and (name is not None or labels.duplicated(keep=False).all()):
+            candidates["index" if name is None else name] = labels.array
+    return find_identifier(pd.DataFrame(candidates), group)
+
+
 def numbers_in(values: pd.Series) -> pd.Series | None:
     """Return a column as numbers, if it holds them, perhaps as a file's text."""
     if values.dtype.kind in "iufMm":

@@ -50,7 +50,7 @@ class Repeats(NamedTuple):
 
     clusters: IntArray
     signs: tuple[Assumption, ...]
-    column: Any = None  # that identifies people, if one does
+    columns: tuple[Any, ...] | None = None  # that show all this, if a few of them do
 
 
 class RepeatSearch(NamedTuple):
@@ -69,18 +69,36 @@ class RepeatSearch(NamedTuple):
         candidates = [name for name in others if name not in self.features or is_named_as_id(name)]
         identifier = find_identifier(table[candidates], labelled.group)
         if identifier and is_named_as_id(identifier.name):
-            return _identified(identifier)
+            return self.identified(identifier, table)
         # A panel's rows may be copies in all but their dates.
         timeless = _timeless(table, others)
         copies = self._copies(table, timeless, labelled)
+        is_panel = copies is not None and self._varying(table, copies) is not None
         if copies is None and timeless != others:
             copies = self._copies(table, others, labelled)
         # A varied column of copied rows looks like an id too, and then adds nothing.
         if identifier and (
             copies is None or _NEGLIGIBLE * identifier.clusters.max() < copies.max()
         ):
-            return _identified(identifier)
-        return None if copies is None else Repeats(copies, tuple(_signs(copies, labelled)))
+            return self.identified(identifier, table)
+        if copies is None:
+            return None
+        if _are_negligible(copies, labelled):
+            return Repeats(copies, ())
+        extra = share(1 - (copies.max() + 1) / len(copies))
+        sign = f"{extra} of the rows are exact copies{' but for their dates' * is_panel}"
+        found = _one_draw(f"{sign}, so each set of them")
+        oversampled = () if is_panel else _oversampling(copies, labelled)
+        return Repeats(copies, (found, *oversampled))
+
+    def identified(self, identifier: Identifier, table: pd.DataFrame) -> Repeats:
+        """Take a column's values as the clusters."""
+        name, clusters = identifier
+        found = _one_draw(f"Column {str(name)!r} seems to identify people, so each of its values")
+        varying = self._varying(table, clusters)
+        if varying is None:  # They are copies, and not a record of months or of loans.
+            return Repeats(clusters, (found, *_oversampling(clusters, self.labels(table))))
+        return Repeats(clusters, (found,), (name, varying) if is_named_as_id(name) else None)
 
     def in_samples(self, source: Source, n_rows: int, may_be_stacked: bool) -> Repeats | None:
         """Return what the first sample that shows repeats does, if any."""
@@ -105,6 +123,15 @@ class RepeatSearch(NamedTuple):
         columns = column_hashes(table[[*others, *self.arguments]])
         labels = [label for label in labelled if label is not None]
         return find_copies(columns, labels, has_features=bool(others))
+
+    def _varying(self, table: pd.DataFrame, clusters: IntArray) -> Any:
+        """Name a column in which one cluster's rows differ, if there is any."""
+        first = np.unique(clusters, return_index=True)[1][clusters]
+        for name in [*self._others(table), *self.arguments]:
+            labels = labels_of(table[name])
+            if (labels != labels[first]).any():
+                return name
+        return None
 
     def _others(self, table: pd.DataFrame) -> list[Any]:
         taken = {*self.arguments, *self.ignored}
@@ -153,28 +180,21 @@ def _n_values(values: pd.Series) -> int:
     return len(pd.unique(labels_of(values)))
 
 
-def _identified(identifier: Identifier) -> Repeats:
-    name, clusters = identifier
-    sign = (
-        f"Column {str(name)!r} seems to identify people, so the rows that share its value count as "
-        "one draw."
-    )
-    found = allowed_for("independent_rows", sign, *_SAY_WHOSE)
-    return Repeats(clusters, (found,), name)
+def _one_draw(what: str) -> Assumption:
+    return allowed_for("independent_rows", f"{what} counts as one draw.", *_SAY_WHOSE)
 
 
-def _signs(clusters: IntArray, labelled: Labelled) -> Iterator[Assumption]:
-    """Say what the copies mean for the result, unless they are too few to matter."""
-    sizes = np.bincount(clusters)
+def _are_negligible(clusters: IntArray, labelled: Labelled) -> bool:
+    """Whether copies are too few to matter, in every group and for every outcome."""
+    sizes = np.bincount(clusters)[clusters]
     labels = [label for label in labelled if label is not None]
-    design_effects = [
-        sizes[clusters[label == value]].mean() for label in labels for value in np.unique(label)
-    ]
-    if max(design_effects, default=sizes[clusters].mean()) < _NEGLIGIBLE:
-        return
-    extra = share(1 - len(sizes) / len(clusters))
-    sign = f"{extra} of the rows are copies of others, so each set of them counts as one draw."
-    yield allowed_for("independent_rows", sign, *_SAY_WHOSE)
+    effects = [sizes[label == value].mean() for label in labels for value in np.unique(label)]
+    return bool(max(effects, default=sizes.mean()) < _NEGLIGIBLE)
+
+
+def _oversampling(clusters: IntArray, labelled: Labelled) -> Iterator[Assumption]:
+    """Look for one outcome, or one group, whose rows were copied more than the others'."""
+    sizes = np.bincount(clusters)
     first = np.unique(clusters, return_index=True)[1]
     for kind, label, topic in (
         ("outcome", labelled.outcome, BASE_RATES),

@@ -8,7 +8,7 @@ import pandas as pd
 
 from subjfair.base.types import IntArray
 from subjfair.tables.cuts import Points, points_of
-from subjfair.tables.identifiers import is_named_as_id, labels_of, numbers_in
+from subjfair.tables.identifiers import find_in_index, labels_of, numbers_in
 from subjfair.tables.repeats import Labelled, Repeats, RepeatSearch
 from subjfair.tables.rows import Rows
 from subjfair.tables.sources import FIRST_ROWS, FrameSource
@@ -19,10 +19,12 @@ _MAY_BE_SCORES = ("scores", "amounts", "decisions", "group_probabilities")
 def search_frames(rows: Rows, others: pd.DataFrame | None, labelled: Labelled) -> Repeats | None:
     """Search rows that are held in pandas, with `others`: a table of their further columns."""
     columns = {}
+    indexes = [frame.index for frame in rows.frames.values()]
     if others is not None and rows.positions is not None:
         others = others.iloc[rows.positions[rows.positions < len(others)]]
     if others is not None and len(others) == len(rows.weights):
         columns = {name: values.array for name, values in others.items()}
+        indexes.append(others.index)
     named: dict[str, list[Any]] = {}
     for argument, frame in rows.frames.items():
         for name, values in frame.items():
@@ -36,6 +38,10 @@ def search_frames(rows: Rows, others: pd.DataFrame | None, labelled: Labelled) -
 
     table = pd.DataFrame(columns, copy=False)
     search = _search(rows, named, labels)
+    # Pandas arguments share one index, and arrays have none that repeats.
+    index = next((each for each in indexes if not isinstance(each, pd.RangeIndex)), indexes[0])
+    if identifier := find_in_index(index, labelled.group):
+        return search.identified(identifier, table)
     if len(table) > FIRST_ROWS:
         repeats = np.bincount(_label_codes(labelled, len(table)))
         if not search.in_samples(FrameSource(table), len(table), _share_a_factor(repeats)):
@@ -60,8 +66,9 @@ def search_counted(rows: Rows, cuts: Mapping[str, Points]) -> pd.DataFrame | Non
     may_be_stacked = rows.weighted or _share_a_factor(rows.sizes)
     if not (found := search.in_samples(rows.source, n_rows, may_be_stacked)):
         return None
-    needed = [*search.arguments, *search.features, *search.ignored, found.column]
-    return rows.source.load(needed if is_named_as_id(found.column) else None)
+    if found.columns is None:
+        return rows.source.load(None)
+    return rows.source.load([*search.arguments, *search.features, *search.ignored, *found.columns])
 
 
 def _search(

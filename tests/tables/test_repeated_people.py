@@ -80,6 +80,19 @@ def test_a_panel_with_no_id_is_copies_but_for_its_dates(name):
     pd.testing.assert_frame_equal(bounds(rows), bounds(once))
 
 
+@pytest.mark.parametrize("kind", ["named", "two levels", "stacked", "joined", "resampled"])
+def test_an_index_identifies_people_even_among_bare_columns(kind):
+    rows, expected = {
+        "named": (panel(300, 12).set_index("customer_id"), 300),
+        "two levels": (panel(300, 12).set_index(["customer_id", np.arange(3600) // 300]), 300),
+        "stacked": (pd.concat([people(300)] * 3), 300),
+        "joined": (pd.concat([people(300, seed) for seed in range(3)]), 900),
+        "resampled": (people(3000).sample(900, replace=True, random_state=0), 900),
+    }[kind]
+    columns = {argument: rows[name] for argument, name in ROLES.items()}
+    assert n_draws(read_cases(columns)) == expected
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("kind", ["stack", "panel", "coarse", "honest"])
 def test_rows_that_recur_only_far_down_are_found(engine, kind):
@@ -185,8 +198,18 @@ def test_copies_keep_their_survey_weights_and_rows_of_weight_zero_go():
     assert cases.rows.weights.sum() == 3 * once["w"].sum()
 
 
-def test_oversampling_withholds_only_what_rests_on_base_rates():
-    once = people(3000)
+@pytest.mark.parametrize("engine", ["pandas", "duckdb"])
+def test_a_panel_in_which_good_payers_stay_longer_is_not_oversampled(engine):
+    rows = panel(500, 12)
+    rows = rows[(rows["repaid"] == 1) | (rows.index < 1500)]
+    cases = read(ENGINES[engine](rows))
+    assert n_draws(cases) == 500
+    assert not cases.assumptions.refuted
+
+
+@pytest.mark.parametrize("ids", [{}, {"id": range(3000)}], ids=["no ids", "ids"])
+def test_oversampling_withholds_only_what_rests_on_base_rates(ids):
+    once = people(3000).assign(**ids)
     rows = pd.concat([once, *[once[once["repaid"] == 0]] * 2])
     promises = [sf.Gap("equalized_odds", 0.3), sf.Gap("demographic_parity", 0.3)]
     given = {"sensitive_features": "group", "promises": promises}
