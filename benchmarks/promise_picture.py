@@ -19,7 +19,10 @@ def true_gaps(seed, truth):
     cases = sf.datasets.make_lending(ROWS, rng=seed)
     belief = sf.DirichletNetwork().fit(FEATURES, "repaid", "group", data=cases)
     sample = sf.SampledBelief((belief.counts / ROWS).expand_dims("draw"))
-    rules = (sf.certified_rule(each, tolerance=TOLERANCE) for each in (sample, belief))
+    rules = (
+        sf.certified_rule(sample, tolerance=TOLERANCE, trust_model=True),
+        sf.certified_rule(belief, tolerance=TOLERANCE),
+    )
     return [sf.evaluate(rule, truth).gaps.loc["equalized_odds", "mean"] for rule in rules]
 
 

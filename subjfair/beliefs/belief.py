@@ -69,10 +69,15 @@ class Belief(Result):
     #: The cases behind the belief; all zero if it has seen none.
     observed: Counts
     caveats: tuple[str, ...] = ()
+    #: Those of the caveats which say that its draws are not from the posterior.
+    failures: tuple[str, ...] = ()
 
     @property
     def counts(self) -> xr.DataArray:
-        """The cases behind the belief, with dims (cell, outcome, group)."""
+        """The cases behind the belief, with dims (cell, outcome, group).
+
+        Under survey weights or clusters, they are effective cases.
+        """
         return self.space.label(self.observed.table, "counts")
 
     def mean(self) -> xr.DataArray:
@@ -93,6 +98,7 @@ class Belief(Result):
         weights: Any = None,
         *,
         counts: Any = None,
+        clusters: Any = None,
         assume: Any = None,
     ) -> "Belief":
         """Return a new belief that has also seen these cases, given as in fitting."""

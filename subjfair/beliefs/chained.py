@@ -86,6 +86,11 @@ class ChainedBelief(Belief):
         """The checks that the fit failed. Rules repeat them as warnings."""
         return self.diagnostics.problems
 
+    @property
+    def failures(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Those of the checks that stop a promise from resting on the chains."""
+        return self.diagnostics.failures if self.diagnostics else ()
+
     def to_arviz(
         self,
         rule: ScoredRule | None = None,

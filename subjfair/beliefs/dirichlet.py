@@ -87,6 +87,7 @@ class DirichletNetwork:
         weights: Any = None,
         *,
         counts: Any = None,
+        clusters: Any = None,
         assume: Any = None,
         bins: Bins = None,
     ) -> "DirichletBelief":
@@ -101,9 +102,13 @@ class DirichletNetwork:
         data : pandas, Polars, PyArrow, DuckDB or Dask table, optional
             Where the named columns are. Its own engine does the counting.
         weights : array or column name, optional
-            Survey weights: a row is one sampled person, who stands for that many.
+            Survey weights: a row is one sampled person, who stands for that many. They set the
+            table's shares, and its total is the effective number of cases.
         counts : array or column name, optional
             How many real people each row is.
+        clusters : array or column name, optional
+            Whose row each one is, if people have several. A person's rows count as one case.
+            Without it, copies and a column that identifies people are looked for.
         assume : str or list of str, optional
             The codes of assumptions to keep in spite of a sign against them.
         bins : int or dict, optional
@@ -111,7 +116,15 @@ class DirichletNetwork:
             a number of bins or a list of edges for each column to cut. Rules keep the bins.
         """
         cases = count_cases(
-            x, y, z, data=data, weights=weights, counts=counts, assume=assume, bins=bins
+            x,
+            y,
+            z,
+            data=data,
+            weights=weights,
+            counts=counts,
+            clusters=clusters,
+            assume=assume,
+            bins=bins,
         )
         return DirichletBelief(self, cases)
 
@@ -154,7 +167,7 @@ class DirichletBelief(Belief):
     def __post_init__(self) -> None:
         # A prior of the wrong shape fails here, not later.
         self.network.pseudo_counts(self.space)
-        object.__setattr__(self, "caveats", _sparseness(self.observed.table))
+        object.__setattr__(self, "caveats", _sparseness(self.observed.people))
 
     @property
     def log_evidence(self) -> float:
@@ -176,14 +189,16 @@ class DirichletBelief(Belief):
         weights: Any = None,
         *,
         counts: Any = None,
+        clusters: Any = None,
         assume: Any = None,
     ) -> "DirichletBelief":
         """Return the belief that fitting the old and the new cases together would give.
 
-        New labels are added. Bins stay where they are.
+        New labels are added. Bins stay where they are. People whom the belief has already seen
+        are refused, if they are recognised.
         """
         cases = self.observed.plus(
-            x, y, z, data=data, weights=weights, counts=counts, assume=assume
+            x, y, z, data=data, weights=weights, counts=counts, clusters=clusters, assume=assume
         )
         return DirichletBelief(self.network, cases)
 
@@ -212,9 +227,10 @@ class DirichletBelief(Belief):
         return cls(DirichletNetwork(document["structure"], prior), cases)
 
     def describe(self) -> str:
+        cases = "effective cases" if self.observed.sample else "cases"
         return (
             f"Exact posterior of the {self.network.structure} network over {self.space}, from "
-            f"{self.observed.table.sum():,.6g} cases and a prior worth "
+            f"{self.observed.table.sum():,.6g} {cases} and a prior worth "
             f"{self._prior.sum():,.4g}. Cases by group and outcome:"
         )
 

@@ -57,6 +57,7 @@ class HierarchicalNetwork(SamplerSettings):
         weights: Any = None,
         *,
         counts: Any = None,
+        clusters: Any = None,
         assume: Any = None,
         bins: Bins = None,
         rng: Seed = None,
@@ -67,7 +68,15 @@ class HierarchicalNetwork(SamplerSettings):
         `rng` seeds the sampler. A fit that fails its checks raises a `SubjfairWarning`.
         """
         cases = count_cases(
-            x, y, z, data=data, weights=weights, counts=counts, assume=assume, bins=bins
+            x,
+            y,
+            z,
+            data=data,
+            weights=weights,
+            counts=counts,
+            clusters=clusters,
+            assume=assume,
+            bins=bins,
         )
         return self.posterior_given(cases, rng, progress)
 
@@ -119,13 +128,14 @@ class HierarchicalBelief(ChainedBelief):
         weights: Any = None,
         *,
         counts: Any = None,
+        clusters: Any = None,
         assume: Any = None,
         rng: Seed = None,
         progress: bool = True,
     ) -> "HierarchicalBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
         cases = self.observed.plus(
-            x, y, z, data=data, weights=weights, counts=counts, assume=assume
+            x, y, z, data=data, weights=weights, counts=counts, clusters=clusters, assume=assume
         )
         return self.network.posterior_given(cases, rng, progress)
 

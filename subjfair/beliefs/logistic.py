@@ -67,6 +67,7 @@ class LogisticNetwork(SamplerSettings):
         weights: Any = None,
         *,
         counts: Any = None,
+        clusters: Any = None,
         assume: Any = None,
         rng: Seed = None,
         progress: bool = True,
@@ -78,7 +79,7 @@ class LogisticNetwork(SamplerSettings):
         checks raises a `SubjfairWarning`.
         """
         cases, categories = count_rows(
-            x, y, z, data=data, weights=weights, counts=counts, assume=assume
+            x, y, z, data=data, weights=weights, counts=counts, clusters=clusters, assume=assume
         )
         return self.posterior_given(cases, categories, rng, progress)
 
@@ -107,7 +108,7 @@ def count_rows(x: Any, y: Any, z: Any, **options: Any) -> tuple[Counts, list[Lab
     """Count cases with a cell for each distinct row, and name the columns that hold labels."""
     cases = read_cases({"x": x, "y": y, "z": z}, amounts=True, **options)
     labels = label_columns(cases.coded["cells"].axis, cases.rows.frames["x"])
-    return Counts.of(cases), [column.name for column in labels]
+    return Counts.of(cases, options.get("data")), [column.name for column in labels]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,13 +144,14 @@ class LogisticBelief(RegressionBelief):
         weights: Any = None,
         *,
         counts: Any = None,
+        clusters: Any = None,
         assume: Any = None,
         rng: Seed = None,
         progress: bool = True,
     ) -> "LogisticBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
         cases = self.observed.plus(
-            x, y, z, data=data, weights=weights, counts=counts, assume=assume
+            x, y, z, data=data, weights=weights, counts=counts, clusters=clusters, assume=assume
         )
         return self.network.posterior_given(cases, self.features.categories, rng, progress)
 

@@ -48,8 +48,8 @@ def from_pymc(
         Its dimensions that are the features, the outcome and the group. Several are crossed, and
         a rule reads the features from columns of the same names.
     counts : array or DataArray, optional
-        The cases that the model saw, shaped like the variable. They are used only to report each
-        group's size and for predictive checks.
+        The people whom the model saw, shaped like the variable. `certified_rule` checks its promise
+        on them, and without them needs ``held_out=`` or ``trust_model=True``.
     rng : int or Generator, optional
         The sampler's seed.
     progress : bool

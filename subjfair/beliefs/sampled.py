@@ -24,7 +24,8 @@ _COLLAPSED = 25
 class SampledBelief(Belief):
     """A belief over given worlds: a few hypotheses, or draws from any posterior.
 
-    Rules and evaluations sum over the worlds exactly, with no further sampling.
+    Rules and evaluations sum over the worlds exactly, with no further sampling. It holds no cases,
+    so `certified_rule` needs ``held_out=`` or ``trust_model=True``.
 
     Parameters
     ----------
@@ -48,12 +49,17 @@ class SampledBelief(Belief):
 
     @staticmethod
     def over(
-        cases: Counts, joint: Any, weights: Any = None, caveats: tuple[str, ...] = ()
+        cases: Counts,
+        joint: Any,
+        weights: Any = None,
+        caveats: tuple[str, ...] = (),
+        failures: tuple[str, ...] = (),
     ) -> "SampledBelief":
         """Return a belief over worlds that already reflect `cases`, with their labels."""
         belief = SampledBelief.__new__(SampledBelief)
         belief._hold(check_numbers("joint", joint), weights, cases)
         belief.caveats = caveats
+        belief.failures = failures
         return belief
 
     def _hold(self, joint: FloatArray, weights: Any, cases: Counts) -> None:
@@ -85,27 +91,31 @@ class SampledBelief(Belief):
         weights: Any = None,
         *,
         counts: Any = None,
+        clusters: Any = None,
         assume: Any = None,
     ) -> "SampledBelief":
         """Reweight the worlds by Bayes' rule, and warn if too few of many draws still count."""
-        added = self.observed.emptied().plus(
-            x, y, z, data=data, weights=weights, counts=counts, assume=assume, grow=False
+        added = self.observed.count_more(
+            x, y, z, data=data, weights=weights, counts=counts, clusters=clusters, assume=assume
         )
+        cases = self.observed.joined(added)
         new = added.table
         seen = new > 0
         log_weights = xlogy(new[seen], self._joint[:, seen]).sum(axis=1) + xlogy(1, self._weights)
         if np.isneginf(log_weights).all():
             raise InputError("These cases are impossible in every world of the belief.")
-        posterior, caveats = softmax(log_weights), self.caveats
+        posterior = softmax(log_weights)
+        found = []
         if len(posterior) >= _MANY_WORLDS and (left := effective_size(posterior)) < _COLLAPSED:
             collapse = (
                 f"An update left {left:.1f} effective draws of {len(posterior):,}, so intervals "
                 "will be too narrow. Fit again on all the cases."
             )
             warn(collapse)
-            caveats = (*caveats, collapse)
-        cases = Counts(self.space, self.observed.table + new, self.observed.caveats + added.caveats)
-        return SampledBelief.over(cases, self._joint, posterior, caveats)
+            found.append(collapse)
+        return SampledBelief.over(
+            cases, self._joint, posterior, (*self.caveats, *found), (*self.failures, *found)
+        )
 
     def to_pymc(self) -> Any:
         """Return a ``pm.Model`` that picks a ``world`` by its present weight."""
@@ -119,12 +129,15 @@ class SampledBelief(Belief):
             "joint": self._joint.tolist(),
             "weights": self._weights.tolist(),
             "caveats": self.caveats,
+            "failures": self.failures,
         }
 
     @staticmethod
     def from_document(document: Document) -> "SampledBelief":
-        cases, caveats = Counts.from_document(document), tuple(document["caveats"])
-        return SampledBelief.over(cases, document["joint"], document["weights"], caveats)
+        cases = Counts.from_document(document)
+        caveats = tuple(document["caveats"])
+        failures = tuple(document.get("failures", caveats))
+        return SampledBelief.over(cases, document["joint"], document["weights"], caveats, failures)
 
     def describe(self) -> str:
         summary = (

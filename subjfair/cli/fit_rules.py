@@ -120,7 +120,8 @@ def fit_belief(kind: str, past: Past, bins: int, seed: int, group_aware: bool) -
     roles = past.roles
     features = list(dict.fromkeys([*past.features, *(roles.sensitive if group_aware else ())]))
     columns = features, roles.outcome, roles.sensitive
-    given: dict[str, Any] = {"counts": roles.rows.counts, "assume": roles.rows.assume}
+    given = roles.rows.keywords()
+    del given["sample_weight"]  # A belief calls it weights.
     if kind == "logistic":
         table = past.table.astype(dict.fromkeys(roles.categorical, "category"))
         return LogisticNetwork().fit(*columns, table, roles.rows.weights, rng=seed, **given)

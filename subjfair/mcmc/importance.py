@@ -1,6 +1,7 @@
 """Leave-one-out predictions by Pareto smoothed importance sampling (Vehtari et al., 2024)."""
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
@@ -9,12 +10,23 @@ from subjfair.mcmc.containers import USES_DATATREE, az
 _EVEN = 0.1  # Log weights within this of each other have no tail to fit, and need no smoothing.
 
 
-def leave_one_out(chances: FloatArray, outcome: IntArray) -> tuple[FloatArray, BoolArray]:
-    """Reweight ``chances[draw, case, outcome]`` to forget each case, and flag where that fails."""
+def leave_one_out(
+    chances: FloatArray,
+    outcome: IntArray,
+    cluster: IntArray | None = None,
+    power: FloatArray | None = None,
+) -> tuple[FloatArray, BoolArray]:
+    """Reweight ``chances[draw, row, outcome]`` to forget each cluster, and flag where that fails.
+
+    By default each row is a cluster, and its likelihood was fitted with a `power` of 1.
+    """
     n_draws = len(chances)
-    likelihood = np.log(chances[:, np.arange(len(outcome)), outcome].T.clip(1e-300))
+    row = np.arange(len(outcome))
+    cluster = row if cluster is None else np.unique(cluster, return_inverse=True)[1]
+    by_cluster = sparse.csr_array((np.ones(len(row)) if power is None else power, (cluster, row)))
+    likelihood = by_cluster @ np.log(chances[:, row, outcome].T.clip(1e-300))
     log_weights = -likelihood
-    shape = np.zeros(len(outcome))
+    shape = np.zeros(len(likelihood))
     n_tail = int(min(n_draws / 5, 3 * np.sqrt(n_draws)))
     n_tied = max(n_tail // 4, 2)
     tied = _has_ties(log_weights, n_tail, n_tied)
@@ -25,7 +37,7 @@ def leave_one_out(chances: FloatArray, outcome: IntArray) -> tuple[FloatArray, B
     weights = softmax(log_weights, axis=1)
     light_tail = shape <= min(1 - 1 / np.log10(max(n_draws, 2)), 0.7)
     reliable = np.where(tied, weights.max(axis=1) <= 1 / n_tied, light_tail)
-    return np.einsum("cd,dcy->cy", weights, chances), ~reliable
+    return np.einsum("cd,dcy->cy", weights[cluster], chances), ~reliable[cluster]
 
 
 def _has_ties(log_weights: FloatArray, n_tail: int, n_tied: int) -> BoolArray:

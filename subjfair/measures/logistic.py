@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, IntArray
 
 
 class Laplace(NamedTuple):
@@ -52,9 +52,25 @@ class Laplace(NamedTuple):
             self.slopes + np.linalg.solve(np.linalg.cholesky(self.curvature).T, noise).T
         )
 
-    def left_out(self, design: FloatArray, hit: FloatArray) -> FloatArray:
-        """Return each fitted case's log odds had it been left out, by one Newton step."""
+    def left_out(
+        self,
+        design: FloatArray,
+        hit: FloatArray,
+        weight: FloatArray | float = 1.0,
+        cluster: IntArray | None = None,
+    ) -> FloatArray:
+        """Return each fitted row's log odds had its cluster been left out, by one Newton step.
+
+        The step is exact for a cluster of like rows, and a little long for any other.
+        """
+        cluster = np.arange(len(hit)) if cluster is None else cluster
         logits = design @ self.slopes
-        reach = (design * np.linalg.solve(self.curvature, design.T).T).sum(axis=1)
         chance = expit(logits)
-        return np.asarray(logits - reach * (hit - chance) / (1 - reach * chance * (1 - chance)))
+        reach = np.linalg.solve(self.curvature, design.T).T
+        pulls = np.zeros((cluster.max(initial=0) + 1, design.shape[1]))
+        np.add.at(pulls, cluster, design * (weight * (hit - chance))[:, None])
+        leverage = np.bincount(
+            cluster, weight * chance * (1 - chance) * (design * reach).sum(axis=1)
+        )
+        step = (reach * pulls[cluster]).sum(axis=1) / (1 - leverage[cluster]).clip(1e-3)
+        return np.asarray(logits - step)

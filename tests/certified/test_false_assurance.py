@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
@@ -26,39 +25,13 @@ def reopened(result, folder):
     return sf.load(folder / "saved.json")
 
 
-@pytest.mark.parametrize(
-    "belief",
-    [
-        lambda: sf.datasets.lending_population(),
-        pytest.param(lambda: sf.load(SAMPLES / "belief-pymc-v1.json"), marks=pytest.mark.pymc),
-    ],
-)
-@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
-def test_a_promise_that_rests_on_a_model_says_so_first(belief, tmp_path):
-    belief = belief()
-    rule = reopened(sf.certified_rule(belief), tmp_path)
+def test_a_promise_that_rests_on_a_model_says_so_first(tmp_path):
+    belief = sf.datasets.lending_population()
+    rule = reopened(sf.certified_rule(belief, trust_model=True), tmp_path)
     sf.write_report(rule, tmp_path / "rule.html", belief=belief, rng=0)
     top = (tmp_path / "rule.html").read_text(encoding="utf-8").partition("<h2")[0]
     for said in (rule.certificate.promise, rule.describe(), top):
         assert "model is right: no cases checked it" in said
-    assert set(belief.caveats) <= set(rule.certificate.caveats)
-
-
-def test_weights_that_are_not_counts_follow_a_belief_into_its_certificate(tmp_path):
-    with pytest.warns(sf.SubjfairWarning, match="not whole numbers"):
-        belief = sf.DirichletNetwork().fit("income", "repaid", "group", CASES, [1.5] * 2000)
-    later = reopened(belief, tmp_path).update("income", "repaid", "group", CASES)
-    assert "not whole numbers" in reopened(sf.certified_rule(later), tmp_path).certificate.promise
-    with pytest.warns(sf.SubjfairWarning, match="not whole numbers"):
-        rule = sf.certified_rule(sf.DirichletNetwork().fit_counts(belief.counts + 0.25))
-    assert "not whole numbers" in rule.certificate.promise
-
-
-def test_so_do_copies_of_people():
-    table = pd.concat([CASES.rename_axis("id").reset_index()] * 3)
-    with pytest.warns(sf.SubjfairWarning, match="exact copies"):
-        belief = sf.DirichletNetwork().fit("income", "repaid", "group", table)
-    assert "exact copies" in sf.certified_rule(belief).certificate.promise
 
 
 def test_later_cases_that_deny_a_promise_draw_a_warning():
@@ -87,7 +60,7 @@ def test_small_shifts_across_many_actions_add_up(known):
     measured = sf.evaluate(free, sf.SampledBelief([joint])).gaps.loc["demographic_parity", "mean"]
     assert measured == pytest.approx(widest_over_sets(free.table.to_numpy(), joint))
     assert measured > 0.2
-    rule = sf.certified_rule(belief, utility, "demographic_parity")
+    rule = sf.certified_rule(belief, utility, "demographic_parity", trust_model=known)
     assert 0.035 < widest_over_sets(rule.table.to_numpy(), joint) < 0.054
 
 
@@ -120,5 +93,7 @@ def test_the_second_formats_open_with_their_caveats():
     belief, rule = (sf.load(SAMPLES / f"{name}-v2.json") for name in ("belief", "certified-rule"))
     assert belief.counts.sum() == 3000
     assert "not whole numbers" in rule.certificate.promise
-    assert sf.certified_rule(belief).certificate.caveats == rule.certificate.caveats
+    with pytest.raises(sf.InputError) as refusal:  # It counted its weights as people.
+        sf.certified_rule(belief)
+    assert refusal.value.code == "independent_rows"
     assert rule.certificate.criterion == "false_positive_rate"

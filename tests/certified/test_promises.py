@@ -43,7 +43,9 @@ def optimum(joint):
 
 
 def test_in_a_known_world_it_is_the_optimum_of_another_solver():
-    policy = sf.certified_rule(sf.SampledBelief(JOINT[None]), promises=ALL).table.to_numpy()
+    policy = sf.certified_rule(
+        sf.SampledBelief(JOINT[None]), promises=ALL, trust_model=True
+    ).table.to_numpy()
     assert keeps_all(policy, JOINT)
     assert true_utility(policy, JOINT) == pytest.approx(optimum(JOINT), abs=1e-6)
 
@@ -58,7 +60,9 @@ def test_on_many_cases_it_nears_that_optimum():
 def test_the_promises_hold_together_in_enough_of_the_worlds(n_worlds):
     worlds = np.random.default_rng(0).dirichlet(2000 * JOINT.ravel(), n_worlds)
     worlds = worlds.reshape(n_worlds, *JOINT.shape)
-    rule = sf.certified_rule(sf.SampledBelief(worlds), promises=ALL, credibility=0.8)
+    rule = sf.certified_rule(
+        sf.SampledBelief(worlds), promises=ALL, credibility=0.8, trust_model=True
+    )
     kept = keeps_all(rule.table.to_numpy(), worlds).mean()
     assert rule.certificate.probability == pytest.approx(kept)
     assert kept + 1e-9 >= 0.8

@@ -76,7 +76,8 @@ def test_utility_never_falls_as_the_tolerance_loosens(draws):
     belief = belief_of(JOINT, 1500)
     if draws:
         belief = sf.SampledBelief(belief.draws(draws, rng=0))
-    rules = [sf.certified_rule(belief, tolerance=t) for t in (0, 0.01, 0.048, 0.05, 0.12, 1)]
+    limits = 0, 0.01, 0.048, 0.05, 0.12, 1
+    rules = [sf.certified_rule(belief, tolerance=t, trust_model=bool(draws)) for t in limits]
     earned = [true_utility(rule.table.to_numpy(), belief.mean().to_numpy()) for rule in rules]
     assert np.diff(earned).min() >= -1e-9
     assert earned == pytest.approx([rule.certificate.utility for rule in rules])
@@ -96,7 +97,9 @@ def test_a_few_hypotheses_get_the_exact_optimum():
             for kept in combinations(range(4), size)
             if weights[list(kept)].sum() >= credibility - 1e-12
         ]
-        rule = sf.certified_rule(sf.SampledBelief(worlds, weights), credibility=credibility)
+        rule = sf.certified_rule(
+            sf.SampledBelief(worlds, weights), credibility=credibility, trust_model=True
+        )
         best = max(best_utility(worlds[kept], mean, 0.05) for kept in enough)
         assert rule.certificate.utility == pytest.approx(best, abs=1e-6)
         assert weights[true_gap(rule.table.to_numpy(), worlds) <= 0.05].sum() >= credibility - 1e-12
@@ -104,7 +107,7 @@ def test_a_few_hypotheses_get_the_exact_optimum():
 
 def test_posterior_draws_are_not_overfitted():
     exact = belief_of(population(cells=40), 4000)
-    rule = sf.certified_rule(sf.SampledBelief(exact.draws(1000, rng=0)))
+    rule = sf.certified_rule(sf.SampledBelief(exact.draws(1000, rng=0)), trust_model=True)
     kept = true_gap(rule.table.to_numpy(), exact.draws(4000, rng=1).to_numpy()) <= 0.05
     assert kept.mean() == pytest.approx(0.95, abs=0.025)
     assert rule.certificate.basis == "belief"
@@ -169,11 +172,11 @@ def test_people_who_get_the_fallback_are_covered(sampled):
     assert (chance[0] - chance[1]).abs().max() < 0.1 + 0.05
 
 
-def test_weight_three_is_three_copies():
+def test_a_count_of_three_is_three_people():
     rows = pd.DataFrame(np.argwhere(JOINT > 0).repeat(sample(JOINT, 900).ravel(), axis=0))
     network, copies = sf.DirichletNetwork(), pd.concat([rows] * 3, ignore_index=True)
     weighted = network.fit(rows[0], rows[1], rows[2], counts=np.full(len(rows), 3))
-    copied = network.fit(copies[0], copies[1], copies[2])
+    copied = network.fit(copies[0], copies[1], copies[2], assume="independent_rows")
     pd.testing.assert_frame_equal(*(sf.certified_rule(b).table for b in (weighted, copied)))
 
 
@@ -226,7 +229,10 @@ def test_too_many_groups_are_refused():
 )
 @pytest.mark.filterwarnings("ignore:Some weights are not whole:subjfair.SubjfairWarning")
 def test_degenerate_problems_still_keep_the_promise(counts, utility):
-    rule = sf.certified_rule(sf.DirichletNetwork().fit_counts(counts), utility)
+    belief = sf.DirichletNetwork().fit_counts(counts)
+    rule = sf.certified_rule(
+        belief, utility, assume="independent_rows", trust_model=not counts.any()
+    )
     assert rule.certificate.bound <= 0.05
     assert rule.certificate.utility >= rule.certificate.constant_utility - 1e-12
 
@@ -255,6 +261,8 @@ def test_a_forbidden_action_costs_little(loss):
 def test_the_exact_optimum_ignores_an_offset_and_a_forbidden_action():
     truth = sf.datasets.lending_population()
     utility = np.column_stack([np.eye(2), [-1e9, -1e9]]) + 1e6
-    expected = sf.evaluate(sf.certified_rule(truth), truth).utility
-    found = sf.evaluate(sf.certified_rule(truth, utility), truth, np.eye(2, 3)).utility
+    expected = sf.evaluate(sf.certified_rule(truth, trust_model=True), truth).utility
+    found = sf.evaluate(
+        sf.certified_rule(truth, utility, trust_model=True), truth, np.eye(2, 3)
+    ).utility
     assert found == pytest.approx(expected, abs=1e-6)

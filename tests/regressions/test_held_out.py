@@ -53,7 +53,7 @@ def test_a_belief_that_insists_on_fairness_is_overruled_by_cases(randomized):
         rates = rule.table[1].to_numpy() @ people / people.sum(axis=0)
         return rates.min() / rates.max()
 
-    assert ratio(sf.certified_rule(belief, **promise)) < 0.85
+    assert ratio(sf.certified_rule(belief, trust_model=True, **promise)) < 0.85
     checked = sf.certified_rule(belief, held_out=held_out, randomized=randomized, **promise)
     assert ratio(checked) >= 0.9
     assert checked.certificate.basis == ("cross-fitting" if randomized else "theorem")

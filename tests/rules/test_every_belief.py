@@ -23,7 +23,7 @@ def belief_of(kind):
     """Return a belief, and what certifying from it needs."""
     cases, later = (sf.datasets.make_lending(1000, scored=True, rng=seed) for seed in (0, 1))
     if kind == "sampled":
-        return sf.datasets.lending_population("income"), {}
+        return sf.datasets.lending_population("income"), {"trust_model": True}
     if kind != "regression":
         return sf.load(SAMPLES / f"belief-{kind}-v1.json"), {}
 
@@ -42,7 +42,7 @@ def belief_of(kind):
 def test_no_rule_earns_more_than_the_bayes_rule(kind):
     belief, needed = belief_of(kind)
     rules = [choose(belief) for choose in RULES]
-    if kind != "logistic":  # Leave-one-out refuses those chains.
+    if not belief.failures:
         rules.append(sf.certified_rule(belief, **needed))
     joint = belief.mean().sum("group").to_numpy()
     best, *others = (sf.evaluate(rule, belief, draws=200, rng=0).utility for rule in rules)

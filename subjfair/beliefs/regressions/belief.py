@@ -20,8 +20,10 @@ from subjfair.mcmc.chains import Chains, Draws
 from subjfair.measures.chances import with_outcomes
 from subjfair.measures.tables import draw_dirichlet, is_whole, normalised
 from subjfair.tables.features import rows_of
+from subjfair.tables.sample import Sample
 
 _UNRELIABLE = 0.01  # of a group's cases, past which leave-one-out is refused
+_DRAWS_AT_ONCE = 8_000_000  # numbers
 
 
 class RegressionBelief(ChainedBelief):
@@ -78,21 +80,22 @@ class RegressionBelief(ChainedBelief):
         """Return the marginal world."""
         return self._mean_conditionals * normalised(self.cell_sizes, axis=0)[:, None, None]
 
-    def left_out(
-        self, cell: IntArray, outcome: IntArray, group: IntArray, weight: FloatArray
-    ) -> tuple[FloatArray, int]:
-        """Return ``chances[case, outcome]`` as if each fitted case had been left out, by PSIS.
+    def left_out(self, rows: Sample) -> tuple[FloatArray, int]:
+        """Return ``chances[row, outcome]`` as if each fitted row's cluster had been left out.
 
-        Also return how many cases have an unreliable estimate, if they are few enough.
+        Also return how many cases have an unreliable estimate, if they are few enough. Where the
+        belief's cases are independent, a row is as many of them as its weight.
         """
-        from subjfair.mcmc.importance import leave_one_out
-
-        chances, failed, start = np.empty((len(cell), self.space.shape[1])), np.empty(len(cell)), 0
-        for draws in self.regression.batches(self.rows):
-            own = (start <= cell) & (cell < (end := start + draws.shape[1]))
-            pairs, back = np.unique([cell[own] - start, outcome[own]], axis=1, return_inverse=True)
-            found = leave_one_out(with_outcomes(draws[:, pairs[0]]), pairs[1])
-            (chances[own], failed[own]), start = (each[back.ravel()] for each in found), end
+        cell, outcome, group = rows.places
+        if self.observed.sample is None:  # Cases that are alike need one estimate between them.
+            pairs, back = np.unique([cell, outcome], axis=1, return_inverse=True)
+            alone = np.arange(pairs.shape[1])
+            found = self._without(pairs[0], pairs[1], alone, np.ones(len(alone)))
+            chances, failed = (each[back.ravel()] for each in found)
+            weight = rows.weight
+        else:
+            chances, failed = self._without(cell, outcome, rows.cluster, self._in_likelihood(rows))
+            weight = rows.cases
         unreliable, sizes = (np.bincount(group, weight * each) for each in (failed, 1))
         if (unreliable > _UNRELIABLE * sizes).any():
             worst = (unreliable / sizes.clip(1e-300)).argmax()
@@ -110,6 +113,27 @@ class RegressionBelief(ChainedBelief):
         checks = self.diagnostics.describe() if self.diagnostics else "Its draws were not checked."
         parts = [f"{self._title} over {self.space}.", checks, *self._misfits]
         return " ".join([*parts, "Mean shares by group and outcome:"])
+
+    def _without(
+        self, cell: IntArray, outcome: IntArray, cluster: IntArray, power: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Leave out each cluster by PSIS, a batch of whole clusters at a time."""
+        from subjfair.mcmc.importance import leave_one_out
+
+        chances = np.empty((len(cell), self.space.shape[1]))
+        failed = np.empty(len(cell))
+        size = _DRAWS_AT_ONCE // (self.regression.n_draws * self.space.shape[1]) + 1
+        batch = (np.bincount(cluster).cumsum() // size)[cluster]
+        for own in pd.Series(batch).groupby(batch).indices.values():
+            draws = np.concatenate([*self.regression.batches(self.rows.iloc[cell[own]])], axis=1)
+            chances[own], failed[own] = leave_one_out(
+                with_outcomes(draws), outcome[own], cluster[own], power[own]
+            )
+        return chances, failed
+
+    def _in_likelihood(self, rows: Sample) -> FloatArray:
+        """Return the power to which the fit raised each row's likelihood."""
+        return rows.cases
 
     @property
     def _case_order(self) -> IntArray | None:

@@ -15,6 +15,7 @@ from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.measures.logistic import Laplace
 from subjfair.tables.counts import Counts
 from subjfair.tables.features import Features, rows_of
+from subjfair.tables.sample import Sample
 
 _PRIOR_SCALE = 1.5
 
@@ -82,10 +83,17 @@ class GroupPosterior:
             slopes[:, :, y, z] = fit.draws(n, rng)
         return slopes
 
-    def left_out(self, cell: IntArray, outcome: IntArray, group: IntArray) -> FloatArray:
-        """Return ``shares[case, outcome, group]``, each as if that fitted case were left out."""
+    def left_out(self, rows: Sample, weight: FloatArray) -> FloatArray:
+        """Return ``shares[row, outcome, group]``, each as if its cluster had not been fitted.
+
+        That takes so much `weight` out of the fit for each row.
+        """
+        cell, outcome, group = rows.places
         logits = np.tensordot(self.design[cell], self.mode.slopes, axes=1)
         for (y, z), fit in self.fits.items():
             own = (outcome == y) & ((group == z) | (group == self.commonest[y]))
-            logits[own, y, z] = fit.left_out(self.design[cell[own]], 1.0 * (group[own] == z))
+            hit = 1.0 * (group[own] == z)
+            logits[own, y, z] = fit.left_out(
+                self.design[cell[own]], hit, weight[own], rows.cluster[own]
+            )
         return np.asarray(softmax(logits, axis=-1))

@@ -48,6 +48,8 @@ def from_regression(
     outcome: Label,
     sensitive_features: Any,
     features: Any = None,
+    clusters: Any = None,
+    assume: Any = None,
     group_aware: bool = False,
     sample_new_groups: bool = False,
     rng: Seed = None,
@@ -74,6 +76,11 @@ def from_regression(
     features : list or function, optional
         The columns that the model may read; by default they are found. Where a ``pm.Data`` is not
         a column's values or its codes, give a function from a frame to ``{name: values}``.
+    clusters : str, optional
+        The column that says whose row each one is, if people have several. Leave-one-out then
+        leaves out a person at a time. Without it, copies and a column of ids are looked for.
+    assume : str or list of str, optional
+        The codes of assumptions to keep in spite of a sign against them.
     group_aware : bool
         Whether rules may read the group. A model that reads it is refused without this.
     sample_new_groups : bool
@@ -99,7 +106,9 @@ def from_regression(
     is_bambi = type(model).__module__.partition(".")[0] == "bambi"
     if data is None and not is_bambi:
         raise refusal("data", "is needed: the frame of cases that the model was fitted to.")
-    frame = as_frame("data", model.data if data is None else data).reset_index(drop=True)
+    frame = as_frame("data", model.data if data is None else data)
+    index = frame.index  # by which held-out cases may be known for these
+    frame = frame.reset_index(drop=True)
     sensitive = sensitive_features if isinstance(sensitive_features, list) else [sensitive_features]
     listed = [] if features is None or callable(features) else np.ravel(features).tolist()
     if not all(map(np.isscalar, names := [outcome, *sensitive, *listed])):
@@ -111,6 +120,7 @@ def from_regression(
         raise InputError(f"{listing(sampling)} cannot apply to draws that are already sampled.")
     if is_bambi:
         form, frame = _bambi(model, fit, frame, sample_new_groups)
+        index = index[frame.index]
     elif hasattr(model, "observed_RVs"):
         sampling |= {"rng": rng, "progress": progress}
         form = _pymc(model, fit, offered, outcome, features, sampling)
@@ -127,7 +137,9 @@ def from_regression(
     _check_fitted_outcomes(form, fit)
 
     given = {"x": columns, "y": outcome, "z": sensitive}
-    cases = read_cases(given, data=frame, amounts=True)
+    cases = read_cases(
+        given, data=frame.set_axis(index), clusters=clusters, assume=assume, amounts=True
+    )
     (cells, cell, _), (outcomes, seen, _) = cases.coded["cells"], cases.coded["outcomes"]
     if len(outcomes) < 2:
         raise refusal("outcome", "needs cases of two outcomes or more.")
@@ -140,7 +152,7 @@ def from_regression(
     dtypes = frame[columns].dtypes.to_dict()
     regression = Regression(predict, levels, n_draws, outcomes.labels, form.source, dtypes)
     rows = frame[columns].iloc[np.unique(cell, return_index=True)[1]].reset_index(drop=True)
-    fitted = Counts.of(cases), rows, cell * len(outcomes) + seen, labelled
+    fitted = Counts.of(cases, frame), rows, cell * len(outcomes) + seen, labelled
     return UsersBelief(regression, *fitted, chains, form.pymc).announced()
 
 
@@ -203,7 +215,7 @@ def _bambi(
     wrapped = BambiModel(model, chains := Chains.of(fit), sample_new_groups)
     check_columns(wrapped.columns, data.columns)
     if model.dropna:
-        data = data.dropna(subset=wrapped.columns).reset_index(drop=True)
+        data = data.dropna(subset=wrapped.columns)
         if len(data) == len(model.data.dropna(subset=wrapped.columns)) > len(wrapped.rows):
             raise InputError(
                 f"Bambi dropped {counted(len(data) - len(wrapped.rows), 'row')} with no outcome. "

@@ -21,6 +21,7 @@ from subjfair.mcmc.chains import Chains
 from subjfair.mcmc.diagnostics import Diagnostics, diagnose
 from subjfair.measures.chances import with_outcomes
 from subjfair.tables.counts import Counts
+from subjfair.tables.sample import Sample
 
 _HELD = 20_000_000  # chances of the fitted rows. Past this, the worlds use fewer of the draws.
 _CHECKED_ROWS = 20
@@ -87,6 +88,7 @@ class UsersBelief(RegressionBelief):
         weights: Any = None,
         *,
         counts: Any = None,
+        clusters: Any = None,
         assume: Any = None,
     ) -> Belief:
         raise InputError("Fit the model again on all of the cases, and call from_regression anew.")
@@ -116,6 +118,9 @@ class UsersBelief(RegressionBelief):
     @property
     def _case_order(self) -> IntArray:
         return self._entries
+
+    def _in_likelihood(self, rows: Sample) -> FloatArray:
+        return rows.weight  # The user's model saw every row in full.
 
     def _outcome_given_group(self, at: IntArray) -> FloatArray:
         # The model of the groups is not the user's, and must not hide where theirs is wrong.

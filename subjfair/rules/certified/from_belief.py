@@ -1,5 +1,6 @@
 """The most useful rule over a table that credibly keeps its promises."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,12 @@ from subjfair.rules.certified.families import Family
 from subjfair.rules.certified.families.cells import CellOrder, cell_points
 from subjfair.rules.certified.families.counted import CountedTables
 from subjfair.rules.certified.families.worlds import BeliefTables
+from subjfair.rules.certified.held_out import GIVE_OTHERS, HeldOut, fitted_assumptions
 from subjfair.rules.certified.issuing import Grounds, issue
 from subjfair.rules.certified.proposed import Proposal
 from subjfair.rules.certified.search import Search
 from subjfair.rules.certified.terms import promised, read_terms, settings_of
 from subjfair.rules.kinds.table import Rule
-from subjfair.tables.assumptions import Assumptions
 
 
 def certified_rule(
@@ -32,6 +33,11 @@ def certified_rule(
     *,
     promises: Any = None,
     held_out: Any = None,
+    sample_weight: Any = None,
+    counts: Any = None,
+    clusters: Any = None,
+    assume: Any = None,
+    trust_model: bool = False,
     randomized: bool = True,
     exact: bool | None = None,
     monotone: bool = False,
@@ -49,9 +55,10 @@ def certified_rule(
     the rule's fallback.
 
     An optimiser favours cells whose noise happens to look fair, and a weak prior does not discount
-    that. So for a Dirichlet belief the promise must hold both under the belief and on cases held
-    out from the optimiser. A `SampledBelief` is taken at its word. A looser tolerance never lowers
-    the utility under the belief, and once the Bayes rule keeps the promise it is returned.
+    that. So the promise must hold both under the belief and on its cases, each held out from the
+    optimiser in turn. A belief with no cases needs `held_out` or `trust_model`. A looser tolerance
+    never lowers the utility under the belief, and once the Bayes rule keeps the promise it is
+    returned.
 
     Parameters
     ----------
@@ -71,6 +78,15 @@ def certified_rule(
         Cases that the belief never saw, with its columns. The belief then only proposes rules, and
         these check them, so a wrong model costs utility and not the promise. Without them, a
         regression is checked on its own cases by leave-one-out.
+    sample_weight, counts, clusters : array or column name, optional
+        Those of the `held_out` cases, as in `audit`. By default they are the columns that the
+        belief was fitted with, if `held_out` has them.
+    assume : str or list of str, optional
+        The codes of assumptions to keep in spite of a sign against them.
+    trust_model : bool
+        Whether to take a table's belief at its word, with no check on cases. The promise then holds
+        only if the model and its prior are right, and the certificate says so. Under a weak prior
+        over many cells it is usually broken.
     randomized : bool
         Whether decisions may be drawn by lot. Cut-offs need `held_out`, or a regression.
     exact : bool, optional
@@ -99,6 +115,8 @@ def certified_rule(
 
     Raises
     ------
+    InputError
+        If the rows or the chains refute what the promise would rest on. Its ``code`` says what.
     NoRuleError
         If the promises contradict each other. Any others are kept by some constant lottery, but
         may not be by cut-offs.
@@ -121,20 +139,28 @@ def certified_rule(
     if randomized and exact is not None:
         raise InputError(Argument("exact"), " is about cut-offs, so it needs randomized=False.")
     proposal = Proposal(payoffs, terms, monotone, bool(randomized), exact, settings, generator)
+    design = {"sample_weight": sample_weight, "counts": counts, "clusters": clusters}
+    design = {name: value for name, value in design.items() if value is not None}
+    _check_evidence(belief, held_out, design, trust_model)
     if isinstance(belief, RegressionBelief):
-        return proposal.from_regression(belief, held_out)
+        return proposal.from_regression(belief, HeldOut(held_out, design, assume))
     if held_out is not None:
-        return proposal.from_table(belief, held_out)
+        return proposal.from_table(belief, HeldOut(held_out, design, assume))
     if not randomized:
         raise InputError(
             "Cut-offs on a table need cases to check them: give ", Argument("held_out"), "."
         )
     order = CellOrder.of(belief, terms, monotone)
-    basis, family, evidence = _means(belief, order, generator)
-    cases = belief.observed
-    caveats = [*cases.caveats, *(belief.caveats if basis == "belief" else ())]
-    totals = terms.grouping.merge(cases.table.sum(axis=0))
-    grounds = Grounds.of(terms, basis, totals, Assumptions(), caveats=caveats)
+    grounds = Grounds.of(
+        terms,
+        "belief" if trust_model else "cross-fitting",
+        terms.grouping.merge(belief.observed.people.sum(axis=0)),
+        fitted_assumptions(belief, assume, on_cases=not trust_model),
+        caveats=belief.caveats if trust_model else (),
+    )
+    family, evidence = (
+        _trusting(belief, order) if trust_model else _counted(belief, order, generator)
+    )
     check = Check(evidence, terms, int(generator.integers(2**63)))
     policy = Search(family, check).choose().policy
     free = family.unconstrained.policy
@@ -145,18 +171,49 @@ def certified_rule(
     )
 
 
-def _means(
+def _check_evidence(
+    belief: Belief, held_out: Any, design: Mapping[str, Any], trust_model: bool
+) -> None:
+    """Refuse a call that leaves it unclear what the promise is to rest on."""
+    trusting = Argument("trust_model", "{}=True")
+    if design and held_out is None:
+        raise InputError(
+            Argument(next(iter(design))),
+            " is about the held-out cases, and there are none. Give it when fitting the belief.",
+        )
+    if trust_model and (held_out is not None or isinstance(belief, RegressionBelief)):
+        raise InputError(
+            "Held-out cases and regressions are always checked: leave out ", trusting, "."
+        )
+    if not trust_model and held_out is None and not belief.observed.table.any():
+        raise InputError(
+            "This belief holds no cases, and a rule that is tuned to a posterior's draws alone "
+            "often breaks its promise. To check it, ",
+            *GIVE_OTHERS,
+            " Or give from_pymc the cases that the model saw, as counts=. For a promise that holds "
+            "only if the model is right, give ",
+            trusting,
+            ".",
+        )
+
+
+def _trusting(belief: Belief, order: CellOrder) -> tuple[Family, list[Evidence]]:
+    """Return what proposes rules and what checks them, if that is the belief alone."""
+    return BeliefTables(belief, order), [BeliefEvidence(belief)]
+
+
+def _counted(
     belief: Belief, order: CellOrder, rng: np.random.Generator
-) -> tuple[str, Family, list[Evidence]]:
-    """Return what the promise rests on, what proposes rules, and what checks them."""
-    if belief.n_worlds() is not None or not belief.observed.table.any():
-        return "belief", BeliefTables(belief, order), [BeliefEvidence(belief)]
+) -> tuple[Family, list[Evidence]]:
+    """Return what proposes rules and what checks them, by cross-fitting on the belief's cases."""
     family = CountedTables(belief, order, rng)
-    held_out, alpha = family.soft.population, belief.joint_concentration()
-    evidence: list[Evidence] = [CaseEvidence(held_out, slice(len(held_out.counts)))]
+    held_out = family.soft.population
+    used = slice(len(held_out.counts), None)
+    evidence: list[Evidence] = [CaseEvidence(held_out, slice(used.start))]
+    alpha = belief.joint_concentration()
     if alpha is None:  # Such a model may smooth a gap away, so its cases must pass the rule too.
-        evidence.append(BeliefEvidence(belief))
-    counts = order.terms.grouping.merge(belief.observed.table if alpha is None else alpha)
-    cells = cell_points(order.population.counts, counts)
-    evidence.append(CaseEvidence(cells, slice(len(held_out.counts), None), float(alpha is None)))
-    return "cross-fitting", family, evidence
+        return family, [*evidence, BeliefEvidence(belief), CaseEvidence(family.cells, used)]
+    if belief.observed.sample:  # The rows measure each rate's design effect, and α has one for all.
+        return family, [*evidence, CaseEvidence(family.cells, used)]
+    posterior = cell_points(order.population.counts, order.terms.grouping.merge(alpha))
+    return family, [*evidence, CaseEvidence(posterior, used, prior=0.0)]

@@ -1,30 +1,37 @@
 """Cases that check what a belief proposes: held out from its fit, or left out one at a time."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import check_columns, listing, refusal
-from subjfair.base.errors import Argument, InputError, warn
+from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.base.wording import counted
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.measures.tables import is_whole
-from subjfair.rules.certified.families.counted import deal
+from subjfair.rules.certified.families.counted import deal, deal_clusters
 from subjfair.rules.certified.families.soft import N_FOLDS
+from subjfair.rules.certified.scored import relative_weights
 from subjfair.rules.kinds.models import Estimates
 from subjfair.rules.kinds.regression_scores import RegressionScores
+from subjfair.tables.assumptions import Assumption, Assumptions, refuted
 from subjfair.tables.axis import Axis
-from subjfair.tables.cases import read_cases
+from subjfair.tables.cases import Cases, read_cases
 from subjfair.tables.column import positions_in
+from subjfair.tables.counts import Counts
+from subjfair.tables.overlap import fit_too_well, marks_of
 from subjfair.tables.rows import as_frame
+from subjfair.tables.sample import Sample
 
+GIVE_OTHERS = "give cases that it never saw as ", Argument("held_out"), "."
 _UNSEEN = "The held-out cases played no part in fitting the model, or in choosing it."
 _LEFT_OUT = (
-    "Each case was scored as if it had been left out of the fit, by importance sampling. So the "
-    "draws must be the model's posterior, and its prior and form not chosen on these cases."
+    "Each person was scored as if they had been left out of the fit, by importance sampling. So "
+    "the draws must be the model's posterior, and its prior and form not chosen on these cases."
 )
 
 
@@ -35,98 +42,166 @@ class CheckingCases(NamedTuple):
     outcome: IntArray
     group: IntArray
     weight: FloatArray
+    people: IntArray | None
     fold: IntArray
-    caveats: tuple[str, ...]
+    assumptions: Assumptions
     notes: tuple[str, ...]
+    caveats: tuple[str, ...] = ()
 
 
-def read_held_out(belief: Belief, held_out: Any, rng: np.random.Generator) -> CheckingCases:
-    """Read a frame with the belief's columns, or features, outcomes and groups in a tuple."""
-    space = belief.space
-    if isinstance(held_out, tuple) and len(held_out) == 3:
-        cases = read_cases(dict(zip("xyz", held_out, strict=True)), amounts=True)
-    elif all(axis.is_named for axis in space.axes):
-        given = {name: axis.names for name, axis in zip("xyz", space.axes, strict=True)}
-        frame = as_frame("held_out", held_out)
-        check_columns([name for names in given.values() for name in names], frame.columns)
-        cases = read_cases(given, data=frame, amounts=True)
-    else:
-        raise refusal(
-            "held_out", "must be a tuple (x, y, z), since the belief has unnamed columns."
+class HeldOut(NamedTuple):
+    """A user's held-out cases, and what they said of those rows."""
+
+    rows: Any
+    design: Mapping[str, Any]  # any sample_weight, counts and clusters
+    assume: Any
+
+    def read(self, belief: Belief, rng: np.random.Generator) -> CheckingCases:
+        """Read a frame with the belief's columns, or features, outcomes and groups in a tuple."""
+        space = belief.space
+        given, frame = self._arguments(belief)
+        design = self._design(belief.observed, frame)
+        weights = design.pop("sample_weight", None)
+        cases = read_cases(
+            given, data=frame, weights=weights, assume=self.assume, amounts=True, **design
         )
-    x, weight = cases.rows.frames["x"], cases.rows.weights
-    outcome, group = (
-        _positions(own, cases.coded[role].axis, role)[cases.coded[role].entries]
-        for own, role in ((space.outcomes, "outcomes"), (space.groups, "groups"))
-    )
-    if belief.reads_group:
-        features = space.cells.select(x).set_axis(space.cells.names, axis="columns")
-        if (space.groups.find(features) != group).any():
-            raise refusal("held_out", "has groups that differ from those among its features.")
-    _refuse_fitted_cases(belief, x, outcome, group)
-    fold = np.unique(rng.permutation(len(x)) % N_FOLDS, return_inverse=True)[1]
-    if fold.max() < N_FOLDS - 1:
-        raise refusal("held_out", f"needs {N_FOLDS} cases or more, not {len(x)}.")
-    return CheckingCases(x, outcome, group, weight, fold, cases.caveats, (_UNSEEN,))
+        x = cases.rows.frames["x"]
+        outcome = _positions(space.outcomes, cases, "outcomes")
+        group = _positions(space.groups, cases, "groups")
+        if belief.reads_group:
+            features = space.cells.select(x).set_axis(space.cells.names, axis="columns")
+            if (space.groups.find(features) != group).any():
+                raise refusal("held_out", "has groups that differ from those among its features.")
+        assumptions = cases.assumptions.plus([_unseen(belief, cases, frame, outcome, group)])
+        assumptions.require()
+        row, fold, weight = _dealt(relative_weights(cases.rows), cases.people, rng)
+        if len(np.unique(fold)) < N_FOLDS:
+            raise refusal("held_out", f"has too few people to fill {N_FOLDS} folds.")
+        return CheckingCases(
+            x.iloc[row],
+            outcome[row],
+            group[row],
+            weight,
+            cases.people,
+            fold,
+            assumptions,
+            (_UNSEEN,),
+        )
+
+    def _arguments(self, belief: Belief) -> tuple[dict[str, Any], pd.DataFrame | None]:
+        if isinstance(self.rows, tuple) and len(self.rows) == 3:
+            return dict(zip("xyz", self.rows, strict=True)), None
+        if not all(axis.is_named for axis in belief.space.axes):
+            raise refusal(
+                "held_out", "must be a tuple (x, y, z), since the belief has unnamed columns."
+            )
+        given = {name: axis.names for name, axis in zip("xyz", belief.space.axes, strict=True)}
+        frame = as_frame("held_out", self.rows)
+        check_columns([name for names in given.values() for name in names], frame.columns)
+        return given, frame
+
+    def _design(self, fitted: Counts, frame: pd.DataFrame | None) -> dict[str, Any]:
+        """Add the columns that gave the fitted rows their weights, counts or clusters."""
+        weighting = {"sample_weight", "counts"}
+        design = dict(self.design)
+        for name, columns in fitted.design.items():
+            is_given = name in self.design or (name in weighting and weighting & self.design.keys())
+            if not is_given and columns and frame is not None and set(columns) <= set(frame):
+                design[name] = columns
+        if "sample_weight" in fitted.design and not weighting & design.keys():
+            raise InputError(
+                "The belief was fitted with survey weights, so give the held-out cases' as ",
+                Argument("sample_weight"),
+                ". If they are a simple random sample, give each a weight of 1.",
+            )
+        return design
+
+
+def fitted_assumptions(belief: Belief, assume: Any, on_cases: bool = True) -> Assumptions:
+    """Return what a promise assumes that rests on the belief's fit, and perhaps on its cases."""
+    cases = belief.observed
+    found = [*cases.assumptions]
+    if belief.failures:
+        found.append(refuted("chains_converged", " ".join(belief.failures), "Or ", *GIVE_OTHERS))
+    if on_cases and cases.sample is None and not is_whole(cases.table):
+        sign = (
+            "The belief's counts are not whole numbers, so they do not say how many were sampled."
+        )
+        found.append(refuted("independent_rows", sign, "Fit it to the rows, with their weights."))
+    return Assumptions.given(assume).plus(found)
 
 
 def leave_one_out(
-    belief: RegressionBelief, scores: RegressionScores, rng: np.random.Generator
+    belief: RegressionBelief, scores: RegressionScores, assume: Any, rng: np.random.Generator
 ) -> tuple[CheckingCases, Estimates]:
-    """Return the belief's own cases, and what it would say of each had it not seen that one."""
-    advice = " Give cases that it never saw as ", Argument("held_out"), "."
+    """Return the belief's own cases, and what it would say of each had it not seen that person."""
     if belief.diagnostics is None:
         raise InputError(
-            "Nothing shows that a function's draws were fitted to these cases.", *advice
+            "Nothing shows that a function's draws were fitted to these cases, so ", *GIVE_OTHERS
         )
-    if problems := belief.diagnostics.problems:
-        raise InputError(f"Leave-one-out needs a sound fit. {' '.join(problems)}", *advice)
-    if not is_whole(belief.observed.table):
-        raise InputError("Leave-one-out needs the weights to count whole people.", *advice)
-    dealt = deal(belief.observed.table, rng)
-    fold, cell, outcome, group = at = np.nonzero(dealt)
-    chances, unreliable = belief.left_out(cell, outcome, group, dealt[at])
-    x, notes = belief.rows.iloc[cell].reset_index(drop=True), [_LEFT_OUT]
+    assumptions = fitted_assumptions(belief, assume)
+    assumptions.require()
+    table, sample = belief.observed.table, belief.observed.sample
+    if sample is None:
+        entry = np.flatnonzero(table)
+        row, fold, weight = _dealt(table.ravel()[entry], None, rng)
+        rows = Sample(table.shape, entry[row], weight, np.arange(len(row)))
+    else:
+        rows = sample
+        fold = deal_clusters(sample.cluster, rng)
+        weight = sample.weight / sample.weight.mean()
+    cell, outcome, group = rows.places
+    x = belief.rows.iloc[cell].reset_index(drop=True)
+    chances, unreliable = belief.left_out(rows)
+    notes = [_LEFT_OUT]
     if unreliable:
         notes.append(f"That is rough for {counted(unreliable)}, under 1% of any group.")
-    guessed = scores.group_model is not None
-    given = (
-        belief.group_posterior.left_out(cell, outcome, group)
-        if guessed
-        else scores.given_outcome(x)
-    )
-    for caveat in belief.observed.caveats:
-        warn(caveat)
+    if scores.group_model is None:
+        given = scores.given_outcome(x)
+    else:
+        given = belief.group_posterior.left_out(rows, sample.cases if sample else np.ones(len(x)))
+    people = sample.cluster if sample else None
     fold = np.unique(fold, return_inverse=True)[1]
-    cases = CheckingCases(x, outcome, group, dealt[at], fold, belief.observed.caveats, tuple(notes))
+    cases = CheckingCases(x, outcome, group, weight, people, fold, assumptions, tuple(notes))
     return cases, scores.combined(chances, given)
 
 
-def _positions(own: Axis, given: Axis, role: str) -> IntArray:
+def _dealt(
+    weight: FloatArray, people: IntArray | None, rng: np.random.Generator
+) -> tuple[IntArray, IntArray, FloatArray]:
+    """Return rows with their folds and weights. A count is shared out, and a cluster is not."""
+    if people is None and (weight != 1).any():
+        parts = deal(weight, rng)
+        fold, row = np.nonzero(parts)
+        return row, fold, parts[fold, row]
+    row = np.arange(len(weight))
+    return row, deal_clusters(row if people is None else people, rng), weight
+
+
+def _positions(own: Axis, cases: Cases, role: str) -> IntArray:
+    given, entries, _ = cases.coded[role]
     if ((at := positions_in(own.labels, given.labels)) < 0).any():
         new = listing(label for label, i in zip(given.labels, at, strict=True) if i < 0)
         raise refusal("held_out", f"has {role} that the belief lacks: {new}.")
-    return at
+    return np.asarray(at[entries])
 
 
-def _refuse_fitted_cases(
-    belief: Belief, x: pd.DataFrame, outcome: IntArray, group: IntArray
-) -> None:
-    """Refuse cases that are too like the fitted ones to be others.
-
-    By Good and Turing, new cases are unlike any fitted one about as often as those are unique.
-    """
-    if not (fitted := belief.observed.table).any():
-        return
-    cell = belief.space.cells.find(x)
-    seen = (cell >= 0) & (fitted[cell, outcome, group] > 0)
-    table = np.zeros(fitted.shape)
-    np.add.at(table, (cell[seen], outcome[seen], group[seen]), 1)
-    n = fitted.sum()
-    unique, twice = (fitted == 1).sum() / n, 2 * (fitted == 2).sum() / n
-    error = np.sqrt((unique * (1 - unique) + twice + 2 / n) * (1 / n + 1 / len(x)))
-    if (table == fitted).all() or 1 - seen.mean() < unique - 5 * error:
-        raise refusal(
-            "held_out",
-            "holds cases that the belief was fitted to, so they cannot check it. Give only others.",
-        )
+def _unseen(
+    belief: Belief, cases: Cases, frame: pd.DataFrame | None, outcome: IntArray, group: IntArray
+) -> Assumption:
+    """Look for the belief's own cases among the held-out ones."""
+    cell = belief.space.cells.find(cases.rows.frames["x"])
+    size = cases.rows.weights
+    if cases.people is not None:
+        size = np.zeros(len(cell))
+        size[np.unique(cases.people, return_index=True)[1]] = 1
+    people = np.zeros(np.add(belief.space.shape, [1, 0, 0]))
+    np.add.at(people, (cell, outcome, group), size)  # The last cell holds those that are new.
+    if belief.observed.table.any():
+        seen = belief.observed.shares_people_with(marks_of(cases.rows, frame), people)
+    else:  # Draws from elsewhere give away their cases by lying too close to them.
+        seen = fit_too_well(belief.mean_joint(), people[:-1])
+    if not seen:
+        return Assumption("unseen_rows")
+    sign = "These are cases that the belief was fitted to, so they cannot check it."
+    return refuted("unseen_rows", sign, "Give only other people as ", Argument("held_out"), ".")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from subjfair.base.errors import Argument, InputError, warn
+from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
@@ -14,7 +14,7 @@ from subjfair.measures.tables import normalised
 from subjfair.measures.thresholds import mixed_policy
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
-from subjfair.rules.certified.held_out import CheckingCases, leave_one_out, read_held_out
+from subjfair.rules.certified.held_out import CheckingCases, HeldOut, leave_one_out
 from subjfair.rules.certified.lottery import FoldedCases, Lottery
 from subjfair.rules.certified.scored import ScoredCases
 from subjfair.rules.certified.terms import Terms
@@ -26,7 +26,6 @@ from subjfair.rules.kinds.models import Estimates
 from subjfair.rules.kinds.regression_scores import RegressionScores
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
-from subjfair.tables.assumptions import Assumptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +40,17 @@ class Proposal:
     settings: Mapping[str, Any]
     rng: np.random.Generator
 
-    def from_regression(self, belief: RegressionBelief, held_out: Any) -> DecisionRule:
+    def from_regression(self, belief: RegressionBelief, held_out: HeldOut) -> DecisionRule:
         """Return a rule for any rows, checked on `held_out` cases or else by leave-one-out."""
         positions, aware, final = self.terms.grouping.positions, belief.reads_group, None
         scores = RegressionScores.of(belief, positions, guesses=not self.monotone)
-        if held_out is None:
-            cases, estimates = leave_one_out(belief, scores, self.rng)
+        if held_out.rows is None:
+            cases, estimates = leave_one_out(belief, scores, held_out.assume, self.rng)
             (final,) = scores.estimates(cases.x, None)
         else:
-            cases = read_held_out(belief, held_out, self.rng)
+            cases = held_out.read(belief, self.rng)
             (estimates,) = scores.estimates(cases.x, None)
-        cases = cases._replace(caveats=(*cases.caveats, *belief.caveats))
+        cases = cases._replace(caveats=belief.caveats)
         if self.randomized:
             parts, constant, rising, certificate = self._lottery(cases, estimates, aware, final)
             scores = scores._replace(n_folds=int(cases.fold.max()) + 1)
@@ -62,9 +61,9 @@ class Proposal:
         selected = require_two_actions(self.terms)
         return CutoffRule(*rule, False, self.payoffs, selected, self.settings, certificate)
 
-    def from_table(self, belief: Belief, held_out: Any) -> Rule:
+    def from_table(self, belief: Belief, held_out: HeldOut) -> Rule:
         """Return a table over the belief's cells, checked on `held_out` cases."""
-        space, cases = belief.space, read_held_out(belief, held_out, self.rng)
+        space, cases = belief.space, held_out.read(belief, self.rng)
         mean = self.terms.grouping.merge(belief.mean_joint())
         # The fallback, and any cell that the belief rules out, is scored like everyone together.
         joint = normalised(
@@ -82,8 +81,6 @@ class Proposal:
             cutoffs, certificate = self._cutoffs(cases, estimates, False, None)
             chosen = self._weights @ cells.chances >= averaged_cutoffs(cutoffs, cells.shares)
             policy = np.eye(2)[(chosen == require_two_actions(self.terms)).astype(int)]
-        if (at < 0).any():
-            warn("Some held-out cases are in no cell of the belief, and get the rule's fallback.")
         table = policy[:-1], policy[-1], "certified", self.settings
         return Rule(space.cells, self.payoffs, *table, certificate=certificate)
 
@@ -94,14 +91,14 @@ class Proposal:
 
     def _scored(self, cases: CheckingCases, score: FloatArray) -> ScoredCases:
         group = self.terms.grouping.positions[cases.group]
-        return ScoredCases(score, group, cases.outcome, cases.weight)
+        return ScoredCases(score, group, cases.outcome, cases.weight, cases.people).simplified()
 
     def _lottery(
         self, cases: CheckingCases, estimates: Estimates, aware: bool, final: Estimates | None
     ) -> Lottery:
         scored = self._scored(cases, estimates.chances[0])
         grounds = scored.grounds(
-            self.terms, "cross-fitting", Assumptions(), caveats=cases.caveats, notes=cases.notes
+            self.terms, "cross-fitting", cases.assumptions, caveats=cases.caveats, notes=cases.notes
         )
         seed = int(self.rng.integers(2**63))
         folded = FoldedCases(scored, cases.fold, estimates, aware, final)
@@ -125,7 +122,7 @@ class Proposal:
             aware,
             exact,
             seed,
-            Assumptions(),
+            cases.assumptions,
             caveats=cases.caveats,
             notes=cases.notes,
         )

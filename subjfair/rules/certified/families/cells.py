@@ -56,10 +56,20 @@ class CellOrder(NamedTuple):
         return np.array([1 - odds, odds] if at else [odds, 1 - odds])
 
 
-def cell_points(scores: FloatArray, counts: FloatArray) -> Points:
-    """Return cells as points. ``scores[cell, outcome, group]`` has a last row for the fallback."""
+def cell_points(
+    scores: FloatArray, counts: FloatArray, squares: FloatArray | None = None
+) -> Points:
+    """Return cells as points. ``scores[cell, outcome, group]`` has a last row for the fallback.
+
+    `squares` are what the cases add to the variance, if they are weighted or clustered.
+    """
     flat = np.ascontiguousarray(scores.reshape(len(scores), -1).T)
-    return Points(flat, np.pad(counts, [(0, 1), (0, 0), (0, 0)]), np.ones((1, len(scores)), bool))
+    fallback = [(0, 1), (0, 0), (0, 0)]
+    points = Points(flat, np.pad(counts, fallback), np.ones((1, len(scores)), bool))
+    if squares is None:
+        return points
+    one_outcome = np.eye(counts.shape[1])[..., None]
+    return points._replace(products=np.pad(squares, fallback)[:, None] * one_outcome)
 
 
 def with_fallback(policy: FloatArray, table: FloatArray) -> FloatArray:

@@ -1,14 +1,16 @@
 """Cross-fitting on a table of counts."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, IntArray
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
 from subjfair.measures.tables import normalised
+from subjfair.promises.grouping import Grouping
 from subjfair.rules.certified.families import Candidate, Target
 from subjfair.rules.certified.families.cells import CellOrder, cell_points, with_fallback
 from subjfair.rules.certified.families.linear import sharp_policy
@@ -16,6 +18,7 @@ from subjfair.rules.certified.families.soft import N_FOLDS, SoftThresholds
 from subjfair.rules.certified.families.tuning import stacked
 from subjfair.rules.certified.points import Points
 from subjfair.rules.effects import Ranking
+from subjfair.tables.counts import Counts
 
 _STRENGTHS = 2.0 ** np.arange(-6, 13, 2)
 
@@ -31,9 +34,14 @@ class CountedTables:
     def __init__(self, belief: Belief, order: CellOrder, rng: np.random.Generator) -> None:
         terms = order.terms
         counts, mean = terms.grouping.merge(belief.observed.table), belief.mean_joint()
-        dealt, utility = deal(counts, rng), terms.utility
+        utility = terms.utility
+        dealt, squares = _folds(belief.observed, terms.grouping, rng)
         rests = [np.delete(dealt, held, axis=0).sum(axis=0) for held in range(N_FOLDS)]
-        folds = [cell_points(smoothed(rest), own) for rest, own in zip(rests, dealt, strict=True)]
+        folds = [*map(cell_points, map(smoothed, rests), dealt, squares)]
+        #: The cells, with all of their cases.
+        self.cells = cell_points(
+            order.population.counts, counts, None if squares[0] is None else np.sum(squares, axis=0)
+        )
         self.order, self.rests = order, rests
         self.soft = SoftThresholds([*map(order.read, folds)], terms, order.by_score_alone)
 
@@ -78,6 +86,24 @@ def deal(counts: FloatArray, rng: np.random.Generator) -> FloatArray:
     whole, even = np.floor(counts), np.full(N_FOLDS, 1 / N_FOLDS)
     fractions = (counts - whole)[..., None] * rng.multinomial(1, even, counts.shape)
     return np.moveaxis(rng.multinomial(whole.astype(np.int64), even) + fractions, -1, 0)
+
+
+def deal_clusters(cluster: IntArray, rng: np.random.Generator) -> IntArray:
+    """Return each row's fold. A cluster's rows stay together."""
+    numbers, own = np.unique(cluster, return_inverse=True)
+    return np.asarray(rng.permutation(len(numbers))[own] % N_FOLDS)
+
+
+def _folds(
+    cases: Counts, grouping: Grouping, rng: np.random.Generator
+) -> tuple[FloatArray, list[Any]]:
+    """Return each fold's table, and its sums of squares if cases are not independent people."""
+    if (sample := cases.sample) is None:
+        return deal(grouping.merge(cases.table), rng), [None] * N_FOLDS
+    in_fold = deal_clusters(sample.cluster, rng) == np.arange(N_FOLDS)[:, None]
+    dealt = [grouping.merge(sample.total(own * sample.cases)) for own in in_fold]
+    squares = [grouping.merge(sample.total(own * sample.squares)) for own in in_fold]
+    return np.array(dealt), squares
 
 
 def smoothed(counts: FloatArray) -> FloatArray:
