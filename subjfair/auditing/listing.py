@@ -18,6 +18,7 @@ from subjfair.tables.spelling import fold, match_spellings
 
 _UNKNOWN = re.compile(
     r"(race |sex |gender |ethnicity )?(unknown|missing|blank|\?|n/?a|unk|undisclosed|undeclared"
+    r"|null|nan|<na>|-+|no response|refused to .*"
     r"|unspecified|unreported|no answer|declined?( to .*)?|(prefers?|chose|choose) not to .*"
     r"|i do(n't| not) wish to .*|(information )?not (known|available|given|provided|disclosed"
     r"|stated|specified|reported|recorded)( .*)?)"
@@ -35,6 +36,7 @@ class Listing:
     pools: tuple[Label, ...]
     reference: int | None
     least_share: float | None  # under which a group was left out
+    too_small: tuple[int, ...] = ()  # the places of those groups among the names
 
     def __len__(self) -> int:
         return len(self.names)
@@ -123,6 +125,7 @@ class Choice(NamedTuple):
             pools=tuple(name for name in compared if str(name) not in unpooled),
             reference=self._reference(compared, strict),
             least_share=least_kept if too_small.any() else None,
+            too_small=tuple(np.unique(positions[too_small]).tolist()),
         )
 
     def _reference(self, compared: list[Label], strict: bool) -> int | None:

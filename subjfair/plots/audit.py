@@ -158,6 +158,8 @@ def plot_sensitivity(
     ax.set(xscale="log", xlim=(1, table.index.max()), ylabel=f"{title(name)}{unit}")
     ax.set_xlabel("Γ: how many times the missing outcomes' odds may be off")
     ax.set_xticks([1, 2, 3, 5, 10])
+    if against := result.assumptions.against(promise.topics):
+        ax.set_title(f"No verdict: the rows refute {against[0].code}", pad=28)
     ax.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
     return ax

@@ -23,6 +23,7 @@ BY_CHANCE = 0.001  # how often honest rows may show a sign
 # Good decisions can leave one outcome rare in a single group, or among the selected. So there only
 # its total absence is a sign, and only among this many.
 _MANY_CASES = 500
+_MANY_REFUSED = 300  # A good score can be right about fewer than this by luck.
 _KEEP_THE_REFUSED = (
     "Keep every row, leave unknown outcomes blank, and give ",
     Argument("missing_outcomes"),
@@ -43,13 +44,21 @@ class Split(NamedTuple):
 
 
 def decision_signs(
-    table: FloatArray, labels: Labels, design_effect: FloatArray | float = 1.0
+    table: FloatArray,
+    labels: Labels,
+    design_effect: FloatArray | float = 1.0,
+    *,
+    may_clear: bool = True,
 ) -> list[Assumption]:
-    """Look for rows from which the refused were dropped, or whose outcomes were filled in."""
+    """Look for rows from which the refused were dropped, or whose outcomes were filled in.
+
+    Unless the outcomes `may_clear` a promise, it takes more of them to count as filled in.
+    """
     found = [_refused_included(table.sum(axis=(1, 2)), labels)]
     if labels.outcomes:
         known = table[:, : len(labels.outcomes)]
-        found.append(_outcomes_observed(known / design_effect, labels))
+        fewest = ENOUGH_CASES if may_clear else _MANY_REFUSED
+        found.append(_outcomes_observed(known / design_effect, labels, fewest))
     return found
 
 
@@ -66,8 +75,8 @@ def _refused_included(by_action: FloatArray, labels: Labels) -> Assumption:
     return refuted("refused_included", f"{sign}, {why}", *_KEEP_THE_REFUSED)
 
 
-def _outcomes_observed(draws: FloatArray, labels: Labels) -> Assumption:
-    whom = _with_one_outcome(draws, labels)
+def _outcomes_observed(draws: FloatArray, labels: Labels, fewest: int) -> Assumption:
+    whom = _with_one_outcome(draws, labels, fewest)
     if whom is None:
         return Assumption("outcomes_observed")
     sign = (
@@ -77,14 +86,19 @@ def _outcomes_observed(draws: FloatArray, labels: Labels) -> Assumption:
     return refuted("outcomes_observed", sign, *_KEEP_THE_REFUSED, topics=[OUTCOMES])
 
 
-def _with_one_outcome(draws: FloatArray, labels: Labels) -> str | None:
+def _with_one_outcome(draws: FloatArray, labels: Labels, fewest: int) -> str | None:
     """Name the people, if any, whose outcomes are too alike to have been observed."""
     everyone = draws.sum(axis=2)
     if labels.selected is not None:
         refused = np.delete(everyone, labels.selected, axis=0).sum(axis=0)
-        if _too_alike(refused, everyone[labels.selected], FEW_PEOPLE, ENOUGH_CASES):
+        if _too_alike(refused, everyone[labels.selected], FEW_PEOPLE, fewest):
             nearly = np.count_nonzero(refused) > 1
             return f"{'Nearly everyone' if nearly else 'Everyone'} who was not selected"
+        # Where the decision 1 denies, it is the selected who have no outcome.
+        chosen = everyone[labels.selected]
+        none_positive = labels.positive is not None and not chosen[labels.positive]
+        if none_positive and _too_alike(chosen, refused, 0, fewest):
+            return f"Everyone with the decision {labels.actions[labels.selected]!r}"
     for action, name in enumerate(labels.actions):
         others = np.delete(draws, action, axis=0).sum(axis=0)
         if _too_alike(everyone[action], others.sum(axis=1), 0, _MANY_CASES):
@@ -99,10 +113,12 @@ def _too_alike(own: FloatArray, others: FloatArray, exceptions: float, fewest: i
     """Whether all but a share of `exceptions` have one outcome, and the others surely do not."""
     usual = own.argmax()
     unusual = np.delete(own, usual).sum()
-    if own.sum() < fewest or unusual > exceptions * own.sum():
+    unusual_elsewhere = np.delete(others, usual).sum()
+    # A rare outcome, such as fraud, is rare here too. But then a fair part of it is found here.
+    if own.sum() < fewest or unusual > exceptions * min(own.sum(), unusual + unusual_elsewhere):
         return False
     here = Doubt.exact(unusual, own[usual], BY_CHANCE)
-    elsewhere = Doubt.exact(np.delete(others, usual).sum(), others[usual], BY_CHANCE)
+    elsewhere = Doubt.exact(unusual_elsewhere, others[usual], BY_CHANCE)
     return bool(least_difference(elsewhere, here) > 0)
 
 

@@ -41,6 +41,7 @@ CODES = {
     # The groups and strata
     "proxy_calibrated": Meaning("the probabilities of groups are calibrated", False),
     "groups_alike": Meaning("each small group fares like those that share its traits"),
+    "left_out_alike": Meaning("the small groups need not be compared", withholds_exceeds=False),
     "groups_missing_at_random": Meaning("people of unknown group are like those of known group"),
     "strata_missing_at_random": Meaning("people of unknown stratum are like the others"),
     "strata_overlap": Meaning(

@@ -108,7 +108,10 @@ def refuse_mixed_types(name: str, axis: Axis) -> None:
 
 
 def check_spellings(name: str, axis: Axis) -> None:
-    """Point out labels such as "Yes" and "yes", which would split a group or hide a selection."""
+    """Refuse outcomes or decisions such as "Yes" and "yes", and point out other such labels.
+
+    One spelling would be left out of a rate, whereas a group that is split can hide no gap.
+    """
     for column in axis.columns:
         if not any(isinstance(level, str) for level in column.levels):
             continue
@@ -116,10 +119,10 @@ def check_spellings(name: str, axis: Axis) -> None:
         for level in column.levels:
             spellings[fold(str(level))].append(level)
         if alike := next((same for same in spellings.values() if len(same) > 1), None):
-            warn(
-                f"{called(column.name, name)} holds {listing(alike)}, which are counted apart. "
-                "If they mean the same, spell them alike."
-            )
+            holds = f"{called(column.name, name)} holds {listing(alike)}"
+            if name in ("y", "y_true", "decisions"):
+                raise InputError(f"{holds}. Spell them alike, or name them apart if they differ.")
+            warn(f"{holds}, which are counted apart. If they mean the same, spell them alike.")
 
 
 def read_chances(rows: Rows, outcomes: list[Label]) -> FloatArray | None:

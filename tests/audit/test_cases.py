@@ -17,6 +17,7 @@ def audit(request, tmp_path):
     def by_command(table, groups="z", **options):
         table.to_csv(path := tmp_path / "cases.csv", index=False)
         flags = [part for name, value in options.items() for part in (f"--{name}", value)]
+        flags = [flag for flag in flags if flag is not True]
         flags += ["--counts", "w"] if "w" in table else []
         groups = [groups] if isinstance(groups, str) else groups
         if (done := run(path, *flags, groups=groups)).exit_code:
@@ -86,7 +87,7 @@ def test_fair_coins_do_not_exceed(audit, compas):
 
 @pytest.mark.parametrize("others", [["a"], ["a", "b"]])
 def test_a_group_without_positives_has_no_data(audit, others):
-    result = audit(rows_of(**dict.fromkeys(others, (300, 0, 0, 300)), c=(0, 0, 0, 300)))
+    result = audit(rows_of(**dict.fromkeys(others, (200, 100, 100, 200)), c=(0, 0, 100, 200)))
     rate = result.by_group.loc["c", "true_positive_rate"]
     assert rate["n"] == 0
     assert rate.drop("n").isna().all()
@@ -102,7 +103,6 @@ def test_no_data_is_not_a_pass_at_any_tolerance(audit):
 
 
 @pytest.mark.parametrize("labels", [{0: 0, 1: 1}, {0: "bad", 1: "good"}, {0: "no", 1: "yes"}])
-@pytest.mark.filterwarnings("ignore:Every decision is the same:subjfair.SubjfairWarning")
 def test_nobody_is_selected(audit, labels):
     table = rows_of(a=(0, 200, 0, 200), b=(0, 200, 0, 200))
     result = audit(table.assign(y=table.y.map(labels), d=labels[0]), positive=labels[1])
@@ -119,13 +119,12 @@ def test_opposite_errors_do_not_cancel(audit):
     assert gaps.loc["demographic_parity", "observed"] == 0
 
 
-@pytest.mark.parametrize("options", [{}, {"positive": "yes"}, {"positive": "no"}])
-@pytest.mark.filterwarnings("ignore:Selected means the decision:subjfair.SubjfairWarning")
+@pytest.mark.parametrize("options", [{}, {"positive": "yes"}, {"selected": "no"}])
 def test_yes_for_one_group_and_no_for_the_other(audit, options):
     table = rows_of(a=(20, 0, 20, 0), b=(0, 20, 0, 20))
     result = audit(table.assign(d=table.d.map({1: "yes", 0: "no"})), **options)
     assert result.gaps.loc[GAPS, "observed"].tolist() == [1, 1, 1]
-    first = 0 if options.get("positive") == "no" else 1
+    first = 0 if options.get("selected") == "no" else 1
     assert result.selection["selection_rate"].tolist() == [first, 1 - first]
 
 
@@ -161,7 +160,7 @@ def test_three_actions(audit):
 
 def test_probabilities_as_decisions(audit):
     table = pd.DataFrame({"y": [0, 1] * 50, "d": [0.9] * 50 + [0.1] * 50})
-    result = audit(table.assign(z=["a"] * 50 + ["b"] * 50))
+    result = audit(table.assign(z=["a"] * 50 + ["b"] * 50), randomized=True)
     assert result.gaps.loc[GAPS, "observed"].tolist() == pytest.approx([0.8] * 3)
     assert "probability of the decision 1" in result.describe()
 

@@ -245,9 +245,8 @@ def test_one_survey_mends_both_outcomes_and_groups():
 
 def test_people_who_chose_to_give_their_group_are_noticed(loans):
     told = np.random.default_rng(1).random(len(loans)) < np.where(loans.z == "a", 0.3, 0.05)
-    with pytest.warns(sf.SubjfairWarning, match="are not a random few"):
-        result = by_proxy(loans.assign(z=loans.z.where(told)), "z")
-    assert "are not a random few" in result.describe().splitlines()[0]
+    result = by_proxy(loans.assign(z=loans.z.where(told)), "z")
+    assert result.assumptions.refuted == ("groups_missing_at_random",)
     assert set(result.gaps["verdict"]) == {"undecided"}
 
 
@@ -272,10 +271,10 @@ def test_rows_that_refute_the_assumption_get_no_verdict(fault):
             loans.assign(z=loans.z.where(luck[0] < 0.05 + 0.15 * loans.y)),
             options | PROXY,
         )
-    with pytest.warns(sf.SubjfairWarning, match="not (at random|a random few|on chance)"):
-        result = audit_of(seen, **options)
+    result = audit_of(seen, **options)
     assert result.gaps["verdict"].item() == "undecided"
-    assert "the rows contradict" in result.describe()
+    lacking = "groups" if fault == "groups known by outcome" else "outcomes"
+    assert result.assumptions.refuted == (f"{lacking}_missing_at_random",)
 
 
 @pytest.mark.parametrize("merged", ["pool", "column", "decisions"])
@@ -307,7 +306,6 @@ def test_outcomes_known_for_other_reasons_are_never_planned_as_a_random_few():
     assert "if the rest are then taken as unknown" in result.describe()
 
 
-@pytest.mark.filterwarnings("ignore:Some scores are so far")
 def test_a_few_extreme_scores_do_not_flatten_the_extrapolation():
     loans = lender(40_000, np.random.default_rng(0))
     best = loans.index[(loans.d == 1) & (loans.y == 1)][:40]
@@ -318,8 +316,10 @@ def test_a_few_extreme_scores_do_not_flatten_the_extrapolation():
 
 def test_any_gamma_is_no_assumption_even_where_the_refused_have_a_code_for_a_score(loans):
     coded = loans.assign(score=loans.score.where(loans.d == 1, -500))
-    with pytest.warns(sf.SubjfairWarning, match="Some scores are so far"):
-        result = extrapolated(coded, 2, promises=OPPORTUNITY)
+    result = extrapolated(coded, 2, promises=OPPORTUNITY)
+    assert result.assumptions.refuted == ("scores_foretell",)
+    assert set(result.sensitivity["verdict"]) == {"undecided"}
+    assert "scores_foretell" in sf.plots.plot_sensitivity(result).get_title()
     hidden = loans.assign(y=loans.y.where(loans.d == 1))
     unknown = audit_of(hidden, missing_outcomes="unknown", promises=OPPORTUNITY)
     last = result.sensitivity["upper"].iloc[-1]
@@ -367,7 +367,7 @@ def test_what_has_no_valid_method_is_refused_by_name(loans, options, message):
 def test_a_lottery_has_no_refused_to_follow_up_and_a_range_has_no_draws(loans):
     hidden = loans.assign(y=loans.y.where(loans.d == 1), d=special.expit(loans.score))
     with pytest.raises(sf.InputError, match="can only be 'unknown'"):
-        audit_of(hidden, missing_outcomes="at_random")
+        audit_of(hidden, missing_outcomes="at_random", randomized=True)
     with pytest.raises(sf.InputError, match="no one posterior"):
         by_proxy(loans).to_arviz()
 
@@ -400,6 +400,8 @@ def test_the_command_offers_and_reports_each_assumption(loans, tmp_path):
         "unknown",
         "--group-probabilities",
         "a=p_a,b",
+        "--proxy-assumption",
+        "calibrated",
         "--reference",
         "b",
     ]
@@ -426,12 +428,38 @@ def test_a_pool_does_not_hide_a_group_with_nobody_followed_up():
     assert "70 have no such match" in result.describe()
 
 
-def test_guesses_of_the_group_that_clear_a_promise_are_not_taken_on_trust():
+@pytest.mark.parametrize("sure", [0.97, 1])
+def test_a_proxy_alone_clears_nothing_until_the_user_vouches_for_it(sure, tmp_path):
     rng = np.random.default_rng(0)
-    cases = pd.DataFrame({"a": rng.integers(2, size=40_000), "d": rng.integers(2, size=40_000)})
-    cases["a"] = np.r_[0.5, cases["a"].clip(0.001, 0.999)[1:]]
-    given = {"group_probabilities": ["a", "b"], "promises": sf.Ratio(), "rng": 0}
-    with pytest.warns(sf.SubjfairWarning, match="Wrong guesses shrink gaps"):
-        found = sf.audit(None, "d", data=cases.assign(b=1 - cases["a"]), **given)
-    assert found.gaps.loc["impact_ratio", "verdict"] == "within"
-    assert "each guess of a group was taken to be right" in found.describe()
+    group = rng.integers(2, size=40_000)
+    guess = np.where(rng.random(len(group)) < 0.6, group, 1 - group)
+    table = pd.DataFrame({"a": np.where(guess, sure, 1 - sure), "y": rng.integers(2, size=40_000)})
+    table = table.assign(b=1 - table.a, d=1 * (rng.random(len(group)) < 0.42 + 0.23 * group))
+    with pytest.raises(sf.InputError) as error:
+        by_proxy(table, proxy_assumption=None)
+    assert error.value.argument == "proxy_assumption"
+    table.to_csv(path := tmp_path / "cases.csv", index=False)
+    assert run(path, "--group-probabilities", "a,b", groups=[]).exit_code == 1
+    assert "proxy_calibrated" in [each.code for each in by_proxy(table).assumptions]
+
+
+@pytest.mark.parametrize("way", ["cut-off", "pandas", "polars", "command"])
+@pytest.mark.parametrize("near_misses", [True, False])
+def test_outcomes_of_near_misses_are_not_taken_for_a_random_few(way, near_misses, tmp_path):
+    rng = np.random.default_rng(0)
+    loans = lender(10_000, rng)
+    followed = loans.score > -0.2 if near_misses else rng.random(len(loans)) < 0.15
+    seen = loans.assign(y=loans.y.where((loans.d == 1) | followed))
+    seen["paid"] = (seen.y * rng.random(len(seen))).fillna(0)  # It is known with the outcome.
+    if way == "command":
+        seen.to_csv(path := tmp_path / "cases.csv", index=False)
+        gaps = run_json(path, "--missing-outcomes", "at_random", "--tolerance", 0.6)["gaps"]
+        verdict = gaps["equal_opportunity"]["verdict"]
+    else:
+        options = {"missing_outcomes": "at_random", "promises": OPPORTUNITY.restated(0.6)}
+        if way == "cut-off":
+            seen = seen[["y", "z"]].assign(d=seen.score)
+            options["cutoff"] = 0
+        result = audit_of(pl.from_pandas(seen) if way == "polars" else seen, **options)
+        verdict = result.gaps["verdict"].item()
+    assert verdict == ("undecided" if near_misses else "within")

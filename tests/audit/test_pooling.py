@@ -70,6 +70,21 @@ def test_a_credibility_that_would_take_hours_to_sample_is_refused():
         audit_of(TABLE, COLUMNS, pooling=True, credibility=0.9999)
 
 
+def test_settings_for_the_sampler_are_refused_and_not_ignored():
+    with pytest.raises(sf.InputError, match="pooling"):
+        audit_of(TABLE, COLUMNS, pooling={"target_accept": 0.99})
+
+
+def test_pooling_does_not_clear_a_small_group_that_is_singled_out():
+    groups = dict.fromkeys("abcdefghijklmnopqrs", (2500, 2500, 0, 0))
+    table = totals_of(**groups, small=(3, 7, 0, 0))
+    given = {"sensitive_features": "z", "counts": "w", "promises": sf.Ratio(), "rng": 0}
+    result = sf.audit(None, "d", data=table, pooling=True, **given)
+    assert result.gaps["lower"].item() > 0.8
+    assert result.gaps["verdict"].item() == "undecided"
+    assert "groups_alike" in result.assumptions.refuted
+
+
 def test_a_tiny_group_borrows_and_a_large_one_stays(audits):
     alone, pooled = (each.by_group.xs("true_positive_rate", level="metric") for each in audits)
     assert alone.loc["b / y", "mean"] == 0.25
@@ -103,7 +118,7 @@ def test_the_command_and_its_report_give_the_diagnostics(pooled_run):
     r_hats = [row["r_hat"] for row in found["diagnostics"]["quantities"]]
     assert r_hats == pytest.approx(result.diagnostics.table["r_hat"].tolist())
     assert max(r_hats) < 1.05
-    assert found["notes"] == list(result.diagnostics.problems)
+    assert found["notes"] == list(result.diagnostics.failures)
     assert f"{max(r_hats):.3f}" in report
 
 

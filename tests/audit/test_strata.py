@@ -33,18 +33,16 @@ def audit_within(table, **options):
 
 
 def test_berkeleys_admissions():
-    with pytest.warns(sf.SubjfairWarning) as warned:
-        result = audit_within(table_of(BERKELEY), reference="men")
+    result = audit_within(table_of(BERKELEY), reference="men")
     women = ("women", "selection_rate")
     assert round(result.overall.against_reference.loc[women, "difference"], 3) == -0.142
     assert round(result.against_reference.loc[women, "difference"], 3) == 0.018
     assert round(result.by_stratum.loc[(0, *women), "difference"], 3) == 0.203
     assert result.gaps.loc["demographic_parity", "observed"] == pytest.approx(0.018, abs=5e-4)
-    reversal, disagreement = result.caveats
-    assert "of women is 14.2 points below that of men overall, and 1.8 above" in reversal
-    assert "20.3 points in 0" in disagreement
-    assert [str(each.message)[:20] for each in warned] == [reversal[:20], disagreement[:20]]
-    assert result.describe().startswith("The average gap inside strata is")
+    # The average is inside the limit, and the first department is surely past it.
+    gap = result.gaps.loc["demographic_parity"]
+    assert (gap["upper"] < 0.05, gap["verdict"]) == (True, "undecided")
+    assert result.assumptions.refuted == ("strata_agree",)
     labels = [text.get_text() for text in sf.plots.plot_gaps(result).get_yticklabels()]
     assert labels[:3] == ["women, overall", "women, within strata", "women in 0"]
 
@@ -57,8 +55,7 @@ def test_the_ratio_and_its_interval_are_mantel_haenszels_and_greenland_and_robin
     table = table_of({"a": zip(a, n, strict=True), "b": zip(c, m, strict=True)})
     table["w"] *= 10
     a, n, c, m = 10 * a, 10 * n, 10 * c, 10 * m
-    with pytest.warns(sf.SubjfairWarning, match="disagree"):
-        found = audit_within(table, reference="b").against_reference.iloc[0]
+    found = audit_within(table, reference="b").against_reference.iloc[0]
     top, bottom = (a * m / (n + m)).sum(), (c * n / (n + m)).sum()
     error = np.sqrt(((n * m * (a + c) - a * c * (n + m)) / (n + m) ** 2).sum() / top / bottom)
     assert found["ratio"] == pytest.approx(top / bottom)
@@ -78,7 +75,6 @@ def test_a_thin_stratums_variance_is_never_too_small_on_average(n):
     assert min(ratios[1:]) > 1
 
 
-@pytest.mark.filterwarnings("ignore:The strata")
 @pytest.mark.parametrize(("strata", "n"), [(300, 1), (4, 100)])
 def test_the_bounds_miss_as_often_as_they_say(strata, n):
     """At 70% each bound misses in 30%, so few samples tell if it is made too sure."""
@@ -140,10 +136,9 @@ def test_the_command_takes_strata_that_are_cut_and_reports_them(tmp_path):
     first = found["by_stratum"][1]
     assert (first["stratum"], first["difference"]) == ("under 10", pytest.approx(0.2035, abs=1e-4))
     page = (tmp_path / "audit.html").read_text(encoding="utf-8")
-    assert all(part in page for part in ("Each stratum", "Without the strata", "reverse the gap"))
+    assert all(part in page for part in ("Each stratum", "Without the strata", "strata disagree"))
 
 
-@pytest.mark.filterwarnings("ignore:The strata")
 def test_a_ratios_interval_allows_for_the_chance_weights_of_unlike_strata():
     """Both strata have the same gap, so only a ratio feels how much each weighs."""
     rng, rates = np.random.default_rng(0), np.array([[0.15, 1.0], [0.002, 0.85]])
@@ -171,8 +166,10 @@ def test_large_clusters_in_the_one_shared_stratum_count_once_each():
 
 def test_thin_strata_with_gaps_of_opposite_sign_are_noticed():
     groups = {"a": [(2, 2), (0, 2)] * 100, "b": [(0, 2), (2, 2)] * 100}
-    with pytest.warns(sf.SubjfairWarning, match="The strata disagree"):
-        assert audit_within(table_of(groups)).gaps["observed"].iloc[0] == pytest.approx(0)
+    result = audit_within(table_of(groups), promises=sf.Gap("demographic_parity", 0.2))
+    assert result.gaps["observed"].item() == pytest.approx(0)
+    assert result.gaps["verdict"].item() == "undecided"
+    assert result.assumptions.refuted == ("strata_agree",)
 
 
 def test_the_group_that_shares_no_stratum_is_the_one_named():
@@ -180,7 +177,6 @@ def test_the_group_that_shares_no_stratum_is_the_one_named():
     assert set(audit_within(table_of(groups)).reasons["group"]) == {"c"}
 
 
-@pytest.mark.filterwarnings("ignore:The strata reverse")
 def test_many_rows_get_the_normal_bounds():
     groups = {"a": [(3000, 10_000), (18_000, 30_000)], "b": [(8000, 20_000), (7000, 10_000)]}
     weights = np.array([20_000 / 3, 7500]) / (20_000 / 3 + 7500)
@@ -189,3 +185,47 @@ def test_many_rows_get_the_normal_bounds():
     assert [0.1 - gap["lower"], gap["upper"] - 0.1] == pytest.approx(
         [1.96 * error, 1.645 * error], rel=0.03
     )
+
+
+def test_gaps_that_cancel_are_not_cleared_unless_the_user_asks_for_the_average():
+    table = table_of({"a": [(2100, 3000), (900, 3000)], "b": [(900, 3000), (2100, 3000)]})
+    assert set(audit_within(table).gaps["verdict"]) == {"undecided"}
+    assert set(audit_within(table.assign(w=table.w // 30)).gaps["verdict"]) == {"undecided"}
+    averaged = audit_within(table, assume="strata_agree")
+    assert set(averaged.gaps["verdict"]) == {"within"}
+    assert averaged.assumptions.overruled == ("strata_agree",)
+
+
+def applicants(rates, n=20_000):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"z": rng.integers(2, size=n), "s": rng.choice([*"pqr"], n)})
+    return table.assign(d=1 * (rng.random(n) < np.take(rates, table.z))), rng.random(n)
+
+
+@pytest.mark.parametrize("blank", [None, "Unknown"])
+def test_a_stratum_that_is_blank_for_most_of_the_refused_gives_no_verdict(blank):
+    table, uniform = applicants([0.65, 0.42])
+    table["s"] = table.s.mask((table.d == 0) & (uniform < 0.9), blank)
+    result = audit_within(table, counts=None)
+    assert result.gaps.loc["impact_ratio", "lower"] > 0.8
+    assert set(result.gaps["verdict"]) == {"undecided"}
+    assert "strata_missing_at_random" in result.assumptions.refuted
+
+
+def test_a_stratum_that_is_blank_at_random_is_cleared():
+    table, uniform = applicants([0.5, 0.5])
+    result = audit_within(table.assign(s=table.s.mask(uniform < 0.3)), counts=None)
+    assert set(result.gaps["verdict"]) == {"within"}
+
+
+def test_a_reversal_is_reported_only_if_it_is_sure():
+    def reversals(result):
+        return [caveat for caveat in result.caveats if "reverse" in caveat]
+
+    simpson = {"a": [(700, 1000), (20, 200)], "b": [(170, 200), (250, 1000)]}
+    assert reversals(audit_within(table_of(simpson)))
+    # A plain gap overall, and one shared stratum in which chance points the other way.
+    noise = {"a": [(700, 1000), (0, 0), (4, 10)], "b": [(0, 0), (300, 1000), (6, 10)]}
+    result = audit_within(table_of(noise))
+    assert not reversals(result)
+    assert any("cut_at" in caveat for caveat in result.caveats)

@@ -38,7 +38,7 @@ def widest(table, event, given):
 @pytest.mark.parametrize("shape", [(2, 2), (2, 3), (3, 2), (4, 3), (2, 5)])
 def test_observed_gaps_match_cross_tabulation(shape):
     table = random_rows(*shape).drop(columns="w")
-    gaps = audit_of(table, positive=1).gaps
+    gaps = audit_of(table, positive=1, selected=1).gaps
     selected = shares(table, "d", [])[1]
     expected = {
         "demographic_parity": widest(table, "d", []),
@@ -63,7 +63,7 @@ def test_without_a_selecting_decision_opportunity_spans_every_action():
     assert rate == pytest.approx(shares(table, "d", ["y"]).loc[(0, "b"), 2])
 
 
-@pytest.mark.parametrize("options", [{}, {"positive": 1}, {"selected": 1}])
+@pytest.mark.parametrize("options", [{}, {"positive": 1, "selected": 1}, {"selected": 1}])
 def test_naming_the_selecting_decision_does_not_hide_a_gap_in_the_others(options):
     decisions, groups = [0, 1] * 2000 + [1, 2] * 2000, ["a"] * 4000 + ["b"] * 4000
     gaps = sf.audit([0, 0, 1, 1] * 2000, decisions, sensitive_features=groups, **options).gaps
@@ -71,7 +71,6 @@ def test_naming_the_selecting_decision_does_not_hide_a_gap_in_the_others(options
 
 
 @pytest.mark.parametrize(("guesses", "gap"), [(["b"] * 6, 0), (["b"] * 3 + ["c"] * 3, 1)])
-@pytest.mark.filterwarnings("ignore:Every decision is the same:subjfair.SubjfairWarning")
 def test_a_classifier_need_not_predict_every_class(guesses, gap):
     result = sf.audit(list("abcabc"), guesses, sensitive_features=list("fffmmm"))
     assert result.gaps.loc["equalized_odds", "observed"] == gap
@@ -95,21 +94,21 @@ def test_scores_that_are_not_probabilities_are_refused(stray):
         sf.audit(None, scores, sensitive_features=["a"] * 100 + ["b"] * 100)
 
 
-@pytest.mark.filterwarnings("ignore:The decisions were read as the odds:subjfair.SubjfairWarning")
 def test_rounding_does_not_turn_probabilities_into_labels():
-    result = sf.audit(None, [1 + 1e-12, 0.8, 0.2, -1e-12], sensitive_features=list("aabb"))
+    result = sf.audit(
+        None, [1 + 1e-12, 0.8, 0.2, -1e-12], sensitive_features=list("aabb"), randomized=True
+    )
     assert result.gaps.loc["demographic_parity", "observed"] == pytest.approx(0.8)
 
 
 @pytest.mark.parametrize(
     ("decisions", "groups", "named"),
     [
-        (["Yes", "yes", "no", "no"], list("aabb"), "'Yes', 'yes'"),
         (["yes", "no"] * 2, ["Male", " male", "f", "f"], "' male', 'Male'"),
         (["yes", "no"] * 2, [1, "1", 2, 2], "1, '1'"),
     ],
 )
-def test_two_spellings_of_a_label_are_pointed_out(decisions, groups, named):
+def test_two_spellings_of_a_group_are_pointed_out(decisions, groups, named):
     with pytest.warns(sf.SubjfairWarning, match=f"{named}, which are counted apart"):
         sf.audit(None, decisions, sensitive_features=groups, positive="yes")
 
@@ -175,7 +174,6 @@ def test_fractions_that_are_also_outcomes_are_labels():
 
 
 @pytest.mark.parametrize("option", ["selected", "positive"])
-@pytest.mark.filterwarnings("ignore:Every decision is the same:subjfair.SubjfairWarning")
 def test_a_selecting_decision_that_never_occurs_is_accepted_with_a_warning(option):
     with pytest.warns(sf.SubjfairWarning, match="nobody counts as selected"):
         result = sf.audit(None, ["deny"] * 4, sensitive_features=list("aabb"), **{option: "lend"})
@@ -187,11 +185,11 @@ def test_a_label_that_is_both_number_and_text_is_refused():
         sf.audit(None, [0, "0", 1, "1"], sensitive_features=list("aabb"))
 
 
-@pytest.mark.filterwarnings("ignore:The decisions were read as the odds:subjfair.SubjfairWarning")
 def test_probabilities_are_read_from_an_engine_too():
     chances = np.random.default_rng(0).random(3000)
     table = pl.DataFrame({"d": chances, "z": ["a", "b"] * 1500})
-    rates = sf.audit(None, "d", sensitive_features="z", data=table).selection["selection_rate"]
+    result = sf.audit(None, "d", sensitive_features="z", data=table, randomized=True)
+    rates = result.selection["selection_rate"]
     assert rates.tolist() == pytest.approx([chances[::2].mean(), chances[1::2].mean()])
 
 

@@ -97,10 +97,9 @@ def test_an_observed_gap_past_the_tolerance_is_never_within():
         ((30, 20, 30, 20), "exceeds"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Some weights are not whole:subjfair.SubjfairWarning")
 def test_the_rows_asked_for_settle_the_verdict_and_half_do_not(small, settled):
     def with_more(rows):
-        grown = np.array(small) * (1 + rows / sum(small))
+        grown = np.round(np.array(small) * (1 + rows / sum(small)))
         return audit_of(totals_of(large=[50_000] * 4, small=grown))
 
     reason = with_more(0).reasons.loc["demographic_parity"]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from subjfair.auditing.groups.counts import count_decisions
+from subjfair.auditing.groups.followed_up import picked_by
 from subjfair.auditing.groups.methods.choosing import refuse_combinations
 from subjfair.auditing.groups.methods.outcomes import Extrapolated
 from subjfair.auditing.groups.result import Audit, audit_counts
@@ -187,6 +188,9 @@ def audit(
         raise refusal("y_true", "is missing in every row. Audit the decisions without it.")
     tally = count_decisions(cases, positive, selected, Choice(pool, leave_out, reference), proxied)
     _check_proxy(tally, proxy_assumption)
+    cut = cases.median if isinstance(cutoff, str) else cutoff
+    if missing_outcomes == "at_random" and not tally.proxy:
+        tally = replace(tally, picked_by=picked_by(cases, data, cut))
     question = Question(
         promises=chosen,
         tolerance=tolerance,
@@ -195,15 +199,14 @@ def audit(
         pooling=pooling,
         missing_outcomes=missing_outcomes,
         proxy_assumption=proxy_assumption,
-        cutoff=cases.median if isinstance(cutoff, str) else cutoff,
+        cutoff=cut,
         median=cutoff == "median",
         columns=cases.columns,
     )
     result = audit_counts(tally, question)
     if result.diagnostics and "chains_converged" not in result.assumptions.refuted:
-        for (
-            problem
-        ) in result.diagnostics.problems:  # No verdict rests on the fit, but estimates do.
+        # No verdict rests on the fit, but the estimates do.
+        for problem in result.diagnostics.failures:
             warn(problem)
     return result
 

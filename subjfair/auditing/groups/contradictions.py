@@ -71,6 +71,8 @@ def _outcomes_at_random(tally: Tally, table: FloatArray, names: list[str]) -> As
         sign = "Outcomes are missing more often in some groups, so not at random"
     elif isinstance(tally.layers, ScoreBands) and _follows_score(known, missing):
         sign = "Whether an outcome is missing depends on the score, so not on chance"
+    elif tally.picked_by is not None:
+        sign = f"Column {tally.picked_by!r} foretells both who has an outcome and what it is"
     else:
         return Assumption(code)
     return refuted(code, f"{sign}, and there is no verdict.", *_ASSUME_LESS, topics=names)

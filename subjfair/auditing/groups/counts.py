@@ -35,8 +35,6 @@ def count_decisions(
     _refuse_swapped(outcomes or [], decisions)
     actions, selected = merge_selected(decisions, selected)
     labels = read_labels(outcomes, [*dict.fromkeys(actions)], positive, selected)
-    if cases.chances is None and selected is None:
-        _warn_if_scores(labels.actions)
     weight = cases.rows.weights
     if "group_probabilities" in cases.rows.frames:
         axis, group = _groups_of_proxy(cases, proxied)
@@ -48,6 +46,8 @@ def count_decisions(
         (axis, group, _), (layers, layer) = cases.coded["groups"], _layers(cases)
         sizes = cases.count("groups")
     _check_size(labels, len(axis), layers)
+    if cases.chances is None and selected is None:
+        _warn_if_scores(labels.actions)
     outcome = np.zeros_like(group)
     if outcomes:  # The labels may have gained an outcome or a decision that no row has.
         places = np.append(positions_in(labels.outcomes, outcomes), len(labels.outcomes))

@@ -99,7 +99,7 @@ class Pooled(Counted):
             refuted("groups_alike", sign, remedy, topics=names),
             Assumption("chains_converged"),
         ]
-        if problems := self.diagnostics.problems:
+        if problems := self.diagnostics.failures:
             again = "Try another ", Argument("rng"), "."
             found.append(refuted("chains_converged", " ".join(problems), *again, topics=names))
         return found

@@ -20,6 +20,7 @@ from subjfair.auditing.groups.pooling import Pooled, sample_pooled_rates
 from subjfair.auditing.groups.sentences import describe_audit
 from subjfair.auditing.groups.signs import find_assumptions
 from subjfair.auditing.groups.strata import strata_caveats, strata_table
+from subjfair.auditing.groups.strata_signs import disagreement
 from subjfair.auditing.groups.tables import AuditTables, Question
 from subjfair.auditing.groups.tally import Tally
 from subjfair.auditing.groups.verdicts import gap_tables, judge, sensitivity_table
@@ -37,12 +38,11 @@ class Audit(AuditTables):
     ----------
     by_group : DataFrame
         Index (group, metric); columns n, observed, mean, lower and upper. `n` counts the cases
-        behind the rate, without any survey weights, and the interval is equal-tailed.
-        Where missing data leave a rate no
-        estimate, it has only the interval. Where `positive` and `selected` are known, the metrics
-        are selection_rate, true_positive_rate, false_positive_rate, false_negative_rate,
-        positive_predictive_value, false_omission_rate and base_rate. Other rates have names such
-        as ``P(decision=2 | outcome=1)``.
+        behind the rate, without any survey weights, and the interval is equal-tailed. Where
+        missing data leave a rate no estimate, it has only the interval. Where `positive` and
+        `selected` are known, the metrics are selection_rate, true_positive_rate,
+        false_positive_rate, false_negative_rate, positive_predictive_value, false_omission_rate
+        and base_rate. Other rates have names such as ``P(decision=2 | outcome=1)``.
     gaps : DataFrame
         Index criterion; columns observed, mean, lower, upper and verdict. Each of the two bounds
         holds with the audit's credibility. The row ``impact_ratio`` is the lowest selection rate
@@ -50,11 +50,10 @@ class Audit(AuditTables):
     reasons : DataFrame
         Index criterion; columns metric, group, higher_group and more_rows. For "exceeds", the
         rate and the pair that are furthest apart or, if that could be chance, surest to be. For
-        "undecided", the least well known rate and its
-        group, and roughly how many more rows, from the smallest groups, would settle it: NaN if
-        there are no cases to go by or an assumption is refuted, and infinite
-        if the gap seems to lie on the limit. With
-        missing outcomes or groups, it is how many of the incomplete rows to complete at random.
+        "undecided", the least well known rate and its group, and roughly how many more rows, from
+        the smallest groups, would settle it: NaN if there are no cases to go by or an assumption
+        is refuted, and infinite if the gap seems to lie on the limit. With missing outcomes or
+        groups, it is how many of the incomplete rows to complete at random.
     against_reference : DataFrame
         Index (group, metric); columns ratio, ratio_lower, ratio_upper, and the same for
         difference. Each is the group's rate against that of `reference`, within any strata.
@@ -155,6 +154,8 @@ def audit_counts(tally: Tally, question: Question) -> Audit:
     if isinstance(tally.layers, Strata):
         by_stratum = strata_table(tally, promises, credibility)
         caveats = (*strata_caveats(tally, promises, credibility), *caveats)
+        if "strata_agree" not in assumptions.refuted:
+            caveats += tuple(disagreement(tally, {p: judged[p] for p in rates}, credibility))
     ranged = methods.ranged_among(rates)
     if isinstance(question.missing_outcomes, Extrapolated):
         sensitivity = sensitivity_table(tally, ranged, assumptions)

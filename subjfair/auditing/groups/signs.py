@@ -6,6 +6,7 @@ import numpy as np
 
 from subjfair.auditing.groups.contradictions import incomplete_signs
 from subjfair.auditing.groups.layers import Strata
+from subjfair.auditing.groups.left_out import left_out_signs
 from subjfair.auditing.groups.methods.choosing import Methods
 from subjfair.auditing.groups.pooling import Pooled
 from subjfair.auditing.groups.slack import survives
@@ -16,7 +17,7 @@ from subjfair.auditing.groups.verdicts import Judgement
 from subjfair.promises.promise import Parity, Promise
 from subjfair.promises.rates import FEW_EVENTS
 from subjfair.promises.signs import decision_signs, unknown_group_signs
-from subjfair.tables.assumptions import Assumption, Assumptions
+from subjfair.tables.assumptions import OUTCOMES, Assumption, Assumptions
 
 
 def find_assumptions(
@@ -24,15 +25,23 @@ def find_assumptions(
 ) -> Assumptions:
     """Return the assumptions behind the verdicts, which are `judged` as if all of them held."""
     parities = {p: judgement for p, judgement in judged.items() if isinstance(p, Parity)}
-    found = decision_signs(tally.layered.sum(axis=-1), tally.labels, tally.design_effect)
+    cleared = [p for p, judgement in parities.items() if judgement.verdict == "within"]
+    found = decision_signs(
+        tally.layered.sum(axis=-1),
+        tally.labels,
+        tally.design_effect,
+        may_clear=any(OUTCOMES in promise.topics for promise in cleared),
+    )
     if not tally.proxy:
+        plain = [p for p in cleared if methods.of(p.rates(tally.labels)) is methods.counted]
+        found += left_out_signs(tally, plain, question.credibility)
         found += _unknown_groups(tally, methods, parities, question.credibility)
     if isinstance(tally.layers, Strata):
         found += strata_signs(tally, parities, question.credibility)
     if ranged := methods.ranged_among(parities):
         found += incomplete_signs(tally, question, ranged)
     if isinstance(methods.counted, Pooled):
-        found += methods.counted.signs([p for p in parities if judged[p].verdict == "within"])
+        found += methods.counted.signs(cleared)
     return tally.assumptions.plus(found)
 
 

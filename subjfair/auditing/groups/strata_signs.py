@@ -47,12 +47,20 @@ def strata_signs(
             sign = _on_left_out("No other group shares a stratum with", alone, tally, names)
             coarser = "Make the strata coarser: use fewer columns, or ", Argument("cut_at"), "."
             found.append(refuted("strata_overlap", sign, *coarser, topics=names))
-    for promise in not_exceeded:
-        if sign := _past_limit(tally, promise, credibility):
+    for promise, judgement in judged.items():
+        if judgement.verdict == "within" and (sign := _past_limit(tally, promise, credibility)):
             sign += f", so their average does not clear {words(promise.name)}."
             remedy = "Audit each stratum by itself."
             found.append(refuted("strata_agree", sign, remedy, topics=[promise.name]))
     return found
+
+
+def disagreement(tally: Tally, judged: Mapping[Parity, Judgement], credibility: float) -> list[str]:
+    """Say if a stratum surely breaks a promise on which the average is undecided anyway."""
+    for promise, judgement in judged.items():
+        if judgement.verdict == "undecided" and (sign := _past_limit(tally, promise, credibility)):
+            return [f"{sign}."]
+    return []
 
 
 def _on_left_out(opening: str, strata: BoolArray, tally: Tally, names: list[str]) -> str:

@@ -56,6 +56,7 @@ class Tally:
     survey_weights: FloatArray | None  # of each record's row
     probabilities: bool  # Each decision was a chance of being selected.
     assumptions: Assumptions  # of the rows as they were read
+    picked_by: str | None = None  # a column that foretells who has an outcome, and which
 
     @cached_property
     def sampled(self) -> "Tally":
