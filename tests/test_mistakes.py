@@ -39,10 +39,9 @@ def test_the_classifier_counts_rows_with_a_label_that_it_never_saw():
         classifier().predict_proba(X.head(3).assign(income="vast"))
 
 
-@pytest.mark.parametrize("fit", [sf.DirichletNetwork().fit, classifier])
-def test_the_outcome_among_the_features_is_pointed_out(fit):
+def test_the_outcome_among_the_features_is_pointed_out():
     with pytest.warns(sf.SubjfairWarning, match="outcome 'repaid' is also a feature"):
-        fit(CASES[["income", "repaid"]], Y, Z)
+        sf.DirichletNetwork().fit(CASES[["income", "repaid"]], Y, Z)
 
 
 @pytest.mark.parametrize("fit", [sf.DirichletNetwork().fit, BELIEF.update, classifier])

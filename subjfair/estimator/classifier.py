@@ -171,7 +171,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             "assume": assume,
         }
         check_indexes({"X": X, "y": y, **others})
-        warn_if_outcome_is_feature(X, y)
+        if sensitive_features is None:  # With a promise at stake, it is refused.
+            warn_if_outcome_is_feature(X, y)
         self._check_columns(X, reset=True)
         names = X.columns if isinstance(X, pd.DataFrame) else getattr(self, "feature_names_in_", ())
         inputs = Inputs.of(X, names, default=self.estimator is None)

@@ -1,4 +1,4 @@
-"""Models that are not refitted: finding them, standing in for them, and catching their own rows."""
+"""Models that are not refitted: finding them, and standing in for them."""
 
 import inspect
 import warnings
@@ -20,7 +20,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 from sklearn.utils import _safe_indexing
 
-from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray
 from subjfair.estimator.inputs import as_table
 from subjfair.estimator.learners import fitted
@@ -28,12 +27,8 @@ from subjfair.estimator.scoring import probabilities_of
 
 UNSEEN_ROWS = "That holds only if the frozen model was neither trained nor chosen on these rows."
 
-_MOST_ROWS = 5_000  # that a stand-in is tried on
+MOST_ROWS = 5_000  # that a stand-in is tried on
 _MOST_LEVELS = 30
-# A model has seen the rows if, where it is surest, it makes this few of a stand-in's mistakes.
-_FEW_MISTAKES = 1 / 20
-_ENOUGH_MISTAKES = 20
-_NOISY = 0.2  # a stand-in's mistakes, as a share of a constant guess's
 
 
 def is_frozen(part: Any) -> bool:
@@ -64,9 +59,9 @@ def _calls_fitted_model(function: Any) -> bool:
 
 def stand_in(X: Any, labels: Any, rng: np.random.Generator) -> Any:
     """Return the learner of our own that best predicts `labels` from whatever X holds."""
-    rows, found = rng.permutation(len(labels))[:_MOST_ROWS], []
-    for learner in _learners(X):
-        chances = _held_out(learner, X, labels, rows, rng)
+    rows, found = rng.permutation(len(labels))[:MOST_ROWS], []
+    for learner in own_learners(X):
+        chances = held_out_chances(learner, X, labels, rows, rng)
         own = chances[np.searchsorted(np.unique(labels), labels[rows]), np.arange(len(rows))]
         found.append((np.log(own + 1e-6).sum(), learner))
     return max(found, key=lambda pair: pair[0])[1]
@@ -74,46 +69,19 @@ def stand_in(X: Any, labels: Any, rng: np.random.Generator) -> Any:
 
 def steady_stand_in(X: Any) -> Any:
     """Return a linear learner for whatever X holds, whose fits to most of the rows agree."""
-    return next(_learners(X))
+    return next(own_learners(X))
 
 
 def n_terms(X: Any) -> int:
     """Return how many terms the linear stand-in has."""
     prepare = steady_stand_in(X)[:-1]
     with warnings.catch_warnings(action="ignore"):
-        return int(prepare.fit_transform(_safe_indexing(X, slice(0, _MOST_ROWS))).shape[1])
+        return int(prepare.fit_transform(_safe_indexing(X, slice(0, MOST_ROWS))).shape[1])
 
 
-def refuse_seen_rows(X: Any, y: Any, scores: FloatArray, rng: np.random.Generator) -> None:
-    """Refuse ``scores[outcome, row]`` that know these outcomes better than their features allow.
-
-    A model that has memorised rows is sure, and right, just where the outcome was a surprise to
-    any learner that had not seen it. Where outcomes hold little surprise, a model that is merely
-    better looks the same, so it is let through.
-    """
-    outcomes, rows = np.unique(y), rng.permutation(len(y))[:_MOST_ROWS]
-    surest = np.argsort(-scores[:, rows].max(axis=0), kind="stable")
-    mistakes = (outcomes[scores[:, rows].argmax(axis=0)] != y[rows])[surest].cumsum()
-    for learner in _learners(X):
-        guesses = outcomes[_held_out(learner, X, y, rows, rng).argmax(axis=0)]
-        surprises = (guesses != y[rows])[surest].cumsum()
-        foreseen = surprises[mistakes <= _FEW_MISTAKES * surprises].max(initial=0)
-        noisy = surprises[-1] >= _NOISY * (
-            len(rows) - np.unique(y[rows], return_counts=True)[1].max()
-        )
-        if not noisy or foreseen < max(_ENOUGH_MISTAKES, surprises[-1] / 2):
-            return
-    raise InputError(
-        f"The frozen model seems to have been trained on these rows: it is sure and right on "
-        f"{foreseen:,} of the {surprises[-1]:,} that a model gets wrong without having seen them. "
-        "Give fit rows that the model never saw, or a learner that may be refitted. If it truly "
-        "never saw them, say so with ",
-        Argument("prefit"),
-        "'unseen'.",
-    )
-
-
-def _held_out(learner: Any, X: Any, labels: Any, rows: Any, rng: np.random.Generator) -> FloatArray:
+def held_out_chances(
+    learner: Any, X: Any, labels: Any, rows: Any, rng: np.random.Generator
+) -> FloatArray:
     """Return ``probabilities[label, row]``, each from a copy that did not see the row."""
     known = np.unique(labels)
     chances = np.full((len(known), len(rows)), 1 / len(known))
@@ -125,7 +93,7 @@ def _held_out(learner: Any, X: Any, labels: Any, rows: Any, rng: np.random.Gener
     return chances
 
 
-def _learners(X: Any) -> Iterator[Any]:
+def own_learners(X: Any) -> Iterator[Any]:
     """Yield a linear learner and, for a table, a flexible one."""
     linear = LogisticRegression(max_iter=1000)
     first = next(iter(X)) if len(getattr(X, "shape", [0])) == 1 else None

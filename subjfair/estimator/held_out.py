@@ -1,6 +1,6 @@
 """Scoring each row by models that never saw its person."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,8 +9,9 @@ from sklearn.base import clone
 
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray, Label
-from subjfair.estimator.frozen import UNSEEN_ROWS, is_frozen, refuse_seen_rows
+from subjfair.estimator.frozen import UNSEEN_ROWS, is_frozen
 from subjfair.estimator.inputs import Inputs
+from subjfair.estimator.leaks import outcome_among_features, seen_in_training
 from subjfair.estimator.learners import Learners
 from subjfair.estimator.models import FoldModels
 from subjfair.estimator.scoring import Scorer
@@ -19,7 +20,7 @@ from subjfair.rules.certified.scored import ScoredCases, split
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.kinds.models import Estimates
 from subjfair.rules.utility import Utility
-from subjfair.tables.assumptions import Assumptions
+from subjfair.tables.assumptions import Assumption, Assumptions
 
 _SET_ASIDE = 0.4
 
@@ -35,9 +36,10 @@ class HeldOut(NamedTuple):
 
     def cases(self, score: FloatArray) -> ScoredCases:
         """Return the rows with a score each."""
-        _, outcome, group, weight, people, stakes = self.rows
+        _, outcome, group, weight, people, stakes, blank = self.rows
         chances = self.estimates.chances.T
-        return ScoredCases(score, group, outcome, weight, people, stakes, chances).simplified()
+        cases = ScoredCases(score, group, outcome, weight, people, stakes, chances, blank=blank)
+        return cases.simplified()
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,18 +115,27 @@ class Fitting:
     def _held_out(
         self, scorers: list[Scorer], rows: Training, fold: IntArray, estimates: Estimates
     ) -> HeldOut:
-        if self.frozen:
-            known = np.flatnonzero(rows.outcome >= 0)
-            if self.learners.prefit != "unseen" and len(np.unique(rows.outcome[known])) > 1:
-                seen = rows.take(known)
-                chances = estimates.chances[np.unique(seen.outcome)][:, known]
-                refuse_seen_rows(seen.X, seen.outcome, chances, self.rng)
+        assumptions = self.assumptions.plus(self._signs(rows, estimates))
         if self.stakes is None or rows.stakes is None:
-            return HeldOut(
-                FoldModels(self.inputs, scorers), rows, fold, estimates, self.assumptions
-            )
+            return HeldOut(FoldModels(self.inputs, scorers), rows, fold, estimates, assumptions)
         unit = float(rows.stakes.mean()) or 1.0
         models = FoldModels(self.inputs, scorers, self.stakes, unit)
-        return HeldOut(
-            models, rows, fold, estimates._replace(stakes=rows.stakes / unit), self.assumptions
-        )
+        estimates = estimates._replace(stakes=rows.stakes / unit)
+        return HeldOut(models, rows, fold, estimates, assumptions)
+
+    def _signs(self, rows: Training, estimates: Estimates) -> Iterator[Assumption]:
+        """Look for estimates that know the outcomes better than they will know new people's."""
+        known = np.flatnonzero(rows.outcome >= 0)
+        outcomes = np.unique(rows.outcome[known])
+        if self.learners.prefit == "unseen":
+            yield Assumption("unseen_rows", "overruled")
+        elif self.frozen:
+            yield Assumption("unseen_rows")
+        if len(outcomes) < 2:
+            return
+        rows = rows.take(known)
+        chances = estimates.chances[outcomes][:, known]
+        yield from outcome_among_features(rows.X, rows.outcome, chances)
+        vouched = self.learners.prefit == "unseen" or "unseen_rows" in self.assumptions.overruled
+        if self.frozen and not vouched:
+            yield from seen_in_training(rows.X, rows.outcome, rows.weight, chances, self.rng)

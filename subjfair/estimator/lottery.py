@@ -19,7 +19,9 @@ def fit_lottery(fitting: Fitting, key: bytes) -> MixtureRule:
     held = fitting.fitted_once() if fitting.monotone else fitting.cross_fitted()
     chances = held.estimates.chances
     cases = held.cases(chances[0] if terms.advantage is None else terms.advantage @ chances)
-    grounds = cases.grounds(terms, "cross-fitting", held.assumptions, caveats=fitting.caveats)
+    grounds = cases.grounds(
+        terms, "cross-fitting", held.assumptions, fitting.aware, caveats=fitting.caveats
+    )
     if fitting.stakes is not None and terms.has_one_score and (fitting.aware or fitting.monotone):
         grounds = grounds._replace(notes=[*grounds.notes, _BY_STAKES.format(fitting.stakes)])
     folded = FoldedCases(cases, held.fold, held.estimates, fitting.aware)

@@ -1,5 +1,6 @@
 """The rows that a classifier is fitted to, and how they are dealt out."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from subjfair.base.checks import check_numbers, listing, refusal
 from subjfair.base.errors import InputError
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.estimator.inputs import as_table
 from subjfair.rules.certified.families.counted import deal
 from subjfair.rules.certified.families.soft import N_FOLDS
-from subjfair.rules.certified.scored import relative_weights
+from subjfair.rules.certified.past_decisions import past_decision_signs
+from subjfair.rules.certified.scored import blank_rows, relative_weights
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases, read_cases
 from subjfair.tables.checks import USE_THE_REST
@@ -30,6 +32,7 @@ class Training(NamedTuple):
     weight: FloatArray
     people: IntArray | None
     stakes: FloatArray | None
+    blank: BoolArray | None = None  # whether the row's group is missing, if any is
 
     def take(self, rows: IntArray, weight: FloatArray | None = None) -> "Training":
         """Return some rows, perhaps with other weights."""
@@ -91,6 +94,7 @@ class Given(NamedTuple):
             # NumPy turns a NaN in a list of text into "nan", so a list is read as it came.
             column = y if isinstance(y, list) and np.ndim(y) == 1 else values
             arguments = {"y": {getattr(y, "name", None) or 0: column}, **arguments}
+        table = None if groups is None else _features(X, groups)
         weights = {name: _read_weights(name, others[name]) for name in ("sample_weight", "counts")}
         cases = read_cases(
             arguments,
@@ -98,10 +102,15 @@ class Given(NamedTuple):
             counts=weights["counts"],
             clusters=others["clusters"],
             assume=others["assume"],
-            features=None if groups is None else _features(X, groups),
+            features=table,
             missing_outcomes=missing_outcomes,
             if_missing=USE_THE_REST,
         )
+        if table is not None:
+            outcomes = None if y is None else np.asarray(values, dtype=object)
+            signs = past_decision_signs(table.reset_index(drop=True), outcomes, weights["counts"])
+            cases = replace(cases, assumptions=cases.assumptions.plus(signs))
+            cases.assumptions.require()
         kept = cases.rows.positions
         coded = cases.coded.get("outcomes")
         if coded is None or not len(coded.axis):
@@ -132,7 +141,8 @@ class Given(NamedTuple):
                 X, self.outcome, 0 * self.outcome, self.cases.rows.weights, None, stakes
             )
         weight = relative_weights(self.cases.rows)
-        return Training(X, self.outcome, groups.entries, weight, self.cases.people, stakes)
+        blank = blank_rows(groups.axis, groups.entries)
+        return Training(X, self.outcome, groups.entries, weight, self.cases.people, stakes, blank)
 
 
 def _read_weights(name: str, given: Any) -> FloatArray | None:

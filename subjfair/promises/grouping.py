@@ -29,6 +29,11 @@ class Grouping:
     def __len__(self) -> int:
         return len(self.compared) + bool(self.left_out)
 
+    def hides(self, positions: IntArray) -> bool:
+        """Whether any of these positions is a pool, or that of the groups left out."""
+        shared = np.bincount(self.positions)[positions] > 1
+        return bool((shared | (positions == len(self.compared))).any())
+
     def merge(self, table: FloatArray) -> FloatArray:
         """Sum the user's groups in ``table[..., group]`` into their positions."""
         return np.asarray(table @ np.eye(len(self))[self.positions])

@@ -50,6 +50,7 @@ CODES = {
     "strata_agree": Meaning("the average gap stands for each stratum's", withholds_exceeds=False),
     # The model
     "unseen_rows": Meaning("the model was neither trained nor chosen on these rows"),
+    "features_known_in_advance": Meaning("every feature is known before the decision"),
     "chains_converged": Meaning("the draws are from the model's posterior", False),
 }
 

@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.errors import Argument
-from subjfair.base.types import IntArray
+from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.base.wording import counted
 from subjfair.measures.tables import is_whole
-from subjfair.tables.assumptions import Assumption, refuted
+from subjfair.tables.assumptions import BASE_RATES, Assumption, refuted
 from subjfair.tables.hashing import column_hashes, row_hashes
 from subjfair.tables.rows import Rows
 
 _SMALL_TABLE = 100  # rows. So few sampled people could hardly settle anything.
+_EXACTLY = 1e-6
 _ROUNDING = 0.01  # how far from 1 one person's published probabilities may add up
 
 
 def weight_signs(rows: Rows, labelled: list[str], group: IntArray) -> Iterator[Assumption]:
-    """Look for a table of counts, or for probabilities of groups, given as weights.
+    """Look for a table of counts, probabilities of groups or class weights, given as weights.
 
     `labelled` names the arguments that hold labels, and `group` is each row's.
     """
@@ -41,6 +42,28 @@ def weight_signs(rows: Rows, labelled: list[str], group: IntArray) -> Iterator[A
             Argument("group_probabilities"),
             ".",
         )
+    elif _balance_outcomes(rows, labelled, group):
+        yield refuted(
+            "natural_base_rates",
+            "The weights make the outcomes, or the groups' shares of them, exactly equal, as class "
+            "weights do. That changes how many are selected.",
+            "Leave the weights out, and say what each mistake costs with a utility.",
+            topics=[BASE_RATES],
+        )
+
+
+def _balance_outcomes(rows: Rows, labelled: list[str], group: IntArray) -> bool:
+    """Whether the weights even out outcomes that the rows do not have evenly."""
+    if not (named := [name for name in labelled if name in ("y", "y_true")]):
+        return False
+
+    def is_even(weights: FloatArray) -> BoolArray:
+        table = pd.Series(weights).groupby([_cells(rows, named), group]).sum().unstack(fill_value=0)
+        shares = (table / table.sum()).to_numpy()
+        overall = table.sum(axis="columns") / weights.sum()
+        return np.array([np.ptp(overall), np.ptp(shares, axis=1).max()]) < _EXACTLY
+
+    return bool((is_even(rows.weights) & ~is_even(np.ones(len(group)))).any())
 
 
 def _is_table(rows: Rows, labelled: list[str]) -> bool:

@@ -110,20 +110,7 @@ def test_selection_rates_need_no_outcomes():
         fit(chance, None, GROUP, promises=sf.Gap())
 
 
-@pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
-def test_outcomes_of_the_approved_alone_allow_a_ratio_and_no_more():
-    seen = np.where(SCORE > -0.2, REPAID, np.nan)
-    with pytest.raises(sf.InputError, match="Give missing_outcomes='at_random'"):
-        fit(SCORE, seen, GROUP)
-    with pytest.raises(sf.InputError, match="not missing at random: 0 of"):
-        fit(SCORE, seen, GROUP, missing_outcomes="at_random", promises=sf.Gap())
-    with pytest.warns(sf.SubjfairWarning, match="the utility is a guess"):
-        rule = fit(SCORE, seen, GROUP, missing_outcomes="at_random", group_aware=True, **SURE)
-    assert true_ratio(rule) >= 0.8
-    assert "equalized_odds" not in rule.certificate.gaps.index
-
-
-def test_a_weight_is_that_many_people_and_a_cluster_is_one():
+def test_a_count_is_that_many_people_and_a_cluster_is_one():
     score, repaid, group = applicants(30_000, step=0.1)
     totals = pd.DataFrame({"s": score, "y": repaid, "z": group}).value_counts().reset_index()
     options = {"group_aware": True, "exact": False}
@@ -214,16 +201,11 @@ def test_an_aware_rule_refuses_a_group_that_it_never_saw():
         rule.decide([0.5], [7])
 
 
-def test_bare_scores_of_repeated_people_get_a_caveat_and_ties_do_not():
+def test_bare_scores_of_repeated_people_count_once_and_ties_do_not():
     rng = np.random.default_rng(0)
     score, group = rng.random(2000), rng.integers(0, 2, 2000)
     good = rng.random(2000) < score
     repeated = [np.tile(column[:400], 5) for column in (score, good, group)]
-    with pytest.warns(sf.SubjfairWarning, match="exact copies"):
-        rule = sf.cutoff_rule(*repeated[:2], sensitive_features=repeated[2])
-    assert "exact copies" in rule.certificate.describe()
+    assert fit(*repeated).certificate.basis == "posterior"
     for tied in (score.round(2), score.argsort().argsort() // 10):
-        assert (
-            "copies"
-            not in sf.cutoff_rule(tied, good, sensitive_features=group).certificate.describe()
-        )
+        assert not fit(tied, good, group).certificate.caveats

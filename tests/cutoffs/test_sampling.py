@@ -117,6 +117,11 @@ def test_an_id_column_that_nobody_named_gives_the_rule_of_its_clusters(engine):
     assert_same(from_table(rows), from_table(rows, clusters="customer_id"))
 
 
+def test_so_does_an_id_in_the_index():
+    rows = in_a_panel(0)[0]
+    assert_same(from_table(rows.set_index("customer_id")), from_table(rows, clusters="customer_id"))
+
+
 def test_the_saved_certificate_says_what_was_found_and_what_was_overruled(tmp_path):
     for assume, status in ((None, "allowed for"), (["independent_rows"], "overruled")):
         from_table(copied(0)[0], assume=assume).save(tmp_path / "rule.json")

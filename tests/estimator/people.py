@@ -28,9 +28,10 @@ REPAID = pd.Series(np.array(["no", "yes"])[Y], name="repaid")
 GROUP = pd.Series(np.array(["a", "b"])[Z], name="group")
 
 
-def fit(X=X, y=Y, z=Z, estimator=None, clusters=None, **settings):
+def fit(X=X, y=Y, z=Z, estimator=None, **settings):
+    rows = {name: settings.pop(name, None) for name in ("clusters", "sample_weight", "assume")}
     model = sf.FairClassifier(estimator, **{"random_state": 0} | settings)
-    return model.fit(X, y, sensitive_features=z, clusters=clusters)
+    return model.fit(X, y, sensitive_features=z, **rows)
 
 
 def assert_opens_alike(model, X, z, folder, **options):

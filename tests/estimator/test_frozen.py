@@ -9,7 +9,11 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
@@ -70,8 +74,25 @@ def test_so_is_a_deep_tree_but_not_one_that_saw_other_rows():
     frozen_fit(estimator=DecisionTreeClassifier().fit(*EARLIER), prefit=True, tolerance=0.2)
 
 
-def test_a_user_can_vouch_for_the_rows_and_the_condition_stays():
-    frozen_fit(estimator=DecisionTreeClassifier().fit(X, Y), prefit="unseen", group_aware=True)
+@pytest.mark.parametrize(
+    "learner",
+    [
+        RandomForestClassifier(30, min_samples_leaf=5, random_state=0),
+        HistGradientBoostingClassifier(max_iter=30),
+        DecisionTreeClassifier(max_depth=7),
+    ],
+)
+def test_so_is_a_model_that_only_leans_towards_its_own_rows(learner):
+    with pytest.raises(sf.InputError) as refused:
+        fit(estimator=learner.fit(X, Y), prefit=True, group_aware=True)
+    assert refused.value.code == "unseen_rows"
+    frozen_fit(estimator=learner.fit(*EARLIER), prefit=True, group_aware=True, tolerance=1)
+
+
+@pytest.mark.parametrize("vouch", [{"prefit": "unseen"}, {"prefit": True, "assume": "unseen_rows"}])
+def test_a_user_can_vouch_for_the_rows_and_the_certificate_records_it(vouch):
+    model = frozen_fit(estimator=DecisionTreeClassifier().fit(X, Y), group_aware=True, **vouch)
+    assert model.certificate_.overruled == ("unseen_rows",)
 
 
 def test_a_refitted_step_that_memorises_is_not_blamed_on_a_frozen_one():

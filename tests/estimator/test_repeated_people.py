@@ -11,8 +11,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import subjfair as sf
-from benchmarks.promise_populations import POPULATIONS
-from subjfair.tables.copies import column_hashes, find_copies
 from tests.estimator.people import X, Y, Z, fit, people, true_accuracy, true_gap
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
@@ -31,6 +29,10 @@ class Remembering(LogisticRegression):
         return super().predict_proba(X)
 
 
+def status(model, code="independent_rows"):
+    return next(each.status for each in model.certificate_.rests_on if each.code == code)
+
+
 def test_no_fold_is_scored_by_a_model_that_saw_its_rows():
     assert fit(estimator=Remembering()).certificate_.bound <= 0.05
 
@@ -39,14 +41,29 @@ def test_one_persons_rows_stay_in_one_fold():
     changing = np.column_stack([X[:, :2], X[FIVE, 2]])
     assert not fit(changing, estimator=Remembering(), clusters=FIVE).certificate_.caveats
     with pytest.raises(AssertionError):
-        fit(changing, estimator=Remembering())
+        fit(changing, estimator=Remembering(), assume="independent_rows")
+
+
+def test_a_panel_whose_id_is_in_x_is_fitted_as_with_clusters():
+    panel = pd.DataFrame(X[FIVE] + X / 10).rename(columns=str).assign(customer_id=FIVE)
+    found, told = (fit(panel, Y[FIVE], Z[FIVE], clusters=c, tolerance=0.2) for c in (None, FIVE))
+    assert status(found) == "allowed for"
+    np.testing.assert_allclose(found.predict_proba(panel), told.predict_proba(panel))
+
+
+@pytest.mark.parametrize("options", [{}, {"randomized": False, "group_aware": True}])
+def test_survey_weights_have_no_scale_and_add_no_evidence(options):
+    weights = np.random.default_rng(0).integers(50, 151, len(Y))
+    whole, tiny = (fit(sample_weight=w, tolerance=0.2, **options) for w in (weights, weights / 3e6))
+    np.testing.assert_allclose(whole.predict_proba(X, Z), tiny.predict_proba(X, Z))
+    assert whole.certificate_.basis != "theorem"
+    gaps = whole.certificate_.gaps.loc["demographic_parity"]
+    assert gaps["upper"] - gaps["lower"] > 0.04  # It would be 0.01 if they were counts.
 
 
 @pytest.mark.parametrize("rows", [FIVE, np.r_[:600, np.flatnonzero(Y[:600]).repeat(2)]])
-def test_without_clusters_copies_stay_in_one_fold_and_draw_a_warning(rows):
-    with pytest.warns(sf.SubjfairWarning, match="exact copies.*clusters="):
-        model = fit(X[rows], Y[rows], Z[rows], Remembering())
-    assert "exact copies" in model.certificate_.promise
+def test_without_clusters_copies_stay_in_one_fold(rows):
+    assert status(fit(X[rows], Y[rows], Z[rows], Remembering())) == "allowed for"
 
 
 def test_a_few_copies_stay_in_one_fold_without_a_word():
@@ -56,8 +73,8 @@ def test_a_few_copies_stay_in_one_fold_without_a_word():
 
 @pytest.mark.parametrize("form", [sparse.csr_array, pd.DataFrame, np.ndarray.tolist])
 def test_copies_are_found_in_any_form_of_x(form):
-    with pytest.warns(sf.SubjfairWarning, match="80.0% of the rows are exact copies"):
-        fit(form(X[FIVE]), Y[FIVE], Z[FIVE], LogisticRegression(), tolerance=1)
+    model = fit(form(X[FIVE]), Y[FIVE], Z[FIVE], LogisticRegression(), tolerance=1)
+    assert status(model) == "allowed for"
 
 
 def test_five_copies_in_a_cluster_show_what_one_row_does():
@@ -96,33 +113,10 @@ def test_bad_clusters_are_named(clusters, message):
         fit(clusters=clusters)
 
 
-@pytest.mark.parametrize("name", ["compas", "adult", "compas-cells"])
-@pytest.mark.usefixtures("data_folder")
-def test_people_who_are_alike_by_chance_are_not_taken_for_copies(name):
-    features, y, z = POPULATIONS[name]()
-    table = features.reset_index(drop=True).assign(y=y, z=z)
-    for n in (500, 2000, len(table)):
-        rows = np.random.default_rng(n).permutation(len(table))[:n]
-        copies = find_copies(column_hashes(table.iloc[rows]), [y[rows], z[rows]])
-        assert copies is None or not copies.many
-
-
-@pytest.mark.parametrize("times", [2, 3])
-def test_a_stacked_table_is_found_though_its_features_are_coarse(compas, times):
-    coarse = compas[["age", "priors_count", "sex", "two_year_recid"]][:3000]
-    assert find_copies(column_hashes(pd.concat([coarse] * times)), []).many
-
-
-def test_one_hot_columns_are_not_taken_for_copies(compas):
-    coarse = pd.get_dummies(compas[["juv_other_count", "score_text", "sex", "two_year_recid"]])
-    assert find_copies(column_hashes(coarse[:2000]), []) is None
-
-
 def test_a_small_group_oversampled_to_parity_is_found():
     few, others = np.flatnonzero(Z)[:15], np.flatnonzero(Z == 0)
     rows = np.r_[others, others[:30], few.repeat(60)]
-    with pytest.warns(sf.SubjfairWarning, match="exact copies"):
-        certificate = fit(X[rows], Y[rows], Z[rows], Remembering(), tolerance=1).certificate_
+    certificate = fit(X[rows], Y[rows], Z[rows], Remembering(), tolerance=1).certificate_
     assert certificate.bound > 0.25  # as for fifteen people, not nine hundred
 
 

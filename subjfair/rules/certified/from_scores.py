@@ -10,14 +10,18 @@ from subjfair.base.types import FloatArray, Seed
 from subjfair.promises.promise import Ratio, Share
 from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
 from subjfair.rules.certified.cutoffs.gains import smooth_gains
-from subjfair.rules.certified.scored import ScoredCases, relative_weights
+from subjfair.rules.certified.past_decisions import past_decision_signs
+from subjfair.rules.certified.scored import ScoredCases, blank_rows, relative_weights
+from subjfair.rules.certified.signs import LEAVES, is_never_wrong, matches_its_leaves, seen_rows
 from subjfair.rules.certified.terms import Terms, read_terms, settings_of
 from subjfair.rules.kinds.cutoff import CutoffRule, read_scores
 from subjfair.rules.utility import Utility
+from subjfair.tables.assumptions import Assumption
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Coded, read_cases
 from subjfair.tables.checks import USE_THE_REST
 from subjfair.tables.column import as_label
+from subjfair.tables.engines import rereadable
 
 _FROZEN = "The score was neither trained nor chosen on these cases."
 _PLAINLY_FALLS = -3.0  # standard errors
@@ -105,6 +109,7 @@ def cutoff_rule(
     >>> rule.decide([700, 580], sensitive_features=["b", "a"]).tolist()
     [True, False]
     """
+    data = rereadable(data)
     outcomes = {} if y_true is None else {"y_true": y_true}
     cases = read_cases(
         {"scores": scores, **outcomes, "sensitive_features": sensitive_features},
@@ -135,10 +140,12 @@ def cutoff_rule(
     scored = ScoredCases(sign * score, positions[members], outcome.entries, weight, cases.people)
     if (outcome.entries < 0).all():
         scored = scored._replace(chances=_chances(score, lower_is_better, terms))
-    scored = scored.simplified().in_order()
+    scored = scored._replace(blank=blank_rows(groups, members)).simplified().in_order()
+    signs = [*past_decision_signs(data, y_true, counts), _unseen_rows(scored)]
+    assumptions = cases.assumptions.plus(signs)
     _check_direction(scored, terms, lower_is_better)
     cutoffs, certificate = certified_cutoffs(
-        scored, terms, group_aware, exact, whole_seed(rng), cases.assumptions, notes=[_FROZEN]
+        scored, terms, group_aware, exact, whole_seed(rng), assumptions, notes=[_FROZEN]
     )
     name = frame.columns[0]
     return CutoffRule(
@@ -170,6 +177,18 @@ def _chances(score: FloatArray, lower_is_better: bool, terms: Terms) -> FloatArr
             ".",
         )
     return None
+
+
+def _unseen_rows(cases: ScoredCases) -> Assumption:
+    """Look for probabilities that fit two outcomes as only those of a model's own rows do."""
+    known = cases.outcome >= 0
+    if cases.chance is not None and cases.outcome.max() == 1:
+        rows = cases.chance[known], cases.outcome[known].astype(float), cases.draws(known)[known]
+        if matches_its_leaves(*rows):
+            return seen_rows(LEAVES)
+        if is_never_wrong(*rows):
+            return seen_rows("it is wrong far less often than its own probabilities say")
+    return Assumption("unseen_rows")
 
 
 def _check_direction(cases: ScoredCases, terms: Terms, lower_is_better: bool) -> None:

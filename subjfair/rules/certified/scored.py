@@ -6,18 +6,28 @@ from zlib import crc32
 
 import numpy as np
 
-from subjfair.base.errors import Argument, InputError, warn
+from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.base.wording import count
 from subjfair.rules.certified.issuing import Grounds
 from subjfair.rules.certified.points import Points
+from subjfair.rules.certified.signs import (
+    N_BANDS,
+    WITHOUT_OUTCOMES,
+    balanced_outcomes,
+    blank_groups,
+    filled_in,
+    missing_at_one_end,
+)
 from subjfair.rules.certified.terms import Terms
-from subjfair.tables.assumptions import Assumptions
+from subjfair.tables.assumptions import Assumption, Assumptions
+from subjfair.tables.axis import Axis
 from subjfair.tables.rows import Rows
 
 _KNOWN_IN_A_BAND = 25  # on average, if outcomes go missing evenly
 _TOO_FEW = 0.2  # of that average
 _MOST_BANDS = 10
+_SMALL_PART = 0.05  # of the people, whose outcomes hardly move the utility
 _AT_RANDOM = (
     "Among people of one group with similar scores, those whose outcomes are missing are like "
     "those whose outcomes are known."
@@ -40,6 +50,7 @@ class ScoredCases(NamedTuple):
     #: The rule's own `score` and `shares`, if those come from models fitted without each row.
     final_score: FloatArray | None = None
     final_shares: FloatArray | None = None
+    blank: BoolArray | None = None  # whether the row's group is missing, if any is
 
     def simplified(self) -> "ScoredCases":
         """Forget whose the rows are, if each is a whole person."""
@@ -48,7 +59,7 @@ class ScoredCases(NamedTuple):
 
     def in_order(self) -> "ScoredCases":
         """Merge equal rows and sort them, so that no rule depends on how a table was laid out."""
-        columns = [self.score, self.group, self.outcome, self.people]
+        columns = [self.score, self.group, self.outcome, self.blank, self.people]
         codes = [np.unique(each, return_inverse=True)[1] for each in columns if each is not None]
         kinds = np.ravel_multi_index(codes, [each.max() + 1 for each in codes])
         _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
@@ -126,43 +137,75 @@ class ScoredCases(NamedTuple):
         stakes = None if self.stakes is None else counts * self.stakes[:, None]
         return points._replace(counts=table, stakes=stakes)
 
-    def grounds(self, terms: Terms, basis: str, assumptions: Assumptions, **more: Any) -> Grounds:
+    def grounds(
+        self, terms: Terms, basis: str, assumptions: Assumptions, aware: bool = False, **more: Any
+    ) -> Grounds:
         """Say what a promise on these rows rests on, and refuse one that they cannot support."""
         known, shape = self.outcome >= 0, (len(terms.utility), len(terms.grouping))
         kinds = np.where(known, self.outcome, 0) * shape[1] + self.group
         cases = np.bincount(
             kinds, self.weight * (known | (not terms.needs_outcomes)), np.prod(shape)
         )
+        assumptions = assumptions.plus(self._signs(terms, aware))
         grounds = Grounds.of(terms, basis, cases.reshape(shape).astype(float), assumptions, **more)
         if known.all():
             return grounds
         lack, note = "No outcome is known", _RANKED if self.chances is None else _BELIEVED
         if known.any():
-            if not (lack := self._too_few_known(terms)):
+            lack, affected = self._too_few_known(terms)
+            if not lack:
                 return grounds._replace(notes=[*grounds.notes, _AT_RANDOM])
-            note = f"{lack}. So the utility is a guess, though the promise needs no outcomes."
+            if affected > _SMALL_PART:  # The rule would be chosen by a guess at its utility.
+                raise InputError(f"{lack}. ", *WITHOUT_OUTCOMES, code="outcomes_missing_at_random")
+            note = f"{lack}, though the promise needs none."
         if terms.needs_outcomes:
             ratio = Argument("promises", "sf.Ratio()", "--min-ratio 0.8")
             raise InputError(f"{lack}, so only selection rates can be promised, as by ", ratio, ".")
-        if known.any():
-            warn(note)
         return grounds._replace(notes=[*grounds.notes, note], has_outcomes=False)
 
-    def _too_few_known(self, terms: Terms) -> str:
-        """Say where the known outcomes cannot stand for the missing ones, if anywhere."""
+    @property
+    def chance(self) -> FloatArray | None:
+        """Each row's probability of one outcome, if a model gave it or the score may be one."""
+        if self.chances is not None:
+            return self.chances[:, 0]
+        score = self.score if self.score.max() > 0 else -self.score
+        return score if score.min() >= 0 and score.max() <= 1 else None
+
+    def _signs(self, terms: Terms, aware: bool) -> Iterator[Assumption]:
+        known = self.outcome >= 0
+        band = np.unique((self.ranks() * N_BANDS).astype(int), return_inverse=True)[1]
+        n_groups = len(terms.grouping)
+        group = self.group if self.blank is None else np.where(self.blank, n_groups, self.group)
+        table = np.zeros((band.max() + 1, len(terms.utility) + 1, n_groups + 1))
+        np.add.at(table, (band, self.outcome, group), self.draws())
+        if known.any():
+            yield from filled_in(table)
+        if known.any() and not known.all():
+            yield Assumption("outcomes_missing_at_random")
+            yield from missing_at_one_end(table)
+        if known.all() and (self.weight % 1 == 0).all() and self.chance is not None:
+            yield from balanced_outcomes(table, self.weight @ self.chance / self.weight.sum())
+        # A blind rule that is fair to them too is fair to the groups that they belong to.
+        if self.blank is not None and (aware or terms.grouping.hides(self.group[self.blank])):
+            yield from blank_groups(table, terms.needs_outcomes)
+
+    def _too_few_known(self, terms: Terms) -> tuple[str, float]:
+        """Say where known outcomes cannot stand for missing ones, and for what share of people."""
         names = [*map(repr, terms.grouping.compared), "that is left out"]
         known = self.draws(self.outcome >= 0)
         everyone = self.draws()
+        lack = ""
+        affected = 0.0
         for rows, is_thin in self._bands():
             group, n, of = self.group[rows[0]], known[rows].sum(), everyone[rows].sum()
-            among = f"{count(n)} of {count(of)} known in the group {names[group]}"
-            if is_thin:
-                return f"Outcomes are not missing at random: {among} at some scores"
             # So few cannot show how much outcomes vary, so the rest would seem to be certain.
             alone = len(rows) == (self.group == group).sum() and group < len(names) - 1
-            if alone and n < min(_KNOWN_IN_A_BAND, of / 2):
-                return f"Too few outcomes stand for the rest: {among}"
-        return ""
+            if is_thin or (alone and n < min(_KNOWN_IN_A_BAND, of / 2)):
+                among = f"{count(n)} of {count(of)} known in the group {names[group]}"
+                where = "" if alone else " at some scores"
+                lack = lack or f"Too few outcomes stand for the rest: {among}{where}"
+                affected += self.weight[rows].sum() / self.weight.sum()
+        return lack, affected
 
     def ranks(self) -> FloatArray:
         """Return the share of the weight that scores below each row, with half of any tie."""
@@ -203,6 +246,12 @@ def relative_weights(rows: Rows) -> FloatArray:
         return rows.weights
     # Rounded, so that every scale gives the very same numbers, and equal weights are no weights.
     return (rows.weights / rows.weights.mean()).astype(np.float32).astype(float)
+
+
+def blank_rows(groups: Axis, members: IntArray) -> BoolArray | None:
+    """Return whether each row's group is missing, or None if nobody's is."""
+    blank = np.asarray(groups.missing[members])
+    return blank if blank.any() else None
 
 
 def split(

@@ -43,7 +43,7 @@ def certified_cutoffs(
 ) -> tuple[FloatArray, Certificate]:
     """Return a cut-off for each group of the terms, and their certificate."""
     grounds = cases.grounds(
-        terms, "posterior", assumptions, caveats=caveats, notes=notes, randomized=False
+        terms, "posterior", assumptions, aware, caveats=caveats, notes=notes, randomized=False
     )
     hindrance = _hindrance(cases, terms)
     if exact and hindrance:

@@ -1,0 +1,99 @@
+"""What an earlier rule's decisions, if the table still holds them, show about its outcomes."""
+
+import re
+import warnings
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from subjfair.base.errors import InputError, SubjfairWarning
+from subjfair.base.types import FloatArray, Label
+from subjfair.base.wording import ENOUGH_CASES, count, share
+from subjfair.promises.labels import Labels
+from subjfair.promises.signs import decision_signs
+from subjfair.rules.certified.signs import not_at_random, one_outcome
+from subjfair.tables.assumptions import Assumption, Assumptions, refuted
+from subjfair.tables.cases import read_cases
+
+_SELDOM = 0.2  # of the outcomes that the refused would have if they went missing evenly
+_APPROVES = "approved?|approval|accepted|admitted|funded|granted|hired|selected"
+_REFUSES = "declined?|denied|deny|refused?|reject(ed)?"
+_NAME = re.compile(
+    rf"(is|was|loan|old|past)?(?:(?P<approves>{_APPROVES})|(?P<refuses>{_REFUSES})|decision)"
+)
+
+
+def past_decision_signs(data: Any, outcomes: Any, counts: Any = None) -> list[Assumption]:
+    """Judge the `outcomes` beside each column of `data` that is named as a decision."""
+    if data is None:
+        return []
+    names = (
+        data.columns if isinstance(data, pd.DataFrame) else nw.from_native(data).collect_schema()
+    )
+    found = []
+    for name in names:
+        if _NAME.fullmatch(_letters(name)):
+            found += _signs(name, data, outcomes, counts)
+    return found
+
+
+def _signs(name: str, data: Any, outcomes: Any, counts: Any) -> list[Assumption]:
+    arguments = {"decisions": name} | ({} if outcomes is None else {"y_true": outcomes})
+    try:
+        with warnings.catch_warnings(action="ignore", category=SubjfairWarning):
+            cases = read_cases(arguments, data=data, counts=counts, missing_outcomes="at_random")
+    except InputError:  # It holds no decisions after all.
+        return []
+    actions, action, _ = cases.coded["decisions"]
+    if (
+        len(approving := [at for at, each in enumerate(actions.labels) if _approves(name, each)])
+        != 1
+    ):
+        return []
+    coded = cases.coded.get("outcomes")
+    labels = Labels(
+        tuple(coded.axis.labels) if coded else (), tuple(actions.labels), None, approving[0]
+    )
+    table = np.zeros((len(actions), len(labels.outcomes) + 1))
+    np.add.at(table, (action, coded.entries if coded else -1), cases.rows.weights)
+    if len(labels.outcomes) > 1 and _is_the_outcome(table):
+        return []
+
+    codes = Assumptions(tuple(decision_signs(table[..., None], labels))).refuted
+    refused = np.delete(table, approving[0], axis=0).sum(axis=0)
+    if "refused_included" in codes:
+        sign = (
+            f"Column {name!r} shows that {share(refused.sum() / table.sum())} of these people were "
+            "refused, and a promise about the approved does not hold for everyone who applies."
+        )
+        return [refuted("refused_included", sign, "Keep the rows of the refused.")]
+    known = refused[:-1].sum()
+    expected = refused.sum() * table[:, :-1].sum() / table.sum()
+    if expected >= ENOUGH_CASES and known <= _SELDOM * expected:
+        whom = f"{count(known)} of the {count(refused.sum())} whom column {name!r} refused"
+        return [not_at_random(f"{whom} have one")]
+    if "outcomes_observed" in codes:
+        return [one_outcome(f"People with one decision in column {name!r} have the same outcome")]
+    return []
+
+
+def _approves(name: str, decision: Label) -> bool:
+    named, word = _NAME.fullmatch(_letters(name)), _letters(decision)
+    assert named is not None
+    if word in ("1", "true", "yes", "y"):
+        return not named["refuses"]
+    if word in ("0", "false", "no", "n"):
+        return bool(named["refuses"])
+    return bool(re.fullmatch(_APPROVES, word))
+
+
+def _is_the_outcome(table: FloatArray) -> bool:
+    """Whether the rule is to learn the decision itself, so that each outcome has one decision."""
+    known = table[:, :-1] > 0
+    return bool(len(table) > 1 and known.any(axis=1).all() and (known.sum(axis=0) == 1).all())
+
+
+def _letters(name: Any) -> str:
+    return re.sub(r"[\W_]", "", str(name)).lower()

@@ -1,0 +1,164 @@
+"""Signs, along a score, that the rows cannot back a certificate.
+
+A rule's cases have no decisions yet. An earlier rule leaves its marks along the score all the same,
+so these functions take ``table[band, outcome, group]``: people in narrow bands from the lowest
+score to the highest. A last outcome holds those who have none. Each returns assumptions.
+"""
+
+import numpy as np
+
+from subjfair.base.errors import Argument
+from subjfair.base.types import FloatArray
+from subjfair.base.wording import ENOUGH_CASES, count, share
+from subjfair.measures.choice import FEW_PEOPLE
+from subjfair.promises.bounds import Doubt, exact_limits, least_difference
+from subjfair.promises.signs import BY_CHANCE, Split, is_no_mix
+from subjfair.tables.assumptions import BASE_RATES, Assumption, refuted
+
+N_BANDS = 200
+WITHOUT_OUTCOMES = (
+    "Keep every row, and promise selection rates with ",
+    Argument("y_true", "{}=None", "no {}"),
+    ". That takes scores that are probabilities, or a budget, or a frozen classifier.",
+)
+LEAVES = "each of its probabilities is exactly the share of the outcome among them"
+
+_SELDOM_KNOWN = 1 / 3  # of a group's share of known outcomes
+# Outcomes were filled in if a tenth of the rows have one outcome, and the next rows plainly do not.
+_LEAST_REFUSED = 0.1
+_EXCEPTIONS = 0.01
+_LEAST_JUMP = 0.1
+_WINDOWS = (0.025, 0.05, 0.1)  # shares of the rows that are compared on either side of a jump
+_LEVEL = 2 / 3  # A curve that is only steep goes on rising, so its first step is less of the next.
+_MANY_ROWS = 200
+_MISCALIBRATED = 0.05
+_MANY_LEAVES = 10
+
+
+def missing_at_one_end(table: FloatArray) -> list[Assumption]:
+    """Look for the lowest scores, or the highest, having far fewer outcomes than the others."""
+    known, missing = table[:, :-1].sum(axis=1), table[:, -1]
+    usual = known.sum(axis=0) / (known + missing).sum(axis=0).clip(1e-300)
+    for order in (1, -1):
+        hits = known[::order].cumsum(axis=0)
+        misses = missing[::order].cumsum(axis=0)
+        most = exact_limits(hits, misses, BY_CHANCE / hits.size)[1]
+        if len(seldom := np.argwhere(most < _SELDOM_KNOWN * usual)):
+            at = tuple(max(seldom, key=lambda at: usual[at[1]] * misses[*at] - hits[*at]))
+            among = f"{count(hits[at])} of {count(hits[at] + misses[at])} are known"
+            return [not_at_random(f"{among} at one end of a group's scores")]
+    return []
+
+
+def not_at_random(lack: str) -> Assumption:
+    """Return the sign of outcomes that are known for the approved alone."""
+    sign = (
+        f"Outcomes are not missing at random: {lack}, as when only the approved have any. They "
+        "would make the refused look as good as the approved."
+    )
+    return refuted("outcomes_missing_at_random", sign, *WITHOUT_OUTCOMES)
+
+
+def filled_in(table: FloatArray) -> list[Assumption]:
+    """Look for one outcome at an end of the scores, which stops as suddenly as a cut-off does."""
+    known = table[:, :-1].sum(axis=2)
+    sizes = known.sum(axis=1)
+    for order in (1, -1):
+        usual = known[::order][sizes[::order].cumsum() <= _LEAST_REFUSED * sizes.sum()].sum(axis=0)
+        usual = (usual if usual.any() else known[::order][0]).argmax()
+        if refused := _before_a_jump(sizes[::order], (sizes - known[:, usual])[::order]):
+            whom = f"At one end of the scores, {share(refused / sizes.sum())} of people have"
+            return [one_outcome(f"{whom} the same outcome, which then stops at once")]
+    return [Assumption("outcomes_observed")]
+
+
+def one_outcome(seen: str) -> Assumption:
+    """Return the sign of unknown outcomes that were filled in."""
+    sign = f"{seen}, as if the outcomes of the refused were filled in."
+    return refuted("outcomes_observed", sign, *WITHOUT_OUTCOMES)
+
+
+def _before_a_jump(sizes: FloatArray, exceptions: FloatArray) -> float:
+    """Return how many people come before `exceptions` jump from none to a level share, or 0."""
+    people = np.append(0, sizes.cumsum())
+    unusual = np.append(0, exceptions.cumsum())
+    n = people[-1]
+    ends = people[
+        (people >= max(_LEAST_REFUSED * n, ENOUGH_CASES)) & (unusual <= _EXCEPTIONS * people)
+    ]
+    for part in _WINDOWS:
+        width = max(part * n, ENOUGH_CASES)
+        starts = ends[(width <= ends) & (ends <= n - 2 * width)]
+        edges = np.interp(starts + width * np.arange(-1, 3)[:, None], people, unusual)
+        before, first, second = np.diff(edges, axis=0).clip(0, width)
+        jump = least_difference(
+            Doubt.exact(first, width - first, BY_CHANCE),
+            Doubt.exact(before, width - before, BY_CHANCE),
+        )
+        # A score that parts the outcomes perfectly jumps too, but leaves none of the usual one.
+        rest = n - starts - width
+        is_mixed = rest - (unusual[-1] - edges[2]) >= np.maximum(FEW_PEOPLE * rest, 10)
+        if (found := (jump > _LEAST_JUMP) & (first >= _LEVEL * second) & is_mixed).any():
+            return float(starts[found][jump[found].argmax()])
+    return 0.0
+
+
+def blank_groups(table: FloatArray, by_outcome: bool) -> list[Assumption]:
+    """Look for people of unknown group, who come last, whose scores are no mix of the groups'."""
+    sizes = table.sum(axis=(0, 1))
+    if not sizes[:-1].any() or sizes[-1] <= FEW_PEOPLE * sizes[:-1][sizes[:-1] > 0].min():
+        return []
+    everyone = table.sum(axis=1, keepdims=True)
+    counts = np.concatenate([everyone, table[:, :-1]], axis=1) if by_outcome else everyone
+    reached = everyone.sum(axis=(1, 2)).cumsum() / sizes.sum()
+    below = counts.cumsum(axis=0)[np.searchsorted(reached, [0.25, 0.5, 0.75])]
+    split = np.array([below, (counts.sum(axis=0) - below).clip(0)])
+    parts = split[..., :-1]
+    whole = parts.sum(axis=-1, keepdims=True)
+    if not is_no_mix(Split(*split[..., -1:]), Split(*whole), Split(*parts), ENOUGH_CASES):
+        return [Assumption("groups_missing_at_random")]
+    sign = (
+        f"The group is unknown for {share(sizes[-1] / sizes.sum())} of the cases, whose scores are "
+        "unlike any mix of the groups'. A promise to the rest would not hold for the whole groups."
+    )
+    remedy = "Find their groups, or compare them as a group of their own under a group-blind rule."
+    return [refuted("groups_missing_at_random", sign, remedy)]
+
+
+def balanced_outcomes(table: FloatArray, expected: float) -> list[Assumption]:
+    """Look for exactly as many of each outcome, where the model `expected` another share of one."""
+    sizes = table[:, :-1].sum(axis=(0, 2))
+    even = 1 / len(sizes)
+    if np.ptp(sizes) > 1e-6 or sizes.sum() < _MANY_ROWS or abs(expected - even) < _MISCALIBRATED:
+        return []
+    sign = (
+        f"There are exactly as many of each outcome, where the scores expect {share(expected)} of "
+        "one. Balancing the rows changes how many are selected."
+    )
+    return [refuted("natural_base_rates", sign, "Give the rows as they were.", topics=[BASE_RATES])]
+
+
+def matches_its_leaves(chance: FloatArray, outcome: FloatArray, weight: FloatArray) -> bool:
+    """Whether each probability is the share of an outcome at it, as a tree's are in fitting."""
+    leaves, leaf = np.unique(chance, return_inverse=True)
+    shares = np.bincount(leaf, weight * outcome) / np.bincount(leaf, weight)
+    if np.count_nonzero((leaves > 0) & (leaves < 1)) < _MANY_LEAVES:
+        return False
+    return any(np.allclose(own, leaves, atol=1e-6) for own in (shares, 1 - shares))
+
+
+def is_never_wrong(chance: FloatArray, outcome: FloatArray, weight: FloatArray) -> bool:
+    """Whether probabilities own to many mistakes and make few, as a forest's do in fitting."""
+    wrong = weight @ ((chance > 0.5) != outcome)
+    wrong = min(wrong, weight.sum() - wrong)
+    expected = weight @ np.minimum(chance, 1 - chance)
+    # An outcome that is only the score, cut in two, has its usual share of scores near the cut.
+    undecided = weight @ (np.abs(chance - 0.5) < 0.1)
+    few = wrong <= min(FEW_PEOPLE * weight.sum(), expected / 4)
+    return bool(few and expected >= ENOUGH_CASES and undecided < expected / 2)
+
+
+def seen_rows(evidence: str) -> Assumption:
+    """Return the sign of a model that was trained on the rows."""
+    sign = f"The model seems to have been trained on these rows: {evidence}."
+    return refuted("unseen_rows", sign, "Give rows that it never saw.")
