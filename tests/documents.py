@@ -1,5 +1,6 @@
-"""Comparing a command's JSON with the sample of its first version."""
+"""Comparing a command's JSON with the sample of its first version, and editing saved files."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -9,6 +10,13 @@ def flattened(document, path=()):
         return {path: document}
     items = document.items() if isinstance(document, dict) else enumerate(document)
     return {key: leaf for at, part in items for key, leaf in flattened(part, (*path, at)).items()}
+
+
+def write_edited(path, document):
+    """Write a document under a checksum that matches, as docs/formats.md defines it."""
+    entries = {key: value for key, value in document.items() if key != "checksum"}
+    digest = hashlib.sha256(json.dumps(entries, sort_keys=True).encode()).hexdigest()
+    Path(path).write_text(json.dumps(entries | {"checksum": digest}))
 
 
 def sample(name):

@@ -1,5 +1,6 @@
 """Files that are written whole or not at all, and versioned JSON documents."""
 
+import hashlib
 import json
 import os
 import secrets
@@ -20,12 +21,20 @@ Document = dict[str, Any]
 
 # The newest version of each format that this release reads, and the one that it writes.
 FORMAT_VERSIONS = {
-    "subjfair.rule": 2,
-    "subjfair.parametric_rule": 2,
-    "subjfair.mixture_rule": 1,
-    "subjfair.cutoff_rule": 1,
-    "subjfair.belief": 2,
+    "subjfair.rule": 3,
+    "subjfair.parametric_rule": 3,
+    "subjfair.mixture_rule": 2,
+    "subjfair.cutoff_rule": 2,
+    "subjfair.belief": 3,
     "subjfair.monitor": 2,
+}
+# The first version of each that has a checksum. A monitor has always had one of its own.
+_CHECKSUM_SINCE = {
+    "subjfair.rule": 3,
+    "subjfair.parametric_rule": 3,
+    "subjfair.mixture_rule": 2,
+    "subjfair.cutoff_rule": 2,
+    "subjfair.belief": 3,
 }
 
 
@@ -92,8 +101,11 @@ def _copy_permissions(old: Path, new: Path) -> None:
 def write_document(path: FilePath, kind: str, body: Mapping[str, Any]) -> None:
     """Save `body` as JSON, under the name and version of its format."""
     document = {"format": kind, "version": FORMAT_VERSIONS[kind], **body}
+    if kind in _CHECKSUM_SINCE:
+        # It is of what a reader will see, in which every key is text.
+        document["checksum"] = checksum_of(json.loads(_as_text(document)))
     with atomic_path(path, kind_of_format(kind)) as temporary:
-        temporary.write_text(json.dumps(document, allow_nan=False) + "\n", encoding="utf-8")
+        temporary.write_text(_as_text(document), encoding="utf-8", newline="\n")
 
 
 def read_document(
@@ -103,7 +115,8 @@ def read_document(
 ) -> Stored:
     """Open a saved document with the reader for its format."""
     try:
-        document = json.loads(Path(path).read_bytes())
+        content = Path(path).read_bytes()
+        document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise FormatError(f"{path} is cut short, or subjfair did not save it: {error}.") from None
     kind = document.get("format") if isinstance(document, dict) else None
@@ -118,6 +131,9 @@ def read_document(
             f"{FORMAT_VERSIONS[kind]}. Upgrade subjfair to open it."
         )
     try:
+        # Damage can turn a version into one that had no checksum, so any that is there is checked.
+        if kind in _CHECKSUM_SINCE and (version >= _CHECKSUM_SINCE[kind] or "checksum" in document):
+            _check_whole(document, content)
         return readers[kind](document)
     except FormatError as error:  # It is whole, but cannot be opened here.
         raise FormatError(f"{path} {error}") from error.__cause__
@@ -125,3 +141,21 @@ def read_document(
         raise FormatError(f"{path} is damaged: it lacks {error}.") from None
     except (AttributeError, IndexError, TypeError, ValueError) as error:
         raise FormatError(f"{path} is damaged: {error}") from None
+
+
+def checksum_of(document: Document) -> str:
+    """Return the SHA-256 of a document's other entries, whatever their order and layout."""
+    entries = {key: value for key, value in document.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(entries, sort_keys=True).encode()).hexdigest()
+
+
+def _as_text(document: Document) -> str:
+    return json.dumps(document, allow_nan=False) + "\n"
+
+
+def _check_whole(document: Document, content: bytes) -> None:
+    written = _as_text(document).encode()
+    # A flipped bit can leave the value as it was, as in 1E-05. Reformatting changes the length.
+    respelt = len(content) == len(written) and content != written
+    if document["checksum"] != checksum_of(document) or respelt:
+        raise ValueError("it does not match its checksum. Restore it from a copy, or fit it again.")

@@ -1,5 +1,6 @@
 """The table that `subjfair decide` reads, and the one that it writes."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,10 +9,17 @@ import pandas as pd
 from subjfair.base.errors import InputError, warn
 from subjfair.cli.files import FileOptions
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.lottery import draw_actions
+from subjfair.rules.kinds.ids import counts_from_the_start, row_numbers_refusal
+from subjfair.rules.kinds.lottery import could_recur, draw_actions
 from subjfair.rules.kinds.table import Rule
 from subjfair.tables.column import MISSING, Column
 from subjfair.tables.files.values import respell
+from subjfair.tables.spelling import fold
+
+# What pandas, R, Stata and people call a column that numbers the rows of one file.
+_ROW_NUMBERS = re.compile(
+    r"(row|line|obs)[ _.]?(n[or]?|num(ber)?|names?)?|index|idx|_n|#|n[or]|\.\.\.1|unnamed: 0"
+)
 
 
 def read_new_cases(
@@ -43,19 +51,26 @@ def decided(
     rule: DecisionRule, table: pd.DataFrame, id_column: str | None, seed: int | None
 ) -> pd.DataFrame:
     """Return each row's id, decision and probabilities, and whatever explains them."""
-    ids = table[id_column] if id_column else pd.Series(table.index + 1, name="row")
     chances = rule.probabilities(table)
-    decisions = draw_actions(chances, ids, seed, rule.lottery_key)
+    drawn = (chances.max(axis="columns") < 1).sum()
+    if id_column is None:
+        ids = pd.Series(table.index + 1, name="row")
+        decisions = draw_actions(chances, None, seed or 0, rule)
+    else:
+        ids = table[id_column]
+        if drawn and _ROW_NUMBERS.fullmatch(fold(id_column)) and counts_from_the_start(ids):
+            raise row_numbers_refusal(ids)
+        decisions = draw_actions(chances, ids, seed, rule)
     parts = [ids, decisions, chances.add_prefix("probability_")]
     if isinstance(rule, Rule) and not rule.formula and not rule.cells.is_complete:
         parts.append(pd.Series(rule.cells.locate(table) < 0, name="fallback").astype(int))
     written = pd.concat([*parts, _explained(rule, table)], axis="columns")
     if written.columns.has_duplicates:
         raise InputError(f"The output needs the name {ids.name!r}. Rename the id column.")
-    if id_column is None and (drawn := (chances.max(axis="columns") < 1).sum()):
+    if id_column is None and drawn and not could_recur(chances.to_numpy()):
         warn(
-            f"{drawn:,} decisions were drawn by row number, so they change if the rows move, and "
-            "every file's first row gets the same luck. Give --id to tie them to the person."
+            f"{drawn:,} decisions were drawn for this file as a whole, so they change if any row "
+            "does. Give --id to tie them to the person."
         )
     if seed is not None and not rule.lottery_key:
         warn("This rule draws no lots, so --seed changes nothing.")

@@ -1,5 +1,6 @@
 """A scikit-learn classifier whose decisions come with a certificate."""
 
+import traceback
 import warnings
 from copy import copy
 from typing import Any, ClassVar, Self
@@ -17,10 +18,11 @@ from subjfair.base.errors import InputError
 from subjfair.base.types import FilePath, FloatArray
 from subjfair.estimator.fitting import fit_rule
 from subjfair.estimator.inputs import Inputs, check_indexes, has_names, read_stakes
-from subjfair.estimator.luck import batch_luck, tells_people_apart
+from subjfair.estimator.luck import repeatable_actions, tells_people_apart
 from subjfair.estimator.released import upgraded
 from subjfair.estimator.training import Given
-from subjfair.rules.kinds.lottery import check_ids, draw_actions
+from subjfair.rules.kinds.ids import check_ids
+from subjfair.rules.kinds.lottery import draw_actions
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.tables.checks import warn_if_outcome_is_feature
 from subjfair.tables.column import Column
@@ -98,6 +100,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     __metadata_request__predict: ClassVar = _ROUTED | {"ids": True}
     __metadata_request__predict_proba: ClassVar = _ROUTED
     __metadata_request__score: ClassVar = _ROUTED
+
+    _by_order = False  # in the pickles of earlier releases: see `repeatable_actions`
 
     def __init__(
         self,
@@ -188,13 +192,14 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.rule_ = rule = fit_rule(self.get_params(deep=False), inputs, X, given)
         self.classes_ = given.classes if rule.payoffs.predicts else rule.utility.columns.to_numpy()
         self._distinct = rule.certificate is not None and tells_people_apart(X)
+        self._by_order = True
         self.certificate_ = rule.certificate
         return self
 
     def predict_proba(self, X: Any, sensitive_features: Any = None) -> FloatArray:
         """Return the probability of each decision, as ``probabilities[row, class]``.
 
-        These are the odds that `predict` draws with, not estimates of the outcome.
+        These are what `predict` draws with, not estimates of the outcome.
         `sensitive_features` is read only by a group-aware rule.
         """
         check_is_fitted(self, "certificate_")
@@ -202,8 +207,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         try:
             return self.rule_.odds(X, sensitive_features)
         except InputError:
-            # A search would turn this into a warning and a score of NaN, and then pick blindly.
-            warnings.filterwarnings("error", r"(?s)Scoring failed.*subjfair\.base\.errors")
+            _stop_any_search()
             raise
 
     def predict(self, X: Any, *, sensitive_features: Any = None, ids: Any = None) -> Any:
@@ -213,11 +217,14 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         `random_state` repeats the decisions for the same batch, unless it is so small that another
         batch could look the same. Give ids when deciding on a few people at a time.
         """
-        odds, rule, rng = self.predict_proba(X, sensitive_features), self.rule_, None
+        probabilities = pd.DataFrame(self.predict_proba(X, sensitive_features))
+        rule = self.rule_
         if ids is None and self.random_state is not None and isinstance(rule, MixtureRule):
-            rng = batch_luck(X, odds, rule.seed, self._distinct)
-        ids = check_ids(X, ids, len(odds))
-        drawn = draw_actions(pd.DataFrame(odds), ids, rng, rule.lottery_key)
+            drawn = repeatable_actions(
+                X, probabilities, rule, distinct=self._distinct, by_order=self._by_order
+            )
+        else:
+            drawn = draw_actions(probabilities, check_ids(X, ids, len(probabilities)), None, rule)
         return self.classes_[drawn.to_numpy()]
 
     def score(
@@ -284,3 +291,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             X = pd.DataFrame(columns=X.columns)
         if self.estimator is None or getattr(X, "ndim", None) != 1:
             validate_data(self, X, reset=reset, skip_check_array=unchecked)
+
+
+def _stop_any_search() -> None:
+    """Keep a search from turning an error into a warning and a score of NaN, and picking blindly.
+
+    scikit-learn restores the warning filters after each of its jobs, so only there is one added.
+    """
+    callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    if "sklearn.utils.parallel" in callers:
+        warnings.filterwarnings("error", r"(?s)Scoring failed.*subjfair\.base\.errors")

@@ -13,6 +13,7 @@ from subjfair.estimator.held_out import Fitting
 from subjfair.estimator.inputs import Inputs, read_stakes
 from subjfair.estimator.learners import Learners
 from subjfair.estimator.lottery import fit_lottery
+from subjfair.estimator.luck import secret_seed
 from subjfair.estimator.models import FoldModels
 from subjfair.estimator.scoring import Scorer
 from subjfair.estimator.training import Given, Training
@@ -38,7 +39,7 @@ def fit_rule(
     seed = options["random_state"]
     legacy = isinstance(seed, np.random.RandomState)  # It is copied, so that two fits agree.
     rng = np.random.default_rng(deepcopy(seed).randint(2**31) if legacy else seed)
-    key = rng.bytes(16)
+    key = secret_seed(rows, rng)
     if "groups" not in given.cases.coded:
         scorer = Scorer(learners.of_outcomes(rows, given.classes, rng), None, given.classes, 1)
         scorer = scorer.plain(inputs, rows.X, rows.weight)

@@ -20,7 +20,7 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.tables.axis import Axis
 from subjfair.tables.checks import looks_like_identifier
-from subjfair.tables.column import Column, as_label, factorize, positions_in
+from subjfair.tables.column import MISSING, Column, as_label, as_numbers, factorize, positions_in
 from subjfair.tables.rows import as_frame, check_same_rows
 
 _NEEDS_GROUPS = (
@@ -37,19 +37,22 @@ class Inputs:
     """What fitting saw of X and of the groups."""
 
     names: list[Label]  # of X's columns, if it had any
-    #: For the default learner, the columns of labels by position. A user's own gets X as it is.
+    #: For the default learner, the columns of labels by position. None for a user's own.
     text: dict[int, Column] | None
     groups: Axis | None = None
     positions: IntArray | None = None  # of the groups among the compared ones, for an aware rule
     #: For a user's own learner, the columns of labels. They only tell how to read a file.
     listed: dict[int, Column] = field(default_factory=dict)
+    #: For a user's own learner, the types of the categorical columns, since it may read the codes.
+    #: The pickles of earlier releases have None.
+    categorical: dict[int, pd.CategoricalDtype] | None = None
 
     @classmethod
     def of(cls, X: Any, names: Sequence[Label], default: bool) -> "Inputs":
         """Describe X, for the `default` learner or for a user's own."""
         if default:
             return cls(list(names), _text_columns(X))
-        return cls(list(names), None, listed=_listed_columns(X))
+        return cls(list(names), None, listed=_listed_columns(X), categorical=_categorical(X))
 
     @property
     def labels(self) -> list[Label]:
@@ -66,10 +69,14 @@ class Inputs:
         """Return X as the learner takes it."""
         framed = nw.dependencies.is_into_dataframe(X)
         X = self._own_columns(X) if framed and self.names else X
-        if self.text is None or not (framed or self.text):
-            from sklearn.utils import check_array, indexable
+        if self.text is None:
+            from sklearn.utils import indexable
 
-            return indexable(X)[0] if self.text is None else check_array(X)
+            return self._as_in_fitting(indexable(X)[0])
+        if not (framed or self.text):
+            from sklearn.utils import check_array
+
+            return check_array(X)
         sensitive = self.groups.names if self.groups is not None and self.groups.is_named else []
         frame = as_frame("X", X).infer_objects()
         if self.names:
@@ -95,8 +102,12 @@ class Inputs:
 
     def to_document(self) -> Document:
         """Return the columns and the groups as plain values, for saving."""
+        columns: list[Document] = [{"name": name, "levels": own} for name, own in self._columns]
+        for at, dtype in (self.categorical or {}).items():
+            columns[at]["categories"] = [as_label(label) for label in dtype.categories]
+            columns[at]["ordered"] = bool(dtype.ordered)
         return {
-            "columns": [{"name": name, "levels": levels} for name, levels in self._columns],
+            "columns": columns,
             "groups": None if self.groups is None else self.groups.to_document(),
             "positions": None if self.positions is None else self.positions.tolist(),
         }
@@ -111,19 +122,54 @@ class Inputs:
             if column["levels"] is not None
         }
         groups, positions = document["groups"], document["positions"]
-        if groups is not None:  # A blind classifier of the first release kept only their names.
-            named = Axis.empty(Column(column["name"]) for column in groups["columns"])
-            groups = Axis.from_document(groups) if groups["codes"] else named
+        if groups is not None:
+            groups = Axis.from_document(groups)
         if positions is not None:
             positions = check_numbers("positions", positions).astype(int)
             if groups is None or positions.shape != (len(groups),):
                 raise InputError("its positions do not match its groups.")
-        return cls(names, text if default else None, groups, positions, {} if default else text)
+        if default:
+            return cls(names, text, groups, positions)
+        categorical = {
+            at: pd.CategoricalDtype(column["categories"], column["ordered"])
+            for at, column in enumerate(document["columns"])
+            if "categories" in column
+        }
+        return cls(names, None, groups, positions, listed=text, categorical=categorical)
 
     @property
     def _columns(self) -> list[tuple[Label, tuple[Label, ...] | None]]:
         levels = {at: column.levels for at, column in (self.text or self.listed).items()}
         return [(name, levels.get(at)) for at, name in enumerate(self.labels)]
+
+    def _as_in_fitting(self, X: Any) -> Any:
+        """Give a user's learner the kind of table that it was fitted to, with the same categories.
+
+        LightGBM, for one, reads a categorical column by its codes, and an array by its values.
+        """
+        if not self.names:
+            return X.to_numpy() if _categorical(X) else X
+        if not nw.dependencies.is_into_dataframe(X):
+            if self.categorical is not None and not self.listed:  # It was all numbers.
+                return X
+            X = self._named(X)
+        elif self.categorical:
+            X = as_frame("X", X).copy(deep=False)
+            check_width(len(self.names), X)
+        for at, dtype in (self.categorical or {}).items():
+            X.isetitem(at, _in_categories(X.iloc[:, at], dtype))
+        return X
+
+    def _named(self, X: Any) -> pd.DataFrame:
+        """Return an array as a frame, whose columns hold numbers if they did in fitting."""
+        frame = as_frame("X", X.toarray() if sparse.issparse(X) else X).infer_objects()
+        frame = self._own_columns(frame) if has_names(frame.columns) else frame
+        check_width(len(self.names), frame)
+        frame.columns = self.names
+        for at, name in enumerate(self.names):
+            if self.listed and at not in self.listed:
+                frame.isetitem(at, as_numbers(name, frame.iloc[:, at]))
+        return frame
 
     def _own_columns(self, X: Any) -> Any:
         """Pick the features out of a frame by name, and leave it in its own library."""
@@ -196,6 +242,26 @@ def _listed_columns(X: Any) -> dict[int, Column]:
                 if not looks_like_identifier(values.nunique(), len(values)):
                     listed[at] = listed[at].learn(values)[0]
     return listed
+
+
+def _categorical(X: Any) -> dict[int, pd.CategoricalDtype]:
+    dtypes = X.dtypes if isinstance(X, pd.DataFrame) else ()
+    return {at: dtype for at, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)}
+
+
+def _in_categories(values: pd.Series, dtype: pd.CategoricalDtype) -> pd.Categorical:
+    """Give known labels the codes that they had in fitting. New ones are the learner's to judge."""
+    codes, labels = factorize(values)
+    known = [as_label(label) for label in dtype.categories]
+    # An array that holds any text holds its numbers as text too.
+    position = {str(label): at for at, label in enumerate(known)}
+    position |= {label: at for at, label in enumerate(known)}
+    position.setdefault(MISSING, -1)
+    if new := [label for label in dict.fromkeys(labels) if label not in position]:
+        position |= {label: len(known) + at for at, label in enumerate(new)}
+        dtype = pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered)
+    levels = np.array([position[label] for label in labels], dtype=int)
+    return pd.Categorical.from_codes(levels[codes], dtype=dtype)
 
 
 def _with_levels(

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -107,6 +108,35 @@ def fitted(
             seeds[name].random_state = int(rng.integers(2**31))
     model = clone(learner)
     model.set_params(**seeds)  # A frozen model does not return itself from this.
+    classes, codes = np.unique(labels, return_inverse=True)
+    try:
+        return _fit(model, X, labels, weights)
+    except ValueError:
+        # XGBoost takes only 0, 1, 2, …. Labels go first, since class_weight and others name them.
+        if not np.array_equal(classes, np.arange(len(classes))):
+            with suppress(ValueError):
+                return Relabelled(_fit(model, X, codes, weights), classes)
+        raise
+
+
+class Relabelled(BaseEstimator):
+    """A model that was fitted to the positions of the classes. Saved rules name this class."""
+
+    def __init__(self, model: Any, classes: Any) -> None:
+        self.model = model
+        self.classes = classes
+
+    @property
+    def classes_(self) -> Any:
+        """The label of each column of `predict_proba`."""
+        return self.classes[self.model.classes_]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return the model's probabilities."""
+        return self.model.predict_proba(X)
+
+
+def _fit(model: Any, X: Any, labels: Any, weights: FloatArray | None) -> Any:
     if weights is None or (weights == 1).all():
         return model.fit(X, labels)
     with config_context(enable_metadata_routing=False):
@@ -114,18 +144,21 @@ def fitted(
 
 
 def _weighted_steps(model: Any) -> list[str]:
-    """Return the arguments by which weights reach a learner, and any steps that take them."""
-    if not isinstance(model, Pipeline):
-        takes = signature(model.fit).parameters.values()
-        if not any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in takes):
-            raise refusal(
-                "sample_weight", f"needs a learner that takes it, and {model!r} does not."
-            )
+    """Return the arguments by which weights reach any steps that take them, and last a learner."""
+    if isinstance(model, Pipeline):
+        *earlier, (last, learner) = model.steps
+        steps = [name for name, step in earlier if has_fit_parameter(step, "sample_weight")]
+        inner = [f"{last}__{argument}" for argument in _weighted_steps(learner)]
+        return [*(f"{name}__sample_weight" for name in steps), *inner]
+    takes = signature(model.fit).parameters
+    if "sample_weight" in takes:
         return ["sample_weight"]
-    *earlier, (last, learner) = model.steps
-    steps = [name for name, step in earlier if has_fit_parameter(step, "sample_weight")]
-    inner = [f"{last}__{argument}" for argument in _weighted_steps(learner)]
-    return [*(f"{name}__sample_weight" for name in steps), *inner]
+    if not any(each.kind == each.VAR_KEYWORD for each in takes.values()):
+        raise refusal("sample_weight", f"needs a learner that takes it, and {model!r} does not.")
+    if isinstance(model, FrozenEstimator) or not hasattr(model, "estimator"):
+        return ["sample_weight"]
+    # A search passes its arguments on. It may swap the earlier steps for ones that take no weights.
+    return _weighted_steps(model.estimator)[-1:]
 
 
 def _parameters(learner: Any, name: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The seed of a classifier's draws when it has a `random_state` and is given no ids."""
+"""A classifier's lottery key, and its draws when it is given no ids."""
 
 from typing import Any
 
@@ -6,27 +6,49 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.errors import warn
-from subjfair.base.types import FloatArray
 from subjfair.estimator.inputs import as_table
-from subjfair.tables.copies import column_hashes, row_hashes
+from subjfair.estimator.training import Training
+from subjfair.rules.kinds.lottery import actions_at, could_recur, draw_actions
+from subjfair.rules.kinds.mixture import MixtureRule
+from subjfair.tables.hashing import column_hashes, row_hashes
+from subjfair.tables.luck import key_from
 
-_SMALL_BATCH = 30  # Such batches recur, and so few draws do not average out.
 _ROWS_COMPARED = 2_000
 _NEARLY_ALL = 0.99
 
 
+def secret_seed(rows: Training, rng: np.random.Generator) -> bytes:
+    """Return a seed that a refit repeats, and that nobody can guess who lacks the rows."""
+    table = as_table(rows.X)
+    table = table.astype(dict.fromkeys(table.select_dtypes("number"), float))
+    labels = pd.DataFrame(np.column_stack([rows.outcome, rows.group, rows.weight]), dtype=float)
+    hashes = np.sort(row_hashes(column_hashes(table) + column_hashes(labels)))
+    return key_from(rng.bytes(16) + hashes.astype("<u8").tobytes())
+
+
 def tells_people_apart(X: Any) -> bool:
-    """Whether different people's features nearly always differ."""
+    """Whether different people's features nearly always differ, and no profile is common."""
     rows = row_hashes(column_hashes(as_table(X).iloc[:_ROWS_COMPARED]))
-    return len(pd.unique(rows)) >= _NEARLY_ALL * len(rows)
+    sizes = np.unique(rows, return_counts=True)[1]
+    return bool(len(sizes) >= _NEARLY_ALL * len(rows) and sizes.max() <= 2)
 
 
-def batch_luck(X: Any, odds: FloatArray, key: bytes, distinct: bool) -> np.random.Generator:
-    """Seed the draws by the batch, or the first row of every batch would share its luck."""
-    batch = pd.util.hash_array(odds.round(9).ravel())
-    if len(odds) < _SMALL_BATCH and (odds.max(axis=1) < 1).any():
-        warn("Give ids when deciding on a few people at a time, so that each keeps their luck.")
-        if not distinct:  # Different people would make the same batch, and so share a draw.
-            return np.random.default_rng()
+def repeatable_actions(
+    X: Any, probabilities: pd.DataFrame, rule: MixtureRule, *, distinct: bool, by_order: bool
+) -> pd.Series:
+    """Draw without ids, for a classifier that has a `random_state`.
+
+    Features that are `distinct` tell even small batches apart. A classifier from an earlier
+    release keeps its decisions, which were seeded by the batch but not `by_order`.
+    """
+    values = probabilities.to_numpy()
+    recurs = could_recur(values)
+    if recurs and distinct:
+        warn("Give ids when deciding on a few people at a time, so that each keeps their draw.")
         batch = row_hashes(column_hashes(as_table(X)))
-    return np.random.default_rng([*key, int(batch.sum()), len(batch)])
+    elif recurs or by_order:
+        return draw_actions(probabilities, None, 0, rule)  # It adds the key and the batch.
+    else:
+        batch = pd.util.hash_array(values.round(9).ravel())
+    stream = np.random.default_rng([*rule.seed, int(batch.sum()), len(batch)])
+    return actions_at(probabilities, stream.random(len(values)))

@@ -40,6 +40,7 @@ ALLOWED = frozenset(
         "sklearn.utils._bunch.Bunch",
         "sklearn.utils.validation.check_array",
         "subjfair.estimator.frozen._numbers_and_text",
+        "subjfair.estimator.learners.Relabelled",
     }
 )
 

@@ -31,7 +31,9 @@ def build_rule(
     policy = np.clip(policy, 0, None)
     policy /= policy.sum(axis=1, keepdims=True)
     fallback = cell_shares(belief) @ policy
-    return Rule(belief.space.cells, payoffs, policy, fallback / fallback.sum(), method, **details)
+    fallback /= fallback.sum()
+    groups = tuple(belief.space.groups.labels)
+    return Rule(belief.space.cells, payoffs, policy, fallback, method, _groups=groups, **details)
 
 
 def formula_rule(

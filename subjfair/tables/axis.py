@@ -170,6 +170,8 @@ class Axis:
             for saved in document["columns"]
         )
         codes = np.array(document["codes"], dtype=np.intp).reshape(-1, len(columns))
+        if not len(codes):
+            return cls.empty(columns)
         sizes = [len(column.levels) for column in columns]
         if (codes < 0).any() or (codes >= sizes).any() or _ranks(codes).max() + 1 < len(codes):
             raise InputError("its labels do not match its entries.")

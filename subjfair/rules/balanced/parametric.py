@@ -124,7 +124,9 @@ def parametric_rule(
         settings["reads_group"] = True
     policy = softmax(design @ slopes, axis=1)
     warn_if_constant(build_rule(belief, payoffs, policy, "parametric"), belief)
-    return ParametricRule(features, payoffs, slopes, settings)
+    return ParametricRule(
+        features, payoffs, slopes, settings, _groups=tuple(belief.space.groups.labels)
+    )
 
 
 def _features(belief: Belief) -> Features:

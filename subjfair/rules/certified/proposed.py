@@ -26,6 +26,7 @@ from subjfair.rules.kinds.models import Estimates
 from subjfair.rules.kinds.regression_scores import RegressionScores
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
+from subjfair.tables.luck import key_from
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,9 @@ class Proposal:
         if self.randomized:
             parts, constant, rising, certificate = self._lottery(cases, estimates, aware, final)
             scores = scores._replace(n_folds=int(cases.fold.max()) + 1)
-            told = self.rng.bytes(32), "certified", self.settings
+            # A seed alone could be guessed, and with it each person's draw.
+            secret = key_from(self.rng.bytes(32) + estimates.chances.tobytes())
+            told = secret, "certified", self.settings
             return MixtureRule(scores, self.payoffs, parts, constant, *told, certificate, rising)
         cutoffs, certificate = self._cutoffs(cases, estimates, aware, final)
         rule = ModelScore(scores, self._weights), belief.space.groups, positions, cutoffs, aware

@@ -2,14 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from subjfair.base.display import Result
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import InputError
 from subjfair.base.storage import Document, write_document
 from subjfair.base.types import FilePath, FloatArray, Label, Seed
 from subjfair.measures.dependence import dependence
@@ -17,7 +16,8 @@ from subjfair.measures.tables import apply_policy, expected_utility
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Gap, usual_gaps
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.kinds.lottery import check_ids, draw_actions
+from subjfair.rules.kinds.ids import check_ids, groups_or_ids
+from subjfair.rules.kinds.lottery import draw_actions
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.features import rows_of
@@ -41,6 +41,7 @@ class DecisionRule(Result):
     method: str
     settings: Mapping[str, Any]
     certificate: Certificate | None
+    _groups: tuple[Label, ...] = ()  # in fitting, if no certificate names them
 
     @property
     def utility(self) -> pd.DataFrame:
@@ -56,25 +57,24 @@ class DecisionRule(Result):
         """
         return pd.DataFrame(self.odds(x, sensitive_features), index_of(x), self._actions)
 
+    @groups_or_ids
     def decide(
         self, x: Any, ids: Any = None, rng: Seed = None, *, sensitive_features: Any = None
     ) -> pd.Series:
         """Draw an action for each row of `x`.
 
-        With `ids`, a person's decision depends only on their id, their features and the seed: not
-        on the order of the rows or on who else is in the batch. The seed is `rng`, or without one
-        is fixed by the rule itself. Without `ids`, each row is a fresh draw.
+        With `ids`, a person's decision depends only on their id, their features and the key: not
+        on the order of the rows or on who else is in the batch. The key is the rule's own, or
+        comes from `rng`. An id must belong to one person for good, so row numbers that restart in
+        each batch are not ids.
 
-        An id must belong to one person for good. Row numbers that restart in each batch would give
-        every batch's first row the same luck.
+        Without `ids`, each row is a fresh draw. A seed repeats the draws for the same batch, unless
+        the batch is so small that other people could look the same. Cut-offs draw nothing.
+
+        As in `probabilities`, the groups may follow `x` with no keyword.
         """
-        odds = self.probabilities(x, sensitive_features)
-        if ids is None and isinstance(rng, Integral) and len(odds) == 1 and odds.max(axis=None) < 1:
-            warn(
-                "Everyone who is decided alone with this seed gets the same luck, so the rule's "
-                "rates and any promise do not hold. Give ids, or no seed."
-            )
-        return draw_actions(odds, check_ids(x, ids, len(odds)), rng, self.lottery_key)
+        probabilities = self.probabilities(x, sensitive_features)
+        return draw_actions(probabilities, check_ids(x, ids, len(probabilities)), rng, self)
 
     def save(self, path: FilePath) -> None:
         """Write the rule as versioned JSON, whole or not at all. `load` opens it."""
@@ -83,6 +83,8 @@ class DecisionRule(Result):
         shared: Document = {"settings": settings, "utility": self.payoffs.to_document()}
         if self.lottery_key:
             shared["lottery_key"] = self.lottery_key.hex()
+        if self._groups:
+            shared["known_groups"] = self._groups
         write_document(path, kind, shared | body)
 
     @abstractmethod
@@ -111,6 +113,14 @@ class DecisionRule(Result):
                 "Use a belief from LogisticNetwork."
             )
         return self.odds(rows_of(cells), sensitive_features)
+
+    @property
+    def known_groups(self) -> tuple[Label, ...]:
+        """The labels of the groups in fitting, as far as the rule recorded them."""
+        if self.certificate is None:
+            return self._groups
+        pooled = [member for pool in self.certificate.pooled for member in pool]
+        return (*self.certificate.groups, *self.certificate.left_out, *pooled)
 
     @property
     def _actions(self) -> pd.Index:

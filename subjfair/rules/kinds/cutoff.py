@@ -10,7 +10,7 @@ import pandas as pd
 from subjfair.base.checks import called, check_columns, check_numbers, refusal
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.storage import Document
-from subjfair.base.types import BoolArray, FloatArray, IntArray, Label, Seed
+from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.base.wording import counted
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule, index_of
@@ -81,12 +81,6 @@ class CutoffRule(DecisionRule):
         """Each group's cut-off. An infinite one selects everyone, or nobody."""
         return pd.Series(self.values[self.positions], self.groups.index("group"), name="cutoff")
 
-    def decide(  # type: ignore[override]
-        self, x: Any, sensitive_features: Any = None, *, ids: Any = None, rng: Seed = None
-    ) -> pd.Series:
-        """Return each row's action. Nothing is drawn, so `ids` and `rng` change nothing."""
-        return self.probabilities(x, sensitive_features).idxmax(axis="columns").rename("decision")
-
     def explain(self, x: Any, sensitive_features: Any = None) -> pd.DataFrame:
         """Return each row's ``score``, ``cutoff`` and ``margin``, and its ``decision``.
 
@@ -130,6 +124,10 @@ class CutoffRule(DecisionRule):
             return self.source.models.levels
         read = {c.name: c.levels for c in self.groups.columns if self.group_aware}
         return {0 if self.source is None else self.source: None, **read}
+
+    @property
+    def known_groups(self) -> tuple[Label, ...]:
+        return tuple(self.groups.labels)
 
     @property
     def lottery_key(self) -> bytes:

@@ -1,32 +1,51 @@
 """Drawing actions from probabilities, repeatably for each person."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import called, check_columns
 from subjfair.base.errors import InputError, warn
 from subjfair.base.storage import Document
-from subjfair.base.types import FloatArray, Seed
+from subjfair.base.types import BoolArray, FloatArray, Seed
+from subjfair.rules.kinds.ids import IDS, refuse_restarted_ids, refuse_shared_ids
 from subjfair.tables.luck import KEY_BYTES, key_from, luck_of, seed_of
-from subjfair.tables.rows import aligned_frames, as_frame
+
+_SMALL_BATCH = 30  # Such batches recur, and so few draws do not average out.
+_LARGE_BATCH = 1000  # So many do, even if they recur.
+_FEW_CHANGES = 8  # from one row's probabilities to the next's, as in a sorted batch
+
+# For each rule, what a generator last gave it. One that is seeded anew for each batch repeats that.
+_LAST_SEED: WeakKeyDictionary[Any, bytes] = WeakKeyDictionary()
 
 
-def draw_actions(probabilities: pd.DataFrame, ids: Any, rng: Seed, own_key: bytes) -> pd.Series:
-    """Draw one action for each row of ``probabilities[row, action]``.
+def draw_actions(
+    probabilities: pd.DataFrame, ids: pd.Series | None, rng: Seed, rule: Any
+) -> pd.Series:
+    """Draw one action for each row of ``probabilities[row, action]``, which a `rule` gave.
 
-    With `ids`, a row's luck is a keyed hash of its id, so it does not depend on the other rows.
-    The key comes from `rng`, or without one is the rule's `own_key`.
+    With `ids`, a row's draw is a keyed hash of its id, so it does not depend on the other rows.
+    The key comes from `rng`, or without one is the rule's own.
     """
-    if ids is None:
-        luck: FloatArray = np.random.default_rng(rng).random(len(probabilities))
+    values = probabilities.to_numpy()
+    if not (key := rule.lottery_key):  # Cut-offs draw nothing.
+        luck: FloatArray = np.zeros(len(values))
+    elif ids is None:
+        luck = _batch_stream(values, rng, rule).random(len(values))
     else:
-        luck = luck_of(ids, own_key if rng is None else key_from(seed_of(rng)))
-        _warn_of_shared_ids(ids, luck, probabilities.to_numpy())
+        luck = luck_of(ids, key if rng is None else key_from(seed_of(rng)))
+        if (drawn := _is_drawn(values)).any():
+            refuse_shared_ids(ids, luck[drawn], values[drawn])
+            refuse_restarted_ids(ids, values, rule)
+    return actions_at(probabilities, luck)
+
+
+def actions_at(probabilities: pd.DataFrame, draws: FloatArray) -> pd.Series:
+    """Return the first action of each row whose cumulative probability passes its uniform draw."""
     below = probabilities.to_numpy().cumsum(axis=1)
     # Dividing by the total makes the last bound exactly 1, so no impossible action is drawn.
-    chosen = (luck[:, None] >= below / below[:, -1:]).sum(axis=1)
+    chosen = (draws[:, None] >= below / below[:, -1:]).sum(axis=1)
     return pd.Series(probabilities.columns[chosen], probabilities.index, name="decision")
 
 
@@ -39,30 +58,35 @@ def saved_key(document: Document) -> bytes | None:
     return key
 
 
-def check_ids(x: Any, ids: Any, n_rows: int) -> pd.Series | None:
-    """Return the ids as one column whose rows are those of `x`, of which it may name a column."""
-    if ids is None:
-        return None
-    if np.isscalar(ids):
-        table = as_frame("x", x)
-        check_columns([ids], table.columns)
-        return table[ids]
-    rows = x if isinstance(x, pd.Series | pd.DataFrame) else np.empty((n_rows, 1))
-    frame = aligned_frames({"x": rows, "ids": ids})["ids"]
-    if frame.shape[1] > 1:
-        raise InputError("ids must be one column.")
-    return frame.squeeze(axis="columns") if frame.shape[1] else pd.Series([])
+def could_recur(probabilities: FloatArray) -> bool:
+    """Whether a batch is so small, or so plain, that other people could make the same one."""
+    if not _is_drawn(probabilities).any() or len(probabilities) >= _LARGE_BATCH:
+        return False
+    changes = (np.diff(probabilities, axis=0) != 0).any(axis=1).sum()
+    return len(probabilities) < _SMALL_BATCH or bool(changes < _FEW_CHANGES)
 
 
-def _warn_of_shared_ids(ids: pd.Series, luck: FloatArray, probabilities: FloatArray) -> None:
-    """One person may come twice. One id for many unlike rows is a column that names no person."""
-    drawn = probabilities.max(axis=1) < 1
-    person, chances = pd.factorize(luck[drawn])[0], probabilities[drawn]
-    last = np.empty(len(person), dtype=int)
-    last[person] = np.arange(len(person))
-    if (np.abs(chances - chances[last[person]]) > 1e-9).any():
+def _batch_stream(probabilities: FloatArray, rng: Seed, rule: Any) -> np.random.Generator:
+    """Seed the draws by the batch too, or the first row of every batch would share one."""
+    if rng is None:
+        return np.random.default_rng()
+    seed = seed_of(rng)
+    repeats = True
+    if isinstance(rng, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
+        repeats = _LAST_SEED.get(rule) == seed
+        _LAST_SEED[rule] = seed
+    if repeats and could_recur(probabilities):
         warn(
-            f"{called(ids.name, 'ids')} has {ids.nunique():,} different values in {len(ids):,} "
-            "rows, some shared by rows with different features. Rows with one id share one draw, "
-            "so unless they are one person, the rule's rates and any promise do not hold."
+            "Other people could make a batch that looks like this one, and must not share its "
+            "draws, so they are fresh each time. Give ",
+            IDS,
+            ", so that each person keeps their own.",
         )
+        return np.random.default_rng()
+    # Rounded, so that the last digits of another machine's arithmetic seldom matter.
+    batch = np.rint(1e6 * probabilities).astype("<i4").tobytes()
+    return np.random.default_rng([*key_from(rule.lottery_key + seed + batch)])
+
+
+def _is_drawn(probabilities: FloatArray) -> BoolArray:
+    return np.asarray(probabilities.max(axis=1) < 1)

@@ -37,6 +37,11 @@ class MixtureRule(DecisionRule):
     _rising: bool = False  # Whether odds that would fall with the score are levelled.
     _key: bytes | None = None  # from its file, which holds no seed
 
+    @property
+    def group_aware(self) -> bool:
+        """Whether deciding reads the group."""
+        return self._models.group_aware
+
     def describe(self) -> str:
         """Say what the rule promises."""
         promise = self.certificate.promise if self.certificate else "It promises nothing."

@@ -29,7 +29,8 @@ class ParametricRule(DecisionRule):
     payoffs: Utility
     _slopes: FloatArray  # [term, action]
     settings: Mapping[str, Any]
-    _key: bytes | None = None  # from its file
+    _key: bytes | None = None  # of people's luck
+    _groups: tuple[Label, ...] = ()
 
     method, certificate = "parametric", None
 
@@ -60,7 +61,9 @@ class ParametricRule(DecisionRule):
         features = Features.from_document(document["features"])
         payoffs = Utility.from_document(document["utility"])
         settings = dict(document["settings"])
-        return cls(features, payoffs, document["coefficients"], settings, saved_key(document))
+        key = saved_key(document)
+        groups = tuple(document.get("known_groups", ()))
+        return cls(features, payoffs, document["coefficients"], settings, key, groups)
 
     def describe(self) -> str:
         """Say how the rule was chosen."""

@@ -1,7 +1,9 @@
 """A decision rule: a table of action probabilities, ready to apply and to save."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from subjfair.rules.kinds.formulas import Formula, read_formula
 from subjfair.rules.kinds.lottery import saved_key
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
+from subjfair.tables.column import Column
 from subjfair.tables.luck import key_from
 from subjfair.tables.rows import as_frame
 
@@ -45,17 +48,20 @@ class Rule(DecisionRule):
     policy_error: FloatArray | None = None
     steps: Mapping[str, FloatArray] | None = None
     certificate: Certificate | None = None
-    _key: bytes | None = None  # from its file
+    _key: bytes | None = None  # of people's luck
     #: What decides any row, if the cells are only those that a regression was fitted to.
     formula: Formula | None = None
-    _table_first: bool = False  # Whether a fitted row keeps its own odds, not the formula's.
+    _table_first: bool = False  # Whether a fitted row keeps its own entry, not the formula's.
+    #: Those entries by the rows' digests, once the rule has been saved without its rows.
+    _by_digest: Mapping[str, list[float]] | None = None
+    _groups: tuple[Label, ...] = ()
 
     def __post_init__(self) -> None:
         n_actions = len(self.payoffs.actions)
         shapes = {"policy": (len(self.cells), n_actions), "_fallback_policy": (n_actions,)}
         for name, shape in shapes.items():
             values = check_numbers("Probabilities", getattr(self, name))
-            if values.shape != shape or np.abs(values.sum(axis=-1) - 1).max() > 1e-9:
+            if values.shape != shape or (np.abs(values.sum(axis=-1) - 1) > 1e-9).any():
                 raise InputError(f"Probabilities must have shape {shape}, and rows that sum to 1.")
             object.__setattr__(self, name, values)
         # NumPy's scalars become Python's, which JSON can hold.
@@ -64,7 +70,10 @@ class Rule(DecisionRule):
 
     @property
     def table(self) -> pd.DataFrame:
-        """The probability of each action in each cell."""
+        """The probability of each action in each cell.
+
+        A regression's cells are its fitted rows, so a saved rule has none.
+        """
         return self._by_cell(self.policy)
 
     @property
@@ -88,17 +97,51 @@ class Rule(DecisionRule):
         """The edges of each binned feature, in the form that `DirichletNetwork.fit` takes."""
         return {c.name: list(c.edges) for c in self.cells.columns if c.edges is not None}
 
+    def _without_rows(self) -> "Rule":
+        """Drop a regression's table, whose cells can be the fitted people's own features."""
+        if not self.formula:
+            return self
+        binned = any(column.edges is not None for column in self.cells.columns)
+        if self._table_first and (binned or None not in self.levels.values()):
+            return self  # Its cells are combinations of labels, like those of any table.
+        by_digest = self._by_digest
+        if self._table_first:
+            by_digest = dict(zip(self._digests(self.cells), self.policy.tolist(), strict=True))
+        return replace(
+            self,
+            cells=Axis.empty(Column(name) for name in self.cells.names),
+            policy=np.empty((0, len(self.payoffs.actions))),
+            policy_error=None,
+            _key=self.lottery_key,
+            _table_first=False,
+            _by_digest=by_digest,
+        )
+
+    def _digests(self, cells: Axis) -> list[str]:
+        """Return keyed hashes, by which rows can be known again but not read."""
+        digests = []
+        for codes in cells.codes:
+            labels = [
+                column.levels[code] for column, code in zip(cells.columns, codes, strict=True)
+            ]
+            row = json.dumps([int(label) if isinstance(label, bool) else label for label in labels])
+            digests.append(blake2b(row.encode(), key=self.lottery_key, digest_size=8).hexdigest())
+        return digests
+
     def _document(self) -> tuple[str, Document]:
+        kept = self._without_rows()
         return "subjfair.rule", {
             "method": self.method,
-            "cells": self.cells.to_document(),
-            "probabilities": self.policy.tolist(),
+            "cells": kept.cells.to_document(),
+            "probabilities": kept.policy.tolist(),
             "fallback": self._fallback_policy.tolist(),
-            "standard_error": None if self.policy_error is None else self.policy_error.tolist(),
+            "standard_error": None if kept.policy_error is None else kept.policy_error.tolist(),
             "trace": self.steps and {name: row.tolist() for name, row in self.steps.items()},
             "certificate": self.certificate and self.certificate.to_document(),
             "formula": self.formula and self.formula.to_document(),
-            "table_first": self._table_first,
+            "table_first": kept._table_first,
+            # Sorted, since the order of the cells would rank the rows by their features.
+            "by_digest": kept._by_digest and dict(sorted(kept._by_digest.items())),
         }
 
     @classmethod
@@ -113,7 +156,7 @@ class Rule(DecisionRule):
         return cls(
             cells=Axis.from_document(document["cells"]),
             payoffs=payoffs,
-            policy=document["probabilities"],
+            policy=document["probabilities"] or np.empty((0, len(payoffs.actions))),
             _fallback_policy=document["fallback"],
             method=document["method"],
             settings=document["settings"],
@@ -123,6 +166,8 @@ class Rule(DecisionRule):
             _key=saved_key(document),
             formula=formula and read_formula(formula, offered, payoffs.values.shape),
             _table_first=bool(document.get("table_first")),
+            _by_digest=document.get("by_digest"),
+            _groups=tuple(document.get("known_groups", ())),
         )
 
     def describe(self) -> str:
@@ -134,7 +179,10 @@ class Rule(DecisionRule):
         name = f"The {self.method} rule{f' ({settings})' if settings else ''}"
         if self.formula:
             source = f"{name} of {self.formula.regression.source}, for any row."
-            return " ".join([source, *self.caveats, "The odds of each action for the fitted rows:"])
+            table = "The probability of each action for the fitted rows:"
+            if not len(self.cells):
+                table = "Its fitted rows were not kept."
+            return " ".join([source, *self.caveats, table])
         promise = "" if self.certificate is None else f"{self.certificate.promise} "
         return f"{name} over {len(self.cells):,} cells. {promise}The probability of each action:"
 
@@ -150,11 +198,16 @@ class Rule(DecisionRule):
     def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
         if self.formula:
             x = self.formula.regression.with_groups(x, sensitive_features)
-            odds = self.formula.odds(x, self.payoffs.values)
+            policy = self.formula.odds(x, self.payoffs.values)
             if self._table_first:
                 entries = self.cells.find(as_frame("x", x))
-                odds[entries >= 0] = self.policy[entries[entries >= 0]]
-            return odds
+                policy[entries >= 0] = self.policy[entries[entries >= 0]]
+            elif self._by_digest and len(policy):
+                distinct, _, entries = self.cells.learn(as_frame("x", x))
+                digests = self._digests(distinct)
+                for row, entry in enumerate(entries):
+                    policy[row] = self._by_digest.get(digests[entry], policy[row])
+            return policy
         entries = self.cells.locate(as_frame("x", x))
         if unseen := (entries < 0).sum():
             warn(
