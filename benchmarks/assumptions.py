@@ -9,6 +9,7 @@ SUBJFAIR_DATA names the folder of real tables.
 import argparse
 import warnings
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -198,24 +199,32 @@ def honest_audits():
 
 
 def honest(options):
+    audits = (
+        (name, table, partial(sf.audit, outcome, "approved", rng=0, **arguments))
+        for name, table, outcome, arguments in honest_audits()
+    )
+    print_signs(audits, options)
+
+
+def print_signs(audits, options):
     """Print the share of audits that a sign withheld, refused or clustered, and which sign."""
     sizes = [200, 1000, 5000]
     print("| Table |", " | ".join(f"{size:,} rows" for size in sizes), "| All rows |")
-    for name, table, outcome, arguments in honest_audits():
+    for name, table, audit in audits:
         cells = []
         for size in sizes:
             signs = Counter()
             for n in range(options.samples if size < len(table) else 0):
                 rows = table.sample(size, random_state=np.random.default_rng([options.seed, n]))
-                signs[_sign(rows, outcome, arguments)] += 1
+                signs[_sign(rows, audit)] += 1
             cells.append(_shares(signs))
-        cells.append(_shares(Counter([_sign(table, outcome, arguments)])))
+        cells.append(_shares(Counter([_sign(table, audit)])))
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
-def _sign(rows, outcome, arguments):
+def _sign(rows, audit):
     try:
-        result = sf.audit(outcome, "approved", data=rows, rng=0, **arguments)
+        result = audit(data=rows)
     except sf.InputError as error:
         return f"refused for {error.code}"
     if result.assumptions.refuted:

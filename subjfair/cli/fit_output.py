@@ -164,5 +164,6 @@ def _evaluation_as_json(evaluation: Evaluation, large: pd.DataFrame | None) -> d
         "dependence": summary.pop("dependence"),
         "gaps": summary,
         "by_group": plain_values(evaluation.by_group.reset_index(), "records"),
+        "assumptions": evaluation.assumptions.to_document(),
         "large_group_gaps": None if large is None else plain_values(large, "index"),
     }

@@ -145,13 +145,8 @@ def unknown_group_signs(
     lack_outcomes = table[:, len(labels.outcomes) or 1 :, unknown].any()
 
     def are_unusual(promise: Parity) -> bool:
-        counts = np.array(_split_known(table, promise, labels))
-        own, known = (
-            Split(*counts[..., whom].sum(axis=-1, keepdims=True) / design_effect[whom].max())
-            for whom in (unknown, ~unknown)
-        )
-        parts = Split(*counts[..., :n_compared] / design_effect[:n_compared])
-        return is_no_mix(own, known, parts, ENOUGH_CASES)
+        rates = _split_known(table, promise, labels)
+        return unknown_are_unusual(rates, design_effect, n_compared=n_compared, unknown=unknown)
 
     # Where their outcomes are missing, only their decisions can show it.
     in_decisions = lack_outcomes and are_unusual(Gap("demographic_parity"))
@@ -185,6 +180,19 @@ def _split_known(table: FloatArray, promise: Parity, labels: Labels) -> Split:
     if not rates.uses_outcomes:
         known[:, 0] += table[:, n_outcomes:].sum(axis=1)
     return Split(*rates.split(known))
+
+
+def unknown_are_unusual(
+    rates: Split, design_effect: FloatArray, *, n_compared: int, unknown: BoolArray
+) -> bool:
+    """Whether the `unknown` groups, on the last axis, have rates that are no mix of the others'."""
+    counts = np.array(rates)
+    own, known = (
+        Split(*counts[..., whom].sum(axis=-1, keepdims=True) / design_effect[whom].max())
+        for whom in (unknown, ~unknown)
+    )
+    parts = Split(*counts[..., :n_compared] / design_effect[:n_compared])
+    return is_no_mix(own, known, parts, ENOUGH_CASES)
 
 
 def is_no_mix(own: Split, whole: Split, parts: Split, fewest: FloatArray | float) -> bool:

@@ -1,5 +1,6 @@
 """The utility table that a rule is chosen by."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from subjfair.base.checks import check_numbers, listing, refusal
-from subjfair.base.errors import InputError, warn
+from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.limits import MAX_OUTCOMES
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
@@ -19,6 +20,9 @@ from subjfair.tables.axis import Axis
 from subjfair.tables.column import as_label, positions_in
 from subjfair.tables.rows import as_frame
 from subjfair.tables.space import check_size
+from subjfair.tables.spelling import fold
+
+_REFUSING = re.compile(r"0|-1|no?|false|deny|(not|refus|reject|declin|deni).*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +119,29 @@ class Utility:
         outcomes = Axis.from_document(document["outcomes"])
         table = pd.DataFrame(document["values"], outcomes.labels, document["actions"])
         return cls.of(table, outcomes)
+
+
+def refuse_unless_plain(payoffs: Utility, labels: Labels, purpose: str) -> None:
+    """Refuse to guess who is selected, since a ratio of refusals clears what offers would not."""
+    if len(labels.actions) > 2:
+        raise InputError(
+            f"{purpose} needs to know which of {listing(labels.actions)} count as selected. Give ",
+            Argument("selected"),
+            ", with one of them or a list of several.",
+        )
+    if labels.selected is None or labels.positive is None:
+        raise labels.unselected(purpose)
+    guess = labels.actions[labels.selected]
+    earned = payoffs.values[labels.positive]
+    # An action that names the positive outcome, and suits it best, is a prediction of it.
+    predicts = payoffs.predicts and earned[labels.selected] >= earned.max()
+    if not predicts and _REFUSING.fullmatch(fold(str(guess))):
+        raise InputError(
+            f"The positive outcome is {labels.outcomes[labels.positive]!r}, but the decision "
+            f"{guess!r} need not be the one that selects a person. Give ",
+            Argument("selected"),
+            f" too: one of {listing(labels.actions)}.",
+        )
 
 
 def _selecting(actions: Sequence[Label], selected: Any) -> list[int]:

@@ -38,6 +38,8 @@ CODES = {
     "outcomes_observed": Meaning("every outcome was observed, and none filled in"),
     "outcomes_missing_at_random": Meaning("missing outcomes are like the known ones", False),
     "scores_foretell": Meaning("the score foretells the missing outcomes as it does the known"),
+    "scores_oriented": Meaning("the selected scores and the positive outcome are those meant"),
+    "tails_seen": Meaning("the rows show how far the amounts spread", withholds_exceeds=False),
     # The groups and strata
     "proxy_calibrated": Meaning("the probabilities of groups are calibrated", False),
     "groups_alike": Meaning("each small group fares like those that share its traits"),

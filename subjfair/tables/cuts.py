@@ -10,6 +10,7 @@ import pandas as pd
 
 from subjfair.base.checks import check_numbers, listing, refusal
 from subjfair.base.types import FloatArray, Label
+from subjfair.measures.sorted_sample import SortedSample
 from subjfair.tables.column import as_label, as_numbers
 
 # The points of each column that is cut. The key None stands for an argument's only column.
@@ -96,12 +97,10 @@ def _into_bands(values: pd.Series, points: FloatArray) -> pd.Series:
 def _above_median(scores: FloatArray, weights: FloatArray) -> tuple[float, FloatArray]:
     """Return the median of the scores that are there, and 1 for each that is above it."""
     there = ~np.isnan(scores)
-    distinct, position = np.unique(scores[there], return_inverse=True)
-    if not len(distinct):
+    if not there.any():
         return np.nan, scores
-    below = np.bincount(position, weights[there]).cumsum()
-    lower, upper = (distinct[below.searchsorted(below[-1] / 2, side)] for side in ("left", "right"))
-    return float(lower + upper) / 2, np.where(there, scores > lower, np.nan)
+    sample = SortedSample.of(scores[there], weights[there])
+    return sample.quantile(0.5), np.where(there, scores > sample.from_bottom(0.5), np.nan)
 
 
 def in_single_precision(points: FloatArray) -> FloatArray:

@@ -70,10 +70,12 @@ def _is_table(rows: Rows, labelled: list[str]) -> bool:
     """Whether the rows are few, or are each another combination of a few labels."""
     if len(rows.weights) < _SMALL_TABLE:
         return True
-    if len(labelled) < len(rows.frames):  # Scores or amounts set sampled people apart too.
+    cells = _cells(rows, [*rows.frames])
+    if cells.max() + 1 < len(cells):
         return False
-    cells = _cells(rows, labelled)
-    return bool(cells.max() + 1 == len(cells))
+    # Scores or amounts set sampled people apart too, unless each value comes in several rows.
+    numbers = [name for name in rows.frames if name not in labelled]
+    return not numbers or bool(2 * (_cells(rows, numbers).max() + 1) <= len(cells))
 
 
 def _are_probabilities(rows: Rows, labelled: list[str], group: IntArray) -> bool:

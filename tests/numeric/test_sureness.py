@@ -8,10 +8,11 @@ from scipy.stats import beta, norm
 
 import subjfair as sf
 from subjfair.auditing.numeric.margins import GroupFigure
-from subjfair.auditing.numeric.samples import MeanEvidence, SortedSample, quantile_figures
+from subjfair.auditing.numeric.samples import MeanEvidence, quantile_figures
 from subjfair.auditing.rankings.band import CutoffBand, least_rate
 from subjfair.auditing.rankings.quality import ScoreBins, auc_figure
 from subjfair.auditing.rankings.verdicts import CutoffJudge
+from subjfair.measures.sorted_sample import SortedSample
 from subjfair.promises.labels import read_labels
 from tests.numeric.people import assert_rare
 

@@ -1,6 +1,6 @@
 """The audit of amounts, group by group."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -8,20 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.auditing.amounts.means import GroupMeans, StrataMix, group_means
+from subjfair.auditing.amounts.means import group_means
+from subjfair.auditing.amounts.signs import AmountSigns
+from subjfair.auditing.amounts.strata import StrataMix
 from subjfair.auditing.listing import Choice
 from subjfair.auditing.numeric import result as shared
-from subjfair.auditing.numeric.findings import gap_text, number, on_gaps, ranged, spelled
+from subjfair.auditing.numeric.findings import gap_text, number, on_gaps, ranged
 from subjfair.auditing.numeric.margins import GroupFigure
 from subjfair.auditing.numeric.rows import GroupedRows, check_keywords
-from subjfair.auditing.numeric.samples import QUANTILES, SortedSample, quantile_figures
+from subjfair.auditing.numeric.samples import QUANTILES, quantile_figures
+from subjfair.auditing.numeric.signs import unplaced_groups
 from subjfair.base.checks import check_bound_credibility, refusal
-from subjfair.base.types import FloatArray, Seed
-from subjfair.base.wording import ENOUGH_CASES, TextTable, counted, joined, some
+from subjfair.base.types import BoolArray, FloatArray, Seed
+from subjfair.base.wording import TextTable
+from subjfair.tables.assumptions import OUTCOMES, Assumptions
 from subjfair.tables.cases import read_cases
 
 _TRUTH = "y_true (the true amounts)"  # as messages call it
-_FEWEST_CARRIERS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -42,6 +45,8 @@ class AmountAudit(shared.NumericAudit):
         difference_lower and difference_upper. What can be negative has no ratio.
     caveats : tuple of str
         What the rows show that puts the figures in doubt. The headline ends with them.
+    assumptions : Assumptions
+        What the verdicts take for granted. Any that rests on a refuted one is undecided.
     tolerance, credibility : float
         As given.
     """
@@ -74,8 +79,8 @@ def audit_amounts(
     """Say whether prices, limits or a regression's predictions treat groups alike.
 
     Each group gets its mean, its quantiles and, given outcomes, its errors. A gap is the largest
-    difference between two groups. Where the rows are too few or too skewed to bound a mean, a
-    caveat says so, and its verdict is never "within".
+    difference between two groups. A mean is never "within" if the rows are too few or too skewed
+    to bound it, or if some stratum is surely past the tolerance.
 
     Parameters
     ----------
@@ -125,84 +130,93 @@ def audit_amounts(
     )
     rows = GroupedRows.of(cases, Choice(pool, leave_out, reference))
     values = {"mean": rows.numbers("amounts", "amounts", "Fill those in or leave them out.")}
+    truth = None
     if y_true is not None:
         advice = "Leave rows out only if that is at random. Otherwise audit the amounts alone."
-        errors = values["mean"] - rows.numbers(_TRUTH, "y_true", advice)
+        truth = rows.numbers(_TRUTH, "y_true", advice)
+        errors = values["mean"] - truth
         values |= {"bias": errors, "absolute_error": np.abs(errors)}
     mix = None if strata is None else StrataMix.of(rows)
+    signs = AmountSigns(rows, values, mix)
+    assumptions = cases.assumptions.plus(signs.of_rows(truth))
+    unplaced = unplaced_groups(rows.groups, assumptions)
     means = {
-        name: group_means(rows, each, mix, signed=name == "bias" or bool(each.min() < 0))
+        name: group_means(rows, each, mix, unplaced, signed=name == "bias" or bool(each.min() < 0))
         for name, each in values.items()
     }
     figures = {name: each.figure for name, each in means.items()}
     if mix is None:
-        figures |= _quantiles(rows, values["mean"])
+        figures |= _quantiles(rows, values["mean"], unplaced)
 
-    doubts = [*_doubts(rows, means, mix)]
-    single = rows.is_single("amounts") or (y_true is not None and rows.is_single(_TRUTH))
-    judged, n = {}, rows.groups.n_compared
+    bounds = {}
+    limits = {}
+    uncompared = signs.unplaced_share(assumptions)
     for name, figure in figures.items():
-        observed, lower, upper = figure.gap(n, credibility)
-        if mix is not None:  # Where a group was not seen, its gap could be any, either way.
-            unseen = mix.lacking * float(np.ptp(values[name][rows.compared]))
-            lower, upper = max(0.0, (1 - mix.lacking) * lower - unseen), upper + unseen
-        # Prices of 1.1 and 1.0 are 0.1 apart, though a computer makes it a little more.
-        size = np.abs([values["mean"][rows.compared].mean(), *figure.observed[:n]]).max()
-        rounding = size * float(np.finfo(np.float32).eps if single else 4 * np.finfo(float).eps)
-        verdict = None if tolerance is None else shared.judge(lower, upper, tolerance + rounding)
-        doubted = verdict == "within" and any(name in barred for _, barred in doubts)
-        # One tiny group can narrow the comparison to a few strata that are unlike the rest.
-        if doubted or (verdict and mix and mix.too_narrow):
-            verdict = "undecided"
-        verdict = verdict and cases.assumptions.verdict(verdict, {name})
-        judged[name] = observed, lower, upper, verdict
-    gaps = shared.gaps_table(judged)
-    seen = {"amounts": values["mean"], "errors": values.get("bias")}
-    assumed = shared.row_assumptions(rows, outcomes=y_true is not None)
-    for name, each in seen.items():
-        if each is not None:
-            extremes = f"{number(each[rows.compared].min())} to {number(each[rows.compared].max())}"
-            assumed.append(f"{name} far outside those seen ({extremes}) are too rare to matter")
+        observed, lower, upper = figure.gap(rows.groups.n_compared, credibility)
+        if uncompared:  # The gap among them could be any, either way.
+            unseen = uncompared * float(np.ptp(values[name][rows.compared]))
+            lower = max(0.0, (1 - uncompared) * lower - unseen)
+            upper += unseen
+        bounds[name] = observed, lower, upper
+        if tolerance is not None:
+            limits[name] = tolerance + _rounding(rows, values["mean"], figure)
+    verdicts = {name: shared.judge(*bounds[name][1:], limit) for name, limit in limits.items()}
+    within = {name: limits[name] for name in means if verdicts.get(name) == "within"}
+    doubts = [*signs.against_within(means, within, credibility)]
+    assumptions = assumptions.plus(doubts)
+    idle = [each.sign for each in doubts if each.status == "stated" and each.sign]
+    for name, verdict in verdicts.items():
+        topics = {name, OUTCOMES} if name in ("bias", "absolute_error") else {name}
+        verdicts[name] = assumptions.verdict(verdict, topics)
+    gaps = shared.gaps_table({name: (*each, verdicts.get(name)) for name, each in bounds.items()})
     return AmountAudit(
-        by_group=shared.group_table(figures, rows.groups, credibility),
+        by_group=shared.group_table(figures, rows.groups, figures["mean"].n, credibility),
         gaps=gaps,
         against_reference=shared.reference_table(figures, rows.groups, credibility),
         tolerance=None if tolerance is None else float(tolerance),
         credibility=credibility,
         findings=_findings(gaps, tolerance, mix),
-        assumed=assumed + ["the strata are a fair ground for differences"] * (mix is not None),
+        assumed=_assumed(rows, values, assumptions),
         reading=shared.row_reading(rows) + _strata_reading(rows, values["mean"], mix),
-        caveats=(*shared.row_caveats(rows), *(caveat for caveat, _ in doubts)),
+        caveats=(*assumptions.caveats, *idle),
         columns={"y_true" if role == _TRUTH else role: n for role, n in cases.columns.items()},
         groups=rows.groups,
         people=rows.count_people(),
-        assumptions=cases.assumptions,
+        assumptions=assumptions,
     )
 
 
-def _quantiles(rows: GroupedRows, amounts: FloatArray) -> dict[str, GroupFigure]:
-    order = np.argsort(amounts)
-    everyone = SortedSample(amounts[order], rows.weights[order])
-    groups = everyone.split(rows.group[order], len(rows.groups))
-    points = (np.array([each.quantile(q) for each in groups]) for q in QUANTILES.values())
-    return quantile_figures(groups, rows.effects((1, amounts <= at[rows.group]) for at in points))
+def _quantiles(
+    rows: GroupedRows, amounts: FloatArray, unplaced: BoolArray
+) -> dict[str, GroupFigure]:
+    groups = rows.by_group(amounts)
+    points = (np.array([each.from_bottom(q) for each in groups]) for q in QUANTILES.values())
+    effects = rows.effects((1, amounts <= at[rows.group]) for at in points)
+    return quantile_figures(groups, effects, unplaced)
 
 
-def _doubts(
-    rows: GroupedRows, means: Mapping[str, GroupMeans], mix: StrataMix | None
-) -> Iterator[tuple[str, list[str]]]:
-    """Yield each caveat, with the metrics that it keeps from being "within"."""
-    draws = np.min([each.draws for each in means.values()], axis=0) + 1e-9
-    if small := [g for g, n in zip(rows.groups.compared, draws, strict=False) if n < ENOUGH_CASES]:
-        few = f"The cases of {some(small)} are worth under {ENOUGH_CASES} independent ones"
-        yield f"{few}, too few to clear a gap in means.", [*means]
-    if skewed := [name for name, each in means.items() if each.carriers < _FEWEST_CARRIERS]:
-        few = f"Fewer than {_FEWEST_CARRIERS} cases carry the spread behind the "
-        yield f"{few}{joined(map(spelled, skewed))}, so these rows cannot clear that gap.", skewed
-    if mix is not None and mix.left_out:
-        lost = f"Strata that are unknown or lack a group keep {counted(mix.left_out)} out"
-        advice = ", too many for a verdict. Use coarser strata, or leave out the smallest groups"
-        yield f"{lost} of the comparison{advice * mix.too_narrow}.", []
+def _rounding(rows: GroupedRows, amounts: FloatArray, figure: GroupFigure) -> float:
+    """Return what a computer may add to a gap: it puts prices of 1.1 and 1.0 over 0.1 apart."""
+    roles = [role for role in ("amounts", _TRUTH) if role in rows.cases.rows.frames]
+    is_single = any(map(rows.is_single, roles))
+    observed = figure.observed[: rows.groups.n_compared]
+    size = np.abs([amounts[rows.compared].mean(), *observed]).max()
+    return float(size * (np.finfo(np.float32).eps if is_single else 4 * np.finfo(float).eps))
+
+
+def _assumed(
+    rows: GroupedRows, values: Mapping[str, FloatArray], assumptions: Assumptions
+) -> list[str]:
+    """List what any verdict takes for granted."""
+    assumed = shared.row_assumptions(rows, assumptions, outcomes="bias" in values)
+    for name, metric in {"amounts": "mean", "errors": "bias"}.items():
+        if metric in values:
+            seen = values[metric][rows.compared]
+            extremes = f"{number(seen.min())} to {number(seen.max())}"
+            assumed.append(f"{name} far outside those seen ({extremes}) are too rare to matter")
+    if "strata" in rows.cases.coded:
+        assumed.append("the strata are a fair ground for differences")
+    return assumed
 
 
 def _findings(gaps: pd.DataFrame, tolerance: float | None, mix: StrataMix | None) -> list[str]:
@@ -217,7 +231,9 @@ def _strata_reading(rows: GroupedRows, amounts: FloatArray, mix: StrataMix | Non
     """Give the gap that the strata set aside."""
     if mix is None:
         return []
-    means = (rows.total(rows.weights * amounts) / rows.groups.sizes)[: rows.groups.n_compared]
+    means = (rows.total(rows.weights * amounts) / rows.total(rows.weights))[
+        : rows.groups.n_compared
+    ]
     high, low = (rows.groups.names[at] for at in (means.argmax(), means.argmin()))
     return [
         f"Without the strata, the mean of {high} is {number(np.ptp(means))} above that of {low}."

@@ -5,43 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from subjfair.auditing.amounts.strata import StrataMix
 from subjfair.auditing.numeric.margins import GroupFigure
 from subjfair.auditing.numeric.rows import GroupedRows
-from subjfair.auditing.numeric.samples import MeanEvidence, SortedSample
-from subjfair.base.checks import refusal
+from subjfair.auditing.numeric.samples import MeanEvidence
 from subjfair.base.types import BoolArray, FloatArray, IntArray
+from subjfair.measures.sorted_sample import SortedSample
 
 _TAIL = 10  # the cases that show how long a tail is
 _MOST_STRETCH = 3
-_MOST_LEFT_OUT = 0.05
-
-
-class StrataMix(NamedTuple):
-    """Each row's `stratum`, and the `factor` that gives its group the strata's overall shares."""
-
-    stratum: IntArray
-    factor: FloatArray
-    left_out: float  # the cases of compared groups whose stratum is unknown, or lacks a group
-    too_narrow: bool  # Those are so many that the rest cannot speak for everyone.
-    lacking: float  # the share of cases whose stratum is known, and lacks a group
-
-    @classmethod
-    def of(cls, rows: GroupedRows) -> "StrataMix":
-        """Weight the strata that hold every compared group by their compared cases."""
-        axis, stratum, _ = rows.cases.coded["strata"]
-        n_groups = len(rows.groups)
-        cells = np.bincount(stratum * n_groups + rows.group, rows.weights, len(axis) * n_groups)
-        cells = cells.reshape(-1, n_groups)
-        compared = cells[:, : rows.groups.n_compared]
-        known = compared.sum(axis=1) * ~axis.missing
-        sizes = known * (compared > 0).all(axis=1)
-        if not sizes.any():
-            raise refusal("strata", "has no stratum that holds every group. Use coarser strata.")
-        whole = (cells[sizes > 0] > 0).all(axis=0)  # A group that is only shown may lack some.
-        factor = whole[rows.group] * sizes[stratum] / cells[stratum, rows.group]
-        left_out = float(compared[sizes == 0].sum())
-        narrow = bool(left_out > _MOST_LEFT_OUT * compared.sum())
-        return cls(stratum, factor, left_out, narrow, 1 - sizes.sum() / known.sum())
 
 
 class GroupMeans(NamedTuple):
@@ -53,9 +25,17 @@ class GroupMeans(NamedTuple):
 
 
 def group_means(
-    rows: GroupedRows, values: FloatArray, mix: StrataMix | None, *, signed: bool
+    rows: GroupedRows,
+    values: FloatArray,
+    mix: StrataMix | None,
+    unplaced: BoolArray,
+    *,
+    signed: bool,
 ) -> GroupMeans:
-    """Return the means, whose limits allow for one case beyond any that was seen."""
+    """Return the means, whose limits allow for one case beyond any that was seen.
+
+    The groups that are marked as `unplaced` may belong to any other.
+    """
     factor = np.ones(len(values)) if mix is None else mix.factor
     weights, squares = rows.weights * factor, rows.weights * factor**2
     used = rows.compared & (factor > 0)
@@ -79,16 +59,48 @@ def group_means(
         evidence = MeanEvidence(draws, means, next(moments), next(moments), heaviest)
 
     # Any group could have had the extremes of any other.
-    order = np.flatnonzero(used)[np.argsort(values[used])]
-    pooled = SortedSample(values[order], rows.weights[order] / effects[rows.group[order]])
-    least, most = _imagined(pooled)
+    pooled = SortedSample.of(values[used], (rows.weights / effects[rows.group])[used])
+    least, most = _beyond_extremes(pooled)
     lows, highs = ends[0].clip(max=least if signed else max(least, 0)), ends[1].clip(most)
 
     def limits(risk: float) -> tuple[FloatArray, FloatArray]:
         return evidence.limit(lows, risk), evidence.limit(highs, risk)
 
-    figure = GroupFigure(rows.total(rows.weights * (factor > 0)), means, limits, signed)
+    figure = GroupFigure(rows.total(rows.sampled * (factor > 0)), means, limits, signed)
+    if unplaced.any():
+        figure = figure.widened(*_slack(rows, values, mix, means, unplaced))
     return GroupMeans(figure, draws, _carriers(pooled))
+
+
+def _slack(
+    rows: GroupedRows,
+    values: FloatArray,
+    mix: StrataMix | None,
+    means: FloatArray,
+    unplaced: BoolArray,
+) -> FloatArray:
+    """Return how far down and up the `unplaced` groups' cases could move each other's mean."""
+    unknown = unplaced[rows.group]
+    sizes = rows.total(rows.weights)
+    if mix is not None:
+        stratum = mix.stratum[unknown]
+        shares = mix.cells[:, : rows.groups.n_compared].sum(axis=1) * mix.shared
+        shares = shares / shares.sum()
+        cell_means = mix.means(rows, values)
+    slack = np.zeros((2, len(means)))
+    for group in np.flatnonzero(~unplaced):
+        centre = means[group]
+        pull = rows.weights[unknown] / sizes[group]
+        if mix is not None:  # A case moves its own stratum's mean, if that is compared.
+            own = mix.cells[stratum, group]
+            is_placed = mix.shared[stratum] & (own > 0)
+            centre = np.where(is_placed, cell_means[stratum, group], centre)
+            in_stratum = rows.weights[unknown] * shares[stratum] / np.where(is_placed, own, 1)
+            pull = np.where(is_placed, in_stratum, pull)
+        apart = values[unknown] - centre
+        slack[:, group] = pull @ (-apart).clip(0), pull @ apart.clip(0)
+    # No mean can move past all of the amounts.
+    return np.asarray(np.minimum(slack, [means - values.min(), values.max() - means]))
 
 
 def _within_strata(
@@ -107,10 +119,13 @@ def _within_strata(
     return np.asarray(centred * np.where(sizes > own, sizes / (sizes - own), 1))
 
 
-def _imagined(sample: SortedSample) -> tuple[float, float]:
+def _beyond_extremes(sample: SortedSample) -> tuple[float, float]:
     """Return a value beyond each extreme, where a power law would carry the tail's last step."""
     tail, extremes = min(_TAIL / sample.n, 0.5), sample.values[[0, -1]]
-    inner, middle = np.array([sample.quantile(tail), sample.from_top(tail)]), sample.quantile(0.5)
+    inner, middle = (
+        np.array([sample.from_bottom(tail), sample.from_top(tail)]),
+        sample.from_bottom(0.5),
+    )
     with np.errstate(divide="ignore", invalid="ignore"):
         stretch = np.fmin(np.abs((extremes - middle) / (inner - middle)), _MOST_STRETCH)
     least, most = extremes + stretch * (extremes - inner)
@@ -119,7 +134,7 @@ def _imagined(sample: SortedSample) -> tuple[float, float]:
 
 def _carriers(sample: SortedSample) -> float:
     """Return how many equal departures from the median would be as lopsided (Lyapunov's ratio)."""
-    sizes = np.abs(sample.values - sample.quantile(0.5))
+    sizes = np.abs(sample.values - sample.from_bottom(0.5))
     if not sizes.any():
         return 0.0
     sizes /= sizes.max()

@@ -1,7 +1,7 @@
 """From each group's limits to bounds on differences and ratios, by squaring and adding."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,6 +60,16 @@ class GroupFigure(NamedTuple):
     limits: Callable[[float], tuple[FloatArray, FloatArray]]  # each wrong with that risk
     signed: bool = False  # Ratios of it mean nothing.
     jumps: bool = False  # as a quantile does, from one tied value to the next
+    slack: tuple[Any, Any] = (0, 0)  # how far down and up unplaced cases could move `observed`
+
+    def widened(self, down: FloatArray, up: FloatArray) -> "GroupFigure":
+        """Return the figure with limits that hold if it is moved by up to so much."""
+
+        def limits(risk: float) -> tuple[FloatArray, FloatArray]:
+            least, most = self.limits(risk)
+            return least - down, most + up
+
+        return self._replace(limits=limits, slack=(down, up))
 
     def margins(self, risk: float) -> Margins:
         """Return margins with which each bound on a pair is wrong with that `risk`."""
@@ -67,7 +77,8 @@ class GroupFigure(NamedTuple):
         least, most = self.limits(risk / 2 if self.jumps else risk)
         if self.jumps:
             return Margins(least, most, np.zeros_like(least), np.zeros_like(most))
-        return Margins.of(least, self.observed, self.observed, most)
+        down, up = self.slack
+        return Margins.of(least, self.observed - down, self.observed + up, most)
 
     def gap(self, n_compared: int, credibility: float) -> tuple[float, float, float]:
         """Return the largest observed difference between the first groups, and its bounds."""

@@ -12,11 +12,11 @@ from subjfair.auditing.listing import Listing
 from subjfair.auditing.numeric.margins import GroupFigure
 from subjfair.auditing.numeric.rows import GroupedRows
 from subjfair.base.types import FloatArray
-from subjfair.base.wording import TextTable, counted, joined, share
+from subjfair.base.wording import TextTable, counted, joined
+from subjfair.tables.assumptions import CODES, Assumption, Assumptions
 from subjfair.tables.column import MISSING
 
 GAP_COLUMNS = ["observed", "lower", "upper", "verdict"]
-_MANY_UNKNOWN = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -62,12 +62,12 @@ def gaps_table(rows: Mapping[str, tuple[float, float, float, str | None]]) -> pd
 
 
 def group_table(
-    figures: Mapping[str, GroupFigure], groups: Listing, credibility: float
+    figures: Mapping[str, GroupFigure], groups: Listing, sizes: FloatArray, credibility: float
 ) -> pd.DataFrame:
     """Return ``by_group``. No prior moves an estimate, so its mean is what was observed."""
     values = np.array(
         [
-            [each.n, each.observed, each.observed, *each.limits((1 - credibility) / 2)]
+            [sizes, each.observed, each.observed, *each.limits((1 - credibility) / 2)]
             for each in figures.values()
         ]
     )
@@ -105,29 +105,40 @@ def _by_group(
     return pd.DataFrame(values.transpose(2, 0, 1).reshape(len(index), -1), index, columns)
 
 
-def row_caveats(rows: GroupedRows) -> list[str]:
-    """Return what the rows show against any verdict."""
-    unknown = rows.groups.unknown / rows.groups.sizes.sum()
-    many = f"The group is unknown for {share(unknown)} of the cases, who could change that."
-    return [*rows.cases.caveats, *[many] * bool(unknown >= _MANY_UNKNOWN)]
-
-
-def row_assumptions(rows: GroupedRows, *, outcomes: bool) -> list[str]:
+def row_assumptions(rows: GroupedRows, assumptions: Assumptions, *, outcomes: bool) -> list[str]:
     """Return what any verdict takes for granted of the rows."""
+    sample = "the rows are a random sample"
     unit = "each row is another person"
-    if rows.people is not None:
-        unit = "clusters are independent"
+    if rows.cases.rows.weighting == "sample_weight":
+        sample = "the weighted rows stand for everyone"
     elif rows.cases.rows.weighted:
         unit = "each weight counts real people"
-    return ["the rows are a random sample", unit, *["outcomes are recorded rightly"] * outcomes]
+    if _n_clusters(rows):
+        unit = "clusters are independent"
+    assumed = [sample, unit]
+    if outcomes:
+        assumed.append("outcomes are recorded rightly")
+    for code in ("groups_missing_at_random", "strata_missing_at_random"):
+        if Assumption(code) in assumptions:
+            assumed.append(CODES[code].statement)
+    return assumed
 
 
 def row_reading(rows: GroupedRows) -> list[str]:
     """Say what was counted."""
-    groups, people = rows.groups, rows.cases.people
+    groups = rows.groups
     said = [f"Audited {counted(groups.sizes.sum())}, and compared {groups.n_compared} groups."]
-    if people is not None:
-        said.append(f"Each of the {people.max() + 1:,} people or clusters counts as one draw.")
+    if rows.cases.rows.weighting == "sample_weight":
+        said.append("Figures use the survey weights, and sizes count the sampled rows.")
+    if n_clusters := _n_clusters(rows):
+        said.append(f"Each of the {n_clusters:,} people or clusters counts as one draw.")
     if groups.unknown:
         said.append(f"The group is unknown for {counted(groups.unknown)}, shown as {MISSING}.")
     return said
+
+
+def _n_clusters(rows: GroupedRows) -> int:
+    """Return the number of clusters, or 0 if each is one person."""
+    people = rows.cases.people
+    found = 0 if people is None else int(people.max()) + 1
+    return found if found < round(rows.sampled.sum()) else 0

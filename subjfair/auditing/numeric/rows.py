@@ -1,17 +1,19 @@
 """The rows of an audit of numbers, by listed group."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from subjfair.auditing.listing import Choice, Listing, list_groups
 from subjfair.base.checks import called, refusal, whole_seed
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import BoolArray, FloatArray, IntArray, Seed
 from subjfair.base.wording import counted
+from subjfair.measures.sorted_sample import SortedSample
 from subjfair.promises.clusters import Clusters
 from subjfair.tables.cases import Cases
 from subjfair.tables.column import as_numbers
@@ -25,8 +27,10 @@ class GroupedRows:
     """Cases, and each row's place among the listed `groups`."""
 
     cases: Cases
-    groups: Listing
+    groups: Listing  # whose sizes count real people, not their survey weights
     group: IntArray
+    weights: FloatArray  # Survey weights have a mean of 1, so that their scale changes nothing.
+    sampled: FloatArray  # how many real people each row is
 
     @classmethod
     def of(cls, cases: Cases, choice: Choice) -> "GroupedRows":
@@ -36,12 +40,13 @@ class GroupedRows:
         if groups.n_compared > _MOST_COMPARED:
             many = f"There are {groups.n_compared:,} groups, past the limit of {_MOST_COMPARED}."
             raise InputError(f"{many} Use ", Argument("pool"), " or ", Argument("leave_out"), ".")
-        return cls(cases, groups, groups.positions[entries])
-
-    @property
-    def weights(self) -> FloatArray:
-        """How many cases each row stands for."""
-        return self.cases.rows.weights
+        group = groups.positions[entries]
+        weights = sampled = cases.rows.weights
+        if cases.rows.weighting == "sample_weight":
+            sampled = cases.rows.sizes.astype(float)
+            weights = weights / weights.sum() * sampled.sum()
+            groups = replace(groups, sizes=np.bincount(group, sampled, len(groups)).astype(float))
+        return cls(cases, groups, group, weights, sampled)
 
     @property
     def compared(self) -> BoolArray:
@@ -50,7 +55,7 @@ class GroupedRows:
 
     @cached_property
     def people(self) -> Clusters | None:
-        """Whose the rows are, if that was given."""
+        """Whose the rows are, unless each is as many independent people as its weight."""
         person = self.cases.people
         return None if person is None else Clusters.of(person, self.group, len(self.groups))
 
@@ -64,6 +69,12 @@ class GroupedRows:
         """Sum the rows' values by group."""
         return np.asarray(np.bincount(self.group, values, len(self.groups)), dtype=float)
 
+    def by_group(self, values: FloatArray) -> list[SortedSample]:
+        """Return each group's values."""
+        order = np.argsort(values)
+        everyone = SortedSample(values[order], self.weights[order])
+        return everyone.split(self.group[order], len(self.groups))
+
     def effects(self, rates: Iterable[tuple[Any, Any]]) -> FloatArray:
         """Return how many of each group's cases count as one draw: the most for any of the rates.
 
@@ -72,6 +83,17 @@ class GroupedRows:
         if self.people is None:
             return np.ones(len(self.groups))
         return self.people.largest_design_effect((self.weights * of, hit) for of, hit in rates)
+
+    def effects_by(self, part: IntArray, n_parts: int) -> FloatArray:
+        """Return Kish's design effect in ``[part, group]``, given each row's part."""
+        shape = n_parts, len(self.groups)
+        if self.people is None:
+            return np.ones(shape)
+        unit, pairs = pd.factorize(self.people.unit * n_parts + part)
+        whole, own_part = np.divmod(pairs, n_parts)
+        cell = np.ravel_multi_index((own_part, self.people.group[whole]), shape)
+        parted = Clusters(unit, cell, self.people.weight[whole], n_parts * len(self.groups))
+        return parted.largest_design_effect([(self.weights, 0 * part)]).reshape(shape)
 
     def heaviest(self, factor: Any = 1.0) -> FloatArray:
         """Return the weight of each group's heaviest case or cluster, once times a `factor`."""

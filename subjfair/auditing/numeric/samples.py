@@ -1,14 +1,16 @@
 """Limits on a mean and on a quantile that assume no shape for the numbers."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtrik, ndtri
+from scipy.special import ndtri
 
 from subjfair.auditing.numeric.margins import GroupFigure
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.types import FloatArray
+from subjfair.measures.sorted_sample import SortedSample
 
 QUANTILES = {
     "quantile_10": 0.1,
@@ -19,69 +21,42 @@ QUANTILES = {
 }
 
 
-class SortedSample:
-    """Rising `values` with their `weights`."""
+def quantile_figures(
+    groups: Sequence[SortedSample], effects: FloatArray, unplaced: Any = False
+) -> dict[str, GroupFigure]:
+    """Return each group's quantiles, given how much of its weight counts as one draw.
 
-    def __init__(self, values: FloatArray, weights: FloatArray) -> None:
-        self.values, self.weights = values, weights
+    The cases of the groups that are marked as `unplaced` may belong to any other.
+    """
+    n = np.array([each.n for each in groups])
+    signed = any(each.values[0] < 0 for each in groups)
+    is_unplaced = np.broadcast_to(unplaced, len(groups))
+    unknown = [*compress(groups, is_unplaced)]
 
-    @cached_property
-    def running(self) -> FloatArray:
-        """The weight before each value, and then the total."""
-        return np.concatenate([[0.0], self.weights.cumsum()])
-
-    @property
-    def n(self) -> float:
-        """The total weight."""
-        return float(self.running[-1])
-
-    def split(self, parts: IntArray, n_parts: int) -> list["SortedSample"]:
-        """Return the sample of each part, given each value's."""
-        order = np.argsort(parts.astype(np.int16), kind="stable")  # a radix sort
-        ends = np.bincount(parts, minlength=n_parts).cumsum()[:-1]
-        values, weights = np.split(self.values[order], ends), np.split(self.weights[order], ends)
-        return [*map(SortedSample, values, weights)]
-
-    def below(self, points: FloatArray, side: Literal["left", "right"] = "left") -> FloatArray:
-        """Return the weight under each point, and with "right" that on it too."""
-        return self.running[self.values.searchsorted(points, side)]
-
-    def quantile(self, share: Any) -> Any:
-        """Return the least value that has this `share` of the weight at or below it."""
-        return self.values[self.running[1:].searchsorted(share * self.n * (1 - 1e-12))]
-
-    def from_top(self, share: Any) -> Any:
-        """Return the greatest value that has this `share` of the weight at or above it."""
-        under = self.n - share * self.n * (1 - 1e-12)
-        return self.values[self.running[:-1].searchsorted(under, "right") - 1]
-
-    def quantile_limits(self, share: float, draws: float, risk: float) -> tuple[float, float]:
-        """Return the order statistics that bracket a quantile, if there are enough `draws`."""
-        under, over = (
-            bdtrik(risk, draws, p) / draws if (1 - p) ** draws < risk else None
-            for p in (share, 1 - share)
-        )
+    def own_limits(at: int, share: float, risk: float) -> tuple[float, float]:
+        own = groups[at]
+        draws = own.n / effects[at]
+        least = own.least_quantile(share, draws, risk)
+        most = own.most_quantile(share, draws, risk)
+        if is_unplaced[at] or not unknown:
+            return least, most
+        # Only the unknown cases beyond a limit could move it, and at worst all of those do.
+        under = float(sum(each.below(least) for each in unknown)) / own.n
+        over = float(sum(each.n - each.below(most, "right") for each in unknown)) / own.n
         return (
-            -np.inf if under is None else self.quantile(under),
-            np.inf if over is None else self.from_top(over),
+            own.least_quantile(max(share - (1 - share) * under, 0), draws, risk),
+            own.most_quantile(min(share + share * over, 1), draws, risk),
         )
-
-
-def quantile_figures(groups: Sequence[SortedSample], effects: FloatArray) -> dict[str, GroupFigure]:
-    """Return each group's quantiles, given how many of its rows count as one draw."""
-    n, signed = np.array([each.n for each in groups]), any(each.values[0] < 0 for each in groups)
 
     def limits(share: float, risk: float) -> tuple[FloatArray, FloatArray]:
-        drawn = zip(groups, n / effects, strict=True)
-        least, most = np.transpose([each.quantile_limits(share, d, risk) for each, d in drawn])
+        least, most = np.transpose([own_limits(at, share, risk) for at in range(len(groups))])
         return least, most
 
-    return {
-        name: GroupFigure(
-            n, np.array([each.quantile(q) for each in groups]), partial(limits, q), signed, True
-        )
-        for name, q in QUANTILES.items()
-    }
+    figures = {}
+    for name, share in QUANTILES.items():
+        observed = np.array([each.quantile(share) for each in groups])
+        figures[name] = GroupFigure(n, observed, partial(limits, share), signed, jumps=True)
+    return figures
 
 
 def unseen_share(n: FloatArray, heaviest: Any, risk: float) -> FloatArray:
@@ -97,12 +72,12 @@ class MeanEvidence(NamedTuple):
     mean: Any
     second: Any
     third: Any
-    heaviest: Any = 1  # how many of those draws the imagined case weighs
+    heaviest: Any = 1  # how many of those draws the pseudo-count weighs
 
-    def limit(self, end: Any, risk: float) -> FloatArray:
+    def limit(self, end: Any, risk: Any) -> FloatArray:
         """Return how far towards `end` the true mean can be, if no value is beyond that.
 
-        It is a quantile of the Bayesian bootstrap with one imagined case at the `end` (Gaffke's
+        It is a quantile of the Bayesian bootstrap with one pseudo-count at the `end` (Gaffke's
         bound), taken from three exact moments. For 0s and 1s that is Clopper and Pearson's limit.
         """
         n, side = self.draws, np.sign(end - self.mean)

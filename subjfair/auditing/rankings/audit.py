@@ -1,29 +1,29 @@
 """The audit of scores, group by group and at every cut-off."""
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from subjfair.auditing.listing import Choice
 from subjfair.auditing.numeric import result as shared
 from subjfair.auditing.numeric.findings import on_gaps
 from subjfair.auditing.numeric.rows import GroupedRows, check_keywords
-from subjfair.auditing.numeric.samples import SortedSample, quantile_figures
-from subjfair.auditing.rankings.band import CutoffBand
+from subjfair.auditing.numeric.samples import quantile_figures
+from subjfair.auditing.numeric.signs import unplaced_groups
 from subjfair.auditing.rankings.findings import on_cutoffs, on_diagonal
-from subjfair.auditing.rankings.quality import ScoreBins, auc_figure, rate_figure
+from subjfair.auditing.rankings.quality import rate_figure
+from subjfair.auditing.rankings.ranked import RankedRows
 from subjfair.auditing.rankings.result import ScoreAudit
+from subjfair.auditing.rankings.signs import score_signs
 from subjfair.auditing.rankings.verdicts import CutoffJudge
 from subjfair.base.checks import check_bound_credibility, check_kind, check_share, listing, refusal
-from subjfair.base.errors import Argument, InputError, warn
-from subjfair.base.types import FloatArray, IntArray, Seed
-from subjfair.promises.clusters import Clusters
+from subjfair.base.errors import Argument, InputError
+from subjfair.base.types import IntArray, Seed
+from subjfair.measures.sorted_sample import SortedSample
 from subjfair.promises.labels import Labels, read_labels
 from subjfair.promises.promise import Gap, Parity, Promise, Ratio, read_promises, usual_gaps
-from subjfair.tables.assumptions import OUTCOMES
+from subjfair.tables.assumptions import BASE_RATES, CODES, OUTCOMES
 from subjfair.tables.cases import Cases, read_cases
 from subjfair.tables.column import positions_in
 
@@ -33,7 +33,7 @@ _IF_MISSING = (
     Argument("y_true", "{}=None", "no {}"),
     ".",
 )
-_PROBED = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])  # for design effects
+_TOPICS = {"auc": {OUTCOMES}, "calibration_by_bin": {OUTCOMES, BASE_RATES}}
 
 
 def audit_scores(
@@ -126,52 +126,42 @@ def audit_scores(
     rows = GroupedRows.of(cases, Choice(pool, leave_out, reference))
     labels, outcome = _read_outcomes(cases, positive)
     judged = _read_promises(promises, labels, tolerance)
-    sign, groups, n = -1 if lower_is_better else 1, rows.groups, rows.groups.n_compared
+    sign = -1 if lower_is_better else 1
     turned = sign * rows.numbers("scores", "scores", "A cut-off cannot decide on those.")
+    ranked = RankedRows.of(rows, turned, outcome, labels)
+    assumptions = cases.assumptions.plus(score_signs(ranked, judged, credibility))
+    unplaced = unplaced_groups(rows.groups, assumptions)
+    band = ranked.band(unplaced, credibility)
+    judge = CutoffJudge(band, judged, sign, rows.is_single("scores"), assumptions)
 
-    order = np.argsort(turned)
-    everyone, group = SortedSample(turned[order], rows.weights[order]), rows.group[order]
-    by_group = everyone.split(group, len(groups))
-    cells = [by_group]
-    if labels.outcomes:
-        both = everyone.split(outcome[order] * len(groups) + group, 2 * len(groups))
-        cells = [both[: len(groups)], both[len(groups) :]]
-    probed = everyone.quantile(_PROBED)
-    effects = rows.effects(_rates(turned, outcome, probed))
-    widest, overall, heaviest = effects, 1.0, rows.heaviest()
-    if rows.people is not None:
-        tails = _tail_effects(rows.people, rows.weights, turned, outcome)
-        widest, overall = np.maximum(effects, tails), _overall_effect(cases, turned, probed)
-    compared = [each[:n] for each in cells]
-    band = CutoffBand(everyone, compared, labels, widest[:n], overall, credibility, heaviest[:n])
-    judge = CutoffJudge(band, judged, sign, rows.is_single("scores"), cases.assumptions)
-
-    as_given = [SortedSample(sign * g.values[::sign], g.weights[::sign]) for g in by_group]
-    figures, calibration, verdicts = quantile_figures(as_given, effects), None, {}
+    groups = rows.groups
+    as_given = [SortedSample(sign * g.values[::sign], g.weights[::sign]) for g in ranked.by_group]
+    figures = quantile_figures(as_given, ranked.effects, unplaced)
     side = "below" if lower_is_better else "above"
     reading = [*shared.row_reading(rows), f"Selected means a score at or {side} the cut-off."]
-    caveats = shared.row_caveats(rows)
-    if not band.varied:
-        caveats.append("Every score is the same, so these rows cannot clear the scores.")
+    assumed = shared.row_assumptions(rows, assumptions, outcomes=bool(labels.outcomes))
+    assumed.append(CODES["refused_included"].statement)
+    calibration = None
+    verdicts = {}
     if labels.positive is not None:
-        outcomes = cells[1 - labels.positive], cells[labels.positive]
-        auc = auc_figure(*outcomes, effects, heaviest)
-        bins = ScoreBins.of(outcomes, everyone, band.distinct, effects, sign, heaviest)
-        base_rate = rate_figure(bins.hits.sum(axis=0), bins.misses.sum(axis=0), effects, heaviest)
+        auc = ranked.auc(unplaced)
+        bins, sizes = ranked.bins(sign, unplaced)
+        hits = bins.hits.sum(axis=0)
+        misses = bins.misses.sum(axis=0)
+        base_rate = rate_figure(hits, misses, ranked.effects, ranked.heaviest, unplaced)
         figures = {"auc": auc, "base_rate": base_rate} | figures
-        calibration = bins.table(groups.names, credibility)
+        calibration = bins.table(groups.names, sizes, credibility)
         reading.append(f"The positive outcome is {labels.outcomes[labels.positive]!r}.")
         reading += on_diagonal(bins, groups.compared, credibility)
-        caveats += _if_reversed(auc.limits((1 - credibility) / n), n)
+        assumed.append("the score was not fitted to these rows")
         for name, figure in () if promises else (("auc", auc), ("calibration_by_bin", bins)):
-            observed, lower, upper = figure.gap(n, credibility)
-            verdict = shared.judge(lower, upper, tolerance) if band.varied else "undecided"
-            verdict = cases.assumptions.verdict(verdict, {name, OUTCOMES})
+            observed, lower, upper = figure.gap(groups.n_compared, credibility)
+            verdict = assumptions.verdict(shared.judge(lower, upper, tolerance), _TOPICS[name])
             verdicts[name] = observed, lower, min(upper, 1), verdict
     gaps = shared.gaps_table({**judge.worst(), **verdicts})
     further = [on_gaps(gaps["verdict"][[*verdicts]], tolerance)] if verdicts else []
     return ScoreAudit(
-        by_group=shared.group_table(figures, groups, credibility),
+        by_group=shared.group_table(figures, groups, groups.sizes, credibility),
         gaps=gaps,
         cutoffs=judge.listed(),
         calibration=calibration,
@@ -179,11 +169,10 @@ def audit_scores(
         tolerance=tolerance,
         credibility=credibility,
         findings=[*on_cutoffs(judged, gaps), *further],
-        assumed=shared.row_assumptions(rows, outcomes=bool(labels.outcomes))
-        + ["the score was not fitted to these rows"] * bool(labels.outcomes),
+        assumed=assumed,
         reading=reading,
-        caveats=tuple(caveats),
-        assumptions=cases.assumptions,
+        caveats=assumptions.caveats,
+        assumptions=assumptions,
         columns=cases.columns,
         groups=groups,
         people=rows.count_people(),
@@ -217,52 +206,3 @@ def _read_promises(promises: Any, labels: Labels, tolerance: float) -> list[Pari
     if len(chosen := [promise for promise in listed if isinstance(promise, Parity)]) < len(listed):
         raise refusal("promises", "cannot hold a Share in audit_scores: the cut-off sets it.")
     return chosen
-
-
-def _rates(scores: FloatArray, outcome: IntArray, cutoffs: FloatArray) -> Iterator[tuple[Any, Any]]:
-    """Yield the rates at some cut-offs, each as the rows that it is about and those that count."""
-    for cutoff in cutoffs:
-        selected = scores >= cutoff
-        yield from ((among, selected) for among in (1, outcome == 0, outcome == 1))
-        yield from ((among, outcome) for among in (selected, ~selected))
-
-
-def _tail_effects(
-    people: Clusters, weights: FloatArray, scores: FloatArray, outcome: IntArray
-) -> FloatArray:
-    """Return each group's largest Kish's effect among those on one side of any cut-off.
-
-    A few large clusters may hold the very highest scores, and barely show in a wider share.
-    """
-    most, rising = np.zeros(people.n_groups), np.argsort(scores)
-    for sign, part in product((1, -1), (0 * outcome, outcome)):
-        order = rising[::sign]
-        unit, weight, turned = people.unit[order], weights[order], sign * scores[order]
-        so_far = pd.Series(weight).groupby(2 * unit + part[order]).cumsum().to_numpy()
-        squares = people.weight[unit] * weight * (2 * so_far - weight)
-        cell, n_cells = 2 * people.group[unit] + part[order], 2 * people.n_groups
-        split = (SortedSample(turned, each).split(cell, n_cells) for each in (squares, weight))
-        for at, (top, bottom) in enumerate(zip(*split, strict=True)):
-            kish = top.below(top.values, "right") / bottom.below(top.values, "right")
-            most[at // 2] = kish.max(initial=most[at // 2])
-    return most
-
-
-def _overall_effect(cases: Cases, scores: FloatArray, cutoffs: FloatArray) -> float:
-    """Return how many cases count as one draw in the share of everyone who is selected."""
-    assert cases.people is not None
-    same, weights = np.zeros_like(cases.people), cases.rows.weights
-    people = Clusters.of(cases.people, same, 1)
-    probed = [people.design_effect(weights, 1.0 * (scores >= cutoff)) for cutoff in cutoffs]
-    return float(np.max([*probed, _tail_effects(people, weights, scores, same)]))
-
-
-def _if_reversed(auc_limits: tuple[FloatArray, FloatArray], n_compared: int) -> list[str]:
-    """Warn if the scores that are selected go with the outcome that is not the positive one."""
-    least, most = (limit[:n_compared] for limit in auc_limits)
-    if (least > 0.5).any() or not (most < 0.5).any():
-        return []
-    caveat = "The scores that are selected have the positive outcome less often than the others."
-    check = Argument("lower_is_better"), " and ", Argument("positive")
-    warn(f"{caveat} Check ", *check, ".")
-    return [caveat]

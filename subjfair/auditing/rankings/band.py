@@ -15,8 +15,9 @@ from scipy.optimize import brentq
 from scipy.special import betaincinv, ndtr, ndtri
 
 from subjfair.auditing.numeric.margins import Margins
-from subjfair.auditing.numeric.samples import SortedSample, unseen_share
+from subjfair.auditing.numeric.samples import unseen_share
 from subjfair.base.types import FloatArray
+from subjfair.measures.sorted_sample import SortedSample
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Parity, Ratio
 from subjfair.promises.rates import observed_rates
@@ -37,18 +38,12 @@ class CutoffBand:
     overall_effect: float
     credibility: float
     heaviest: FloatArray | float = 1  # cluster of each compared group
+    unplaced: list[list[SortedSample]] | None = None  # cells that may belong to any of the groups
 
     @cached_property
     def distinct(self) -> FloatArray:
         """The scores that occur."""
-        values = self.everyone.values
-        return np.asarray(values[np.append(True, values[1:] > values[:-1])])
-
-    @cached_property
-    def varied(self) -> bool:
-        """Whether the compared scores differ. Any rows look fair once the others are dropped."""
-        ends = [cell.values[[0, -1]] for outcome in self.cells for cell in outcome if cell.n]
-        return bool(np.min(ends) < np.max(ends))
+        return self.everyone.values[self.everyone.steps[:-1]]
 
     def at(self, promise: Parity, cutoffs: FloatArray) -> FloatArray:
         """Return the observed distance and its bounds, as ``[3, cut-off]``."""
@@ -66,7 +61,10 @@ class CutoffBand:
         """Bracket the cut-off that selects this `share` of the population, for all shares."""
         draws = self.everyone.n / self.overall_effect
         risk = self._risk_of_a_look(_FOR_SHARES * (1 - self.credibility) / 2, [draws])
-        return self.everyone.quantile_limits(1 - share, draws, risk)
+        return (
+            self.everyone.least_quantile(1 - share, draws, risk),
+            self.everyone.most_quantile(1 - share, draws, risk),
+        )
 
     @cached_property
     def _grid(self) -> FloatArray:
@@ -76,19 +74,27 @@ class CutoffBand:
             return self.distinct
         cells = [cell for outcome in self.cells for cell in outcome if cell.n]
         shares = np.linspace(0, 1, most // len(cells))
-        return np.unique([cell.quantile(shares) for cell in cells])
+        return np.unique([cell.from_bottom(shares) for cell in cells])
 
     def _table(self, cutoffs: FloatArray, side: Literal["left", "right"]) -> FloatArray:
-        """Return ``draws[decision, outcome, cut-off, group]``. "right" refuses a tie."""
-        refused = np.array([[cell.below(cutoffs, side) for cell in row] for row in self.cells])
-        sizes = np.array([[cell.n for cell in row] for row in self.cells])
-        return np.asarray(np.swapaxes([refused, sizes[..., None] - refused], 2, 3) / self.effects)
+        """Return ``draws[placed or not, decision, outcome, cut-off, group]``."""
+        own = decided(self.cells, cutoffs, side)
+        unplaced = np.zeros_like(own)
+        if self.unplaced:
+            unplaced += decided(self.unplaced, cutoffs, side).sum(axis=-1, keepdims=True)
+        return np.asarray(np.array([own, unplaced]) / self.effects)
 
     def _distances(self, promise: Parity, start: FloatArray, end: FloatArray) -> FloatArray:
         """Bound the distance everywhere from one table to another. Counts move only one way."""
-        rates, n_groups = promise.rates(self.labels), len(self.effects)
-        counts = np.array([rates.split(start), rates.split(end)])
-        (few_hits, few_misses), (many_hits, many_misses) = counts.min(axis=0), counts.max(axis=0)
+        rates = promise.rates(self.labels)
+        n_groups = len(self.effects)
+        counts = np.array([rates.split(start[0]), rates.split(end[0])])
+        few_hits, few_misses = counts.min(axis=0)
+        many_hits, many_misses = counts.max(axis=0)
+        if self.unplaced:  # At worst a group holds all of their hits, or all of their misses.
+            more_hits, more_misses = np.maximum(rates.split(start[1]), rates.split(end[1]))
+            many_hits = many_hits + more_hits
+            many_misses = many_misses + more_misses
         pairs = len(rates.conditions) * n_groups * (n_groups - 1)
         largest = np.sort(np.sum([[c.n for c in row] for row in self.cells], 0) / self.effects)[-2:]
         risk = self._risk_of_a_look((1 - _FOR_SHARES) * (1 - self.credibility) / pairs, [*largest])
@@ -118,6 +124,15 @@ class CutoffBand:
         path = ndtr(-brentq(excess, 1, 40)) if excess(1) > 0 else ndtr(-1)
         # A short scale, such as deciles, has so few cut-offs that they can share the risk evenly.
         return float(max(path, risk / (len(self.distinct) + 1)))
+
+
+def decided(
+    cells: list[list[SortedSample]], cutoffs: FloatArray, side: Literal["left", "right"] = "left"
+) -> FloatArray:
+    """Return ``weight[decision, outcome, cut-off, group]``. "right" refuses a tie."""
+    refused = np.array([[cell.below(cutoffs, side) for cell in row] for row in cells])
+    sizes = np.array([[cell.n for cell in row] for row in cells])
+    return np.swapaxes([refused, sizes[..., None] - refused], 2, 3)
 
 
 def least_rate(hits: FloatArray, misses: FloatArray, risk: float) -> FloatArray:

@@ -1,15 +1,16 @@
 """How well scores rank each group's people, and what they mean in each."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from subjfair.auditing.numeric.margins import GroupFigure
-from subjfair.auditing.numeric.samples import MeanEvidence, SortedSample, unseen_share
-from subjfair.base.types import FloatArray, Label
+from subjfair.auditing.numeric.samples import MeanEvidence, unseen_share
+from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.measures.sorted_sample import SortedSample
 from subjfair.promises.bounds import exact_limits, flat_summary
 from subjfair.promises.rates import observed_rates
 
@@ -22,12 +23,13 @@ def auc_figure(
     positives: Sequence[SortedSample],
     effects: FloatArray,
     heaviest: FloatArray | float = 1,
+    unplaced: Any = False,
 ) -> GroupFigure:
     """Return each group's AUC, which is a mean over either outcome's cases (DeLong).
 
-    Each of the two means gets an imagined case that is ranked as badly, or as well, as can be. So
+    Each of the two means gets a pseudo-count that is ranked as badly, or as well, as can be. So
     a small group that happens to be ranked perfectly does not seem sure. It weighs as much as the
-    group's `heaviest` cluster.
+    group's `heaviest` cluster. The groups that are marked as `unplaced` may belong to any other.
     """
     found = np.full((2, 4, len(effects)), np.nan)
     for at, (low, high) in enumerate(zip(negatives, positives, strict=True)):
@@ -44,8 +46,17 @@ def auc_figure(
         below, above = (np.hypot(*(evidence.limit(end, risk) - auc)) for end in (0, 1))
         return (auc - below).clip(0), (auc + above).clip(max=1)
 
-    n = np.array([low.n + high.n for low, high in zip(negatives, positives, strict=True)])
-    return GroupFigure(n, auc, limits)
+    sizes = np.array([[each.n for each in outcome] for outcome in (negatives, positives)])
+    # The share of a group's pairs that would hold an unplaced case.
+    unknown = 1 - np.nan_to_num(observed_rates(sizes, _unplaced(sizes, unplaced))).prod(axis=0)
+    figure = GroupFigure(sizes.sum(axis=0), auc, limits)
+    return figure.widened(auc * unknown, (1 - auc) * unknown)
+
+
+def _unplaced(cases: FloatArray, unplaced: Any) -> FloatArray:
+    """Return how many cases each group could gain from those that are marked as `unplaced`."""
+    total = (cases * unplaced).sum(axis=-1, keepdims=True)
+    return np.where(unplaced, 0, total)
 
 
 def _beaten(sample: SortedSample, points: FloatArray) -> FloatArray:
@@ -54,7 +65,11 @@ def _beaten(sample: SortedSample, points: FloatArray) -> FloatArray:
 
 
 def rate_figure(
-    hits: FloatArray, misses: FloatArray, effects: FloatArray, heaviest: FloatArray | float
+    hits: FloatArray,
+    misses: FloatArray,
+    effects: FloatArray,
+    heaviest: FloatArray | float,
+    unplaced: Any = False,
 ) -> GroupFigure:
     """Return shares of positive outcomes. What was not seen may come in the `heaviest` clusters."""
     n, rates = hits + misses, observed_rates(hits, misses)
@@ -64,7 +79,15 @@ def rate_figure(
         unseen = unseen_share(n, heaviest, risk)
         return np.fmin(least, rates * (1 - unseen)), np.fmax(most, rates + (1 - rates) * unseen)
 
-    return GroupFigure(n, rates, limits)
+    return GroupFigure(n, rates, limits).widened(*_slack(hits, misses, unplaced))
+
+
+def _slack(hits: FloatArray, misses: FloatArray, unplaced: Any) -> tuple[FloatArray, FloatArray]:
+    """Return how far down and up the cases that are marked as `unplaced` could move each rate."""
+    rates = observed_rates(hits, misses)
+    lowered = observed_rates(hits, misses + _unplaced(misses, unplaced))
+    raised = observed_rates(hits + _unplaced(hits, unplaced), misses)
+    return rates - lowered, raised - rates
 
 
 class ScoreBins(NamedTuple):
@@ -78,6 +101,8 @@ class ScoreBins(NamedTuple):
     pooled: FloatArray  # the share of hits that everyone has at the scores of these cases
     effects: FloatArray
     heaviest: FloatArray | float
+    tops: FloatArray  # each bin's highest score, once multiplied by the sign
+    unplaced: Any = False  # marks the groups whose cases may belong to any other
 
     @classmethod
     def of(
@@ -94,7 +119,7 @@ class ScoreBins(NamedTuple):
         if len(distinct) > _BINS:
             each = np.clip(np.sqrt(everyone.n / effects.mean()) // _BINS, 1, _MOST_SLICES)
             shares = (np.arange(1, n + 1) / n for n in (_BINS, _BINS * each))
-            tops, slices = (np.unique(everyone.quantile(share)) for share in shares)
+            tops, slices = (np.unique(everyone.from_bottom(share)) for share in shares)
         # The cases, their scores, the squares of those, and the hits at everyone's rate.
         totals = np.zeros((4, 2, len(slices), len(effects)))
         for outcome, group in np.ndindex(2, len(effects)):
@@ -116,7 +141,11 @@ class ScoreBins(NamedTuple):
         if chances:
             covariance = means[1, 1] - means[0, 1] * turned
             expected, noise = turned + (sign < 0), (square - turned**2 - 2 * covariance).clip(0)
-        return cls(hits, misses, sign * turned, expected, noise, pooled, effects, heaviest)
+        return cls(hits, misses, sign * turned, expected, noise, pooled, effects, heaviest, tops)
+
+    def places(self, turned: FloatArray, sign: int) -> IntArray:
+        """Return the bin of each score that was multiplied by `sign`."""
+        return np.asarray(np.arange(len(self.tops))[::sign][self.tops.searchsorted(turned)])
 
     def figure(self, claimed: FloatArray | None) -> GroupFigure:
         """Return the share of positive outcomes, less any that is `claimed` for it."""
@@ -128,7 +157,8 @@ class ScoreBins(NamedTuple):
             below, above = np.hypot(np.array(exact(risk)) - rates, ndtri(risk) * error)
             return observed - below, observed + above
 
-        return GroupFigure(n, observed, limits)
+        slack = _slack(self.hits, self.misses, self.unplaced)
+        return GroupFigure(n, observed, limits).widened(*slack)
 
     def gap(self, n_compared: int, credibility: float) -> tuple[float, float, float]:
         """Return the largest gap in a bin, with bounds that allow for where in it groups lie.
@@ -141,9 +171,8 @@ class ScoreBins(NamedTuple):
         )
         return own[0], min(own[1], placed[1]), max(own[2], placed[2])
 
-    def table(self, groups: list[Label], credibility: float) -> pd.DataFrame:
-        """Return ``calibration``."""
-        n = self.hits + self.misses
+    def table(self, groups: list[Label], n: FloatArray, credibility: float) -> pd.DataFrame:
+        """Return ``calibration``, given the number of people in each bin and group."""
         summary = flat_summary(self.hits / self.effects, self.misses / self.effects, credibility)
         summary[n == 0] = np.nan
         expected = n * np.nan if self.expected is None else self.expected

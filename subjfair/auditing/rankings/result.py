@@ -9,10 +9,12 @@ import pandas as pd
 from subjfair.auditing.numeric.findings import gap_text
 from subjfair.auditing.numeric.result import NumericAudit
 from subjfair.auditing.rankings.findings import asked_table, runs_table, with_limits
+from subjfair.auditing.rankings.signs import hardly_any_refused
 from subjfair.auditing.rankings.verdicts import CutoffJudge
 from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError
 from subjfair.base.wording import TextTable
+from subjfair.measures.choice import FEW_PEOPLE
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,6 +43,8 @@ class ScoreAudit(NumericAudit):
         difference_lower and difference_upper. What can be negative has no ratio.
     caveats : tuple of str
         What the rows show that puts the verdicts in doubt. The headline ends with them.
+    assumptions : Assumptions
+        What the verdicts take for granted. Any that rests on a refuted one is undecided.
     tolerance, credibility : float
         As given.
     """
@@ -56,7 +60,8 @@ class ScoreAudit(NumericAudit):
         Parameters
         ----------
         cutoff : float or list of float, optional
-            Scores at or above it are selected, or at or below it with ``lower_is_better``.
+            Scores at or above it are selected, or at or below it with ``lower_is_better``. As
+            in `audit`, one that refuses hardly anyone in these rows has no verdict.
         top : float, int or a list of them, optional
             The share of everyone to select, or as an int how many of these cases. All who tie
             with the last are selected too. The bounds also allow for not knowing which cut-off
@@ -64,14 +69,19 @@ class ScoreAudit(NumericAudit):
         """
         if (cutoff is None) == (top is None) or not np.size(top if cutoff is None else cutoff):
             raise InputError("Give either a cutoff or a top.")
-        if top is None:
-            return self.judge.at(check_numbers("cutoff", cutoff, signed=True).ravel())
-        return self.judge.top([*np.array(top, dtype=object).ravel()])
+        if top is not None:
+            return self.judge.top([*np.array(top, dtype=object).ravel()])
+        judge = self.judge._replace(assumptions=self.assumptions.plus([hardly_any_refused()]))
+        return judge.at(check_numbers("cutoff", cutoff, signed=True).ravel())
 
     def asking(self, cutoffs: list[float], tops: list[float]) -> "ScoreAudit":
         """Return the audit with these in its tables of text."""
         given = {"cutoff": cutoffs, "top": tops}
-        return replace(self, asked={k: self.at(**{k: v}) for k, v in given.items() if v})
+        asked = {kind: self.at(**{kind: each}) for kind, each in given.items() if each}
+        assumptions = self.assumptions
+        if cutoffs and asked["cutoff"]["share"].max() >= 1 - FEW_PEOPLE:
+            assumptions = assumptions.plus([hardly_any_refused()])
+        return replace(self, asked=asked, assumptions=assumptions, caveats=assumptions.caveats)
 
     def verdict_tables(self) -> list[TextTable]:
         """Return the gaps, the cut-offs that were asked about, and the verdicts at the rest."""

@@ -1,6 +1,6 @@
 """From the band to verdicts: at one cut-off, for a top share, and at the worst cut-off."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -13,10 +13,12 @@ from subjfair.auditing.rankings.band import CutoffBand
 from subjfair.base.checks import refusal
 from subjfair.base.types import FloatArray
 from subjfair.base.wording import count
-from subjfair.promises.promise import Parity
+from subjfair.measures.choice import FEW_PEOPLE
+from subjfair.promises.promise import Parity, Share
 from subjfair.tables.assumptions import Assumptions
 from subjfair.tables.cuts import in_single_precision
 
+NEARLY_ALL = "cut-offs that select nearly everyone"  # a topic of assumptions
 _LISTED = 100  # cut-offs
 
 
@@ -32,7 +34,7 @@ class CutoffJudge(NamedTuple):
     def worst(self) -> dict[str, tuple[float, float, float, str]]:
         """Judge each promise at whichever cut-off keeps it least."""
         return {
-            p.name: self._row(p, *np.fmax.reduce(self.band.between(p, -np.inf, np.inf), axis=1))
+            p.name: self._row(p, (), *np.fmax.reduce(self.band.between(p, -np.inf, np.inf), axis=1))
             for p in self.promises
         }
 
@@ -56,7 +58,8 @@ class CutoffJudge(NamedTuple):
         for of, at in np.ndindex(found.shape[:2]):
             _, lower, upper = self.band.between(self.promises[of], *self.band.top(shares[at]))
             found[of, at, 1:] = lower.min(), upper.max()
-        return self._table(self._written(cutoffs), cutoffs, [*found])
+        # Which cut-off selects a share depends on how many people each group has.
+        return self._table(self._written(cutoffs), cutoffs, [*found], topics=(Share.name,))
 
     def spelled(self, cutoff: float) -> str:
         """Write a cut-off briefly, yet to select the same cases: 0.666667 would refuse 2/3."""
@@ -83,25 +86,25 @@ class CutoffJudge(NamedTuple):
         return float(top) / most
 
     def _row(
-        self, promise: Parity, observed: float, least: float, most: float
+        self, promise: Parity, topics: Iterable[str], observed: float, least: float, most: float
     ) -> tuple[float, float, float, str]:
         lower, upper = sorted(map(promise.figure, (least, most)))
-        verdict = promise.verdict(lower, upper) if self.band.varied else "undecided"
-        return (
-            promise.figure(observed),
-            lower,
-            upper,
-            self.assumptions.verdict(verdict, promise.topics),
-        )
+        verdict = promise.verdict(lower, upper)
+        verdict = self.assumptions.verdict(verdict, {*promise.topics, *topics})
+        return promise.figure(observed), lower, upper, verdict
 
     def _table(
-        self, cutoffs: FloatArray, turned: FloatArray, distances: list[FloatArray]
+        self,
+        cutoffs: FloatArray,
+        turned: FloatArray,
+        distances: list[FloatArray],
+        topics: tuple[str, ...] = (),
     ) -> pd.DataFrame:
         shares = 1 - self.band.everyone.below(turned) / self.band.everyone.n
-        rows = [
-            (promise.name, cutoff, share, *self._row(promise, *figures))
-            for promise, each in zip(self.promises, distances, strict=True)
-            for cutoff, share, figures in zip(cutoffs, shares, each.tolist(), strict=True)
-        ]
+        rows = []
+        for promise, each in zip(self.promises, distances, strict=True):
+            for cutoff, share, figures in zip(cutoffs, shares, each.tolist(), strict=True):
+                own = (*topics, NEARLY_ALL) if share >= 1 - FEW_PEOPLE else topics
+                rows.append((promise.name, cutoff, share, *self._row(promise, own, *figures)))
         table = pd.DataFrame(rows, columns=["criterion", "cutoff", "share", *GAP_COLUMNS])
         return table.set_index(["criterion", "cutoff"])

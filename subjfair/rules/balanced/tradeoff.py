@@ -13,6 +13,7 @@ from subjfair.base.errors import InputError
 from subjfair.base.progress import track
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
+from subjfair.promises.promise import Promise
 from subjfair.rules.balanced.program import Program
 from subjfair.rules.building import read_problem
 from subjfair.rules.evaluating.evaluation import evaluate
@@ -67,8 +68,9 @@ def frontier(
     *,
     kind: str = "credible",
     positive: Any = None,
+    selected: Any = None,
     groups: Sequence[Any] | None = None,
-    criteria: str | Sequence[str] = (),
+    criteria: str | Promise | Sequence[str | Promise] = (),
     credibility: float = 0.95,
     draws: int = 1000,
     rng: Seed = None,
@@ -83,7 +85,7 @@ def frontier(
         The values of λ; by default 13 from 0 to 1, crowded towards 1.
     kind : {"credible", "marginal"}
         Which balanced rule to trace.
-    positive, groups, criteria, credibility, draws, rng
+    positive, selected, groups, criteria, credibility, draws, rng
         As in `evaluate`. Each rule is judged on draws that played no part in choosing it.
 
     Examples
@@ -112,6 +114,7 @@ def frontier(
             rules[weight],
             belief,
             positive=positive,
+            selected=selected,
             groups=groups,
             criteria=criteria,
             credibility=credibility,

@@ -1,6 +1,5 @@
 """The terms of a certificate: what is promised, to whom, and how surely."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,6 @@ from subjfair.base.checks import (
     check_bound_credibility,
     check_choice,
     check_share,
-    listing,
     refusal,
 )
 from subjfair.base.errors import Argument, InputError
@@ -20,11 +18,8 @@ from subjfair.promises.grouping import Grouping, as_items, read_grouping
 from subjfair.promises.labels import Labels
 from subjfair.promises.posterior import compared_actions
 from subjfair.promises.promise import Gap, Promise, Share, read_promises
-from subjfair.rules.utility import Utility
+from subjfair.rules.utility import Utility, refuse_unless_plain
 from subjfair.tables.column import as_label
-from subjfair.tables.spelling import fold
-
-_REFUSING = re.compile(r"0|-1|no?|false|deny|(not|refus|reject|declin|deni).*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,33 +127,10 @@ def read_terms(
     for promise in listed:  # A missing label is asked for before any work is done.
         check_choice("criterion", promise.criterion, CERTIFIABLE)
         if selected is None and not isinstance(promise, Gap):
-            _refuse_unless_plain(payoffs, labels, f"A promise on the {promise.spelled}")
+            refuse_unless_plain(payoffs, labels, f"A promise on the {promise.spelled}")
         promise.rates(labels)
     grouping = read_grouping(groups, pool, leave_out)
     return Terms(tuple(listed), credibility, grouping, labels, payoffs.values)
-
-
-def _refuse_unless_plain(payoffs: Utility, labels: Labels, purpose: str) -> None:
-    """Refuse to guess who is selected, since a ratio of refusals clears what offers would not."""
-    if len(labels.actions) > 2:
-        raise InputError(
-            f"{purpose} needs to know which of {listing(labels.actions)} count as selected. Give ",
-            Argument("selected"),
-            ", with one of them or a list of several.",
-        )
-    if labels.selected is None or labels.positive is None:
-        raise labels.unselected(purpose)
-    guess = labels.actions[labels.selected]
-    earned = payoffs.values[labels.positive]
-    # An action that names the positive outcome, and suits it best, is a prediction of it.
-    predicts = payoffs.predicts and earned[labels.selected] >= earned.max()
-    if not predicts and _REFUSING.fullmatch(fold(str(guess))):
-        raise InputError(
-            f"The positive outcome is {labels.outcomes[labels.positive]!r}, but the decision "
-            f"{guess!r} need not be the one that selects a person. Give ",
-            Argument("selected"),
-            f" too: one of {listing(labels.actions)}.",
-        )
 
 
 def promised(promises: Any, criterion: str, tolerance: float) -> Any:

@@ -20,18 +20,20 @@ from subjfair.measures.quadratic import dirichlet_dependence
 from subjfair.measures.tables import normalised
 from subjfair.promises.criteria import CRITERIA
 from subjfair.promises.labels import Labels
-from subjfair.promises.promise import Gap, Parity, Promise, usual_gaps
+from subjfair.promises.promise import Gap, Parity, Promise, Share, usual_gaps
 from subjfair.promises.rates import rates_of
 from subjfair.rules.building import read_problem
 from subjfair.rules.evaluating.on_rows import DecidedRows
 from subjfair.rules.evaluating.promised import denial, figure_in, proven_distance
+from subjfair.rules.evaluating.signs import left_out_signs, row_signs
 from subjfair.rules.evaluating.worlds import Decided, in_belief
 from subjfair.rules.kinds.base import DecisionRule, decision_scores
-from subjfair.rules.utility import Utility
-from subjfair.tables.assumptions import Assumptions
+from subjfair.rules.utility import Utility, refuse_unless_plain
+from subjfair.tables.assumptions import BASE_RATES, OUTCOMES, Assumptions
 from subjfair.tables.column import as_label
 
 _DRAWS = 2000
+_OF_EVERYONE = {OUTCOMES, BASE_RATES, Share.name}  # what utility and dependence rest on
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +56,7 @@ class Evaluation(Result):
     caveats : tuple of str
         What should give pause, such as cases that deny a promise.
     assumptions : Assumptions
-        What the figures take for granted of the rows. One that rests on a refuted assumption is NaN.
+        What the figures take for granted. Any that rests on a refuted assumption is NaN.
     """
 
     summary: pd.DataFrame
@@ -81,19 +83,27 @@ class Evaluation(Result):
 
     def describe(self) -> str:
         """Say what the rule earns and how unequal its rates are."""
-        unknown = self.by_group.index[self.by_group["mean"].isna()].unique("group")
+        rates = self.by_group
+        is_withheld = bool(self.assumptions.refuted)
+        unknown = rates.index[rates["n"].eq(0) if is_withheld else rates["mean"].isna()]
+        unknown = unknown.unique("group")
         parts = [f"The rule's expected utility is {self.utility:.3g} a person."]
-        criterion, among = "equalized_odds", "Between people with the same outcome, its"
+        criterion = "equalized_odds"
+        among = "Between people with the same outcome, its"
         if criterion not in self.summary.index:
             parts = ["No outcomes were given, so the rule's utility is not known."]
-            criterion, among = "demographic_parity", "Its"
-        if np.isnan((gap := self.summary.loc[criterion])["mean"]):
-            parts.append("No two groups can be compared, so nothing is known of its gaps.")
-        else:
+            criterion = "demographic_parity"
+            among = "Its"
+        elif np.isnan(self.utility):
+            parts = ["The rule's utility is not known."]
+        gap = self.summary.loc[criterion]
+        if pd.notna(gap["mean"]):
             parts.append(
                 f"{among} rates differ across groups by up to {gap['mean']:.1%} "
                 f"({level(self.credibility)} interval {gap['lower']:.1%} to {gap['upper']:.1%})."
             )
+        elif not is_withheld:
+            parts.append("No two groups can be compared, so nothing is known of its gaps.")
         parts += [
             f"The {words(name)} is {interval(figure, name)}."
             for name, figure in self.gaps.iterrows()
@@ -120,6 +130,7 @@ def evaluate(
     clusters: Any = None,
     assume: Any = None,
     positive: Any = None,
+    selected: Any = None,
     groups: Sequence[Any] | None = None,
     criteria: str | Promise | Sequence[str | Promise] = (),
     p: float | None = None,
@@ -142,7 +153,7 @@ def evaluate(
         It may come from another belief over the same features.
     belief : Belief, or rows
         What is known of the population: a belief or, with `sensitive_features`, the features or
-        scores that the rule decides on. Rows that the rule was fitted to flatter it.
+        scores that the rule decides on. Use rows that the rule was not fitted to.
     utility : array or DataFrame, optional
         Another utility table for the same actions; by default the rule's own.
     y_true, sensitive_features : optional
@@ -153,6 +164,9 @@ def evaluate(
     positive : label, optional
         The positive outcome; 1 if the outcomes are 0 and 1. Without one, equal opportunity is left
         out and the rates are named by action and outcome.
+    selected : label or list of labels, optional
+        The actions that a ratio or a share counts; by default the rule's own. It is asked for
+        where nothing makes it plain.
     groups : list, optional
         The groups that the gaps compare; by default all.
     criteria : list of str, Ratio or Share, optional
@@ -201,18 +215,23 @@ def evaluate(
     asked = [criteria] if isinstance(criteria, str | Promise) else [*criteria]
     wanted = [each if isinstance(each, Promise) else Gap(each) for each in asked]
     promised = rule.certificate.promises if rule.certificate else ()
-    selects = not all(isinstance(each, Gap) for each in [*wanted, *promised])
-    labels = _labels(rule, payoffs, positive, selects, has_outcomes)
+    own = _labels(rule, payoffs, None, None, has_outcomes)
+    labels = _labels(rule, payoffs, positive, selected, has_outcomes, wanted)
     wanted += [each for each in promised if rates_of(each.compared, labels)]
+    figures = {each.name: each for each in [*usual_gaps(labels, of="decision"), *wanted]}
 
-    generator = np.random.default_rng(rng)
     if on_rows:
-        draw = DecidedRows.read(rule, belief, columns, assume, payoffs).draw
+        rows = DecidedRows.read(rule, belief, columns, assume, payoffs)
+        compared = _positions(rows.cases.coded["groups"].axis.labels, groups)
+        assumptions = rows.cases.assumptions.plus(row_signs(rows, rule, own))
+        unknown = left_out_signs(rows, labels, compared, [*figures.values()], credibility)
+        draw = partial(rows.draw, assumptions.plus(unknown))
     else:
+        compared = _positions(belief.space.groups.labels, groups)
         draw = partial(in_belief, rule, belief, payoffs)
+    generator = np.random.default_rng(rng)
     found = draw(draws, generator)
 
-    compared = _positions(found.groups, groups)
     gaps = [each.criterion for each in wanted if isinstance(each, Gap)]
     scores = decision_scores(found.decisions, payoffs, (p, q), labels, gaps, compared)
     members = np.eye(len(found.groups))[:, compared]
@@ -227,17 +246,19 @@ def evaluate(
     )
     summary.loc["utility", "mean"] = found.mean_utility
     if on_rows:
-        figures = {each.name: each for each in [*usual_gaps(labels, of="decision"), *wanted]}
         _allow_for_pairs(summary, figures.values(), found, labels, members, credibility)
     elif found.policy is not None and p == q == 2:
-        if (alpha := belief.joint_concentration()) is not None:
+        alpha = belief.joint_concentration()
+        if alpha is not None:
             summary.loc["dependence", "mean"] = dirichlet_dependence(alpha)(found.policy)
+    for name in summary.index:
+        if found.assumptions.against(figures[name].topics if name in figures else _OF_EVERYONE):
+            summary.loc[name] = quantities[name] = np.nan
 
     rates = _named_rates(found.decisions, found.cases, labels)
-    by_group = _by_group(rates, found.groups, found.weights, credibility)
+    by_group = _by_group(rates, found, credibility)
     caveats = found.assumptions.caveats
     if rule.certificate:
-        own = _labels(rule, payoffs, None, selects, has_outcomes)
         doubt = denial(rule.certificate, found, own, credibility)
         if doubt and draws < _DRAWS:  # A few can all pass a limit by chance.
             doubt = denial(rule.certificate, draw(_DRAWS, generator), own, credibility)
@@ -307,14 +328,32 @@ def _allow_for_pairs(
 
 
 def _labels(
-    rule: DecisionRule, payoffs: Utility, positive: Any, selects: bool, has_outcomes: bool
+    rule: DecisionRule,
+    payoffs: Utility,
+    positive: Any,
+    selected: Any,
+    has_outcomes: bool,
+    asked: Iterable[Promise] = (),
 ) -> Labels:
-    """Name the positive outcome and, where it is given or needed, the action that selects."""
-    positive, selected = rule.positive_outcome(positive), rule.settings.get("selected")
-    labels = payoffs.labels(positive)
-    if selects or selected is not None:  # It is the rule's own, whatever utility judges it.
-        own = rule.payoffs.selecting(positive, selected)
-        labels = replace(labels, selected=own.selected, also_selected=own.also_selected)
+    """Name the positive outcome and, where that is given or plain, the actions that select."""
+    labels = payoffs.labels(rule.positive_outcome(positive))
+    selected = rule.settings.get("selected") if selected is None else selected
+    promised = rule.certificate.promises if rule.certificate else ()
+    is_promised = not all(isinstance(each, Gap) for each in promised)
+    counts_selected = not all(isinstance(each, Gap) for each in asked)
+    # Selection is the rule's own, whatever utility judges it, and a promise has settled it.
+    own = rule.payoffs.selecting(rule.positive_outcome(None if is_promised else positive), selected)
+    if selected is None and not is_promised:
+        try:
+            refuse_unless_plain(rule.payoffs, own, "A ratio or a share")
+            is_known = counts_selected or labels.selected is not None
+        except InputError:
+            if counts_selected:
+                raise
+            is_known = False
+        if not is_known:  # The rates are then named by their actions.
+            own = replace(own, selected=None)
+    labels = replace(labels, selected=own.selected, also_selected=own.also_selected)
     return labels if has_outcomes else replace(labels, outcomes=(), positive=None)
 
 
@@ -355,14 +394,16 @@ def _named_rates(
 
 
 def _by_group(
-    rates: dict[str, tuple[FloatArray, FloatArray]],
-    groups: list[Label],
-    weights: FloatArray,
-    credibility: float,
+    rates: dict[str, tuple[FloatArray, FloatArray]], found: Decided, credibility: float
 ) -> pd.DataFrame:
     cases, draws = (np.stack(parts, axis=-1) for parts in zip(*rates.values(), strict=True))
-    index = pd.MultiIndex.from_product([groups, list(rates)], names=["group", "metric"])
-    table = pd.DataFrame(summarise(draws, weights, credibility).reshape(-1, 3), index, SUMMARY)
+    figures = summarise(draws, found.weights, credibility)  # [group, metric, column]
+    for at, metric in enumerate(rates):
+        uses_outcomes = " | " in metric or metric.endswith("positive_rate")
+        if found.assumptions.against({OUTCOMES if uses_outcomes else BASE_RATES}):
+            figures[:, at] = np.nan
+    index = pd.MultiIndex.from_product([found.groups, list(rates)], names=["group", "metric"])
+    table = pd.DataFrame(figures.reshape(-1, 3), index, SUMMARY)
     if cases.any():  # Without cases of its own, a rate would only repeat the prior.
         table[cases.ravel() == 0] = np.nan
     table.insert(0, "n", cases.ravel())

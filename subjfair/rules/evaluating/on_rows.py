@@ -1,6 +1,8 @@
 """A rule's decisions in the populations that some rows may have come from."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -14,13 +16,16 @@ from subjfair.measures.tables import draw_dirichlet, expected_utility
 from subjfair.promises.clusters import Clusters
 from subjfair.rules.evaluating.worlds import Decided
 from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.cutoff import CutoffRule
 from subjfair.rules.utility import Utility
+from subjfair.tables.assumptions import Assumptions
 from subjfair.tables.cases import Cases, read_cases
 from subjfair.tables.column import positions_in
 from subjfair.tables.rows import aligned_frames, as_frame
 
 
-class DecidedRows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class DecidedRows:
     """Rows, with what a rule does and earns on each."""
 
     cases: Cases
@@ -28,6 +33,7 @@ class DecidedRows(NamedTuple):
     outcome: IntArray  # 0 throughout, if none is known
     values: FloatArray  # the utility table, or one row of NaN
     stakes: FloatArray | None
+    scores: FloatArray | None = None  # by which the rule ranks the rows, if it has two actions
 
     @classmethod
     def read(
@@ -56,7 +62,19 @@ class DecidedRows(NamedTuple):
         if "outcomes" not in cases.coded:
             unknown = np.full((1, policy.shape[1]), np.nan)
             return cls(cases, policy, np.zeros(len(policy), dtype=int), unknown, stakes)
-        return cls(cases, policy, _outcomes(cases, payoffs), payoffs.values, stakes)
+        scores = policy[:, 1] if policy.shape[1] == 2 else None
+        if isinstance(rule, CutoffRule):
+            scores = rule.explain(x, given["sensitive_features"])["score"].to_numpy()[kept]
+        return cls(cases, policy, _outcomes(cases, payoffs), payoffs.values, stakes, scores)
+
+    @cached_property
+    def table(self) -> FloatArray:
+        """The expected weight in ``[action, outcome, group]``."""
+        groups, group, _ = self.cases.coded["groups"]
+        shape = len(self.values), len(groups)
+        kind = np.ravel_multi_index((self.outcome, group), shape)
+        weighted = self.policy.T * self.cases.rows.weights
+        return np.reshape([np.bincount(kind, w, np.prod(shape)) for w in weighted], (-1, *shape))
 
     @property
     def earned(self) -> FloatArray:
@@ -64,12 +82,12 @@ class DecidedRows(NamedTuple):
         earned = (self.policy * self.values[self.outcome]).sum(axis=1)
         return np.asarray(earned if self.stakes is None else earned * self.stakes)
 
-    def draw(self, n: int, rng: np.random.Generator) -> Decided:
-        """Draw `n` worlds."""
+    def draw(self, assumptions: Assumptions, n: int, rng: np.random.Generator) -> Decided:
+        """Take `n` posterior draws."""
         groups, group, _ = self.cases.coded["groups"]
         shape = len(self.values), len(groups)
         kind = np.ravel_multi_index((self.outcome, group), shape)
-        overall, by_group = self._design_effects()
+        overall, by_group = self.design_effects
         weights = self.cases.rows.weights
         draws = weights / by_group[group]
         counts = np.bincount(kind, draws, np.prod(shape)).astype(float)
@@ -86,8 +104,7 @@ class DecidedRows(NamedTuple):
         mean = float(np.average(earned, weights=weights))
         utility = expected_utility(decisions, self.values)
         if self.stakes is not None:  # A table of decisions does not hold them.
-            variance = np.average((earned - mean) ** 2, weights=weights) / (sizes.sum() + 1)
-            utility = mean + np.sqrt(variance) * rng.standard_normal(n)
+            utility = _draw_means(earned, weights, sizes.sum(), n, rng)
         is_survey = self.cases.rows.weighting == "sample_weight"
         cases = np.bincount(kind, None if is_survey else weights, np.prod(shape))
         return Decided(
@@ -97,11 +114,12 @@ class DecidedRows(NamedTuple):
             mean_utility=mean,
             cases=cases.reshape(shape).astype(float),
             groups=groups.labels,
-            assumptions=self.cases.assumptions,
+            assumptions=assumptions,
         )
 
-    def _design_effects(self) -> tuple[float, FloatArray]:
-        """Return how much weight counts as one draw among everyone, and in each group."""
+    @cached_property
+    def design_effects(self) -> tuple[float, FloatArray]:
+        """How much weight counts as one draw among everyone, and in each group."""
         groups, group, _ = self.cases.coded["groups"]
         people = self.cases.people
         if people is None:
@@ -109,9 +127,9 @@ class DecidedRows(NamedTuple):
         weights = self.cases.rows.weights
         means = [(weights, values) for values in (*self.policy.T, np.nan_to_num(self.earned))]
         given_outcomes = [
-            (weights * (self.outcome == outcome), chances)
+            (weights * (self.outcome == outcome), probabilities)
             for outcome in range(len(self.values))
-            for chances in self.policy.T
+            for probabilities in self.policy.T
         ]
         everyone = Clusters.of(people, np.zeros_like(group), 1)
         overall = float(everyone.largest_design_effect(means)[0])
@@ -120,6 +138,29 @@ class DecidedRows(NamedTuple):
         # Groups are drawn apart, so a cluster that spans many must not seem many in their total.
         shortfall = overall / np.average(by_group[group], weights=weights)
         return overall, by_group * max(shortfall, 1)
+
+
+def _draw_means(
+    values: FloatArray, weights: FloatArray, size: float, n: int, rng: np.random.Generator
+) -> FloatArray:
+    """Draw the mean of `size` independent values, with a pseudo-count at either extreme.
+
+    The draws have three moments of the Bayesian bootstrap. The pseudo-counts allow for a large
+    stake, of which a sample often has too few.
+    """
+    from scipy.stats import pearson3  # Slow to import, and seldom needed.
+
+    if np.isnan(values).any():
+        return np.full(n, np.nan)
+    values = np.append(values, [values.min(), values.max()])
+    weights = np.append(weights * size / weights.sum(), [1, 1])
+    mean = np.average(values, weights=weights)
+    second, third = (np.average((values - mean) ** k, weights=weights) for k in (2, 3))
+    if not second:
+        return np.full(n, mean)
+    sd = np.sqrt(second / (size + 3))
+    skew = 2 * third / ((size + 3) * (size + 4)) / sd**3
+    return np.asarray(pearson3.rvs(skew, mean, sd, size=n, random_state=rng))
 
 
 def _outcomes(cases: Cases, payoffs: Utility) -> IntArray:
@@ -138,7 +179,7 @@ def _concentration(
 ) -> FloatArray:
     """Return ``α[kind, action]``, the Dirichlet of the mean policy among each kind of people.
 
-    It has the mean and variance of the Bayesian bootstrap, with one imagined person who is shared
+    It has the mean and variance of the Bayesian bootstrap, with one pseudo-count that is shared
     among the actions. So the prior does not grow with the number of probabilities, and for those of
     0 and 1 this is Jeffreys' posterior. With many actions, the least certain one sets the spread.
     """

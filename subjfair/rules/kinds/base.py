@@ -146,7 +146,10 @@ class DecisionRule(Result):
         decisions = apply_policy(self.policy_on(space.cells), joint)
         payoffs = Utility.of(self.payoffs, space.outcomes)
         labels = payoffs.labels(self.positive_outcome())
-        return decision_scores(decisions, payoffs, self.powers, labels, self.criteria)
+        scores = decision_scores(decisions, payoffs, self.powers, labels, self.criteria)
+        if "stakes" in self.settings:  # A table of decisions does not hold them.
+            del scores["utility"]
+        return scores
 
 
 def index_of(x: Any) -> pd.Index | None:

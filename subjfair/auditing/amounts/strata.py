@@ -1,0 +1,102 @@
+"""Amounts among comparable people: the mix of strata, and whether the strata agree."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+
+from subjfair.auditing.numeric.margins import Margins
+from subjfair.auditing.numeric.rows import GroupedRows
+from subjfair.auditing.numeric.samples import MeanEvidence
+from subjfair.base.checks import refusal
+from subjfair.base.types import BoolArray, FloatArray, IntArray
+from subjfair.promises.signs import BY_CHANCE
+
+_FEWEST = 10  # draws of each group, for a stratum's own gap to be about normal
+_TINY = 1e-300
+
+
+class StrataMix(NamedTuple):
+    """Each row's `stratum`, and the `factor` that gives its group the strata's overall shares."""
+
+    stratum: IntArray
+    factor: FloatArray
+    cells: FloatArray  # the weight in [stratum, group]
+    shared: BoolArray  # Which strata are known, and hold every compared group.
+
+    @classmethod
+    def of(cls, rows: GroupedRows) -> "StrataMix":
+        """Weight the strata that hold every compared group by their compared cases."""
+        axis, stratum, _ = rows.cases.coded["strata"]
+        n_groups = len(rows.groups)
+        cells = np.bincount(stratum * n_groups + rows.group, rows.weights, len(axis) * n_groups)
+        cells = cells.reshape(-1, n_groups).astype(float)
+        compared = cells[:, : rows.groups.n_compared]
+        shared = ~axis.missing & (compared > 0).all(axis=1)
+        if not shared.any():
+            raise refusal("strata", "has no stratum that holds every group. Use coarser strata.")
+        sizes = compared.sum(axis=1) * shared
+        whole = (cells[shared] > 0).all(axis=0)  # A group that is only shown may lack some.
+        factor = whole[rows.group] * sizes[stratum] / cells[stratum, rows.group]
+        return cls(stratum, factor, cells, shared)
+
+    def means(self, rows: GroupedRows, values: FloatArray) -> FloatArray:
+        """Return the mean in each ``[stratum, group]``, or NaN where there is nobody."""
+        cell = self.stratum * len(rows.groups) + rows.group
+        totals = np.bincount(cell, rows.weights * values, self.cells.size)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(totals.reshape(self.cells.shape) / self.cells)
+
+
+def past_tolerance(
+    rows: GroupedRows, values: FloatArray, mix: StrataMix, tolerance: float, credibility: float
+) -> str | None:
+    """Say where the groups' means are surely more than the `tolerance` apart, if anywhere."""
+    axis = rows.cases.coded["strata"].axis
+    n_compared = rows.groups.n_compared
+    n_pairs = n_compared * (n_compared - 1)
+    means = mix.means(rows, values)
+    errors = values - means[mix.stratum, rows.group]
+    draws = mix.cells / rows.effects_by(mix.stratum, len(axis))
+    second = mix.means(rows, errors**2)
+    third = mix.means(rows, errors**3)
+    used = ~axis.missing & (np.count_nonzero(draws[:, :n_compared], axis=1) > 1)
+    cells = MeanEvidence(*(each[used, :n_compared] for each in (draws, means, second, third)))
+
+    ends = np.full((2, len(axis)), [[np.inf], [-np.inf]])
+    np.minimum.at(ends[0], mix.stratum[rows.compared], values[rows.compared])
+    np.maximum.at(ends[1], mix.stratum[rows.compared], values[rows.compared])
+    # Strata share the risk by their sizes, so that many thin ones cannot hide a large one.
+    sizes = cells.draws.sum(axis=1, keepdims=True)
+    risk = (1 - credibility) / n_pairs * sizes / sizes.sum()
+    with np.errstate(invalid="ignore", divide="ignore"):
+        least, most = (cells.limit(end[used, None], risk) for end in ends)
+    proven = Margins.of(least, cells.mean, cells.mean, most).widest()[0]
+    proven *= sizes[:, 0] >= 2 * _FEWEST
+    if proven.max() > tolerance:
+        return f"in {axis.labels[np.flatnonzero(used)[proven.argmax()]]!r}"
+    for at in range(1, n_compared):
+        if _p_value(cells, at, tolerance).min() < BY_CHANCE / n_pairs:
+            return "in some of them"
+    return None
+
+
+def _p_value(cells: MeanEvidence, at: int, tolerance: float) -> FloatArray:
+    """Test that all strata keep the tolerance, between one group and each earlier one.
+
+    Larger strata are tested by the χ² of how far past it they are, and thin ones by unbiased
+    estimates of their squared gaps.
+    """
+    gaps = np.nan_to_num(cells.mean[:, [at]] - cells.mean[:, :at])
+    fewest = np.minimum(cells.draws[:, [at]], cells.draws[:, :at]) + 1e-9
+    variances = np.nan_to_num(cells.second) / (cells.draws - 1).clip(1)
+    noise = variances[:, [at]] + variances[:, :at]
+
+    larger = (fewest >= _FEWEST) & (noise > 0)
+    past = (np.abs(gaps) - tolerance).clip(0)
+    statistic = (past**2 / np.where(larger, noise, np.inf)).sum(axis=0)
+    by_larger = chdtrc(larger.sum(axis=0).clip(1), statistic)
+
+    excess = (fewest >= 2) * (gaps**2 - noise - tolerance**2)
+    by_thin = ndtr(-excess.sum(axis=0) / np.linalg.norm(excess, axis=0).clip(_TINY))
+    return np.asarray(np.minimum(by_larger, by_thin))

@@ -1,0 +1,127 @@
+"""Signs that the rows on which a rule is evaluated do not speak for the population."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from subjfair.base.types import FloatArray
+from subjfair.base.wording import share
+from subjfair.promises.bounds import exact_limits
+from subjfair.promises.filled_in import filled_in_signs
+from subjfair.promises.labels import Labels
+from subjfair.promises.promise import Promise
+from subjfair.promises.signs import BY_CHANCE, decision_signs, unknown_group_signs
+from subjfair.rules.certificate import Certificate
+from subjfair.rules.evaluating.on_rows import DecidedRows
+from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.table import Rule
+from subjfair.tables.assumptions import OUTCOMES, Assumption, refuted
+
+_PLAINLY = 3.1  # standard errors
+_FLATTERED = 0.1  # of the way from the best constant rule to a perfect one
+
+
+def row_signs(rows: DecidedRows, rule: DecisionRule, labels: Labels) -> list[Assumption]:
+    """Look for dropped refusals, filled-in outcomes and rows that the rule was fitted to."""
+    if labels.selected is None:  # A guess is enough to look for signs by.
+        guessed = rule.payoffs.selecting(rule.positive_outcome(), None)
+        labels = replace(labels, selected=guessed.selected)
+    table = rows.table
+    _, design_effect = rows.design_effects
+    refusals, *of_outcomes = decision_signs(table, labels, design_effect)
+    found = [_refused_included(refusals, table / design_effect, rule, labels), *of_outcomes]
+    if len(labels.outcomes) == 2 and rows.scores is not None and of_outcomes[0].status == "stated":
+        # Past decisions may have had another cut-off than this rule's.
+        group = rows.cases.coded["groups"].entries
+        weights = rows.cases.rows.weights
+        found += filled_in_signs(rows.scores, rows.outcome == 1, weights, group, design_effect)
+    if labels.outcomes:
+        found.append(_unseen_rows(rows, rule))
+    return found
+
+
+def left_out_signs(
+    rows: DecidedRows,
+    labels: Labels,
+    compared: list[int],
+    figures: Sequence[Promise],
+    credibility: float,
+) -> list[Assumption]:
+    """Look for unusual people of unknown group, if the gaps are only among `compared` others."""
+    unknown = rows.cases.coded["groups"].axis.missing
+    if unknown[compared].any():
+        return []
+    order = [*compared, *np.delete(np.arange(len(unknown)), compared)]
+    return unknown_group_signs(
+        rows.table[..., order],
+        labels,
+        rows.design_effects[1][order],
+        n_compared=len(compared),
+        unknown=unknown[order],
+        promises=figures,
+        credibility=credibility,
+    )
+
+
+def _refused_included(
+    sign: Assumption, draws: FloatArray, rule: DecisionRule, labels: Labels
+) -> Assumption:
+    """Keep a `sign` of dropped refusals only if the rule is known to refuse far more than here."""
+    by_action = draws.sum(axis=(1, 2))
+    usual = int(by_action.argmax())
+    fitted = _fitted_shares(rule, labels)
+    if sign.status == "refuted" and fitted is not None:
+        _, most = exact_limits(np.delete(by_action, usual).sum(), by_action[usual], BY_CHANCE)
+        if most < (1 - fitted[usual]) / 2:
+            return refuted(
+                "refused_included",
+                f"The rule gave the decision {labels.actions[usual]!r} to {share(fitted[usual])} "
+                "of the people that it was fitted to, and gives it to nearly all of these. Any "
+                "rule looks fair once the refused are dropped, so there are no figures.",
+                "Give the rows of everyone who applied.",
+            )
+    return Assumption("refused_included")
+
+
+def _fitted_shares(rule: DecisionRule, labels: Labels) -> FloatArray | None:
+    """Return how often the rule took each action where it was fitted, if it records that."""
+    if rule.certificate is None:
+        return rule.fallback.to_numpy() if isinstance(rule, Rule) else None
+    if rule.certificate.effects is None or labels.selected is None:
+        return None
+    groups = rule.certificate.effects.by_group
+    selected = np.average(groups["after"].fillna(0), weights=groups["people"])
+    return np.where(np.arange(2) == labels.selected, selected, 1 - selected)
+
+
+def _unseen_rows(rows: DecidedRows, rule: DecisionRule) -> Assumption:
+    if rule.certificate is None or not _is_flattered(rows, rule, rule.certificate):
+        return Assumption("unseen_rows")
+    return refuted(
+        "unseen_rows",
+        "The rule earns far more on these rows than its certificate expects, as if a model had "
+        "been trained on them, so no figure that needs outcomes is given.",
+        "Give rows that no model saw.",
+        topics=[OUTCOMES],
+    )
+
+
+def _is_flattered(rows: DecidedRows, rule: DecisionRule, certificate: Certificate) -> bool:
+    """Whether the rule surely beats its certificate: in utility, and in its lead on a constant."""
+    weights = rows.cases.rows.weights
+    worth = rule.payoffs.values[rows.outcome]  # [row, action]
+    if rows.stakes is not None:
+        worth = worth * rows.stakes[:, None]
+    earned = (rows.policy * worth).sum(axis=1)
+    utility = np.average(earned, weights=weights)
+    constant = np.average(worth, axis=0, weights=weights).max()
+    perfect = np.average(worth.max(axis=1), weights=weights)
+    excess = utility - certificate.utility - max(constant - certificate.constant_utility, 0)
+
+    variance = np.average((earned - utility) ** 2, weights=weights)
+    # A certificate records only the cases of its smallest rate, so this overstates its chance.
+    n_fitted = max(certificate.limiting_cases * len(certificate.groups), 1)
+    n_here = weights.sum() / rows.design_effects[0]
+    error = np.sqrt(variance * (1 / n_here + 1 / n_fitted))
+    return bool(excess > max(_PLAINLY * error, _FLATTERED * (perfect - constant)))
