@@ -82,7 +82,7 @@ def load(path: FilePath, *, trusted: Collection[str] = (), belief: Any = None) -
         "subjfair.cutoff_rule": partial(CutoffRule.from_document, read_models=models),
         "subjfair.mixture_rule": partial(MixtureRule.from_document, read_models=models),
         "subjfair.belief": _belief,
-        "subjfair.monitor": partial(Monitor.from_document, path=path),
+        "subjfair.monitor": Monitor.from_document,
     }
     return read_document(path, readers)
 

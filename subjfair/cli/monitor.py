@@ -1,5 +1,6 @@
 """`subjfair monitor`: add a batch of decisions to a saved monitor, or show it."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -68,8 +69,7 @@ def monitor(
     batch, it shows the monitor as it stands.
     """
     with plain_messages() as notes:
-        from subjfair.auditing.monitoring.locking import sole_writer
-        from subjfair.auditing.monitoring.monitor import Monitor
+        from subjfair.auditing.monitoring.monitor import Monitor, writing_lock
         from subjfair.promises.promise import Gap
 
         refuse_overwriting([state, batch], report=report)
@@ -83,7 +83,7 @@ def monitor(
         named |= {"counts": rows.counts, "sample_weight": rows.weights, "clusters": rows.clusters}
         columns = {role: [column] for role, column in named.items() if column is not None}
         columns |= {"sensitive_features": groups.sensitive} if groups.sensitive else {}
-        with sole_writer(state):
+        with nullcontext() if batch is None else writing_lock(state):
             if state.exists():
                 watched = Monitor.open(state)
                 saved = watched.batches.settings
@@ -94,7 +94,8 @@ def monitor(
                 watched = Monitor(parity.promises() or Gap("demographic_parity"), **settings)
             columns = _with_saved_columns(columns, watched.batches)
             if batch is not None:
-                _add(watched, batch, name, columns, rows.assume, file)
+                remembered = outcome is None and "y_true" in columns
+                _add(watched, batch, name, columns, rows.assume, file, may_lack_outcomes=remembered)
             if report is not None:  # First, so that a command that fails has added nothing.
                 from subjfair.report import write_report
 
@@ -113,6 +114,9 @@ def _with_saved_columns(given: dict[str, list[str]], batches: Any) -> dict[str, 
                 f" is {', '.join(given[role])}, but this monitor reads {', '.join(saved[role])}."
             )
             raise InputError(option, fault, " To change it, start a new monitor.")
+    if given.keys() & {"counts", "sample_weight"}:  # One takes the place of the other.
+        saved.pop("counts", None)
+        saved.pop("sample_weight", None)
     if not batches.settings.needs_outcomes:
         saved.pop("y_true", None)
     return saved | given
@@ -125,6 +129,8 @@ def _add(
     columns: dict[str, list[str]],
     assume: list[str] | None,
     file: FileOptions,
+    *,
+    may_lack_outcomes: bool,
 ) -> None:
     column = {role: names[0] for role, names in columns.items()}
     outcome = column.get("y_true")
@@ -138,11 +144,27 @@ def _add(
     if decision is None:
         raise InputError("Give --decision, the column of what was decided.")
     sensitive = columns.get("sensitive_features")
-    others = [outcome, decision, *rows.columns]
-    table, sensitive = file.read_audited(batch, sensitive, others, rows.clusters)
+    others = [decision, *rows.columns]
+    try:
+        table, sensitive = file.read_audited(batch, sensitive, [outcome, *others], rows.clusters)
+    except InputError:
+        if not may_lack_outcomes:
+            raise
+        table, sensitive = file.read_audited(batch, sensitive, others, rows.clusters)
+        if _has_column(table, outcome):
+            raise
+        outcome = None
     watched.update(
         outcome, decision, sensitive_features=sensitive, data=table, name=name, **rows.keywords()
     )
+
+
+def _has_column(table: Any, name: str | None) -> bool:
+    from subjfair.tables.sources import CountedRows
+    from subjfair.tables.spelling import fold
+
+    first = table.source.first_rows() if isinstance(table, CountedRows) else table
+    return fold(str(name)) in {fold(str(column)) for column in first}
 
 
 def _show(watched: Any, notes: list[str], report: Path | None, as_json: bool) -> None:
@@ -154,9 +176,10 @@ def _show(watched: Any, notes: list[str], report: Path | None, as_json: bool) ->
             "verdict": watched.verdict,
             "summary": found.headline(),
             "caveats": found.caveats,
+            "assumptions": found.assumptions.to_document(),
             "settings": watched.batches.settings.to_document(),
             "batches": len(watched.batches),
-            "cases": watched.batches.counts.sum(),
+            "cases": found.groups.sizes.sum(),
             "gaps": plain_values(watched.gaps, "index"),
             "history": plain_values(watched.history.reset_index(), "records"),
         }

@@ -50,6 +50,7 @@ CODES = {
         "people with no peers in their stratum need not be compared", withholds_exceeds=False
     ),
     "strata_agree": Meaning("the average gap stands for each stratum's", withholds_exceeds=False),
+    "new_labels": Meaning("a batch's new labels are not earlier ones renamed"),
     # The model
     "unseen_rows": Meaning("the model was neither trained nor chosen on these rows"),
     "features_known_in_advance": Meaning("every feature is known before the decision"),

@@ -1,10 +1,13 @@
 """The monitor's file, and the command that keeps it."""
 
+import copy
 import json
+import pickle
+import subprocess
 import sys
 import time
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
@@ -155,3 +158,33 @@ def test_bad_input_is_one_line_and_changes_nothing(tables, arguments, message):
     assert (done.exit_code, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert message in done.stderr
     assert Path("state.json").read_bytes() == before
+
+
+def test_threads_that_share_a_monitor_lose_no_batch(tables):
+    monitor = sf.Monitor(PARITY)
+    rng = np.random.default_rng(0)
+    batches = [drawn(rng, 20 + at, a=0.5, b=0.5) for at in range(16)]
+    with ThreadPoolExecutor(8) as pool:
+        [*pool.map(lambda table: add(monitor, table).save("state.json"), batches)]
+    assert sorted(sf.load("state.json").history["n"]) == [len(table) for table in batches]
+
+
+def test_a_save_waits_for_another_process(tables):
+    hold = "import filelock; lock = filelock.FileLock('.state.json.lock'); lock.acquire(); "
+    command = [sys.executable, "-c", f"{hold}print(flush=True); input()"]
+    with (
+        ThreadPoolExecutor() as pool,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other,
+    ):
+        other.stdout.readline()
+        saving = pool.submit(sf.Monitor(PARITY).save, "state.json")
+        assert not wait([saving], timeout=0.3).done
+        other.communicate(b"\n")
+        saving.result()
+    assert Path("state.json").exists()
+
+
+def test_a_copy_goes_its_own_way(tables):
+    monitor = add(sf.Monitor(PARITY), tables[0])
+    for copied in (copy.deepcopy(monitor), pickle.loads(pickle.dumps(monitor))):
+        assert (len(add(copied, tables[1]).batches), len(monitor.batches)) == (2, 1)

@@ -7,23 +7,23 @@ import numpy as np
 import pandas as pd
 
 from subjfair.auditing.audited import Audited
-from subjfair.auditing.contrasts import many_unknown, reading_of, single_rates
+from subjfair.auditing.contrasts import reading_of
 from subjfair.auditing.monitoring.batches import Batches
 from subjfair.auditing.monitoring.verdicts import Reading, observe
 from subjfair.base.errors import InputError
 from subjfair.base.wording import (
-    ENOUGH_CASES,
     NO_DATA,
     TextTable,
     count,
     counted,
     joined,
     level,
+    some,
     title,
     words,
 )
-from subjfair.measures.choice import FEW_PEOPLE
 from subjfair.promises.promise import Parity, Ratio
+from subjfair.tables.assumptions import Assumptions
 
 Readings = Sequence[Sequence[Reading]]  # [batch, promise]
 
@@ -31,9 +31,8 @@ NO_BATCHES = "The monitor has had no batch yet."
 _MISSED = 5  # cases that a group would have had, before its absence is pointed out
 _UNITS = {
     "row": "each row is another person",
-    "weight": "each weight counts real people",
     "count": "each count is of real people",
-    "cluster": "no cluster is in two batches",
+    "cluster": "the clusters are independent",
 }
 
 
@@ -45,7 +44,9 @@ class MonitorFindings(Audited):
     readings: Readings
 
     @classmethod
-    def of(cls, batches: Batches, readings: Readings) -> "MonitorFindings":
+    def of(
+        cls, batches: Batches, readings: Readings, assumptions: Assumptions
+    ) -> "MonitorFindings":
         """Gather what there is to show."""
         if not readings:
             raise InputError(NO_BATCHES)
@@ -53,7 +54,8 @@ class MonitorFindings(Audited):
             batches,
             readings,
             credibility=batches.settings.credibility,
-            caveats=(*batches.caveats, *_caveats(batches, readings[-1])),
+            caveats=(*batches.caveats, *assumptions.caveats, *_scope(batches, readings[-1])),
+            assumptions=assumptions,
             columns=batches.columns,
             groups=batches.listed,
         )
@@ -77,7 +79,7 @@ class MonitorFindings(Audited):
         """Say what was counted, and how sure the verdicts are."""
         n = len(self.batches)
         read = (
-            f"Monitored {counted(self.batches.counts.sum())} in {n:,} batch{'es' * (n > 1)} and "
+            f"Monitored {counted(self.groups.sizes.sum())} in {n:,} batch{'es' * (n > 1)} and "
             f"{counted(self.groups.n_compared, 'group')}. The verdicts have "
             f"{level(self.credibility)} credibility, however often they are read."
         )
@@ -93,14 +95,17 @@ class MonitorFindings(Audited):
 
     def history(self) -> pd.DataFrame:
         """Return each batch's own figure, and the verdict that followed it."""
-        batches, rows = self.batches, {}
-        promises, sizes = batches.settings.promises, batches.counts.sum(axis=(1, 2, 3))
-        counts = [batches.split(single_rates(promise, batches.labels)[0]) for promise in promises]
+        batches = self.batches
+        promises = batches.settings.promises
+        comparable = [p for p in promises if batches.can_judge(p) and batches.listed.n_compared]
+        counts = {promise.name: batches.split(promise) for promise in comparable}
+        rows = {}
         for at, (batch, readings) in enumerate(zip(batches.each, self.readings, strict=True)):
-            for promise, (hits, misses), reading in zip(promises, counts, readings, strict=True):
-                own = observe(promise, hits[[at]], misses[[at]]) if hits.size else None
+            for promise, reading in zip(promises, readings, strict=True):
+                own = [each[[at]] for each in counts.get(promise.name, ())]
+                observed = observe(promise, *own) if own else None
                 rest = reading.bound, reading.evidence, reading.verdict
-                rows[at + 1, promise.name] = batch.name, sizes[at], own, *rest
+                rows[at + 1, promise.name] = batch.name, batch.n, observed, *rest
         index = pd.MultiIndex.from_tuples(rows, names=["batch", "criterion"])
         columns = ["name", "n", "observed", "bound", "evidence", "verdict"]
         table = pd.DataFrame(rows.values(), index, columns, dtype=object)
@@ -149,7 +154,8 @@ class MonitorFindings(Audited):
         kept, broken = _limits(promise)
         figure, metric = f"the {promise.spelled}", words(reading.metric or "")
         if reading.last_batch is None:
-            return f"It is undecided whether {figure} is {kept}: under two groups were seen."
+            why = "under two groups" if self.batches.can_judge(promise) else "no outcomes"
+            return f"It is undecided whether {figure} is {kept}: {why} were seen."
         if reading.verdict == "exceeds":
             return (
                 f"Alarm at batch {self._batch(reading.last_batch)}: {figure} {broken}. The "
@@ -159,9 +165,12 @@ class MonitorFindings(Audited):
         if reading.verdict == "within":
             together = ", taken together" * (reading.first_batch != reading.last_batch)
             return f"In {_batches(reading)}{together}, {figure} is {kept}."
+        if self.assumptions.against(promise.topics):  # The caveats give the cause.
+            return f"It is undecided whether {figure} is {kept}."
         why = ""
         if reading.evidence >= 1 / self.batches.settings.risk:
-            why = " Single batches look past it, but with clusters the pooled rows must agree."
+            why = " Single batches look past it, but with clusters, weights or people who come "
+            why += "back, the pooled rows must agree."
         elif reading.higher_group is not None:
             why = (
                 f" The pooled rows keep that limit, but batch by batch it is not shown for the "
@@ -182,30 +191,20 @@ def readings_table(promises: Sequence[Parity], readings: Sequence[Reading]) -> p
     return table.astype(dict.fromkeys(["observed", "bound", "evidence"], float))
 
 
-def _caveats(batches: Batches, readings: Sequence[Reading]) -> Iterator[str]:
-    """Yield what the counts show against the verdicts."""
-    by_decision, labels = batches.counts.sum(axis=(2, 3)), batches.labels
-    if np.count_nonzero(by_decision.sum(axis=0)) == 1:
-        yield "Every decision is the same, so these rows cannot clear the decisions."
-    firsts = [r.first_batch for r in readings if r.verdict == "within" and r.first_batch]
-    if not firsts:
+def _scope(batches: Batches, readings: Sequence[Reading]) -> Iterator[str]:
+    """Say which batches and groups the verdicts know nothing of."""
+    waiting = np.flatnonzero(~batches.has_outcomes) + 1
+    if batches.settings.needs_outcomes and len(waiting):
+        which = f"batch{'es' * (len(waiting) > 1)} {some(waiting.tolist())}"
+        yield f"There are no outcomes yet in {which}, which promises that need them pass over."
+    if all(reading.verdict != "within" for reading in readings):
         return
-    period = slice(min(firsts) - 1, None)
-    sizes = batches.listed.merge(batches.counts.sum(axis=(1, 2)))  # [batch, group]
-    yield from many_unknown(batches.listed, sizes[period].sum(axis=0))
-    cases = sizes.sum(axis=1).cumsum()
-    for group, own in zip(batches.listed.compared, sizes.T, strict=False):
+    draws = batches.sizes / batches.effects
+    cases = draws.sum(axis=1).cumsum()
+    for group, own in zip(batches.listed.compared, draws.T, strict=False):
         last = np.flatnonzero(own)[-1]
         if own.sum() / cases[last] * (cases[-1] - cases[last]) >= _MISSED:
             yield f"Group {group!r} has no case after batch {last + 1}, so its part may be stale."
-    if labels.selected is not None and labels.outcomes:
-        table = batches.table[:, :, period].sum(axis=3)
-        refused, n = np.delete(table, labels.selected, axis=0).sum(axis=0), table.sum(axis=(0, 1))
-        if ((refused.sum(axis=0) <= FEW_PEOPLE * n) & (n >= ENOUGH_CASES)).any():
-            yield "In some batch almost nobody was refused, as if the refused had been left out."
-        one_outcome = np.count_nonzero(refused.sum(axis=1)) == 1
-        if batches.settings.needs_outcomes and one_outcome and refused.sum() >= ENOUGH_CASES:
-            yield "Everyone who was not selected has the same outcome, as if it was filled in."
 
 
 def _limits(promise: Parity) -> tuple[str, str]:

@@ -2,38 +2,51 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
+from filelock import BaseFileLock, FileLock
 
 from subjfair.auditing.contrasts import refuse_keywords
+from subjfair.auditing.monitoring.adding import add_batch, read_batch
 from subjfair.auditing.monitoring.batches import Batches
 from subjfair.auditing.monitoring.findings import NO_BATCHES, MonitorFindings, readings_table
-from subjfair.auditing.monitoring.locking import sole_writer
-from subjfair.auditing.monitoring.repeats import columns_differ, is_repeat, log_chance
 from subjfair.auditing.monitoring.settings import MonitorSettings
 from subjfair.auditing.monitoring.upgrading import upgrade
-from subjfair.auditing.monitoring.verdicts import Reading, read_promise
-from subjfair.base.checks import refusal
+from subjfair.auditing.monitoring.verdicts import Reading, read_promise, reread
 from subjfair.base.display import Result
-from subjfair.base.errors import Argument, FormatError, InputError, warn
-from subjfair.base.storage import Document, read_document, write_document
+from subjfair.base.errors import InputError, warn
+from subjfair.base.storage import Document, check_output, read_document, write_document
 from subjfair.base.types import FilePath
 from subjfair.promises.promise import Promise
-from subjfair.tables.cases import read_cases
-from subjfair.tables.checks import Advice
+from subjfair.tables.assumptions import Assumptions
 from subjfair.tables.column import as_label
 
 FORMAT = "subjfair.monitor"
-_OPENING = json.dumps({"format": FORMAT})[:-1].encode()
-_IF_MISSING = (
-    "A monitor needs every row's. Wait for those that are late, and if the refused have no "
-    "outcome, watch the decisions alone. Leaving rows out could hide a gap.",
-)
+
+
+class _State(NamedTuple):
+    """All that a batch changes. It is replaced whole, so no thread can see half of an update."""
+
+    batches: Batches
+    readings: tuple[Sequence[Reading], ...] = ()  # [batch, promise]
+    assumptions: Assumptions = Assumptions()  # of the latest readings
+
+    @property
+    def latest(self) -> Sequence[Reading]:
+        if not self.readings:
+            return [Reading()] * len(self.batches.settings.promises)
+        return self.readings[-1]
+
+    def after(self, batches: Batches, judged: Iterable[tuple[Reading, Assumptions]]) -> "_State":
+        """Return the state in which these are the latest batch's readings."""
+        readings, assumed = zip(*judged, strict=True)
+        assumptions = Assumptions().plus(each for some in assumed for each in some)
+        return _State(batches, (*self.readings[: len(batches) - 1], readings), assumptions)
 
 
 class Monitor(Result):
@@ -41,7 +54,8 @@ class Monitor(Result):
 
     "exceeds" is an alarm that some batch broke a promise, and it stands for good. "within" is
     about the latest batches taken together, and says which. The chance of ever a false alarm is
-    at most 1 − `credibility`, and so is the chance of ever a false "within".
+    at most 1 − `credibility`, and so is the chance of ever a false "within". Threads may share
+    a monitor.
 
     Parameters
     ----------
@@ -52,6 +66,8 @@ class Monitor(Result):
     positive, selected, cutoff, randomized, cut_at, leave_out, pool : optional
         As in `audit`, for every batch. They are fixed in advance, so `cutoff` is a number, and
         `leave_out` and `pool` name their groups.
+    assume : str or list of str, optional
+        As in `audit`, for every batch. `update` takes it for one.
 
     Examples
     --------
@@ -78,18 +94,31 @@ class Monitor(Result):
         cut_at: Any = None,
         leave_out: Any = None,
         pool: Any = None,
+        assume: Any = None,
         **refused: Any,
     ) -> None:
         refuse_keywords("A Monitor", refused)
-        labels = {"positive": positive, "selected": selected, "cutoff": cutoff}
-        labels["randomized"] = randomized
-        groups = {"cut_at": cut_at, "leave_out": leave_out, "pool": pool}
         settings = MonitorSettings.of(
-            promises=promises, credibility=credibility, **labels, **groups
+            promises=promises,
+            credibility=credibility,
+            positive=positive,
+            selected=selected,
+            cutoff=cutoff,
+            randomized=randomized,
+            cut_at=cut_at,
+            leave_out=leave_out,
+            pool=pool,
+            assume=assume,
         )
-        self.batches = Batches.empty(settings)
-        self._readings: list[list[Reading]] = []
-        self._files: set[Path] = set()  # that it was opened from or saved to
+        self._state = _State(Batches.empty(settings))
+        self._updating = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_state": self._state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._state = state["_state"]
+        self._updating = threading.Lock()
 
     def update(
         self,
@@ -108,38 +137,44 @@ class Monitor(Result):
         """Add a batch, and return the monitor. A batch that is refused changes nothing.
 
         The arguments are those of `audit`. `name`, such as "2027-03", tells the batch from others.
-        A batch that has been given before draws a warning, and is not counted again.
+        A batch that has been given before draws a warning, and is not counted again. One that had
+        no outcomes may be given again with them. People in several batches count as one draw.
         """
         settings = self.batches.settings
         settings.refuse_changes({k: refused.pop(k) for k in vars(settings) if k in refused})
         refuse_keywords("A Monitor", refused)
-        given = {} if y_true is None else {"y_true": y_true}
-        cases = read_cases(
-            given | {"decisions": decisions, "sensitive_features": sensitive_features},
-            data=data,
+        cases, table = read_batch(
+            settings,
+            {"y_true": y_true, "decisions": decisions, "sensitive_features": sensitive_features},
+            data,
             weights=sample_weight,
             counts=counts,
             clusters=clusters,
             assume=assume,
-            randomized=settings.randomized,
-            if_missing=_IF_MISSING,
-            audited=True,
-            cut_at=settings.cut_at,
-            cutoff=settings.cutoff,
         )
-        batches = self.batches.plus(cases, data, None if name is None else str(as_label(name)))
-        if _repeats_a_batch(batches):
-            return self
-        pairs = zip(settings.promises, self._latest, strict=True)
-        readings = [read_promise(batches, promise, before) for promise, before in pairs]
-        _warn_of_unseen_names(batches)
-        self.batches, self._readings = batches, [*self._readings, readings]
+        name = None if name is None else str(as_label(name))
+        with self._updating:
+            state = self._state
+            if (batches := add_batch(state.batches, cases, table, name)) is not None:
+                _warn_of_unseen_names(batches)
+                judged = map(partial(read_promise, batches), settings.promises, state.latest)
+                self._state = state.after(batches, judged)
         return self
+
+    @property
+    def batches(self) -> Batches:
+        """The settings, and each batch's counts."""
+        return self._state.batches
+
+    @property
+    def assumptions(self) -> Assumptions:
+        """What the verdicts rest on. One that rests on a refuted assumption is undecided."""
+        return self._state.assumptions
 
     @property
     def verdict(self) -> str:
         """The worst of the promises' verdicts: "exceeds", "undecided" or "within"."""
-        verdicts = {reading.verdict for reading in self._latest}
+        verdicts = {reading.verdict for reading in self._state.latest}
         return next(each for each in ("exceeds", "undecided", "within") if each in verdicts)
 
     @property
@@ -153,7 +188,7 @@ class Monitor(Result):
         for `higher_group`. While it is undecided, `metric` and `group` are the least known rate,
         or with `higher_group` the pair that is not cleared batch by batch.
         """
-        return readings_table(self.batches.settings.promises, self._latest)
+        return readings_table(self.batches.settings.promises, self._state.latest)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -161,25 +196,21 @@ class Monitor(Result):
 
         `bound`, `evidence` and `verdict` are as they stood after it.
         """
-        return self.findings.history() if self._readings else pd.DataFrame()
+        return self.findings.history() if self._state.readings else pd.DataFrame()
 
     @property
     def findings(self) -> MonitorFindings:
         """What the terminal, the plot and the report show."""
-        return MonitorFindings.of(self.batches, self._readings)
+        return MonitorFindings.of(*self._state)
 
     @property
     def columns(self) -> dict[str, list[str]]:
         """The names of the columns that each argument gave."""
         return self.batches.columns
 
-    @property
-    def _latest(self) -> list[Reading]:
-        return (self._readings or [[Reading()] * len(self.batches.settings.promises)])[-1]
-
     def describe(self) -> str:
         """Give the verdicts, with the period that each covers."""
-        return self.findings.describe() if self._readings else NO_BATCHES
+        return self.findings.describe() if self._state.readings else NO_BATCHES
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `gaps`."""
@@ -191,83 +222,72 @@ class Monitor(Result):
         If the file is a monitor's and holds a batch that this one lacks, as when another program
         has added one, nothing is written, and `InputError` says so.
         """
-        file = Path(path).resolve()
-        body = self.batches.to_document()
-        for batch, readings in zip(body["batches"], self._readings, strict=True):
-            batch["verdicts"] = [reading._asdict() for reading in readings]
-        with sole_writer(file):
-            if self._would_lose(file):
+        with writing_lock(path):
+            batches, readings, assumptions = self._state
+            file = Path(path)
+            if (
+                file.exists()
+                and file.stat().st_size
+                and not _holds(batches, self.open(path).batches)
+            ):
                 raise InputError(
                     f"{path} holds a batch that this monitor lacks, which saving would lose. "
                     "Load it, and add your batch to that. To start anew, save under another name."
                 )
+            body = batches.to_document() | {"assumptions": assumptions.to_document()}
+            for batch, own in zip(body["batches"], readings, strict=True):
+                batch["verdicts"] = [reading._asdict() for reading in own]
             write_document(path, FORMAT, body | {"checksum": _checksum(body)})
-        self._files.add(file)
-
-    def _would_lose(self, file: Path) -> bool:
-        if not file.is_file():
-            return False
-        try:
-            own, theirs = self.batches, self.open(file).batches
-        except FormatError:
-            if file in self._files or file.read_bytes().startswith(_OPENING):
-                raise  # It may yet be mended, or opened by a later release.
-            return False
-        return theirs.each != own.each[: len(theirs)] or any(
-            theirs.cells(at) != own.cells(at) for at in range(len(theirs))
-        )
 
     @classmethod
     def open(cls, path: FilePath) -> "Monitor":
         """Open a file that must be a monitor's."""
-        return read_document(path, {FORMAT: partial(cls.from_document, path=path)}, "a monitor")
+        return read_document(path, {FORMAT: cls.from_document}, "a monitor")
 
     @classmethod
-    def from_document(cls, document: Document, path: FilePath) -> "Monitor":
-        """Rebuild the monitor that was saved at `path`."""
+    def from_document(cls, document: Document) -> "Monitor":
+        """Rebuild a saved monitor."""
         body = {k: v for k, v in document.items() if k not in ("format", "version", "checksum")}
         if document["checksum"] != _checksum(body):
             raise ValueError("it does not match its checksum.")
         batches = Batches.from_document(upgrade(document))
-        monitor = cls(batches.settings.promises)
-        monitor.batches, monitor._files = batches, {Path(path).resolve()}
-        monitor._readings = [[Reading(**r) for r in b["verdicts"]] for b in document["batches"]]
+        promises = batches.settings.promises
+        saved = [batch["verdicts"] for batch in document["batches"]]
+        state = _State(batches, tuple([Reading(**each) for each in own] for own in saved))
+        if document["version"] > 1:
+            state = state._replace(assumptions=Assumptions.from_document(document["assumptions"]))
+        elif saved:
+            state = state.after(batches, map(partial(reread, batches), promises, state.latest))
+        monitor = cls(promises)
+        monitor._state = state
         return monitor
+
+
+def writing_lock(path: FilePath) -> BaseFileLock:
+    """Return the lock by which a monitor's writers take turns. It may be nested."""
+    check_output(path, "monitor")
+    # The monitor's own file is replaced on saving, so it cannot hold the lock.
+    file = Path(path).resolve()
+    # Whoever may write the monitor must be able to open its lock, which holds nothing.
+    return FileLock(file.with_name(f".{file.name}.lock"), mode=0o666, is_singleton=True)
 
 
 def _checksum(body: Document) -> str:
     return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
 
 
-def _repeats_a_batch(batches: Batches) -> bool:
-    """Say whether the latest batch was given before, and warn if it may have been."""
-    *before, (name, _, marks) = batches.each
-    counts, table = batches.counts[:-1], batches.counts[-1]
-    # The same rows may come once with their outcomes, and once without.
-    equal = np.isclose(counts.sum(axis=2), table.sum(axis=1), rtol=1e-9).all(axis=(1, 2))
-    coarse = counts[:, :, 0].any(axis=(1, 2)) | table[:, 0].any()
-    equal &= coarse | np.isclose(counts, table, rtol=1e-9).all(axis=(1, 2, 3))
-    names = [batch.name for batch in before]
-    if name is not None and name in names:
-        if not equal[at := names.index(name)]:
-            raise refusal("name", f"is {name!r}, but so is that of batch {at + 1}, which differs.")
-        warn(f"Batch {at + 1} is already {name!r}, so it is not counted again.")
-        return True
-    # The groups' sizes are a further coincidence, unless they seem to be set by design.
-    sizes = table.sum(axis=(0, 1))
-    designed = not (sizes % 5).any() or (counts.sum(axis=(1, 2)) == sizes).all(axis=1).sum() > 1
-    of_sizes = 0 if designed else log_chance(sizes[:, None])
-    advice: Advice = () if name else (" To tell batches apart, give each a ", Argument("name"), ".")
-    matches = np.flatnonzero(equal)[::-1]
-    for at in matches:
-        # Any of the batches since then could have matched too.
-        chance = log_chance(table.sum(axis=1) if coarse[at] else table) + np.log10(len(before) - at)
-        if is_repeat(chance + of_sizes, table.sum(), marks, before[at].marks, name is not None):
-            warn(f"This repeats batch {at + 1}, so it is not counted again.", *advice)
-            return True
-    if alike := [at + 1 for at in matches if not columns_differ(marks, before[at].marks)]:
-        warn(f"This has the same counts as batch {alike[0]}, and is counted as another.", *advice)
-    return False
+def _holds(own: Batches, theirs: Batches) -> bool:
+    """Whether some batches begin with all of `theirs`, to which they may have added outcomes."""
+    if len(theirs) > len(own):
+        return False
+    for at, batch in enumerate(theirs.each):
+        completed = own.has_outcomes[at] and not theirs.has_outcomes[at]
+        mine = own.each[at]
+        if (batch.name, batch.n, batch.marks) != (mine.name, mine.n, mine.marks):
+            return False
+        if not completed and own.cells(at) != theirs.cells(at):
+            return False
+    return True
 
 
 def _warn_of_unseen_names(batches: Batches) -> None:

@@ -45,15 +45,17 @@ def bound_period(
     risk: float,
     varied: BoolArray,
     effects: Any = 1.0,
+    returns: Any = 0.0,
 ) -> Period:
     """Return the shortest period that keeps the promise, or else the one that comes nearest.
 
     The counts are ``[batch, rate, group]``, and `effects` say how many of them are one draw.
+    `returns` are the mean number of earlier batches that a batch's people were in.
     `varied` says whether the decisions differ among the latest 1, 2, 3, … batches, since any rows
     look fair once the refused are dropped.
     """
     lengths, risks = _periods(len(hits), risk)
-    pooled = _pool(hits, misses, effects, lengths)
+    pooled = _pool(hits, misses, effects, returns, lengths)
     bounds = most_apart(*pooled, promise, risks[:, None, None])
     usable = varied[lengths - 1] & (np.add(*pooled) > 0).all(axis=(1, 2))
     bounds[~usable] = 1
@@ -62,7 +64,8 @@ def bound_period(
         if at and (broken := _looks_broken(pooled[0][:at], pooled[1][:at], promise)).any():
             at = np.flatnonzero(broken)[-1]
             return Period(int(lengths[at]), float(bounds[at]), False, worsened=True)
-        draws = ((counts / effects)[-lengths[at] :] for counts in (hits, misses))
+        overlap = _overlap_effect((hits + misses) * effects, returns, lengths[[at]])
+        draws = ((counts / effects / overlap)[-lengths[at] :] for counts in (hits, misses))
         bound, pair = _batch_by_batch(*draws, promise=promise, risk=risks[at])
         bounds[at] = max(bounds[at], bound)
         if bound <= promise.limit:
@@ -75,12 +78,12 @@ def bound_period(
 
 
 def surely_broken(
-    hits: FloatArray, misses: FloatArray, promise: Parity, risk: float, effects: FloatArray
+    hits: FloatArray, misses: FloatArray, promise: Parity, risk: float, effects: Any, returns: Any
 ) -> bool:
     """Say whether the rows of some period, taken together, are past the limit."""
     (_, n_rates, n_groups), (lengths, risks) = hits.shape, _periods(len(hits), risk)
     each = risks[:, None, None] / (n_rates * n_groups * (n_groups - 1))
-    pairs = _pairs(*_pool(hits, misses, effects, lengths), each)
+    pairs = _pairs(*_pool(hits, misses, effects, returns, lengths), each)
     return bool((least_distance(promise, *pairs) > promise.limit).any())
 
 
@@ -108,7 +111,7 @@ def _periods(n: int, risk: float) -> tuple[IntArray, FloatArray]:
 
 
 def _pool(
-    hits: FloatArray, misses: FloatArray, effects: Any, lengths: IntArray
+    hits: FloatArray, misses: FloatArray, effects: Any, returns: Any, lengths: IntArray
 ) -> tuple[FloatArray, FloatArray]:
     """Return the independent draws in each period, at the rates of its rows.
 
@@ -127,7 +130,20 @@ def _pool(
     between = np.where(np.isclose(spread, n), 0, apart / (k * m).clip(_TINY))
     effect = np.maximum(spread, between) / n
     effect = np.maximum(effect, effect[-1]).clip(_TINY)  # A short period may have missed them all.
+    effect = effect * _overlap_effect(rows * effects, returns, lengths)
     return k / effect, m / effect
+
+
+def _overlap_effect(variances: FloatArray, returns: Any, lengths: IntArray) -> FloatArray:
+    """Return each period's design effect of people in several batches: at most its length."""
+    alone, shared = (x[::-1].cumsum(axis=0)[lengths - 1] for x in (variances, variances * returns))
+    return np.asarray(np.minimum(1 + 2 * shared / alone.clip(_TINY), lengths[:, None, None]))
+
+
+def period_risk(n: int, length: int, risk: float) -> float:
+    """Return the risk of the shortest period that holds the latest `length` of `n` batches."""
+    lengths, risks = _periods(n, risk)
+    return float(risks[np.searchsorted(lengths, length)])
 
 
 def _batch_by_batch(*counts: FloatArray, promise: Parity, risk: float) -> tuple[float, Any]:

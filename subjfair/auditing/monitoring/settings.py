@@ -12,6 +12,7 @@ from subjfair.base.storage import Document
 from subjfair.base.types import Label
 from subjfair.promises.grouping import as_items, as_pools
 from subjfair.promises.promise import Parity, read_promises
+from subjfair.tables.assumptions import OUTCOMES, Assumptions
 from subjfair.tables.column import as_label
 from subjfair.tables.cuts import plan_cuts
 
@@ -31,6 +32,7 @@ class MonitorSettings:
     cut_at: dict[Any, list[float]]
     leave_out: list[Any]
     pool: list[list[Any]]
+    assume: list[str]
 
     @classmethod
     def of(cls, **given: Any) -> "MonitorSettings":
@@ -57,6 +59,7 @@ class MonitorSettings:
             {column: each.tolist() for column, each in points.items()},
             _plain(as_items(given["leave_out"])),
             _plain(as_pools(given["pool"])),
+            [*Assumptions.given(given["assume"]).overruled],
         )
 
     @property
@@ -72,7 +75,12 @@ class MonitorSettings:
     @property
     def needs_outcomes(self) -> bool:
         """Whether some promise is about outcomes."""
-        return any(p.compared.of == "outcome" or p.compared.given != "any" for p in self.promises)
+        return any(map(needs_outcomes, self.promises))
+
+    @property
+    def named_groups(self) -> list[Label]:
+        """The groups that are pooled or left out."""
+        return [*self.leave_out, *(name for pool in self.pool for name in pool)]
 
     def refuse_changes(self, given: dict[str, Any]) -> None:
         """Refuse any of the `given` settings that differs from the monitor's."""
@@ -94,6 +102,11 @@ class MonitorSettings:
         """Rebuild saved settings."""
         promises = [*map(Parity.from_document, document["promises"])]
         return cls.of(**document | {"promises": promises, "cut_at": dict(document["cut_at"])})
+
+
+def needs_outcomes(promise: Parity) -> bool:
+    """Whether a promise is about outcomes."""
+    return OUTCOMES in promise.topics
 
 
 def _plain(value: Any) -> Any:
