@@ -118,6 +118,7 @@ def _show(result: Any, notes: list[str], report: Path | None, as_json: bool) -> 
     if as_json:
         body = {"summary": words.comparison_headline(result), "caveats": result.caveats}
         body |= {"credibility": result.credibility, "baseline": next(iter(result.audits))}
+        body["assumptions"] = result.assumptions.to_document()
         for name in ("changes", "costs", "switches"):
             body[name] = plain_values(getattr(result, name).reset_index(), "records")
         body["audits"] = {

@@ -254,13 +254,13 @@ def _in_categories(values: pd.Series, dtype: pd.CategoricalDtype) -> pd.Categori
     codes, labels = factorize(values)
     known = [as_label(label) for label in dtype.categories]
     # An array that holds any text holds its numbers as text too.
-    position = {str(label): at for at, label in enumerate(known)}
+    position: dict[Label, int] = {str(label): at for at, label in enumerate(known)}
     position |= {label: at for at, label in enumerate(known)}
     position.setdefault(MISSING, -1)
     if new := [label for label in dict.fromkeys(labels) if label not in position]:
         position |= {label: len(known) + at for at, label in enumerate(new)}
         dtype = pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered)
-    levels = np.array([position[label] for label in labels], dtype=int)
+    levels = np.array([position[label] for label in labels], dtype=np.intp)
     return pd.Categorical.from_codes(levels[codes], dtype=dtype)
 
 

@@ -37,7 +37,7 @@ def filled_in_signs(
     searched = zip(
         [everyone, *everyone.split(group[order], n_groups)],
         [flagged, *flagged.split(group[order], n_groups)],
-        [np.average(design_effect[group], weights=weights), *design_effect],
+        np.append(np.average(design_effect[group], weights=weights), design_effect).tolist(),
         strict=True,
     )
     if not any(_ends_abruptly(*run) for each in searched for run in _runs(*each)):

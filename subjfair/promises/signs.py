@@ -150,7 +150,8 @@ def unknown_group_signs(
 
     # Where their outcomes are missing, only their decisions can show it.
     in_decisions = lack_outcomes and are_unusual(Gap("demographic_parity"))
-    kept, lost = [], []
+    kept: list[str] = []
+    lost: list[str] = []
     for promise in promises:
         if not isinstance(promise, Parity) or not (in_decisions or are_unusual(promise)):
             continue

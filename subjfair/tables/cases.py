@@ -34,13 +34,9 @@ from subjfair.tables.searching import search_counted, search_frames
 from subjfair.tables.space import check_size
 from subjfair.tables.weights import weight_signs
 
-# What each argument holds, under the names that the entry points give it.
+# The labels that each argument holds. Any other, such as the scores, is left as it is.
 _ROLES = {
     "x": "cells",
-    "scores": "numbers",
-    "amounts": "numbers",
-    "y_true (the true amounts)": "numbers",
-    "group_probabilities": "numbers",
     "strata": "strata",
     "y": "outcomes",
     "y_true": "outcomes",
@@ -146,7 +142,7 @@ def read_cases(
     if missing_outcomes is not None:
         check_choice("missing_outcomes", missing_outcomes, ["at_random"])
     # An engine counts each distinct amount or probability, so only other columns have a limit.
-    labelled = [name for name in arguments if _ROLES[name] != "numbers"]
+    labelled = [name for name in arguments if name in _ROLES]
     most = {name: _MOST[_ROLES[name]] for name in labelled} | {"decisions": MAX_CELLS}
     if amounts or bins is not None or known:
         most.pop("x", None)
@@ -174,7 +170,7 @@ def read_cases(
     rows = replace(rows, frames=frames)
     if "x" in arguments:
         warn_if_outcome_is_feature(rows.frames["x"], rows.frames["y"].iloc[:, 0])
-    for name in reversed([*arguments]):  # An id among the groups is refused before other work.
+    for name in reversed(labelled):  # An id among the groups is refused before other work.
         if _ROLES[name] in ("outcomes", "groups"):
             refuse_too_many(name, rows.frames[name], _MOST[_ROLES[name]])
     coded: dict[str, Coded] = {}

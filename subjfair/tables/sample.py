@@ -66,7 +66,8 @@ class Sample:
 
     def total(self, values: FloatArray) -> FloatArray:
         """Sum a value of each row into the table."""
-        return np.bincount(self.entry, values, int(np.prod(self.shape))).reshape(self.shape)
+        totals = np.bincount(self.entry, values, int(np.prod(self.shape)))
+        return np.asarray(totals, dtype=float).reshape(self.shape)
 
     def moved(self, places: list[IntArray], shape: tuple[int, ...]) -> "Sample":
         """Return the rows in another table, given where each label is in that."""

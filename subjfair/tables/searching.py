@@ -77,10 +77,11 @@ def _search(
     """Sort the columns that each argument `named` by what they are to the search."""
     features = named.get("x", [])
     columns = dict.fromkeys(column for each in named.values() for column in each)
+    scored = [name for name in named if name.startswith(_MAY_BE_SCORES)]
     return RepeatSearch(
         arguments=[column for column in columns if column not in features],
         features=features,
-        scores=[column for name in _MAY_BE_SCORES for column in named.get(name, ())],
+        scores=[column for name in scored for column in named[name]],
         ignored=[rows.weights_column] if rows.weights_column else [],
         labels=labels,
     )

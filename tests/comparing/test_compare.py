@@ -99,11 +99,63 @@ def test_a_group_with_no_cases_for_a_rate_leaves_it_undecided(table):
     assert [*found[["lower", "upper", "verdict"]]] == [-1, 1, "undecided"]
 
 
-def test_a_model_that_selects_nobody_is_pointed_out(table):
-    with pytest.warns(sf.SubjfairWarning, match="Every decision is the same"):
-        result = compare(table.assign(new=0), promises=None)
+def test_a_model_that_selects_nobody_has_no_ratio(table):
+    result = compare(table.assign(new=0), promises=None, assume="refused_included")
     assert result.changes.loc["new", "impact_ratio"]["verdict"] == "undecided"
-    assert "Of 'new': Every decision is the same" in result.describe()
+    assert result.changes.loc["new", "demographic_parity"]["verdict"] == "fairer"
+    assert result.assumptions.overruled == ("refused_included",)
+
+
+@pytest.mark.parametrize("engine", [lambda t: t, lambda t: pl.from_pandas(t).lazy(), duckdb.df])
+@pytest.mark.parametrize("form", ["copies", "panel", "survey weights"])
+def test_undeclared_repeats_and_weights_are_no_surer_than_the_people(table, engine, form):
+    rows, options = table.loc[table.index.repeat(3)].reset_index(drop=True), {}
+    if form == "panel":
+        rows = rows.assign(customer_id=rows.index // 3, balance=rows.index * 0.37)
+    if form == "survey weights":
+        rows, options = table.assign(w=100), {"sample_weight": "w"}
+    found, expected = compare(engine(rows), **options), compare(table)
+    pd.testing.assert_frame_equal(found.changes, expected.changes)
+    pd.testing.assert_frame_equal(found.costs, expected.costs)
+    assert found.switches["n"].sum() == len(rows)
+
+
+@pytest.mark.parametrize("engine", [lambda t: t, duckdb.df])
+def test_counts_are_real_people(table, engine):
+    totals = table[["z", "y", "old", "new"]].value_counts().reset_index()
+    found, expected = compare(engine(totals), counts="count"), compare(table)
+    for name in ("changes", "costs", "switches"):
+        pd.testing.assert_frame_equal(getattr(found, name), getattr(expected, name))
+    with pytest.raises(sf.InputError) as refused:
+        compare(engine(totals), sample_weight="count")
+    assert refused.value.code == "survey_weights"
+
+
+@pytest.mark.parametrize("models", [["old", "new"], ["new", "old"]])
+def test_filled_in_outcomes_withhold_whatever_needs_outcomes(table, models):
+    promises = [PARITY, sf.Gap("equal_opportunity")]
+    assert "undecided" not in [*compare(table, models, promises=promises).changes["verdict"]]
+    result = compare(table.assign(y=table.y * table.old), models, promises=promises)
+    assert [*result.changes["verdict"].eq("undecided")] == [False, True]
+    assert [*result.costs["change"].isna()] == [True, False]
+    assert result.assumptions.refuted == ("outcomes_observed",)
+
+
+def test_the_approved_alone_get_no_verdict(table):
+    approved = table[(table.old == 1) | (table.index % 200 == 0)].assign(new=table.z != "a")
+    result = compare(approved.astype({"new": int}))
+    assert result.changes["verdict"].item() == "undecided"
+    assert result.assumptions.refuted == ("refused_included",)
+
+
+def test_groups_that_are_blank_for_the_refused_get_no_verdict(table):
+    blank = (table.z == "a") & (table.new == 0) & (table.index % 5 < 2)
+    result = compare(table.assign(z=table.z.mask(blank)))
+    assert result.changes["verdict"].item() == "undecided"
+    assert result.assumptions.refuted == ("groups_missing_at_random",)
+    assert result.costs.notna().all(axis=None)
+    at_random = compare(table.assign(z=table.z.mask(table.index % 10 == 0)))
+    assert at_random.changes["verdict"].item() == "fairer"
 
 
 @pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")

@@ -149,7 +149,7 @@ def audit_amounts(
         figures |= _quantiles(rows, values["mean"], unplaced)
 
     bounds = {}
-    limits = {}
+    limits: dict[str, float] = {}
     uncompared = signs.unplaced_share(assumptions)
     for name, figure in figures.items():
         observed, lower, upper = figure.gap(rows.groups.n_compared, credibility)

@@ -29,14 +29,14 @@ class StrataMix(NamedTuple):
         """Weight the strata that hold every compared group by their compared cases."""
         axis, stratum, _ = rows.cases.coded["strata"]
         n_groups = len(rows.groups)
-        cells = np.bincount(stratum * n_groups + rows.group, rows.weights, len(axis) * n_groups)
-        cells = cells.reshape(-1, n_groups).astype(float)
+        flat = np.bincount(stratum * n_groups + rows.group, rows.weights, len(axis) * n_groups)
+        cells = flat.reshape(-1, n_groups).astype(float)
         compared = cells[:, : rows.groups.n_compared]
         shared = ~axis.missing & (compared > 0).all(axis=1)
         if not shared.any():
             raise refusal("strata", "has no stratum that holds every group. Use coarser strata.")
         sizes = compared.sum(axis=1) * shared
-        whole = (cells[shared] > 0).all(axis=0)  # A group that is only shown may lack some.
+        whole = cells[shared].min(axis=0) > 0  # A group that is only shown may lack some.
         factor = whole[rows.group] * sizes[stratum] / cells[stratum, rows.group]
         return cls(stratum, factor, cells, shared)
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from subjfair.auditing.comparing.joint import count_jointly, counted_data
 from subjfair.auditing.comparing.result import ModelComparison
+from subjfair.auditing.comparing.signs import find_assumptions, withhold_costs, withhold_verdicts
 from subjfair.auditing.comparing.tables import (
     changes_table,
     costs_table,
@@ -118,6 +119,10 @@ def compare(
                 raise InputError(
                     f"{str(error).split(' rows. ')[0]} rows. {advice}", alone, "."
                 ) from None
+            if error.argument == "cutoff" and cutoffs[name] is None:  # Nor that on lotteries.
+                fault = f"The model {name!r} gives numbers, and compare needs decisions."
+                advice = "If they are scores, give "
+                raise InputError(f"{fault} {advice}", Argument("cutoff"), ".") from None
             raise error.after(f"Auditing the model {name!r}: ") from None
     rows, names = count_jointly(y_true, models, cutoffs, given), list(models)
     compared = compared or _usual_promises(rows.labels)
@@ -129,17 +134,21 @@ def compare(
     ):
         fault = "The decision 1 may predict the outcome 1 or its opposite, so there is no accuracy."
         warn(f"{fault} Make the favourable outcome ", Argument("positive"), ".")
+    assumptions = find_assumptions(rows, audits.values())
+    changes = changes_table(rows, names, compared, credibility)
+    costs = costs_table(rows, names, utility, credibility)
     return ModelComparison(
-        changes_table(rows, names, compared, credibility),
-        costs_table(rows, names, utility, credibility),
+        withhold_verdicts(changes, compared, assumptions),
+        withhold_costs(costs, assumptions),
         switches_table(rows, names),
         audits,
         compared,
         rows,
         credibility=credibility,
-        caveats=_caveats(audits, rows.groups.scope()),
+        caveats=(*assumptions.caveats, *_caveats(audits, rows.groups.scope())),
         columns=rows.columns,
         groups=rows.groups,
+        assumptions=assumptions,
     )
 
 
@@ -173,7 +182,8 @@ def _usual_promises(labels: Labels) -> list[Parity]:
 
 
 def _caveats(audits: Mapping[Label, Audit], said: Sequence[str]) -> tuple[str, ...]:
-    """Gather the audits' caveats, and name the models of any that not all of them have."""
+    """Gather the audits' other caveats, and name the models of any that not all of them have."""
+    said = [*said, *(caveat for own in audits.values() for caveat in own.assumptions.caveats)]
     found = dict.fromkeys(c for own in audits.values() for c in own.caveats if c not in said)
     whose = {c: [name for name, own in audits.items() if c in own.caveats] for c in found}
     return tuple(

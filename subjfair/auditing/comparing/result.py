@@ -15,6 +15,7 @@ from subjfair.auditing.groups.result import Audit
 from subjfair.base.types import Label
 from subjfair.base.wording import NO_DATA, TextTable, count, counted, joined, level, title, words
 from subjfair.promises.promise import Parity
+from subjfair.tables.assumptions import Assumption
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +30,8 @@ class ModelComparison(Audited):
         higher ratio. The bounds on the fairer side hold jointly, and so do those on the other.
     costs : DataFrame
         Index (model, figure); columns baseline, observed, change, lower and upper. The figures
-        are accuracy or utility, and share_selected, where the labels allow them.
+        are accuracy or utility, and share_selected, where the labels allow them. A change that
+        rests on a refuted assumption is NaN.
     switches : DataFrame
         Index (model, group); columns n and changed, the people who get another decision. If one
         decision selects, also gained and lost.
@@ -39,6 +41,8 @@ class ModelComparison(Audited):
         What was compared.
     caveats : tuple of str
         What the rows show that puts the verdicts in doubt. The headline ends with them.
+    assumptions : Assumptions
+        What the verdicts take for granted. Any that rests on a refuted one is undecided.
     credibility : float
         As given.
     """
@@ -64,7 +68,8 @@ def comparison_headline(result: ModelComparison) -> str:
     baseline, *others = result.audits
     said = [sentence for model in others for sentence in _on_model(result, model, baseline)]
     if (result.changes["verdict"] != "undecided").any():
-        needs = ["the rows are a random sample of all who are decided on", result.rows.unit]
+        needs = ["the rows are a random sample of all who are decided on"]
+        needs.append(Assumption("independent_rows").statement)
         needs += ["outcomes are recorded rightly"] * bool(result.rows.labels.outcomes)
         said.append(
             f"This assumes that {joined([*needs, 'no model was fitted or tuned on them'])}."
@@ -76,8 +81,8 @@ def comparison_headline(result: ModelComparison) -> str:
 def comparison_context(result: ModelComparison) -> str:
     """Say what was counted, and how sure the figures are."""
     read = (
-        f"Compared {len(result.audits)} models on the same {counted(result.rows.weight.sum())}, in "
-        f"{result.groups.n_compared} groups, with {level(result.credibility)} credibility."
+        f"Compared {len(result.audits)} models on the same {counted(result.rows.sampled.sum())}, "
+        f"in {result.groups.n_compared} groups, with {level(result.credibility)} credibility."
     )
     said = [read, *reading_of(labels := result.rows.labels, result.groups)]
     if "accuracy" in result.costs.index.get_level_values("figure") and len(labels.actions) == 2:
@@ -106,7 +111,7 @@ def _on_model(result: ModelComparison, model: Label, baseline: Label) -> list[st
     costs = [
         f"its {words(name)} changes by {_text(name, row.change, '+')}{_unit(name)} "
         f"({_text(name, row.lower, '+')} to {_text(name, row.upper, '+')})"
-        for name, row in _of(result.costs, model).iterrows()
+        for name, row in _of(result.costs, model).dropna().iterrows()
     ]
     n, changed = _of(result.switches, model)[["n", "changed"]].sum()
     costs.append(f"{count(changed)} of {counted(n)} get another decision")

@@ -125,6 +125,6 @@ def switches_table(rows: JointRows, models: Sequence[Label]) -> pd.DataFrame:
         if selected is not None:
             kinds["gained"] = (new == selected) & (old != selected)
             kinds["lost"] = (new != selected) & (old == selected)
-        counts = {kind: np.bincount(rows.group, rows.weight * x) for kind, x in kinds.items()}
+        counts = {kind: np.bincount(rows.group, rows.sampled * x) for kind, x in kinds.items()}
         tables[name] = pd.DataFrame(counts, pd.Index(rows.groups.names, dtype=object))
     return pd.concat(tables, names=["model", "group"])

@@ -23,7 +23,7 @@ def survives(tally: Tally, promise: Parity, judged: Judgement, unplaced: FloatAr
     hits, cases = _by_stratum(tally, promise)
     names = tally.groups.compared
     if judged.verdict == "exceeds":
-        pair = [names.index(judged.group), names.index(judged.higher_group)]
+        pair = [at for at, name in enumerate(names) if name in (judged.group, judged.higher_group)]
         hits = hits[:, :, pair]
         cases = cases[:, :, pair]
     slack = np.zeros_like(unplaced)

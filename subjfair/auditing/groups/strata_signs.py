@@ -48,8 +48,8 @@ def strata_signs(
             coarser = "Make the strata coarser: use fewer columns, or ", Argument("cut_at"), "."
             found.append(refuted("strata_overlap", sign, *coarser, topics=names))
     for promise, judgement in judged.items():
-        if judgement.verdict == "within" and (sign := _past_limit(tally, promise, credibility)):
-            sign += f", so their average does not clear {words(promise.name)}."
+        if judgement.verdict == "within" and (where := _past_limit(tally, promise, credibility)):
+            sign = f"{where}, so their average does not clear {words(promise.name)}."
             remedy = "Audit each stratum by itself."
             found.append(refuted("strata_agree", sign, remedy, topics=[promise.name]))
     return found

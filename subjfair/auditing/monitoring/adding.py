@@ -85,7 +85,7 @@ def add_batch(
 
     sizes = cases.rows.weights
     if cases.people is not None:
-        sizes = np.bincount(cases.people, sizes)[cases.people]
+        sizes = np.bincount(cases.people, sizes).astype(float)[cases.people]
     earlier = [each.sketches for each in batches.each]
     overlap = estimate_overlap(people, earlier, group, sizes, BY_CHANCE * allowance(len(grown)))
     repeat = find_repeat(grown, overlap.shared)
@@ -164,7 +164,8 @@ def _renaming_signs(batches: Batches) -> Iterator[Assumption]:
     outcomes = draws[:, :, 1:].sum(axis=(1, 3))
     yield from renaming_signs("outcomes", by_label(batches.outcomes, outcomes))
     groups = batches.groups
-    banded = points_of(settings.cut_at, groups.names)  # Bands have fixed names.
+    cuts = {column: np.array(points) for column, points in settings.cut_at.items()}
+    banded = points_of(cuts, groups.names)  # Bands have fixed names.
     for column, codes in zip(groups.columns, groups.codes.T, strict=True):
         if column.name not in banded:
             levels = draws.sum(axis=(1, 2)) @ np.eye(len(column.levels))[codes]

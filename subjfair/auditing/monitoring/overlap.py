@@ -72,7 +72,7 @@ def _is_renumbered(own: Sketch, earlier: Sequence[Sketch]) -> bool:
     """Whether serial numbers belong to other groups than they did in the latest batches."""
     rolls = [each.roll for each in earlier if each.roll][-3:]
     alike = [mine == theirs for roll in rolls for mine, theirs in zip(own.roll, roll, strict=False)]
-    return bool(alike) and np.mean(alike) < _SAME_ROLL
+    return sum(alike) < _SAME_ROLL * len(alike)
 
 
 def _shares(

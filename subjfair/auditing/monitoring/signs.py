@@ -7,6 +7,7 @@ chance, so a part counts only if it is also surely unlike the other batches.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, compress
 
 import numpy as np
 from scipy.special import chdtrc
@@ -41,7 +42,7 @@ def period_assumptions(
 ) -> Assumptions:
     """Return what a verdict on some batches assumes, given its `risk` and `spoilt_batches`."""
     numbers = np.flatnonzero(period)
-    found = _overruling(batches, period).plus(a for at in numbers for a in by_batch[at])
+    found = _overruling(batches, period).plus(chain(*compress(by_batch, period)))
     found = found.plus(_signs_in(batches, period, promise, risk))
     lengths = 2 ** np.arange(1, (len(numbers) - 1).bit_length())
     latest = period & (np.arange(len(batches)) >= numbers[-lengths, None])

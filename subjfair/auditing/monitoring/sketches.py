@@ -60,7 +60,8 @@ class Sketch:
     def from_document(cls, document: Document) -> "Sketch":
         """Rebuild a saved sketch."""
         slots = np.frombuffer(base64.b64decode(document["slots"]), "<u2").astype(np.int64)
-        return cls(**document | {"slots": slots, "roll": tuple(document["roll"])})
+        roll = tuple(document["roll"])
+        return cls(document["source"], document["n"], document["ties"], slots, roll)
 
 
 def keyed_places(hashes: Hashes, key: str) -> FloatArray:

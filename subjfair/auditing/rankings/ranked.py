@@ -92,8 +92,8 @@ class RankedRows(NamedTuple):
         # A survey may have sampled one band of scores far more thinly than the rest.
         effects = np.maximum(self.effects, rows.effects_by(place, n_bins))
         sizes = np.bincount(place * n_groups + rows.group, rows.sampled, n_bins * n_groups)
-        sizes = sizes.reshape(n_bins, n_groups).astype(float)
-        return bins._replace(effects=effects, unplaced=unplaced), sizes
+        by_bin = sizes.reshape(n_bins, n_groups).astype(float)
+        return bins._replace(effects=effects, unplaced=unplaced), by_bin
 
     @property
     def _by_outcome(self) -> tuple[list[SortedSample], list[SortedSample]]:

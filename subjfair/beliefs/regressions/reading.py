@@ -230,7 +230,7 @@ def _bambi(
     fitted = wrapped.predict, chains
     form = Form(
         "a Bambi model",
-        wrapped.columns,
+        [*wrapped.columns],
         wrapped.observed,
         lambda: fitted,
         lambda: model.backend.model,

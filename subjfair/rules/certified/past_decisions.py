@@ -47,17 +47,16 @@ def _signs(name: str, data: Any, outcomes: Any, counts: Any) -> list[Assumption]
     except InputError:  # It holds no decisions after all.
         return []
     actions, action, _ = cases.coded["decisions"]
-    if (
-        len(approving := [at for at, each in enumerate(actions.labels) if _approves(name, each)])
-        != 1
-    ):
+    approving = [at for at, each in enumerate(actions.labels) if _approves(name, each)]
+    if len(approving) != 1:
         return []
     coded = cases.coded.get("outcomes")
     labels = Labels(
         tuple(coded.axis.labels) if coded else (), tuple(actions.labels), None, approving[0]
     )
     table = np.zeros((len(actions), len(labels.outcomes) + 1))
-    np.add.at(table, (action, coded.entries if coded else -1), cases.rows.weights)
+    outcome = coded.entries if coded else np.zeros_like(action)
+    np.add.at(table, (action, outcome), cases.rows.weights)
     if len(labels.outcomes) > 1 and _is_the_outcome(table):
         return []
 

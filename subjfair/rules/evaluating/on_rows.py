@@ -136,7 +136,7 @@ class DecidedRows:
         clusters = Clusters.of(people, group, len(groups))
         by_group = clusters.largest_design_effect([*means, *given_outcomes])
         # Groups are drawn apart, so a cluster that spans many must not seem many in their total.
-        shortfall = overall / np.average(by_group[group], weights=weights)
+        shortfall = overall / float(np.average(by_group[group], weights=weights))
         return overall, by_group * max(shortfall, 1)
 
 
