@@ -13,7 +13,7 @@ ON_EVERY_RESULT = {"describe", "to_pandas"}
 # Members that the layers use among themselves. They are left out, and may change.
 INTERNAL = {
     "Belief": "announced cell_sizes concentration conditionals decided_worlds design drawn_worlds "
-    "features from_document joint_concentration mcmc mean_joint n_worlds observed "
+    "failures features from_document joint_concentration mcmc mean_joint n_worlds observed "
     "outcome_concentration over space worlds categories doubted_regression "
     "group_posterior left_out outcome_chances reads_group regression rows",
     "DirichletNetwork": "pseudo_counts",
@@ -25,7 +25,7 @@ INTERNAL = {
     "Certificate": "from_document from_first_release to_document",
     "Audited": "columns groups",
     "Audit": "columns_alone incomplete mcmc question ranged tally",
-    "NumericAudit": "assumed findings headline reading verdict_tables",
+    "NumericAudit": "assumed findings headline people reading verdict_tables",
     "ScoreAudit": "asked asking judge",
     "ModelComparison": "rows",
     "Monitor": "batches columns findings from_document open",

@@ -40,9 +40,10 @@ def update(request, belief):
 
 @pytest.fixture
 def no_positives():
-    """The feature gives the outcome away, and nobody in group c has the positive one."""
+    """The feature nearly gives the outcome away, and nobody in group c has the positive one."""
     outcomes = [0, 1] * 100 + [0] * 50
-    return pd.DataFrame({"x": outcomes, "repaid": outcomes, "group": [*"aabb" * 50, *"c" * 50]})
+    x = [1, 0] * 2 + outcomes[4:]
+    return pd.DataFrame({"x": x, "repaid": outcomes, "group": [*"aabb" * 50, *"c" * 50]})
 
 
 @pytest.fixture
@@ -264,8 +265,9 @@ def test_the_fit_command_crosses_two_group_columns_as_one_that_joins_them(run, c
 
 def test_in_an_update_a_count_of_three_is_three_copies(update, cases):
     few = cases.head(30)
-    weighted = update(*ROLES, data=few.assign(n=3), counts="n")
-    np.testing.assert_allclose(weighted.mean(), update(*ROLES, data=pd.concat([few] * 3)).mean())
+    weighted = update(*ROLES, data=few.assign(n=3), counts="n", assume="independent_rows")
+    copied = update(*ROLES, data=pd.concat([few] * 3), assume="independent_rows")
+    np.testing.assert_allclose(weighted.mean(), copied.mean())
     with pytest.raises(sf.InputError, match="negative"):
         update(*ROLES, data=few.assign(n=-1), counts="n")
 
@@ -277,7 +279,8 @@ def test_negative_counts_are_refused():
 
 def test_in_the_fit_command_a_count_of_three_is_three_copies(run, cases):
     weighted = saved_table(run(f"{FIT} --counts n", cases=cases.assign(n=3)))
-    pd.testing.assert_frame_equal(weighted, saved_table(run(FIT, cases=pd.concat([cases] * 3))))
+    copied = saved_table(run(f"{FIT} --assume independent_rows", cases=pd.concat([cases] * 3)))
+    pd.testing.assert_frame_equal(weighted, copied)
     assert "negative" in run(f"{FIT} --counts n", cases=cases.assign(n=-1)).stderr
 
 

@@ -23,7 +23,7 @@ def classifier(x=X, y=Y, z=Z, **settings):
 
 
 def test_a_column_that_names_no_person_is_not_taken_for_ids():
-    with pytest.warns(sf.SubjfairWarning, match="'group' has 2 different values in 1,000 rows"):
+    with pytest.raises(sf.InputError, match="'group' has 2 different values in 1,000 rows"):
         RULE.decide(CASES, ids="group")
     twice = pd.concat([X, X])
     assert RULE.decide(twice, ids=twice.index).groupby(level=0).nunique().max() == 1
@@ -39,15 +39,17 @@ def test_the_classifier_counts_rows_with_a_label_that_it_never_saw():
         classifier().predict_proba(X.head(3).assign(income="vast"))
 
 
-def test_the_outcome_among_the_features_is_pointed_out():
-    with pytest.warns(sf.SubjfairWarning, match="outcome 'repaid' is also a feature"):
+def test_the_outcome_among_the_features_is_refused():
+    with pytest.raises(sf.InputError, match="outcome 'repaid' is also a feature"):
         sf.DirichletNetwork().fit(CASES[["income", "repaid"]], Y, Z)
 
 
 @pytest.mark.parametrize("fit", [sf.DirichletNetwork().fit, BELIEF.update, classifier])
 def test_two_spellings_of_a_group_are_pointed_out(fit):
+    others = sf.datasets.make_lending(1000, rng=1)
+    groups = others["group"].astype(object).mask(others.index < 50, "MINORITY")
     with pytest.warns(sf.SubjfairWarning, match="'MINORITY', 'minority'.* counted apart"):
-        fit(X, Y, Z.astype(object).mask(Z.index < 50, "MINORITY"))
+        fit(others[X.columns], others["repaid"], groups)
 
 
 def test_an_update_refuses_outcomes_that_have_become_text():
@@ -67,8 +69,8 @@ def test_an_arrays_actions_are_not_mistaken_for_outcomes_one_and_two():
     assert given.predict(X).tolist() == plain.predict(X).tolist()
 
 
-def test_probabilities_in_place_of_the_outcomes_are_pointed_out():
-    with pytest.warns(sf.SubjfairWarning, match="they go second"):
+def test_probabilities_in_place_of_the_outcomes_are_refused():
+    with pytest.raises(sf.InputError, match="they go second"):
         sf.audit(np.resize([0.1, 0.5, 0.9], 1000), Y, sensitive_features=Z, rng=0)
 
 
@@ -104,6 +106,7 @@ def test_a_negative_zero_is_as_impossible_as_zero():
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
 def test_the_classifier_reads_a_missing_label_alike_in_a_batch_of_one(gap):
     x = pd.DataFrame({"note": pd.Series(["a", np.nan], dtype=object)[Y].to_numpy(), "n": 0.0})
+    x.loc[:50, "note"] = "a"
     assert classifier(x).predict(pd.DataFrame({"note": [gap], "n": 0.0})).tolist() == [1]
 
 

@@ -24,7 +24,6 @@ from subjfair.estimator.training import Given
 from subjfair.rules.kinds.ids import check_ids
 from subjfair.rules.kinds.lottery import draw_actions
 from subjfair.rules.kinds.mixture import MixtureRule
-from subjfair.tables.checks import warn_if_outcome_is_feature
 from subjfair.tables.column import Column
 
 _ROUTED = {"sensitive_features": True}
@@ -175,8 +174,6 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             "assume": assume,
         }
         check_indexes({"X": X, "y": y, **others})
-        if sensitive_features is None:  # With a promise at stake, it is refused.
-            warn_if_outcome_is_feature(X, y)
         self._check_columns(X, reset=True)
         names = X.columns if isinstance(X, pd.DataFrame) else getattr(self, "feature_names_in_", ())
         inputs = Inputs.of(X, names, default=self.estimator is None)

@@ -20,7 +20,7 @@ from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases, read_cases
 from subjfair.tables.checks import USE_THE_REST
 from subjfair.tables.column import as_label, positions_in
-from subjfair.tables.rows import as_frame
+from subjfair.tables.rows import as_frame, check_same_rows
 
 
 class Training(NamedTuple):
@@ -157,5 +157,6 @@ def _read_weights(name: str, given: Any) -> FloatArray | None:
 def _features(X: Any, groups: Any) -> pd.DataFrame:
     """Return X as a table, in which repeated people can be sought."""
     table = as_table(X)
-    check_consistent_length(table, as_frame("sensitive_features", groups))
+    given = as_frame("sensitive_features", groups)
+    check_same_rows({"X": table.index, "sensitive_features": given.index})
     return table

@@ -147,7 +147,7 @@ def diagnostics(rule: DecisionRule, belief: Belief) -> Section:
         blocks.append(
             f"The solver proved that no rule beats this one's objective by over {gap:.1e}."
         )
-    if isinstance(rule, Rule) and (error := rule.standard_error.to_numpy().max()):
+    if isinstance(rule, Rule) and (error := rule.standard_error.to_numpy().max(initial=0)):
         blocks.append(f"The rule's probabilities were simulated, to within about {error:.2g}.")
     return Section("Diagnostics", blocks)
 

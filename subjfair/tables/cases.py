@@ -22,8 +22,8 @@ from subjfair.tables.checks import (
     refuse_identifiers,
     refuse_missing,
     refuse_mixed_types,
+    refuse_outcome_as_feature,
     refuse_too_many,
-    warn_if_outcome_is_feature,
 )
 from subjfair.tables.column import MISSING, Column, as_label, check_exact_ids
 from subjfair.tables.cuts import cut_frames, plan_cuts
@@ -89,6 +89,14 @@ class Cases:
     def caveats(self) -> tuple[str, ...]:
         """What the rows show that a result should repeat."""
         return self.assumptions.caveats
+
+    @property
+    def draws(self) -> FloatArray:
+        """How many sampled people each row is. One person's rows add up to 1."""
+        weights = self.rows.weights
+        if self.people is None:
+            return weights
+        return np.asarray(weights / np.bincount(self.people, weights)[self.people])
 
     @property
     def columns(self) -> dict[str, list[str]]:
@@ -169,7 +177,7 @@ def read_cases(
     frames, median = cut_frames(rows.frames, rows.weights, cuts, cutoff)
     rows = replace(rows, frames=frames)
     if "x" in arguments:
-        warn_if_outcome_is_feature(rows.frames["x"], rows.frames["y"].iloc[:, 0])
+        refuse_outcome_as_feature(rows.frames["x"], rows.frames["y"].iloc[:, 0])
     for name in reversed(labelled):  # An id among the groups is refused before other work.
         if _ROLES[name] in ("outcomes", "groups"):
             refuse_too_many(name, rows.frames[name], _MOST[_ROLES[name]])

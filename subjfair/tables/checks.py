@@ -53,12 +53,16 @@ def looks_like_identifier(n_values: int, n_rows: int) -> bool:
     return n_values > max(_FEW_VALUES, _NEARLY_ALL * n_rows)
 
 
-def warn_if_outcome_is_feature(features: Any, outcomes: Any) -> None:
-    """Point out an outcome's column among the features, which new cases will not have."""
+def refuse_outcome_as_feature(features: Any, outcomes: Any) -> None:
+    """Refuse an outcome's column among the features, which new cases will not have."""
     if not isinstance(features, pd.DataFrame) or not isinstance(outcomes, pd.Series):
         return
     if isinstance(name := outcomes.name, str) and outcomes.equals(features.get(name)):
-        warn(f"The outcome {name!r} is also a feature, so the rule only looks perfect.")
+        raise InputError(
+            f"The outcome {name!r} is also a feature, so any rule would only look perfect. Leave "
+            "it out of the features.",
+            code="features_known_in_advance",
+        )
 
 
 def refuse_too_many(name: str, frame: pd.DataFrame, most: int) -> None:

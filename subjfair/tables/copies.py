@@ -8,8 +8,6 @@ from numpy.typing import ArrayLike
 
 from subjfair.base.types import BoolArray, IntArray
 from subjfair.tables.hashing import Hashes, by_position
-from subjfair.tables.hashing import column_hashes as column_hashes
-from subjfair.tables.hashing import row_hashes as row_hashes
 
 FEWEST_PEOPLE = 20  # Fewer different rows are a table's cells, not people.
 _BEYOND_CHANCE = 3  # Honest samples of real tables have up to twice the expected pairs.
@@ -17,6 +15,7 @@ _COMMON = 10  # A row this many times commoner than other copied ones is a commo
 _STACKED = 0.1  # the least share of the rows that a stack is seen in
 _OVERSAMPLED = 0.4  # of one outcome's or one group's rows
 _MORE_THAN_TIES = 5  # rows alike, where only a score tells people apart
+_ALONE = 0.4  # of such sets must be the only ones with their score
 
 
 def find_copies(
@@ -41,17 +40,21 @@ def find_copies(
         )
         return clusters if inner is None else inner[clusters]
 
-    copied = _copied(scrambled, kinds, _BEYOND_CHANCE, has_features)
+    alone = None if has_features else _have_their_score_alone(columns, kinds)
+
+    def copied_among(rows: BoolArray, beyond: float) -> BoolArray:
+        telling = alone is None or _are_more_than_ties(kinds[rows], alone[rows])
+        return _copied([column[rows] for column in scrambled], kinds[rows], beyond, telling)
+
+    copied = copied_among(np.ones(len(kinds), dtype=bool), _BEYOND_CHANCE)
     for among in (label == value for label in labels for value in np.unique(label)):
         if _is_mostly_repeats(kinds[among], len(sizes)):
             # Each further search is another chance of a false alarm, so it asks for more.
-            some = [column[among] for column in scrambled]
-            copied[among] |= _copied(some, kinds[among], 2 * _BEYOND_CHANCE, has_features)
+            copied[among] |= copied_among(among, 2 * _BEYOND_CHANCE)
     if not copied.any():
         return None
-    rest = ~copied  # Heavy copies can hide lighter ones.
-    some = [column[rest] for column in scrambled]
-    copied[rest] = _copied(some, kinds[rest], _BEYOND_CHANCE, has_features)
+    if (rest := ~copied).any():  # Heavy copies can hide lighter ones.
+        copied[rest] = copied_among(rest, _BEYOND_CHANCE)
 
     # A common profile is many people, each taken to be copied as often as the others are.
     typical = int(np.median(sizes[kinds[copied]]))
@@ -73,10 +76,11 @@ def _is_mostly_repeats(kinds: IntArray, n_kinds_overall: int) -> bool:
     return bool(fewest <= len(pd.unique(kinds)) <= (1 - _OVERSAMPLED) * len(kinds))
 
 
-def _copied(
-    columns: Sequence[Hashes], kinds: IntArray, beyond: float, has_features: bool
-) -> BoolArray:
-    """Mark the rows that have copies, if those are `beyond` times what chance would give."""
+def _copied(columns: Sequence[Hashes], kinds: IntArray, beyond: float, telling: bool) -> BoolArray:
+    """Mark the rows that have copies, if those are `beyond` times what chance would give.
+
+    Unless the columns are `telling`, only a stack can be seen.
+    """
     sizes = np.bincount(kinds)
     repeated = sizes[kinds] > 1
     if not repeated.any():
@@ -84,12 +88,28 @@ def _copied(
     rare = sizes[kinds] <= _COMMON * np.median(sizes[sizes > 1])
     if _has_peak(sizes, beyond):
         return np.asarray(rare & repeated)
-    # A few equal scores are ties. And common profiles are too coarse to count pairs by.
-    telling = has_features or np.median(sizes[kinds]) >= _MORE_THAN_TIES
+    # Common profiles are too coarse to count pairs by.
     if telling and rare.mean() > 0.5:
         found = _has_too_many_pairs([column[rare] for column in columns], kinds[rare], beyond)
         return np.asarray(found & rare & repeated)
     return np.zeros_like(repeated)
+
+
+def _have_their_score_alone(columns: Sequence[Hashes], kinds: IntArray) -> BoolArray:
+    """Mark the rows whose score, the most varied column, is shared only by identical rows."""
+    score = max((pd.factorize(column)[0] for column in columns), key=np.max)
+    return np.asarray(np.bincount(score)[score] == np.bincount(kinds)[kinds])
+
+
+def _are_more_than_ties(kinds: IntArray, alone: BoolArray) -> bool:
+    """Whether most rows are in large sets of identical ones, many of them `alone` at their score.
+
+    A rounded score, or a tree's, is shared by people of several groups and outcomes.
+    """
+    large = np.bincount(kinds)[kinds] >= _MORE_THAN_TIES
+    n_alone = len(np.unique(kinds[large & alone]))
+    n_sets = len(np.unique(kinds[large]))
+    return bool(large.mean() >= 0.5 and n_alone >= max(FEWEST_PEOPLE / 2, _ALONE * n_sets))
 
 
 def _has_peak(sizes: IntArray, beyond: float) -> bool:

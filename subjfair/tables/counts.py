@@ -12,7 +12,7 @@ from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.tables.assumptions import Assumptions, refuted
 from subjfair.tables.cases import Cases, read_cases
-from subjfair.tables.overlap import Marks, fit_too_well, marks_of, too_few_are_new
+from subjfair.tables.overlap import KeyedRows, fit_too_well, marks_of, too_few_are_new
 from subjfair.tables.sample import Sample
 from subjfair.tables.space import Space
 
@@ -35,7 +35,7 @@ class Counts:
     sample: Sample | None = None  # the rows, unless each case is one independent person
     #: The columns that gave the weights, counts or clusters, if any did. Unnamed ones are empty.
     design: Mapping[str, list[str]] = field(default_factory=dict)
-    marks: tuple[Marks, ...] = ()
+    marks: tuple[KeyedRows, ...] = ()
 
     def __post_init__(self) -> None:
         self.table.flags.writeable = False
@@ -144,7 +144,7 @@ class Counts:
         old_rows, new_rows = (each.sample or Sample.of_people(each.table) for each in (self, new))
         return both._of_sample(old_rows.plus(new_rows))
 
-    def shares_people_with(self, marks: Iterable[Marks], people: FloatArray) -> bool:
+    def shares_people_with(self, marks: Iterable[KeyedRows], people: FloatArray) -> bool:
         """Whether some cases are too like these to be of other people.
 
         Their table of `people` has these cells, and then any others.

@@ -21,14 +21,14 @@ _SAME_GROUP = 0.9  # of the people who share an id. A county's id predicts the g
 _LEAST_EXPECTED = 0.5  # cases in an entry, for it to count towards Pearson's statistic
 
 
-class Marks(NamedTuple):
+class KeyedRows(NamedTuple):
     """Hashes of some rows' keys, and of what those rows hold. They are never saved."""
 
     is_id: bool  # An id marks a person and their group. An index marks a whole row.
     keys: Hashes
     contents: Hashes
 
-    def recur_in(self, others: "Marks") -> bool:
+    def recur_in(self, others: "KeyedRows") -> bool:
         """Whether rows that share a key are alike far more often than neighbouring rows are.
 
         Two samples can both be numbered from 0, and both be sorted, so a shared key is not enough.
@@ -45,7 +45,7 @@ class Marks(NamedTuple):
         return bool(alike - by_chance > _PLAINLY * error and alike >= _SAME_GROUP * self.is_id)
 
 
-def marks_of(rows: Rows, data: Any) -> Iterator[Marks]:
+def marks_of(rows: Rows, data: Any) -> Iterator[KeyedRows]:
     """Mark rows by their index, and by any columns of ids. Counted rows have neither."""
     if rows.source or rows.weighting == "counts" or len(rows.weights) < _FEWEST_MARKED:
         return
@@ -63,10 +63,10 @@ def marks_of(rows: Rows, data: Any) -> Iterator[Marks]:
             yield _marks(True, values.to_frame(), group)
 
 
-def _marks(is_id: bool, keys: pd.DataFrame, contents: Hashes) -> Marks:
+def _marks(is_id: bool, keys: pd.DataFrame, contents: Hashes) -> KeyedRows:
     hashes = row_hashes([value_hashes(values) for _, values in keys.items()])
     first = ~pd.Index(hashes).duplicated()
-    return Marks(is_id, hashes[first], contents[first])
+    return KeyedRows(is_id, hashes[first], contents[first])
 
 
 def too_few_are_new(old: FloatArray, new: FloatArray) -> bool:

@@ -23,14 +23,14 @@ def search_frames(rows: Rows, others: pd.DataFrame | None, labelled: Labelled) -
     if others is not None and rows.positions is not None:
         others = others.iloc[rows.positions[rows.positions < len(others)]]
     if others is not None and len(others) == len(rows.weights):
-        columns = {name: values.array for name, values in others.items()}
+        columns = {name: _unindexed(values) for name, values in others.items()}
         indexes.append(others.index)
     named: dict[str, list[Any]] = {}
     for argument, frame in rows.frames.items():
         for name, values in frame.items():
             is_own = isinstance(name, str) and (name in columns or argument == "x")
             label = name if is_own else f"{argument} {name}"
-            columns.setdefault(label, values.array)
+            columns.setdefault(label, _unindexed(values))
             named.setdefault(argument, []).append(label)
 
     def labels(some: pd.DataFrame) -> Labelled:
@@ -69,6 +69,10 @@ def search_counted(rows: Rows, cuts: Mapping[str, Points]) -> pd.DataFrame | Non
     if found.columns is None:
         return rows.source.load(None)
     return rows.source.load([*search.arguments, *search.features, *search.ignored, *found.columns])
+
+
+def _unindexed(values: pd.Series) -> pd.Series:
+    return values.reset_index(drop=True)
 
 
 def _search(

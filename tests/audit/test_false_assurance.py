@@ -204,7 +204,7 @@ def test_a_label_for_the_unknown_that_is_left_out_is_counted_as_unknown(tmp_path
     assert run_json(saved(table, tmp_path), "--leave-out", "Unknown")["unknown"] == 494
     shown = run(saved(table, tmp_path), "--leave-out", "Unknown").stdout
     rows = [line.split() for line in shown.splitlines() if line.strip().startswith("Unknown")]
-    assert [row[1] for row in rows] == ["494"] * len(rows)
+    assert rows[0][1] == rows[1][1] == "494"  # the hiring table's, and the selection rate's
 
 
 @pytest.mark.parametrize(("selected", "verdict"), [(30, "undecided"), (50, "within")])

@@ -34,7 +34,7 @@ def by_table(**options):
 
 
 def by_hypothesis(**options):
-    rule = sf.certified_rule(sf.SampledBelief([JOINT]), UTILITY, **options)
+    rule = sf.certified_rule(sf.SampledBelief([JOINT]), UTILITY, trust_model=True, **options)
     return rule, rule.table
 
 

@@ -60,11 +60,9 @@ def test_outcomes_of_the_approved_alone_are_refused(certify, promise, approved):
 
 def test_the_advice_to_give_no_outcomes_leads_to_a_right_rule():
     seen = np.where(SCORE > 0.3, REPAID, np.nan)
-    with pytest.raises(sf.InputError) as caught:
+    with pytest.raises(sf.InputError, match="y_true=None"):
         fit(CHANCE, seen, GROUP, **AT_RANDOM)
-    rule = sf.cutoff_rule(
-        CHANCE, **{caught.value.argument: None}, sensitive_features=GROUP, group_aware=True
-    )
+    rule = sf.cutoff_rule(CHANCE, y_true=None, sensitive_features=GROUP, group_aware=True)
     score, repaid, group = applicants(50_000, seed=2)
     earned = np.mean(rule.decide(expit(2 * score), group) == repaid)
     assert earned > 0.74

@@ -173,15 +173,14 @@ def test_weights_of_one_or_zero_are_rows_or_none():
     np.testing.assert_array_equal(model.predict_proba(X), expected.predict_proba(X))
 
 
-def test_weights_that_cannot_be_used_or_are_not_counts_are_pointed_out():
+def test_weights_that_cannot_be_used_or_are_not_counts_are_refused():
     given = {"X": X, "y": Y, "sensitive_features": Z}
     with pytest.raises(sf.InputError, match="sample_weight needs a learner that takes it"):
         sf.FairClassifier(KNeighborsClassifier()).fit(**given, sample_weight=1 + Y)
     with pytest.raises(sf.InputError, match="negative"):
         sf.FairClassifier().fit(**given, sample_weight=Y - 0.5)
-    with pytest.warns(sf.SubjfairWarning, match="not whole numbers"):
-        model = sf.FairClassifier(tolerance=0.3).fit(**given, sample_weight=0.7 + Y)
-    assert "not whole numbers" in model.certificate_.promise
+    with pytest.raises(sf.InputError, match="whole numbers"):
+        sf.FairClassifier().fit(**given, counts=0.7 + Y)
 
 
 @pytest.mark.parametrize("randomized", [False, True])

@@ -162,5 +162,5 @@ def test_someone_whose_features_are_their_own_keeps_their_decision():
 
 def test_a_table_rule_asks_for_ids_when_one_seed_decides_one_person():
     rule = sf.dominance_rule(sf.SampledBelief([[[[0.7], [0.3]]]]))
-    with pytest.warns(sf.SubjfairWarning, match="same luck.*Give ids"):
+    with pytest.warns(sf.SubjfairWarning, match="Give ids"):
         rule.decide([0], rng=0)

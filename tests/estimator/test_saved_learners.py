@@ -23,6 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import subjfair as sf
+from tests.documents import write_edited
 from tests.estimator.people import APPLICANTS, X, Y, Z, assert_opens_alike, fit, people
 
 pytestmark = pytest.mark.filterwarnings("ignore:Only a nearly constant")
@@ -47,7 +48,7 @@ def halved(X):
 def edited(path, **changes):
     document = json.loads(path.read_text())
     document["score"]["models"]["skops"] |= changes
-    path.write_text(json.dumps(document))
+    write_edited(path, document)
     return path
 
 

@@ -1,5 +1,6 @@
 """A file that is counted in blocks gives what the same rows give when read whole."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,11 @@ def shrink(patch):
     patch.setattr(engines, "_ROWS_MERGED", 200)
 
 
+def rounded(output):
+    """Drop the last digits of fractions, which depend on the order in which weights are added."""
+    return re.sub(r"\d+\.\d{11,}", lambda number: f"{float(number[0]):.9g}", output)
+
+
 @pytest.fixture
 def both(run):
     """Return a command's output, which must be the same when counted."""
@@ -32,8 +38,8 @@ def both(run):
         whole = run(f"{line} --json")
         with pytest.MonkeyPatch.context() as patch:
             shrink(patch)
-            assert run(f"{line} --json").output == whole.output
-        return whole.output
+            assert rounded(run(f"{line} --json").output) == rounded(whole.output)
+        return rounded(whole.output)
 
     return both
 

@@ -135,12 +135,11 @@ def test_the_alarm_rings_at_its_threshold_which_a_list_raises():
         assert after(promises, 1 - n * risk * 0.99)["verdict"] == "undecided"
 
 
-@pytest.mark.filterwarnings("ignore:This has the same counts")
 @pytest.mark.parametrize("promise", [PARITY, sf.Ratio(at_least=0.9)])
 @pytest.mark.parametrize(("gap", "verdict"), [(0.06, "undecided"), (0, "within")])
 def test_pooling_cannot_hide_a_gap_that_every_batch_has(promise, gap, verdict):
     # Group b applies mostly when the rates are high, so the pooled gap is 0.06 less.
-    monitor = sf.Monitor(promise)
+    monitor = sf.Monitor(promise, assume="independent_rows")
     for at in range(40):
         n_a, base = (320, 0.4) if at % 2 else (80, 0.4 + gap * 5 / 3)
         rates = {"a": (n_a, base + gap), "b": (400 - n_a, base)}

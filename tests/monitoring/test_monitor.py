@@ -22,7 +22,7 @@ def test_an_alarm_names_its_batch_rate_and_groups_and_stands(rng):
         table = drawn(rng, 3000, a=0.5, b=0.5, c=0.5)
         if month == 2:
             table.loc[(table.z == "b") & (table.y == 0), "d"] = 0
-            table.loc[(table.z == "c") & (table.y == 0), "d"] = 1
+            table.loc[(table.z == "c") & (table.y == 0) & (table.index % 3 > 0), "d"] = 1
         add(monitor, table, name=f"month {month}")
     alarm = monitor.gaps.iloc[0]
     assert [*alarm[["last_batch", "metric", "group", "higher_group"]]] == [
@@ -197,11 +197,9 @@ def test_honest_batches_with_equal_counts_are_all_counted(rng):
     small, large = drawn(rng, 10, a=0.5, b=0.5), totals(a=EVEN, b=EVEN)
     monitor = add(sf.Monitor(PARITY), small.assign(i=range(100, 120), row=range(20)))
     add(monitor, small.assign(i=range(120, 140), row=range(20)))
-    with pytest.warns(sf.SubjfairWarning, match="same counts as batch 2"):
-        add(monitor, shuffled(small))
+    add(monitor, shuffled(small))
     add(monitor, large, name="May")
-    with pytest.warns(sf.SubjfairWarning, match="counted as another"):
-        add(monitor, large, name="June")
+    add(monitor, large, name="June", assume="independent_rows")
     with pytest.warns(sf.SubjfairWarning, match="already 'May'"):
         add(monitor, large, name="May")
     assert len(monitor.history) == 5
@@ -210,8 +208,7 @@ def test_honest_batches_with_equal_counts_are_all_counted(rng):
 def test_a_named_batch_is_not_lost_for_using_the_same_seats():
     table = pd.DataFrame({"z": [*"ab"] * 10, "d": [0, 0, 1, 1] * 5, "seat": range(101, 121)})
     monitor = add(sf.Monitor(PARITY), table, name="May")
-    with pytest.warns(sf.SubjfairWarning, match="counted as another"):
-        add(monitor, shuffled(table), name="June")
+    add(monitor, shuffled(table), name="June")
     assert len(monitor.history) == 2
 
 
@@ -231,8 +228,7 @@ def test_words_are_not_counted_beside_numbers_as_unselected(first, then):
 def test_numbers_that_select_may_be_several():
     monitor = sf.Monitor(sf.Ratio(), selected=[2, 3])
     add(monitor, totals(a={0: 5, 2: 5}, b={0: 5, 3: 5}))
-    with pytest.warns(sf.SubjfairWarning, match="counted apart"):
-        add(monitor, totals(a={1: 6, 2: 4}, b={0: 2, 3: 8}))
+    add(monitor, totals(a={1: 6, 2: 4}, b={0: 2, 3: 8}))
     assert monitor.history["observed"].tolist() == pytest.approx([1, 0.5])
 
 

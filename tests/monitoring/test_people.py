@@ -26,11 +26,13 @@ def people(rng, n):
     return table.assign(customer_id=[f"c{i}" for i in rng.choice(10**8, n, replace=False)])
 
 
-def design_effect(monitor):
+def design_effect(monitor, n_people=None):
     """Return how many times fewer independent people would give the monitor's own bound."""
     batches, reading = monitor.batches, monitor.gaps.iloc[0]
     assert reading.first_batch == 1
     misses, hits = batches.counts.sum(axis=(0, 2))[np.argsort(batches.decisions)]
+    if n_people is not None:  # in all of the batches, whatever their rows and weights
+        misses, hits = np.array([misses, hits]) * n_people / batches.counts.sum()
     n = len(batches)
     risk = 0.05 * 20 / ((n + 19) * (n + 20)) / 2
     effects = np.geomspace(1, 100, 2000)[:, None, None]
@@ -80,7 +82,8 @@ def test_windows_that_overlap_count_each_person_once(change, options, rng):
     monitor = sf.Monitor(PARITY)
     for at, window in enumerate(windows):
         monitor.update(None, "d", sensitive_features="z", data=change(window), name=at, **options)
-    assert design_effect(monitor) == pytest.approx(kish(windows), rel=0.15)
+    found = design_effect(monitor, sum(map(len, windows)))
+    assert found == pytest.approx(kish(windows), rel=0.15)
     assert ("independent_rows", "allowed for") in [(a.code, a.status) for a in monitor.assumptions]
 
 

@@ -180,8 +180,8 @@ def test_a_renamed_decision_or_outcome_is_refused(column, old, rng):
 @pytest.mark.parametrize("without", [lambda t: t.drop(columns="y"), lambda t: t.assign(y=np.nan)])
 @pytest.mark.parametrize("options", [{}, {"clusters": "who"}])
 def test_outcomes_may_come_later(without, options, rng, tmp_path):
-    tables = [drawn(rng, 300, a=rate, b=0.6) for rate in (0.6, 0.2)]
-    tables = [table.assign(who=1000 * at + 5 + table.index) for at, table in enumerate(tables)]
+    tables = [drawn(rng, 1000, a=rate, b=0.6) for rate in (0.6, 0.2)]
+    tables = [table.assign(who=2000 * at + 5 + table.index) for at, table in enumerate(tables)]
     prompt, late = (sf.Monitor([OPPORTUNITY, PARITY]) for _ in range(2))
     for at, table in enumerate(tables):
         add(prompt, table, name=at, **options)

@@ -18,7 +18,9 @@ def test_figures_are_numpys_and_quantile_limits_are_scipys():
     result = audit(y="y")
     for group, own in TABLE.groupby("z"):
         found, errors = result.by_group.loc[group], own["x"] - own["y"]
-        quantiles = np.quantile(own["x"], [0.1, 0.25, 0.5, 0.75, 0.9], method="inverted_cdf")
+        quantiles = np.quantile(
+            own["x"], [0.1, 0.25, 0.5, 0.75, 0.9], method="averaged_inverted_cdf"
+        )
         expected = [own["x"].mean(), errors.mean(), errors.abs().mean(), *quantiles]
         assert found["observed"].tolist() == pytest.approx(expected)
         limits = quantile_test(own["x"].to_numpy(), p=0.9).confidence_interval()
@@ -109,16 +111,20 @@ def test_a_tiny_group_cannot_narrow_the_strata_to_one_that_exceeds():
     table = cells.assign(w=[500] * 4 + [1])
     options = {"strata": "s", "counts": "w", "tolerance": 4}
     assert audit(table, **options).gaps["verdict"].tolist() == ["undecided"]
-    assert audit(table, leave_out="c", **options).gaps["verdict"].tolist() == ["within"]
+    opposed = audit(table, leave_out="c", **options)
+    assert opposed.gaps["verdict"].tolist() == ["undecided"]
+    assert opposed.assumptions.refuted == ("strata_agree",)
+    averaged = audit(table, leave_out="c", assume="strata_agree", **options)
+    assert averaged.gaps["verdict"].tolist() == ["within"]
 
 
 @pytest.mark.parametrize("strata", [None, "s"])
-@pytest.mark.filterwarnings("ignore:Many more rows are exact copies")
-def test_weights_are_copies_in_any_engine_and_clusters_count_once(strata):
+def test_counts_are_people_in_any_engine_and_clusters_count_once(strata):
     columns = [*"xyz", *(strata or "")]
     copies = pl.from_pandas(TABLE.loc[TABLE.index.repeat(TABLE["w"]), columns])
     weighted = audit(y="y", counts="w", strata=strata)
-    pd.testing.assert_frame_equal(weighted.by_group, audit(copies, "y", strata=strata).by_group)
+    copied = audit(copies, "y", strata=strata, assume="independent_rows")
+    pd.testing.assert_frame_equal(weighted.by_group, copied.by_group)
     twice = audit(pd.concat([TABLE.assign(id=TABLE.index)] * 2), clusters="id", strata=strata)
     pd.testing.assert_frame_equal(twice.gaps, audit(strata=strata).gaps, rtol=0.01)
 

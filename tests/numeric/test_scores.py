@@ -99,8 +99,9 @@ def test_lower_is_better_mirrors_the_scores():
     pd.testing.assert_frame_equal(result.gaps, mirrored.gaps)
     np.testing.assert_allclose(result.at(0.3).iloc[:, :4], mirrored.at(0.7).iloc[:, :4])
     assert mirrored.at(1 - TABLE["x"].max())["share"].iloc[0] == pytest.approx(1 / 600)
-    with pytest.warns(sf.SubjfairWarning, match="Check lower_is_better="):
-        assert "less often" in audit(lower_is_better=True).describe()
+    reversed_ = audit(lower_is_better=True)
+    assert reversed_.assumptions.refuted == ("scores_oriented",)
+    assert reversed_.gaps.loc["impact_ratio", "verdict"] == "undecided"
 
 
 @pytest.mark.parametrize("lower", [False, True])
@@ -139,11 +140,10 @@ def test_probabilities_are_compared_with_the_diagonal():
     assert bent.gaps.loc["calibration_by_bin", "verdict"] == "exceeds"
 
 
-@pytest.mark.filterwarnings("ignore:Many more rows are exact copies")
-def test_weights_are_copies_and_an_engine_agrees():
+def test_counts_are_people_and_an_engine_agrees():
     copies = TABLE.loc[TABLE.index.repeat(TABLE["w"]), ["y", "x", "z"]]
     weighted = audit(counts="w")
-    assert_same(weighted, audit(pl.from_pandas(copies)))
+    assert_same(weighted, audit(pl.from_pandas(copies), assume="independent_rows"))
     assert_same(weighted, audit(duckdb.from_df(TABLE), counts="w"))
 
 

@@ -144,7 +144,7 @@ def test_a_certified_rule_leads_with_its_promise_and_admits_a_belief_that_denies
 @pytest.mark.parametrize(
     ("kind", "choose"),
     [
-        ("hierarchical", "certified_rule"),
+        ("hierarchical", "credible_rule"),
         ("pymc", "credible_rule"),
         ("logistic", "parametric_rule"),
     ],

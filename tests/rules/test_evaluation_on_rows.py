@@ -87,7 +87,7 @@ def test_names_values_weights_and_other_frames_agree():
     weights = np.arange(300) % 3
     rows = LATER.head(300).assign(n=weights)
     copies = rows.loc[rows.index.repeat(weights)]
-    expected = sf.evaluate(RULE, copies, **NAMED).summary
+    expected = sf.evaluate(RULE, copies, **NAMED, assume="independent_rows").summary
     values = {"y_true": [*rows["repaid"]], "sensitive_features": [*rows["group"]], "rng": 0}
     for found in (
         sf.evaluate(RULE, rows, **NAMED, counts="n"),

@@ -112,6 +112,6 @@ def test_a_bin_that_held_no_case_is_refused():
     cases = loans(0).query("score > 600")
     belief = sf.DirichletNetwork().fit("score", "repaid", "group", data=cases, bins=EDGES)
     rule = sf.parametric_rule(belief, rng=0)
-    assert rule.decide([610, 800], rng=0).tolist() == [0, 1]
+    assert rule.decide([610, 800], ids=["A7", "B2"]).tolist() == [0, 1]
     with pytest.raises(sf.InputError, match="holds '<= 600' in 1 row, which the fitted data never"):
         rule.probabilities([400, 800])

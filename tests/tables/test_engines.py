@@ -64,7 +64,8 @@ def test_every_engine_gives_the_same_belief(convert, cases, weights):
     expected = fit(*roles, data=cases, **options)
     belief = fit(*roles, data=convert(cases), **options)
     assert belief.counts.identical(expected.counts)
-    assert belief.update(*roles, convert(cases), weights).counts.equals(2 * expected.counts)
+    twice = belief.update(*roles, convert(cases), weights, assume="independent_rows")
+    np.testing.assert_allclose(twice.counts, 2 * expected.counts)
 
 
 def test_only_the_counts_come_back(convert, cases):

@@ -98,11 +98,11 @@ def _signs_in(batches: Batches, part: BoolArray, promise: Parity, risk: float) -
 def _are_unlike_the_rest(batches: Batches, parts: BoolArray) -> BoolArray:
     """Say whether each part surely differs from the other batches, by Pearson's χ².
 
-    It compares the decisions and outcomes, and the decisions of known and unknown groups.
+    It compares each group's decisions and outcomes, and the decisions of unknown and known groups.
     """
     draws = batches.table / batches.effects
     unknown = batches.listed.is_unknown
-    by_outcome = draws[:, :-1].sum(axis=3)
+    by_outcome = draws[:, :-1].swapaxes(2, 3)
     by_knowledge = np.stack([draws[..., whom].sum(axis=(1, 3)) for whom in (unknown, ~unknown)])
     risk = BY_CHANCE * allowance(len(batches)) / max(2 * len(parts), 1)
     unlike = np.zeros(len(parts), dtype=bool)

@@ -34,9 +34,7 @@ def score_signs(
     found = [_refused_included(ranked)]
     if ranked.labels.positive is not None:
         flag = ranked.outcome == ranked.labels.positive
-        found += filled_in_signs(
-            ranked.turned, flag, rows.weights, rows.group, ranked.effects, ranked.order
-        )
+        found += filled_in_signs(ranked.turned, flag, rows.cases.draws, rows.group, ranked.order)
         found.append(_scores_oriented(ranked, promises, credibility))
     return found + unknown_group_signs(rows, _probed_rates(ranked), ranked.effects)
 

@@ -16,7 +16,7 @@ _SPACED, _MOST_LABELS = 8, 60
 Reader = Callable[[pd.DataFrame], Mapping[str, Any]]
 
 
-class Source(NamedTuple):
+class ColumnSource(NamedTuple):
     """The column behind one column of a ``pm.Data``, with the code of each label if it has any."""
 
     column: Label
@@ -91,16 +91,18 @@ def needed(function: Callable[[pd.DataFrame], Any], rows: pd.DataFrame) -> list[
     return kept
 
 
-def _source(name: str, values: Any, data: pd.DataFrame) -> Source | Constant:
+def _source(name: str, values: Any, data: pd.DataFrame) -> ColumnSource | Constant:
     amounts = data.select_dtypes(["number", "bool"])
     found = [
-        Source(column, None)
+        ColumnSource(column, None)
         for column, own in amounts.items()
         if np.allclose(own.to_numpy(float, na_value=np.nan), values, rtol=1e-6, atol=0)
     ]
     if not found and (values % 1 == 0).all() and 1 < len(np.unique(values)) <= len(values) / 2:
         labels = data.drop(columns=amounts.columns).items()
-        found = [Source(column, codes) for column, own in labels if (codes := pairing(own, values))]
+        found = [
+            ColumnSource(column, codes) for column, own in labels if (codes := pairing(own, values))
+        ]
     if len(found := [source for source in found if source.column == name] or found) == 1:
         return found[0]
     if (values == values[0]).all():

@@ -83,7 +83,7 @@ def parametric_rule(
     >>> import subjfair as sf
     >>> cases = sf.datasets.make_lending(500, rng=0)
     >>> belief = sf.DirichletNetwork().fit("income", "repaid", "group", cases)
-    >>> sf.parametric_rule(belief, rng=0).decide(["low", "high"], rng=0).tolist()
+    >>> sf.parametric_rule(belief, rng=0).decide(["low", "high"], ids=["A7", "B2"]).tolist()
     [0, 1]
     """
     weight = min(check_share("fairness_weight", fairness_weight), _HEAVIEST)

@@ -16,7 +16,7 @@ from subjfair.rules.certified.families import Family
 from subjfair.rules.certified.families.cells import CellOrder, cell_points
 from subjfair.rules.certified.families.counted import CountedTables
 from subjfair.rules.certified.families.worlds import BeliefTables
-from subjfair.rules.certified.held_out import GIVE_OTHERS, HeldOut, fitted_assumptions
+from subjfair.rules.certified.held_out import GIVE_OTHERS, HeldOutCases, fitted_assumptions
 from subjfair.rules.certified.issuing import Grounds, issue
 from subjfair.rules.certified.proposed import Proposal
 from subjfair.rules.certified.search import Search
@@ -143,9 +143,9 @@ def certified_rule(
     design = {name: value for name, value in design.items() if value is not None}
     _check_evidence(belief, held_out, design, trust_model)
     if isinstance(belief, RegressionBelief):
-        return proposal.from_regression(belief, HeldOut(held_out, design, assume))
+        return proposal.from_regression(belief, HeldOutCases(held_out, design, assume))
     if held_out is not None:
-        return proposal.from_table(belief, HeldOut(held_out, design, assume))
+        return proposal.from_table(belief, HeldOutCases(held_out, design, assume))
     if not randomized:
         raise InputError(
             "Cut-offs on a table need cases to check them: give ", Argument("held_out"), "."

@@ -49,7 +49,7 @@ class CheckingCases(NamedTuple):
     caveats: tuple[str, ...] = ()
 
 
-class HeldOut(NamedTuple):
+class HeldOutCases(NamedTuple):
     """A user's held-out cases, and what they said of those rows."""
 
     rows: Any

@@ -74,7 +74,8 @@ def _signs(name: str, data: Any, outcomes: Any, counts: Any) -> list[Assumption]
         whom = f"{count(known)} of the {count(refused.sum())} whom column {name!r} refused"
         return [not_at_random(f"{whom} have one")]
     if "outcomes_observed" in codes:
-        return [one_outcome(f"People with one decision in column {name!r} have the same outcome")]
+        whom = f"People with one decision in column {name!r}"
+        return [one_outcome(f"{whom} have the same outcome, as if that was filled in.")]
     return []
 
 

@@ -14,7 +14,7 @@ from subjfair.measures.tables import normalised
 from subjfair.measures.thresholds import mixed_policy
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
-from subjfair.rules.certified.held_out import CheckingCases, HeldOut, leave_one_out
+from subjfair.rules.certified.held_out import CheckingCases, HeldOutCases, leave_one_out
 from subjfair.rules.certified.lottery import FoldedCases, Lottery
 from subjfair.rules.certified.scored import ScoredCases
 from subjfair.rules.certified.terms import Terms
@@ -41,7 +41,7 @@ class Proposal:
     settings: Mapping[str, Any]
     rng: np.random.Generator
 
-    def from_regression(self, belief: RegressionBelief, held_out: HeldOut) -> DecisionRule:
+    def from_regression(self, belief: RegressionBelief, held_out: HeldOutCases) -> DecisionRule:
         """Return a rule for any rows, checked on `held_out` cases or else by leave-one-out."""
         positions, aware, final = self.terms.grouping.positions, belief.reads_group, None
         scores = RegressionScores.of(belief, positions, guesses=not self.monotone)
@@ -64,7 +64,7 @@ class Proposal:
         selected = require_two_actions(self.terms)
         return CutoffRule(*rule, False, self.payoffs, selected, self.settings, certificate)
 
-    def from_table(self, belief: Belief, held_out: HeldOut) -> Rule:
+    def from_table(self, belief: Belief, held_out: HeldOutCases) -> Rule:
         """Return a table over the belief's cells, checked on `held_out` cases."""
         space, cases = belief.space, held_out.read(belief, self.rng)
         mean = self.terms.grouping.merge(belief.mean_joint())

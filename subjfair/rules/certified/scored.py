@@ -9,6 +9,7 @@ import numpy as np
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.base.wording import count
+from subjfair.promises.filled_in import filled_in_signs
 from subjfair.rules.certified.issuing import Grounds
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.signs import (
@@ -16,8 +17,8 @@ from subjfair.rules.certified.signs import (
     WITHOUT_OUTCOMES,
     balanced_outcomes,
     blank_groups,
-    filled_in,
     missing_at_one_end,
+    one_outcome,
 )
 from subjfair.rules.certified.terms import Terms
 from subjfair.tables.assumptions import Assumption, Assumptions
@@ -59,7 +60,7 @@ class ScoredCases(NamedTuple):
 
     def in_order(self) -> "ScoredCases":
         """Merge equal rows and sort them, so that no rule depends on how a table was laid out."""
-        columns = [self.score, self.group, self.outcome, self.blank, self.people]
+        columns = [self.group, self.score, self.outcome, self.blank, self.people]
         codes = [np.unique(each, return_inverse=True)[1] for each in columns if each is not None]
         kinds = np.ravel_multi_index(codes, [each.max() + 1 for each in codes])
         _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
@@ -179,7 +180,7 @@ class ScoredCases(NamedTuple):
         table = np.zeros((band.max() + 1, len(terms.utility) + 1, n_groups + 1))
         np.add.at(table, (band, self.outcome, group), self.draws())
         if known.any():
-            yield from filled_in(table)
+            yield from self._filled_in()
         if known.any() and not known.all():
             yield Assumption("outcomes_missing_at_random")
             yield from missing_at_one_end(table)
@@ -188,6 +189,16 @@ class ScoredCases(NamedTuple):
         # A blind rule that is fair to them too is fair to the groups that they belong to.
         if self.blank is not None and (aware or terms.grouping.hides(self.group[self.blank])):
             yield from blank_groups(table, terms.needs_outcomes)
+
+    def _filled_in(self) -> Iterator[Assumption]:
+        known = self.outcome >= 0
+        outcomes = np.unique(self.outcome[known])
+        draws = self.draws(known)[known]
+        for outcome in outcomes[1:] if len(outcomes) == 2 else outcomes:
+            flag = self.outcome[known] == outcome
+            for each in filled_in_signs(self.score[known], flag, draws, self.group[known]):
+                # The outcomes also choose the rule, so even a promise that needs none is refused.
+                yield one_outcome(each.sign) if each.status == "refuted" else each
 
     def _too_few_known(self, terms: Terms) -> tuple[str, float]:
         """Say where known outcomes cannot stand for missing ones, and for what share of people."""

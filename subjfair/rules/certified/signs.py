@@ -11,7 +11,7 @@ from subjfair.base.errors import Argument
 from subjfair.base.types import FloatArray
 from subjfair.base.wording import ENOUGH_CASES, count, share
 from subjfair.measures.choice import FEW_PEOPLE
-from subjfair.promises.bounds import Doubt, exact_limits, least_difference
+from subjfair.promises.bounds import exact_limits
 from subjfair.promises.signs import BY_CHANCE, Split, is_no_mix
 from subjfair.tables.assumptions import BASE_RATES, Assumption, refuted
 
@@ -24,12 +24,6 @@ WITHOUT_OUTCOMES = (
 LEAVES = "each of its probabilities is exactly the share of the outcome among them"
 
 _SELDOM_KNOWN = 1 / 3  # of a group's share of known outcomes
-# Outcomes were filled in if a tenth of the rows have one outcome, and the next rows plainly do not.
-_LEAST_REFUSED = 0.1
-_EXCEPTIONS = 0.01
-_LEAST_JUMP = 0.1
-_WINDOWS = (0.025, 0.05, 0.1)  # shares of the rows that are compared on either side of a jump
-_LEVEL = 2 / 3  # A curve that is only steep goes on rising, so its first step is less of the next.
 _MANY_ROWS = 200
 _MISCALIBRATED = 0.05
 _MANY_LEAVES = 10
@@ -59,48 +53,9 @@ def not_at_random(lack: str) -> Assumption:
     return refuted("outcomes_missing_at_random", sign, *WITHOUT_OUTCOMES)
 
 
-def filled_in(table: FloatArray) -> list[Assumption]:
-    """Look for one outcome at an end of the scores, which stops as suddenly as a cut-off does."""
-    known = table[:, :-1].sum(axis=2)
-    sizes = known.sum(axis=1)
-    for order in (1, -1):
-        usual = known[::order][sizes[::order].cumsum() <= _LEAST_REFUSED * sizes.sum()].sum(axis=0)
-        usual = (usual if usual.any() else known[::order][0]).argmax()
-        if refused := _before_a_jump(sizes[::order], (sizes - known[:, usual])[::order]):
-            whom = f"At one end of the scores, {share(refused / sizes.sum())} of people have"
-            return [one_outcome(f"{whom} the same outcome, which then stops at once")]
-    return [Assumption("outcomes_observed")]
-
-
-def one_outcome(seen: str) -> Assumption:
-    """Return the sign of unknown outcomes that were filled in."""
-    sign = f"{seen}, as if the outcomes of the refused were filled in."
+def one_outcome(sign: str) -> Assumption:
+    """Return a `sign` of unknown outcomes that were filled in, which voids any promise."""
     return refuted("outcomes_observed", sign, *WITHOUT_OUTCOMES)
-
-
-def _before_a_jump(sizes: FloatArray, exceptions: FloatArray) -> float:
-    """Return how many people come before `exceptions` jump from none to a level share, or 0."""
-    people = np.append(0, sizes.cumsum())
-    unusual = np.append(0, exceptions.cumsum())
-    n = people[-1]
-    ends = people[
-        (people >= max(_LEAST_REFUSED * n, ENOUGH_CASES)) & (unusual <= _EXCEPTIONS * people)
-    ]
-    for part in _WINDOWS:
-        width = max(part * n, ENOUGH_CASES)
-        starts = ends[(width <= ends) & (ends <= n - 2 * width)]
-        edges = np.interp(starts + width * np.arange(-1, 3)[:, None], people, unusual)
-        before, first, second = np.diff(edges, axis=0).clip(0, width)
-        jump = least_difference(
-            Doubt.exact(first, width - first, BY_CHANCE),
-            Doubt.exact(before, width - before, BY_CHANCE),
-        )
-        # A score that parts the outcomes perfectly jumps too, but leaves none of the usual one.
-        rest = n - starts - width
-        is_mixed = rest - (unusual[-1] - edges[2]) >= np.maximum(FEW_PEOPLE * rest, 10)
-        if (found := (jump > _LEAST_JUMP) & (first >= _LEVEL * second) & is_mixed).any():
-            return float(starts[found][jump[found].argmax()])
-    return 0.0
 
 
 def blank_groups(table: FloatArray, by_outcome: bool) -> list[Assumption]:

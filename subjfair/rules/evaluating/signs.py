@@ -34,8 +34,7 @@ def row_signs(rows: DecidedRows, rule: DecisionRule, labels: Labels) -> list[Ass
     if len(labels.outcomes) == 2 and rows.scores is not None and of_outcomes[0].status == "stated":
         # Past decisions may have had another cut-off than this rule's.
         group = rows.cases.coded["groups"].entries
-        weights = rows.cases.rows.weights
-        found += filled_in_signs(rows.scores, rows.outcome == 1, weights, group, design_effect)
+        found += filled_in_signs(rows.scores, rows.outcome == 1, rows.cases.draws, group)
     if labels.outcomes:
         found.append(_unseen_rows(rows, rule))
     return found
