@@ -9,7 +9,7 @@ SUBJFAIR_DATA names the folder of real tables.
 import argparse
 import warnings
 from collections import Counter
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,12 @@ class Population:
         self.table = people.features.reset_index(drop=True).assign(
             good=good, group=people.group, score=score, approved=1 * (score > np.median(score))
         )
+
+    @cached_property
+    def rule(self):
+        """A fixed cut-off, which promises only a budget."""
+        given = {"sensitive_features": "group", "data": self.table, "assume": "independent_rows"}
+        return sf.cutoff_rule("score", "good", promises=sf.Share(at_most=0.9), **given)
 
     def rates(self, selected):
         return pd.Series(np.asarray(selected, dtype=float)).groupby(self.table["group"]).mean()
@@ -133,6 +139,29 @@ def classifier_is_broken(population, rows, rng):
     return np.ptp(rates) > 0.05
 
 
+def table_is_broken(population, rows, rng):
+    banded = _with_bands(population, rows)
+    weights = "weight" if "weight" in rows else None
+    belief = sf.DirichletNetwork().fit(["band", "group"], "good", "group", banded, weights)
+    rule = sf.certified_rule(belief, criterion="demographic_parity", rng=rng)
+    selected = rule.probabilities(_with_bands(population, population.table))[1]
+    return np.ptp(population.rates(selected)) > 0.05
+
+
+def evaluation_misses(population, rows, rng):
+    """Say whether the interval of a rule's gap in selection rates misses the true one."""
+    rule = population.rule
+    truth = np.ptp(population.rates(rule.probabilities(population.table)[1]))
+    found = sf.evaluate(rule, rows, y_true="good", rng=rng, **_named(rows))
+    _, lower, upper = found.summary.loc["demographic_parity"]
+    return not lower <= truth <= upper
+
+
+def _with_bands(population, rows):
+    edges = population.table["score"].quantile([0.2, 0.4, 0.6, 0.8])
+    return rows.assign(band=np.searchsorted(edges, rows["score"]))
+
+
 def _named(rows):
     return {"sensitive_features": "group", "sample_weight": "weight" if "weight" in rows else None}
 
@@ -141,6 +170,8 @@ FAULTS = {
     "audit": audit_is_false,
     "cutoff_rule": cutoffs_are_broken,
     "FairClassifier": classifier_is_broken,
+    "certified_rule": table_is_broken,
+    "evaluate": evaluation_misses,
 }
 
 

@@ -20,7 +20,7 @@ INTERNAL = {
     "SamplerSettings": "posterior_given slopes_model",
     "PredictiveCheck": "of",
     "DecisionRule": "cells criteria features formula from_document levels lottery_key odds "
-    "known_groups "
+    "known_groups notes "
     "payoffs policy policy_error policy_on positive_outcome powers scores_in steps",
     "Certificate": "from_document from_first_release to_document",
     "Audited": "columns groups",

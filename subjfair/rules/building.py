@@ -1,6 +1,7 @@
 """The steps that every way of choosing a rule shares."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from subjfair.base.types import FloatArray, Label
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.measures.choice import FEW_PEOPLE, variety
+from subjfair.measures.tables import normalised
+from subjfair.rules.effects import Inversions, Ranking
 from subjfair.rules.kinds.formulas import Formula
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
@@ -44,6 +47,28 @@ def formula_rule(
     if belief.space.groups.among(belief.space.cells.names):
         details["settings"] = {**details.get("settings", {}), "reads_group": True}
     return build_rule(belief, payoffs, policy, method, formula=formula, **details)
+
+
+def cell_ranking(belief: Belief, payoffs: Utility, selected: int) -> Ranking:
+    """Score each cell by what selecting it gains: group by group, if the cells read the group."""
+    space = belief.space
+    worth = normalised(np.einsum("xyz->xy", belief.mean_joint()), axis=1) @ payoffs.values
+    read = [space.groups.among([name]) for name in space.cells.names]
+    block = np.zeros(len(worth), dtype=np.intp)
+    if any(read):
+        block = np.unique(space.cells.codes[:, read], axis=0, return_inverse=True)[1].ravel()
+    return Ranking(worth[:, selected] - worth[:, 1 - selected], block)
+
+
+def noting_inversions(rule: Rule, belief: Belief) -> Rule:
+    """Have a rule say so, if it balances the groups by passing over people with better scores."""
+    if len(rule.payoffs.actions) != 2:
+        return rule
+    selected = rule.payoffs.selecting(rule.positive_outcome(), None).selected
+    selected = 1 if selected is None else selected
+    ranking = cell_ranking(belief, rule.payoffs, selected)
+    found = Inversions.of(rule.policy[:, selected], cell_shares(belief), ranking)
+    return replace(rule, _notes=(found.describe(),)) if found.are_large else rule
 
 
 def cell_shares(belief: Belief) -> FloatArray:

@@ -26,6 +26,45 @@ class Ranking(NamedTuple):
     block: IntArray
 
 
+class Inversions(NamedTuple):
+    """How far people lose to others with lower scores. The figures are those of `Effects`."""
+
+    by_chance: float
+    largest: float
+    passed_over: float
+
+    @classmethod
+    def of(cls, selected: FloatArray, shares: FloatArray, ranking: Ranking) -> "Inversions":
+        """Measure the probability of being `selected` at each point, over its share of people."""
+        there = shares > 1e-12
+        falls = _falls(selected[there], Ranking(ranking.score[there], ranking.block[there]))
+        return cls(
+            by_chance=float(shares @ (np.maximum(selected, 1 - selected) < SURE)),
+            largest=float(falls.max()),
+            passed_over=float(shares[there] @ (falls > PASSED_OVER)),
+        )
+
+    @property
+    def are_large(self) -> bool:
+        """Whether they should give pause."""
+        return self.largest > _LARGE_FALL and self.passed_over > _MANY_PEOPLE
+
+    def describe(self) -> str:
+        """Say who loses to people with lower scores, or nothing if nobody does."""
+        if self.largest < _NO_CHANGE:
+            return ""
+        if not self.by_chance:
+            return (
+                f"The odds of selection can fall as the score rises: {share(self.passed_over)} of "
+                "people are refused though someone with a lower score is selected."
+            )
+        return (
+            f"The odds of selection can fall as the score rises, by up to {points(self.largest)} "
+            f"percentage points. For {share(self.passed_over)} of people they are over "
+            f"{100 * PASSED_OVER:g} points below those of someone with a lower score."
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Effects(Result):
     """Who is selected before and after the promises, who is left to chance, and who is passed over.
@@ -75,35 +114,20 @@ class Effects(Result):
         for at, name in enumerate(("before", "after"), start=2):
             table.insert(at, f"ratio_{name}", table[name] / table[name].max())
         table.insert(0, "people", sizes)
-        there = everyone > 1e-12
-        falls = _falls(after[there], Ranking(*(each[there] for each in ranking)))
-        return cls(
-            table,
-            float(everyone @ (np.maximum(after, 1 - after) < SURE)),
-            float(falls.max()),
-            float(everyone[there] @ (falls > PASSED_OVER)),
-        )
+        return cls(table, *Inversions.of(after, everyone, ranking))
 
     def inversions(self) -> str:
         """Say who has worse odds than people with lower scores, or nothing if nobody has."""
-        if self.largest_inversion < _NO_CHANGE:
-            return ""
-        if not self.by_chance:
-            return (
-                f"The odds of selection can fall as the score rises: {share(self.passed_over)} of "
-                "people are refused though someone with a lower score is selected."
-            )
-        return (
-            f"The odds of selection can fall as the score rises, by up to "
-            f"{points(self.largest_inversion)} percentage points. For {share(self.passed_over)} of "
-            f"people they are over {100 * PASSED_OVER:g} points below those of someone with a "
-            "lower score."
-        )
+        return self._inversions.describe()
+
+    @property
+    def _inversions(self) -> Inversions:
+        return Inversions(self.by_chance, self.largest_inversion, self.passed_over)
 
     @property
     def has_large_inversions(self) -> bool:
         """Whether the odds fall by over 25 points somewhere, and 5% of people are passed over."""
-        return self.largest_inversion > _LARGE_FALL and self.passed_over > _MANY_PEOPLE
+        return self._inversions.are_large
 
     def levelling_down(self) -> str:
         """Say if the groups were brought closer only by selecting fewer, or nothing if not."""

@@ -351,7 +351,7 @@ assert not {"pymc", "pytensor", "arviz"} & set(sys.modules)
         np.testing.assert_array_equal(decided, rule.decide(NEW, ids=NEW.index))
 
 
-@pytest.mark.filterwarnings("ignore")  # Bambi's own, and the luck of short chains
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")  # the luck of short chains
 @pytest.mark.parametrize("name", ["bambi_formula", "pymc_data"])
 def test_a_regression_finds_who_repays(name):
     found, later = runpy.run_path(str(MODELS / f"{name}.py")), sf.datasets.make_lending(5000, rng=2)
@@ -359,3 +359,18 @@ def test_a_regression_finds_who_repays(name):
     assert chances.mean() == pytest.approx(later["repaid"].mean(), abs=0.07)
     odds = found["rule"].probabilities(later)[1].groupby(later["repaid"]).mean()
     assert odds[1] > odds[0] + 0.2
+
+
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+def test_leave_one_out_takes_one_divergence_and_not_chains_that_disagree(sampled):
+    model, belief = sampled
+    draws = belief.fit.posterior
+    diverging = np.arange(800).reshape(2, 400) == 7
+    fit = container(
+        {"posterior": draws, "sample_stats": {"diverging": diverging}}, coords={}, dims={}
+    )
+    assert sf.certified_rule(believe(model, fit=fit), tolerance=0.2).certificate
+    apart = draws | {"slopes": draws["slopes"] * np.array([1, 0.3])[:, None, None]}
+    with pytest.raises(sf.InputError) as refusal:
+        sf.certified_rule(believe(model, fit=container({"posterior": apart}, coords={}, dims={})))
+    assert refusal.value.code == "chains_converged"

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -174,3 +176,47 @@ def test_small_batches_of_many_groups_seldom_deny_a_promise_that_holds():
 def test_a_wrong_call_names_its_cause(rule, rows, options, said):
     with pytest.raises(sf.InputError, match=said):
         sf.evaluate(rule, rows, **options)
+
+
+@pytest.mark.parametrize("form", ["copies", "panel", "clusters", "survey weights"])
+def test_repeats_and_weights_are_no_surer_than_the_people(form):
+    people = LATER.head(300)
+    rows, options = people.loc[people.index.repeat(10)].reset_index(drop=True), {}
+    if form in ("panel", "clusters"):
+        rows = rows.assign(customer_id=rows.index // 10, amount=rows.index * 0.37)
+    if form == "clusters":
+        options = {"clusters": "customer_id"}
+    if form == "survey weights":
+        rows, options = people.assign(w=100), {"sample_weight": "w"}
+    found = sf.evaluate(RULE, rows, **NAMED, **options).summary
+    pd.testing.assert_frame_equal(found, sf.evaluate(RULE, people, **NAMED).summary, atol=0.02)
+
+
+def test_the_interval_of_the_widest_gap_covers_a_true_gap_near_zero():
+    rule = cutoffs(FITTED, sf.Ratio())
+    everyone = applicants(200_000, 9).assign(group=np.resize(["a", "b"], 200_000))
+    rule = replace(rule, values=np.zeros(2), certificate=None)
+    runs, missed = 60, 0
+    for seed in range(runs):
+        rows = everyone.iloc[200 * seed : 200 * (seed + 1)]
+        summary = sf.evaluate(rule, rows, **NAMED, draws=500).summary
+        missed += summary.loc["equalized_odds", "lower"] > 0
+    assert missed <= stats.binom.isf(1e-4, runs, 0.025)
+
+
+def test_stakes_weigh_the_utility_under_a_belief_too():
+    rows = FITTED.assign(score=FITTED["score"].round(), amount=1000 * FITTED["amount"].round())
+    model = sf.FairClassifier(promises=PROMISES, stakes="amount", random_state=0)
+    model.fit(rows[["score", "amount"]], rows["repaid"], sensitive_features=rows["group"])
+    selected = model.predict_proba(rows[["score", "amount"]])[:, 1]
+    expected = (rows["amount"] * np.where(rows["repaid"], selected, 1 - selected)).mean()
+    belief = sf.DirichletNetwork().fit(["score", "amount"], "repaid", "group", data=rows)
+    assert sf.evaluate(model, belief, rng=0).utility == pytest.approx(expected, rel=0.01)
+
+
+def test_filled_in_outcomes_leave_only_the_selection_rates():
+    filled = LATER.assign(repaid=LATER["repaid"].where(LATER["score"] > 0.5, 0))
+    found = sf.evaluate(RULE, filled, **NAMED)
+    assert found.assumptions.refuted == ("outcomes_observed",)
+    assert found.summary.loc[["utility", "equalized_odds"]].isna().all(axis=None)
+    assert found.summary.loc["impact_ratio"].notna().all()

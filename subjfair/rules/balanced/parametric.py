@@ -21,7 +21,7 @@ from subjfair.rules.balanced.solvers.softmax_search import (
     SoftmaxObjective,
     search,
 )
-from subjfair.rules.building import build_rule, read_problem, warn_if_constant
+from subjfair.rules.building import build_rule, noting_inversions, read_problem, warn_if_constant
 from subjfair.rules.kinds.softmax import ParametricRule
 from subjfair.rules.utility import Utility
 from subjfair.tables.features import Features, members_of
@@ -123,9 +123,10 @@ def parametric_rule(
     if belief.space.groups.among(belief.space.cells.names):
         settings["reads_group"] = True
     policy = softmax(design @ slopes, axis=1)
-    warn_if_constant(build_rule(belief, payoffs, policy, "parametric"), belief)
+    table = warn_if_constant(build_rule(belief, payoffs, policy, "parametric"), belief)
+    table = noting_inversions(table, belief)
     return ParametricRule(
-        features, payoffs, slopes, settings, _groups=tuple(belief.space.groups.labels)
+        features, payoffs, slopes, settings, _groups=table.known_groups, _notes=table.notes
     )
 
 

@@ -21,7 +21,7 @@ from subjfair.measures.tables import action_gains
 from subjfair.rules.balanced.solvers.newton import maximise_quadratic
 from subjfair.rules.balanced.solvers.objective import Objective
 from subjfair.rules.balanced.thresholds import best_threshold
-from subjfair.rules.building import build_rule, cell_shares, formula_rule
+from subjfair.rules.building import build_rule, cell_shares, formula_rule, noting_inversions
 from subjfair.rules.kinds.formulas import Formula
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
@@ -77,7 +77,8 @@ class Program:
         if isinstance(self._belief, UsersBelief):
             formula = self._formula(self._belief, weight)
             settings = self._settings(weight)
-            return formula_rule(self._belief, self.payoffs, formula, self._name, settings=settings)
+            rule = formula_rule(self._belief, self.payoffs, formula, self._name, settings=settings)
+            return noting_inversions(rule, self._belief)
         if weight == 0 or 1 in (*self._gains.shape, self._mean.shape[2]):
             return self.as_rule(bayes_policy(self._mean, self.payoffs.values), weight)
         if weight == 1:
@@ -108,9 +109,10 @@ class Program:
         if isinstance(belief, RegressionBelief):
             details = {"formula": self._few._formula(belief, weight), "_table_first": True}
         settings = self._settings(weight) | reported
-        return build_rule(
+        rule = build_rule(
             belief, self.payoffs, policy, self._name, settings=settings, steps=trace, **details
         )
+        return noting_inversions(rule, belief)
 
     def objective(self, weight: float) -> Objective:
         """Return the objective over explicit worlds."""

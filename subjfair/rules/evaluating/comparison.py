@@ -13,9 +13,8 @@ from subjfair.base.types import Label, Seed
 from subjfair.base.wording import ENOUGH_CASES
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
-from subjfair.measures.tables import normalised
-from subjfair.rules.building import build_rule
-from subjfair.rules.effects import Effects, Ranking
+from subjfair.rules.building import build_rule, cell_ranking
+from subjfair.rules.effects import Effects
 from subjfair.rules.evaluating.evaluation import Evaluation, evaluate
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.utility import Utility
@@ -97,13 +96,11 @@ def effects_in(rule: DecisionRule, belief: Belief) -> Effects | None:
     payoffs = Utility.of(rule.payoffs, space.outcomes)
     if len(payoffs.actions) != 2:
         return None
-    at, people = selection(rule), joint.sum(axis=1)
-    worth = normalised(joint.sum(axis=2), axis=1) @ payoffs.values
-    read = [space.groups.among([name]) for name in space.cells.names]
-    block = np.unique(space.cells.codes * read, axis=0, return_inverse=True)[1].ravel()
-    before, after = bayes_policy(joint, payoffs.values), rule.policy_on(space.cells)
-    ranking = Ranking(worth[:, at] - worth[:, 1 - at], block)
-    return Effects.of(before[:, at], after[:, at], people, space.groups.labels, ranking)
+    at = selection(rule)
+    before = bayes_policy(joint, payoffs.values)[:, at]
+    after = rule.policy_on(space.cells)[:, at]
+    ranking = cell_ranking(belief, payoffs, at)
+    return Effects.of(before, after, joint.sum(axis=1), space.groups.labels, ranking)
 
 
 def selection(rule: DecisionRule, positive: Any = None) -> int:

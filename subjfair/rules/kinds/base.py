@@ -42,6 +42,7 @@ class DecisionRule(Result):
     settings: Mapping[str, Any]
     certificate: Certificate | None
     _groups: tuple[Label, ...] = ()  # in fitting, if no certificate names them
+    _notes: tuple[str, ...] = ()
 
     @property
     def utility(self) -> pd.DataFrame:
@@ -85,6 +86,8 @@ class DecisionRule(Result):
             shared["lottery_key"] = self.lottery_key.hex()
         if self._groups:
             shared["known_groups"] = self._groups
+        if self.notes:
+            shared["notes"] = self.notes
         write_document(path, kind, shared | body)
 
     @abstractmethod
@@ -113,6 +116,11 @@ class DecisionRule(Result):
                 "Use a belief from LogisticNetwork."
             )
         return self.odds(rows_of(cells), sensitive_features)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a rule with no certificate should say of itself, such as large inversions."""
+        return self._notes
 
     @property
     def known_groups(self) -> tuple[Label, ...]:

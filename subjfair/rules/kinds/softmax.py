@@ -31,6 +31,7 @@ class ParametricRule(DecisionRule):
     settings: Mapping[str, Any]
     _key: bytes | None = None  # of people's luck
     _groups: tuple[Label, ...] = ()
+    _notes: tuple[str, ...] = ()
 
     method, certificate = "parametric", None
 
@@ -63,14 +64,14 @@ class ParametricRule(DecisionRule):
         settings = dict(document["settings"])
         key = saved_key(document)
         groups = tuple(document.get("known_groups", ()))
-        return cls(features, payoffs, document["coefficients"], settings, key, groups)
+        notes = tuple(document.get("notes", ()))
+        return cls(features, payoffs, document["coefficients"], settings, key, groups, notes)
 
     def describe(self) -> str:
         """Say how the rule was chosen."""
-        return (
-            f"The parametric rule (fairness_weight={self.settings['fairness_weight']:.3g}), a "
-            "local optimum. Each term's push towards each action, in log odds:"
-        )
+        weight = self.settings["fairness_weight"]
+        name = f"The parametric rule (fairness_weight={weight:.3g}), a local optimum."
+        return " ".join([name, *self.notes, "Each term's push towards each action, in log odds:"])
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `coefficients`."""

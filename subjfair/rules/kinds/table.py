@@ -55,6 +55,7 @@ class Rule(DecisionRule):
     #: Those entries by the rows' digests, once the rule has been saved without its rows.
     _by_digest: Mapping[str, list[float]] | None = None
     _groups: tuple[Label, ...] = ()
+    _notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         n_actions = len(self.payoffs.actions)
@@ -168,6 +169,7 @@ class Rule(DecisionRule):
             _table_first=bool(document.get("table_first")),
             _by_digest=document.get("by_digest"),
             _groups=tuple(document.get("known_groups", ())),
+            _notes=tuple(document.get("notes", ())),
         )
 
     def describe(self) -> str:
@@ -182,9 +184,10 @@ class Rule(DecisionRule):
             table = "The probability of each action for the fitted rows:"
             if not len(self.cells):
                 table = "Its fitted rows were not kept."
-            return " ".join([source, *self.caveats, table])
-        promise = "" if self.certificate is None else f"{self.certificate.promise} "
-        return f"{name} over {len(self.cells):,} cells. {promise}The probability of each action:"
+            return " ".join([source, *self.caveats, *self.notes, table])
+        said = self.notes if self.certificate is None else (self.certificate.promise,)
+        cells = f"{name} over {len(self.cells):,} cells."
+        return " ".join([cells, *said, "The probability of each action:"])
 
     @property
     def caveats(self) -> tuple[str, ...]:
