@@ -211,6 +211,9 @@ def honest_audits():
         good = income == '>50K'
         approved = (education_num >= 13) & (hours_per_week >= 40)""")
     yield "Adult by race and sex", adult, "good", {"sensitive_features": ["race", "sex"]}
+    by_sex_alone = {"sensitive_features": "sex"}
+    scored = Population("adult").table[["good", "approved"]]
+    yield "Adult by sex, at a model's median", adult.assign(**scored), "good", by_sex_alone
     german = read("german_credit").eval("""
         good = credit == 1
         approved = (month <= 24) & (status != 'A11')

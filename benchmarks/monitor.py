@@ -1,12 +1,13 @@
 """How often is a monitor ever wrong, and how soon does it notice a change?
 
-Each run has 100 batches, and the verdict is read after every one. For speed, all but the clusters
+Each run has 100 batches, and the verdict is read after every one. For speed, the first two suites
 draw each batch's counts, and give them to the functions behind `Monitor`.
 SUBJFAIR_DATA names the folder of real tables.
 
     python -m benchmarks.monitor changes
     python -m benchmarks.monitor tables
     python -m benchmarks.monitor clusters
+    python -m benchmarks.monitor windows
 """
 
 import argparse
@@ -116,8 +117,24 @@ def clusters(runs, rng):
     print("Ever a false alarm: {:.1%}. Ever a false within: {:.1%}.".format(*wrong / runs))
 
 
+def windows(runs, rng):
+    """Give `Monitor` 24 rolling windows of 1,200 people, each of which has only 100 new ones."""
+    table, wrong = compas(), np.zeros(2)
+    truth = np.ptp(table.groupby("group")["current"].mean())
+    for _ in range(runs):
+        monitor, verdicts = sf.Monitor(sf.Gap("demographic_parity", truth)), set()
+        people = table[["current", "group"]].sample(3500, replace=True, random_state=rng)
+        people = people.assign(person=rng.permutation(10**6)[:3500])
+        for batch in range(24):
+            given = {"data": people[100 * batch :][:1200], "clusters": "person", "name": batch}
+            monitor.update(None, "current", sensitive_features="group", **given)
+            verdicts.add(monitor.verdict)
+        wrong += "exceeds" in verdicts, "within" in verdicts
+    print("Ever a false alarm: {:.1%}. Ever a false within: {:.1%}.".format(*wrong / runs))
+
+
 def main():
-    suites = {"changes": changes, "tables": tables, "clusters": clusters}
+    suites = {"changes": changes, "tables": tables, "clusters": clusters, "windows": windows}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suite", choices=suites)
     parser.add_argument("--runs", type=int, default=400)

@@ -1,8 +1,9 @@
-"""Picking a limit after seeing the rules.
+"""Picking a limit after seeing the rules, and the intervals of `evaluate` on rows.
 
 The population and its frozen score are those of `benchmarks.cutoffs`.
 
-    python -m benchmarks.picking pick   # an adversary picks any rule that breaks its promise
+    python -m benchmarks.picking pick        # an adversary picks any rule that breaks its promise
+    python -m benchmarks.picking intervals   # how often 95% intervals on later rows hold the truth
 """
 
 import argparse
@@ -41,8 +42,40 @@ def pick(data, samples, seed):
                 yield {"case": f"exact={exact}, {way.__name__}", **found}
 
 
+def true_figures(chance, y, z):
+    rates, *given = (pd.Series(chance[r]).groupby(z[r]).mean() for r in (y >= 0, y == 0, y == 1))
+    return {
+        "utility": np.where(y == 1, chance, 1 - chance).mean(),
+        "impact_ratio": rates.min() / rates.max(),
+        "share_selected": chance.mean(),
+        "demographic_parity": np.ptp(rates),
+        "equalized_odds": max(map(np.ptp, given)),
+        "group's rate": rates.iloc[0],
+    }
+
+
+def intervals(data, samples, seed):
+    """Yield whether each interval holds the truth, for cut-offs and for a lottery."""
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(len(data.y), size=2000)
+    for name, randomized in (("cut-offs", False), ("lottery", True)):
+        options = {"promises": sf.Ratio(), "group_aware": True, "randomized": randomized}
+        model = sf.FairClassifier(data.model, prefit="unseen", random_state=seed, **options)
+        model.fit(data.X[rows], data.y[rows], sensitive_features=data.z[rows])
+        truth = pd.Series(true_figures(model.predict_proba(data.X, data.z)[:, 1], data.y, data.z))
+        for n in (200, 2000):
+            for _ in range(samples):
+                later = rng.integers(len(data.y), size=n)
+                given = {"y_true": data.y[later], "sensitive_features": data.z[later]}
+                found = sf.evaluate(model, data.X[later], **given, criteria=sf.Share(), rng=rng)
+                table = found.to_pandas()
+                table.loc["group's rate"] = found.by_group.iloc[0]
+                held = truth.between(*(table.loc[truth.index, end] for end in ("lower", "upper")))
+                yield {"case": f"{name}, {n:,} rows", **held, "denied": bool(found.caveats)}
+
+
 def main():
-    suites = {"pick": pick}
+    suites = {"pick": pick, "intervals": intervals}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suite", choices=suites)
     parser.add_argument("--samples", type=int, default=400)

@@ -147,11 +147,13 @@ def main():
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--samples", type=int, default=200)
     parser.add_argument("--peer-samples", type=int, default=10, help="for fairlearn's methods")
+    parser.add_argument("--only", default="", help="a part of the names of the methods to run")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", sf.SubjfairWarning)
 
     methods, settings = SUITES[arguments.suite]
+    methods = {label: each for label, each in methods.items() if arguments.only in label}
     print("| Population | Rows | Criterion | Constant |", " | ".join(methods), "|")
     print("|---" * (4 + len(methods)) + "|")
     for name, n, criterion in settings:

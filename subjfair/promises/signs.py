@@ -23,7 +23,8 @@ BY_CHANCE = 0.001  # how often honest rows may show a sign
 # Good decisions can leave one outcome rare in a single group, or among the selected. So there only
 # its total absence is a sign, and only among this many.
 _MANY_CASES = 500
-_MANY_REFUSED = 100  # A good score can be right about fewer than this by luck.
+_MANY_REFUSED = 200  # A good score can be right about fewer than this by luck.
+_OVERRIDDEN = 0.01  # of the refused may have been approved after all, and so have a true outcome
 _KEEP_THE_REFUSED = (
     "Keep every row, leave unknown outcomes blank, and give ",
     Argument("missing_outcomes"),
@@ -91,7 +92,7 @@ def _with_one_outcome(draws: FloatArray, labels: Labels, fewest: int) -> str | N
     everyone = draws.sum(axis=2)
     if labels.selected is not None:
         refused = np.delete(everyone, labels.selected, axis=0).sum(axis=0)
-        if _too_alike(refused, everyone[labels.selected], FEW_PEOPLE, fewest):
+        if _too_alike(refused, everyone[labels.selected], _OVERRIDDEN, fewest):
             nearly = np.count_nonzero(refused) > 1
             return f"{'Nearly everyone' if nearly else 'Everyone'} who was not selected"
         # Where the decision 1 denies, it is the selected who have no outcome.

@@ -60,7 +60,8 @@ def _signs(name: str, data: Any, outcomes: Any, counts: Any) -> list[Assumption]
     if len(labels.outcomes) > 1 and _is_the_outcome(table):
         return []
 
-    codes = Assumptions(tuple(decision_signs(table[..., None], labels))).refuted
+    signs = decision_signs(table[..., None], labels, may_clear=False)
+    codes = Assumptions(tuple(signs)).refuted
     refused = np.delete(table, approving[0], axis=0).sum(axis=0)
     if "refused_included" in codes:
         sign = (
