@@ -39,26 +39,35 @@ def cases(paths):
     ]
 
 
+@pytest.mark.fixed_seed
 @pytest.mark.parametrize(
     "page", cases(filter(examples, [ROOT / "README.md", *ROOT.glob("docs/*.md")]))
 )
-def test_the_examples_of_a_page_run(page, request, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_run_and_draw_no_warning(page, request, tmp_path, monkeypatch):
+    # Whether a chain draws a warning is luck, and a seed gives another chain on another machine.
+    warnings.filterwarnings("ignore", ".*MCMC", sf.SubjfairWarning)
+    assert not "".join(run_examples(page, request, tmp_path, monkeypatch))
+
+
+def run_examples(page, request, tmp_path, monkeypatch):
+    """Run a page, and return what each of its commands wrote to standard error."""
     if any("load_compas" in code for _, code in examples(page)):
         request.getfixturevalue("data_folder")
     monkeypatch.chdir(tmp_path)
-    warnings.simplefilter("ignore", sf.SubjfairWarning)
     namespace = {"__name__": "__main__"}
+    notes = []
     for kind, code in examples(page):
         if kind == "python":
             exec(compile(code, page.name, "exec"), namespace)
         else:
             result = CliRunner().invoke(app, shlex.split(code), catch_exceptions=False)
             assert result.exit_code == 0, result.output
+            notes.append(result.stderr)
+    return notes
 
 
 def subjfair_warnings(cells):
     texts = [out.get("text", "") for cell in cells for out in cell.outputs]
-    # Whether a chain draws a warning is luck, and a seed gives another chain on another machine.
     return len(re.findall("SubjfairWarning(?!.*MCMC)", "".join(texts)))
 
 
@@ -69,9 +78,9 @@ def test_a_notebook_is_saved_with_its_outputs_and_runs(path, request, tmp_path):
     assert any("image/png" in out.get("data", {}) for cell in code for out in cell.outputs)
     if any("load_compas" in cell.source for cell in code):
         request.getfixturevalue("data_folder")
-    saved = subjfair_warnings(code)
+    assert not subjfair_warnings(code)
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=900, kernel_name="python3")
-    assert subjfair_warnings(code) <= saved, "A reader would see warnings that the page lacks."
+    assert not subjfair_warnings(code)
 
 
 @pytest.mark.fixed_seed

@@ -204,3 +204,17 @@ def test_the_outcome_among_the_features_is_refused_if_the_learner_reads_it(colum
         by_classifier(X, y, GROUP)
     learner = make_pipeline(make_column_transformer(("passthrough", [0])), LogisticRegression())
     assert not by_classifier(X, y, GROUP, estimator=learner).caveats
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+def test_a_table_is_refused_where_groups_are_blank_for_the_refused(held_out):
+    def certify(blank):
+        group = np.where(blank, None, GROUP)
+        rows = pd.DataFrame({"x": SCORE.round().clip(-2, 2), "y": REPAID, "z": group})
+        belief = sf.DirichletNetwork().fit(["x", "z"], "y", "z", data=rows[::2])
+        others = {"held_out": rows[1::2]} if held_out else {}
+        return sf.certified_rule(belief, promises=sf.Ratio(), **others).certificate
+
+    with refused("groups_missing_at_random"):
+        certify((GROUP == 1) & (SCORE < 0) & (DRAW < 0.6))
+    assert not certify(DRAW < 0.2).rests_on.refuted

@@ -1,4 +1,4 @@
-"""The release's examples still run. One that today's docs still show is run there, not here."""
+"""The releases' examples still run. One that today's docs still show is run there, not here."""
 
 import doctest
 import inspect
@@ -8,7 +8,7 @@ import pytest
 
 from docs import interface
 from tests import test_examples as today
-from tests.released.calls import RELEASED, recorded
+from tests.released.calls import SAMPLES, recorded
 
 pytestmark = [
     pytest.mark.fixed_seed,
@@ -41,11 +41,12 @@ class AnyWording(doctest.OutputChecker):
         return super().check_output(want, got, optionflags)
 
 
-@pytest.mark.parametrize(
-    "page", today.cases(page for page in RELEASED.glob("pages/*.md") if not is_still_shown(page))
-)
+PAGES = [page for page in SAMPLES.glob("*/pages/*.md") if not is_still_shown(page)]
+
+
+@pytest.mark.parametrize("page", today.cases(PAGES))
 def test_a_page_that_has_changed_still_runs_as_it_was(page, request, tmp_path, monkeypatch):
-    today.test_the_examples_of_a_page_run(page, request, tmp_path, monkeypatch)
+    today.run_examples(page, request, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("name", changed_docstrings())

@@ -19,9 +19,11 @@ from subjfair.rules.certified.families.worlds import BeliefTables
 from subjfair.rules.certified.held_out import GIVE_OTHERS, HeldOutCases, fitted_assumptions
 from subjfair.rules.certified.issuing import Grounds, issue
 from subjfair.rules.certified.proposed import Proposal
+from subjfair.rules.certified.scored import ScoredCases, blank_rows
 from subjfair.rules.certified.search import Search
 from subjfair.rules.certified.terms import promised, read_terms, settings_of
 from subjfair.rules.kinds.table import Rule
+from subjfair.tables.assumptions import Assumption
 
 
 def certified_rule(
@@ -138,7 +140,17 @@ def certified_rule(
     settings = settings_of(terms, positive, selected, monotone=monotone, reads_group=reads_group)
     if randomized and exact is not None:
         raise InputError(Argument("exact"), " is about cut-offs, so it needs randomized=False.")
-    proposal = Proposal(payoffs, terms, monotone, bool(randomized), exact, settings, generator)
+    proposal = Proposal(
+        payoffs=payoffs,
+        groups=space.groups,
+        reads_group=reads_group,
+        terms=terms,
+        monotone=monotone,
+        randomized=bool(randomized),
+        exact=exact,
+        settings=settings,
+        rng=generator,
+    )
     design = {"sample_weight": sample_weight, "counts": counts, "clusters": clusters}
     design = {name: value for name, value in design.items() if value is not None}
     _check_evidence(belief, held_out, design, trust_model)
@@ -151,11 +163,12 @@ def certified_rule(
             "Cut-offs on a table need cases to check them: give ", Argument("held_out"), "."
         )
     order = CellOrder.of(belief, terms, monotone)
+    assumptions = fitted_assumptions(belief, assume, on_cases=not trust_model)
     grounds = Grounds.of(
         terms,
         "belief" if trust_model else "cross-fitting",
         terms.grouping.merge(belief.observed.people.sum(axis=0)),
-        fitted_assumptions(belief, assume, on_cases=not trust_model),
+        assumptions.plus(_blank_groups(belief, order)),
         caveats=belief.caveats if trust_model else (),
     )
     family, evidence = (
@@ -195,6 +208,22 @@ def _check_evidence(
             trusting,
             ".",
         )
+
+
+def _blank_groups(belief: Belief, order: CellOrder) -> list[Assumption]:
+    """Look for people of unknown group whose cells score unlike any mix of the groups'."""
+    people = belief.observed.people
+    cell, outcome, group = np.nonzero(people)
+    cases = ScoredCases(
+        score=order.ranking.score[cell],
+        group=order.terms.grouping.positions[group],
+        outcome=outcome,
+        weight=people[cell, outcome, group],
+        people=None,
+        blank=blank_rows(belief.space.groups, group),
+    )
+    aware = belief.reads_group
+    return cases.blank_group_signs(order.terms, aware, scored_by_group=aware)
 
 
 def _trusting(belief: Belief, order: CellOrder) -> tuple[Family, list[Evidence]]:

@@ -16,7 +16,7 @@ from subjfair.rules.certificate import Certificate
 from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
 from subjfair.rules.certified.held_out import CheckingCases, HeldOutCases, leave_one_out
 from subjfair.rules.certified.lottery import FoldedCases, Lottery
-from subjfair.rules.certified.scored import ScoredCases
+from subjfair.rules.certified.scored import ScoredCases, blank_rows
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.cutoff import CutoffRule, ModelScore, averaged_cutoffs
@@ -26,6 +26,8 @@ from subjfair.rules.kinds.models import Estimates
 from subjfair.rules.kinds.regression_scores import RegressionScores
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
+from subjfair.tables.assumptions import Assumptions
+from subjfair.tables.axis import Axis
 from subjfair.tables.luck import key_from
 
 
@@ -34,6 +36,8 @@ class Proposal:
     """The terms on which a belief's scores are to be made into a rule."""
 
     payoffs: Utility
+    groups: Axis
+    reads_group: bool
     terms: Terms
     monotone: bool
     randomized: bool
@@ -96,12 +100,23 @@ class Proposal:
         group = self.terms.grouping.positions[cases.group]
         return ScoredCases(score, group, cases.outcome, cases.weight, cases.people).simplified()
 
+    def _assumptions(self, cases: CheckingCases, scored: ScoredCases) -> Assumptions:
+        scored = scored._replace(blank=blank_rows(self.groups, cases.group))
+        aware = self.reads_group
+        signs = scored.blank_group_signs(self.terms, aware, scored_by_group=aware)
+        return cases.assumptions.plus(signs)
+
     def _lottery(
         self, cases: CheckingCases, estimates: Estimates, aware: bool, final: Estimates | None
     ) -> Lottery:
         scored = self._scored(cases, estimates.chances[0])
-        grounds = scored.grounds(
-            self.terms, "cross-fitting", cases.assumptions, caveats=cases.caveats, notes=cases.notes
+        judged = scored if final is None else scored._replace(final_score=final.chances[0])
+        grounds = judged.grounds(
+            self.terms,
+            "cross-fitting",
+            self._assumptions(cases, judged),
+            caveats=cases.caveats,
+            notes=cases.notes,
         )
         seed = int(self.rng.integers(2**63))
         folded = FoldedCases(scored, cases.fold, estimates, aware, final)
@@ -125,7 +140,7 @@ class Proposal:
             aware,
             exact,
             seed,
-            cases.assumptions,
+            self._assumptions(cases, scored),
             caveats=cases.caveats,
             notes=cases.notes,
         )

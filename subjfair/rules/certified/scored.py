@@ -174,11 +174,7 @@ class ScoredCases(NamedTuple):
 
     def _signs(self, terms: Terms, aware: bool) -> Iterator[Assumption]:
         known = self.outcome >= 0
-        band = np.unique((self.ranks() * N_BANDS).astype(int), return_inverse=True)[1]
-        n_groups = len(terms.grouping)
-        group = self.group if self.blank is None else np.where(self.blank, n_groups, self.group)
-        table = np.zeros((band.max() + 1, len(terms.utility) + 1, n_groups + 1))
-        np.add.at(table, (band, self.outcome, group), self.draws())
+        table = self._by_band(terms)
         if known.any():
             yield from self._filled_in()
         if known.any() and not known.all():
@@ -186,17 +182,37 @@ class ScoredCases(NamedTuple):
             yield from missing_at_one_end(table)
         if known.all() and (self.weight % 1 == 0).all() and self.chance is not None:
             yield from balanced_outcomes(table, self.weight @ self.chance / self.weight.sum())
+        yield from self.blank_group_signs(terms, aware)
+
+    def blank_group_signs(
+        self, terms: Terms, aware: bool, *, scored_by_group: bool = False
+    ) -> list[Assumption]:
+        """Look for unusual people of unknown group, if a promise to the rest depends on them."""
         # A blind rule that is fair to them too is fair to the groups that they belong to.
-        if self.blank is not None and (aware or terms.grouping.hides(self.group[self.blank])):
-            yield from blank_groups(table, terms.needs_outcomes)
+        if self.blank is None or not (aware or terms.grouping.hides(self.group[self.blank])):
+            return []
+        # A score that reads the group sets them apart whoever they are, so only outcomes can tell.
+        cases = self._replace(score=1.0 * self.outcome) if scored_by_group else self
+        return blank_groups(cases._by_band(terms), terms.needs_outcomes)
+
+    def _by_band(self, terms: Terms) -> FloatArray:
+        """Count sampled people in ``[band, outcome, group]``, with those who lack either last."""
+        band = np.unique((self.ranks() * N_BANDS).astype(int), return_inverse=True)[1]
+        n_groups = len(terms.grouping)
+        group = self.group if self.blank is None else np.where(self.blank, n_groups, self.group)
+        table = np.zeros((band.max() + 1, len(terms.utility) + 1, n_groups + 1))
+        np.add.at(table, (band, self.outcome, group), self.draws())
+        return table
 
     def _filled_in(self) -> Iterator[Assumption]:
         known = self.outcome >= 0
         outcomes = np.unique(self.outcome[known])
         draws = self.draws(known)[known]
+        # Leaving a person out lowers their own outcome's score, which parts equal people at a step.
+        score = self.score if self.final_score is None else self.final_score
         for outcome in outcomes[1:] if len(outcomes) == 2 else outcomes:
             flag = self.outcome[known] == outcome
-            for each in filled_in_signs(self.score[known], flag, draws, self.group[known]):
+            for each in filled_in_signs(score[known], flag, draws, self.group[known]):
                 # The outcomes also choose the rule, so even a promise that needs none is refused.
                 yield one_outcome(each.sign) if each.status == "refuted" else each
 

@@ -66,7 +66,8 @@ def blank_groups(table: FloatArray, by_outcome: bool) -> list[Assumption]:
     everyone = table.sum(axis=1, keepdims=True)
     counts = np.concatenate([everyone, table[:, :-1]], axis=1) if by_outcome else everyone
     reached = everyone.sum(axis=(1, 2)).cumsum() / sizes.sum()
-    below = counts.cumsum(axis=0)[np.searchsorted(reached, [0.25, 0.5, 0.75])]
+    quartiles = np.searchsorted(reached[:-2], [0.25, 0.5, 0.75])  # with some band above each
+    below = counts.cumsum(axis=0)[quartiles]
     split = np.array([below, (counts.sum(axis=0) - below).clip(0)])
     parts = split[..., :-1]
     whole = parts.sum(axis=-1, keepdims=True)
