@@ -151,3 +151,25 @@ def test_an_evaluation_counts_the_cells_that_get_the_fallback():
     rule = sf.dominance_rule(sf.DirichletNetwork().fit(FEATURES, "repaid", "group", past))
     with pytest.warns(sf.SubjfairWarning, match="1 of the belief's cells are new"):
         sf.evaluate(rule, BELIEF, rng=0)
+
+
+@pytest.mark.parametrize(("start", "where"), [(0, "case 18"), (500, "index 517")])
+def test_a_missing_score_or_a_malformed_proxy_is_refused_by_its_row(start, where):
+    cases = sf.datasets.make_lending(1000, scored=True, rng=0).assign(a=0.3, b=0.7)
+    rule = sf.cutoff_rule("score", "repaid", sensitive_features="group", data=cases)
+    cases.loc[17, ["score", "a"]] = np.nan
+    cases.index += start
+    given = {"sensitive_features": "group", "data": cases}
+    proxy = {"group_probabilities": ["a", "b"], "proxy_assumption": "calibrated"}
+    for call in (
+        lambda: rule.decide(cases),
+        lambda: sf.cutoff_rule("score", "repaid", **given),
+        lambda: sf.audit(None, "score", cutoff=650, **given),
+        lambda: sf.audit_scores(None, "score", **given),
+        lambda: sf.audit_amounts(None, "score", **given),
+        lambda: sf.audit(None, "repaid", data=cases, **proxy),
+        lambda: sf.audit(None, "repaid", data=cases.fillna({"a": 0.9}), **proxy),
+        lambda: sf.audit(None, "repaid", data=cases.fillna({"a": -1}), **proxy),
+    ):
+        with pytest.raises(sf.InputError, match=where):
+            call()

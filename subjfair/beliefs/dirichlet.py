@@ -15,6 +15,7 @@ from subjfair.base.limits import batch_sizes
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief, Worlds
+from subjfair.beliefs.observing import observe
 from subjfair.measures.networks import (
     STRUCTURES,
     network_draws,
@@ -115,7 +116,8 @@ class DirichletNetwork:
             Cut each numeric feature into at most this many bins of about equal weight, or give
             a number of bins or a list of edges for each column to cut. Rules keep the bins.
         """
-        cases = count_cases(
+        cases = observe(
+            count_cases,
             x,
             y,
             z,
@@ -197,8 +199,16 @@ class DirichletBelief(Belief):
         New labels are added. Bins stay where they are. People whom the belief has already seen
         are refused, if they are recognised.
         """
-        cases = self.observed.plus(
-            x, y, z, data=data, weights=weights, counts=counts, clusters=clusters, assume=assume
+        cases = observe(
+            self.observed.plus,
+            x,
+            y,
+            z,
+            data=data,
+            weights=weights,
+            counts=counts,
+            clusters=clusters,
+            assume=assume,
         )
         return DirichletBelief(self.network, cases)
 

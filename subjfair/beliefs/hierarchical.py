@@ -11,6 +11,7 @@ from subjfair.base.limits import MAX_POOLED_ENTRIES
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Seed
 from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shapes, read_fit
+from subjfair.beliefs.observing import observe
 from subjfair.mcmc.chains import Chains
 from subjfair.measures.pooling import SHARE_PRIOR, pooled_prior
 from subjfair.measures.tables import draw_dirichlet, normalised
@@ -67,7 +68,8 @@ class HierarchicalNetwork(SamplerSettings):
 
         `rng` seeds the sampler. A fit that fails its checks raises a `SubjfairWarning`.
         """
-        cases = count_cases(
+        cases = observe(
+            count_cases,
             x,
             y,
             z,
@@ -134,8 +136,16 @@ class HierarchicalBelief(ChainedBelief):
         progress: bool = True,
     ) -> "HierarchicalBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
-        cases = self.observed.plus(
-            x, y, z, data=data, weights=weights, counts=counts, clusters=clusters, assume=assume
+        cases = observe(
+            self.observed.plus,
+            x,
+            y,
+            z,
+            data=data,
+            weights=weights,
+            counts=counts,
+            clusters=clusters,
+            assume=assume,
         )
         return self.network.posterior_given(cases, rng, progress)
 

@@ -13,11 +13,13 @@ from subjfair.base.errors import InputError
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label, Seed
 from subjfair.beliefs.chained import SamplerSettings, check_shapes, read_fit
+from subjfair.beliefs.observing import noting_past_decisions, observe
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.beliefs.regressions.regression import Regression, Slopes
 from subjfair.mcmc.chains import Chains, Coords
 from subjfair.tables.cases import label_columns, read_cases
 from subjfair.tables.counts import Counts
+from subjfair.tables.engines import rereadable
 from subjfair.tables.features import Features, rows_of
 
 _SLOPES = ("outcome_slopes", "group_slopes")
@@ -106,9 +108,11 @@ class LogisticNetwork(SamplerSettings):
 
 def count_rows(x: Any, y: Any, z: Any, **options: Any) -> tuple[Counts, list[Label]]:
     """Count cases with a cell for each distinct row, and name the columns that hold labels."""
-    cases = read_cases({"x": x, "y": y, "z": z}, amounts=True, **options)
+    data = rereadable(options.pop("data", None))
+    cases = read_cases({"x": x, "y": y, "z": z}, data=data, amounts=True, **options)
     labels = label_columns(cases.coded["cells"].axis, cases.rows.frames["x"])
-    return Counts.of(cases, options.get("data")), [column.name for column in labels]
+    observed = noting_past_decisions(Counts.of(cases, data), data, y, options.get("counts"))
+    return observed, [column.name for column in labels]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,8 +154,16 @@ class LogisticBelief(RegressionBelief):
         progress: bool = True,
     ) -> "LogisticBelief":
         """Sample again, on the old and the new cases together. New labels are added."""
-        cases = self.observed.plus(
-            x, y, z, data=data, weights=weights, counts=counts, clusters=clusters, assume=assume
+        cases = observe(
+            self.observed.plus,
+            x,
+            y,
+            z,
+            data=data,
+            weights=weights,
+            counts=counts,
+            clusters=clusters,
+            assume=assume,
         )
         return self.network.posterior_given(cases, self.features.categories, rng, progress)
 

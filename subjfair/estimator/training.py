@@ -12,9 +12,9 @@ from subjfair.base.checks import check_numbers, listing, refusal
 from subjfair.base.errors import InputError
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.estimator.inputs import as_table
+from subjfair.promises.past_decisions import past_decision_signs
 from subjfair.rules.certified.families.counted import deal
 from subjfair.rules.certified.families.soft import N_FOLDS
-from subjfair.rules.certified.past_decisions import past_decision_signs
 from subjfair.rules.certified.scored import blank_rows, relative_weights
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases, read_cases

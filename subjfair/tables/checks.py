@@ -97,7 +97,9 @@ def refuse_missing(
         column = next(column for column in axis.columns if MISSING in column.levels)
         named = rows.frames[name].columns[0] if len(axis.columns) == 1 else column.name
         raise InputError(
-            f"{called(named, name)} is missing in {count:,} of {rows.sizes.sum():,} rows. ",
+            f"{called(named, name)} is missing in {count:,} of {rows.sizes.sum():,} rows",
+            rows.first_of(axis.missing[entries]) if name == "decisions" else "",
+            ". ",
             *(advice or _IF_MISSING[name]),
         )
 

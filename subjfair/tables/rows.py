@@ -8,6 +8,7 @@ from typing import Any, Literal
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from subjfair.base.checks import check_columns, check_numbers, listing
 from subjfair.base.errors import Argument, InputError
@@ -40,6 +41,11 @@ class Rows:
         """Whether the user gave counts or weights."""
         return self.weighting is not None
 
+    def first_of(self, faulty: ArrayLike) -> str:
+        """Say where the first faulty row is, unless counting has lost the rows' places."""
+        index = next(iter(self.frames.values())).index
+        return "" if self.source else first_row(index, faulty)
+
     def take(self, positions: IntArray) -> "Rows":
         """Return some of the rows."""
         return replace(
@@ -56,6 +62,14 @@ class Rows:
             return self
         single = replace(self, weights=self.weights / self.sizes, sizes=np.ones_like(self.sizes))
         return single.take(np.repeat(np.arange(len(self.sizes)), self.sizes))
+
+
+def first_row(index: pd.Index, faulty: ArrayLike) -> str:
+    """Say where the first faulty row is, to follow a count of them."""
+    at = int(np.argmax(faulty))
+    if index.equals(pd.RangeIndex(len(index))):
+        return f" (first in case {at + 1:,}, counting from 1)"
+    return f" (first at the index {index[[at]].tolist()[0]!r})"
 
 
 def gather(

@@ -218,3 +218,19 @@ def test_a_table_is_refused_where_groups_are_blank_for_the_refused(held_out):
     with refused("groups_missing_at_random"):
         certify((GROUP == 1) & (SCORE < 0) & (DRAW < 0.6))
     assert not certify(DRAW < 0.2).rests_on.refuted
+
+
+@pytest.mark.parametrize("engine", [pd.DataFrame, pl.DataFrame])
+def test_a_belief_keeps_what_a_column_of_past_decisions_showed(engine):
+    approved = DRAW < 0.6
+    rows = {"x": SCORE.round(), "z": GROUP, "approved": approved, "y": REPAID}
+
+    def certify(table):
+        belief = sf.DirichletNetwork().fit("x", "y", "z", data=engine(table))
+        return sf.certified_rule(belief, promises=sf.Ratio()).certificate
+
+    assert not certify(rows).caveats
+    with refused("outcomes_observed"):
+        certify(rows | {"y": REPAID * approved})
+    with refused("refused_included"):
+        certify({name: values[approved] for name, values in rows.items()})

@@ -38,8 +38,7 @@ def count_decisions(
     weight = cases.rows.weights
     if "group_probabilities" in cases.rows.frames:
         axis, group = _groups_of_proxy(cases, proxied)
-        frame, some_known = cases.rows.frames["group_probabilities"], (group < len(axis) - 1).any()
-        proxy, layer = bin_proxy(frame, weight, bool(some_known))
+        proxy, layer = bin_proxy(cases.rows, some_known=bool((group < len(axis) - 1).any()))
         layers: Layers = proxy
         sizes = np.bincount(layer, weight).astype(float) @ np.nan_to_num(proxy.means)
     else:

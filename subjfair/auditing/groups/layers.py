@@ -7,9 +7,11 @@ import pandas as pd
 
 from subjfair.base.checks import called, check_numbers, listing, refusal
 from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.base.wording import counted
 from subjfair.tables.axis import Axis
 from subjfair.tables.bins import quantile_edges
 from subjfair.tables.column import as_numbers
+from subjfair.tables.rows import Rows
 
 _SCORE_BANDS = 100
 _ROUNDED = 0.02  # how far from one the rounding of published probabilities takes their sum
@@ -78,9 +80,10 @@ def band_scores(frame: pd.DataFrame, weights: FloatArray) -> tuple[ScoreBands, I
     return ScoreBands((medians - middle) / spread), bands
 
 
-def bin_proxy(frame: pd.DataFrame, weights: FloatArray, some_known: bool) -> tuple[Proxy, IntArray]:
+def bin_proxy(cases: Rows, some_known: bool) -> tuple[Proxy, IntArray]:
     """Return the bins, and each row's. The proxy gains a last group, for the unknown, of zeros."""
-    chances = _read_chances(frame)
+    chances = _read_chances(cases)
+    weights = cases.weights
     there = ~np.isnan(chances[:, 0])
     two = chances.shape[1] == 2
     n_bins = (_BINS_WITH_KNOWN if some_known else _BINS_ALONE)[not two]
@@ -99,24 +102,28 @@ def bin_proxy(frame: pd.DataFrame, weights: FloatArray, some_known: bool) -> tup
     return Proxy(means, np.sqrt((squares - means**2).clip(0) / sizes)), bins
 
 
-def _read_chances(frame: pd.DataFrame) -> FloatArray:
+def _read_chances(rows: Rows) -> FloatArray:
     name = "group_probabilities"
+    frame = rows.frames[name]
     if frame.shape[1] < 2:
         raise refusal(name, "needs a column for each group, and so two or more.")
     columns: list[Label] = [*frame.columns]
     chances = np.column_stack([as_numbers(column, frame[column]) for column in columns])
     missing = np.isnan(chances)
-    if partly := (missing.any(axis=1) & ~missing.all(axis=1)).sum():
-        raise refusal(name, f"has some but not all of its columns in {partly:,} rows.")
+    if (partly := missing.any(axis=1) & ~missing.all(axis=1)).any():
+        where = f"{counted(rows.sizes[partly].sum(), 'row')}{rows.first_of(partly)}"
+        raise refusal(name, f"has some but not all of its columns in {where}.")
     if missing.all():
         raise refusal(name, "is missing in every row.")
-    if (outside := ((chances < 0) | (chances > 1 + _ROUNDED)).any(axis=0)).any():
-        raise refusal(name, f"must be from 0 to 1, but {listing(frame.columns[outside])} is not.")
+    if (outside := (chances < 0) | (chances > 1 + _ROUNDED)).any():
+        which = listing(frame.columns[outside.any(axis=0)])
+        first = rows.first_of(outside.any(axis=1))
+        raise refusal(name, f"must be from 0 to 1, but {which} is not{first}.")
     totals = chances.sum(axis=1, keepdims=True)
     if (off := np.abs(totals - 1) > _ROUNDED + 1e-9).any():
         raise refusal(
             name,
-            f"must add up to 1, but one row's add up to {totals[off][0]:.3g}. Give every group a "
-            "column, even those that are to be left out.",
+            f"must add up to 1, but one row's add up to {totals[off][0]:.3g}{rows.first_of(off)}. "
+            "Give every group a column, even those that are to be left out.",
         )
     return np.asarray(chances / totals)

@@ -122,8 +122,9 @@ class GroupedRows:
         values = as_numbers(name, column.astype(float) if self.is_single(role) else column)
         if unknown := sizes[~np.isfinite(values)].sum():
             where = called(frame.columns[0], argument)
+            first = self.cases.rows.first_of(~np.isfinite(values))
             raise InputError(
-                f"{where} is missing or infinite in {counted(unknown, 'row')}. {advice}"
+                f"{where} is missing or infinite in {counted(unknown, 'row')}{first}. {advice}"
             )
         return values
 

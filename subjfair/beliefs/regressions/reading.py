@@ -12,6 +12,7 @@ from subjfair.base.checks import check_columns, listing, refusal
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, IntArray, Label, Seed
 from subjfair.base.wording import counted
+from subjfair.beliefs.observing import noting_past_decisions
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.beliefs.regressions.columns import matched, needed, pairing, varied
 from subjfair.beliefs.regressions.regression import Regression
@@ -152,7 +153,8 @@ def from_regression(
     dtypes = frame[columns].dtypes.to_dict()
     regression = Regression(predict, levels, n_draws, outcomes.labels, form.source, dtypes)
     rows = frame[columns].iloc[np.unique(cell, return_index=True)[1]].reset_index(drop=True)
-    fitted = Counts.of(cases, frame), rows, cell * len(outcomes) + seen, labelled
+    observed = noting_past_decisions(Counts.of(cases, frame), frame, outcome)
+    fitted = observed, rows, cell * len(outcomes) + seen, labelled
     return UsersBelief(regression, *fitted, chains, form.pymc).announced()
 
 

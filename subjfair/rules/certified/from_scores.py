@@ -7,10 +7,10 @@ import numpy as np
 from subjfair.base.checks import listing, refusal, whole_seed
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, Seed
+from subjfair.promises.past_decisions import past_decision_signs
 from subjfair.promises.promise import Ratio, Share
 from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
 from subjfair.rules.certified.cutoffs.gains import smooth_gains
-from subjfair.rules.certified.past_decisions import past_decision_signs
 from subjfair.rules.certified.scored import ScoredCases, blank_rows, relative_weights
 from subjfair.rules.certified.signs import LEAVES, is_never_wrong, matches_its_leaves, seen_rows
 from subjfair.rules.certified.terms import Terms, read_terms, settings_of
@@ -122,7 +122,8 @@ def cutoff_rule(
         if_missing=USE_THE_REST,
     )
     frame, (groups, members, _) = cases.rows.frames["scores"], cases.coded["groups"]
-    score, sign = read_scores(frame), -1 if lower_is_better else 1
+    score = read_scores(frame, cases.rows)
+    sign = -1 if lower_is_better else 1
     outcome = cases.coded.get("outcomes")
     if outcome is None or not len(outcome.axis):
         outcome = Coded(Axis.from_labels([0, 1]), np.full(len(score), -1), members[:0])

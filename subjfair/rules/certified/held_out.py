@@ -13,6 +13,7 @@ from subjfair.base.wording import counted
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.measures.tables import is_whole
+from subjfair.promises.past_decisions import past_decision_signs
 from subjfair.rules.certified.families.counted import deal, deal_clusters
 from subjfair.rules.certified.families.soft import N_FOLDS
 from subjfair.rules.certified.scored import relative_weights
@@ -72,7 +73,9 @@ class HeldOutCases(NamedTuple):
             features = space.cells.select(x).set_axis(space.cells.names, axis="columns")
             if (space.groups.find(features) != group).any():
                 raise refusal("held_out", "has groups that differ from those among its features.")
-        assumptions = cases.assumptions.plus([_unseen(belief, cases, frame, outcome, group)])
+        signs = past_decision_signs(frame, given["y"], design.get("counts"))
+        signs.append(_unseen(belief, cases, frame, outcome, group))
+        assumptions = cases.assumptions.plus(signs)
         assumptions.require()
         row, fold, weight = _dealt(relative_weights(cases.rows), cases.people, rng)
         if len(np.unique(fold)) < N_FOLDS:

@@ -10,15 +10,14 @@ from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.base.wording import count
 from subjfair.promises.filled_in import filled_in_signs
+from subjfair.promises.past_decisions import WITHOUT_OUTCOMES, one_outcome
 from subjfair.rules.certified.issuing import Grounds
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.signs import (
     N_BANDS,
-    WITHOUT_OUTCOMES,
     balanced_outcomes,
     blank_groups,
     missing_at_one_end,
-    one_outcome,
 )
 from subjfair.rules.certified.terms import Terms
 from subjfair.tables.assumptions import Assumption, Assumptions

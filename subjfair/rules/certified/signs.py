@@ -7,20 +7,15 @@ score to the highest. A last outcome holds those who have none. Each returns ass
 
 import numpy as np
 
-from subjfair.base.errors import Argument
 from subjfair.base.types import FloatArray
 from subjfair.base.wording import ENOUGH_CASES, count, share
 from subjfair.measures.choice import FEW_PEOPLE
 from subjfair.promises.bounds import exact_limits
+from subjfair.promises.past_decisions import not_at_random
 from subjfair.promises.signs import BY_CHANCE, Split, is_no_mix
 from subjfair.tables.assumptions import BASE_RATES, Assumption, refuted
 
 N_BANDS = 200
-WITHOUT_OUTCOMES = (
-    "Keep every row, and promise selection rates with ",
-    Argument("y_true", "{}=None", "no {}"),
-    ". That takes scores that are probabilities, or a budget, or a frozen classifier.",
-)
 LEAVES = "each of its probabilities is exactly the share of the outcome among them"
 
 _SELDOM_KNOWN = 1 / 3  # of a group's share of known outcomes
@@ -42,20 +37,6 @@ def missing_at_one_end(table: FloatArray) -> list[Assumption]:
             among = f"{count(hits[at])} of {count(hits[at] + misses[at])} are known"
             return [not_at_random(f"{among} at one end of a group's scores")]
     return []
-
-
-def not_at_random(lack: str) -> Assumption:
-    """Return the sign of outcomes that are known for the approved alone."""
-    sign = (
-        f"Outcomes are not missing at random: {lack}, as when only the approved have any. They "
-        "would make the refused look as good as the approved."
-    )
-    return refuted("outcomes_missing_at_random", sign, *WITHOUT_OUTCOMES)
-
-
-def one_outcome(sign: str) -> Assumption:
-    """Return a `sign` of unknown outcomes that were filled in, which voids any promise."""
-    return refuted("outcomes_observed", sign, *WITHOUT_OUTCOMES)
 
 
 def blank_groups(table: FloatArray, by_outcome: bool) -> list[Assumption]:

@@ -19,7 +19,7 @@ from subjfair.rules.kinds.models import Estimates, ModelReader, ScoreModels
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import as_numbers
-from subjfair.tables.rows import aligned_frames, as_frame
+from subjfair.tables.rows import Rows, aligned_frames, as_frame, first_row
 
 
 class ModelScore(NamedTuple):
@@ -216,15 +216,17 @@ def averaged_cutoffs(cutoffs: FloatArray, shares: FloatArray) -> FloatArray:
     return np.asarray((np.where(shares > 0, cutoffs[:, None], 0) * shares).sum(axis=0))
 
 
-def read_scores(frame: pd.DataFrame) -> FloatArray:
-    """Return one column of finite numbers."""
+def read_scores(frame: pd.DataFrame, rows: Rows | None = None) -> FloatArray:
+    """Return one column of finite numbers, which may be one of some gathered `rows`."""
     if frame.shape[1] != 1:
         raise refusal("scores", f"must be one column, not {frame.shape[1]}.")
     name = frame.columns[0]
     scores = as_numbers(name, frame.iloc[:, 0])
-    if unknown := (~np.isfinite(scores)).sum():
+    if (faulty := ~np.isfinite(scores)).any():
+        unknown = counted(faulty.sum() if rows is None else rows.sizes[faulty].sum(), "row")
+        first = first_row(frame.index, faulty) if rows is None else rows.first_of(faulty)
         raise InputError(
-            f"{called(name, 'scores')} is missing or infinite in {counted(unknown, 'row')}. "
+            f"{called(name, 'scores')} is missing or infinite in {unknown}{first}. "
             "A cut-off cannot decide on those."
         )
     return scores

@@ -8,15 +8,19 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from subjfair.base.errors import InputError, SubjfairWarning
+from subjfair.base.errors import Argument, InputError, SubjfairWarning
 from subjfair.base.types import FloatArray, Label
 from subjfair.base.wording import ENOUGH_CASES, count, share
 from subjfair.promises.labels import Labels
 from subjfair.promises.signs import decision_signs
-from subjfair.rules.certified.signs import not_at_random, one_outcome
 from subjfair.tables.assumptions import Assumption, Assumptions, refuted
 from subjfair.tables.cases import read_cases
 
+WITHOUT_OUTCOMES = (
+    "Keep every row, and promise selection rates with ",
+    Argument("y_true", "{}=None", "no {}"),
+    ". That takes scores that are probabilities, or a budget, or a frozen classifier.",
+)
 _SELDOM = 0.2  # of the outcomes that the refused would have if they went missing evenly
 _APPROVES = "approved?|approval|accepted|admitted|funded|granted|hired|selected"
 _REFUSES = "declined?|denied|deny|refused?|reject(ed)?"
@@ -37,6 +41,20 @@ def past_decision_signs(data: Any, outcomes: Any, counts: Any = None) -> list[As
         if _NAME.fullmatch(_letters(name)):
             found += _signs(name, data, outcomes, counts)
     return found
+
+
+def not_at_random(lack: str) -> Assumption:
+    """Return the sign of outcomes that are known for the approved alone."""
+    sign = (
+        f"Outcomes are not missing at random: {lack}, as when only the approved have any. They "
+        "would make the refused look as good as the approved."
+    )
+    return refuted("outcomes_missing_at_random", sign, *WITHOUT_OUTCOMES)
+
+
+def one_outcome(sign: str) -> Assumption:
+    """Return a `sign` of unknown outcomes that were filled in, which voids any promise."""
+    return refuted("outcomes_observed", sign, *WITHOUT_OUTCOMES)
 
 
 def _signs(name: str, data: Any, outcomes: Any, counts: Any) -> list[Assumption]:
