@@ -111,8 +111,8 @@ def clusters(runs, rng):
         for batch in range(20):
             people = np.arange(100).repeat(rng.geometric(0.3, 100))
             rows = rng.integers(len(table), size=100)[people]
-            given = {"sensitive_features": groups[rows], "clusters": people, "name": batch}
-            verdicts.add(monitor.update(None, decisions[rows], **given).verdict)
+            given = {"sensitive_features": groups[rows], "clusters": 100 * batch + people}
+            verdicts.add(monitor.update(None, decisions[rows], name=batch, **given).verdict)
         wrong += "exceeds" in verdicts, "within" in verdicts
     print("Ever a false alarm: {:.1%}. Ever a false within: {:.1%}.".format(*wrong / runs))
 

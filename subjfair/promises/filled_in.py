@@ -105,7 +105,11 @@ def _has_a_step(bands: _Bands) -> bool:
     before = (unusual[ends] - np.interp(length - n_before, people, unusual)) / n_before
     after = (np.interp(length + n_after, people, unusual) - unusual[ends]) / n_after
     steps = ends[after >= np.maximum(_JUMP * before, _LEAST_JUMP)]
-    return any(_advantage(bands, end) > _FAR_BETTER for end in steps[:_MOST_STEPS])
+    # A stray exception before the step passes too, so the sharpest rises are tried first.
+    offsets = np.array([[-1], [0], [1]]) * max(ENOUGH_CASES, n / 100)
+    near = np.interp(people[steps] + offsets, people, unusual)
+    sharpest = steps[np.argsort(-np.diff(near, 2, axis=0)[0], kind="stable")]
+    return any(_advantage(bands, end) > _FAR_BETTER for end in sharpest[:_MOST_STEPS])
 
 
 def _advantage(bands: _Bands, end: int) -> float:

@@ -229,3 +229,26 @@ def test_a_reversal_is_reported_only_if_it_is_sure():
     result = audit_within(table_of(noise))
     assert not reversals(result)
     assert any("cut_at" in caveat for caveat in result.caveats)
+
+
+def audit_of_cells(cells, promise):
+    rows = [(z, s, d, n) for z, s, *counts in cells for d, n in enumerate(counts) if n]
+    table = pd.DataFrame(rows, columns=["z", "s", "d", "n"])
+    given = {"sensitive_features": "z", "strata": "s", "counts": "n", "promises": promise}
+    return sf.audit(None, "d", data=table, rng=0, **given)
+
+
+def test_a_stratum_of_refusals_does_not_excuse_blank_refusals():
+    a = [("a", 0, 5000, 0), ("a", 1, 1000, 1500), ("a", 2, 375, 2125)]
+    b = [("b", 0, 3000, 0), ("b", 1, 840, 1100), ("b", 2, 405, 1825), ("b", None, 2830, 0)]
+    result = audit_of_cells(a + b, sf.Gap("demographic_parity"))
+    assert result.gaps["verdict"].item() == "undecided"
+    assert "strata_missing_at_random" in result.assumptions.refuted
+
+
+def test_blanks_move_a_ratio_by_their_share_of_the_rates_within_strata():
+    a = [("a", 0, 18_900, 770), ("a", None, 0, 330), ("a", 1, 12_000, 48_000)]
+    b = [("b", 0, 19_240, 760), ("b", 1, 20, 80)]
+    result = audit_of_cells(a + b, sf.Ratio())
+    assert result.gaps["verdict"].item() == "undecided"
+    assert result.assumptions.refuted == ("strata_missing_at_random",)

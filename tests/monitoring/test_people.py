@@ -113,14 +113,13 @@ def test_a_long_table_in_an_engine_is_known_by_its_ids(rng):
     assert monitor.batches.returns[-1] == pytest.approx(0.5, abs=0.15)
 
 
-@pytest.mark.parametrize("options", [{"clusters": "id"}, {}])
-def test_serial_numbers_are_the_same_people_only_if_their_groups_are(options, rng):
+def test_serial_numbers_are_the_same_people_only_if_their_groups_are(rng):
     panel, anew = sf.Monitor(PARITY), sf.Monitor(PARITY)
     first = drawn(rng, 150, a=0.5, b=0.5).assign(id=range(300))
     for at in range(4):
         batch = drawn(rng, 150, a=0.5, b=0.5).assign(id=range(300))
-        add(anew, batch, name=at, **options)
-        add(panel, batch.assign(z=first.z), name=at, **options)
+        add(anew, batch, name=at)
+        add(panel, batch.assign(z=first.z), name=at)
     assert design_effect(panel) == pytest.approx(4, rel=0.05)
     assert design_effect(anew) == pytest.approx(1, rel=0.05)
 
@@ -180,3 +179,12 @@ def test_two_monitors_sketch_the_same_people_differently(rng):
     monitors = [add(add(sf.Monitor(PARITY), people(rng, n)), table) for n in (20, 40)]
     one, other = (monitor.batches.each[1].sketches[0].slots for monitor in monitors)
     assert np.isin(one, other).mean() < 0.1
+
+
+@pytest.mark.parametrize("options", [{}, {"clusters": "customer_id"}])
+def test_a_panel_numbered_from_one_is_known_though_its_groups_change(options, rng):
+    table = people(rng, 500).assign(customer_id=range(1, 501))
+    monitor = sf.Monitor(PARITY)
+    for at in range(4):
+        add(monitor, table.assign(z=table["z"].mask(rng.random(500) < 0.1)), name=at, **options)
+    np.testing.assert_allclose(monitor.batches.returns[-1], 3, atol=0.1)

@@ -102,3 +102,20 @@ def test_a_stratum_that_is_blank_for_one_groups_lowest_is_not_cleared():
     trusting = amounts(blank, strata="s", assume="strata_missing_at_random")
     assert trusting.gaps["verdict"].item() == "within"
     assert amounts(blank, strata="s").gaps["verdict"].item() == "undecided"
+
+
+def test_blank_strata_in_a_small_group_count_by_their_share_of_that_group():
+    cells = [("a", 0, 0, 3800), ("a", 0, 100, 34_200), ("b", 0, 100, 1500), ("b", 0, 0, 167)]
+    table = pd.DataFrame([*cells, ("b", None, 0, 333)], columns=["z", "s", "x", "n"])
+    options = {"sensitive_features": "z", "strata": "s", "counts": "n", "tolerance": 5}
+    gap = sf.audit_amounts(None, "x", data=table, **options).gaps.loc["mean"]
+    assert gap["verdict"] == "undecided"
+    assert gap["upper"] >= 15
+
+
+def test_a_few_overrides_do_not_hide_filled_in_outcomes_in_a_large_table():
+    table = applicants(50_000)
+    rng = np.random.default_rng(1)
+    seen = (table["x"] > 0.25) | (rng.random(len(table)) < 0.01)
+    table["y"] = seen * (rng.random(len(table)) < expit(table["x"] + 1.5))
+    assert "outcomes_observed" in scores(table).assumptions.refuted

@@ -1,12 +1,15 @@
 """A survey weight is one sampled person, and a count is many."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import beta, binom
 
 import subjfair as sf
-from subjfair.tables.assumptions import OUTCOMES, Assumptions, refuted
+from subjfair.tables.assumptions import CODES, OUTCOMES, Assumptions, refuted
 
 PARITY = sf.Gap("demographic_parity", 0.05)
 TABLE = pd.DataFrame({"group": list("aabb"), "hired": [0, 1] * 2, "n": [5000, 5000, 5100, 4900]})
@@ -104,3 +107,11 @@ def test_a_refuted_assumption_withholds_only_what_rests_on_it():
     overruled = Assumptions.given("outcomes_observed").plus(signs)
     assert overruled.verdict("within", sf.Gap().topics) == "within"
     assert Assumptions.from_document(overruled.to_document()) == overruled
+
+
+def test_the_manual_lists_every_code_and_which_cannot_be_overruled():
+    page = (Path(__file__).parents[2] / "docs" / "assumptions.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^\| `(\w+)`( †)? \|", page.partition("## Codes")[2], re.M)
+    assert {code: not mark for code, mark in listed} == {
+        code: meaning.can_overrule for code, meaning in CODES.items()
+    }

@@ -56,10 +56,14 @@ class AmountSigns(NamedTuple):
         if self.mix is None:
             return 0.0
         unplaced = self._lacking(self.mix) & ("strata_overlap" not in assumptions.overruled)
-        sizes = self.mix.cells[:, : self.rows.groups.n_compared].sum(axis=1)
-        if is_allowed_for("strata_missing_at_random", assumptions):
-            return float(sizes[unplaced | self._blank].sum() / sizes.sum())
-        return float(sizes[unplaced].sum() / sizes[unplaced | self.mix.shared].sum())
+        cells = self.mix.cells[:, : self.rows.groups.n_compared]
+        sizes = cells.sum(axis=1)
+        without_peers = sizes[unplaced].sum() / sizes[unplaced | self.mix.shared].sum()
+        if not is_allowed_for("strata_missing_at_random", assumptions):
+            return float(without_peers)
+        # Blanks move their own group's mean, by their share of it, and a gap is between two groups.
+        blank = np.sort(cells[self._blank].sum(axis=0) / cells.sum(axis=0))
+        return float(min(without_peers + blank[-2:].sum(), 1))
 
     def against_within(
         self,
@@ -113,8 +117,6 @@ class AmountSigns(NamedTuple):
         rows = self.rows
         blank = self._blank
         n_compared = rows.groups.n_compared
-        # A stratum called "unknown" is compared within itself, so it may be like any other one.
-        is_compared = not rows.cases.coded["strata"].axis.missing.any()
 
         def is_unusual(values: FloatArray, points: Iterable[float]) -> bool:
             rates = np.nan_to_num([mix.means(rows, 1.0 * (values >= at)) for at in points])
@@ -122,8 +124,7 @@ class AmountSigns(NamedTuple):
             draws = draws[..., :n_compared].swapaxes(-1, -2).clip(0)  # [hit, point, group, stratum]
             own = Split(*draws[..., blank].sum(axis=-1, keepdims=True))
             whole = Split(*draws[..., ~blank].sum(axis=-1, keepdims=True))
-            fewest = own.cases.clip(ENOUGH_CASES) if is_compared else np.inf
-            return is_no_mix(own, whole, Split(*draws[..., ~blank]), fewest)
+            return is_no_mix(own, whole, whole, fewest=np.inf)
 
         code = "strata_missing_at_random"
         if blank.all() or not any(is_unusual(*each) for each in self._probed()):

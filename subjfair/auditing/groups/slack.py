@@ -26,15 +26,19 @@ def survives(tally: Tally, promise: Parity, judged: Judgement, unplaced: FloatAr
         pair = [at for at, name in enumerate(names) if name in (judged.group, judged.higher_group)]
         hits = hits[:, :, pair]
         cases = cases[:, :, pair]
+    rates = hits / cases.clip(_TINY)
     slack = np.zeros_like(unplaced)
     for at in range(1, cases.shape[2]):
         own = cases[:, :, [at]]
         others = cases[:, :, :at]
-        weight = (own * others / (own + others).clip(_TINY)).sum(axis=-1).min(axis=-1)
-        slack = np.maximum(slack, unplaced / np.maximum(weight, unplaced).clip(_TINY))
-    if isinstance(promise, Ratio):  # Its distance is the gap as a share of the higher rate.
-        rates = hits.sum(axis=-1) / cases.sum(axis=-1).clip(_TINY)
-        slack = slack / rates.max(axis=-1).clip(_TINY)
+        weights = own * others / (own + others).clip(_TINY)
+        total = weights.sum(axis=-1).clip(_TINY)
+        moved = unplaced[..., None] / np.maximum(total, unplaced[..., None])
+        if isinstance(promise, Ratio):  # Its distance is the gap as a share of the higher rate.
+            pair_rates = rates[:, :, [at]], rates[:, :, :at]
+            higher = np.maximum(*((weights * each).sum(axis=-1) / total for each in pair_rates))
+            moved = moved / higher.clip(_TINY)
+        slack = np.maximum(slack, moved.max(axis=-1))
     least, most = sorted(map(promise.figure, (judged.lower, judged.upper)))
     if judged.verdict == "within":
         return bool(most + slack.max() <= promise.limit)

@@ -37,13 +37,13 @@ def strata_signs(
     found = [Assumption("strata_agree")]
     if blank.any():
         found.append(Assumption("strata_missing_at_random"))
-        if names := _swayed_by(blank, tally, judged):
+        if names := _swayed_by(blank, tally, judged, may_be_one=False):
             sign = _on_left_out("The stratum is unknown for", blank, tally, names)
             remedy = "Find their strata, or audit without strata."
             found.append(refuted("strata_missing_at_random", sign, remedy, topics=names))
     if alone.any():
         found.append(Assumption("strata_overlap"))
-        if names := _swayed_by(alone, tally, not_exceeded):
+        if names := _swayed_by(alone, tally, not_exceeded, may_be_one=True):
             sign = _on_left_out("No other group shares a stratum with", alone, tally, names)
             coarser = "Make the strata coarser: use fewer columns, or ", Argument("cut_at"), "."
             found.append(refuted("strata_overlap", sign, *coarser, topics=names))
@@ -71,8 +71,14 @@ def _on_left_out(opening: str, strata: BoolArray, tally: Tally, names: list[str]
     )
 
 
-def _swayed_by(strata: BoolArray, tally: Tally, judged: Mapping[Parity, Judgement]) -> list[str]:
-    """Name the promises on which the cases of these strata are unusual, and enough to matter."""
+def _swayed_by(
+    strata: BoolArray, tally: Tally, judged: Mapping[Parity, Judgement], *, may_be_one: bool
+) -> list[str]:
+    """Name the promises on which the cases of these strata are unusual, and enough to matter.
+
+    If they `may_be_one` stratum like another, faring as that one does is not unusual. Blanks may
+    not, or a stratum in which nearly all are refused would excuse any blank refusals.
+    """
     compared = slice(tally.groups.n_compared)
     table = with_everyone(tally.layered)[:, :, compared]
     names = []
@@ -83,7 +89,8 @@ def _swayed_by(strata: BoolArray, tally: Tally, judged: Mapping[Parity, Judgemen
         parts = draws[..., ~strata]
         whole = Split(*parts.sum(axis=-1, keepdims=True))
         # Only a stratum as large as they are shows that so many can fare as they do.
-        unusual = is_no_mix(own, whole, Split(*parts), own.cases.clip(ENOUGH_CASES))
+        fewest = own.cases.clip(ENOUGH_CASES) if may_be_one else np.inf
+        unusual = is_no_mix(own, whole, Split(*parts), fewest)
         unplaced = counts[..., strata].sum(axis=(0, 3, 4))
         if unusual and not survives(tally, promise, judgement, unplaced):
             names.append(promise.name)

@@ -97,10 +97,7 @@ def _by_ids(
     groups = cases.coded["groups"]
     labels = np.array([fold(str(label)) for label in groups.axis.labels])[groups.entries[rows]]
     if (clusters := cases.rows.frames.get("clusters")) is not None:
-        ids = clusters.iloc[rows]
-        hashes = _hashes_of(dict(ids.items()))
-        roll = _roll(ids.iloc[:, 0], labels, key) if ids.shape[1] == 1 else ()
-        yield _sketched(CLUSTERS, hashes, rows, key, roll=roll)
+        yield _sketched(CLUSTERS, _hashes_of(dict(clusters.iloc[rows].items())), rows, key)
     room = _MOST_COLUMNS
     for name in _id_columns(columns):
         values = columns[name]
@@ -111,7 +108,9 @@ def _by_ids(
         fewest = _FEWEST_NAMED if named else _FEWEST_OTHERWISE
         fewest = max(fewest, int(known.sum() * (_SHARE_TOGETHER if named else _SHARE_ALONE)))
         hashes = _hashes_of({name: values[known]})
-        people = _sketched(name, hashes, rows[known], key, fewest, _roll(values, labels, key))
+        # A plain "id" may only number the rows. A customer's is taken to be theirs for good.
+        roll = _roll(values, labels, key) if name == "id" else ()
+        people = _sketched(name, hashes, rows[known], key, fewest, roll)
         if people and room:
             room -= 1
             yield people
