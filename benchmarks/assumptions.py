@@ -117,7 +117,8 @@ def audit_is_false(population, rows, rng):
 
 
 def cutoffs_are_broken(population, rows, rng):
-    given = {"data": rows, "promises": sf.Ratio(), "group_aware": True, "rng": rng}
+    undecided = rows.drop(columns="approved")
+    given = {"data": undecided, "promises": sf.Ratio(), "group_aware": True, "rng": rng}
     rule = sf.cutoff_rule("score", "good", **given, **_named(rows))
     table = population.table
     rates = population.rates(rule.probabilities(table["score"], table["group"])[1])
@@ -140,7 +141,7 @@ def classifier_is_broken(population, rows, rng):
 
 
 def table_is_broken(population, rows, rng):
-    banded = _with_bands(population, rows)
+    banded = _with_bands(population, rows.drop(columns="approved"))
     weights = "weight" if "weight" in rows else None
     belief = sf.DirichletNetwork().fit(["band", "group"], "good", "group", banded, weights)
     rule = sf.certified_rule(belief, criterion="demographic_parity", rng=rng)
