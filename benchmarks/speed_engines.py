@@ -31,10 +31,11 @@ def write_cases(folder, n_rows):
     cases = sf.datasets.make_lending(ROWS_A_FILE, rng=0)
     cases["approved"] = (cases["income"] != "low").astype(int)
     cases["seen"] = cases["repaid"].where(cases["approved"] == 1)
-    cases["score"] = np.random.default_rng(0).random(len(cases))
     for part in range(n_rows // ROWS_A_FILE):
-        np.random.default_rng(part).shuffle(order := np.arange(ROWS_A_FILE))
-        cases.take(order).to_parquet(folder / f"{part}.parquet", index=False)
+        # Each file has scores of its own, or its people would be found to be copies.
+        rng = np.random.default_rng(part)
+        people = cases.take(rng.permutation(ROWS_A_FILE)).assign(score=rng.random(ROWS_A_FILE))
+        people.to_parquet(folder / f"{part}.parquet", index=False)
 
 
 def open_with(engine, folder):

@@ -48,6 +48,8 @@ def table_to_sketch(cases: Cases, data: Any) -> pd.DataFrame | None:
         return source.load()
     read = [name for names in cases.columns.values() for name in names]
     ids = _id_columns(first.drop(columns=read, errors="ignore"))
+    if cases.rows.sizes.sum() > _MOST_ROWS:
+        ids = [name for name in ids if _may_identify(first[name])]
     return source.load([*read, *ids]) if ids else None
 
 
@@ -90,6 +92,13 @@ def _id_columns(table: pd.DataFrame) -> list[Any]:
     return [*dict.fromkeys([*named, *likely_ids(first)])]
 
 
+def _may_identify(values: pd.Series) -> bool:
+    """Whether a column that differs from row to row is more than a count or a measurement."""
+    if is_named_as_id(values.name):
+        return True
+    return not (_are_serial(values) or has_fractions(numbers_in(values.iloc[:100])))
+
+
 def _by_ids(
     cases: Cases, columns: pd.DataFrame, rows: IntArray, key: str
 ) -> Iterator[People | None]:
@@ -102,7 +111,7 @@ def _by_ids(
     for name in _id_columns(columns):
         values = columns[name]
         named = is_named_as_id(name)
-        if not named and (_are_serial(values) or has_fractions(numbers_in(values.iloc[:100]))):
+        if not _may_identify(values):
             continue
         known = labels_of(values) >= 0
         fewest = _FEWEST_NAMED if named else _FEWEST_OTHERWISE
