@@ -47,11 +47,14 @@ def filled_in_signs(
     draws: FloatArray,
     group: IntArray,
     order: IntArray | None = None,
+    *,
+    binary: bool = True,
 ) -> list[Assumption]:
     """Look for an outcome that nearly everyone has up to some score, where that abruptly ends.
 
     `flag` marks the rows that have one outcome, `draws` is how many sampled people each is, and
     any `order` sorts the scores. Each group may have had its own cut-off, so each is searched too.
+    Only if outcomes are `binary` do the other rows have one outcome too.
     """
     order = np.argsort(scores) if order is None else order
     everyone = SortedSample(scores[order], draws[order])
@@ -62,7 +65,7 @@ def filled_in_signs(
         [flagged, *flagged.split(group[order], n_groups)],
         strict=True,
     )
-    if not any(_has_a_step(bands) for each in searched for bands in _banded(*each)):
+    if not any(_has_a_step(bands) for each in searched for bands in _banded(*each, binary)):
         return [Assumption("outcomes_observed")]
     sign = (
         "At one end of the scores nearly everyone has the same outcome, which then stops at once, "
@@ -71,8 +74,8 @@ def filled_in_signs(
     return [refuted("outcomes_observed", sign, *_WITHOUT_OUTCOMES, topics=[OUTCOMES])]
 
 
-def _banded(everyone: SortedSample, flagged: SortedSample) -> Iterator[_Bands]:
-    """Yield the bands from either end, with either outcome as the exception."""
+def _banded(everyone: SortedSample, flagged: SortedSample, binary: bool) -> Iterator[_Bands]:
+    """Yield the bands from either end, for each outcome that may have been filled in."""
     if everyone.n < 2 * ENOUGH_CASES:
         return
     steps = everyone.steps
@@ -87,7 +90,7 @@ def _banded(everyone: SortedSample, flagged: SortedSample) -> Iterator[_Bands]:
     scales = [middles, ranks, ndtri(ranks)]
     if np.ptp(np.sign(middles)) < 2 and np.abs(middles).max() <= 1:  # They may be probabilities.
         scales.append(logit(np.abs(middles).clip(1e-9, 1 - 1e-9)))
-    for exceptions in (hits, sizes - hits):
+    for exceptions in [sizes - hits, hits] if binary else [sizes - hits]:
         yield _Bands(sizes, exceptions, np.array(scales))
         yield _Bands(sizes[::-1], exceptions[::-1], np.array(scales)[:, ::-1])
 

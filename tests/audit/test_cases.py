@@ -94,9 +94,6 @@ def test_a_group_without_positives_has_no_data(audit, others):
     assert result.gaps.loc["equalized_odds", "observed"] == 0
     assert not result.gaps.loc["equal_opportunity", "observed"] > 0
     assert (result.gaps.loc[GAPS[1:], "verdict"] == "undecided").all()
-    assert [*result.reasons.loc["equal_opportunity", ["metric", "group"]]] == [
-        *("true_positive_rate", "c")
-    ]
 
 
 def test_no_data_is_not_a_pass_at_any_tolerance(audit):

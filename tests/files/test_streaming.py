@@ -25,8 +25,9 @@ def shrink(patch):
     patch.setattr(engines, "_ROWS_MERGED", 200)
 
 
-def rounded(output):
-    """Drop the last digits of fractions, which depend on the order in which weights are added."""
+def comparable(output):
+    """Drop what depends on the order of rows: a fraction's last digits, and where a fault is."""
+    output = re.sub(r" \(first in case [^)]*\)", "", output)
     return re.sub(r"\d+\.\d{11,}", lambda number: f"{float(number[0]):.9g}", output)
 
 
@@ -38,8 +39,8 @@ def both(run):
         whole = run(f"{line} --json")
         with pytest.MonkeyPatch.context() as patch:
             shrink(patch)
-            assert rounded(run(f"{line} --json").output) == rounded(whole.output)
-        return rounded(whole.output)
+            assert comparable(run(f"{line} --json").output) == comparable(whole.output)
+        return comparable(whole.output)
 
     return both
 

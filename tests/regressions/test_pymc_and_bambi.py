@@ -352,6 +352,8 @@ assert not {"pymc", "pytensor", "arviz"} & set(sys.modules)
 
 
 @pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")  # the luck of short chains
+@pytest.mark.filterwarnings("ignore:For backward compatibility, 'str'")  # pandas, of Bambi's code
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")  # xarray, of the same
 @pytest.mark.parametrize("name", ["bambi_formula", "pymc_data"])
 def test_a_regression_finds_who_repays(name):
     found, later = runpy.run_path(str(MODELS / f"{name}.py")), sf.datasets.make_lending(5000, rng=2)

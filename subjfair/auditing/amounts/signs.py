@@ -46,7 +46,7 @@ class AmountSigns(NamedTuple):
         if truth is not None:
             codes, _ = pd.factorize(truth)
             commonest = codes == np.bincount(codes, rows.weights).argmax()
-            found += filled_in_signs(amounts, commonest, rows.cases.draws, rows.group)
+            found += filled_in_signs(amounts, commonest, rows.cases.draws, rows.group, binary=False)
         if self.mix is not None and self._blank.any():
             found.append(self._blank_strata(self.mix, effects))
         return found

@@ -209,9 +209,12 @@ class ScoredCases(NamedTuple):
         draws = self.draws(known)[known]
         # Leaving a person out lowers their own outcome's score, which parts equal people at a step.
         score = self.score if self.final_score is None else self.final_score
-        for outcome in outcomes[1:] if len(outcomes) == 2 else outcomes:
+        binary = len(outcomes) == 2
+        for outcome in outcomes[1:] if binary else outcomes:
             flag = self.outcome[known] == outcome
-            for each in filled_in_signs(score[known], flag, draws, self.group[known]):
+            for each in filled_in_signs(
+                score[known], flag, draws, self.group[known], binary=binary
+            ):
                 # The outcomes also choose the rule, so even a promise that needs none is refused.
                 yield one_outcome(each.sign) if each.status == "refuted" else each
 
