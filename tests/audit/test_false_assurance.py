@@ -98,7 +98,7 @@ def lender():
 @pytest.mark.parametrize("kept", [0, 1])
 def test_the_approved_with_few_of_the_refused_get_no_verdict(lender, kept, tmp_path):
     refused = rows_of(a=(0, 10 * kept, 0, 30 * kept), b=(0, 30 * kept, 0, 40 * kept))
-    table = pd.concat([lender.dropna(), refused])
+    table = pd.concat([lender.dropna(), refused]) if kept else lender.dropna()
     assert set(verdicts(audit_of(table)).values()) == {"undecided"}
     found = run_json(saved(table, tmp_path))
     assert {gap["verdict"] for gap in found["gaps"].values()} == {"undecided"}

@@ -13,7 +13,8 @@ from subjfair.rules.certificate import Certificate
 from subjfair.rules.evaluating.worlds import Decided
 
 _ROUNDING = 1e-6
-_CERTAIN = 1e14  # cases, which stand for a rate that is the same in every world
+# So many cases stand for a rate that is the same in every world. Older SciPy fails on many more.
+_CERTAIN = 1e9
 
 
 def figure_in(
