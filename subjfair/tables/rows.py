@@ -41,6 +41,11 @@ class Rows:
         """Whether the user gave counts or weights."""
         return self.weighting is not None
 
+    @property
+    def sampled(self) -> FloatArray:
+        """How many real people each row is, whatever their survey weights."""
+        return self.sizes.astype(float) if self.weighting == "sample_weight" else self.weights
+
     def first_of(self, faulty: ArrayLike) -> str:
         """Say where the first faulty row is, unless counting has lost the rows' places."""
         index = next(iter(self.frames.values())).index

@@ -97,8 +97,7 @@ def count_jointly(
     parts.append(listed.positions[group])
     parts.append(positions_in(labels.outcomes, outcomes)[coded.entries] if coded else 0 * group)
     parts.append(0 * group if cases.people is None else cases.people)
-    sampled = rows.sizes if rows.weighting == "sample_weight" else rows.weights
-    totals = pd.DataFrame({"weight": rows.weights, "sampled": 1.0 * sampled}).groupby(parts).sum()
+    totals = pd.DataFrame({"weight": rows.weights, "sampled": rows.sampled}).groupby(parts).sum()
     *action, group, outcome, person = np.array(totals.index.to_frame().T)
     sizes = np.bincount(group, totals["sampled"], len(listed)).astype(float)
 

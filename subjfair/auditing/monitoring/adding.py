@@ -137,7 +137,6 @@ def _first_key(cases: Cases) -> str:
 
 def _described(cases: Cases, table: pd.DataFrame | None, name: Label | None) -> Batch:
     rows = cases.rows
-    surveyed = rows.weighting == "sample_weight"
     groups = cases.coded["groups"]
     cells = groups.entries
     if decisions := cases.coded.get("decisions"):
@@ -146,7 +145,7 @@ def _described(cases: Cases, table: pd.DataFrame | None, name: Label | None) -> 
     unit = "count" if rows.weighting == "counts" else "row"
     return Batch(
         name=name,
-        n=float(rows.sizes.sum() if surveyed else rows.weights.sum()),
+        n=float(rows.sampled.sum()),
         unit=unit if cases.people is None else "cluster",
         marks=mark_batch(cells, table, read),
         assumptions=cases.assumptions,

@@ -41,9 +41,9 @@ class GroupedRows:
             many = f"There are {groups.n_compared:,} groups, past the limit of {_MOST_COMPARED}."
             raise InputError(f"{many} Use ", Argument("pool"), " or ", Argument("leave_out"), ".")
         group = groups.positions[entries]
-        weights = sampled = cases.rows.weights
+        weights = cases.rows.weights
+        sampled = cases.rows.sampled
         if cases.rows.weighting == "sample_weight":
-            sampled = cases.rows.sizes.astype(float)
             weights = weights / weights.sum() * sampled.sum()
             groups = replace(groups, sizes=np.bincount(group, sampled, len(groups)).astype(float))
         return cls(cases, groups, group, weights, sampled)
