@@ -16,7 +16,7 @@ from subjfair.rules.certified.signs import LEAVES, is_never_wrong, matches_its_l
 from subjfair.rules.certified.terms import Terms, read_terms, settings_of
 from subjfair.rules.kinds.cutoff import CutoffRule, read_scores
 from subjfair.rules.utility import Utility
-from subjfair.tables.assumptions import Assumption
+from subjfair.tables.assumptions import Assumption, Assumptions
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Coded, read_cases
 from subjfair.tables.checks import USE_THE_REST
@@ -144,7 +144,7 @@ def cutoff_rule(
     scored = scored._replace(blank=blank_rows(groups, members)).simplified().in_order()
     signs = [*past_decision_signs(data, y_true, counts), _unseen_rows(scored)]
     assumptions = cases.assumptions.plus(signs)
-    _check_direction(scored, terms, lower_is_better)
+    _check_direction(scored, terms, lower_is_better, assumptions)
     cutoffs, certificate = certified_cutoffs(
         scored, terms, group_aware, exact, whole_seed(rng), assumptions, notes=[_FROZEN]
     )
@@ -192,8 +192,12 @@ def _unseen_rows(cases: ScoredCases) -> Assumption:
     return Assumption("unseen_rows")
 
 
-def _check_direction(cases: ScoredCases, terms: Terms, lower_is_better: bool) -> None:
+def _check_direction(
+    cases: ScoredCases, terms: Terms, lower_is_better: bool, assumptions: Assumptions
+) -> None:
     if smooth_gains(cases, terms).rise < _PLAINLY_FALLS:
+        # Good outcomes filled in for the refused turn the trend too, and reversing is no remedy.
+        assumptions.plus(cases.filled_in()).require()
         first, action = (
             "Lower" if lower_is_better else "Higher",
             terms.labels.actions[terms.labels.selected or 0],

@@ -175,7 +175,7 @@ class ScoredCases(NamedTuple):
         known = self.outcome >= 0
         table = self._by_band(terms)
         if known.any():
-            yield from self._filled_in()
+            yield from self.filled_in()
         if known.any() and not known.all():
             yield Assumption("outcomes_missing_at_random")
             yield from missing_at_one_end(table)
@@ -203,7 +203,8 @@ class ScoredCases(NamedTuple):
         np.add.at(table, (band, self.outcome, group), self.draws())
         return table
 
-    def _filled_in(self) -> Iterator[Assumption]:
+    def filled_in(self) -> Iterator[Assumption]:
+        """Look for a step along the score, where known outcomes seem to have been filled in."""
         known = self.outcome >= 0
         outcomes = np.unique(self.outcome[known])
         draws = self.draws(known)[known]
