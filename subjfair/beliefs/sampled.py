@@ -11,6 +11,7 @@ from subjfair.base.errors import InputError, warn
 from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief, Worlds
+from subjfair.beliefs.observing import observe
 from subjfair.measures.intervals import effective_size
 from subjfair.tables.counts import Counts
 from subjfair.tables.space import DIMS, unlabel
@@ -95,8 +96,16 @@ class SampledBelief(Belief):
         assume: Any = None,
     ) -> "SampledBelief":
         """Reweight the worlds by Bayes' rule, and warn if too few of many draws still count."""
-        added = self.observed.count_more(
-            x, y, z, data=data, weights=weights, counts=counts, clusters=clusters, assume=assume
+        added = observe(
+            self.observed.count_more,
+            x,
+            y,
+            z,
+            data=data,
+            weights=weights,
+            counts=counts,
+            clusters=clusters,
+            assume=assume,
         )
         cases = self.observed.joined(added)
         new = added.table

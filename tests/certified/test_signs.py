@@ -234,3 +234,10 @@ def test_a_belief_keeps_what_a_column_of_past_decisions_showed(engine):
         certify(rows | {"y": REPAID * approved})
     with refused("refused_included"):
         certify({name: values[approved] for name, values in rows.items()})
+
+
+def test_so_does_a_sampled_belief_that_is_updated():
+    rows = {"x": 1 * (SCORE > 0), "z": GROUP, "approved": DRAW < 0.6, "y": REPAID * (DRAW < 0.6)}
+    belief = sf.SampledBelief(np.full((1, 2, 2, 2), 1 / 8))
+    with refused("outcomes_observed"):
+        sf.certified_rule(belief.update("x", "y", "z", data=pd.DataFrame(rows)))
