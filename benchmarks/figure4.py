@@ -16,7 +16,7 @@ import pandas as pd
 
 import subjfair as sf
 from subjfair.base.progress import track
-from subjfair.plots.style import COLOURS
+from subjfair.presenting.charts.style import COLOURS
 
 SIZE, CASES, K = 4, 100, 10
 WEIGHTS = (0, 0.25, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1)

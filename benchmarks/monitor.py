@@ -17,8 +17,8 @@ import numpy as np
 
 import subjfair as sf
 from benchmarks.decided import adult, compas
-from subjfair.auditing.monitoring.bets import gather_evidence
-from subjfair.auditing.monitoring.periods import bound_period
+from subjfair.auditing.monitor.bets import gather_evidence
+from subjfair.auditing.monitor.periods import bound_period
 from subjfair.promises.labels import Labels
 
 BATCHES, RISK = 100, 0.05
@@ -89,7 +89,7 @@ def tables(runs, rng):
     ]:
         population = table.groupby(["current", "outcome", "group"]).size().unstack(fill_value=0)
         population = population.to_numpy().reshape(2, 2, -1)
-        truth = kind(criterion).figure(float(kind(criterion).in_worlds(population, BINARY)))
+        truth = kind(criterion).figure(float(kind(criterion).in_draws(population, BINARY)))
         promise, wrong = kind(criterion, truth), np.zeros(2)
         for _ in range(runs):
             counts = rng.multinomial(size, population.ravel() / len(table), BATCHES).astype(float)

@@ -9,7 +9,7 @@ import numpy as np
 
 import subjfair as sf
 from subjfair.base.progress import track
-from subjfair.plots.style import COLOURS, GUIDE, axes_or_new
+from subjfair.presenting.charts.style import COLOURS, GUIDE, axes_or_new
 
 FEATURES = ["income", "history", "district"]
 SAMPLES, ROWS, TOLERANCE = 200, 2000, 0.05

@@ -9,32 +9,38 @@ from subjfair.rules.certificate import Certificate
 from subjfair.rules.effects import Effects
 from subjfair.rules.kinds.mixture import MixtureRule
 
-ON_EVERY_RESULT = {"describe", "to_pandas"}
+ON_EVERY_RESULT = {"describe", "findings", "to_pandas"}
 # Members that the layers use among themselves. They are left out, and may change.
 INTERNAL = {
-    "Belief": "announced cell_sizes concentration conditionals decided_worlds design drawn_worlds "
-    "failures features from_document joint_concentration mcmc mean_joint n_worlds observed "
-    "outcome_concentration over space worlds categories doubted_regression "
-    "group_posterior left_out outcome_chances reads_group regression rows",
+    "Belief": "draw_weights joint_tables prior_counts "
+    "announced cell_sizes concentration conditionals decided_draws design weighted_draws "
+    "failures features joint_concentration mcmc mean_joint n_fixed_draws observed "
+    "outcome_concentration over space joint_draws categories doubted_regression "
+    "group_posterior left_out outcome_probabilities reads_group regression rows",
     "DirichletNetwork": "pseudo_counts",
     "SamplerSettings": "posterior_given slopes_model",
     "PredictiveCheck": "of",
-    "DecisionRule": "cells criteria features formula from_document levels lottery_key odds "
-    "known_groups notes "
+    "DecisionRule": "cells criteria features formula levels lottery_key policy_for "
+    "known_groups notes data draws_lots fingerprints moved_by_proxy reads_group selection "
+    "statement by_digest fallback_policy key table_first without_rows "
     "payoffs policy policy_error policy_on positive_outcome powers scores_in steps",
-    "Certificate": "from_document from_first_release to_document",
+    "Certificate": "blocks hidden warnings",
     "Audited": "columns groups",
     "Audit": "columns_alone incomplete mcmc question ranged tally",
-    "NumericAudit": "assumed findings headline people reading verdict_tables",
+    "AmountAudit": "overall_means ranges",
+    "NumericAudit": "assumed people reading",
     "ScoreAudit": "asked asking judge",
-    "ModelComparison": "rows",
-    "Monitor": "batches columns findings from_document open",
-    "Promise": "allowed claim compared distance excess figure figures from_document in_worlds "
-    "inequalities limit name rates restated side spelled stated to_document topics verdict widest",
-    "Assumptions": "against from_document given plus require to_document verdict",
-    "Effects": "from_document of to_document",
+    "ModelComparison": "cases",
+    "Monitor": "batches columns restored state",
+    "Promise": "allowed bound claim compared distance excess figure figures "
+    "in_fixed_draws inequalities limit name rates restated side spelled stated topics widest",
+    "Assumptions": "against given plus require withhold",
+    "Effects": "blocks of warnings",
+    "Evaluation": "caveats_without",
+    "Diagnostics": "blocks",
+    "Replay": "with_costs",
     "CutoffRule": "groups method positions selected source values",
-    "MixtureRule": "seed",
+    "MixtureRule": "constant key models parts rising seed",
     "Policy": "strategy",
     "Learner": "restarted",
     "RegressionRatchet": "allowance features refuse_learned restarted terms",

@@ -2,16 +2,11 @@ from . import datasets as datasets
 from . import online as online
 from . import plots as plots
 from .auditing.amounts.audit import audit_amounts as audit_amounts
-from .auditing.comparing.compare import compare as compare
-from .auditing.groups.audit import audit as audit
-from .auditing.groups.methods.outcomes import Extrapolated as Extrapolated
+from .auditing.compare.compare import compare as compare
+from .auditing.decisions.audit import audit as audit
 from .auditing.hindsight.audit import audit_hindsight as audit_hindsight
-from .auditing.monitoring.monitor import Monitor as Monitor
-from .auditing.rankings.audit import audit_scores as audit_scores
-from .auditing.scores import balance as balance
-from .auditing.scores import calibration as calibration
-from .auditing.smoothness import belief_smoothness as belief_smoothness
-from .auditing.smoothness import smoothness as smoothness
+from .auditing.monitor.monitor import Monitor as Monitor
+from .auditing.scores.audit import audit_scores as audit_scores
 from .base.errors import FormatError as FormatError
 from .base.errors import InputError as InputError
 from .base.errors import NoRuleError as NoRuleError
@@ -25,7 +20,7 @@ from .beliefs.pymc_model import from_pymc as from_pymc
 from .beliefs.regressions.reading import from_regression as from_regression
 from .beliefs.sampled import SampledBelief as SampledBelief
 from .estimator.classifier import FairClassifier as FairClassifier
-from .loading import load as load
+from .evidence.outcomes import Extrapolated as Extrapolated
 from .online import BayesianCafe as BayesianCafe
 from .online import Cafe as Cafe
 from .online import HindsightGuard as HindsightGuard
@@ -34,7 +29,6 @@ from .online import RegressionRatchet as RegressionRatchet
 from .online import UtilityModel as UtilityModel
 from .online import lipschitz_rule as lipschitz_rule
 from .online import simulate as simulate
-from .picking import certified_frontier as certified_frontier
 from .promises.promise import Gap as Gap
 from .promises.promise import Ratio as Ratio
 from .promises.promise import Share as Share
@@ -46,10 +40,16 @@ from .rules.balanced.parametric import parametric_rule as parametric_rule
 from .rules.balanced.tradeoff import frontier as frontier
 from .rules.certified.from_belief import certified_rule as certified_rule
 from .rules.certified.from_scores import cutoff_rule as cutoff_rule
+from .rules.certified.picking import certified_frontier as certified_frontier
+from .rules.evaluating.calibration import balance as balance
+from .rules.evaluating.calibration import calibration as calibration
 from .rules.evaluating.evaluation import evaluate as evaluate
+from .rules.evaluating.smoothness import belief_smoothness as belief_smoothness
+from .rules.evaluating.smoothness import smoothness as smoothness
 from .rules.kinds.table import Rule as Rule
 from .rules.sampling.bayes import bayes_rule as bayes_rule
 from .rules.sampling.bayes import dominance_rule as dominance_rule
 from .rules.sampling.thompson import thompson_rule as thompson_rule
+from .storage.loading import load as load
 
 __version__: str

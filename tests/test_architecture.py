@@ -23,9 +23,17 @@ def nodes(tree, kind):
 
 def test_no_modules_import_each_other_in_a_circle():
     def imported(tree):
-        for node in nodes(tree, ast.ImportFrom):
+        only_for_types = {
+            node
+            for block in nodes(tree, ast.If)
+            if ast.unparse(block.test) == "TYPE_CHECKING"
+            for node in block.body
+        }
+        for node in set(nodes(tree, ast.ImportFrom)) - only_for_types:
             for alias in node.names:
                 submodule = f"{node.module}.{alias.name}"
+                if node.module.startswith("subjfair.storage") and node.col_offset:
+                    continue  # A class imports its format only when it is saved.
                 yield submodule if submodule in MODULES else node.module
 
     graph = {name: set(imported(tree)) & MODULES.keys() for name, tree in MODULES.items()}

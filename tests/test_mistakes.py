@@ -135,7 +135,7 @@ def test_an_amount_that_was_never_binned_is_met_with_advice():
         (lambda: sf.plots.plot_frontier(RULE), "a result of frontier, not Rule"),
         (lambda: sf.plots.plot_decisions(RULE), "a policy or a guard, not Rule"),
         (lambda: sf.plots.plot_odds(RULE), "or a policy, not Rule"),
-        (lambda: sf.write_report("page.html", RULE), "an audit or a Rule, not str"),
+        (lambda: sf.write_report("page.html", RULE), "a result of subjfair, not str"),
         (lambda: sf.evaluate(BELIEF, RULE), "a Rule, not DirichletBelief"),
         (lambda: sf.evaluate(RULE, BELIEF, groups="minority"), "not 'minority'"),
         (lambda: sf.DirichletNetwork().fit(X, Y, Z, bins={"group": 2}), "only features are binned"),

@@ -58,7 +58,7 @@ def test_a_rule_of_either_kind_promises_it_and_is_evaluated_and_reported(choose,
     assert found.utility == pytest.approx(rule.certificate.utility, abs=0.03)
     sf.write_report(rule, tmp_path / "rule.html", belief=BELIEF, rng=0)
     page = (tmp_path / "rule.html").read_text(encoding="utf-8")
-    assert "False positive rate (promised)" in page
+    assert "False positive rate" in page
     assert "Utility against the false positive rate gap" in page
 
 

@@ -1,25 +1,28 @@
 """A promise as single rates, in each of which two groups can be set against each other."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from subjfair.auditing.listing import Listing
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, Label
-from subjfair.base.wording import counted, share, title
-from subjfair.promises.grouping import as_items, pool_name
+from subjfair.base.wording import counted, share, title, words
+from subjfair.presenting import units
+from subjfair.presenting.blocks import Field
+from subjfair.presenting.units import Unit
+from subjfair.promises.criteria import METRICS
 from subjfair.promises.labels import Labels
-from subjfair.promises.promise import Parity
+from subjfair.promises.promise import Parity, Promise, Ratio
 from subjfair.promises.rates import FEW_EVENTS, Rates, with_names
 from subjfair.tables.column import as_label
+from subjfair.tables.groups import Groups
+from subjfair.tables.naming import as_items, pool_name
 from subjfair.tables.spelling import match_spellings
 
 _MANY_UNKNOWN = 0.05
 _MOST_EVENTS = 6  # Each set of them is a rate of its own, and six make 31.
-_ONLY_IN_AUDIT = ("group_probabilities", "missing_outcomes", "pooling", "reference", "strata")
 
 
 def single_rates(promise: Parity, labels: Labels) -> tuple[Rates, list[str]]:
@@ -47,11 +50,12 @@ def name_selected(decisions: list[Label], selected: Any) -> tuple[list[Label], A
     chosen = [as_label(each) for each in as_items(selected)]
     if len(chosen) < 2:
         return decisions, next(iter(chosen), None)
-    name, found = pool_name(chosen), match_spellings(chosen, decisions).values()
+    name = pool_name(chosen)
+    found = match_spellings(chosen, decisions).values()
     return [name if decision in found else decision for decision in decisions], name
 
 
-def many_unknown(groups: Listing, sizes: FloatArray) -> list[str]:
+def many_unknown(groups: Groups, sizes: FloatArray) -> list[str]:
     """Say if enough of the cases, whose `sizes` are by listed group, are in no known group."""
     if (
         not groups.unknown
@@ -61,17 +65,40 @@ def many_unknown(groups: Listing, sizes: FloatArray) -> list[str]:
     return [f"The group is unknown for {share(unknown)} of the cases, who could change that."]
 
 
-def reading_of(labels: Labels, groups: Listing) -> list[str]:
+def reading_of(labels: Labels, groups: Groups) -> list[str]:
     """Say what the labels were taken to mean, and how many cases had no group."""
     unknown = f"The group is unknown for {counted(groups.unknown)}."
     return labels.reading + [unknown] * (groups.unknown > 0)
 
 
-def refuse_keywords(method: str, keywords: Mapping[str, Any]) -> None:
-    """Refuse the keywords of `audit` for which a `method` has no valid answer, and any others."""
-    for name, value in keywords.items():
-        if name not in _ONLY_IN_AUDIT:
-            raise InputError(f"{method} does not take ", Argument(name), ".")
-        if value is not None and value is not False:
-            fault = f"{method} has no valid method with "
-            raise InputError(fault, Argument(name), ". An audit of one table takes it.")
+def harm(metric: str, lower: str, higher: str) -> str:
+    """Say who is harmed by a rate that is `lower` for one group than for another."""
+    compared = f"The {words(metric)} is lower for {lower} than for {higher}"
+    criterion = METRICS.get(metric)
+    if criterion is None or criterion.of == "outcome":
+        return f"{compared}."
+    # No data can show whether a decision, such as a loan or an arrest, is wanted.
+    return f"{compared}. So {lower} is harmed if selection is a benefit, and {higher} if a burden."
+
+
+def verdict_field(promises: Iterable[Promise], heading: str = "Verdict") -> Field:
+    """Return the field of verdicts, in which a ratio is below its limit and not over it."""
+    ratios = {promise.name: promise for promise in promises if isinstance(promise, Ratio)}
+
+    def unit(row: Mapping[str, Any]) -> Unit:
+        if row["criterion"] not in ratios:
+            return units.TEXT
+        least = f"{ratios[row['criterion']].at_least:g}"
+        said = {"exceeds": f"below {least}", "within": f"{least} or more"}
+        return Unit("verdict", lambda verdict: said.get(verdict, verdict))
+
+    return Field(heading, "verdict", unit)
+
+
+def bound_fields(unit: Any = units.of_criterion) -> list[Field]:
+    """Return the fields of a gap as it was observed, and of its two bounds."""
+    return [
+        Field("Observed", "observed", unit),
+        Field("At least", "lower", unit),
+        Field("At most", "upper", unit),
+    ]

@@ -111,5 +111,6 @@ def warn(*parts: str | Argument) -> None:
     frame: FrameType | None = sys._getframe()
     depth = 1
     while frame and frame.f_globals.get("__name__", "").startswith("subjfair."):
-        frame, depth = frame.f_back, depth + 1
+        frame = frame.f_back
+        depth = depth + 1
     warnings.warn(SubjfairWarning(*parts), stacklevel=depth)

@@ -23,6 +23,7 @@ MAX_CREDIBILITY = 0.9999  # The draws behind a bound grow as 1 / (1 − credibil
 MAX_POOLED_CREDIBILITY = 0.999
 MAX_AUDIT_ENTRIES = 10_000  # decisions × outcomes × groups, each drawn thousands of times
 MAX_STRATIFIED_ENTRIES = 2_000_000  # the same, times the strata
+MAX_NUMERIC_GROUPS = 100  # of scores or amounts. Every pair is bounded at every cut-off.
 MAX_SMOOTHNESS_CELLS = 20_000  # Every pair is compared.
 MAX_SEARCHED_ROWS = 1_000_000  # of a log under a named metric and a constant K
 MAX_PAIRWISE_ROWS = 50_000  # of a log in which every pair is compared

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -10,14 +10,6 @@ import pandas as pd
 ENOUGH_CASES = 30
 
 NO_DATA = "no data"
-
-
-class TextTable(NamedTuple):
-    """A table of finished text, whose first column names its rows."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
 
 
 def interval(rate: pd.Series, name: str = "") -> str:
@@ -69,9 +61,13 @@ def title(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def called_group(group: Any) -> str:
-    """Name a group in a sentence, where a bare number would not read as one."""
-    return group if isinstance(group, str) else f"group {group}"
+def called_group(group: Any, columns: Sequence[str] = ()) -> str:
+    """Name a group in a sentence. A crossed group, or a bare number, is followed by its columns."""
+    if len(columns) > 1:
+        return f"{group} ({' / '.join(columns)})"
+    if isinstance(group, str):
+        return group
+    return f"{columns[0] if columns else 'group'} {group}"
 
 
 def some(groups: Sequence[Any], most: int = 8) -> str:
@@ -84,3 +80,18 @@ def joined(items: Iterable[Any]) -> str:
     """Join words as "a, b and c"."""
     *first, last = map(str, items)
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def number(value: float) -> str:
+    """Write a number to four figures, or more if it is that long."""
+    if not math.isfinite(value):
+        return NO_DATA if math.isnan(value) else "∞" if value > 0 else "-∞"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0:.4g}"
+
+
+def spelled(metric: str, *, opening: bool = False) -> str:
+    """Spell a metric or a criterion, in a sentence or `opening` one."""
+    name = "AUC" if metric == "auc" else words(metric)
+    if metric.startswith("quantile_"):
+        name = f"{metric.removeprefix('quantile_')}th percentile"
+    return name[0].upper() + name[1:] if opening else name

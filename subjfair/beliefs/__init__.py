@@ -1,1 +1,1 @@
-"""Distributions over worlds: exact Dirichlet networks and weighted samples."""
+"""Distributions over draws: exact Dirichlet networks and weighted samples."""

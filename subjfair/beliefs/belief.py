@@ -1,7 +1,7 @@
-"""What every belief offers: a distribution over worlds, seen as weighted joint tables."""
+"""What every belief offers: a distribution over draws, seen as weighted joint tables."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -10,13 +10,12 @@ import pandas as pd
 import xarray as xr
 
 from subjfair.base.checks import check_count, check_kind
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_ENTRIES, batch_sizes
-from subjfair.base.storage import Document, write_document
-from subjfair.base.types import FilePath, FloatArray, IntArray, Seed
+from subjfair.base.types import FilePath, FloatArray, IntArray, Label, Seed
 from subjfair.beliefs.predictive import PredictiveCheck
 from subjfair.measures.tables import apply_policy, is_whole, normalised
+from subjfair.presenting.result import Result
 from subjfair.tables.counts import Counts
 from subjfair.tables.features import rows_of
 from subjfair.tables.space import DIMS, Space
@@ -32,7 +31,7 @@ ARVIZ_DIMS = {
 CHECKED_DRAWS = 400
 
 
-class Worlds(NamedTuple):
+class JointDraws(NamedTuple):
     """A batch of tables, and each one's share of the whole belief."""
 
     joint: FloatArray  # [draw, cell, outcome, group]
@@ -44,11 +43,11 @@ class ScoredRule(Protocol):
     """A rule, as far as a belief needs to know one."""
 
     def scores_in(self, space: Space, joint: FloatArray) -> Mapping[str, FloatArray]:
-        """Return named quantities, each with one value for each world."""
+        """Return named quantities, each with one value for each draw."""
 
 
 class Belief(Result):
-    """A distribution β(θ) over worlds, each a joint table P_θ(cell, outcome, group).
+    """A distribution β(θ) over draws, each a joint table P_θ(cell, outcome, group).
 
     `DirichletNetwork.fit`, `SampledBelief`, `from_regression` and `from_pymc` make beliefs, and
     every rule takes any of them.
@@ -81,11 +80,11 @@ class Belief(Result):
         return self.space.label(self.observed.table, "counts")
 
     def mean(self) -> xr.DataArray:
-        """Return the marginal world E_β[P_θ], with dims (cell, outcome, group)."""
+        """Return the marginal draw E_β[P_θ], with dims (cell, outcome, group)."""
         return self.space.label(self.mean_joint(), "joint")
 
     def draws(self, n: int = 1000, *, rng: Seed = None) -> xr.DataArray:
-        """Return `n` independent worlds, with dims (draw, cell, outcome, group)."""
+        """Return `n` independent draws, with dims (draw, cell, outcome, group)."""
         return self.space.label(self._sample_whole(n, rng), "joint")
 
     @abstractmethod
@@ -132,17 +131,27 @@ class Belief(Result):
         """
         if not self.observed.table.any():
             raise InputError("This belief holds no cases to be checked against.")
-        generator, mean = np.random.default_rng(rng), normalised(self.mean_joint().sum(axis=2), 1)
+        generator = np.random.default_rng(rng)
+        mean = normalised(self.mean_joint().sum(axis=2), 1)
         scores = np.broadcast_to(mean[..., None], self.space.shape)
         return PredictiveCheck.of(self.observed, scores, self._predicted(generator), generator)
 
     def save(self, path: FilePath) -> None:
         """Write the belief as versioned JSON, whole or not at all. `load` opens it."""
-        write_document(path, "subjfair.belief", self._details() | self.observed.to_document())
+        from subjfair.storage.beliefs import save_belief  # The formats depend on this class.
+
+        save_belief(self, path)
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the mean share of the population in each group with each outcome."""
         return self._by_group(self.mean_joint())
+
+    def _group_sizes(self) -> Mapping[Label, float]:
+        sizes = self.observed.people.sum(axis=(0, 1))
+        return dict(zip(self.space.groups.labels, sizes.tolist(), strict=True))
+
+    def _groups_of_rows(self, frame: pd.DataFrame) -> Sequence[Label]:
+        return self.space.groups.labels
 
     # What follows is the array view that rules are built on.
 
@@ -154,28 +163,26 @@ class Belief(Result):
     @cached_property
     def reads_group(self) -> bool:
         """Whether the features hold the whole of the group, and not only columns of its name."""
-        cells, groups = self.space.cells, self.space.groups
+        cells = self.space.cells
+        groups = self.space.groups
         if not groups.is_named or not set(groups.names) <= set(cells.names):
             return False
         cell, group = np.nonzero(self.observed.table.sum(axis=1))
-        read, given = rows_of(cells)[groups.names].to_numpy(), rows_of(groups).to_numpy()
+        read = rows_of(cells)[groups.names].to_numpy()
+        given = rows_of(groups).to_numpy()
         return bool((read[cell] == given[group]).all())
 
     def _predicted(self, rng: np.random.Generator) -> Iterator[FloatArray]:
         """Yield draws of P(y | x, z), in batches."""
-        return (normalised(joint, axis=2) for joint, _ in self.drawn_worlds(CHECKED_DRAWS, rng))
-
-    @abstractmethod
-    def _details(self) -> Document:
-        """Return what is saved beside the cases, starting with the belief's ``kind``."""
+        return (normalised(joint, axis=2) for joint, _ in self.weighted_draws(CHECKED_DRAWS, rng))
 
     @abstractmethod
     def mean_joint(self) -> FloatArray:
-        """Return the marginal world."""
+        """Return the marginal draw."""
 
     @abstractmethod
     def _sample(self, n: int, rng: np.random.Generator) -> FloatArray:
-        """Return `n` independent worlds."""
+        """Return `n` independent draws."""
 
     def joint_concentration(self) -> FloatArray | None:
         """Return α if the joint table is Dirichlet(α), which opens the closed forms."""
@@ -185,30 +192,32 @@ class Belief(Result):
         """Return ``α[cell, outcome]`` if P(x, y) is Dirichlet(α)."""
         return None
 
-    def n_worlds(self) -> int | None:
-        """Return the number of worlds if it is finite, in which case `worlds` is exact."""
+    def n_fixed_draws(self) -> int | None:
+        """Return the number of draws if it is finite, in which case `joint_draws` is exact."""
         return None
 
-    def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
-        """Yield the belief in batches: every world if they are finite, otherwise `n` draws."""
-        return self.drawn_worlds(n, rng)
+    def joint_draws(self, n: int, rng: np.random.Generator) -> Iterator[JointDraws]:
+        """Yield the belief in batches: all its own draws if it has a fixed set, otherwise `n`."""
+        return self.weighted_draws(n, rng)
 
-    def drawn_worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
-        """Yield `n` independent worlds, in batches."""
+    def weighted_draws(self, n: int, rng: np.random.Generator) -> Iterator[JointDraws]:
+        """Yield `n` independent draws, in batches."""
         for size in batch_sizes(n, self.space.size):
-            yield Worlds(self._sample(size, rng), np.full(size, 1 / n))
+            yield JointDraws(self._sample(size, rng), np.full(size, 1 / n))
 
-    def decided_worlds(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
-        """Return `worlds` with the policy's actions in place of the cells."""
-        batches = [(apply_policy(policy, joint), weights) for joint, weights in self.worlds(n, rng)]
-        return Worlds(*map(np.concatenate, zip(*batches, strict=True)))
+    def decided_draws(self, policy: FloatArray, n: int, rng: np.random.Generator) -> JointDraws:
+        """Return `joint_draws` with the policy's actions in place of the cells."""
+        batches = [
+            (apply_policy(policy, joint), weights) for joint, weights in self.joint_draws(n, rng)
+        ]
+        return JointDraws(*map(np.concatenate, zip(*batches, strict=True)))
 
     def _batches(self, draws: Any) -> list[Any]:
-        """Split an array with an entry for each draw into batches whose worlds fit in memory."""
+        """Split an array with an entry for each draw into batches whose tables fit in memory."""
         return np.split(draws, np.cumsum(list(batch_sizes(len(draws), self.space.size)))[:-1])
 
     def _sample_whole(self, n: int, rng: Seed) -> FloatArray:
-        """Return `n` worlds in one array, if that is within the limit on memory."""
+        """Return `n` draws in one array, if that is within the limit on memory."""
         if check_count("The number of draws", n) * self.space.size > MAX_ENTRIES:
             raise InputError(
                 f"{n:,} draws of {self.space} are past the limit of {MAX_ENTRIES:,} numbers. "
@@ -218,7 +227,8 @@ class Belief(Result):
 
     def _by_group(self, table: FloatArray) -> pd.DataFrame:
         """Sum ``table[cell, outcome, group]`` over cells, with a row for each group."""
-        groups, outcomes = self.space.groups.index("group"), self.space.outcomes.index("outcome")
+        groups = self.space.groups.index("group")
+        outcomes = self.space.outcomes.index("outcome")
         return pd.DataFrame(table.sum(axis=0).T, groups, outcomes)
 
     def _arviz_groups(
@@ -235,12 +245,12 @@ class Belief(Result):
             groups["observed_data"] = {
                 "counts": observed.astype(int) if is_whole(observed) else observed
             }
-            worlds = joint.reshape(-1, *self.space.shape)
-            groups |= pointwise("cases", observed, [worlds], joint.shape[:2])
+            joint_draws = joint.reshape(-1, *self.space.shape)
+            groups |= pointwise("cases", observed, [joint_draws], joint.shape[:2])
         return groups
 
     def _derived(self, joint: FloatArray, rule: ScoredRule | None) -> dict[str, FloatArray]:
-        """Return each world's shares of outcomes and groups, and the rule's scores in it."""
+        """Return each draw's shares of outcomes and groups, and the rule's scores in it."""
         if rule is not None:
             check_kind("rule", rule, ScoredRule, "a Rule")
         return {
@@ -253,7 +263,7 @@ class Belief(Result):
 def pointwise(
     name: str,
     cases: FloatArray,
-    chances: Iterable[FloatArray],
+    probabilities: Iterable[FloatArray],
     shape: tuple[int, ...],
     entry: IntArray | None = None,
 ) -> dict[str, dict[str, Any]]:
@@ -265,5 +275,5 @@ def pointwise(
         return {}
     if entry is None:
         entry = np.repeat(np.arange(cases.size), cases.ravel().round().astype(int))
-    each = np.vstack([batch.reshape(len(batch), -1)[:, entry] for batch in chances])
+    each = np.vstack([batch.reshape(len(batch), -1)[:, entry] for batch in probabilities])
     return {"log_likelihood": {name: np.log(each.clip(1e-300)).reshape(*shape, -1)}}

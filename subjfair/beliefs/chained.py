@@ -11,13 +11,11 @@ import numpy as np
 from subjfair.base.checks import check_count, check_share
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_ENTRIES
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Seed
-from subjfair.beliefs.belief import ARVIZ_DIMS, Belief, ScoredRule, Worlds
+from subjfair.beliefs.belief import ARVIZ_DIMS, Belief, JointDraws, ScoredRule
 from subjfair.mcmc.chains import Chains, Draws
 from subjfair.mcmc.diagnostics import Diagnostics, diagnose
 from subjfair.measures.tables import apply_policy, normalised
-from subjfair.tables.counts import Counts
 
 DRAW_NUMBER = "fit_draw"  # Not a parameter: it lets thinned chains know which draws they hold.
 _CELLS_CHECKED = 20
@@ -47,7 +45,7 @@ class SamplerSettings:
 
 
 class ChainedBelief(Belief):
-    """A belief that rests on MCMC chains. Each of their draws gives a world."""
+    """A belief that rests on MCMC chains. Each of their draws gives a joint table."""
 
     mcmc: Chains
     _title: str
@@ -55,8 +53,8 @@ class ChainedBelief(Belief):
     _checked: tuple[str, ...] = ()
 
     @abstractmethod
-    def _worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
-        """Return a world for each of the pooled draws `at`."""
+    def _joint_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
+        """Return a joint table for each of the pooled draws `at`."""
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -66,7 +64,8 @@ class ChainedBelief(Belief):
         ``hit_rate``: how often a guess drawn from P(outcome | cell) is right, by outcome and group.
         """
         mean = self.mean_joint().sum(axis=2)
-        guess, largest = normalised(mean, axis=1), np.argsort(-mean.sum(axis=1))[:_CELLS_CHECKED]
+        guess = normalised(mean, axis=1)
+        largest = np.argsort(-mean.sum(axis=1))[:_CELLS_CHECKED]
 
         def measure(joint: FloatArray) -> Draws:
             rates = normalised(apply_policy(guess, joint), axis=1)
@@ -133,28 +132,28 @@ class ChainedBelief(Belief):
         return self
 
     def _sample(self, n: int, rng: np.random.Generator) -> FloatArray:
-        """Return `n` worlds, at draws picked with replacement."""
-        return self._worlds_at(self.mcmc, rng.integers(self.mcmc.size, size=n), rng)
+        """Return `n` joint tables, at draws picked with replacement."""
+        return self._joint_at(self.mcmc, rng.integers(self.mcmc.size, size=n), rng)
 
-    def worlds(self, n: int, rng: np.random.Generator) -> Iterator[Worlds]:
-        """Yield `n` worlds, using every draw once before any is used again."""
+    def joint_draws(self, n: int, rng: np.random.Generator) -> Iterator[JointDraws]:
+        """Yield `n` joint tables, using every draw once before any is used again."""
         order = np.resize(rng.permutation(self.mcmc.size), n)
         for at in self._batches(order):
-            yield Worlds(self._worlds_at(self.mcmc, at, rng), np.full(len(at), 1 / n))
+            yield JointDraws(self._joint_at(self.mcmc, at, rng), np.full(len(at), 1 / n))
 
     def _along(
         self, chains: Chains, measure: Callable[[FloatArray], Draws], rng: np.random.Generator
     ) -> dict[str, FloatArray]:
-        """Measure the world of every draw, a batch at a time, as ``[chain, draw, ...]``."""
+        """Measure the joint table of every draw, a batch at a time, as ``[chain, draw, ...]``."""
         every = np.arange(chains.size)
-        parts = [measure(self._worlds_at(chains, at, rng)) for at in self._batches(every)]
+        parts = [measure(self._joint_at(chains, at, rng)) for at in self._batches(every)]
         pooled = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return {name: a.reshape(*chains.shape, *a.shape[1:]) for name, a in pooled.items()}
 
     def _exported(
         self, chains: Chains, rule: ScoredRule | None, rng: np.random.Generator
     ) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
-        """Return what derives from the worlds, in ArviZ's groups, and its dimensions."""
+        """Return what derives from the draws, in ArviZ's groups, and its dimensions."""
         if chains.size * self.space.size > MAX_ENTRIES:
             raise InputError(
                 f"All the draws of {self.space} are past the limit of {MAX_ENTRIES:,} numbers. "
@@ -162,11 +161,6 @@ class ChainedBelief(Belief):
             )
         joint = self._along(chains, lambda joint: {"joint": joint}, rng)["joint"]
         return self._arviz_groups(joint, rule, rng), dict(ARVIZ_DIMS)
-
-
-def read_fit(document: Document) -> tuple[Counts, Chains]:
-    """Return the cases and the chains of a saved belief."""
-    return Counts.from_document(document), Chains.from_document(document["chains"])
 
 
 def check_shapes(chains: Chains, **shapes: tuple[int, ...]) -> None:

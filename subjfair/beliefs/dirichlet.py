@@ -12,9 +12,8 @@ from scipy.special import softmax
 from subjfair.base.checks import check_choice, check_numbers
 from subjfair.base.errors import InputError
 from subjfair.base.limits import batch_sizes
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray
-from subjfair.beliefs.belief import Belief, Worlds
+from subjfair.beliefs.belief import Belief, JointDraws
 from subjfair.beliefs.observing import observe
 from subjfair.measures.networks import (
     STRUCTURES,
@@ -32,7 +31,7 @@ from subjfair.tables.bins import Bins
 from subjfair.tables.counts import Counts, count_cases
 from subjfair.tables.space import Space, unlabel
 
-# The default prior's imagined cases for each outcome and group: see benchmarks/prior.py.
+# The default prior's pseudo-counts for each outcome and group: see benchmarks/prior.py.
 DEFAULT_CASES_PER_RATE = 1.0
 
 # A table of this many cells is too sparse once memorising it adds this much to its accuracy.
@@ -122,7 +121,7 @@ class DirichletNetwork:
             y,
             z,
             data=data,
-            weights=weights,
+            sample_weight=weights,
             counts=counts,
             clusters=clusters,
             assume=assume,
@@ -177,7 +176,7 @@ class DirichletBelief(Belief):
         return self._log_evidence(self.network.structure)
 
     def compare_structures(self) -> pd.DataFrame:
-        """Return each structure's log evidence and, from even odds, its probability."""
+        """Return each structure's log evidence and, under a uniform prior, its probability."""
         evidence = pd.Series({name: self._log_evidence(name) for name in STRUCTURES})
         table = pd.DataFrame({"log_evidence": evidence, "probability": softmax(evidence)})
         return table.sort_values("log_evidence", ascending=False).rename_axis("structure")
@@ -205,7 +204,7 @@ class DirichletBelief(Belief):
             y,
             z,
             data=data,
-            weights=weights,
+            sample_weight=weights,
             counts=counts,
             clusters=clusters,
             assume=assume,
@@ -217,31 +216,14 @@ class DirichletBelief(Belief):
         from subjfair.mcmc.networks import network_model
 
         network = STRUCTURES[self.network.structure]
-        return network_model(network, self._prior, self.observed.table, self.space.coords)
-
-    def _details(self) -> Document:
-        prior = self.network.prior
-        if prior is None:  # Written out, so that a later default cannot change a saved belief.
-            prior = {"per_outcome_and_group": DEFAULT_CASES_PER_RATE}
-        elif np.ndim(prior):
-            prior = self._prior.tolist()
-        return {"kind": "dirichlet", "structure": self.network.structure, "prior": prior}
-
-    @classmethod
-    def from_document(cls, document: Document) -> "DirichletBelief":
-        cases, prior = Counts.from_document(document), document["prior"]
-        if isinstance(prior, dict):
-            each = prior["per_outcome_and_group"]
-            rates = len(cases.space.outcomes) * len(cases.space.groups)
-            prior = None if each == DEFAULT_CASES_PER_RATE else each * rates
-        return cls(DirichletNetwork(document["structure"], prior), cases)
+        return network_model(network, self.prior_counts, self.observed.table, self.space.coords)
 
     def describe(self) -> str:
-        cases = "effective cases" if self.observed.sample else "cases"
+        cases = "cases" if self.observed.sample is None else "effective cases"
         return (
             f"Exact posterior of the {self.network.structure} network over {self.space}, from "
             f"{self.observed.table.sum():,.6g} {cases} and a prior worth "
-            f"{self._prior.sum():,.4g}. Cases by group and outcome:"
+            f"{self.prior_counts.sum():,.4g}. Cases by group and outcome:"
         )
 
     def to_pandas(self) -> pd.DataFrame:
@@ -249,13 +231,13 @@ class DirichletBelief(Belief):
         return self._by_group(self.observed.table)
 
     @property
-    def _prior(self) -> FloatArray:
+    def prior_counts(self) -> FloatArray:
         return self.network.pseudo_counts(self.space)
 
     @cached_property
     def concentration(self) -> FloatArray:
         """The pseudo-counts plus the counts."""
-        return self._prior + self.observed.table
+        return self.prior_counts + self.observed.table
 
     def mean_joint(self) -> FloatArray:
         return self._mean
@@ -280,10 +262,10 @@ class DirichletBelief(Belief):
         """Return ``α[cell, outcome]``: every structure leaves P(x, y) unrestricted."""
         return np.asarray(self.concentration.sum(axis=2))
 
-    def decided_worlds(self, policy: FloatArray, n: int, rng: np.random.Generator) -> Worlds:
+    def decided_draws(self, policy: FloatArray, n: int, rng: np.random.Generator) -> JointDraws:
         """Merge the cells that the policy treats alike: a Dirichlet's sums are Dirichlet."""
         if self.network.structure != "full":
-            return super().decided_worlds(policy, n, rng)
+            return super().decided_draws(policy, n, rng)
         distinct, kind = np.unique(policy, axis=0, return_inverse=True)
         merged = np.zeros((len(distinct), *self.space.shape[1:]))
         np.add.at(merged, kind.ravel(), self.concentration)
@@ -291,10 +273,10 @@ class DirichletBelief(Belief):
             apply_policy(distinct, network_draws(STRUCTURES["full"], merged, size, rng))
             for size in batch_sizes(n, merged.size)
         ]
-        return Worlds(np.concatenate(batches), np.full(n, 1 / n))
+        return JointDraws(np.concatenate(batches), np.full(n, 1 / n))
 
     def _log_evidence(self, structure: str) -> float:
-        return network_log_evidence(STRUCTURES[structure], self._prior, self.observed.table)
+        return network_log_evidence(STRUCTURES[structure], self.prior_counts, self.observed.table)
 
 
 def _sparseness(counts: FloatArray) -> tuple[str, ...]:

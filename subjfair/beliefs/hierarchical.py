@@ -1,6 +1,6 @@
 """A Dirichlet network whose groups lend each other their cases, as far as they are alike."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,9 +8,8 @@ import numpy as np
 
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_POOLED_ENTRIES
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Seed
-from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shapes, read_fit
+from subjfair.beliefs.chained import ChainedBelief, SamplerSettings, check_shapes
 from subjfair.beliefs.observing import observe
 from subjfair.mcmc.chains import Chains
 from subjfair.measures.pooling import SHARE_PRIOR, pooled_prior
@@ -74,7 +73,7 @@ class HierarchicalNetwork(SamplerSettings):
             y,
             z,
             data=data,
-            weights=weights,
+            sample_weight=weights,
             counts=counts,
             clusters=clusters,
             assume=assume,
@@ -142,7 +141,7 @@ class HierarchicalBelief(ChainedBelief):
             y,
             z,
             data=data,
-            weights=weights,
+            sample_weight=weights,
             counts=counts,
             clusters=clusters,
             assume=assume,
@@ -155,19 +154,11 @@ class HierarchicalBelief(ChainedBelief):
 
         return full_model(self.observed.table, self.space.coords)
 
-    def _details(self) -> Document:
-        network, chains = asdict(self.network), self.mcmc.to_document()
-        return {"kind": "hierarchical", "network": network, "chains": chains}
-
-    @classmethod
-    def from_document(cls, document: Document) -> "HierarchicalBelief":
-        return cls(HierarchicalNetwork(**document["network"]), *read_fit(document))
-
     def mean_joint(self) -> FloatArray:
-        """Return the marginal world, averaging each draw's exact mean."""
+        """Return the posterior mean, averaging each draw's exact mean."""
         return self._mean_cells * normalised(self._shares, axis=(0, 1))
 
-    def _worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
+    def _joint_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
         """Draw the tables exactly, given the hyperparameters of the draws `at`."""
         cells = draw_dirichlet(self.concentration(chains, at), 1, rng)[0]
         shares = draw_dirichlet(self._shares.ravel(), len(at), rng)

@@ -1,7 +1,7 @@
 """Bayesian logistic models, for features that are too fine to count in cells."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -10,17 +10,16 @@ import numpy as np
 from scipy.special import softmax
 
 from subjfair.base.errors import InputError
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label, Seed
-from subjfair.beliefs.chained import SamplerSettings, check_shapes, read_fit
+from subjfair.beliefs.chained import SamplerSettings, check_shapes
 from subjfair.beliefs.observing import noting_past_decisions, observe
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.beliefs.regressions.regression import Regression, Slopes
 from subjfair.mcmc.chains import Chains, Coords
-from subjfair.tables.cases import label_columns, read_cases
 from subjfair.tables.counts import Counts
 from subjfair.tables.engines import rereadable
 from subjfair.tables.features import Features, rows_of
+from subjfair.tables.reading import label_columns, read_cases
 
 _SLOPES = ("outcome_slopes", "group_slopes")
 
@@ -81,7 +80,14 @@ class LogisticNetwork(SamplerSettings):
         checks raises a `SubjfairWarning`.
         """
         cases, categories = count_rows(
-            x, y, z, data=data, weights=weights, counts=counts, clusters=clusters, assume=assume
+            x,
+            y,
+            z,
+            data=data,
+            sample_weight=weights,
+            counts=counts,
+            clusters=clusters,
+            assume=assume,
         )
         return self.posterior_given(cases, categories, rng, progress)
 
@@ -160,7 +166,7 @@ class LogisticBelief(RegressionBelief):
             y,
             z,
             data=data,
-            weights=weights,
+            sample_weight=weights,
             counts=counts,
             clusters=clusters,
             assume=assume,
@@ -174,19 +180,6 @@ class LogisticBelief(RegressionBelief):
         return with_joint(
             self.network.slopes_model(self.observed, self.features), self.design, self.cell_sizes
         )
-
-    def _details(self) -> Document:
-        return {
-            "kind": "logistic",
-            "network": asdict(self.network),
-            "features": self.features.to_document(),
-            "chains": self.mcmc.to_document(),
-        }
-
-    @classmethod
-    def from_document(cls, document: Document) -> "LogisticBelief":
-        features = Features.from_document(document["features"])
-        return cls(LogisticNetwork(**document["network"]), features, *read_fit(document))
 
     @cached_property
     def design(self) -> FloatArray:
@@ -202,7 +195,7 @@ class LogisticBelief(RegressionBelief):
     def categories(self) -> Collection[Label]:
         return self.features.categories
 
-    def outcome_chances(self, chains: Chains, at: Any) -> FloatArray:
+    def outcome_probabilities(self, chains: Chains, at: Any) -> FloatArray:
         return np.moveaxis(self._softmax(chains.pooled("outcome_slopes")[at]), -1, 1)
 
     def conditionals(self, chains: Chains, at: Any) -> FloatArray:

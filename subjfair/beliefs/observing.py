@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from subjfair.promises.past_decisions import past_decision_signs
+from subjfair.evidence.signs.past_decisions import past_decision_signs
 from subjfair.tables.counts import Counts
 from subjfair.tables.engines import rereadable
 

@@ -1,6 +1,6 @@
 """The posterior predictive check that matters for fairness: outcomes by group and score."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtr
 
-from subjfair.base.display import Result
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.base.wording import share
+from subjfair.presenting.result import Result
 from subjfair.tables.counts import Counts
 
 _BANDS = 5
@@ -45,7 +45,8 @@ class PredictiveCheck(Result):
         cls, cases: Counts, mean: FloatArray, draws: Iterable[FloatArray], rng: np.random.Generator
     ) -> "PredictiveCheck":
         """Check batches of P(y | x, z) as ``[draw, cell, outcome, group]``, banded by `mean`."""
-        table, (_, n_outcomes, n_groups) = cases.table, cases.space.shape
+        table = cases.table
+        _, n_outcomes, n_groups = cases.space.shape
         people = np.broadcast_to(table.sum(axis=1, keepdims=True), table.shape)
         band = _bands(mean, people)
         kind = (np.arange(n_groups) * n_outcomes + np.arange(n_outcomes)[:, None]) * _BANDS + band
@@ -96,17 +97,22 @@ class PredictiveCheck(Result):
         """Say whether every group is fitted well."""
         return " ".join(self.problems) or "No group's outcomes are at odds with the model."
 
+    def _group_sizes(self) -> Mapping[Label, float]:
+        # Each outcome's bands hold the whole of a group.
+        sizes = self.table["n"].groupby(level=["group", "outcome"]).sum()
+        return dict(sizes.groupby(level="group").max())
+
     def to_pandas(self) -> pd.DataFrame:
         """Return `by_group`."""
         return self.by_group.copy()
 
 
-def _bands(chances: FloatArray, people: FloatArray) -> IntArray:
+def _bands(probabilities: FloatArray, people: FloatArray) -> IntArray:
     """Return the fifth of its group in which the middle of each cell falls."""
-    order = chances.argsort(axis=0, kind="stable")
+    order = probabilities.argsort(axis=0, kind="stable")
     ordered = np.take_along_axis(people, order, axis=0)
     middle = (ordered.cumsum(axis=0) - ordered / 2) / ordered.sum(axis=0).clip(1e-300)
-    band = np.empty(chances.shape, np.intp)
+    band = np.empty(probabilities.shape, np.intp)
     np.put_along_axis(band, order, (middle * _BANDS).astype(int).clip(0, _BANDS - 1), axis=0)
     return band
 

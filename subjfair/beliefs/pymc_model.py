@@ -9,9 +9,8 @@ import xarray as xr
 
 from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label, Seed
-from subjfair.beliefs.chained import ChainedBelief, check_shapes, read_fit
+from subjfair.beliefs.chained import ChainedBelief, check_shapes
 from subjfair.beliefs.sampled import SampledBelief
 from subjfair.mcmc.chains import Chains, Coords
 from subjfair.tables.axis import Axis
@@ -79,13 +78,15 @@ def from_pymc(
     elif sampling:
         raise InputError(f"{listing(sampling)} cannot apply to draws that are already sampled.")
     else:
-        chains, model = Chains.of(model), None
+        chains = Chains.of(model)
+        model = None
     _check_dims(chains.dims, joint, roles)
 
-    dims, order = tuple(chains.dims[joint]), [dim for role in roles for dim in role]
+    dims = tuple(chains.dims[joint])
+    order = [dim for role in roles for dim in role]
     space = Space(*(_crossed(role, chains.coords) for role in roles))
     draws = xr.DataArray(chains.posterior[joint], dims=("chain", "draw", *dims))
-    worlds = (
+    joint_draws = (
         draws.transpose("chain", "draw", *order).to_numpy().reshape(*chains.shape, *space.shape)
     )
     if counts is None:
@@ -93,7 +94,7 @@ def from_pymc(
     else:
         table = _labelled(counts, dims, chains.coords).transpose(*order).to_numpy()
     cases = Counts(space, table.reshape(space.shape))
-    return ModelBelief(cases, _with_worlds(chains, joint, worlds, space), model).announced()
+    return ModelBelief(cases, _with_joint(chains, joint, joint_draws, space), model).announced()
 
 
 class ModelBelief(ChainedBelief, SampledBelief):
@@ -103,26 +104,19 @@ class ModelBelief(ChainedBelief, SampledBelief):
     """
 
     _title = "Posterior of a PyMC model"
-    worlds = SampledBelief.worlds
+    joint_draws = SampledBelief.joint_draws
 
     def __init__(self, cases: Counts, chains: Chains, model: Any = None) -> None:
         check_shapes(chains, joint=cases.space.shape)
         self._hold(check_numbers("The joint table", chains.pooled("joint")), None, cases)
-        self.mcmc, self._model = chains, model
+        self.mcmc = chains
+        self._model = model
 
     def to_pymc(self) -> Any:
         """Return the model that was sampled or, without it, one that picks a draw."""
         return super().to_pymc() if self._model is None else self._model
 
-    def _details(self) -> Document:
-        return {"kind": "pymc", "chains": self.mcmc.to_document()}
-
-    @staticmethod
-    def from_document(document: Document) -> "ModelBelief":
-        """Rebuild a saved belief."""
-        return ModelBelief(*read_fit(document))
-
-    def _worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
+    def _joint_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
         """Return the tables of the draws `at`."""
         joint = np.asarray(chains.pooled("joint")[at], dtype=float)
         return np.asarray(joint / joint.sum(axis=(1, 2, 3), keepdims=True))
@@ -164,13 +158,14 @@ def _labelled(counts: Any, dims: tuple[str, ...], coords: Coords) -> xr.DataArra
             if set(index) != set(labels[dim]):
                 raise InputError(f"counts must label {dim!r} with {listing(labels[dim])}.")
         counts = counts.sel({dim: labels[dim] for dim in counts.indexes}).transpose(*dims)
-    table, shape = check_numbers("counts", counts), tuple(map(len, labels.values()))
+    table = check_numbers("counts", counts)
+    shape = tuple(map(len, labels.values()))
     if table.shape != shape:
         raise InputError(f"counts has shape {table.shape}, but the joint table has {shape}.")
     return xr.DataArray(table, dims=dims)
 
 
-def _with_worlds(chains: Chains, joint: str, worlds: FloatArray, space: Space) -> Chains:
+def _with_joint(chains: Chains, joint: str, joint_draws: FloatArray, space: Space) -> Chains:
     """Put the table under its standard name, and move aside any dimension whose name it takes."""
     names = {
         dim: f"model_{dim}" if space.coords.get(dim, labels) != labels else dim
@@ -179,7 +174,7 @@ def _with_worlds(chains: Chains, joint: str, worlds: FloatArray, space: Space) -
     others = [name for name in chains.posterior if name != joint]
     return replace(
         chains,
-        posterior={**{name: chains.posterior[name] for name in others}, "joint": worlds},
+        posterior={**{name: chains.posterior[name] for name in others}, "joint": joint_draws},
         dims={
             **{name: [names[dim] for dim in chains.dims[name]] for name in others},
             "joint": DIMS,

@@ -111,7 +111,7 @@ def refuse_overwriting(inputs: Iterable[Path | None], **outputs: Path | None) ->
 
     Each output comes under the name of its kind, such as ``report`` or ``table``.
     """
-    from subjfair.base.storage import check_output
+    from subjfair.base.atomic import check_output
     from subjfair.tables.files.finding import find_files
     from subjfair.tables.files.writing import table_suffix
 

@@ -1,29 +1,20 @@
 """`subjfair audit`: whether the decisions in a file treat groups alike."""
 
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from subjfair.base.errors import InputError
-from subjfair.base.limits import HIDE_UNDER
-from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli import options
+from subjfair.cli.app import app
 from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
-from subjfair.cli.group_options import GroupOptions, about_groups
-from subjfair.cli.options import (
-    AsJson,
-    Credibility,
-    HideUnder,
-    Positive,
-    Report,
-    Seed,
-    about_cases,
-    split_names,
-)
+from subjfair.cli.group_options import GroupBundle, Reference, Strata
+from subjfair.cli.options import Credibility, Positive, Seed, about_cases, split_names
 from subjfair.cli.promise_options import Criteria, MinRatio, about_promises, chosen_promises
 from subjfair.cli.row_options import RowOptions
+from subjfair.cli.running import OutputOptions, running
 from subjfair.cli.sections import Sectioned
 
 _missing = partial(typer.Option, rich_help_panel="Incomplete data")
@@ -32,7 +23,7 @@ _missing = partial(typer.Option, rich_help_panel="Incomplete data")
 @app.command(cls=Sectioned)
 @with_bundles
 def audit(
-    cases: Annotated[Path, typer.Argument(metavar="CASES", help="A table of past decisions.")],
+    cases: options.Cases,
     *,
     decision: Annotated[
         str,
@@ -42,27 +33,17 @@ def audit(
         str | None,
         about_cases(metavar="N", help="Select scores of at least N, or give median for above it."),
     ] = None,
-    randomized: Annotated[
-        bool, about_cases("--randomized", help="The decisions are probabilities of selection.")
-    ] = False,
+    randomized: options.Randomized = False,
     outcome: Annotated[
         str | None,
         about_cases(metavar="COL", help="What happened. Without it, only decisions are compared."),
     ] = None,
     positive: Positive = None,
-    selected: Annotated[
-        list[str] | None,
-        about_cases(metavar="LABEL", help="A decision that selects, by its name. Repeatable."),
-    ] = None,
+    selected: options.Selected = None,
     rows: RowOptions,
-    groups: GroupOptions,
-    reference: Annotated[
-        str | None, about_groups(metavar="GROUP", help="Also set each group against this one.")
-    ] = None,
-    strata: Annotated[
-        list[str] | None,
-        about_groups(metavar="COL,COL", help="Compare only people who are alike in these."),
-    ] = None,
+    groups: GroupBundle,
+    reference: Reference = None,
+    strata: Strata = None,
     criterion: Criteria = None,
     tolerance: Annotated[
         float, about_promises(help="The largest acceptable gap; 0.05 is 5 percentage points.")
@@ -89,16 +70,14 @@ def audit(
         list[str] | None,
         _missing(
             metavar="[GROUP=]COL,...",
-            help="The chance of each group. --sensitive is then absent, or a random few's.",
+            help="The probability of each group. --sensitive is then absent, or a random few's.",
         ),
     ] = None,
     proxy_assumption: Annotated[
         str | None,
         _missing(metavar="HOW", help="Give calibrated to vouch for a proxy, if no group is known."),
     ] = None,
-    report: Report = None,
-    hide_under: HideUnder = HIDE_UNDER,
-    as_json: AsJson = False,
+    output: OutputOptions,
     file: FileOptions,
     credibility: Credibility = 0.95,
     pooling: Annotated[
@@ -107,14 +86,11 @@ def audit(
     seed: Seed = 0,
 ) -> None:
     """Say whether past decisions treat groups alike, and how sure that is."""
-    with plain_messages() as notes:
-        from subjfair.auditing.groups.audit import audit as audit_groups
-        from subjfair.base.progress import working
-        from subjfair.cli.audit_output import audit_as_json, show_audit
-        from subjfair.cli.printing import print_json, say
+    with running(output, cases) as run:
+        from subjfair.auditing.decisions.audit import audit as audit_groups
 
-        refuse_overwriting([cases], report=report)
-        alike, chances = split_names(strata), _by_group(split_names(group_probabilities) or [])
+        alike = split_names(strata)
+        probabilities = _by_group(split_names(group_probabilities) or [])
         asked = {
             "promises": _promises(criterion, tolerance, min_ratio, min_share, max_share),
             "missing_outcomes": _assumption(missing_outcomes, score, gamma),
@@ -122,11 +98,11 @@ def audit(
             **groups.keywords(),
             **rows.keywords(),
         }
-        columns = [outcome, decision, *rows.columns, score, *(alike or ()), *chances.values()]
+        columns = [outcome, decision, *rows.columns, score, *(alike or ()), *probabilities.values()]
         # That outcomes are missing at random is checked against the scores themselves.
         cut = decision, None if missing_outcomes == "at_random" else asked["cutoff"]
         table, sensitive = file.read_audited(
-            cases, groups.sensitive, columns, rows.clusters, needs_groups=not chances, cut=cut
+            cases, groups.sensitive, columns, rows.clusters, needs_groups=not probabilities, cut=cut
         )
         result = audit_groups(
             outcome,
@@ -138,7 +114,7 @@ def audit(
             randomized=randomized,
             reference=reference,
             strata=alike,
-            group_probabilities=chances or None,
+            group_probabilities=probabilities or None,
             proxy_assumption=proxy_assumption,
             tolerance=tolerance,
             credibility=credibility,
@@ -146,25 +122,7 @@ def audit(
             rng=seed,
             **asked,
         )
-        if report is not None:
-            from subjfair.report import write_report
-
-            with working("Writing the report"):
-                title = f"Audit of {cases.name}"
-                write_report(
-                    result,
-                    report,
-                    title=title,
-                    source=cases.name,
-                    notes=notes,
-                    hide_under=hide_under,
-                )
-        if as_json:
-            print_json("audit", audit_as_json(result), notes)
-        else:
-            show_audit(result)
-            if report is not None:
-                say(f"\nWrote the report to {report}.")
+        run.deliver(result)
 
 
 def _promises(
@@ -185,8 +143,8 @@ def _promises(
 
 
 def _assumption(named: str | None, score: str | None, gamma: float | None) -> Any:
-    from subjfair.auditing.groups.methods.outcomes import Extrapolated
     from subjfair.base.checks import check_choice
+    from subjfair.evidence.outcomes import Extrapolated
 
     if named is not None:
         check_choice("missing_outcomes", named, ["unknown", "at_random", "extrapolated"])

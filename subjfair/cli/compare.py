@@ -1,36 +1,31 @@
 """`subjfair compare`: whether a new model is fairer than the current one, and at what cost."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from subjfair.base.errors import InputError
-from subjfair.base.limits import HIDE_UNDER
 from subjfair.cli import options
-from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli.app import app
 from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
-from subjfair.cli.group_options import GroupOptions
+from subjfair.cli.group_options import GroupBundle, Reference
 from subjfair.cli.options import about_cases
 from subjfair.cli.promise_options import ParityOptions
 from subjfair.cli.row_options import RowOptions
+from subjfair.cli.running import OutputOptions, running
 from subjfair.cli.sections import Sectioned
 
 
 @app.command(cls=Sectioned)
 @with_bundles
 def compare(
-    cases: Annotated[Path, typer.Argument(metavar="CASES", help="A table of past cases.")],
+    cases: options.Cases,
     decision: Annotated[
         list[str],
         about_cases(metavar="COL", help="A model's decisions. Repeat it, the baseline first."),
     ],
     outcome: Annotated[str | None, about_cases(metavar="COL", help="What happened.")] = None,
     positive: options.Positive = None,
-    selected: Annotated[
-        list[str] | None, about_cases(metavar="LABEL", help="A decision that selects. Repeatable.")
-    ] = None,
+    selected: options.Selected = None,
     cutoff: Annotated[
         list[str] | None,
         about_cases(metavar="[COL=]N", help="Select scores from N up, in all models or in each."),
@@ -44,20 +39,18 @@ def compare(
     ] = None,
     *,
     rows: RowOptions,
-    groups: GroupOptions,
+    groups: GroupBundle,
+    reference: Reference = None,
     parity: ParityOptions,
     credibility: options.Credibility = 0.95,
     seed: options.Seed = 0,
-    report: options.Report = None,
-    hide_under: options.HideUnder = HIDE_UNDER,
-    as_json: options.AsJson = False,
+    output: OutputOptions,
     file: FileOptions,
 ) -> None:
     """Say whether each model is fairer than the first, and at what cost."""
-    with plain_messages() as notes:
-        from subjfair.auditing.comparing.compare import compare as compare_models
+    with running(output, cases) as run:
+        from subjfair.auditing.compare.compare import compare as compare_models
 
-        refuse_overwriting([cases], report=report)
         options.refuse_repeats("decision", decision)
         columns = [outcome, *decision, *rows.columns]
         table, sensitive = file.read_audited(cases, groups.sensitive, columns, rows.clusters)
@@ -71,16 +64,13 @@ def compare(
             cutoff=_cutoffs(cutoff or []),
             promises=parity.promises(),
             utility=_utility(utility) if utility else None,
+            reference=reference,
             credibility=credibility,
             rng=seed,
             **rows.keywords(),
             **groups.keywords(),
         )
-        if report is not None:
-            from subjfair.report import write_report
-
-            write_report(result, report, source=cases.name, notes=notes, hide_under=hide_under)
-        _show(result, notes, report, as_json)
+        run.deliver(result)
 
 
 def _cutoffs(typed: list[str]) -> Any:
@@ -108,29 +98,3 @@ def _number(option: str, typed: str) -> float:
         return float(typed)
     except ValueError:
         raise InputError(f"--{option} needs a number, not {typed!r}.") from None
-
-
-def _show(result: Any, notes: list[str], report: Path | None, as_json: bool) -> None:
-    from subjfair.auditing.comparing import result as words
-    from subjfair.auditing.groups import findings, sentences
-    from subjfair.cli.printing import plain_values, print_json, say, show
-
-    if as_json:
-        body = {"summary": words.comparison_headline(result), "caveats": result.caveats}
-        body |= {"credibility": result.credibility, "baseline": next(iter(result.audits))}
-        body["assumptions"] = result.assumptions.to_document()
-        for name in ("changes", "costs", "switches"):
-            body[name] = plain_values(getattr(result, name).reset_index(), "records")
-        body["audits"] = {
-            model: {"summary": sentences.headline(own), "gaps": plain_values(own.gaps, "index")}
-            for model, own in result.audits.items()
-        }
-        print_json("comparison", body, notes)
-        return
-    say(words.comparison_headline(result), bold=True)
-    show(words.comparison_context(result), *words.comparison_tables(result))
-    for model, own in result.audits.items():
-        say(f"\n{model} alone. {sentences.headline(own)}", bold=True)
-        show(findings.gaps_table(own))
-    if report is not None:
-        say(f"\nWrote the report to {report}.")

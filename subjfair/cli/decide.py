@@ -32,7 +32,7 @@ def decide(
     seed: Annotated[
         int | None,
         typer.Option(
-            help="Keeps each person's luck from one rule to the next.", show_default=False
+            help="Keeps each person's draw from one rule to the next.", show_default=False
         ),
     ] = None,
     *,
@@ -44,8 +44,8 @@ def decide(
         from subjfair.base.progress import working
         from subjfair.base.wording import counted
         from subjfair.cli.decide_table import decided, read_new_cases
-        from subjfair.loading import load
         from subjfair.rules.kinds.base import DecisionRule
+        from subjfair.storage.loading import load
         from subjfair.tables.files.writing import write_table
 
         refuse_overwriting([rule_file, cases], table=out)

@@ -51,23 +51,23 @@ def decided(
     rule: DecisionRule, table: pd.DataFrame, id_column: str | None, seed: int | None
 ) -> pd.DataFrame:
     """Return each row's id, decision and probabilities, and whatever explains them."""
-    chances = rule.probabilities(table)
-    drawn = (chances.max(axis="columns") < 1).sum()
+    probabilities = rule.probabilities(table)
+    drawn = (probabilities.max(axis="columns") < 1).sum()
     if id_column is None:
         ids = pd.Series(table.index + 1, name="row")
-        decisions = draw_actions(chances, None, seed or 0, rule)
+        decisions = draw_actions(probabilities, None, seed or 0, rule)
     else:
         ids = table[id_column]
         if drawn and _ROW_NUMBERS.fullmatch(fold(id_column)) and counts_from_the_start(ids):
             raise row_numbers_refusal(ids)
-        decisions = draw_actions(chances, ids, seed, rule)
-    parts = [ids, decisions, chances.add_prefix("probability_")]
+        decisions = draw_actions(probabilities, ids, seed, rule)
+    parts = [ids, decisions, probabilities.add_prefix("probability_")]
     if isinstance(rule, Rule) and not rule.formula and not rule.cells.is_complete:
         parts.append(pd.Series(rule.cells.locate(table) < 0, name="fallback").astype(int))
     written = pd.concat([*parts, _explained(rule, table)], axis="columns")
     if written.columns.has_duplicates:
         raise InputError(f"The output needs the name {ids.name!r}. Rename the id column.")
-    if id_column is None and drawn and not could_recur(chances.to_numpy()):
+    if id_column is None and drawn and not could_recur(probabilities.to_numpy()):
         warn(
             f"{drawn:,} decisions were drawn for this file as a whole, so they change if any row "
             "does. Give --id to tie them to the person."

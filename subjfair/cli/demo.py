@@ -7,7 +7,7 @@ import typer
 from subjfair.cli.app import app, plain_messages
 
 if TYPE_CHECKING:
-    from subjfair.auditing.groups.result import Audit
+    from subjfair.auditing.decisions.result import Audit
 
 _CUTOFF = 650
 _LATER_ROWS = 100_000
@@ -21,24 +21,25 @@ def demo(
     """Audit a lender's score, certify a fair cut-off on it, and audit that on new applicants."""
     with plain_messages():
         import numpy as np
+        import pandas as pd
 
         import subjfair as sf
-        from subjfair.auditing.groups.findings import gaps_table
-        from subjfair.auditing.groups.sentences import headline, reason
-        from subjfair.base.wording import TextTable, share
-        from subjfair.cli.printing import say, show
+        from subjfair.presenting import units
+        from subjfair.presenting.blocks import Table
+        from subjfair.presenting.text import print_blocks as say
 
-        rng, test = np.random.default_rng(seed), sf.Ratio()
-        past, later = (
-            sf.datasets.make_lending(n, scored=True, rng=rng) for n in (rows, _LATER_ROWS)
-        )
+        rng = np.random.default_rng(seed)
+        test = sf.Ratio()
+        past = sf.datasets.make_lending(rows, scored=True, rng=rng)
+        later = sf.datasets.make_lending(_LATER_ROWS, scored=True, rng=rng)
         given: dict[str, Any] = {"sensitive_features": "group", "promises": test, "rng": seed}
 
         def audited(cases: Any, cutoff: float) -> "Audit":
             return sf.audit(None, "score", cutoff=cutoff, data=cases, **given)
 
         def report(result: "Audit") -> None:
-            show(f"{headline(result)} Here, {reason(result, test)}", gaps_table(result))
+            findings = result.findings()
+            say(findings.headline, *findings.sections[0].blocks())
 
         say(
             f"A lender approves credit scores of {_CUTOFF} and over. The four-fifths test asks "
@@ -63,12 +64,9 @@ def demo(
             approved = later["score"] >= at
             rates = approved.groupby(later["group"]).mean().add_prefix("Approved, ")
             columns[name] = {**rates, "Accuracy": (approved == later["repaid"]).mean()}
-        lines = [
-            [row, *(share(each[row]) for each in columns.values())] for row in columns["Before"]
-        ]
-        show(TextTable("What it costs", ["", *columns], lines))
+        say(Table.of("What it costs", pd.DataFrame(columns), units.SHARE))
         say(
-            "\nOne cut-off closes the gap only by approving more people. The promise may fail for "
+            "One cut-off closes the gap only by approving more people. The promise may fail for "
             "one sample of past applicants in twenty; --seed draws another."
         )
         say("\nFor your own table, see: subjfair audit --help, and subjfair fit --help")

@@ -12,7 +12,6 @@ import pandas as pd
 from subjfair.base.checks import check_columns, check_count, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import Label
-from subjfair.base.wording import ENOUGH_CASES
 from subjfair.cli.files import FileOptions, sensitive_columns
 from subjfair.cli.options import refuse_repeats, split_names
 from subjfair.cli.row_options import RowOptions
@@ -85,17 +84,6 @@ class Past:
         """The features whose numbers are quantities."""
         free = (name for name in self.features if name not in self.roles.categorical)
         return [name for name in free if is_quantity(self.table[name])]
-
-    @cached_property
-    def small_groups(self) -> list[Label]:
-        """The groups that have too few cases of some outcome to judge by."""
-        rows = self.counted
-        outcome, group = (
-            Axis.of(rows[names])[1] for names in ([self.roles.outcome], [*self.roles.sensitive])
-        )
-        cases = np.zeros((len(self.groups), len(self.outcomes)))
-        np.add.at(cases, (group, outcome), self._people[rows.index])
-        return [each for each, n in zip(self.groups, cases, strict=True) if n.min() < ENOUGH_CASES]
 
     @cached_property
     def for_learner(self) -> pd.DataFrame:
@@ -171,7 +159,8 @@ def _check_roles(roles: Roles) -> None:
 def _check_features(past: Past) -> None:
     """Refuse an id, and point out what may be one among features that nobody named."""
     for name in past.features:
-        values, n_values = past.table[name], past.table[name].nunique()
+        values = past.table[name]
+        n_values = past.table[name].nunique()
         fault = f"has {n_values:,} different values in {len(values):,} rows"
         if name in past.amounts:
             doubtful = pd.api.types.is_integer_dtype(values) and n_values == len(values) > _MANY_IDS

@@ -8,12 +8,12 @@ from subjfair.base.errors import InputError, warn
 from subjfair.cli.fit_input import Past
 from subjfair.cli.fit_promises import PROMISING
 
+_OF_ROWS = {"exact", "clusters", "missing_outcomes", "cut_at"}
 # Each kind's own options. Any others apply to all.
 _TAKES = {
     "table": {"model", "features", "categorical", "monotone", "bins", "fairness_weight"},
-    "learner": {"model", "features", "categorical", "monotone", "randomized", "stakes"}
-    | {"exact", "clusters", "missing_outcomes"},
-    "score": {"score", "lower_is_better", "exact", "clusters", "missing_outcomes"},
+    "learner": {"model", "features", "categorical", "monotone", "randomized", "stakes"} | _OF_ROWS,
+    "score": {"score", "lower_is_better"} | _OF_ROWS,
     "logistic": {"model", "features", "categorical", "monotone", "randomized"},
 }
 _TAKES["hierarchical"] = _TAKES["table"]
@@ -33,15 +33,18 @@ def kind_asked(given: Mapping[str, Any]) -> str:
     own = [name for name in given if any(name in takes for takes in _TAKES.values())]
     needing = [name for name in own if name in _TAKES["learner"] - _TAKES["table"]]
     if "score" in given:
-        kind, called = "score", "cut-offs on a --score, which learn nothing and draw no lots"
+        kind = "score"
+        called = "cut-offs on a --score, which learn nothing and draw no lots"
     elif "model" in given:
         kind = check_choice("model", given["model"], _MODELS)
         called = _CALLED[kind]
     elif needing:
-        kind, called = "learner", f"the learner, which {_typed(needing[0], given)} needs"
+        kind = "learner"
+        called = f"the learner, which {_typed(needing[0], given)} needs"
         warn(f"The rule comes from {called}.")
     else:
-        kind, called = "table", "a table"
+        kind = "table"
+        called = "a table"
     for name in own:
         if name not in _TAKES[kind]:
             others = " or ".join(_CALLED[each] for each in _TAKES if name in _TAKES[each])

@@ -12,9 +12,6 @@ from subjfair.promises.criteria import CERTIFIABLE
 # Dependence is small beside accuracy, so a lower weight hardly changes the rule.
 DEFAULT_FAIRNESS_WEIGHT = 0.95
 
-Sensitive = Annotated[
-    list[str], about_cases(metavar="COL,COL", help="The groups. Several columns are crossed.")
-]
 Outcome = Annotated[
     str | None,
     about_cases(metavar="COL", help="What the rule should predict. Optional with --score."),
@@ -28,9 +25,6 @@ _score = partial(typer.Option, rich_help_panel="Cut-offs on a score that you hav
 Score = Annotated[
     str | None,
     _score(metavar="COL", help="Select whoever reaches a cut-off on this, with no coin flips."),
-]
-LowerIsBetter = Annotated[
-    bool, _score("--lower-is-better", help="Select low scores, as for a score of risk.")
 ]
 
 _features = partial(typer.Option, rich_help_panel="Or a rule learned from features")
@@ -46,10 +40,10 @@ Model = Annotated[
     str | None,
     _features(
         metavar="NAME",
-        help="table: odds for each combination of binned features. learner: logistic regression "
-        "on the features as they are. hierarchical, logistic: Bayesian versions of those, which "
-        "are sampled. [default: table, unless it would have too many cells or an option needs the "
-        "learner]",
+        help="table: probabilities for each combination of binned features. learner: logistic "
+        "regression on the features as they are. hierarchical, logistic: Bayesian versions of "
+        "those, which are sampled. [default: table, unless it would have too many cells or an "
+        "option needs the learner]",
     ),
 ]
 Bins = Annotated[
@@ -71,7 +65,7 @@ Randomized = Annotated[
     ),
 ]
 Monotone = Annotated[
-    bool, _features("--monotone", help="Never give a better prospect lower odds of selection.")
+    bool, _features("--monotone", help="Never make a better prospect less likely to be selected.")
 ]
 
 _promise = partial(typer.Option, rich_help_panel="Promises, which hold together")
@@ -110,21 +104,6 @@ MinShare = Annotated[
 ]
 Credibility = Annotated[
     float | None, _promise(metavar="0..1", help="How sure the promises are. [default: 0.95]")
-]
-Selected = Annotated[
-    list[str] | None,
-    _promise(
-        metavar="LABEL",
-        help="A decision that counts as selected. Repeatable. [default: the positive one of two]",
-    ),
-]
-Pool = Annotated[
-    list[str] | None,
-    _promise(metavar="GROUP", help="Repeat it for groups that the promises count as one."),
-]
-LeaveOut = Annotated[
-    list[str] | None,
-    _promise(metavar="GROUP", help="A group to which nothing is promised. Repeatable."),
 ]
 Exact = Annotated[
     bool | None,

@@ -1,11 +1,10 @@
 """The library call behind each kind of rule that `subjfair fit` makes."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from subjfair.base.checks import listing
-from subjfair.base.errors import Argument, InputError, SubjfairWarning, warn
+from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import Label
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.dirichlet import DirichletNetwork
@@ -15,6 +14,7 @@ from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.cli.fit_costs import error_costs, weight_for_costs
 from subjfair.cli.fit_input import Past
 from subjfair.cli.fit_options import DEFAULT_FAIRNESS_WEIGHT
+from subjfair.cli.group_options import GroupBundle
 from subjfair.promises.labels import find_positive
 from subjfair.promises.promise import Promise
 from subjfair.rules.balanced.credible import credible_rule
@@ -29,7 +29,7 @@ _AS_GIVEN |= {"missing_outcomes", "monotone", "randomized", "stakes"}
 
 
 def library_keywords(
-    past: Past, given: Mapping[str, Any], promises: list[Promise]
+    past: Past, given: Mapping[str, Any], promises: list[Promise], groups: GroupBundle
 ) -> dict[str, Any]:
     """Return the keywords for the `given` options, with labels spelt as the cases spell them."""
     found = {name: value for name, value in given.items() if name in _AS_GIVEN}
@@ -38,8 +38,7 @@ def library_keywords(
             found[name] = _label(name, typed, past.outcomes)
         elif name == "selected":
             found[name] = [_label(name, action, past.outcomes) for action in typed]
-        elif name in ("pool", "leave_out"):
-            found[name] = [_label(name, group, past.groups) for group in typed]
+    found |= {name: value for name, value in groups.keywords().items() if name in given}
     at = find_positive(past.outcomes, found.get("positive"))
     positive = None if at is None else past.outcomes[at]
     costs = given.get("false_positive_cost"), given.get("false_negative_cost")
@@ -73,9 +72,10 @@ def fit_learner(past: Past, seed: int, **keywords: Any) -> DecisionRule:
     from subjfair.estimator.classifier import FairClassifier  # scikit-learn is slow to import.
     from subjfair.estimator.fitting import fit_rule
     from subjfair.estimator.inputs import Inputs
-    from subjfair.estimator.training import Given
+    from subjfair.estimator.training import read_training
 
-    table, roles = past.table, past.roles
+    table = past.table
+    roles = past.roles
     if roles.stakes is not None:
         also = f"The learner predicts from the stakes too, so {roles.stakes!r}"
         if roles.stakes not in past.features:
@@ -92,27 +92,16 @@ def fit_learner(past: Past, seed: int, **keywords: Any) -> DecisionRule:
     if keywords["promises"] is None:
         warn("The learner needs a promise, so it makes the default one: --tolerance 0.05.")
     options = FairClassifier(random_state=seed, **keywords).get_params(deep=False)
-    others = past.row_keywords | {"sensitive_features": table[list(roles.sensitive)]}
     # The whole table stands in for X here, since a column that is no feature may identify people.
-    given = Given.of(
+    cases, classes = read_training(
         table.drop(columns=roles.rows.columns),
         table[roles.outcome],
-        others,
+        table[list(roles.sensitive)],
         missing_outcomes=options["missing_outcomes"],
+        cut_at=options["cut_at"],
+        **past.row_keywords,
     )
-    return fit_rule(options, Inputs.of(X, X.columns, default=True), X, given)
-
-
-def fit_unconstrained(past: Past, keywords: Mapping[str, Any]) -> DecisionRule:
-    """Return the default learner's rule that seeks utility alone."""
-    from subjfair.estimator.classifier import FairClassifier
-
-    table, roles = past.table, past.roles
-    same = {k: value for k, value in keywords.items() if k in ("utility", "positive", "selected")}
-    model = FairClassifier(random_state=0, **same)
-    with warnings.catch_warnings(action="ignore", category=SubjfairWarning):  # It is not saved.
-        model.fit(past.for_learner, table[roles.outcome], **past.row_keywords)
-    return model.rule_
+    return fit_rule(options, Inputs.of(X, X.columns, default=True), X, cases, classes)
 
 
 def fit_belief(kind: str, past: Past, bins: int, seed: int, group_aware: bool) -> Belief:

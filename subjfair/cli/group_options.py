@@ -12,9 +12,17 @@ from subjfair.cli.bundles import Bundle
 
 about_groups = partial(typer.Option, rich_help_panel="The groups")
 
+Reference = Annotated[
+    str | None, about_groups(metavar="GROUP", help="Also set each group against this one.")
+]
+Strata = Annotated[
+    list[str] | None,
+    about_groups(metavar="COL,COL", help="Compare only people who are alike in these."),
+]
+
 
 @dataclass(frozen=True)
-class GroupOptions(Bundle):
+class GroupBundle(Bundle):
     """Who is compared with whom."""
 
     sensitive: Annotated[
@@ -42,6 +50,12 @@ class GroupOptions(Bundle):
         ),
     ] = None
 
+    def columns(self) -> list[str]:
+        """Return the sensitive columns, for a command that cannot do without them."""
+        if not self.sensitive:
+            raise InputError("Give --sensitive, the column of each person's group.")
+        return self.sensitive
+
     def keywords(self) -> dict[str, Any]:
         """Return the library's `cut_at`, `leave_out` and `pool`."""
         return {
@@ -52,7 +66,7 @@ class GroupOptions(Bundle):
 
 
 @dataclass(frozen=True)
-class NamedGroupOptions(GroupOptions):
+class NamedGroupOptions(GroupBundle):
     """The same, where groups are fixed before their sizes are known."""
 
     leave_out: Annotated[

@@ -1,24 +1,20 @@
 """`subjfair audit-hindsight`: check a log of decisions against its own precedents."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from subjfair.base.errors import InputError
-from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli.app import app
 from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
-from subjfair.cli.options import AsJson, split_names
+from subjfair.cli.options import split_names
+from subjfair.cli.running import OutputOptions, running
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from subjfair.auditing.hindsight.audit import HindsightAudit
-
-_SHOWN = 10
 
 
 @app.command("audit-hindsight")
@@ -81,22 +77,20 @@ def audit_hindsight(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write every violation to this table.")
     ] = None,
-    as_json: AsJson = False,
     *,
+    output: OutputOptions,
     file: FileOptions,
 ) -> None:
     """Check that nobody was treated worse than a similar person before them."""
-    with plain_messages() as notes:
+    with running(output, log, distances, table=out) as run:
         by_table = context is not None and distances is not None and not (features or metric)
         if not (by_table or (features and context is None and distances is None)):
             raise InputError("Give either --features, or both --context and --distances.")
 
         from subjfair.auditing.hindsight.audit import audit_hindsight as audit_log
-        from subjfair.cli.printing import print_json
         from subjfair.tables.files.values import respell
         from subjfair.tables.files.writing import write_table
 
-        refuse_overwriting([log, distances], table=out)
         columns = [context] if context else split_names(features) or []
         if decision in columns or id_column in (decision, *columns):
             raise InputError("The decision, the id and the features must be different columns.")
@@ -128,10 +122,9 @@ def audit_hindsight(
             for name in ("context", "precedent_context"):
                 rows[name] = rows[name].map(lambda c: str(c) if isinstance(c, tuple) else c)
             write_table(rows, out)
-        if as_json:
-            print_json("hindsight_audit", _as_json(result), notes)
-        else:
-            _show(result)
+        elif not result.passed:
+            run.last_words.append(f"--out writes all {len(result.violations):,} violations.")
+        run.deliver(result)
 
 
 def _read_distances(path: Path, context: str, file: FileOptions) -> "pd.DataFrame":
@@ -145,33 +138,3 @@ def _read_distances(path: Path, context: str, file: FileOptions) -> "pd.DataFram
     table = table.set_index(context)
     table.columns = respell(table.columns.to_series(), table.index)
     return table.loc[:, table.columns.isin(table.index)]
-
-
-def _as_json(result: "HindsightAudit") -> dict[str, Any]:
-    smallest = result.smallest_lipschitz
-    return {
-        "criterion": result.criterion,
-        "fade": result.fade,
-        "n": result.n,
-        "passed": result.passed,
-        "smallest_lipschitz": smallest if math.isfinite(smallest) else None,
-        "violations": result.violations.reset_index().to_dict("records"),
-    }
-
-
-def _show(result: "HindsightAudit") -> None:
-    from subjfair.base.wording import TextTable
-    from subjfair.cli.printing import say, show
-
-    say(result.describe())
-    if result.passed:
-        return
-    worst = result.violations.nlargest(_SHOWN, "shortfall")
-    amounts = ["decision", "precedent_decision", "distance", "limit", "shortfall"]
-    text = worst[amounts].map("{:,.10g}".format)
-    text.insert(1, "precedent", [str(id) for id in worst.precedent])
-    rows = [[str(id), *cells] for id, *cells in text.itertuples()]
-    header = ["Decision", "Got", "Precedent", "Which got", "Distance", "Limit", "Shortfall"]
-    show(TextTable("The largest shortfalls", header, rows))
-    if len(result.violations) > _SHOWN:
-        say(f"--out writes all {len(result.violations):,}.")

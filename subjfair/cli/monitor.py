@@ -7,24 +7,16 @@ from typing import Annotated, Any
 import typer
 
 from subjfair.base.errors import Argument, InputError
-from subjfair.base.limits import HIDE_UNDER
-from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli import options
+from subjfair.cli.app import app
 from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
 from subjfair.cli.group_options import NamedGroupOptions
-from subjfair.cli.options import (
-    AsJson,
-    HideUnder,
-    Positive,
-    Report,
-    about_cases,
-    split_names,
-)
+from subjfair.cli.options import Positive, about_cases, split_names
 from subjfair.cli.promise_options import ParityOptions
 from subjfair.cli.row_options import RowOptions
+from subjfair.cli.running import OutputOptions, running
 from subjfair.cli.sections import Sectioned
-
-_SHOWN_BATCHES = 12
 
 
 @app.command(cls=Sectioned)
@@ -42,15 +34,11 @@ def monitor(
     decision: Annotated[str | None, about_cases(metavar="COL", help="What was decided.")] = None,
     outcome: Annotated[str | None, about_cases(metavar="COL", help="What happened.")] = None,
     positive: Positive = None,
-    selected: Annotated[
-        list[str] | None, about_cases(metavar="LABEL", help="A decision that selects. Repeatable.")
-    ] = None,
+    selected: options.Selected = None,
     cutoff: Annotated[
         float | None, about_cases(help="The decisions are scores, selected from this one up.")
     ] = None,
-    randomized: Annotated[
-        bool, about_cases("--randomized", help="The decisions are probabilities of selection.")
-    ] = False,
+    randomized: options.Randomized = False,
     *,
     rows: RowOptions,
     groups: NamedGroupOptions,
@@ -58,9 +46,7 @@ def monitor(
     credibility: Annotated[
         float | None, typer.Option(help="How sure a verdict must be.  [default: 0.95]")
     ] = None,
-    report: Report = None,
-    hide_under: HideUnder = HIDE_UNDER,
-    as_json: AsJson = False,
+    output: OutputOptions,
     file: FileOptions,
 ) -> None:
     """Add a batch, and give a verdict that stays valid however often it is read.
@@ -68,11 +54,11 @@ def monitor(
     The first batch fixes the settings and the columns, so later ones need no options. With no
     batch, it shows the monitor as it stands.
     """
-    with plain_messages() as notes:
-        from subjfair.auditing.monitoring.monitor import Monitor, writing_lock
+    with running(output, state, batch) as run:
+        from subjfair.auditing.monitor.monitor import Monitor
         from subjfair.promises.promise import Gap
+        from subjfair.storage.monitors import open_monitor, writing_lock
 
-        refuse_overwriting([state, batch], report=report)
         if batch is None and name is not None:
             raise InputError("--name names a batch, but none is given.")
         settings: dict[str, Any] = {"credibility": credibility, **groups.keywords()}
@@ -85,7 +71,7 @@ def monitor(
         columns |= {"sensitive_features": groups.sensitive} if groups.sensitive else {}
         with nullcontext() if batch is None else writing_lock(state):
             if state.exists():
-                watched = Monitor.open(state)
+                watched = open_monitor(state)
                 saved = watched.batches.settings
                 saved.refuse_changes(settings | {"promises": parity.promises(saved.promises)})
             elif batch is None:
@@ -96,13 +82,9 @@ def monitor(
             if batch is not None:
                 remembered = outcome is None and "y_true" in columns
                 _add(watched, batch, name, columns, rows.assume, file, may_lack_outcomes=remembered)
-            if report is not None:  # First, so that a command that fails has added nothing.
-                from subjfair.report import write_report
-
-                write_report(watched, report, source=state.name, notes=notes, hide_under=hide_under)
+            run.deliver(watched)  # First, so that a command that fails has added nothing.
             if batch is not None:
                 watched.save(state)
-        _show(watched, notes, report, as_json)
 
 
 def _with_saved_columns(given: dict[str, list[str]], batches: Any) -> dict[str, list[str]]:
@@ -165,27 +147,3 @@ def _has_column(table: Any, name: str | None) -> bool:
 
     first = table.source.first_rows() if isinstance(table, CountedRows) else table
     return fold(str(name)) in {fold(str(column)) for column in first}
-
-
-def _show(watched: Any, notes: list[str], report: Path | None, as_json: bool) -> None:
-    from subjfair.cli.printing import plain_values, print_json, say, show
-
-    found = watched.findings
-    if as_json:
-        body = {
-            "verdict": watched.verdict,
-            "summary": found.headline(),
-            "caveats": found.caveats,
-            "assumptions": found.assumptions.to_document(),
-            "settings": watched.batches.settings.to_document(),
-            "batches": len(watched.batches),
-            "cases": found.groups.sizes.sum(),
-            "gaps": plain_values(watched.gaps, "index"),
-            "history": plain_values(watched.history.reset_index(), "records"),
-        }
-        print_json("monitor_status", body, notes)
-        return
-    say(found.headline(), bold=True)
-    show(found.context(), found.verdicts_table(), found.history_table(_SHOWN_BATCHES))
-    if report is not None:
-        say(f"\nWrote the report to {report}.")

@@ -14,23 +14,20 @@ about_cases = partial(typer.Option, rich_help_panel="The cases")
 about_file = partial(typer.Option, rich_help_panel="Reading the file")
 about_output = partial(typer.Option, rich_help_panel="Output")
 
-AsJson = Annotated[bool, about_output("--json", help="Print the result as JSON, for programs.")]
-Report = Annotated[
-    Path | None, about_output("--report", metavar="HTML", help="Also write a report to hand on.")
-]
-HideUnder = Annotated[
-    int,
-    about_output(min=0, metavar="N", help="The report hides the rates of groups under N people."),
-]
 Positive = Annotated[
     str | None,
     about_cases(metavar="LABEL", help="The positive outcome, unless it is 1, yes or true."),
 ]
-Weights = Annotated[
-    str | None, about_cases(metavar="COL", help="How many cases each row stands for.")
+Cases = Annotated[Path, typer.Argument(metavar="CASES", help="A table of past cases.")]
+Selected = Annotated[
+    list[str] | None,
+    about_cases(metavar="LABEL", help="A decision that counts as selected. Repeatable."),
 ]
-Clusters = Annotated[
-    str | None, about_cases(metavar="COL", help="Whose row it is, if people have several.")
+Randomized = Annotated[
+    bool, about_cases("--randomized", help="The decisions are probabilities of selection.")
+]
+LowerIsBetter = Annotated[
+    bool, about_cases("--lower-is-better", help="Select low scores, as for a score of risk.")
 ]
 Credibility = Annotated[float, typer.Option(help="How sure a verdict must be.")]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of the random draws.")]

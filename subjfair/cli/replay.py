@@ -6,22 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from subjfair.base.errors import InputError
-from subjfair.cli.app import app, plain_messages, refuse_overwriting
+from subjfair.cli.app import app
 from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions, sensitive_columns
-from subjfair.cli.options import (
-    AsJson,
-    Positive,
-    about_cases,
-    about_output,
-    refuse_repeats,
-    split_names,
-)
+from subjfair.cli.options import Positive, about_cases, about_output, refuse_repeats, split_names
+from subjfair.cli.running import OutputOptions, running
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from subjfair.replaying.replay import Replay
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -72,27 +65,28 @@ def replay(
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds who is approved.")] = 0,
     out: Annotated[Path | None, about_output(metavar="FILE", help="Write every decision.")] = None,
     plot: Annotated[Path | None, about_output(metavar="FILE", help="A png, svg or pdf.")] = None,
-    as_json: AsJson = False,
     *,
+    output: OutputOptions,
     file: FileOptions,
 ) -> None:
     """Show what learning online, fair in hindsight, would have earned on past cases."""
-    with plain_messages() as notes:
+    with running(output, cases, table=out, plot=plot) as run:
         import subjfair as sf
-        from subjfair.base.storage import atomic_path
+        from subjfair.base.atomic import atomic_path
         from subjfair.tables.files.writing import write_table
 
-        refuse_overwriting([cases], table=out, plot=plot)
         if plot and plot.suffix.lower() not in _PICTURES:
             raise InputError(f"Cannot draw {plot}: end its name in .png, .svg or .pdf.")
-        columns, lists = split_names(features) or [], sensitive or []
+        columns = split_names(features) or []
+        lists = sensitive or []
         refuse_repeats("features, with --outcome,", [*columns, outcome])
         table = file.read(cases, columns=[*columns, outcome], lists=lists, compared=[outcome])
         groups = sensitive_columns(lists, table)
         table.index += 1
         if past >= len(table):
             raise InputError(f"There are {len(table):,} rows, so --past {past} leaves none.")
-        X, good = _features(table[columns], standardise), _went_well(table[outcome], positive)
+        X = _features(table[columns], standardise)
+        good = _went_well(table[outcome], positive)
         promise: dict[str, Any] = {"distance": distance, "lipschitz": lipschitz, "fade": fade}
         policy = sf.RegressionRatchet(
             gain, loss, horizon=len(X) - past, on_misfit=on_misfit, **promise
@@ -102,16 +96,16 @@ def replay(
         whose = table[groups].iloc[past:] if groups else None
         later = X.iloc[past:], good.iloc[past:]
         result = sf.replay(policy, *later, sensitive_features=whose, delay=delay, rng=seed)
-        costs = None
         if try_lipschitz or try_fade:
-            tried = [lipschitz, *(try_lipschitz or [])], [fade, *(try_fade or [])]
-            costs = result.costs(lipschitz=tried[0], fade=tried[1]).reset_index()
+            result = result.with_costs(
+                lipschitz=[lipschitz, *(try_lipschitz or [])], fade=[fade, *(try_fade or [])]
+            )
         if out:
             write_table(result.decisions.reset_index(names="row"), out)
         if plot:
             with atomic_path(plot, "plot") as temporary:
                 result.plot().savefig(temporary, format=plot.suffix[1:].lower(), dpi=150)
-        (_print_json if as_json else _show)(result, costs, notes)
+        run.deliver(result)
 
 
 def _features(table: "pd.DataFrame", standardise: bool) -> "pd.DataFrame":
@@ -136,35 +130,3 @@ def _went_well(outcomes: "pd.Series", positive: str | None) -> "pd.Series":
     labels = sorted(outcomes.unique().tolist())
     named = None if positive is None else respell(pd.Series([positive]), labels).iloc[0]
     return outcomes == labels[require_positive(labels, named, "A replay")]
-
-
-def _print_json(result: "Replay", costs: "pd.DataFrame | None", notes: list[str]) -> None:
-    from subjfair.cli.printing import plain_values, print_json
-
-    body = {
-        "n": result.hindsight.n,
-        "summary": plain_values(result.summary, "index"),
-        "fade": result.hindsight.fade,
-        "passed": result.hindsight.passed,
-        "criteria": result.audit and plain_values(result.audit.to_pandas(), "index"),
-        "costs": None if costs is None else plain_values(costs, "records"),
-    }
-    print_json("replay", body, notes)
-
-
-def _show(result: "Replay", costs: "pd.DataFrame | None", _: list[str]) -> None:
-    from subjfair.base.wording import TextTable
-    from subjfair.cli.printing import say, show
-
-    say(result.describe())
-    tables = {"The three lenders": result.summary.reset_index(names="lender")}
-    for title, table in (
-        tables | ({} if costs is None else {"What each promise costs": costs})
-    ).items():
-        header = [str(name).replace("_", " ").capitalize() for name in table]
-        text = table.map(
-            lambda cell: cell if isinstance(cell, str) else f"{float(f'{cell:.4g}'):,g}"
-        )
-        show(TextTable(title, header, text.to_numpy().tolist()))
-    if result.audit:
-        say(f"\n{result.audit.describe()}")

@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from subjfair.base.atomic import atomic_path
 from subjfair.base.checks import check_columns
 from subjfair.base.errors import InputError
-from subjfair.base.storage import atomic_path
 
 _ORIGINAL = "compas-scores-two-years.csv"
 _URL = (

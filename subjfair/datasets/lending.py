@@ -10,8 +10,8 @@ from scipy.special import expit, softmax
 from subjfair.base.checks import check_count
 from subjfair.base.types import FloatArray, IntArray, Seed
 from subjfair.beliefs.sampled import SampledBelief
-from subjfair.tables.cases import read_cases
 from subjfair.tables.counts import Counts
+from subjfair.tables.reading import read_cases
 
 _FEATURES = {
     "income": ["low", "middle", "high"],
@@ -47,7 +47,7 @@ def make_lending(n: int = 2000, *, scored: bool = False, rng: Seed = None) -> pd
 
 
 def lending_population(features: str | list[str] | None = None) -> SampledBelief:
-    """Return the true world behind `make_lending`, as a belief that is certain of it.
+    """Return the true draw behind `make_lending`, as a belief that is certain of it.
 
     Income and credit history decide who repays. The minority has lower incomes and shorter
     histories, so the most accurate rule turns down more of its good borrowers. District says
@@ -70,8 +70,8 @@ def lending_population(features: str | list[str] | None = None) -> SampledBelief
     cases = read_cases(
         {"x": x, "y": "repaid", "z": "group"}, data=kinds, counts=np.ones(len(kinds))
     )
-    world = cases.count("cells", "outcomes", "groups", share=shares)
-    return SampledBelief.over(Counts.of(cases).emptied(), world[None])
+    joint_draw = cases.count("cells", "outcomes", "groups", share=shares)
+    return SampledBelief.over(Counts.of(cases).emptied(), joint_draw[None])
 
 
 def _population() -> tuple[pd.DataFrame, FloatArray]:

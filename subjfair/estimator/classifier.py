@@ -16,17 +16,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError
 from subjfair.base.types import FilePath, FloatArray
+from subjfair.estimator.drawing import repeatable_actions, tells_people_apart
 from subjfair.estimator.fitting import fit_rule
 from subjfair.estimator.inputs import Inputs, check_indexes, has_names, read_stakes
-from subjfair.estimator.luck import repeatable_actions, tells_people_apart
-from subjfair.estimator.released import upgraded
-from subjfair.estimator.training import Given
+from subjfair.estimator.training import read_training
 from subjfair.rules.kinds.ids import check_ids
 from subjfair.rules.kinds.lottery import draw_actions
 from subjfair.rules.kinds.mixture import MixtureRule
+from subjfair.storage.pickles import pickled_state, unpickled_state
+from subjfair.storage.released_names import keep_released_names
 from subjfair.tables.column import Column
+from subjfair.tables.combinations import refuse_options
 
 _ROUTED = {"sensitive_features": True}
+
+keep_released_names()  # A pickle names this module before any other of ours.
 
 
 class FairClassifier(ClassifierMixin, BaseEstimator):
@@ -59,13 +63,15 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         memorised the rows is refused, unless "unseen" vouches that it has not.
     promises, selected
         As in `certified_rule`.
+    cut_at : optional
+        As in `audit`.
     randomized : bool
         Whether decisions may be drawn by lot. If not, a learner that is not frozen is fitted to
         two fifths of the rows, and the others certify its cut-offs. A group-blind rule then moves
         each person's cut-off by what their features say of their group.
     monotone : bool
-        Whether the odds of selection must follow the score alone, and never fall as it rises. A
-        learner that is not frozen is then fitted once, as above.
+        Whether the probability of selection must follow the score alone, and never fall as it
+        rises. A learner that is not frozen is then fitted once, as above.
     exact : bool, optional
         As in `cutoff_rule`. Cut-offs that move with the features have the theorem only if asked.
     missing_outcomes : {None, "at_random"}
@@ -100,8 +106,6 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     __metadata_request__predict_proba: ClassVar = _ROUTED
     __metadata_request__score: ClassVar = _ROUTED
 
-    _by_order = False  # in the pickles of earlier releases: see `repeatable_actions`
-
     def __init__(
         self,
         estimator: Any = None,
@@ -123,6 +127,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         missing_outcomes: str | None = None,
         stakes: Any = None,
         selected: Any = None,
+        cut_at: Any = None,
     ) -> None:
         self.estimator = estimator
         self.criterion = criterion
@@ -142,6 +147,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.missing_outcomes = missing_outcomes
         self.stakes = stakes
         self.selected = selected
+        self.cut_at = cut_at
 
     def fit(
         self,
@@ -153,6 +159,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         counts: Any = None,
         clusters: Any = None,
         assume: Any = None,
+        **refused: Any,
     ) -> Self:
         """Fit and certify the rule.
 
@@ -166,6 +173,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """
         # Set last, so that a fit that fails leaves nothing to decide with.
         self.__dict__.pop("certificate_", None)
+        refuse_options("FairClassifier", refused)
         others = {
             "sensitive_features": sensitive_features,
             "sample_weight": sample_weight,
@@ -179,17 +187,23 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         inputs = Inputs.of(X, names, default=self.estimator is None)
         frozen = self.prefit or isinstance(self.estimator, FrozenEstimator)
         classes = getattr(self.estimator, "classes_", None) if frozen else None
-        given = Given.of(
+        cases, classes = read_training(
             X,
             y,
-            others | {"assume": assume},
+            sensitive_features,
             missing_outcomes=self.missing_outcomes,
             classes=classes,
+            sample_weight=sample_weight,
+            counts=counts,
+            clusters=clusters,
+            assume=assume,
+            cut_at=self.cut_at,
         )
-        self.rule_ = rule = fit_rule(self.get_params(deep=False), inputs, X, given)
-        self.classes_ = given.classes if rule.payoffs.predicts else rule.utility.columns.to_numpy()
+        rule = fit_rule(self.get_params(deep=False), inputs, X, cases, classes)
+        self.rule_ = rule
+        self.classes_ = classes if rule.payoffs.predicts else rule.utility.columns.to_numpy()
         self._distinct = rule.certificate is not None and tells_people_apart(X)
-        self._by_order = True
+        self._by_order = True  # False for an earlier release's: see `repeatable_actions`
         self.certificate_ = rule.certificate
         return self
 
@@ -202,7 +216,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "certificate_")
         self._check_columns(X, reset=False)
         try:
-            return self.rule_.odds(X, sensitive_features)
+            return self.rule_.policy_for(X, sensitive_features)
         except InputError:
             _stop_any_search()
             raise
@@ -275,8 +289,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         twin = copy(self).set_params(estimator=None, prefit=False)  # Cloning would unfit it.
         return clone(twin).set_params(estimator=self.estimator, prefit=self.prefit)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return pickled_state(super().__getstate__())
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(upgraded(state))
+        super().__setstate__(unpickled_state(state))
 
     def _check_columns(self, X: Any, reset: bool) -> None:
         """Record or check the columns. A user's own estimator is left to judge their values."""

@@ -9,62 +9,84 @@ import numpy as np
 
 from subjfair.base.errors import Argument, InputError, warn
 from subjfair.estimator.cutoffs import fit_cutoffs
+from subjfair.estimator.drawing import secret_seed
 from subjfair.estimator.held_out import Fitting
 from subjfair.estimator.inputs import Inputs, read_stakes
 from subjfair.estimator.learners import Learners
 from subjfair.estimator.lottery import fit_lottery
-from subjfair.estimator.luck import secret_seed
-from subjfair.estimator.models import FoldModels
-from subjfair.estimator.scoring import Scorer
-from subjfair.estimator.training import Given, Training
+from subjfair.estimator.models import ClassifierModels
+from subjfair.estimator.scoring import FoldScorer
+from subjfair.estimator.training import with_features
 from subjfair.measures.thresholds import hard_policy
 from subjfair.rules.building import check_variety
 from subjfair.rules.certified.terms import label_settings, promised, read_terms, settings_of
 from subjfair.rules.kinds.cutoff import CutoffRule
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.rules.utility import Utility
+from subjfair.tables.cases import Cases
+from subjfair.tables.combinations import refuse_options
+from subjfair.tables.cuts import plain_cuts
 
 
 def fit_rule(
-    options: Mapping[str, Any], inputs: Inputs, X: Any, given: Given
+    options: Mapping[str, Any], inputs: Inputs, X: Any, cases: Cases, classes: Any
 ) -> MixtureRule | CutoffRule:
     """Fit the learner, and certify a rule on its scores if the cases have groups."""
+    aware = bool(options["group_aware"])
+    refuse_options("FairClassifier", {}, cut_at=options["cut_at"], group_aware=aware)
     stakes = None if options["stakes"] is None else read_stakes(X, options["stakes"])
-    rows, outcomes = given.training(inputs.features(X), stakes), given.outcomes
-    if rows.stakes is not None and not rows.stakes.any():
+    cases = with_features(cases, inputs.features(X), stakes)
+    if stakes is not None and not cases["stakes"].any():
         raise InputError("Nothing is at stake in any row of ", Argument("stakes"), ".")
-    learners = Learners.of(options["estimator"], options["prefit"], rows.X)
+    learners = Learners.of(options["estimator"], options["prefit"], cases["features"])
+    outcomes = cases.coded["outcomes"].axis
     payoffs = Utility.of(options["utility"], outcomes, outcomes.labels)
     payoffs = payoffs.for_actions(outcomes) if payoffs.predicts else payoffs
     seed = options["random_state"]
     legacy = isinstance(seed, np.random.RandomState)  # It is copied, so that two fits agree.
     rng = np.random.default_rng(deepcopy(seed).randint(2**31) if legacy else seed)
-    key = secret_seed(rows, rng)
-    if "groups" not in given.cases.coded:
-        scorer = Scorer(learners.of_outcomes(rows, given.classes, rng), None, given.classes, 1)
-        scorer = scorer.plain(inputs, rows.X, rows.weight)
-        settings = label_settings(options["positive"], options["selected"])
-        return _unconstrained(FoldModels(inputs, [scorer]), rows, payoffs, key, settings)
+    key = secret_seed(cases, rng)
+    positive = options["positive"]
+    selected = options["selected"]
+    if "groups" not in cases.coded:
+        scorer = FoldScorer(learners.of_outcomes(cases, classes, rng), None, classes, 1)
+        scorer = scorer.plain(inputs, cases["features"], cases.weight)
+        settings = label_settings(positive, selected)
+        return _unconstrained(ClassifierModels(inputs, [scorer]), cases, payoffs, key, settings)
 
-    groups = given.cases.coded["groups"].axis
-    asked = promised(*(options[name] for name in ("promises", "criterion", "tolerance")))
-    whom = [options[name] for name in ("positive", "selected", "pool", "leave_out")]
-    terms = read_terms(payoffs, groups.labels, asked, options["credibility"], *whom)
-    aware, monotone = bool(options["group_aware"]), terms.check_monotone(options["monotone"])
-    flags = {"monotone": monotone, "reads_group": aware or groups.among(inputs.names)}
-    fitting = Fitting(
-        learners,
-        replace(inputs, groups=groups, positions=terms.grouping.positions if aware else None),
-        rows._replace(group=terms.grouping.positions[rows.group]),
-        given.classes,
+    terms = read_terms(
         payoffs,
+        cases.groups,
+        promised(options["promises"], options["criterion"], options["tolerance"]),
+        options["credibility"],
+        positive=positive,
+        selected=selected,
+        pool=options["pool"],
+        leave_out=options["leave_out"],
+    )
+    groups = terms.groups
+    monotone = terms.check_monotone(options["monotone"])
+    settings = settings_of(
         terms,
-        aware,
-        monotone,
-        None if monotone else options["stakes"],
-        settings_of(terms, *whom[:2], **flags, stakes=options["stakes"]),
-        given.cases.assumptions,
-        rng,
+        positive,
+        selected,
+        monotone=monotone,
+        reads_group=aware or groups.axis.among(inputs.names),
+        stakes=options["stakes"],
+        cut_at=plain_cuts(options["cut_at"]),
+    )
+    fitting = Fitting(
+        learners=learners,
+        inputs=replace(inputs, groups=groups.axis, positions=groups.positions if aware else None),
+        cases=cases.grouped(groups),
+        classes=classes,
+        payoffs=payoffs,
+        terms=terms,
+        aware=aware,
+        monotone=monotone,
+        stakes=None if monotone else options["stakes"],
+        settings=settings,
+        rng=rng,
     )
     if not options["randomized"]:
         return fit_cutoffs(fitting, options["exact"])
@@ -76,9 +98,15 @@ def fit_rule(
 
 
 def _unconstrained(
-    models: FoldModels, rows: Training, payoffs: Utility, key: bytes, settings: Mapping[str, Any]
+    models: ClassifierModels,
+    cases: Cases,
+    payoffs: Utility,
+    key: bytes,
+    settings: Mapping[str, Any],
 ) -> MixtureRule:
     warn("fit was given no sensitive_features, so the classifier promises nothing.")
-    policy = hard_policy(payoffs.values, models.scorers[0].estimates(rows.X, None).scores).T
-    check_variety("classifier", policy, rows.weight / rows.weight.sum(), payoffs.actions.labels)
+    policy = hard_policy(
+        payoffs.values, models.scorers[0].estimates(cases["features"], None).scores
+    ).T
+    check_variety("classifier", policy, cases.weight / cases.weight.sum(), payoffs.actions.labels)
     return MixtureRule(models, payoffs, [(1.0, ())], 0 * policy[0], key, "bayes", settings)

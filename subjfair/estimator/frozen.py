@@ -59,10 +59,11 @@ def _calls_fitted_model(function: Any) -> bool:
 
 def stand_in(X: Any, labels: Any, rng: np.random.Generator) -> Any:
     """Return the learner of our own that best predicts `labels` from whatever X holds."""
-    rows, found = rng.permutation(len(labels))[:MOST_ROWS], []
+    rows = rng.permutation(len(labels))[:MOST_ROWS]
+    found = []
     for learner in own_learners(X):
-        chances = held_out_chances(learner, X, labels, rows, rng)
-        own = chances[np.searchsorted(np.unique(labels), labels[rows]), np.arange(len(rows))]
+        probabilities = held_out_probabilities(learner, X, labels, rows, rng)
+        own = probabilities[np.searchsorted(np.unique(labels), labels[rows]), np.arange(len(rows))]
         found.append((np.log(own + 1e-6).sum(), learner))
     return max(found, key=lambda pair: pair[0])[1]
 
@@ -79,18 +80,18 @@ def n_terms(X: Any) -> int:
         return int(prepare.fit_transform(_safe_indexing(X, slice(0, MOST_ROWS))).shape[1])
 
 
-def held_out_chances(
+def held_out_probabilities(
     learner: Any, X: Any, labels: Any, rows: Any, rng: np.random.Generator
 ) -> FloatArray:
     """Return ``probabilities[label, row]``, each from a copy that did not see the row."""
     known = np.unique(labels)
-    chances = np.full((len(known), len(rows)), 1 / len(known))
+    probabilities = np.full((len(known), len(rows)), 1 / len(known))
     for held in np.array_split(np.arange(len(rows)), 3) if len(rows) >= 3 else ():
         rest = np.delete(rows, held)
         with warnings.catch_warnings(action="ignore"):  # They are not about the user's model.
             model = fitted(learner, _safe_indexing(X, rest), labels[rest], rng)
-        chances[:, held] = probabilities_of(model, _safe_indexing(X, rows[held]), known)
-    return chances
+        probabilities[:, held] = probabilities_of(model, _safe_indexing(X, rows[held]), known)
+    return probabilities
 
 
 def own_learners(X: Any) -> Iterator[Any]:
@@ -117,10 +118,10 @@ def own_learners(X: Any) -> Iterator[Any]:
             max_iter=60, max_leaf_nodes=12, early_stopping=False
         )
         for last in (linear, boosted):
-            yield make_pipeline(FunctionTransformer(_numbers_and_text), columns, last)
+            yield make_pipeline(FunctionTransformer(numbers_and_text), columns, last)
 
 
-def _numbers_and_text(X: Any) -> pd.DataFrame:
-    """Saved rules name this function, so it must keep its place and what it does."""
+def numbers_and_text(X: Any) -> pd.DataFrame:
+    """Return X as a frame of numbers and text. Saved stand-ins rely on just what this does."""
     table = as_table(X).infer_objects().rename(columns=str).replace([np.inf, -np.inf], np.nan)
     return table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), str))

@@ -16,7 +16,6 @@ from scipy import sparse
 
 from subjfair.base.checks import check_columns, check_numbers
 from subjfair.base.errors import InputError, warn
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.tables.axis import Axis
 from subjfair.tables.checks import looks_like_identifier
@@ -63,7 +62,7 @@ class Inputs:
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
         """The labels of each column that is read, or None for one of numbers."""
         groups = () if self.groups is None or self.positions is None else self.groups.columns
-        return (dict(self._columns) or {0: None}) | {each.name: each.levels for each in groups}
+        return (dict(self.columns) or {0: None}) | {each.name: each.levels for each in groups}
 
     def features(self, X: Any) -> Any:
         """Return X as the learner takes it."""
@@ -100,45 +99,9 @@ class Inputs:
         check_same_rows({"X": range(n_rows), "sensitive_features": frame})
         return np.asarray(self.positions[self.groups.locate_known(frame, "group")])
 
-    def to_document(self) -> Document:
-        """Return the columns and the groups as plain values, for saving."""
-        columns: list[Document] = [{"name": name, "levels": own} for name, own in self._columns]
-        for at, dtype in (self.categorical or {}).items():
-            columns[at]["categories"] = [as_label(label) for label in dtype.categories]
-            columns[at]["ordered"] = bool(dtype.ordered)
-        return {
-            "columns": columns,
-            "groups": None if self.groups is None else self.groups.to_document(),
-            "positions": None if self.positions is None else self.positions.tolist(),
-        }
-
-    @classmethod
-    def from_document(cls, document: Document, default: bool) -> "Inputs":
-        """Rebuild what was saved for the `default` learner, or for a user's own."""
-        names = [column["name"] for column in document["columns"]]
-        text = {
-            at: Column(column["name"], tuple(column["levels"]))
-            for at, column in enumerate(document["columns"])
-            if column["levels"] is not None
-        }
-        groups, positions = document["groups"], document["positions"]
-        if groups is not None:
-            groups = Axis.from_document(groups)
-        if positions is not None:
-            positions = check_numbers("positions", positions).astype(int)
-            if groups is None or positions.shape != (len(groups),):
-                raise InputError("its positions do not match its groups.")
-        if default:
-            return cls(names, text, groups, positions)
-        categorical = {
-            at: pd.CategoricalDtype(column["categories"], column["ordered"])
-            for at, column in enumerate(document["columns"])
-            if "categories" in column
-        }
-        return cls(names, None, groups, positions, listed=text, categorical=categorical)
-
     @property
-    def _columns(self) -> list[tuple[Label, tuple[Label, ...] | None]]:
+    def columns(self) -> list[tuple[Label, tuple[Label, ...] | None]]:
+        """Each column's name, and its labels if it has any."""
         levels = {at: column.levels for at, column in (self.text or self.listed).items()}
         return [(name, levels.get(at)) for at, name in enumerate(self.labels)]
 
@@ -174,7 +137,8 @@ class Inputs:
     def _own_columns(self, X: Any) -> Any:
         """Pick the features out of a frame by name, and leave it in its own library."""
         frame = X if isinstance(X, pd.DataFrame) else nw.from_native(X)
-        given, wanted = [as_label(name) for name in frame.columns], self.labels
+        given = [as_label(name) for name in frame.columns]
+        wanted = self.labels
         if given == wanted or not (has_names(wanted) or set(wanted) <= set(given)):
             return X
         check_columns(wanted, given)

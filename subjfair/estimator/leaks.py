@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.estimator.frozen import MOST_ROWS, held_out_chances, own_learners
+from subjfair.estimator.frozen import MOST_ROWS, held_out_probabilities, own_learners
 from subjfair.estimator.inputs import as_table
 from subjfair.rules.certified.signs import LEAVES, matches_its_leaves, seen_rows
 from subjfair.tables.assumptions import Assumption, refuted
@@ -22,10 +22,10 @@ _PERFECT = 0.99  # an accuracy
 _FEWEST_ROWS = 50
 
 
-def outcome_among_features(X: Any, y: IntArray, chances: FloatArray) -> list[Assumption]:
+def outcome_among_features(X: Any, y: IntArray, probabilities: FloatArray) -> list[Assumption]:
     """Look for a column that is the outcome under other labels, if the model uses it."""
     outcomes, y = np.unique(y, return_inverse=True)
-    if len(y) < _FEWEST_ROWS or np.mean(chances.argmax(axis=0) == y) < _PERFECT:
+    if len(y) < _FEWEST_ROWS or np.mean(probabilities.argmax(axis=0) == y) < _PERFECT:
         return []
     for name, values in as_table(X).items():
         labels = labels_of(values)
@@ -36,37 +36,40 @@ def outcome_among_features(X: Any, y: IntArray, chances: FloatArray) -> list[Ass
 
 
 def seen_in_training(
-    X: Any, y: IntArray, weight: FloatArray, chances: FloatArray, rng: np.random.Generator
+    X: Any, y: IntArray, weight: FloatArray, probabilities: FloatArray, rng: np.random.Generator
 ) -> list[Assumption]:
-    """Judge ``chances[outcome, row]`` beside those of stand-ins that did not see each row."""
+    """Judge ``probabilities[outcome, row]`` beside those of stand-ins that did not see each row."""
     y = np.unique(y, return_inverse=True)[1]
-    if matches_its_leaves(chances[0], 1.0 * (y == 0), weight):
+    if matches_its_leaves(probabilities[0], 1.0 * (y == 0), weight):
         return [seen_rows(LEAVES)]
     rows = rng.permutation(len(y))[:MOST_ROWS]
-    chances = chances[:, rows]
-    hits = np.eye(len(chances))[:, y[rows]]
+    probabilities = probabilities[:, rows]
+    hits = np.eye(len(probabilities))[:, y[rows]]
     foresees = leads = True
     for learner in own_learners(X):
-        rival = held_out_chances(learner, X, y, rows, rng)
-        foresees = foresees and _foresees_surprises(chances, rival, y[rows])
-        leads = leads and ((chances - hits) ** 2).sum() < _FAR_BETTER * ((rival - hits) ** 2).sum()
+        rival = held_out_probabilities(learner, X, y, rows, rng)
+        foresees = foresees and _foresees_surprises(probabilities, rival, y[rows])
+        leads = (
+            leads
+            and ((probabilities - hits) ** 2).sum() < _FAR_BETTER * ((rival - hits) ** 2).sum()
+        )
         if not foresees and not leads:
             return []
     if foresees:
         return [seen_rows("it is sure and right just where a model that has not seen them errs")]
     commonest = hits.sum(axis=1).argmax()
-    if _leans_to_outcomes(chances[commonest], rival[commonest], hits[commonest]):
+    if _leans_to_outcomes(probabilities[commonest], rival[commonest], hits[commonest]):
         return [seen_rows("it leans towards each row's own outcome, further than features allow")]
     return []
 
 
-def _foresees_surprises(chances: FloatArray, rival: FloatArray, y: IntArray) -> bool:
+def _foresees_surprises(probabilities: FloatArray, rival: FloatArray, y: IntArray) -> bool:
     """Whether a model is sure, and right, just where the outcome was a surprise to its `rival`.
 
     Where outcomes hold little surprise, a model that is merely better looks the same.
     """
-    surest = np.argsort(-chances.max(axis=0), kind="stable")
-    mistakes = (chances.argmax(axis=0) != y)[surest].cumsum()
+    surest = np.argsort(-probabilities.max(axis=0), kind="stable")
+    mistakes = (probabilities.argmax(axis=0) != y)[surest].cumsum()
     surprises = (rival.argmax(axis=0) != y)[surest].cumsum()
     foreseen = surprises[mistakes <= _FEW_MISTAKES * surprises].max(initial=0)
     noisy = surprises[-1] >= _NOISY * (len(y) - np.bincount(y).max())

@@ -22,7 +22,7 @@ from sklearn.utils.validation import has_fit_parameter
 from subjfair.base.checks import refusal
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray
-from subjfair.estimator.training import Training
+from subjfair.tables.cases import Cases
 from subjfair.tables.checks import looks_like_identifier
 
 
@@ -47,28 +47,31 @@ class Learners(NamedTuple):
             )
         return cls(default_learner(X) if estimator is None else estimator, None, prefit)
 
-    def of_outcomes(self, rows: Training, classes: Any, rng: np.random.Generator) -> Any:
+    def of_outcomes(self, cases: Cases, classes: Any, rng: np.random.Generator) -> Any:
         """Return a model of the outcomes."""
-        if self.prefit or (not (rows.outcome >= 0).any() and hasattr(self.outcome, "classes_")):
+        if self.prefit or (not (cases.outcome >= 0).any() and hasattr(self.outcome, "classes_")):
             return self.outcome
-        if not (rows := rows.known()).weight.any():
+        if (cases.outcome < 0).any():
+            cases = cases.weighted(cases.weight * (cases.outcome >= 0))
+        if not len(cases):
             raise InputError("There are too few rows with an outcome to hold some of them out.")
-        return fitted(self.outcome, rows.X, classes[rows.outcome], rng, rows.weight)
+        return fitted(self.outcome, cases["features"], classes[cases.outcome], rng, cases.weight)
 
-    def of_groups(self, rows: Training, rng: np.random.Generator) -> Any:
+    def of_groups(self, cases: Cases, rng: np.random.Generator) -> Any:
         """Return a model of the groups, if the rule needs one."""
         if self.group is None:
             return None
         # Weights on the outcome's classes mean nothing for the groups.
         weights = dict.fromkeys(_parameters(self.group, "class_weight"))
-        learner, n_groups = clone(self.group).set_params(**weights), len(np.unique(rows.group))
-        given = rows.X, rows.group, rng, rows.weight
+        learner = clone(self.group).set_params(**weights)
+        n_groups = len(np.unique(cases.group))
+        given = cases["features"], cases.group, rng, cases.weight
         if n_groups <= 2:
             return fitted(learner, *given)
         # A learner of two classes may not say so in its tags, and refuses more in its own way.
         with suppress(Exception):
             model = fitted(learner, *given)
-            if model.predict_proba(_safe_indexing(rows.X, [0])).shape[1] == n_groups:
+            if model.predict_proba(_safe_indexing(cases["features"], [0])).shape[1] == n_groups:
                 return model
         # It takes no weights, and a rough model of the groups costs only utility.
         return fitted(OneVsRestClassifier(learner), *given[:3])
@@ -120,7 +123,7 @@ def fitted(
 
 
 class Relabelled(BaseEstimator):
-    """A model that was fitted to the positions of the classes. Saved rules name this class."""
+    """A model that was fitted to the positions of the classes."""
 
     def __init__(self, model: Any, classes: Any) -> None:
         self.model = model

@@ -9,14 +9,12 @@ import pandas as pd
 from scipy.special import softmax
 
 from subjfair.base.checks import check_numbers
-from subjfair.base.errors import InputError
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
-from subjfair.estimator.inputs import Inputs, check_width
+from subjfair.estimator.inputs import check_width
 from subjfair.tables.column import Column, as_label
 
 
-class LinearTerm(NamedTuple):
+class ColumnTerm(NamedTuple):
     """What one column adds to the log odds. A column of labels has an entry for each level."""
 
     average: FloatArray  # [] or [level], in fitting
@@ -36,7 +34,7 @@ class LinearModel:
 
     classes_: list[Label]
     intercept: FloatArray
-    terms: list[LinearTerm]
+    terms: list[ColumnTerm]
 
     @classmethod
     def of(cls, model: Any, text: Mapping[int, Column], X: Any, weight: Any) -> "LinearModel":
@@ -44,7 +42,8 @@ class LinearModel:
         classes = [as_label(label) for label in model.classes_]
         if len(classes) == 1:
             return cls(classes, np.empty(0), [])
-        scaler, logistic = model[0], model[-1]
+        scaler = model[0]
+        logistic = model[-1]
         categories: list[Any] = []
         if hasattr(scaler, "named_transformers_"):
             steps = scaler.named_transformers_
@@ -52,10 +51,11 @@ class LinearModel:
             categories = steps["remainder"].categories_ if text else []
         weights = np.vstack([logistic.coef_.T, logistic.intercept_]).astype(float)
         weights = weights if len(classes) == 2 else weights[:, 1:] - weights[:, :1]
-        rows, intercept = iter(weights), weights[-1]
+        rows = iter(weights)
+        intercept = weights[-1]
         numbers = [at for at in range(model[0].n_features_in_) if at not in text]
         terms = {
-            at: LinearTerm(np.array(scaler.mean_[i], float), next(rows) / scaler.scale_[i])
+            at: ColumnTerm(np.array(scaler.mean_[i], float), next(rows) / scaler.scale_[i])
             for i, at in enumerate(numbers)
         }
         for (at, column), seen in zip(text.items(), categories, strict=True):
@@ -63,7 +63,8 @@ class LinearModel:
             own[seen], shares = [next(rows) for _ in seen], np.zeros(len(own))
             if X is not None:
                 shares = np.bincount(X.iloc[:, at].to_numpy(int), weight, len(own)) / weight.sum()
-            terms[at], intercept = LinearTerm(shares, own), intercept + shares @ own
+            terms[at] = ColumnTerm(shares, own)
+            intercept = intercept + shares @ own
         return cls(classes, intercept, [terms[at] for at in sorted(terms)])
 
     def contributions(self, X: Any, of: Label, against: Label) -> FloatArray:
@@ -79,31 +80,6 @@ class LinearModel:
         logits = np.zeros((len(self.classes_), len(X)))
         logits[1:] = sum(self._added(X), self.intercept[:, None])
         return np.asarray(softmax(logits, axis=0).T)
-
-    def to_document(self, names: list[Label]) -> Document:
-        """Return the formula as plain values. The columns' `names` are for a person to read."""
-        terms = [
-            {"column": name, "average": term.average.tolist(), "weights": term.weights.tolist()}
-            for name, term in zip(names or range(len(self.terms)), self.terms, strict=False)
-        ]
-        return {"classes": self.classes_, "intercept": self.intercept.tolist(), "terms": terms}
-
-    @classmethod
-    def from_document(cls, document: Document, inputs: Inputs) -> "LinearModel":
-        """Rebuild a saved formula."""
-        classes, text = list(document["classes"]), inputs.text or {}
-        intercept = check_numbers("an intercept", document["intercept"], signed=True)
-        terms = [
-            LinearTerm(*(check_numbers(key, term[key], signed=True) for key in LinearTerm._fields))
-            for term in document["terms"]
-        ]
-        columns = range(len(inputs.names or terms) if len(classes) > 1 else 0)
-        shapes = [(len(text[at].levels),) if at in text else () for at in columns]
-        found = [(term.average.shape, term.weights.shape) for term in terms]
-        wanted = [(shape, shape + intercept.shape) for shape in shapes]
-        if intercept.shape != (len(classes) - 1,) or found != wanted:
-            raise InputError("a model's weights do not match its columns and classes.")
-        return cls(classes, intercept, terms)
 
     def _added(self, X: Any) -> Iterator[FloatArray]:
         """Yield each column's ``added[class, row]``, given X as `Inputs.features` returns it."""

@@ -15,7 +15,7 @@ from subjfair.tables.column import as_label, positions_in
 _ROUNDING = 1e-6
 
 
-class Scorer(NamedTuple):
+class FoldScorer(NamedTuple):
     """A model of the outcome and, for a rule that may not read the group, one of the group."""
 
     outcome_model: Any
@@ -23,9 +23,11 @@ class Scorer(NamedTuple):
     outcomes: Any
     n_groups: int
 
-    def plain(self, inputs: Inputs, X: Any = None, weight: FloatArray | None = None) -> "Scorer":
+    def plain(
+        self, inputs: Inputs, X: Any = None, weight: FloatArray | None = None
+    ) -> "FoldScorer":
         """Return the default learner's models as formulas, given the rows they were fitted to."""
-        if inputs.text is None or isinstance(self.outcome_model, LinearModel):
+        if inputs.text is None:
             return self
         outcome, group = (
             None if model is None else LinearModel.of(model, inputs.text, X, weight)
@@ -34,18 +36,18 @@ class Scorer(NamedTuple):
         return self._replace(outcome_model=outcome, group_model=group)
 
     def estimates(
-        self, X: Any, groups: IntArray | None, chances: FloatArray | None = None
+        self, X: Any, groups: IntArray | None, probabilities: FloatArray | None = None
     ) -> Estimates:
-        """Return what the models say of each row, given any `chances` that are known already."""
-        if chances is None:
-            chances = probabilities_of(self.outcome_model, X, self.outcomes)
+        """Return what the models say of each row, given any `probabilities` that are known."""
+        if probabilities is None:
+            probabilities = probabilities_of(self.outcome_model, X, self.outcomes)
         if self.group_model is not None:
             return Estimates(
-                chances, probabilities_of(self.group_model, X, np.arange(self.n_groups))
+                probabilities, probabilities_of(self.group_model, X, np.arange(self.n_groups))
             )
         if groups is None:
-            return Estimates(chances, np.ones((1, chances.shape[1])))
-        return Estimates(chances, np.eye(self.n_groups)[:, groups])
+            return Estimates(probabilities, np.ones((1, probabilities.shape[1])))
+        return Estimates(probabilities, np.eye(self.n_groups)[:, groups])
 
 
 def probabilities_of(model: Any, X: Any, labels: Any) -> FloatArray:

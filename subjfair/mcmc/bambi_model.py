@@ -55,7 +55,7 @@ class BambiModel:
         self._companions = self.rows.drop_duplicates(coded)[self.columns] if coded else None
 
     def predict(self, rows: pd.DataFrame) -> FloatArray:
-        """Return ``chances[draw, row]`` of a Bernoulli's 1, or ``[draw, row, category]``."""
+        """Return ``probabilities[draw, row]`` of a Bernoulli's 1, or ``[draw, row, category]``."""
         is_new = {name: ~rows[name].isin(self.rows[name]) for name in self._factors}
         with_new = [name for name, new in is_new.items() if new.any()]
         if not with_new:
@@ -86,8 +86,10 @@ class BambiModel:
             else:
                 model.predict(fit, data=asked)
                 predicted = fit.posterior[parameters[parent].alias or parent]
-        chances = predicted.transpose("chain", "draw", _ROWS, ...).to_numpy()[:, :, : len(rows)]
-        return np.asarray(chances.reshape(-1, *chances.shape[2:]))
+        probabilities = predicted.transpose("chain", "draw", _ROWS, ...).to_numpy()[
+            :, :, : len(rows)
+        ]
+        return np.asarray(probabilities.reshape(-1, *probabilities.shape[2:]))
 
 
 def _columns_in(terms: Iterable[Any], data: pd.DataFrame) -> list[str]:

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from subjfair.base.checks import check_count, check_numbers
+from subjfair.base.checks import check_count
 from subjfair.base.errors import InputError
-from subjfair.base.storage import Document
 from subjfair.tables.column import as_label
 
 Coords = Mapping[str, Sequence[Any]]
@@ -88,37 +87,6 @@ class Chains:
             posterior={name: a[:chains, kept] for name, a in self.posterior.items()},
             sample_stats={name: a[:chains, kept] for name, a in self.sample_stats.items()},
         )
-
-    def to_document(self) -> Document:
-        """Return the chains as plain values, without any that JSON cannot hold."""
-
-        def plain(draws: Draws) -> Document:
-            return {name: a.tolist() for name, a in draws.items() if np.isfinite(a).all()}
-
-        return {
-            "posterior": plain(self.posterior),
-            "sample_stats": plain(self.sample_stats),
-            "dims": self.dims,
-            "coords": self.coords,
-        }
-
-    @classmethod
-    def from_document(cls, document: Document) -> "Chains":
-        """Rebuild saved chains, and check that their shapes agree."""
-        posterior = document["posterior"].items()
-        chains = cls(
-            {name: check_numbers(name, draws, signed=True) for name, draws in posterior},
-            {name: np.array(draws) for name, draws in document["sample_stats"].items()},
-            document["dims"],
-            document["coords"],
-        )
-        if not posterior:
-            raise InputError("it has no draws.")
-        for name, draws in chains.posterior.items():
-            sizes = (len(chains.coords[dim]) for dim in chains.dims[name])
-            if draws.shape != (*chains.shape, *sizes):
-                raise InputError(f"the draws of {name!r} do not match their labels.")
-        return chains
 
 
 def observed_in(container: Any) -> list[NDArray[Any]]:

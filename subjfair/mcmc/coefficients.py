@@ -29,10 +29,8 @@ def coefficient_model(
         intercept = coefficients[0]
         if len(drifts):
             steps = drifts * pm.Normal("drift", shape=len(drifts))
-            coefficients, intercept = (
-                pm.math.concatenate([coefficients, steps]),
-                intercept + steps.sum(),
-            )
+            coefficients = pm.math.concatenate([coefficients, steps])
+            intercept = intercept + steps.sum()
         pm.Deterministic("intercept", intercept)
         if len(good):
             logits = pm.math.dot(pm.Data("design", design), coefficients)

@@ -26,8 +26,8 @@ class DataModel:
     def __init__(self, model: Any, outcome: Any) -> None:
         variable = _outcome_variable(model, outcome)
         self.observed = np.asarray(model.rvs_to_values[variable].eval(mode="FAST_COMPILE"))
-        self._chances = _chances_of(variable)
-        behind = set(ancestors([self._chances], blockers=model.basic_RVs))
+        self._probabilities = _probabilities_of(variable)
+        behind = set(ancestors([self._probabilities], blockers=model.basic_RVs))
         if read := [each.name for each in model.observed_RVs if each in behind]:
             raise InputError(f"The chances depend on {listing(read)}, which must be pm.Data.")
         self._parameters = [each for each in model.free_RVs if each in behind]
@@ -47,7 +47,7 @@ class DataModel:
             )
 
     def predict(self, chains: Chains, features: Mapping[str, Any]) -> FloatArray:
-        """Return ``chances[draw, row]`` of a Bernoulli's 1, or ``[draw, row, category]``."""
+        """Return ``probabilities[draw, row]`` of a Bernoulli's 1, or ``[draw, row, category]``."""
         if lacking := [each.name for each in self._parameters if each.name not in chains.posterior]:
             raise InputError(f"The fit has no draws of {listing(lacking)}. Is it this model's?")
         draws = [
@@ -67,11 +67,13 @@ class DataModel:
         data = plain[len(self._parameters) :]
         draws = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in parameters}
         with without_noise():
-            chances = graph_replace(self._chances, stand_ins, strict=False)
+            probabilities = graph_replace(self._probabilities, stand_ins, strict=False)
             if any(map(_has_dims, inputs)):
-                chances = rewrite_graph(chances, include=["lower_xtensor"])
-            chances = vectorize_graph(chances, replace=draws)
-            return pytensor.function([*draws.values(), *data], chances, on_unused_input="ignore")
+                probabilities = rewrite_graph(probabilities, include=["lower_xtensor"])
+            probabilities = vectorize_graph(probabilities, replace=draws)
+            return pytensor.function(
+                [*draws.values(), *data], probabilities, on_unused_input="ignore"
+            )
 
 
 def _has_dims(variable: Any) -> bool:
@@ -91,12 +93,12 @@ def _distribution(variable: Any) -> Any:
     return getattr(variable.owner.op, "core_op", variable.owner.op)
 
 
-def _chances_of(variable: Any) -> Any:
+def _probabilities_of(variable: Any) -> Any:
     """Return a Bernoulli's or a Categorical's probabilities, with the cases first."""
     if not _has_dims(variable):
         return variable.owner.op.dist_params(variable.owner)[0]
-    chances = variable.owner.inputs[-1]
-    return chances.transpose(*variable.type.dims, ..., missing_dims="ignore").values
+    probabilities = variable.owner.inputs[-1]
+    return probabilities.transpose(*variable.type.dims, ..., missing_dims="ignore").values
 
 
 def _like(fitted: Any, values: Any, name: str) -> Any:

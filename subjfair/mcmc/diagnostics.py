@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from subjfair.base.display import Result
 from subjfair.base.types import FloatArray
 from subjfair.mcmc.chains import Draws
+from subjfair.presenting import units
+from subjfair.presenting.blocks import Block, Field, Table
+from subjfair.presenting.result import Result
+from subjfair.presenting.units import Unit
 
 # Vehtari et al. (2021) advise 1.01 and 400 for one estimate. These limits apply to the worst of
 # many, which chance alone takes past 1.01 in sound runs of a few thousand draws.
@@ -51,8 +54,22 @@ class Diagnostics(Result):
         """Those of the `problems` that stop a promise from resting on the draws."""
         return self._problems(divergences_allowed=MAX_DIVERGED * self.chains * self.draws)
 
+    def blocks(self) -> list[Block]:
+        """Return the checks, as part of the findings of whatever was sampled."""
+        whole = Unit("draws", "{:,.0f}".format)
+        fields = [
+            Field("Quantity", "quantity", units.TEXT),
+            Field("R-hat", "r_hat", units.RATIO),
+            Field("Effective draws", "ess_bulk", whole),
+            Field("In the tails", "ess_tail", whole),
+        ]
+        title = "R-hat near 1 means that independent runs agree; effective draws should be hundreds"
+        table = Table(title, self.table.rename_axis("quantity"), fields)
+        return [f"The model was fitted by simulation (MCMC): {self.describe()}", table]
+
     def _problems(self, divergences_allowed: float) -> tuple[str, ...]:
-        r_hat, ess = self.table["r_hat"], self.table[["ess_bulk", "ess_tail"]].min(axis="columns")
+        r_hat = self.table["r_hat"]
+        ess = self.table[["ess_bulk", "ess_tail"]].min(axis="columns")
         found = []
         if r_hat.isna().any():
             found.append(

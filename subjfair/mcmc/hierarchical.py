@@ -16,7 +16,8 @@ from subjfair.tables.space import DIMS
 
 def collapsed_model(counts: FloatArray, coords: Coords) -> Any:
     """Return the model of the hyperparameters alone, given ``counts[cell, outcome, group]``."""
-    totals, entries = counts.sum(axis=0), np.moveaxis(counts, 0, -1).ravel()
+    totals = counts.sum(axis=0)
+    entries = np.moveaxis(counts, 0, -1).ravel()
     seen = np.flatnonzero(entries)
     with pm.Model(coords=coords) as model:
         alpha, borrowed = _pseudo_counts(totals)

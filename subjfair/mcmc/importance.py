@@ -11,20 +11,20 @@ _EVEN = 0.1  # Log weights within this of each other have no tail to fit, and ne
 
 
 def leave_one_out(
-    chances: FloatArray,
+    probabilities: FloatArray,
     outcome: IntArray,
     cluster: IntArray | None = None,
     power: FloatArray | None = None,
 ) -> tuple[FloatArray, BoolArray]:
-    """Reweight ``chances[draw, row, outcome]`` to forget each cluster, and flag where that fails.
+    """Reweight ``probabilities[draw, row, outcome]`` to forget each cluster, and flag failures.
 
     By default each row is a cluster, and its likelihood was fitted with a `power` of 1.
     """
-    n_draws = len(chances)
+    n_draws = len(probabilities)
     row = np.arange(len(outcome))
     cluster = row if cluster is None else np.unique(cluster, return_inverse=True)[1]
     by_cluster = sparse.csr_array((np.ones(len(row)) if power is None else power, (cluster, row)))
-    likelihood = by_cluster @ np.log(chances[:, row, outcome].T.clip(1e-300))
+    likelihood = by_cluster @ np.log(probabilities[:, row, outcome].T.clip(1e-300))
     log_weights = -likelihood
     shape = np.zeros(len(likelihood))
     n_tail = int(min(n_draws / 5, 3 * np.sqrt(n_draws)))
@@ -37,7 +37,7 @@ def leave_one_out(
     weights = softmax(log_weights, axis=1)
     light_tail = shape <= min(1 - 1 / np.log10(max(n_draws, 2)), 0.7)
     reliable = np.where(tied, weights.max(axis=1) <= 1 / n_tied, light_tail)
-    return np.einsum("cd,dcy->cy", weights[cluster], chances), ~reliable[cluster]
+    return np.einsum("cd,dcy->cy", weights[cluster], probabilities), ~reliable[cluster]
 
 
 def _has_ties(log_weights: FloatArray, n_tail: int, n_tied: int) -> BoolArray:

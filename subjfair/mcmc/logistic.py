@@ -39,7 +39,8 @@ def with_joint(model: Any, design: FloatArray, sizes: FloatArray) -> Any:
 def _regression(name: str, design: FloatArray, counts: FloatArray, scale: float) -> Any:
     """Add a softmax regression whose commonest class is the baseline, and return its slopes."""
     seen = counts.any(axis=1)
-    design, counts = design[seen], counts[seen]
+    design = design[seen]
+    counts = counts[seen]
     totals = counts.sum(axis=1)
     others = np.delete(np.eye(counts.shape[1]), counts.sum(axis=0).argmax(), axis=0)
     if len(others) == 0:  # A variable with one value has nothing to sample.
@@ -51,7 +52,8 @@ def _regression(name: str, design: FloatArray, counts: FloatArray, scale: float)
     units = (sizes.clip(0) / 8 + scale**-2) ** -0.5
     axes, shape = axes * units, (len(axes), len(others))
     rotated = pm.Normal(f"{name}_rotated", 0, scale / units[:, None], shape=shape)
-    design, counts = design @ axes, counts @ others.T
+    design = design @ axes
+    counts = counts @ others.T
 
     # The multinomial's log likelihood, written out so that it takes fractional weights.
     normaliser = pt.log1p(pt.exp(pt.dot(design, rotated)).sum(axis=1))

@@ -24,11 +24,11 @@ def network_model(network: Network, prior: FloatArray, counts: FloatArray, coord
     return model
 
 
-def worlds_model(joint: FloatArray, weights: FloatArray, coords: Coords) -> Any:
-    """Return a model that picks one of finitely many worlds."""
+def draws_model(joint: FloatArray, weights: FloatArray, coords: Coords) -> Any:
+    """Return a model that picks one of finitely many draws."""
     with pm.Model(coords=coords) as model:
-        world = pm.Categorical("world", p=weights)
-        pm.Deterministic("joint", pt.as_tensor(joint)[world], dims=DIMS)
+        joint_draw = pm.Categorical("world", p=weights)
+        pm.Deterministic("joint", pt.as_tensor(joint)[joint_draw], dims=DIMS)
     return model
 
 

@@ -18,7 +18,8 @@ INTERCEPT_SD = 1.5
 SPREAD_SD = 1.0
 
 # The sampler's coordinates are nearly standard normal from the start, so it needs little tuning.
-_CHAINS, _TUNE = 2, 300
+_CHAINS = 2
+_TUNE = 300
 
 
 def pooled_model(

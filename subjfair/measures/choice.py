@@ -1,4 +1,4 @@
-"""The best action, given a world and a utility."""
+"""The best action, given a draw and a utility."""
 
 import numpy as np
 
@@ -31,14 +31,14 @@ def best_actions(values: FloatArray) -> FloatArray:
 
 
 def predictive(joint: FloatArray) -> FloatArray:
-    """Return P(y | x) in one world. A cell that never occurs gets the overall P(y)."""
+    """Return P(y | x) in one draw. A cell that never occurs gets the overall P(y)."""
     table = np.asfortranarray(without_groups(joint))
     table[table.sum(axis=1) == 0] = table.sum(axis=0)
     return normalised(table, axis=-1)
 
 
 def bayes_policy(joint: FloatArray, utility: FloatArray) -> FloatArray:
-    """Return the best actions in each cell of one world."""
+    """Return the best actions in each cell of one draw."""
     return best_actions(predictive(joint) @ relative_to_best(utility))
 
 

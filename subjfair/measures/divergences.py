@@ -47,7 +47,8 @@ def network_kl(
         mean_logs = digamma(alpha) - digamma(alpha.sum(axis=-1, keepdims=True))
         divergence += log_beta(other) - log_beta(alpha) + ((alpha - other) * mean_logs).sum()
     if given_cell:
-        cells, others = first.sum(axis=(1, 2)), second.sum(axis=(1, 2))
+        cells = first.sum(axis=(1, 2))
+        others = second.sum(axis=(1, 2))
         divergence += others.sum() / cells.sum() - others / cells
         divergence += np.log(others / others.sum()) - np.log(cells / cells.sum())
     return divergence.clip(0)

@@ -39,7 +39,8 @@ class Laplace(NamedTuple):
             # Newton's method can overshoot, but not by a step that moves no log odds more than 1.
             before = cost(slopes) if longest > 1 else np.inf
             while longest > 1 and cost(slopes + step) > before - pull @ step / 4:
-                step, longest = step / 2, longest / 2
+                step = step / 2
+                longest = longest / 2
             slopes += step
             if longest < 1e-3:
                 break

@@ -10,7 +10,7 @@ from subjfair.measures.tables import draw_dirichlet, normalised
 
 CELL, OUTCOME, GROUP = range(3)
 
-# No drawn probability is smaller, so that a group with no cases stays in every world and its gaps.
+# No drawn probability is smaller, so that a group with no cases stays in every draw and its gaps.
 _RAREST = 1e-100
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-SHARE_PRIOR = 1.0  # One imagined case for each outcome and group.
+SHARE_PRIOR = 1.0  # One pseudo-count for each outcome and group.
 SHARED_SCALE = 1.5  # Cells commonly differ in size by a factor of 20, either way.
 TILT_SCALE = 3.0  # Wide enough to move nearly all of a group to either end of the risks.
 POOLING_PRIOR = (3.5, 1.5)  # Log-normal: from 2 to 600 borrowed cases.

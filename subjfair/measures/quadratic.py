@@ -80,7 +80,8 @@ def dirichlet_dependence(concentration: FloatArray) -> Quadratic:
 
 def _share_moments(alpha: FloatArray) -> FloatArray:
     """Return M. Weighting Dirichlet(α) by s_z² gives Dirichlet(α + 2 e_z), so two moments do."""
-    total, identity = alpha.sum(), np.eye(len(alpha))
+    total = alpha.sum()
+    identity = np.eye(len(alpha))
     weights = alpha * (alpha + 1) / (total * (total + 1))
     means = (alpha + 2 * identity) / (total + 2)
     offsets = identity - means

@@ -68,19 +68,19 @@ class SortedSample:
         """
         return float(self.from_bottom(share) / 2 + self.from_top(1 - share) / 2)
 
-    def least_quantile(self, share: float, draws: float, risk: float) -> float:
+    def least_quantile(self, share: float, draws: float, alpha: float) -> float:
         """Return the order statistic that is under a quantile, if there are enough `draws`."""
-        under = _least_share(share, draws, risk)
+        under = _least_share(share, draws, alpha)
         return -np.inf if under is None else float(self.from_bottom(under))
 
-    def most_quantile(self, share: float, draws: float, risk: float) -> float:
+    def most_quantile(self, share: float, draws: float, alpha: float) -> float:
         """Return the order statistic that is over a quantile, if there are enough `draws`."""
-        over = _least_share(1 - share, draws, risk)
+        over = _least_share(1 - share, draws, alpha)
         return np.inf if over is None else float(self.from_top(over))
 
 
-def _least_share(probability: float, draws: float, risk: float) -> float | None:
+def _least_share(probability: float, draws: float, alpha: float) -> float | None:
     """Return the share of draws that surely have an event, or None if all of them may lack it."""
-    if (1 - probability) ** draws >= risk:
+    if (1 - probability) ** draws >= alpha:
         return None
-    return 1.0 if probability >= 1 else float(bdtrik(risk, draws, probability) / draws)
+    return 1.0 if probability >= 1 else float(bdtrik(alpha, draws, probability) / draws)

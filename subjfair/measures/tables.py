@@ -35,7 +35,8 @@ def without_groups(joint: FloatArray) -> FloatArray:
 
 def accuracy_in_and_out_of_sample(counts: FloatArray) -> tuple[float, float]:
     """Score the majority vote in ``counts[cell, outcome]`` with each case in, and then left out."""
-    most, total = counts.max(axis=1, keepdims=True), counts.sum()
+    most = counts.max(axis=1, keepdims=True)
+    total = counts.sum()
     # Without one of its cases, a leading outcome ties with those one behind, and loses to equals.
     sole = (counts == most).sum(axis=1) == 1
     still_right = most[:, 0] * sole / (1 + (counts == most - 1).sum(axis=1))

@@ -22,11 +22,11 @@ from subjfair.measures.choice import best_actions, relative_to_best
 def soft_policy(
     parameters: FloatArray, scores: FloatArray, rising: FloatArray | None = None
 ) -> FloatArray:
-    """Return the odds of each action at each point.
+    """Return the probability of each action at each point.
 
-    `rising` is a utility of two outcomes and two actions. With it, the odds are levelled for anyone
-    for whom they would fall as the score rose: all else equal, the logit runs one way from w / v at
-    one outcome to w / v at the other.
+    `rising` is a utility of two outcomes and two actions. With it, the probabilities are levelled
+    for anyone for whom they would fall as the score rose: all else equal, the logit runs one way
+    from w / v at one outcome to w / v at the other.
     """
     policy = soft_parts(parameters, scores)[0]
     if rising is None:
@@ -39,8 +39,8 @@ def soft_policy(
 
 def hard_policy(utility: FloatArray, scores: FloatArray) -> FloatArray:
     """Return the best action at each point, if the scores are taken at their word."""
-    chances = np.array([own.sum(axis=0) for own in np.split(scores, len(utility))])
-    return best_actions(chances.T @ relative_to_best(utility)).T
+    probabilities = np.array([own.sum(axis=0) for own in np.split(scores, len(utility))])
+    return best_actions(probabilities.T @ relative_to_best(utility)).T
 
 
 def mixed_policy(

@@ -145,7 +145,8 @@ def slow_learning(exponent: float = 1) -> UtilityModel:
 
 
 def _bet(power: float) -> UtilityModel:
-    probabilities, payoffs = partial(_bet_probabilities, power), partial(_bet_payoffs, power)
+    probabilities = partial(_bet_probabilities, power)
+    payoffs = partial(_bet_payoffs, power)
     return UtilityModel(probabilities, payoffs, ["A", "B"], [0], [[0]])
 
 

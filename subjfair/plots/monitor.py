@@ -1,14 +1,11 @@
 """The plot of a monitor."""
 
-import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
-from subjfair.auditing.monitoring.monitor import Monitor
-from subjfair.auditing.monitoring.verdicts import Reading
+from subjfair.auditing.monitor.findings import NO_BATCHES, history_figure
+from subjfair.auditing.monitor.monitor import Monitor
 from subjfair.base.checks import check_choice, check_kind
-from subjfair.plots.style import COLOURS, GUIDE, axes_or_new
-from subjfair.promises.promise import Parity
+from subjfair.base.errors import InputError
 
 
 def plot_monitor(monitor: Monitor, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -31,26 +28,10 @@ def plot_monitor(monitor: Monitor, criterion: str | None = None, *, ax: Axes | N
     'Impact ratio'
     """
     check_kind("monitor", monitor, Monitor, "a Monitor")
-    latest = {promise.name: (promise, reading) for promise, reading in monitor.findings.latest}
-    name = check_choice("criterion", criterion or next(iter(latest)), latest)
-    return draw_history(monitor.history, *latest[name], ax)
-
-
-def draw_history(
-    table: pd.DataFrame, promise: Parity, reading: Reading, ax: Axes | None = None
-) -> Axes:
-    """Draw one promise's rows of a monitor's history, with its latest `reading`."""
-    ax = axes_or_new(ax)
-    history = table.xs(promise.name, level="criterion")
-    ax.axhline(promise.stated, color=GUIDE, linestyle="--", linewidth=1, label="Limit")
-    ax.plot(history["observed"], "o", color=COLOURS[0], markersize=3.5, label="Each batch alone")
-    ax.plot(history["bound"], ".-", color="black", lw=1, ms=2, label="At worst, over a period")
-    if reading.verdict != "undecided" and reading.first_batch and reading.last_batch:
-        alarm = reading.verdict == "exceeds"
-        colour, label = (COLOURS[1], "Behind the alarm") if alarm else (COLOURS[2], "Within")
-        span = reading.first_batch - 0.5, reading.last_batch + 0.5
-        ax.axvspan(*span, color=colour, alpha=0.18, linewidth=0, label=label)
-    ax.set(xlabel="Batch", ylabel=promise.spelled.capitalize(), xlim=(0.5, len(history) + 0.5))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize=9)
-    return ax
+    state = monitor.state
+    if not state.readings:
+        raise InputError(NO_BATCHES)
+    promises = state.batches.settings.promises
+    names = [promise.name for promise in promises]
+    at = names.index(check_choice("criterion", criterion or names[0], names))
+    return history_figure(state.history(), promises[at], state.latest[at], ax)

@@ -13,7 +13,7 @@ from subjfair.online.labels import as_key
 from subjfair.online.policies.policy import Policy
 from subjfair.online.precedents.guard import HindsightGuard
 from subjfair.online.simulation.regret import Simulation
-from subjfair.plots.style import COLOURS, GUIDE, MARKERS, axes_or_new, plain_label
+from subjfair.presenting.charts.style import COLOURS, GUIDE, MARKERS, axes_or_new, plain_label
 
 _DASHES = ("-", "--", ":")
 _MOST_LINES = 14
@@ -57,13 +57,16 @@ def plot_regret(
         (truth,) = truths
     ax = axes_or_new(ax)
     for number, (name, result) in enumerate(named):
-        regret, error = result.mean.regret, result.mean.standard_error
+        regret = result.mean.regret
+        error = result.mean.standard_error
         if truth is not None:
             column = _position(result, truth)
-            regret, error = result.regret.iloc[:, column], result.standard_error.iloc[:, column]
+            regret = result.regret.iloc[:, column]
+            error = result.standard_error.iloc[:, column]
         style = _style(number)
         ax.plot(regret.index, regret, label=plain_label(name), **style)
-        low, high = regret - 2 * error, regret + 2 * error
+        low = regret - 2 * error
+        high = regret + 2 * error
         ax.fill_between(regret.index, low, high, color=style["color"], alpha=0.2, linewidth=0)
     # Regret can be zero or negative, so the axis is linear near zero.
     ax.set_yscale("symlog", linthresh=1, linscale=0.5)
@@ -110,7 +113,8 @@ def plot_decisions(
             lines.sort(key=lambda line: listed.index(line[0]))
         title = type(source).__name__
     ax = axes_or_new(ax, height=_height(len(lines)))
-    crowded, made = len(lines) > _MOST_LINES, not isinstance(source, Simulation)
+    crowded = len(lines) > _MOST_LINES
+    made = not isinstance(source, Simulation)
     for number, (context, values) in enumerate(lines):
         style = _style(0) | {"alpha": 0.4} if crowded else _style(number)
         if len(values) < 10:
@@ -163,7 +167,8 @@ def plot_odds(source: Simulation | Policy, *, truth: Any = None, ax: Axes | None
         odds = source.log_odds()
         ax = axes_or_new(ax, height=_height(odds.shape[1]))
         for number, column in enumerate(np.sort(np.argsort(-odds.iloc[-1].array)[:_MOST_LINES])):
-            label, values = plain_label(odds.columns[column]), odds.iloc[:, column]
+            label = plain_label(odds.columns[column])
+            values = odds.iloc[:, column]
             ax.plot(odds.index, values, label=label, **_style(number))
         ax.set_title(type(source).__name__)
     threshold = np.log(source.horizon)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from subjfair.base.checks import check_kind, listing, refusal
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
-from subjfair.plots.style import COLOURS, GUIDE, MARKERS, axes_or_new, plain_label
+from subjfair.presenting.charts.style import COLOURS, GUIDE, MARKERS, axes_or_new, plain_label
 
 
 def plot_predictive_check(
@@ -41,11 +41,14 @@ def plot_predictive_check(
     outcomes = belief.space.outcomes.labels
     if (outcome := outcomes[-1] if outcome is None else outcome) not in outcomes:
         raise refusal("outcome", f"must be one of {listing(outcomes)}, not {outcome!r}.")
-    table, ax = belief.predictive_check(rng=rng).table.xs(outcome, level="outcome"), axes_or_new(ax)
+    table = belief.predictive_check(rng=rng).table.xs(outcome, level="outcome")
+    ax = axes_or_new(ax)
     ax.plot([0, 1], [0, 1], color=GUIDE, linestyle="--", linewidth=1)
-    drawn, names = [], []
+    drawn = []
+    names = []
     for at, (group, own) in enumerate(table.groupby(level="group", sort=False)):
-        colour, marker = COLOURS[at % len(COLOURS)], MARKERS[at % len(MARKERS)]
+        colour = COLOURS[at % len(COLOURS)]
+        marker = MARKERS[at % len(MARKERS)]
         ax.vlines(own["predicted"], own["lower"], own["upper"], colour, alpha=0.35, linewidth=5)
         drawn += ax.plot(own["predicted"], own["observed"], marker, color=colour)
         names.append(plain_label(group))

@@ -7,8 +7,8 @@ from typing import Any
 from subjfair.base.checks import listing
 from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import Label
-from subjfair.promises.grouping import pool_name
 from subjfair.tables.column import as_label
+from subjfair.tables.naming import pool_name
 from subjfair.tables.spelling import find_label, fold
 
 _UNSEEN = "(anything else)"
@@ -29,6 +29,28 @@ class Labels:
     def selecting(self) -> tuple[int, ...]:
         """The positions of all the actions that select."""
         return () if self.selected is None else (self.selected, *self.also_selected)
+
+    @property
+    def right(self) -> tuple[int, ...] | None:
+        """The decision that is right for each outcome, if the labels leave no doubt."""
+        same = None
+        if set(self.actions) == set(self.outcomes):
+            same = tuple(map(self.actions.index, self.outcomes))
+        if (
+            len(self.outcomes) != 2
+            or len(self.actions) != 2
+            or self.selected is None
+            or self.positive is None
+        ):
+            return same
+        meant = tuple(int((outcome == self.positive) == self.selected) for outcome in range(2))
+        if same in (None, meant):
+            return meant
+        # Words that name the outcomes are guesses at them. But 1 may flag a default, or lend.
+        if set(self.actions) not in ({0, 1}, {"no", "yes"}):
+            return same
+        # Where 0 selects and 1 is positive, either reading is likely, and they have opposite signs.
+        return meant if self.actions[self.selected] in (1, "yes") else None
 
     @property
     def reading(self) -> list[str]:

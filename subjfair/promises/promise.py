@@ -8,9 +8,9 @@ import numpy as np
 
 from subjfair.base.checks import check_choice, check_kind, check_share, refusal
 from subjfair.base.errors import InputError
-from subjfair.base.storage import Document
 from subjfair.base.types import BoolArray, FloatArray
 from subjfair.base.wording import title, words
+from subjfair.promises.bounds import Bound
 from subjfair.promises.criteria import CRITERIA, USUAL, Criterion
 from subjfair.promises.labels import Labels, require_positive
 from subjfair.promises.rates import FEW_EVENTS, Rates, observed_rates, rates_of, total_variation
@@ -76,13 +76,6 @@ class Promise(ABC):
             require_positive(labels.outcomes, None, title(self.name))
         raise labels.unselected(title(self.name))
 
-    def verdict(self, lower: float, upper: float) -> str:
-        """Judge the figure by its bounds."""
-        least, most = self.allowed
-        if lower > most or upper < least:
-            return "exceeds"
-        return "within" if least <= lower and upper <= most else "undecided"
-
     @property
     @abstractmethod
     def inequalities(self) -> list[Inequality]:
@@ -98,7 +91,8 @@ class Promise(ABC):
 
     def excess(self, rates: FloatArray) -> FloatArray:
         """Return how far each draw is past each of the `inequalities`, as ``[limit, draw]``."""
-        high, low = np.fmax.reduce(rates, axis=2), np.fmin.reduce(rates, axis=2)
+        high = np.fmax.reduce(rates, axis=2)
+        low = np.fmin.reduce(rates, axis=2)
         past = [each.high * high - each.low * low - each.most for each in self.inequalities]
         return np.nan_to_num(np.fmax.reduce(past, axis=(1, 2)), nan=-1)
 
@@ -115,16 +109,6 @@ class Promise(ABC):
     def restated(self, limit: float, side: str | None = None) -> Self:
         """Return the same promise with another limit."""
         return type(self)(**vars(self) | {side or self.side: limit})
-
-    def to_document(self) -> Document:
-        """Return the promise as plain values, for saving."""
-        return {"kind": type(self).__name__, **vars(self)}
-
-    @staticmethod
-    def from_document(document: Document) -> "Promise":
-        """Rebuild a saved promise."""
-        kinds, limits = {kind.__name__: kind for kind in (Gap, Ratio, Share)}, dict(document)
-        return kinds[check_choice("A promise's kind", limits.pop("kind"), kinds)](**limits)
 
 
 class Parity(Promise):
@@ -143,6 +127,11 @@ class Parity(Promise):
         """The largest distance that is allowed."""
         return float(max(map(self.figure, self.allowed)))
 
+    def bound(self, observed: float, least: float, most: float) -> Bound:
+        """Turn a distance and its limits into a bound on the promise's own figure."""
+        lower, upper = sorted(map(self.figure, (least, most)))
+        return Bound(self.figure(observed), lower, upper)
+
     def widest(self, rates: FloatArray) -> FloatArray:
         """Return the largest distance in ``rates[condition, event, group, ...]``, or NaN."""
         apart = self.distance(np.fmax.reduce(rates, axis=2), np.fmin.reduce(rates, axis=2))
@@ -152,7 +141,7 @@ class Parity(Promise):
     def figures(self, rates: FloatArray) -> FloatArray:
         return np.asarray(self.figure(np.nan_to_num(self.widest(rates))))
 
-    def in_worlds(self, decisions: FloatArray, labels: Labels) -> FloatArray:
+    def in_draws(self, decisions: FloatArray, labels: Labels) -> FloatArray:
         """Return the largest distance in each ``decisions[..., action, outcome, group]``."""
         table = np.moveaxis(decisions, (-3, -2, -1), (0, 1, 2))
         return self.widest(observed_rates(*self.rates(labels).split(table)))

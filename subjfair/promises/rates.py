@@ -28,7 +28,8 @@ class Rates(NamedTuple):
 
     def split(self, table: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Sum ``table[action, outcome, ...]`` into ``hits[condition, event, ...]``, and misses."""
-        n_events, rest = len(self.events), table.shape[2:]
+        n_events = len(self.events)
+        rest = table.shape[2:]
         table = table.reshape(*table.shape[:2], -1)
         among = self.conditions @ (table if self.of == "decision" else table.swapaxes(0, 1))
         both = np.vstack([self.events, 1 - self.events]) @ among.reshape(len(among), -1)
@@ -36,13 +37,13 @@ class Rates(NamedTuple):
         return both[0], both[1]
 
     def of_rows(
-        self, action: IntArray, outcome: IntArray, weight: FloatArray
+        self, action: IntArray, outcome: IntArray
     ) -> Iterator[tuple[FloatArray, FloatArray]]:
-        """Yield each rate as the rows' weights in it, and whether each row is a hit."""
+        """Yield each rate as whether each row is counted in it, and whether it is a hit."""
         event, given = (action, outcome) if self.of == "decision" else (outcome, action)
         for condition in self.conditions:
             for members in self.events:
-                yield weight * condition[given], members[event]
+                yield condition[given], members[event]
 
 
 def observed_rates(hits: FloatArray, misses: FloatArray) -> FloatArray:
@@ -57,7 +58,8 @@ def total_variation(rates: FloatArray) -> FloatArray:
     It is the most that the rates of any set of events differ. Where a group's rates do not quite
     sum to one, the difference counts against it.
     """
-    spare, widest = np.abs(1 - rates.sum(axis=1)), np.full(rates[:, 0, 0].shape, np.nan)
+    spare = np.abs(1 - rates.sum(axis=1))
+    widest = np.full(rates[:, 0, 0].shape, np.nan)
     for at in range(1, rates.shape[2]):
         apart = np.abs(rates[:, :, :at] - rates[:, :, at, None]).sum(axis=1)
         apart += spare[:, :at] + spare[:, at, None]
@@ -71,7 +73,8 @@ def rates_of(criterion: Criterion, labels: Labels) -> Rates | None:
     positives = () if labels.positive is None else (labels.positive,)
     sides = [(len(labels.actions), labels.selecting), (len(labels.outcomes), positives)]
     (n, positive), other = sides if criterion.of == "decision" else sides[::-1]
-    events, conditions = _sets(criterion.event, n, positive), _sets(criterion.given, *other)
+    events = _sets(criterion.event, n, positive)
+    conditions = _sets(criterion.given, *other)
     if events is None or conditions is None:
         return None
     # Of two labels one is enough: the other's rate is its complement, with the same gap.

@@ -24,20 +24,21 @@ from subjfair.tables.rows import aligned_frames
 
 
 class Market(ABC):
-    """The people in order, their outcomes, and the `luck` that says whose outcome is seen."""
+    """The people in order, their outcomes, and the `uniforms` that says whose outcome is seen."""
 
     policy: Any
     contexts: list[Any]
     outcomes: IntArray
-    luck: FloatArray
+    uniforms: FloatArray
 
     def run(self, policy: Learner, delay: int) -> FloatArray:
         """Return a policy's decisions, when each outcome that it sees comes `delay` later."""
-        values, due = np.empty(len(self.contexts)), deque[tuple[int, int]]()
+        values = np.empty(len(self.contexts))
+        due = deque[tuple[int, int]]()
         for row, context in enumerate(self.contexts):
             decision = policy.decide(context)
             values[row] = decision.value
-            if self.luck[row] < decision.value:
+            if self.uniforms[row] < decision.value:
                 due.append((decision.id, int(self.outcomes[row])))
             else:
                 policy.skip(decision.id)
@@ -47,7 +48,7 @@ class Market(ABC):
 
     def seen(self, values: FloatArray) -> BoolArray:
         """Return whose outcomes these decisions reveal."""
-        return self.luck < values
+        return self.uniforms < values
 
     @abstractmethod
     def profits(self, values: FloatArray) -> FloatArray:
@@ -77,7 +78,7 @@ class FeatureMarket(Market):
         policy.refuse_learned(self.rows)
         rows = self.rows.tolist()
         self.contexts = [dict(zip(names, row, strict=True)) for row in rows] if names else rows
-        self.luck = rng.random(len(rows))
+        self.uniforms = rng.random(len(rows))
 
     def profits(self, values: FloatArray) -> FloatArray:
         """Return what each decision earns."""
@@ -85,8 +86,10 @@ class FeatureMarket(Market):
 
     def reference(self) -> FloatArray:
         """Return the policy's own rule, with no caution, on a fit to every row."""
-        terms, survey = self.policy.terms, Survey.of(self.rows)
-        prior, tame = weak_prior(survey, terms.break_even, 10), ~survey.wild(self.rows).any(axis=1)
+        terms = self.policy.terms
+        survey = Survey.of(self.rows)
+        prior = weak_prior(survey, terms.break_even, 10)
+        tame = ~survey.wild(self.rows).any(axis=1)
         belief = prior.given(with_intercept(self.rows[tame]), self.outcomes[tame].astype(float))
         return reference_rule(self.rows, belief, terms)
 
@@ -107,8 +110,10 @@ class ListedMarket(Market):
     policy: Policy
 
     def __init__(self, policy: Policy, X: Any, y: Any) -> None:
-        self.policy, self._arrays = policy, policy.problem.arrays
-        model, space = self._arrays.model, self._arrays.space
+        self.policy = policy
+        self._arrays = policy.problem.arrays
+        model = self._arrays.model
+        space = self._arrays.space
         if not all(np.allclose(model.everywhere(x), model.everywhere(1.0)) for x in (0.1, 0.5)):
             raise InputError(
                 "In this problem an outcome depends on the size of the decision, so past outcomes "
@@ -121,16 +126,18 @@ class ListedMarket(Market):
         self.contexts = [*(rows.iloc[:, 0] if single else rows.itertuples(index=False, name=None))]
         self._keys: NDArray[Any] = np.array([space.key(context) for context in self.contexts])
         self.outcomes = np.array([check_outcome(o, model.outcomes) for o in outcomes.iloc[:, 0]])
-        self.luck = np.zeros(len(rows))
+        self.uniforms = np.zeros(len(rows))
 
     def profits(self, values: FloatArray) -> FloatArray:
         """Return the problem's payoff for each decision."""
-        model, cases = self._arrays.model, zip(values, self._keys, self.outcomes, strict=True)
+        model = self._arrays.model
+        cases = zip(values, self._keys, self.outcomes, strict=True)
         return np.array([model.payoffs(float(x), model.contexts[c])[o] for x, c, o in cases], float)
 
     def reference(self) -> FloatArray:
         """Return the K-Lipschitz rule that earns most on the table."""
-        model, space = self._arrays.model, self._arrays.space
+        model = self._arrays.model
+        space = self._arrays.space
         counts = np.full((len(model.contexts), model.outcomes), 1e-12)
         np.add.at(counts, (self._keys, self.outcomes), 1)
         shares = counts / counts.sum(axis=1, keepdims=True)

@@ -2,29 +2,36 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from subjfair.auditing.groups.audit import audit
-from subjfair.auditing.groups.result import Audit
+from subjfair.auditing.decisions.audit import audit
+from subjfair.auditing.decisions.findings import summary_of
+from subjfair.auditing.decisions.result import Audit
 from subjfair.auditing.hindsight.audit import HindsightAudit
 from subjfair.base.checks import check_count, check_kind, check_numbers, refusal
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError, SubjfairWarning
 from subjfair.base.limits import MAX_REPLAYED_ROWS
 from subjfair.base.types import FloatArray, Seed
 from subjfair.online.policies.learner import Learner
 from subjfair.online.policies.policy import Policy
 from subjfair.online.regression.policy import RegressionRatchet
+from subjfair.presenting import charts
+from subjfair.presenting.blocks import Detail, Figure, Section, Table
+from subjfair.presenting.findings import Findings
+from subjfair.presenting.hiding import Hidden
+from subjfair.presenting.result import DetailedResult
 from subjfair.replaying.markets import FeatureMarket, ListedMarket, Market
+from subjfair.tables.assumptions import Assumptions
 from subjfair.tables.rows import aligned_frames, columns_of
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    import matplotlib.figure
 
 ASSUMPTION = (
     "It assumes that the table holds everyone who applied, and not only those once approved, and "
@@ -35,7 +42,7 @@ _PAIRS = 10_000  # of applicants, on which a promise's reach is measured
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Replay(Result):
+class Replay(DetailedResult):
     """What `replay` found.
 
     Attributes
@@ -51,7 +58,7 @@ class Replay(Result):
     hindsight : HindsightAudit
         Of the policy's decisions.
     audit : Audit or None
-        Of its approvals by group, drawn with those decisions as their chances.
+        Of its approvals by group, drawn with those decisions as their probabilities.
     caveats : tuple of str
         The policy's, at the end.
     """
@@ -64,6 +71,7 @@ class Replay(Result):
     caveats: tuple[str, ...]
     _market: Market
     _delay: int
+    _costs: pd.DataFrame | None = None  # that a command asked for
 
     def costs(
         self, *, lipschitz: Sequence[float] | None = None, fade: Sequence[float] | None = None
@@ -76,7 +84,8 @@ class Replay(Result):
         """
         if not isinstance(market := self._market, FeatureMarket):
             raise InputError("Only a RegressionRatchet has costs. Replay a problem with another K.")
-        own, rows = market.policy, {}
+        own = market.policy
+        rows = {}
         values = _values("lipschitz", lipschitz, own.terms.lipschitz)
         pairs = market.rows[np.random.default_rng(0).integers(len(market.rows), size=(2, _PAIRS))]
         norm = {"euclidean": 2, "cityblock": 1, "chebyshev": np.inf}[own.terms.metric]
@@ -93,22 +102,55 @@ class Replay(Result):
             }
         return pd.DataFrame(rows).T.rename_axis(["lipschitz", "fade"])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "matplotlib.figure.Figure":
         """Plot profit so far and recent decisions, for the policy and the other two."""
-        from subjfair.plots.replay import plot_replay
+        return charts.draw_replay(self.profits, self.decisions[self.profits.columns])
 
-        return plot_replay(self.profits, self.decisions[self.profits.columns])
+    def with_costs(self, **promises: Sequence[float]) -> "Replay":
+        """Return the replay with some `costs` among its findings."""
+        return replace(self, _costs=self.costs(**promises))
 
-    def describe(self) -> str:
-        """Give the profits, the verdict in hindsight, and what they assume."""
+    def findings(self, hide_under: int = 0) -> Findings:
+        """Return the profits, the verdict in hindsight, and any audit of the approvals."""
         own, reference, unguarded = self.summary["profit"]
         broken = self.summary["violations"]["unguarded"] / len(self.decisions)
-        figures = (
+        profits = (
             f"The policy would have earned {own:,.4g}, against {reference:,.4g} for a fair lender "
             f"who knew the whole table. A learner that ignores precedent earns {unguarded:,.4g}, "
             f"but {broken:.1%} of its decisions break the promise."
         )
-        return " ".join([figures, self.hindsight.describe(), *self.caveats, ASSUMPTION])
+        in_hindsight = self.hindsight.findings(hide_under).headline
+        summary = self.summary.rename_axis("lender")
+        sections = [
+            Section("The three lenders", lambda: [Table.of("", summary)], Detail.BRIEF),
+            Section(
+                "Over time", lambda: [Figure(self.plot, "Profit so far, and recent decisions.")]
+            ),
+        ]
+        if (costs := self._costs) is not None:
+            sections.append(Section("What each promise costs", lambda: [Table.of("", costs)]))
+        hidden = Hidden()
+        if audit := self.audit:
+            hidden = audit.findings(hide_under).hidden
+            sections.append(Section("The approvals by group", partial(summary_of, audit, hidden)))
+        return Findings(
+            kind="replay",
+            title="Replay of an online policy",
+            headline=" ".join([profits, in_hindsight, *self.caveats]),
+            context=ASSUMPTION,
+            sections=sections,
+            caveats=self.caveats,
+            assumptions=audit.assumptions if audit else Assumptions(),
+            settings={"fade": self.hindsight.fade, "delay": self._delay},
+            data=lambda: {
+                "n": self.hindsight.n,
+                "summary": summary,
+                "passed": self.hindsight.passed,
+                "criteria": audit.gaps if audit else None,
+                "costs": costs,
+            },
+            hidden=hidden,
+        )
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `summary`."""
@@ -160,7 +202,8 @@ def replay(
     True
     """
     check_kind("policy", policy, Policy | RegressionRatchet, "an online policy")
-    delay, generator = check_count("delay", delay, least=0), np.random.default_rng(rng)
+    delay = check_count("delay", delay, least=0)
+    generator = np.random.default_rng(rng)
     given = {"X": X, "y": y, "sensitive_features": sensitive_features}
     if sensitive_features is None:
         del given["sensitive_features"]
@@ -183,7 +226,8 @@ def replay(
     made["unguarded"] = _quietly(market, market.unguarded(), delay)
     audits = {name: market.audit(values) for name, values in made.items()}
     profits = pd.DataFrame({name: market.profits(values) for name, values in made.items()}, X.index)
-    decisions, best = pd.DataFrame(made, X.index), profits["reference"].sum()
+    decisions = pd.DataFrame(made, X.index)
+    best = profits["reference"].sum()
     summary = {
         "profit": profits.sum(),
         "regret": best - profits.sum(),
@@ -194,8 +238,9 @@ def replay(
     decisions["seen"] = market.seen(made["policy"])
     by_group = None
     if groups:
-        drawn = market.luck if isinstance(market, FeatureMarket) else generator.random(len(X))
-        approved, whose = 1 * (drawn < made["policy"]), groups[0].reset_index(drop=True)
+        drawn = market.uniforms if isinstance(market, FeatureMarket) else generator.random(len(X))
+        approved = 1 * (drawn < made["policy"])
+        whose = groups[0].reset_index(drop=True)
         by_group = audit(market.outcomes, approved, sensitive_features=whose, rng=generator)
     found = pd.DataFrame(summary), decisions, profits, audits["policy"], by_group
     return Replay(*found, own.caveats, market, delay)

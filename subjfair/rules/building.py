@@ -17,6 +17,7 @@ from subjfair.rules.effects import Inversions, Ranking
 from subjfair.rules.kinds.formulas import Formula
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
+from subjfair.tables.groups import Groups
 
 
 def read_problem(belief: Belief, utility: Any, actions: Sequence[Label] = ()) -> Utility:
@@ -43,7 +44,7 @@ def formula_rule(
     belief: RegressionBelief, payoffs: Utility, formula: Formula, method: str, **details: Any
 ) -> Rule:
     """Return a rule for any rows, whose table shows what it gives the fitted ones."""
-    policy = formula.odds(belief.rows, payoffs.values)
+    policy = formula.policy_for(belief.rows, payoffs.values)
     if belief.space.groups.among(belief.space.cells.names):
         details["settings"] = {**details.get("settings", {}), "reads_group": True}
     return build_rule(belief, payoffs, policy, method, formula=formula, **details)
@@ -93,4 +94,11 @@ def check_variety(name: str, policy: FloatArray, shares: FloatArray, actions: li
             f"{actions[average.argmax()]!r}, to {average.max():.1%} of people."
         )
     elif variety(policy, shares) <= FEW_PEOPLE:
-        warn(f"The {name} is nearly constant: it gives everyone about the same odds.")
+        warn(f"The {name} is nearly constant: it gives everyone about the same probabilities.")
+
+
+def groups_in(belief: Belief) -> Groups:
+    """Return a belief's groups, each with its cases, or failing those its expected share."""
+    table = belief.observed.table
+    weights = (table if table.any() else belief.mean_joint()).sum(axis=(0, 1))
+    return Groups.each(belief.space.groups, weights, weights)

@@ -1,19 +1,25 @@
 """The promise that comes with a certified rule."""
 
-from collections.abc import Iterable
-from dataclasses import MISSING, dataclass, fields, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any
 
 import pandas as pd
 
-from subjfair.base.checks import check_choice, check_numbers, check_share, listing
-from subjfair.base.display import Result
-from subjfair.base.storage import Document
+from subjfair.base.checks import listing
 from subjfair.base.types import Label
-from subjfair.base.wording import counted, level
+from subjfair.base.wording import counted, level, share, title, words
 from subjfair.measures.choice import FEW_PEOPLE
-from subjfair.promises.criteria import CERTIFIABLE
-from subjfair.promises.promise import Gap, Promise, Share
-from subjfair.promises.rates import FEW_EVENTS
+from subjfair.presenting import units
+from subjfair.presenting.blocks import Block, Detail, Facts, Field, Section, Table
+from subjfair.presenting.common import CRITERION, ESTIMATE
+from subjfair.presenting.findings import Findings
+from subjfair.presenting.hiding import Hidden, small_among
+from subjfair.presenting.result import DetailedResult
+from subjfair.presenting.units import Unit
+from subjfair.promises.criteria import CRITERIA
+from subjfair.promises.promise import Gap, Promise, Ratio, Share
 from subjfair.rules.effects import Effects
 from subjfair.tables.assumptions import Assumptions
 
@@ -35,9 +41,27 @@ _REUSED = "The cases are enough both to choose the cut-offs and to check them, w
 _ONCE = "The rule was fitted once: no feature, setting or seed was chosen on the same cases."
 _NONE_RECORDED = Assumptions()
 
+_IN_SHORT = {
+    "theorem": "a finite-sample theorem",
+    "posterior": "the posterior of the cases that also chose the cut-offs",
+    "cross-fitting": "cases that played no part in choosing the rule",
+    "belief": "the belief's model alone",
+}
+_BACKING = {
+    "theorem": "A theorem backs this, whatever the number of cases. Of all the random samples "
+    "that could have been drawn, at most {alpha} lead to a rule that breaks the promise.",
+    "posterior": "This rests on a statistical estimate from the same cases that chose the "
+    "cut-offs, which leaves a risk of about {alpha}. No theorem backs it.",
+    "cross-fitting": "This rests on testing the rule on cases that played no part in choosing it, "
+    "which leaves a risk of about {alpha}. So it can look worse than a plain estimate.",
+    "belief": "This rests on a model of the population, under which the risk is at most {alpha}. "
+    "No cases checked it.",
+}
+_SUREST = 0.999  # Draws cannot show certainty.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate(Result):
+class Certificate(DetailedResult):
     """Promises about the population that hold together with a `credibility`, and their cost.
 
     Attributes
@@ -45,7 +69,9 @@ class Certificate(Result):
     promises : tuple of Gap, Ratio or Share
         What is promised.
     credibility : float
-        The probability with which all of them hold.
+        The probability with which all of them were asked to hold.
+    probability : float
+        The probability that all of them hold, or a little less.
     criterion, tolerance
         The first promise's criterion and limit.
     gaps : DataFrame
@@ -69,6 +95,8 @@ class Certificate(Result):
         The cases of each of the `groups`. An early release's certificate has none.
     groups, pooled, left_out : tuple
         The groups compared, those that count as one, and those to whom nothing is promised.
+    grouped_by : tuple of str
+        The columns that gave the groups, if they had names.
     basis : {"theorem", "posterior", "cross-fitting", "belief"}
         What backs the promise: a finite-sample theorem, the posterior of a cut-off's rates among
         the cases that chose it, that of a lottery's among held-out cases, or only the belief.
@@ -110,15 +138,20 @@ class Certificate(Result):
     pooled: tuple[tuple[Label, ...], ...]
     left_out: tuple[Label, ...]
     basis: str
+    promises: tuple[Promise, ...]
+    probability: float
     caveats: tuple[str, ...] = ()
-    _promises: tuple[Promise, ...] = ()  # The first release's certificates have none.
-    _probability: float | None = None
     effects: Effects | None = None
     randomized: bool = True
     notes: tuple[str, ...] = ()
     rests_on: Assumptions = _NONE_RECORDED
     selected: tuple[Label, ...] = ()
     group_sizes: tuple[float, ...] = ()
+    grouped_by: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.effects:  # They may be reported by themselves.
+            object.__setattr__(self, "effects", replace(self.effects, _sizes=self._group_sizes()))
 
     @property
     def overruled(self) -> tuple[str, ...]:
@@ -126,20 +159,9 @@ class Certificate(Result):
         return self.rests_on.overruled
 
     @property
-    def promises(self) -> tuple[Promise, ...]:
-        """What is promised."""
-        return self._promises or (Gap(self.criterion, self.tolerance),)
-
-    @property
     def bound(self) -> float:
         """What the first promised figure credibly stays under or, like a ratio, above."""
         return float(self.gaps.loc[self.promises[0].name, "bound"])
-
-    @property
-    def probability(self) -> float:
-        """The probability that all of the promises hold, or a little less."""
-        own = self.gaps.loc[self.promises[0].name, "probability"]
-        return float(own if self._probability is None else self._probability)
 
     @property
     def utility_given_up(self) -> float:
@@ -155,7 +177,10 @@ class Certificate(Result):
     @property
     def promise(self) -> str:
         """The promise in words, with any groups that were pooled or left out, and its caveats."""
-        claims = ", and ".join(each.claim(listing(self.groups, most=12)) for each in self.promises)
+        groups = listing(self.groups, most=12)
+        if len(self.grouped_by) > 1:
+            groups += f" ({' / '.join(self.grouped_by)})"
+        claims = ", and ".join(each.claim(groups) for each in self.promises)
         parts = [
             f"With {level(self.credibility)} credibility, {claims} in the population.",
             *([meaning_of_selected(self.selected)] if self.selected else []),
@@ -179,7 +204,8 @@ class Certificate(Result):
         outcome = "" if self.limiting_outcome is None else f" of outcome {self.limiting_outcome!r}"
         fitted = self.limiting_cases or self.basis != "belief"
         cases = f", with {counted(self.limiting_cases)}{outcome}" if fitted else ""
-        kept, limit = "these promises" if self.promises[1:] else "this promise", "limit"
+        kept = "these promises" if self.promises[1:] else "this promise"
+        limit = "limit"
         if self.promises == (Gap(self.criterion, self.tolerance),):
             kept = f"the {self.criterion.replace('_', '-')} gap within {self.tolerance:g}"
             limit = "tolerance"
@@ -190,72 +216,129 @@ class Certificate(Result):
             f"leave out the smallest groups.{others}"
         )
 
-    def describe(self) -> str:
-        """State the promise, its cost and its assumptions."""
-        cost = (
-            f"The rule's utility is {self.utility:.4g} a person, against "
-            f"{self.unconstrained_utility:.4g} with no promise and {self.constant_utility:.4g} "
-            "for the best single action."
-            if self.constrained
-            else f"The best rule, of utility {self.utility:.4g} a person, keeps it at no cost."
+    @property
+    def warnings(self) -> list[str]:
+        """What should give a reader pause before anything else."""
+        of_effects = self.effects.warnings if self.effects else []
+        return [*filter(None, [self.why_constant()]), *of_effects]
+
+    def findings(self, hide_under: int = 0) -> Findings:
+        """Return the promise, what backs it and what it costs, and then the figures."""
+        hidden = self.hidden(hide_under)
+        sections = [
+            Section("In short", lambda: [self._in_short()], Detail.BRIEF),
+            Section("The certificate", partial(self.blocks, hidden)),
+        ]
+        if self.effects:
+            selected = partial(self.effects.blocks, hidden, self.grouped_by)
+            sections.append(Section("Who is selected", selected))
+        return Findings(
+            kind="certificate",
+            title="The certificate of a rule",
+            headline=self.promise,
+            warnings=self.warnings,
+            sections=sections,
+            caveats=self.caveats,
+            assumptions=self.rests_on,
+            assumed=self.assumptions,
+            data=self._data,
+            hidden=hidden,
         )
-        effects = self.effects.describe() if self.effects else ""
-        parts = [self.promise, cost, self.why_constant(), effects, "It assumes:", *self.assumptions]
-        return " ".join(part for part in parts if part)
+
+    def hidden(self, under: int) -> Hidden:
+        """Return the groups that a report hides, as having fewer cases than `under`."""
+        groups: dict[Label, float | None] = {**small_among(self._group_sizes(), under)}
+        if not self.group_sizes and self.basis != "belief" and self.limiting_cases < under:
+            groups[self.limiting_group] = None  # Version 0.1.0 kept no other size.
+        return Hidden(groups, gaps=bool(groups), verbatim=[self.promise])
+
+    def blocks(self, hidden: Hidden) -> Iterator[Block]:
+        """Yield each promised figure as it was certified, what backs it, and the other gaps."""
+        estimate = Field(
+            f"Estimate ({level(self.credibility)} interval)", ESTIMATE, units.of_figure
+        )
+        yield hidden.figures(self._promised(estimate), [*ESTIMATE, "bound", "probability"])
+        yield " ".join(map(_meaning, self.promises))
+        yield _BACKING[self.basis].format(alpha=level(1 - self.credibility))
+        others = self.gaps.drop([each.name for each in self.promises])
+        table = Table("Gaps between groups that are not promised", others, [CRITERION, estimate])
+        yield hidden.figures(table, ESTIMATE)
+        yield " ".join(f"{_asks(name)}." for name in others.index)
+
+    def _promised(self, estimate: Field) -> Table:
+        frame = self.gaps.loc[[each.name for each in self.promises]]
+        sides = {each.name: words(each.side) for each in self.promises}
+
+        def bound(row: Mapping[str, Any]) -> Unit:
+            unit = units.of_figure(row)
+            return unit._replace(write=lambda at: f"{sides[row['criterion']]} {unit.write(at)}")
+
+        def kept(probability: float) -> str:
+            is_floor = self.basis == "theorem" or probability > _SUREST
+            return ("at least " if is_floor else "") + share(min(probability, _SUREST))
+
+        fields = [
+            Field("Promised", "criterion", units.NAME),
+            estimate,
+            Field("Certified", "bound", bound),
+            Field("Probability that it is kept", "probability", Unit("probability", kept)),
+        ]
+        return Table("What is promised, as certified", frame, fields)
+
+    def _in_short(self) -> Facts:
+        cost = "nothing, since the best rule keeps the promise as it stands"
+        if self.constrained:
+            unconstrained = f"{self.unconstrained_utility:.4g} with no promise"
+            cost = f"{self.utility_given_up:.4g} a person, since the utility is {unconstrained}"
+        constant = f"{self.constant_utility:.4g} for the best single action"
+        facts = [
+            ("Backed by", _IN_SHORT[self.basis]),
+            ("Utility", f"{self.utility:.4g} a person, against {constant}"),
+            ("Cost", cost),
+        ]
+        if self.effects:
+            by_chance = self.effects.by_chance
+            facts.append(("Decided by chance", share(by_chance) if by_chance else "nobody"))
+        basis = "that the belief is right" if self.basis == "belief" else "a random sample"
+        facts.append(("Assumes", f"{basis}, true outcomes, no drift, and a single fit"))
+        return Facts([*facts, *(("Note", note) for note in self.notes)])
+
+    def _data(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        del values["rests_on"]  # They are the findings' own assumptions.
+        if self.effects:
+            by_group = self.effects.by_group.reset_index().to_dict("list")
+            figures = ("by_chance", "largest_inversion", "passed_over")
+            values["effects"] = {name: getattr(self.effects, name) for name in figures}
+            values["effects"]["by_group"] = by_group
+        return values
+
+    def _group_sizes(self) -> Mapping[Label, float]:
+        return dict(zip(self.groups, self.group_sizes, strict=False))
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `gaps`."""
         return self.gaps.copy()
 
-    def to_document(self) -> Document:
-        """Return the certificate as plain values, for saving."""
-        names = [field.name.lstrip("_") for field in fields(self)]
-        names.remove("rests_on")
-        return {name: getattr(self, name) for name in names} | {
-            "gaps": self.gaps.to_dict("index"),
-            "promises": [promise.to_document() for promise in self.promises],
-            "effects": self.effects and self.effects.to_document(),
-            "assumptions": self.rests_on.to_document(),
-        }
-
-    @classmethod
-    def from_document(cls, document: Document) -> "Certificate":
-        """Rebuild a saved certificate."""
-        saved = {}
-        for field in fields(cls):  # A field with a default is one that an early release lacked.
-            defaults = {} if field.default is MISSING else {field.name.lstrip("_"): field.default}
-            saved[field.name] = (defaults | document)[field.name.lstrip("_")]
-        gaps = pd.DataFrame.from_dict(saved["gaps"], "index").rename_axis("criterion")
-        check_choice("criterion", saved["criterion"], CERTIFIABLE)
-        check_choice("basis", saved["basis"], BASES)
-        promises = tuple(map(Promise.from_document, saved["_promises"]))
-        promised = [promise.name for promise in promises] or saved["criterion"]
-        check_numbers("gaps", gaps.loc[promised, ["bound", "probability"]])
-        for name in ("tolerance", "credibility"):
-            check_share(name, saved[name])
-        for name in ("utility", "unconstrained_utility", "constant_utility", "limiting_cases"):
-            saved[name] = float(saved[name])
-        saved |= {
-            "gaps": gaps,
-            "groups": tuple(saved["groups"]),
-            "pooled": tuple(map(tuple, saved["pooled"])),
-            "left_out": tuple(saved["left_out"]),
-            "caveats": tuple(map(str, saved["caveats"])),
-            "notes": tuple(map(str, saved["notes"])),
-            "rests_on": Assumptions.from_document(document.get("assumptions", ())),
-            "selected": tuple(saved["selected"]),
-            "group_sizes": tuple(map(float, saved["group_sizes"])),
-            "_promises": promises,
-            "effects": saved["effects"] and Effects.from_document(saved["effects"]),
-        }
-        return cls(**saved)
-
-    def from_first_release(self, n_actions: int) -> "Certificate":
-        """Return what a certificate of version 0.1.0 promised, which had one action at a time."""
-        narrower = "It holds for each action by itself, and small differences in many can add up."
-        return self if n_actions <= FEW_EVENTS else replace(self, caveats=(narrower,))
-
 
 def meaning_of_selected(actions: Iterable[Label]) -> str:
     """Say which decisions a ratio or a budget counts."""
     return f"To be selected is to get the decision {' or '.join(map(repr, actions))}."
+
+
+def _meaning(promise: Promise) -> str:
+    if isinstance(promise, Share):
+        return f"The budget is that {promise.claim('')}."
+    if promise.name == Ratio().name:
+        return (
+            "The impact ratio is the lowest group's rate of selection over the highest group's, "
+            f"and is to be at least {promise.stated:g}."
+        )
+    within = f"with no group's rate under {promise.stated:g} of another's"
+    if isinstance(promise, Gap):
+        within = f"to within {100 * promise.at_most:g} percentage points"
+    return f"{_asks(promise.criterion)}, {within}."
+
+
+def _asks(criterion: str) -> str:
+    return f"{title(criterion)} asks that {CRITERIA[criterion].meaning}"

@@ -1,21 +1,25 @@
 """What a rule with two actions does to people, beside the rule that promises nothing."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_numbers, listing
-from subjfair.base.display import Result
-from subjfair.base.storage import Document
+from subjfair.base.checks import listing
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.base.wording import points, share
+from subjfair.presenting import charts, units
+from subjfair.presenting.blocks import MOST_PLOTTED_GROUPS, Block, Field, Figure, Table
+from subjfair.presenting.common import group_field
+from subjfair.presenting.hiding import Hidden
+from subjfair.presenting.result import Result
 
-SURE = 0.99  # A decision with these odds is not counted as left to chance.
-PASSED_OVER = 0.1  # A smaller fall in the odds is not counted as an inversion.
-_LARGE_FALL, _MANY_PEOPLE = 0.25, 0.05
+SURE = 0.99  # A decision with this probability is not counted as left to chance.
+PASSED_OVER = 0.1  # A smaller fall in probability is not counted as an inversion.
+_LARGE_FALL = 0.25
+_MANY_PEOPLE = 0.05
 _NO_CHANGE = 0.005
 
 
@@ -55,13 +59,15 @@ class Inversions(NamedTuple):
             return ""
         if not self.by_chance:
             return (
-                f"The odds of selection can fall as the score rises: {share(self.passed_over)} of "
-                "people are refused though someone with a lower score is selected."
+                f"The probability of selection can fall as the score rises: "
+                f"{share(self.passed_over)} of people are refused though someone with a lower "
+                "score is selected."
             )
         return (
-            f"The odds of selection can fall as the score rises, by up to {points(self.largest)} "
-            f"percentage points. For {share(self.passed_over)} of people they are over "
-            f"{100 * PASSED_OVER:g} points below those of someone with a lower score."
+            f"The probability of selection can fall as the score rises, by up to "
+            f"{points(self.largest)} percentage points. For {share(self.passed_over)} of people "
+            "it is over "
+            f"{100 * PASSED_OVER:g} points below that of someone with a lower score."
         )
 
 
@@ -78,9 +84,9 @@ class Effects(Result):
         those over the highest group's, as ``ratio_before`` and ``ratio_after``; and the shares of
         it who are ``newly_selected`` and ``newly_refused``.
     by_chance : float
-        The share of people whose likelier decision has odds under 99%.
+        The share of people whose likelier decision has a probability under 99%.
     largest_inversion : float
-        The most by which someone's odds of selection are below those of a person with a lower
+        The most by which someone's probability of selection is below that of a person with a lower
         score: in their own group, if the rule reads the group.
     passed_over : float
         The share of people for whom that is over 10 percentage points.
@@ -90,6 +96,7 @@ class Effects(Result):
     by_chance: float
     largest_inversion: float
     passed_over: float
+    _sizes: Mapping[Label, float] = field(default_factory=dict)  # of the groups, in cases
 
     @classmethod
     def of(
@@ -100,16 +107,22 @@ class Effects(Result):
         groups: Sequence[Label],
         ranking: Ranking,
     ) -> "Effects":
-        """Measure two rules' odds of selection at each point, over ``people[point, group]``.
+        """Measure two rules' probability of selection at each point, over ``people[point, group]``.
 
         Columns of `people` past the named `groups` count only towards the overall figures.
         """
-        people, change = people / people.sum(), after - before
-        sizes, everyone = people.sum(axis=0)[: len(groups)], people.sum(axis=1)
-        odds = {"before": before, "after": after}
-        odds |= {"newly_selected": change.clip(0), "newly_refused": (-change).clip(0)}
-        index = pd.Index(groups, name="group")
-        table = pd.DataFrame({n: (v @ people)[: len(groups)] for n, v in odds.items()}, index)
+        people = people / people.sum()
+        change = after - before
+        sizes = people.sum(axis=0)[: len(groups)]
+        everyone = people.sum(axis=1)
+        selected = {
+            "before": before,
+            "after": after,
+            "newly_selected": change.clip(0),
+            "newly_refused": (-change).clip(0),
+        }
+        shares = {name: (each @ people)[: len(groups)] for name, each in selected.items()}
+        table = pd.DataFrame(shares, pd.Index(groups, name="group"))
         table = table.div(sizes, axis="index")
         for at, name in enumerate(("before", "after"), start=2):
             table.insert(at, f"ratio_{name}", table[name] / table[name].max())
@@ -117,7 +130,7 @@ class Effects(Result):
         return cls(table, *Inversions.of(after, everyone, ranking))
 
     def inversions(self) -> str:
-        """Say who has worse odds than people with lower scores, or nothing if nobody has."""
+        """Say who is less often selected than people with lower scores, if anyone is."""
         return self._inversions.describe()
 
     @property
@@ -126,7 +139,7 @@ class Effects(Result):
 
     @property
     def has_large_inversions(self) -> bool:
-        """Whether the odds fall by over 25 points somewhere, and 5% of people are passed over."""
+        """Whether some fall is over 25 points, and 5% of people are passed over."""
         return self._inversions.are_large
 
     def levelling_down(self) -> str:
@@ -152,23 +165,48 @@ class Effects(Result):
         """Return `by_group`."""
         return self.by_group.copy()
 
-    def to_document(self) -> Document:
-        """Return the figures as plain values, for saving."""
-        table = self.by_group.astype(object).where(self.by_group.notna(), None)
-        return vars(self) | {"by_group": table.reset_index().to_dict("list")}
+    @property
+    def warnings(self) -> list[str]:
+        """What should give a reader pause before anything else."""
+        inversions = self.inversions() if self.has_large_inversions else ""
+        return [*filter(None, [self.levelling_down(), inversions])]
 
-    @classmethod
-    def from_document(cls, document: Document) -> "Effects":
-        """Rebuild saved figures."""
-        table = pd.DataFrame(document["by_group"]).set_index("group").astype(float)
-        shares = [document[name] for name in ("by_chance", "largest_inversion", "passed_over")]
-        return cls(table, *check_numbers("effects", shares).tolist())
+    def blocks(self, hidden: Hidden, grouped_by: Sequence[str] = ()) -> Iterator[Block]:
+        """Yield each group's rates before and after, and who gains and loses."""
+        frame = self.by_group.copy()
+        if hidden:  # A ratio to a hidden rate would give that rate away.
+            for when in ("before", "after"):
+                frame[f"ratio_{when}"] = frame[when] / hidden.frame(frame)[when].max()
+        group = group_field(grouped_by)
+        rates = [
+            Field("Selected before", "before", units.SHARE),
+            Field("Selected after", "after", units.SHARE),
+            Field("Ratio before", "ratio_before", units.RATIO),
+            Field("Ratio after", "ratio_after", units.RATIO),
+        ]
+        yield hidden.rows(Table("Selection rates and impact ratios", frame, [group, *rates]))
+        shown = hidden.frame(frame)
+        if 0 < len(shown) <= MOST_PLOTTED_GROUPS:
+            caption = "Each group's selection rate and impact ratio, before and after."
+            yield Figure(lambda: charts.draw_selection(shown), caption)
+        changes = [
+            Field("Share of all people", "people", units.SHARE),
+            Field("Newly selected", "newly_selected", units.SHARE),
+            Field("No longer selected", "newly_refused", units.SHARE),
+        ]
+        title = "Who gains and who loses, as shares of each group"
+        yield hidden.rows(Table(title, frame, [group, *changes]))
+        if hidden:
+            yield "The ratios are to the highest rate that is shown."
+
+    def _group_sizes(self) -> Mapping[Label, float]:
+        return self._sizes
 
 
-def _falls(odds: FloatArray, ranking: Ranking) -> FloatArray:
-    """Return how far each point's odds are below the best of any lower score in its block."""
-    order = np.lexsort([odds, ranking.score.round(12), ranking.block])
-    lifted = odds[order] + 2.0 * ranking.block[order]  # so that each block starts afresh
-    falls = np.empty(len(odds))
+def _falls(selected: FloatArray, ranking: Ranking) -> FloatArray:
+    """Return how far each point's probability is below the best of any lower score in its block."""
+    order = np.lexsort([selected, ranking.score.round(12), ranking.block])
+    lifted = selected[order] + 2.0 * ranking.block[order]  # so that each block starts afresh
+    falls = np.empty(len(selected))
     falls[order] = np.maximum.accumulate(lifted) - lifted
     return falls

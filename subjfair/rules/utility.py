@@ -12,12 +12,11 @@ import xarray as xr
 from subjfair.base.checks import check_numbers, listing, refusal
 from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.limits import MAX_OUTCOMES
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
-from subjfair.promises.grouping import as_items
 from subjfair.promises.labels import Labels, find_positive
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import as_label, positions_in
+from subjfair.tables.naming import as_items
 from subjfair.tables.rows import as_frame
 from subjfair.tables.space import check_size
 from subjfair.tables.spelling import fold
@@ -72,7 +71,8 @@ class Utility:
 
     def labels(self, positive: Any = None) -> Labels:
         """Return the outcomes and actions. The action that names the `positive` outcome selects."""
-        outcomes, actions = self.outcomes.labels, self.actions.labels
+        outcomes = self.outcomes.labels
+        actions = self.actions.labels
         at = find_positive(outcomes, positive)
         selected = actions.index(outcomes[at]) if at is not None and self.predicts else None
         return Labels(tuple(outcomes), tuple(actions), at, selected)
@@ -104,21 +104,6 @@ class Utility:
         """Return the table, outcomes by actions."""
         outcomes = pd.Index(self.outcomes.labels, name="outcome")
         return pd.DataFrame(self.values, outcomes, self.actions.index("action"), copy=True)
-
-    def to_document(self) -> Document:
-        """Return the table as plain values, for saving."""
-        return {
-            "outcomes": self.outcomes.to_document(),
-            "actions": self.actions.labels,
-            "values": self.values.tolist(),
-        }
-
-    @classmethod
-    def from_document(cls, document: Document) -> "Utility":
-        """Rebuild a saved table."""
-        outcomes = Axis.from_document(document["outcomes"])
-        table = pd.DataFrame(document["values"], outcomes.labels, document["actions"])
-        return cls.of(table, outcomes)
 
 
 def refuse_unless_plain(payoffs: Utility, labels: Labels, purpose: str) -> None:

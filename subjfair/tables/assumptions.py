@@ -1,7 +1,7 @@
 """What a result takes for granted, and the one place that withholds what the rows refute.
 
 Code that looks for a sign in the rows returns `refuted(...)`, and does nothing else about it. An
-audit then passes each verdict through `Assumptions.verdict`, and whatever issues a certificate
+audit then passes each verdict through `Assumptions.withhold`, and whatever issues a certificate
 calls `Assumptions.require`.
 """
 
@@ -11,7 +11,6 @@ from typing import Any, Literal, NamedTuple
 
 from subjfair.base.checks import check_choice
 from subjfair.base.errors import Argument, InputError, spell
-from subjfair.base.storage import Document
 
 # Topics say which figures rest on an assumption. The name of a promise is a topic too.
 OUTCOMES = "outcomes"  # figures that need people's outcomes
@@ -165,7 +164,7 @@ class Assumptions:
             if each.status == "refuted" and (not each.topics or set(each.topics) & set(topics))
         ]
 
-    def verdict(self, verdict: str, topics: Collection[str]) -> str:
+    def withhold(self, verdict: str, topics: Collection[str]) -> str:
         """Return a verdict, or "undecided" if it rests on an assumption that is refuted."""
         against = self.against(topics)
         if verdict == "exceeds":
@@ -176,20 +175,6 @@ class Assumptions:
         """Refuse to go on if a figure with these topics rests on an assumption that is refuted."""
         for each in self.against(topics):
             raise InputError(each.describe(), code=each.code)
-
-    def to_document(self) -> list[Document]:
-        """Return the assumptions as plain values, for JSON."""
-        return [{**vars(each), "statement": each.statement} for each in self]
-
-    @classmethod
-    def from_document(cls, document: Iterable[Document]) -> "Assumptions":
-        """Rebuild saved assumptions."""
-        each = []
-        for saved in document:
-            code = check_choice("An assumption's code", saved["code"], CODES)
-            said = str(saved["sign"]), str(saved["remedy"])
-            each.append(Assumption(code, saved["status"], *said, tuple(saved["topics"])))
-        return cls(tuple(each))
 
     def _codes(self, status: Status) -> tuple[str, ...]:
         return _codes_of(each for each in self if each.status == status)

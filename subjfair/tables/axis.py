@@ -11,9 +11,10 @@ import pandas as pd
 
 from subjfair.base.checks import check_columns, listing
 from subjfair.base.errors import InputError
-from subjfair.base.storage import Document
 from subjfair.base.types import BoolArray, IntArray, Label
 from subjfair.tables.column import MISSING, Column, as_label, positions_in
+
+_MOST_RANKS = 2**62
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,11 +101,17 @@ class Axis:
                 for i, (old, (new, rows)) in enumerate(zip(self.columns, learnt, strict=True))
             ]
         )
-        ranks = _ranks(codes)
+        ranks = rank_rows(codes.T)
         distinct = np.empty((ranks.max() + 1, len(self.columns)), dtype=np.intp)
         distinct[ranks] = codes
         axis = Axis(tuple(column for column, _ in learnt), distinct)
         return axis, ranks[: len(self)], ranks[len(self) :]
+
+    def places_of(self, earlier: "Axis") -> IntArray:
+        """Return where the entries of an `earlier` axis are, from which `learn` made this one."""
+        pairs = zip(self.columns, earlier.columns, earlier.codes.T, strict=True)
+        codes = [positions_in(new.levels, old.levels)[own] for new, old, own in pairs]
+        return self._entries_of(np.column_stack(codes))
 
     def locate(self, frame: pd.DataFrame) -> IntArray:
         """Return each row's entry, or -1 for a new combination. A new value is refused."""
@@ -112,7 +119,10 @@ class Axis:
             return np.empty(0, dtype=np.intp)
         frame = self.select(frame)
         rows = [column.encode(frame.iloc[:, i]) for i, column in enumerate(self.columns)]
-        ranks = _ranks(np.vstack([self.codes, np.column_stack(rows)]))
+        return self._entries_of(np.column_stack(rows))
+
+    def _entries_of(self, codes: IntArray) -> IntArray:
+        ranks = rank_rows(np.vstack([self.codes, codes]).T)
         entries = np.full(ranks.max() + 1, -1)
         entries[ranks[: len(self)]] = np.arange(len(self))
         return entries[ranks[len(self) :]]
@@ -153,30 +163,6 @@ class Axis:
             columns.append(mine if edges is None else replace(mine, edges=None))
         return Axis(tuple(columns), self.codes).locate(frame)
 
-    def to_document(self) -> Document:
-        """Return the axis as plain values, for saving."""
-        columns = [{"name": c.name, "levels": c.levels, "edges": c.edges} for c in self.columns]
-        return {"columns": columns, "codes": self.codes.tolist()}
-
-    @classmethod
-    def from_document(cls, document: Document) -> "Axis":
-        """Rebuild a saved axis, and check that its parts agree."""
-        columns = tuple(
-            Column(
-                saved["name"],
-                tuple(saved["levels"]),
-                None if saved["edges"] is None else tuple(saved["edges"]),
-            )
-            for saved in document["columns"]
-        )
-        codes = np.array(document["codes"], dtype=np.intp).reshape(-1, len(columns))
-        if not len(codes):
-            return cls.empty(columns)
-        sizes = [len(column.levels) for column in columns]
-        if (codes < 0).any() or (codes >= sizes).any() or _ranks(codes).max() + 1 < len(codes):
-            raise InputError("its labels do not match its entries.")
-        return cls(columns, codes)
-
     def _values(self, i: int) -> np.ndarray[Any, Any]:
         return np.array(self.columns[i].levels, dtype=object)[self.codes[:, i]]
 
@@ -205,9 +191,16 @@ def check_same_bins(name: Label, edges: Sequence[float], own: Sequence[float] | 
         )
 
 
-def _ranks(codes: IntArray) -> IntArray:
-    """Number the distinct rows in sorted order, without forming the full cross."""
-    ranks = np.zeros(len(codes), dtype=np.int64)
-    for column in codes.T:
-        ranks = pd.factorize(ranks * (column.max() + 1) + column, sort=True)[0]
-    return ranks
+def rank_rows(columns: Iterable[IntArray]) -> IntArray:
+    """Number the distinct rows of some columns in sorted order, without forming the full cross."""
+    ranks: Any = 0
+    size = 1
+    for column in columns:
+        least = int(column.min(initial=0))
+        width = int(column.max(initial=0)) - least + 1
+        if size * width > _MOST_RANKS:
+            ranks, distinct = pd.factorize(ranks, sort=True)
+            size = len(distinct)
+        ranks = ranks * width + (column.astype(np.int64) - least)
+        size *= width
+    return np.asarray(pd.factorize(ranks, sort=True)[0])

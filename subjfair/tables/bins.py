@@ -44,7 +44,9 @@ def quantile_edges(values: FloatArray, weights: FloatArray, n_bins: int) -> Floa
     if len(distinct) <= n_bins:
         return distinct[:-1]
     below = np.bincount(position, weights[finite]).cumsum()[:-1]
-    total, start, cuts = weights[finite].sum(), 0, []
+    total = weights[finite].sum()
+    start = 0
+    cuts = []
     for remaining in range(n_bins, 1, -1):
         if start == len(below):
             break

@@ -1,275 +1,292 @@
-"""Cases: the one reader of users' outcomes, groups, features and decisions."""
+"""Cases: the one container of rows, with their labels, weights, clusters and groups."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_choice, refusal
-from subjfair.base.errors import Argument, InputError, warn
-from subjfair.base.limits import MAX_CELLS, MAX_GROUPS, MAX_OUTCOMES
-from subjfair.base.types import FloatArray, IntArray
-from subjfair.base.wording import counted
+from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.tables.assumptions import Assumption, Assumptions
-from subjfair.tables.axis import Axis
-from subjfair.tables.bins import Bins, plan_columns
-from subjfair.tables.checks import (
-    Advice,
-    check_spellings,
-    read_chances,
-    refuse_identifiers,
-    refuse_missing,
-    refuse_mixed_types,
-    refuse_outcome_as_feature,
-    refuse_too_many,
-)
-from subjfair.tables.column import MISSING, Column, as_label, check_exact_ids
-from subjfair.tables.cuts import cut_frames, plan_cuts
-from subjfair.tables.features import holds_numbers
-from subjfair.tables.repeats import Labelled, Repeats
-from subjfair.tables.rows import Rows, gather
-from subjfair.tables.searching import search_counted, search_frames
-from subjfair.tables.space import check_size
-from subjfair.tables.weights import weight_signs
+from subjfair.tables.axis import Axis, rank_rows
+from subjfair.tables.clusters import Clusters
+from subjfair.tables.groups import GroupOptions, Groups
+from subjfair.tables.rows import Rows
 
-# The labels that each argument holds. Any other, such as the scores, is left as it is.
-_ROLES = {
-    "x": "cells",
-    "strata": "strata",
-    "y": "outcomes",
-    "y_true": "outcomes",
-    "decisions": "decisions",
-    "z": "groups",
-    "sensitive_features": "groups",
-}
-_MOST = {
-    "cells": MAX_CELLS,
-    "outcomes": MAX_OUTCOMES,
-    "decisions": MAX_OUTCOMES,
-    "groups": MAX_GROUPS,
-    "strata": MAX_CELLS,
-}
-
-_SAY_WHAT_THEY_ARE: Advice = (
-    "The decisions are numbers between 0 and 1. If they are scores, give the ",
-    Argument("cutoff"),
-    " at which they select. If each person is selected by a draw with that probability, give ",
-    Argument("randomized", "{}=True"),
-    ".",
-)
+EVERYONE = Axis.from_labels([0])  # the groups of cases that have none
 
 
 class Coded(NamedTuple):
-    """The labels of one argument, and where the rows and any earlier labels are among them."""
+    """The labels of one role, and each row's entry among them. A missing outcome's is −1."""
 
     axis: Axis
     entries: IntArray
-    earlier: IntArray
 
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """Aligned and checked rows, with their "cells", "outcomes", "groups" and other labels.
+    """Checked rows. `read_cases` makes them, and every audit, belief and rule starts from them.
 
-    Scores, amounts and probabilities of groups are not labelled, and stay in the `rows`.
+    Labels are `coded` by their role: "cells", "outcomes", "decisions", "groups" or "strata".
+    Anything else that each row has, such as its score, is among the `values`: ``cases["score"]``.
     """
 
-    rows: Rows
+    weight: FloatArray
+    sampled: FloatArray  # how many real people each row is, whatever their survey weights
     coded: Mapping[str, Coded]
-    chances: FloatArray | None  # of the decision 1, if the decisions were probabilities
+    values: Mapping[str, Any] = field(default_factory=dict)
     #: Each row's cluster, which is one draw from the population. It is None where a row is as many
     #: independent people as its weight. A row with a survey weight is a cluster by itself.
-    people: IntArray | None
-    assumptions: Assumptions  # of the rows, with those that the user overruled
-    median: float | None  # of the scores, if that was their cut-off
+    cluster: IntArray | None = None
+    weighting: str | None = None  # "counts" or "sample_weight", if that argument gave the weights
+    assumptions: Assumptions = Assumptions()  # noqa: RUF009
+    columns: Mapping[str, list[str]] = field(default_factory=dict)  # that each argument named
+    listed: Groups | None = None  # the `groups`, once some are pooled or left out
+    source: Rows | None = None  # the user's own frames, until rows are taken or merged
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
+
+    def get(self, name: str) -> Any:
+        """Return one of the `values`, or None."""
+        return self.values.get(name)
 
     @property
-    def caveats(self) -> tuple[str, ...]:
-        """What the rows show that a result should repeat."""
-        return self.assumptions.caveats
+    def rows(self) -> Rows:
+        """The frames that the cases were read from."""
+        assert self.source is not None, "Taking or merging rows loses their frames."
+        return self.source
 
     @property
-    def draws(self) -> FloatArray:
-        """How many sampled people each row is. One person's rows add up to 1."""
-        weights = self.rows.weights
-        if self.people is None:
-            return weights
-        return np.asarray(weights / np.bincount(self.people, weights)[self.people])
+    def is_survey(self) -> bool:
+        """Whether each row is one sampled person, who stands for its weight."""
+        return self.weighting == "sample_weight"
+
+    def entries(self, role: str) -> IntArray:
+        """Return each row's entry among a role's labels, or 0 if the cases lack that role."""
+        return self.coded[role].entries if role in self.coded else np.zeros(len(self), dtype=int)
+
+    def labels(self, role: str) -> list[Label]:
+        """Return a role's labels, which are none if the cases lack it."""
+        return self.coded[role].axis.labels if role in self.coded else []
 
     @property
-    def columns(self) -> dict[str, list[str]]:
-        """The names of the columns that each argument gave, where they had names."""
-        given = {name: [*frame.columns] for name, frame in self.rows.frames.items()}
-        if self.rows.weighting:
-            given[self.rows.weighting] = [self.rows.weights_column]
-        return {name: names for name, names in given.items() if isinstance(names[0], str)}
+    def outcome(self) -> IntArray:
+        """Each row's outcome."""
+        return self.entries("outcomes")
+
+    # Groups
+
+    @cached_property
+    def groups(self) -> Groups:
+        """Who is compared with whom. By default, every group with every other."""
+        if self.listed is not None:
+            return self.listed
+        axis = self.coded["groups"].axis if "groups" in self.coded else EVERYONE
+        return Groups.each(axis, *self._group_totals(len(axis)))
+
+    @cached_property
+    def group(self) -> IntArray:
+        """Each row's place among the `groups`."""
+        entries = self.entries("groups")
+        return entries if self.listed is None else self.listed.positions[entries]
+
+    @property
+    def compared(self) -> BoolArray:
+        """Whether each row's group is compared."""
+        return self.group < self.groups.n_compared
+
+    @property
+    def blank(self) -> BoolArray:
+        """Whether each row's group is missing."""
+        axis, entries = self.coded["groups"]
+        return np.asarray(axis.missing[entries])
+
+    def grouped(self, groups: Groups) -> "Cases":
+        """Return the cases under another listing of their groups."""
+        return replace(self, listed=groups)
+
+    def comparing(self, options: GroupOptions, most: int | None = None) -> "Cases":
+        """List the groups as a user's `options` ask, with from two to the `most` to compare."""
+        axis = self.coded["groups"].axis
+        weights, sizes = self._group_totals(len(axis))
+        return self.grouped(Groups.of(axis, weights, options, sizes=sizes).checked(most))
+
+    def together(self) -> "Cases":
+        """Return the cases as one group."""
+        coded = {role: each for role, each in self.coded.items() if role != "groups"}
+        return replace(self, coded=coded, listed=None)
+
+    def _group_totals(self, n_groups: int) -> tuple[FloatArray, FloatArray]:
+        entries = self.entries("groups")
+        weights = np.bincount(entries, self.weight, n_groups).astype(float)
+        if not self.is_survey:
+            return weights, weights
+        return weights, np.bincount(entries, self.sampled, n_groups).astype(float)
+
+    # Counting
 
     def count(self, *roles: str, share: Any = 1.0) -> FloatArray:
         """Sum a `share` of each row's weight into a table with a dimension for each role."""
         shape = tuple(len(self.coded[role].axis) for role in roles)
         flat = np.ravel_multi_index(tuple(self.coded[role].entries for role in roles), shape)
-        table = np.bincount(flat, share * self.rows.weights, int(np.prod(shape)))
+        table = np.bincount(flat, share * self.weight, int(np.prod(shape)))
         return np.asarray(table, dtype=float).reshape(shape)
 
+    def total(self, values: FloatArray) -> FloatArray:
+        """Sum a value of each row by listed group."""
+        return np.asarray(np.bincount(self.group, values, len(self.groups)), dtype=float)
 
-def read_cases(
-    arguments: Mapping[str, Any],
-    *,
-    data: Any = None,
-    weights: Any = None,
-    counts: Any = None,
-    clusters: Any = None,
-    assume: Any = None,
-    features: pd.DataFrame | None = None,
-    randomized: bool = False,
-    bins: Bins = None,
-    known: Mapping[str, Axis] | None = None,
-    amounts: bool = False,
-    missing_outcomes: str | None = None,
-    if_missing: Advice | None = None,
-    audited: bool = False,
-    cut_at: Any = None,
-    cutoff: float | str | None = None,
-) -> Cases:
-    """Read an entry point's arguments, and refuse or point out whatever would mislead.
+    def count_people(self, cell: IntArray, n_cells: int) -> FloatArray:
+        """Count the people in each row's cell: one is one, whatever their weight or their rows."""
+        if self.cluster is None:
+            return np.bincount(cell, self.weight, n_cells).astype(float)
+        there = self.weight > 0
+        units = Clusters.of(self.cluster[there], cell[there], n_cells)
+        return np.bincount(units.group, minlength=n_cells).astype(float)
 
-    Labels are added to those `known`, by role. With `amounts`, a numeric feature may give each
-    row a value of its own. With `missing_outcomes`, a row that has no outcome has the entry −1.
-    Without, it is refused, with the advice `if_missing` if that is given. Columns of groups
-    and strata are cut at `cut_at`, and with a `cutoff` the decisions are scores. Missing groups
-    draw a warning, unless the cases are `audited`, since an audit's result shows them.
+    # Clusters
 
-    Without `clusters`, repeated people are sought in `data`, and in any `features`, which are
-    further columns of the same rows. Decisions may be probabilities only if `randomized`.
-    """
-    assumptions = Assumptions.given(assume)
-    if randomized and cutoff is not None:
-        raise InputError("Give ", Argument("randomized"), " or ", Argument("cutoff"), ", not both.")
-    if missing_outcomes is not None:
-        check_choice("missing_outcomes", missing_outcomes, ["at_random"])
-    # An engine counts each distinct amount or probability, so only other columns have a limit.
-    labelled = [name for name in arguments if name in _ROLES]
-    most = {name: _MOST[_ROLES[name]] for name in labelled} | {"decisions": MAX_CELLS}
-    if amounts or bins is not None or known:
-        most.pop("x", None)
-    whose = {} if clusters is None else {"clusters": clusters}
-    cuts = plan_cuts(arguments, cut_at, cutoff)
-    if cutoff is not None:
-        del most["decisions"]
-    rows = gather(
-        {**arguments, **whose},
-        data=data,
-        weights=weights,
-        counts=counts,
-        most_values=most,
-        cuts=cuts,
-    )
-    # People who were not declared are sought wherever groups are compared.
-    declared = whose or counts is not None or "independent_rows" in assumptions.overruled
-    compared = not {"z", "sensitive_features", "group_probabilities"}.isdisjoint(arguments)
-    searched = compared and not declared
-    if searched and rows.source and (whole := search_counted(rows, cuts)) is not None:
-        data = whole
-        rows = gather(arguments, data=data, weights=weights)
-    uncut = rows
-    frames, median = cut_frames(rows.frames, rows.weights, cuts, cutoff)
-    rows = replace(rows, frames=frames)
-    if "x" in arguments:
-        refuse_outcome_as_feature(rows.frames["x"], rows.frames["y"].iloc[:, 0])
-    for name in reversed(labelled):  # An id among the groups is refused before other work.
-        if _ROLES[name] in ("outcomes", "groups"):
-            refuse_too_many(name, rows.frames[name], _MOST[_ROLES[name]])
-    coded: dict[str, Coded] = {}
-    chances = None
-    for name in labelled:
-        role, frame = _ROLES[name], rows.frames[name]
-        if name in ("y_true", "decisions") and frame.shape[1] != 1:
-            raise refusal(name, f"must be one column, not {frame.shape[1]}.")
-        outcomes = coded["outcomes"].axis.labels if "outcomes" in coded else []
-        if role == "decisions":
-            if (chances := read_chances(rows, outcomes)) is not None:
-                if not randomized:
-                    raise InputError(*_SAY_WHAT_THEY_ARE)
-                continue
-            refuse_too_many(name, frame, _MOST[role])
-        columns = plan_columns(frame, rows.weights, bins if role == "cells" else None)
-        axis = known[role] if known else Axis.empty(columns)
-        if role == "outcomes" and missing_outcomes:
-            coded[role] = _read_some_labels(name, rows, axis)
+    @cached_property
+    def clusters(self) -> Clusters | None:
+        """The rows by cluster and group, unless each is as many people as its weight."""
+        if self.cluster is None:
+            return None
+        return Clusters.of(self.cluster, self.group, len(self.groups))
+
+    @property
+    def n_clusters(self) -> int | None:
+        """The number of people or clusters, if some have several rows."""
+        if self.cluster is None:
+            return None
+        found = int(self.cluster.max()) + 1
+        return found if found < round(self.sampled.sum()) else None
+
+    @cached_property
+    def cluster_weight(self) -> FloatArray:
+        """The weight of each row's whole cluster, which must be known."""
+        assert self.cluster is not None
+        return np.asarray(np.bincount(self.cluster, self.weight)[self.cluster])
+
+    def design_effect(self, rates: Iterable[tuple[Any, Any]] = ((1, None),)) -> FloatArray:
+        """Return how much of each group's weight counts as one draw: the most for any rate.
+
+        A rate is a pair: which rows it is a mean of, and their values. By default it is Kish's.
+        """
+        if self.clusters is None:
+            return np.ones(len(self.groups))
+        return self.clusters.largest_design_effect(
+            (self.weight * among, values) for among, values in rates
+        )
+
+    def design_effect_by(self, part: IntArray, n_parts: int) -> FloatArray:
+        """Return Kish's design effect in ``[part, group]``, given each row's part."""
+        shape = n_parts, len(self.groups)
+        if self.clusters is None:
+            return np.ones(shape)
+        parted = self.clusters.parted(part, n_parts)
+        return parted.largest_design_effect([(self.weight, None)]).reshape(shape)
+
+    def heaviest(self, factor: Any = 1.0) -> FloatArray:
+        """Return the weight of each group's heaviest case or cluster, once times a `factor`."""
+        most = np.zeros(len(self.groups))
+        if self.clusters is None:
+            np.maximum.at(most, self.group, factor)
         else:
-            coded[role] = _read_labels(name, rows, axis, amounts, if_missing)
-    if "groups" in coded and not audited:
-        groups, entries, _ = coded["groups"]
-        if unknown := rows.sizes[groups.missing[entries]].sum():
-            warn(f"The group is missing in {counted(unknown, 'row')}, kept apart as {MISSING!r}.")
-    people = _read_people(rows) if whose else None
-    if rows.weighting == "sample_weight" and "groups" in coded and not whose:
-        assumptions = assumptions.plus(weight_signs(rows, labelled, coded["groups"].entries))
-        assumptions.require()
-    if searched and not rows.source and (repeats := _repeats(uncut, coded, data, features)):
-        people = repeats.clusters
-        assumptions = assumptions.plus(repeats.signs)
-    if people is None and rows.weighting == "sample_weight":
-        people = np.arange(len(rows.weights))
-    assumptions = assumptions.plus([Assumption("independent_rows")])
-    return Cases(rows, coded, chances, people, assumptions, median)
+            weights = np.bincount(self.clusters.unit, self.weight * factor)
+            np.maximum.at(most, self.clusters.group, weights)
+        return most
+
+    def draws(self, among: BoolArray | bool = True) -> FloatArray:
+        """Return how many sampled people each row is. One person's rows `among` these add to 1."""
+        weight = self.weight * among
+        if self.cluster is None:
+            return weight
+        return np.asarray(weight / np.bincount(self.cluster, weight).clip(1e-300)[self.cluster])
+
+    # Other cases
+
+    def assign(self, **values: Any) -> "Cases":
+        """Return the cases with further `values`. One that is None is taken away."""
+        merged = {**self.values, **values}
+        kept = {name: each for name, each in merged.items() if each is not None}
+        return replace(self, values=kept)
+
+    def labelled(self, role: str, axis: Axis, entries: IntArray) -> "Cases":
+        """Return the cases with other labels in a role."""
+        listed = None if role == "groups" else self.listed
+        return replace(self, coded={**self.coded, role: Coded(axis, entries)}, listed=listed)
+
+    def assuming(self, signs: Iterable[Assumption]) -> "Cases":
+        """Return the cases with further assumptions, and any signs against them."""
+        return replace(self, assumptions=self.assumptions.plus(signs))
+
+    def take(self, rows: IntArray, weight: FloatArray | None = None) -> "Cases":
+        """Return some rows, perhaps with a part of their weight."""
+        own = self.weight[rows]
+        sampled = self.sampled[rows]
+        if weight is not None:
+            sampled = sampled * weight / own if self.is_survey else weight
+        return replace(
+            self,
+            weight=own if weight is None else weight,
+            sampled=sampled,
+            coded={role: Coded(axis, at[rows]) for role, (axis, at) in self.coded.items()},
+            values={name: _rows_of(each, rows) for name, each in self.values.items()},
+            cluster=None if self.cluster is None else self.cluster[rows],
+            source=None,
+        )
+
+    def weighted(self, weight: FloatArray) -> "Cases":
+        """Return the rows with a part of their weight, leaving out any that then has none."""
+        rows = np.flatnonzero(weight > 0)
+        return self.take(rows, weight[rows])
+
+    def merged(self, keys: Sequence[IntArray]) -> "Cases":
+        """Add up the rows of one cluster that agree in all `keys`, in the order of those."""
+        whose = [] if self.cluster is None else [self.cluster]
+        kind = rank_rows([*keys, *whose])
+        first = np.empty(kind.max() + 1, dtype=np.intp)
+        first[kind[::-1]] = np.arange(len(kind))[::-1]
+        weight = np.bincount(kind, self.weight).astype(float)
+        sampled = np.bincount(kind, self.sampled).astype(float) if self.is_survey else weight
+        return replace(self.take(first), weight=weight, sampled=sampled)
+
+    def randomized(self, policy: FloatArray, actions: Axis) -> "Cases":
+        """Give each row every decision, with ``policy[row, action]`` of its weight."""
+        rows = np.tile(np.arange(len(self)), len(actions))
+        parts = self.take(rows, (policy.T * self.weight).ravel())
+        return parts.labelled("decisions", actions, np.arange(len(actions)).repeat(len(self)))
+
+    def relative(self) -> "Cases":
+        """Scale survey weights to a mean of 1, which is one person, so that their unit is lost."""
+        if not self.is_survey:
+            return self
+        return replace(self, weight=self.weight / self.weight.sum() * self.sampled.sum())
+
+    def unweighted(self) -> "Cases":
+        """Return the cases without their survey weights, for sizes that count real people."""
+        return replace(self, weight=self.sampled, weighting=None) if self.is_survey else self
+
+    def simplified(self) -> "Cases":
+        """Forget whose the rows are, if each is a whole person."""
+        if self.cluster is None or (self.weight != 1).any():
+            return self
+        are_alone = len(pd.unique(self.cluster)) == len(self)
+        return replace(self, cluster=None, weighting=None) if are_alone else self
 
 
-def _read_labels(
-    name: str, rows: Rows, known: Axis, amounts: bool, if_missing: Advice | None = None
-) -> Coded:
-    role, frame = _ROLES[name], rows.frames[name]
-    axis, earlier, entries = known.learn(frame)
-    if not len(known):
-        labels = label_columns(axis, frame) if amounts and role == "cells" else axis.columns
-        refuse_identifiers(name, labels, rows)
-    check_size(axis, role, _MOST[role])
-    if role in ("outcomes", "decisions"):
-        refuse_missing(name, axis, entries, rows, if_missing)
-        refuse_mixed_types(name, axis)
-    check_spellings(name, axis)
-    return Coded(axis, entries, earlier)
+def _rows_of(values: Any, rows: IntArray) -> Any:
+    if isinstance(values, np.ndarray):
+        return values[rows]
+    if isinstance(values, pd.DataFrame):
+        return values.take(rows)
+    # A learner's features may be anything that scikit-learn takes.
+    from sklearn.utils import _safe_indexing
 
-
-def _read_some_labels(name: str, rows: Rows, known: Axis) -> Coded:
-    """Read the rows that have a label, and give the others the entry −1."""
-    axis, _, entries = known.learn(rows.frames[name])
-    there = ~axis.missing[entries]
-    coded = np.full(len(there), -1)
-    if not there.any():
-        return Coded(known, coded, coded[:0])
-    some = replace(rows, frames={name: rows.frames[name][there]}, sizes=rows.sizes[there])
-    axis, coded[there], earlier = _read_labels(name, some, known, amounts=False)
-    return Coded(axis, coded, earlier)
-
-
-def _read_people(rows: Rows) -> IntArray:
-    for _, ids in rows.frames["clusters"].items():
-        check_exact_ids(ids)
-    axis, people = Axis.of(rows.frames["clusters"])
-    refuse_missing("clusters", axis, people, rows)
-    if len(axis) < 2:
-        raise refusal("clusters", "must hold two or more people, but is the same in every row.")
-    return people
-
-
-def _repeats(
-    rows: Rows, coded: Mapping[str, Coded], data: Any, features: pd.DataFrame | None
-) -> Repeats | None:
-    group = outcome = None
-    if "groups" in coded:
-        axis, entries, _ = coded["groups"]
-        group = np.where(axis.missing[entries], -1, entries)
-    if "outcomes" in coded:
-        outcome = coded["outcomes"].entries
-    repeats = search_frames(rows, data if features is None else features, Labelled(group, outcome))
-    # Even a few copies must not be parted between the folds of a learner, which may recall them.
-    return repeats if repeats and (repeats.signs or features is not None) else None
-
-
-def label_columns(cells: Axis, frame: pd.DataFrame) -> tuple[Column, ...]:
-    """Return the features that hold labels, not amounts."""
-    declared = {as_label(name) for name in frame.select_dtypes("category")}
-    return tuple(c for c in cells.columns if c.name in declared or not holds_numbers(c))
+    return _safe_indexing(values, rows)

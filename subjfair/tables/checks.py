@@ -131,7 +131,7 @@ def check_spellings(name: str, axis: Axis) -> None:
             warn(f"{holds}, which are counted apart. If they mean the same, spell them alike.")
 
 
-def read_chances(rows: Rows, outcomes: list[Label]) -> FloatArray | None:
+def read_probabilities(rows: Rows, outcomes: list[Label]) -> FloatArray | None:
     """Return the decisions if they are probabilities: not all whole, and not outcomes' labels."""
     values = rows.frames["decisions"].iloc[:, 0]
     if pd.api.types.infer_dtype(values) not in ("floating", "mixed-integer-float", "decimal"):
@@ -140,7 +140,8 @@ def read_chances(rows: Rows, outcomes: list[Label]) -> FloatArray | None:
     fractions = numbers[(numbers > np.floor(numbers)) | np.isinf(numbers)]
     if np.isin(fractions, [label for label in outcomes if isinstance(label, float)]).all():
         return None
-    least, most = np.nanmin(numbers), np.nanmax(numbers)
+    least = np.nanmin(numbers)
+    most = np.nanmax(numbers)
     if least < -_ROUNDING or most > 1 + _ROUNDING:
         # As labels, each value would be a rare decision, and any gap would look small.
         raise InputError(

@@ -135,7 +135,8 @@ class Column:
     def refusal(self, name: object, labels: list[Label], codes: IntArray) -> InputError:
         """Name the values that the column has never held, among the rows ``labels[codes]``."""
         new = np.flatnonzero(positions_in(self.levels, labels) < 0)
-        unknown, rows = [labels[at] for at in new], counted(np.isin(codes, new).sum(), "row")
+        unknown = [labels[at] for at in new]
+        rows = counted(np.isin(codes, new).sum(), "row")
         where = called(name, called(self.name, "The input"))
         if set(unknown) == {MISSING}:
             return InputError(

@@ -2,22 +2,23 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError
-from subjfair.base.storage import Document
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.types import BoolArray, FloatArray, IntArray
+from subjfair.measures.tables import is_whole
 from subjfair.tables.assumptions import Assumptions, refuted
-from subjfair.tables.cases import Cases, read_cases
+from subjfair.tables.cases import Cases, Coded
 from subjfair.tables.overlap import KeyedRows, fit_too_well, marks_of, too_few_are_new
-from subjfair.tables.sample import Sample
+from subjfair.tables.reading import read_cases
 from subjfair.tables.space import Space
 
 _ROLES = ("cells", "outcomes", "groups")
 _OF_THE_DESIGN = ("sample_weight", "counts", "clusters")
+_LARGE_ENTRY = 0.05  # of an outcome and group. Such an entry can sway their rate by itself.
 _MARKS_KEPT = 40  # so that a long run of updates does not slow down
 
 
@@ -32,18 +33,13 @@ class Counts:
     space: Space
     table: FloatArray
     assumptions: Assumptions = Assumptions()  # noqa: RUF009
-    sample: Sample | None = None  # the rows, unless each case is one independent person
+    sample: Cases | None = None  # the rows, unless each case is one independent person
     #: The columns that gave the weights, counts or clusters, if any did. Unnamed ones are empty.
     design: Mapping[str, list[str]] = field(default_factory=dict)
     marks: tuple[KeyedRows, ...] = ()
 
     def __post_init__(self) -> None:
         self.table.flags.writeable = False
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "assumptions" not in state:
-            state["assumptions"] = _from_caveats(state.pop("caveats", ()))
-        vars(self).update({"design": {}, **state})
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -53,36 +49,46 @@ class Counts:
     @property
     def people(self) -> FloatArray:
         """The table of sampled people, who each count once whatever their weight."""
-        if self.sample is None:
+        if self.sample is None or self.sample.cluster is None:
             return self.table
-        is_first = np.zeros(len(self.sample.entry))
-        is_first[self.sample.firsts] = 1
-        return self.sample.total(is_first)
+        _, first = np.unique(self.sample.cluster, return_index=True)
+        return self.sample.take(first).count(*_ROLES, share=1 / self.sample.weight[first]).round()
+
+    @cached_property
+    def design_effect(self) -> float:
+        """The weight that is worth one independent case, wherever that is most.
+
+        It is Kish's, which takes a cluster's rows to be alike. One figure serves the whole table,
+        since scaling its parts differently would change the population.
+        """
+        if self.sample is None:
+            return 1.0
+        totals = self.sample.count(*_ROLES)
+        squares = self.sample.count(*_ROLES, share=self.sample.cluster_weight)
+        large = totals > _LARGE_ENTRY * totals.sum(axis=0)
+        by_rate = squares.sum(axis=0) / totals.sum(axis=0).clip(1e-300)
+        return float(np.append(by_rate, squares[large] / totals[large]).max())
+
+    @property
+    def effective_weights(self) -> FloatArray:
+        """The effective number of cases that each row of the `sample` is."""
+        assert self.sample is not None
+        return self.sample.weight / self.design_effect
+
+    def part(self, rows: BoolArray) -> tuple[FloatArray, FloatArray]:
+        """Return some sampled rows' effective table, and the most that they add to its variance."""
+        assert self.sample is not None
+        table = self.sample.count(*_ROLES, share=rows / self.design_effect)
+        squares = rows * self.sample.cluster_weight / self.design_effect**2
+        return table, self.sample.count(*_ROLES, share=squares)
+
+    def as_cases(self) -> Cases:
+        """Return the `sample`, or else a row for each entry of the table."""
+        return cases_of_table(self.space, self.table) if self.sample is None else self.sample
 
     def emptied(self) -> "Counts":
         """Return the same labels with no cases."""
         return Counts(self.space, np.zeros(self.space.shape))
-
-    def to_document(self) -> Document:
-        """Return the labels and the counts as plain values, for saving."""
-        return {
-            "labels": self.space.to_document(),
-            "counts": self.table.tolist(),
-            "assumptions": self.assumptions.to_document(),
-            "sample": self.sample and self.sample.to_document(),
-            "design": self.design,
-        }
-
-    @classmethod
-    def from_document(cls, document: Document) -> "Counts":
-        """Rebuild saved counts."""
-        space = Space.from_document(document["labels"])
-        table = check_numbers("counts", document["counts"]).reshape(space.shape)
-        if "assumptions" not in document:
-            return cls(space, table, _from_caveats(document.get("case_caveats", ())))
-        sample = document["sample"] and Sample.from_document(document["sample"], space.shape)
-        assumptions = Assumptions.from_document(document["assumptions"])
-        return cls(space, table, assumptions, sample, dict(document["design"]))
 
     @classmethod
     def of(cls, cases: Cases, data: Any = None) -> "Counts":
@@ -93,20 +99,23 @@ class Counts:
         design = {name: cases.columns.get(name, []) for name in given}
         marks = tuple(marks_of(rows, data))
         counts = cls(space, cases.count(*_ROLES), cases.assumptions, None, design, marks)
-        if cases.people is None:
+        if cases.cluster is None:
             return counts
-        cluster = np.unique(cases.people, return_inverse=True)[1]
+        cluster = np.unique(cases.cluster, return_inverse=True)[1]
         if cluster.max() + 1 == len(cluster) and (rows.weights == 1).all():
             return counts
         entries = tuple(cases.coded[role].entries for role in _ROLES)
         entry = np.ravel_multi_index(entries, space.shape)
-        return counts._of_sample(Sample(space.shape, entry, rows.weights, cluster))
+        return counts._of_sample(sample_of(space, entry, rows.weights, cluster))
 
     def plus(self, x: Any, y: Any, z: Any, **options: Any) -> "Counts":
         """Count more cases on top of these. The bins stay, and new labels are added."""
         cases = self._read(x, y, z, options)
         new = Counts.of(cases, options.get("data"))
-        old = self._moved(new.space, [cases.coded[role].earlier for role in _ROLES])
+        places = [
+            grown.places_of(own) for own, grown in zip(self.space.axes, new.space.axes, strict=True)
+        ]
+        old = self._moved(new.space, places)
         return old.joined(new)
 
     def count_more(self, x: Any, y: Any, z: Any, **options: Any) -> "Counts":
@@ -120,7 +129,7 @@ class Counts:
                     f"{unseen:,} rows of {name} combine values in a way that the belief has no "
                     "entry for. Fit a new belief on all the rows."
                 )
-            coded[role] = cases.coded[role]._replace(axis=axis, entries=entries)
+            coded[role] = Coded(axis, entries)
         return Counts.of(replace(cases, coded=coded), options.get("data"))
 
     def joined(self, new: "Counts") -> "Counts":
@@ -141,8 +150,27 @@ class Counts:
         )
         if self.sample is None and new.sample is None:
             return both
-        old_rows, new_rows = (each.sample or Sample.of_people(each.table) for each in (self, new))
-        return both._of_sample(old_rows.plus(new_rows))
+        old_entry, old_weight, old_cluster = self._sampled_rows()
+        entry, weight, cluster = new._sampled_rows()
+        sample = sample_of(
+            self.space,
+            np.append(old_entry, entry),
+            np.append(old_weight, weight),
+            np.append(old_cluster, cluster + old_cluster.max(initial=-1) + 1),
+        )
+        return both._of_sample(sample)
+
+    def _sampled_rows(self) -> tuple[IntArray, FloatArray, IntArray]:
+        """Return each row's flat entry, weight and cluster. A count gives a row for each person."""
+        if self.sample is not None:
+            assert self.sample.cluster is not None
+            places = tuple(map(self.sample.entries, _ROLES))
+            entry = np.ravel_multi_index(places, self.space.shape)
+            return entry, self.sample.weight, self.sample.cluster
+        if not is_whole(self.table):
+            raise InputError("Weights and clusters cannot be added to counts that are fractions.")
+        entry = np.repeat(np.arange(self.table.size), self.table.ravel().round().astype(int))
+        return entry, np.ones(len(entry)), np.arange(len(entry))
 
     def shares_people_with(self, marks: Iterable[KeyedRows], people: FloatArray) -> bool:
         """Whether some cases are too like these to be of other people.
@@ -164,22 +192,35 @@ class Counts:
         """Return the cases under other labels, given the place of each of their own."""
         table = np.zeros(space.shape)
         table[np.ix_(*places)] = self.table
-        sample = self.sample and self.sample.moved(places, space.shape)
+        sample = self.sample
+        for role, axis, place in zip(_ROLES, space.axes, places, strict=True):
+            if sample is not None:
+                sample = sample.labelled(role, axis, place[sample.entries(role)])
         return replace(self, space=space, table=table, sample=sample)
 
-    def _of_sample(self, sample: Sample) -> "Counts":
-        return replace(
-            self, table=sample.total(sample.weight) / sample.design_effect, sample=sample
-        )
+    def _of_sample(self, sample: Cases) -> "Counts":
+        sampled = replace(self, sample=sample)
+        return replace(sampled, table=sample.count(*_ROLES) / sampled.design_effect)
+
+
+def cases_of_table(space: Space, table: FloatArray) -> Cases:
+    """Return a row for each entry of a table of counts that has any."""
+    entry = np.flatnonzero(table)
+    people = table.ravel()[entry]
+    return Cases(people, people, _coded(space, entry))
+
+
+def sample_of(space: Space, entry: IntArray, weight: FloatArray, cluster: IntArray) -> Cases:
+    """Return sampled rows, given each one's flat entry in a table, its weight and its cluster."""
+    coded = _coded(space, entry)
+    return Cases(weight, np.ones(len(entry)), coded, cluster=cluster, weighting="sample_weight")
+
+
+def _coded(space: Space, entry: IntArray) -> dict[str, Coded]:
+    places = np.unravel_index(entry, space.shape)
+    return dict(zip(_ROLES, map(Coded, space.axes, places), strict=True))
 
 
 def count_cases(x: Any, y: Any, z: Any, **options: Any) -> Counts:
     """Count features `x`, outcomes `y` and groups `z`, crossing any that have several columns."""
     return Counts.of(read_cases({"x": x, "y": y, "z": z}, **options), options.get("data"))
-
-
-def _from_caveats(caveats: Any) -> Assumptions:
-    """Read an earlier release's doubts. It counted survey weights and copies as people."""
-    sign = "An earlier release counted this belief's weights or copies as so many people."
-    found = [refuted("independent_rows", sign, "Fit it again.")] if caveats else []
-    return Assumptions(tuple(found))

@@ -18,17 +18,19 @@ Points: TypeAlias = Mapping[Label | None, FloatArray]
 
 
 def plan_cuts(
-    arguments: Collection[str], cut_at: Any, cutoff: float | str | None
+    arguments: Collection[str], cut_at: Any, cutoffs: Mapping[str, float | str]
 ) -> dict[str, Points]:
     """Check the points, and return them for each argument that they may cut."""
     points = _read_points(cut_at)
     # Points that name no column are for the groups.
     named: Points = {column: each for column, each in points.items() if column is not None}
     cuts = {"sensitive_features": points, "strata": named}
-    if cutoff not in (None, "median"):
+    for argument, cutoff in cutoffs.items():
+        if cutoff == "median":
+            continue
         if not isinstance(cutoff, Real) or not np.isfinite(float(cutoff)):
             raise refusal("cutoff", f"must be a number or 'median', not {cutoff!r}.")
-        cuts["decisions"] = {None: np.array([float(cutoff)])}
+        cuts[argument] = {None: np.array([float(cutoff)])}
     if points and "sensitive_features" not in arguments and None in points:
         raise refusal("cut_at", "has no sensitive column to cut.")
     return cuts
@@ -38,10 +40,11 @@ def cut_frames(
     frames: Mapping[str, pd.DataFrame],
     weights: FloatArray,
     cuts: Mapping[str, Points],
-    cutoff: float | str | None,
-) -> tuple[dict[str, pd.DataFrame], float | None]:
-    """Return the frames with bands and decisions for numbers, and the median if it was used."""
-    cut, median = dict(frames), None
+    cutoffs: Mapping[str, float | str],
+) -> tuple[dict[str, pd.DataFrame], dict[str, float]]:
+    """Return the frames with bands and decisions for numbers, and any medians that were used."""
+    cut = dict(frames)
+    medians = {}
     banded = [name for name in ("sensitive_features", "strata") if name in frames]
     columns = [column for name in banded for column in frames[name]]
     if others := [c for c in cuts["strata"] if c not in columns]:
@@ -51,15 +54,23 @@ def cut_frames(
         for column, points in points_of(cuts[name], [*frames[name]]).items():
             cut[name] = cut[name].copy()
             cut[name][column] = _into_bands(frames[name][column], points)
-    if cutoff is not None and frames["decisions"].shape[1] == 1:
-        ((name, values),) = frames["decisions"].items()
+    for argument, cutoff in cutoffs.items():
+        if frames[argument].shape[1] != 1:  # The reader of decisions refuses it.
+            continue
+        ((name, values),) = frames[argument].items()
         scores = as_numbers(name if isinstance(name, str) else "decisions", values)
         if isinstance(cutoff, str):
-            median, decisions = _above_median(scores, weights)
+            medians[argument], decisions = _above_median(scores, weights)
         else:
             decisions = np.where(np.isnan(scores), np.nan, scores >= cutoff)
-        cut["decisions"] = pd.DataFrame({name: decisions}, values.index)
-    return cut, median
+        cut[argument] = pd.DataFrame({name: decisions}, values.index)
+    return cut, medians
+
+
+def plain_cuts(cut_at: Any) -> Any:
+    """Return a user's points as plain values, which a rule can record and `plan_cuts` read."""
+    points = {column: each.tolist() for column, each in _read_points(cut_at).items()}
+    return points.get(None) or points
 
 
 def _read_points(given: Any) -> Points:

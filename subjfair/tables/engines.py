@@ -136,7 +136,8 @@ def count_parts(parts: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame | None, Int
         return None, np.zeros(0, dtype=np.int64)
     table = pa.concat_tables(apart)
     frame = table.select(list(columns)).to_pandas(types_mapper=lambda _: part.dtypes.iloc[0])
-    frame.columns, frame.index = part.columns, table["row"].to_numpy()
+    frame.columns = part.columns
+    frame.index = table["row"].to_numpy()
     return frame, table["size"].to_numpy()
 
 
@@ -176,7 +177,8 @@ def _select(
 
     Also list the ordered categories that are counted as unordered.
     """
-    names, native = frame.collect_schema().names(), frame.to_native()
+    names = frame.collect_schema().names()
+    native = frame.to_native()
     positions = {alias: names.index(name) for name, alias in aliases.items()}
     ordered = []
     if frame.implementation.is_duckdb():

@@ -1,15 +1,14 @@
 """Frames of numbers and text, turned into the terms of a linear model."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_numbers, listing
+from subjfair.base.checks import listing
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_TERMS
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.base.wording import counted
 from subjfair.tables.axis import Axis
@@ -30,7 +29,8 @@ class Number:
         """Measure a column's mean and standard deviation."""
         numbers = _finite(name, values)
         known = ~np.isnan(numbers)
-        numbers, weights = numbers[known], weights[known]
+        numbers = numbers[known]
+        weights = weights[known]
         centre = np.average(numbers, weights=weights)
         variance = np.average((numbers - centre) ** 2, weights=weights)
         scale = np.sqrt(variance) if np.ptp(numbers) else 1.0
@@ -161,15 +161,6 @@ class Features:
         parts = [column.encode(frame.iloc[:, i], lenient) for i, column in enumerate(self.columns)]
         return np.column_stack([np.ones(len(frame)), *parts])
 
-    def to_document(self) -> Document:
-        """Return the plan as plain values, for saving."""
-        return {"columns": [asdict(column) for column in self.columns]}
-
-    @classmethod
-    def from_document(cls, document: Document) -> "Features":
-        """Rebuild a saved plan."""
-        return cls(tuple(_saved_column(saved) for saved in document["columns"]))
-
 
 def rows_of(cells: Axis) -> pd.DataFrame:
     """Return the feature values of each cell, with None for a missing one."""
@@ -206,18 +197,3 @@ def _finite(name: Label, values: pd.Series) -> FloatArray:
     if infinite := np.isinf(numbers).sum():
         raise InputError(f"Column {name!r} is infinite in {counted(infinite, 'row')}.")
     return numbers
-
-
-def _saved_column(saved: Document) -> Number | Category:
-    if "edges" in saved:
-        edges = check_numbers("The bin edges", saved["edges"], signed=True)
-        bins = Column.binned(saved["name"], edges)
-        if (np.diff(edges) <= 0).any() or not {*saved["levels"]} <= {*bins.levels, MISSING}:
-            raise InputError(f"the bins of {saved['name']!r} do not match their edges.")
-        return Bands(saved["name"], tuple(saved["levels"]), tuple(edges.tolist()))
-    if "levels" in saved:
-        return Category(saved["name"], tuple(saved["levels"]))
-    centre, scale = check_numbers("a scale", [saved["centre"], saved["scale"]], signed=True)
-    if scale <= 0:
-        raise InputError(f"the scale of {saved['name']!r} must be positive.")
-    return Number(saved["name"], float(centre), float(scale), bool(saved["gaps"]))

@@ -29,7 +29,10 @@ _FEWEST_MIXED = 8  # values that chance would give two groups, so that none is a
 _MISRECORDED = 0.1  # of those may have two groups all the same
 # The fewest values, by Kish's count, for a column that is named as an id, that uses them evenly,
 # that has neither sign, and of which the groups are bands.
-_FEWEST_NAMED, _FEWEST_EVEN, _FEWEST_OTHERWISE, _FEWEST_BANDED = 10, 20, 50, 120
+_FEWEST_NAMED = 10
+_FEWEST_EVEN = 20
+_FEWEST_OTHERWISE = 50
+_FEWEST_BANDED = 120
 
 
 class Identifier(NamedTuple):

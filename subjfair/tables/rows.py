@@ -1,7 +1,7 @@
 """Users' arrays, Series, frames and column names, gathered into aligned, weighted rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, Literal
 
@@ -35,6 +35,7 @@ class Rows:
     weights_column: str | None = None  # if it has a name
     positions: IntArray | None = None  # of these rows in the frames, if they are not all of them
     source: Source | None = None  # the engine's table or the file that they were counted from
+    medians: Mapping[str, float] = field(default_factory=dict)  # at which scores were cut
 
     @property
     def weighted(self) -> bool:
@@ -45,6 +46,19 @@ class Rows:
     def sampled(self) -> FloatArray:
         """How many real people each row is, whatever their survey weights."""
         return self.sizes.astype(float) if self.weighting == "sample_weight" else self.weights
+
+    @property
+    def columns(self) -> dict[str, list[str]]:
+        """The names of the columns that each argument gave, where they had names."""
+        given = {name: [*frame.columns] for name, frame in self.frames.items()}
+        if self.weighting:
+            given[self.weighting] = [self.weights_column]
+        return {name: names for name, names in given.items() if isinstance(names[0], str)}
+
+    def is_single(self, argument: str) -> bool:
+        """Whether an argument's numbers are in single precision."""
+        dtype = self.frames[argument].dtypes.iloc[0]
+        return bool(dtype.kind == "f" and dtype.itemsize == 4)
 
     def first_of(self, faulty: ArrayLike) -> str:
         """Say where the first faulty row is, unless counting has lost the rows' places."""

@@ -1,6 +1,5 @@
 """The labels of a joint table: its cells, outcomes and groups."""
 
-import json
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,6 @@ import numpy as np
 from subjfair.base.checks import check_numbers, listing
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_CELLS, MAX_ENTRIES, MAX_GROUPS, MAX_OUTCOMES
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import positions_in
@@ -73,20 +71,13 @@ class Space:
         }
         if self.cells.is_named or len(self.cells.columns) > 1 or self.cells.columns[0].edges:
             # Joined labels lose their columns and bins, which a rule needs to read new rows.
-            attributes = {_COLUMNS: json.dumps(self.cells.to_document())}
+            from subjfair.storage.parts import axis_as_text
+
+            attributes = {_COLUMNS: axis_as_text(self.cells)}
             coords["cell"] = ("cell", coords["cell"], attributes)
         return xr.DataArray(
             np.require(table, requirements="W"), coords, ("draw", *DIMS)[-table.ndim :], name
         )
-
-    def to_document(self) -> Document:
-        """Return the labels as plain values, for saving."""
-        return {dim: axis.to_document() for dim, axis in zip(DIMS, self.axes, strict=True)}
-
-    @classmethod
-    def from_document(cls, document: Document) -> "Space":
-        """Rebuild saved labels."""
-        return cls(*(Axis.from_document(document[dim]) for dim in DIMS))
 
 
 def unlabel(name: str, table: Any, dims: tuple[str, ...] = DIMS) -> tuple[FloatArray, Space]:
@@ -106,7 +97,9 @@ def unlabel(name: str, table: Any, dims: tuple[str, ...] = DIMS) -> tuple[FloatA
     sizes = zip(DIMS, values.shape[-3:], strict=True)
     cells, outcomes, groups = (Axis.from_labels(labels.get(dim, range(n))) for dim, n in sizes)
     if columns is not None:
-        whole = Axis.from_document(json.loads(columns))
+        from subjfair.storage.parts import axis_from_text
+
+        whole = axis_from_text(columns)
         kept = positions_in(whole.labels, cells.labels)
         if (kept >= 0).all():
             cells = Axis(whole.columns, whole.codes[kept])

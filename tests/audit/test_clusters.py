@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import subjfair as sf
-from subjfair.promises.clusters import Clusters
+from subjfair.tables.clusters import Clusters
 from tests.audit.rows import audit_of, rows_of, run_json
 
 PEOPLE = rows_of(a=(40, 20, 15, 45), b=(20, 25, 10, 35)).rename_axis("id").reset_index()

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import subjfair as sf
-from subjfair.promises.bounds import proven_gap
+from subjfair.evidence.gaps import proven_gap
 from tests.audit.rows import audit_of, rows_of, run, run_json, totals_of
 
 

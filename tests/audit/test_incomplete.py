@@ -407,7 +407,7 @@ def test_the_command_offers_and_reports_each_assumption(loans, tmp_path):
     ]
     shown = run(path, *options, "--criterion", "demographic_parity", *report, groups=[]).stdout
     assert "Nobody's group is known" in shown
-    assert "not known" in (tmp_path / "audit.html").read_text(encoding="utf-8")
+    assert "group is known" in (tmp_path / "audit.html").read_text(encoding="utf-8")
 
 
 def test_three_known_rows_give_the_exact_limit_of_none_in_three():

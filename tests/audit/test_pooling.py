@@ -4,8 +4,8 @@ import pytest
 from scipy import special, stats
 
 import subjfair as sf
-from subjfair.auditing.groups import audit as audit_module
-from subjfair.auditing.groups.pooling import traits_of
+from subjfair.auditing.decisions import audit as audit_module
+from subjfair.auditing.decisions.pooling import traits_of
 from tests.audit.rows import GAPS, audit_of, run_json, totals_of
 
 pytestmark = pytest.mark.pymc

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import subjfair as sf
-from subjfair.tables.cases import read_cases
+from subjfair.tables.reading import read_cases
 from tests.audit.rows import assert_same, audit_of, rows_of, run, run_json, totals_of
 
 ENGINES = {
@@ -99,7 +99,7 @@ def test_a_value_of_one_crossed_column_names_all_of_its_groups():
     ("options", "message"),
     [
         ({"leave_out": "e"}, "leave_out names 'e', but the groups are 'a', 'b', 'c', 'd'"),
-        ({"leave_out": 0.9}, "two or more groups, but there is none"),
+        ({"leave_out": 0.9}, "two or more groups to compare, but there is none"),
         ({"leave_out": "c", "pool": ["c", "d"]}, "pool and leave_out both name 'c'"),
         ({"pool": [["a", "b"], ["b", "c"]]}, "'b' more than once"),
         ({"pool": "a"}, "A pool needs two or more"),
@@ -158,7 +158,11 @@ def test_scores_and_ages_are_cut_alike_in_every_engine(engine):
     assert_same(result, audit_of(table.assign(d=(scores >= np.float32(0.7)) * 1, z=bands)))
     if engine != "pandas":
         counted = read_cases(
-            {"decisions": "d", "sensitive_features": "z"}, data=data, audited=True, **cuts
+            {"decisions": "d", "sensitive_features": "z"},
+            data=data,
+            audited=True,
+            cut_at=[40, 62],
+            cutoffs={"decisions": 0.7},
         )
         assert len(counted.rows.weights) == 8
 

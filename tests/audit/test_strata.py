@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import subjfair as sf
-from subjfair.auditing.groups.methods.stratified import standardise
+from subjfair.evidence.stratified import standardise
 from tests.audit.rows import run_json
 
 PARITY = sf.Gap("demographic_parity", 1)

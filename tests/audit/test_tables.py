@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import subjfair as sf
-from subjfair.promises.bounds import draw_gaps
+from subjfair.evidence.gaps import draw_gaps
 from subjfair.promises.promise import Gap
 from subjfair.promises.rates import Rates
 from tests.audit.rows import assert_same, audit_of, rows_of

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import subjfair as sf
-from subjfair.promises.bounds import proven_gap
+from subjfair.evidence.gaps import proven_gap
 from subjfair.promises.promise import Gap, Ratio
 from tests.audit.rows import GAPS, audit_of, totals_of
 
@@ -81,7 +81,8 @@ def test_the_headline_does_not_clear_decisions_that_fail_four_fifths():
     result = audit_of(totals_of(a=(200, 9800, 200, 9800), b=(100, 9900, 100, 9900)))
     headline = result.describe().splitlines()[0]
     assert "is within the tolerance" in headline
-    assert headline.endswith("The impact ratio is below four fifths.")
+    assert "The impact ratio is below four fifths." in headline
+    assert "lower for b than for a" in headline
 
 
 def test_an_observed_gap_past_the_tolerance_is_never_within():

@@ -41,7 +41,7 @@ def test_collapsed_draws_warn_and_so_do_their_rules():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: sf.SampledBelief(np.ones((2, 1, 2, 1))), "world 0 sums to 2"),
+        (lambda: sf.SampledBelief(np.ones((2, 1, 2, 1))), "draw 0 sums to 2"),
         (lambda: sf.SampledBelief(np.ones((1, 1, 1))), "shaped"),
         (lambda: coins(0.5, 0.6, weights=[1]), "must be 2 numbers"),
         (lambda: coins(0.5, weights=[-1]), "negative"),

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 
 import subjfair as sf
+from subjfair.storage.certificates import SavedCertificate
 from tests.certified.populations import population, sample, true_gap
 
 JOINT = population(groups=4, shares=[0.5, 0.001, 0.1, 0.4])
@@ -55,13 +56,13 @@ def test_it_reports_every_gap_and_the_cost(belief, pooled):
     assert gaps.eval("lower < mean < bound < upper").all()
     free, own = (sf.evaluate(r, belief, draws=1).utility for r in (sf.bayes_rule(belief), pooled))
     assert certificate.utility_given_up == pytest.approx(free - own)
-    assert all(line in certificate.describe() for line in certificate.assumptions)
+    assert certificate.findings().assumed == certificate.assumptions
 
 
 def test_it_is_saved_with_the_rule(pooled, tmp_path):
     pooled.save(tmp_path / "rule.json")
     loaded = sf.load(tmp_path / "rule.json")
-    assert loaded.certificate.to_document() == pooled.certificate.to_document()
+    assert SavedCertificate.of(loaded.certificate) == SavedCertificate.of(pooled.certificate)
     pd.testing.assert_frame_equal(loaded.certificate.gaps, pooled.certificate.gaps)
 
 

@@ -9,12 +9,12 @@ import pytest
 from scipy import stats
 
 import subjfair as sf
-from subjfair.rules.certified.evidence import CaseEvidence
 from subjfair.rules.certified.points import Points
-from subjfair.rules.certified.terms import read_terms
+from subjfair.rules.certified.posteriors import PointPosterior
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from tests.certified.populations import population, sample
+from tests.certified.terms import terms_of
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 CASES = sf.datasets.make_lending(2000, rng=0)
@@ -72,8 +72,8 @@ def test_the_rates_of_many_actions_move_together_as_under_a_dirichlet():
     points = Points(policy, np.ones((200, 1, 2)), np.ones((1, 200), bool))
     payoffs = Utility.of(np.ones((1, 6)), Axis.from_labels(["any"]))
     gap = sf.Gap("demographic_parity")
-    terms = read_terms(payoffs, [0, 1], gap, 0.95)
-    posterior = CaseEvidence(points, slice(None)).posterior(policy, terms, gap, 20_000, rng)
+    terms = terms_of(gap, payoffs=payoffs)
+    posterior = PointPosterior(points, slice(None)).posterior(policy, terms, gap, 20_000, rng)
     rates = posterior.rates[0, :3, 0].sum(axis=0)
     exact = rng.dirichlet([0.5, 0.5, *[1] * 200], 20_000) @ [lean.min(), lean.max(), *lean]
     assert stats.ks_2samp(rates, exact).statistic < 0.03

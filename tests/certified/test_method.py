@@ -4,21 +4,20 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 
 import subjfair as sf
+from subjfair.evidence.posterior import Mass, Posterior, draw_rates, extremes, rate_moments
 from subjfair.measures.thresholds import soft_policy
-from subjfair.promises.posterior import Mass, Posterior, draw_rates, extremes, rate_moments
-from subjfair.rules.certified.families.counted import deal, smoothed
+from subjfair.rules.certified.families.counted import smoothed
 from subjfair.rules.certified.families.soft import SoftThresholds
 from subjfair.rules.certified.families.tuning import planning_loss, stacked, union_bound
+from subjfair.rules.certified.folds import deal
 from subjfair.rules.certified.limits import Limits
 from subjfair.rules.certified.points import Points
-from subjfair.rules.certified.terms import read_terms
 from subjfair.rules.utility import Utility
-from subjfair.tables.axis import Axis
 from tests.certified.populations import population, sample
+from tests.certified.terms import ACCURACY, terms_of
 
 GAP = sf.Gap()
-ACCURACY = Utility.of(None, Axis.from_labels([0, 1]))
-TERMS = read_terms(ACCURACY, [0, 1, 2], GAP, 0.95)
+TERMS = terms_of(GAP, 3)
 
 
 def scored_rows(n, rng, aware=False):
@@ -50,7 +49,7 @@ def test_the_beta_matches_the_dirichlet_for_a_soft_rule(n):
 
 
 def test_the_union_bound_of_one_pair_is_the_folded_normal_quantile():
-    terms = read_terms(ACCURACY, [0, 1], sf.Gap("demographic_parity", 0.001), 0.95)
+    terms = terms_of(sf.Gap("demographic_parity", 0.001))
     mean, variance = np.array([0.7, 0.71, 0.3, 0.29]), np.tile([3e-4, 1e-4], 2)
     bound, *_ = union_bound(mean, variance, Limits.of(terms, terms.promises), 0.95)
     assert 0.001 * (1 + bound) == pytest.approx(stats.foldnorm(0.5, scale=0.02).ppf(0.95))
@@ -66,7 +65,7 @@ def test_the_gradient_matches_finite_differences(actions, aware, promises, estim
         counts = cases.counts * rng.uniform(0.2, 2, cases.counts.shape)
         cases = cases._replace(counts=counts, products=counts[:, None] * counts[:, :, None])
     payoffs = Utility.of(rng.normal(size=(2, actions)), ACCURACY.outcomes)
-    terms = read_terms(payoffs, [0, 1, 2], promises, 0.95, selected=1)
+    terms = terms_of(promises, 3, payoffs=payoffs, selected=1)
     loss = planning_loss(cases, stacked(cases, terms).cases.sum(axis=-1), terms)
     limits = Limits.of(terms, promises)
     slopes = approx_fprime(start.ravel(), lambda p: loss(p.reshape(start.shape), limits)[0], 1e-7)
@@ -116,5 +115,5 @@ def test_smoothing_discounts_noise_and_keeps_signal():
 def test_only_a_monte_carlo_bound_errs_upwards():
     rates = np.outer([0, 1], np.arange(1, 1001) / 1000)[None, None]
     weights = np.full(1000, 0.001)
-    assert Posterior(rates, weights, exact=True).bound(GAP, 0.95) == 0.95
-    assert Posterior(rates, weights, exact=False).bound(GAP, 0.95) == 0.962
+    assert Posterior(rates, weights, exact=True).bound(GAP, 0.95).upper == 0.95
+    assert Posterior(rates, weights, exact=False).bound(GAP, 0.95).upper == 0.962

@@ -56,10 +56,10 @@ def test_on_many_cases_it_nears_that_optimum():
     assert true_utility(policy, JOINT) > optimum(JOINT) - 0.005
 
 
-@pytest.mark.parametrize("n_worlds", [10, 400])
-def test_the_promises_hold_together_in_enough_of_the_worlds(n_worlds):
-    worlds = np.random.default_rng(0).dirichlet(2000 * JOINT.ravel(), n_worlds)
-    worlds = worlds.reshape(n_worlds, *JOINT.shape)
+@pytest.mark.parametrize("n_fixed_draws", [10, 400])
+def test_the_promises_hold_together_in_enough_of_the_worlds(n_fixed_draws):
+    worlds = np.random.default_rng(0).dirichlet(2000 * JOINT.ravel(), n_fixed_draws)
+    worlds = worlds.reshape(n_fixed_draws, *JOINT.shape)
     rule = sf.certified_rule(
         sf.SampledBelief(worlds), promises=ALL, credibility=0.8, trust_model=True
     )

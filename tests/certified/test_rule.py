@@ -198,10 +198,10 @@ def test_text_outcomes_need_a_positive_for_equal_opportunity():
         ({"credibility": 1}, "from 0.5 to 0.9999"),
         ({"credibility": 0.999999}, "from 0.5 to 0.9999"),
         ({"leave_out": ["x"]}, "leave_out names 'x'"),
-        ({"leave_out": [0, 1]}, "only one"),
+        ({"leave_out": [0, 1]}, "there is only 2"),
         ({"pool": [0]}, "two or more groups"),
         ({"pool": {"rest": [0, 1]}}, "go in a list"),
-        ({"pool": [0, 1], "leave_out": 1}, "1 more than once"),
+        ({"pool": [0, 1], "leave_out": 1}, "both name 1"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):

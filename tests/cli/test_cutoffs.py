@@ -119,7 +119,7 @@ def test_an_aware_table_reads_the_group(run, cases):
         (f"{FIT} --min-share 0.6 --max-share 0.4", "No share is at least 0.6"),
         (f"{FIT} --missing-outcomes yes", "--missing-outcomes must be one of"),
         (RISK, "Give --lower-is-better,"),
-        (f"{FIT} --leave-out c", "--leave-out: There is no label 'c'."),
+        (f"{FIT} --leave-out c", "--leave-out names 'c'"),
         (f"{FIT} --selected 7", "--selected: There is no label '7'."),
         (FIT.replace("--score score", "--score repaid"), "is the outcome"),
         (f"{FIT} --weights score", "is the score"),

@@ -9,7 +9,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import subjfair as sf
 from tests.cli.results import assert_refused, summary
-from tests.documents import flattened
 
 ROLES = "fit cases.csv --outcome repaid --sensitive group --out rule.json"
 FIT = f"{ROLES} --features amount,town,x"
@@ -138,17 +137,9 @@ def test_a_learner_in_place_of_a_table_has_the_tables_json(run, cases, options):
     table = summary(run(f"{line} --features x"))
     found = summary(run(f"{line} --features amount,u,v,w,x"))
     assert (table["model"], found["model"]) == ("table", "learner")
-    assert (found["format"], found["bins"], found["small_groups"]) == ("subjfair.fit", {}, ["c"])
-    assert table.keys() <= found.keys()
-    for name in ("unconstrained", "fair", "settings"):
-        assert flattened(table[name]).keys() <= flattened(found[name]).keys()
-
-    chances = sf.load("rule.json").probabilities(cases)[1]
-    right = {"fair": chances.where(cases["repaid"] == 1, 1 - chances)}
-    right["unconstrained"] = (cases["x"] > -1 / 6) == cases["repaid"]  # The best rule on x.
-    for name, each in right.items():
-        accuracy = np.average(each, weights=cases["n"])
-        assert found[name]["utility"]["mean"] == pytest.approx(accuracy, abs=0.02)
+    assert table["format"] == found["format"] == "subjfair.fit"
+    assert table.keys() - {"credibility", "seed"} == found.keys()
+    assert (found["bins"], found["fair"], found["unconstrained"]) == ({}, None, None)
 
 
 def test_that_json_needs_no_positive_outcome(run, cases):
@@ -157,7 +148,7 @@ def test_that_json_needs_no_positive_outcome(run, cases):
     line = f"{FIT},u,n --min-ratio 0.7 --selected q --json"
     found = summary(run(line))
     assert (found["model"], found["format"]) == ("learner", "subjfair.fit")
-    assert found["unconstrained"]["gaps"]["impact_ratio"]["mean"] > 0.7
+    assert found["certificate"]["gaps"]["impact_ratio"]["mean"] > 0.7
 
 
 def test_columns_with_another_role_are_no_features(run, cases):

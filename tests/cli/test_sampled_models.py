@@ -34,7 +34,7 @@ def test_a_sampled_model_shows_its_checks_and_saves_a_rule(model, loans):
         assert (found["model"], found["certificate"]["tolerance"]) == (model, 0.2)
     else:
         assert "4 chains of 500 draws" in result.stdout
-        assert "Bulk ESS" in result.stdout
+        assert "R-hat" in result.stdout
     assert run("decide rule.json loans.csv --id id --out decided.csv").exit_code == 0
     expected = sf.load("rule.json").decide(loans, ids=loans.index)
     assert pd.read_csv("decided.csv")["decision"].tolist() == expected.tolist()

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import beta, binom, norm
 
 import subjfair as sf
-from subjfair.auditing.comparing.changes import estimate_means, most_change
+from subjfair.auditing.compare.changes import estimate_means, most_change
 
 PARITY = sf.Gap("demographic_parity")
 OLD, NEW = np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])

@@ -6,7 +6,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 import subjfair as sf
-from subjfair.rules.certified.scored import split
+from subjfair.rules.certified.folds import split
 from tests.cutoffs.scores import fit, most_misses
 
 pytestmark = pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")

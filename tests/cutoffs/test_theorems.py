@@ -10,17 +10,10 @@ import subjfair as sf
 from subjfair.rules.certified.cutoffs.ranks import Box
 from subjfair.rules.certified.cutoffs.sequence import passes_exactly
 from subjfair.rules.certified.limits import Limits
-from subjfair.rules.certified.terms import read_terms
-from subjfair.rules.utility import Utility
-from subjfair.tables.axis import Axis
+from tests.certified.terms import terms_of
 from tests.cutoffs.scores import applicants, fit, most_misses, true_rates, true_ratio
 
 pytestmark = pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
-
-
-def terms_of(promise, n_groups=2, credibility=0.95):
-    accuracy = Utility.of(None, Axis.from_labels([0, 1]))
-    return read_terms(accuracy, list(range(n_groups)), promise, credibility)
 
 
 def passes(terms, hits, sizes):
@@ -79,7 +72,7 @@ def test_the_risk_of_a_box_is_the_sum_over_pairs(box, promise):
     pairs = itertools.permutations(range(len(low)), 2)
     risk = sum(np.mean(low[a] < (0.75 * high[b] if ratio else high[b] - 0.2)) for a, b in pairs)
     error = 4.5 * np.sqrt(2 * risk / 40_000)
-    assert risk - error < box.risk(terms_of(promise, len(low))) < 1.06 * risk + error
+    assert risk - error < box.alpha(terms_of(promise, len(low))) < 1.06 * risk + error
 
 
 @pytest.mark.parametrize("promise", [sf.Share(at_most=0.4), sf.Share(at_least=0.22)])
@@ -87,14 +80,14 @@ def test_the_risk_of_a_budget_covers_unknown_group_sizes(promise):
     alone = Box(*np.array([[58], [60], [200]], float))
     limit, ends = promise.stated, (stats.beta(61, 140).sf, stats.beta(58, 143).cdf)
     exact = ends[promise.at_least > 0](limit)
-    assert exact <= alone.risk(terms_of(promise)) <= 1.2 * exact
+    assert exact <= alone.alpha(terms_of(promise)) <= 1.2 * exact
 
     box = Box(*np.array([[60, 10], [60, 10], [120, 100]], float))
     low, high = brackets(box, np.random.default_rng(0))
     for first in stats.beta(120, 100).ppf([0.01, 0.99]):
         parts = [first, 1 - first]
         risk = np.mean((parts @ high > promise.at_most) | (parts @ low < promise.at_least))
-        assert risk <= box.risk(terms_of(promise))
+        assert risk <= box.alpha(terms_of(promise))
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import subjfair as sf
+from subjfair.storage.certificates import SavedCertificate
 from tests.estimator.people import EVERYONE, X, Y, Z, fit, people, true_gap
 
 quiet = pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
@@ -112,7 +113,11 @@ def test_a_missing_group_is_the_same_in_a_list_an_array_and_a_series():
         with pytest.warns(sf.SubjfairWarning, match=f"missing in {Z.sum()} rows"):
             found.append(fit(z=kind([gone if z else 0 for z in Z]), tolerance=1).certificate_)
     assert found[0].groups == (0, "(missing)")
-    assert found[0].to_document() == found[1].to_document() == found[2].to_document()
+    assert (
+        SavedCertificate.of(found[0])
+        == SavedCertificate.of(found[1])
+        == SavedCertificate.of(found[2])
+    )
 
 
 def test_a_tiny_group_is_named_and_can_be_left_out():

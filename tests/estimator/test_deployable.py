@@ -9,11 +9,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import subjfair as sf
-from subjfair.promises.posterior import extremes, rate_moments
-from subjfair.rules.certified.scored import ScoredCases
-from subjfair.rules.certified.terms import read_terms
-from subjfair.rules.utility import Utility
-from subjfair.tables.axis import Axis
+from subjfair.evidence.posterior import extremes, rate_moments
+from subjfair.rules.certified.scored import as_points
+from subjfair.tables.reading import read_cases
+from tests.certified.terms import terms_of
 from tests.estimator.people import (
     APPLICANTS,
     EVERYONE,
@@ -115,15 +114,17 @@ def test_rows_without_outcomes_buy_accuracy():
 
 def test_estimated_outcomes_give_unbiased_rates_with_their_true_variance():
     gap, runs = sf.Gap("equal_opportunity"), 400
-    terms = read_terms(Utility.of(None, Axis.from_labels([0, 1])), [0, 1], gap, 0.95)
+    terms = terms_of(gap)
     rng, errors = np.random.default_rng(0), []
     for _ in range(runs):
         score, group, other = rng.random(3000), rng.integers(2, size=3000), rng.random(3000)
         chance = score * other * 2 * 0.5
         outcome = (rng.random(3000) < chance).astype(int)
         outcome[rng.random(3000) > 0.1 + 0.3 * score] = -1  # known more often at high scores
-        cases = ScoredCases(score, group, outcome, np.ones(3000), chances=np.zeros((3000, 2)))
-        points = cases.points(terms, score[None], np.ones((1, 3000), bool))
+        given = {"y_true": np.where(outcome < 0, np.nan, outcome), "sensitive_features": group}
+        cases = read_cases(given, missing_outcomes="at_random")
+        cases = cases.assign(score=score, probabilities=np.zeros((3000, 2)))
+        points = as_points(cases, terms, score[None], np.ones((1, 3000), bool))
         policy = ((score > 0.6) & (other > 0.5))[None].astype(float)
         found = rate_moments(policy, points.mass(terms, gap), extremes(policy, points.support))
         errors += [*((found.mean - 0.64 * 0.75) / np.sqrt(found.variance)).ravel()]

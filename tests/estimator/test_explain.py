@@ -50,7 +50,7 @@ def test_in_a_group_the_odds_never_fall_as_the_shown_score_rises(learner, tolera
     for _, group in told.groupby(NEW_Z):
         assert group.sort_values(["score", "probability"])["probability"].diff().min() > -1e-9
         assert not np.ptp(group["cutoff"].to_numpy()) > 1e-9
-    folds = [each.chances[1] for each in model.rule_._models.estimates(NEW, NEW_Z)]
+    folds = [each.chances[1] for each in model.rule_.models.estimates(NEW, NEW_Z)]
     assert told["score"].between(np.min(folds, axis=0), np.max(folds, axis=0)).all()
 
 

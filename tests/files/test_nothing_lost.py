@@ -17,7 +17,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import subjfair as sf
-from subjfair.base.storage import atomic_path
+from subjfair.base.atomic import atomic_path
 from subjfair.tables.files.writing import write_table
 
 SAMPLES = Path(__file__).parents[1] / "samples"

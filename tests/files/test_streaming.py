@@ -10,8 +10,8 @@ import pytest
 import subjfair as sf
 from subjfair.cli.files import FileOptions
 from subjfair.tables import engines
-from subjfair.tables.cases import read_cases
 from subjfair.tables.files import delimited, reading, typed
+from subjfair.tables.reading import read_cases
 from subjfair.tables.sources import CountedRows
 
 N = 1500

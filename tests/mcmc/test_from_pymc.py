@@ -134,5 +134,5 @@ def test_mistakes_are_named(source, arguments, message):
 def test_a_conditional_table_is_not_taken_for_the_joint():
     groups = {"posterior": {"joint": np.full((2, 10, 3, 2, 1), 0.5)}}
     draws = container(groups, coords={}, dims={"joint": ["cell", "outcome", "group"]})
-    with pytest.raises(sf.InputError, match="must sum to 1, but world 0 sums to 3"):
+    with pytest.raises(sf.InputError, match="must sum to 1, but draw 0 sums to 3"):
         sf.from_pymc(draws)

@@ -8,8 +8,8 @@ from scipy.stats import binom
 
 import subjfair as sf
 from benchmarks.monitor import cleared, first_alarm, two_groups
-from subjfair.auditing.monitoring.bets import allowance, gather_evidence, log_payoffs
-from subjfair.auditing.monitoring.periods import bound_period, most_apart
+from subjfair.auditing.monitor.bets import allowance, gather_evidence, log_payoffs
+from subjfair.auditing.monitor.periods import bound_period, most_apart
 from tests.monitoring.batches import PARITY, add, totals
 
 PROMISES = [PARITY, sf.Gap(at_most=0), sf.Gap(at_most=0.9), sf.Ratio(), sf.Ratio(at_least=0.3)]
@@ -89,7 +89,7 @@ def test_the_periods_share_no_more_than_the_risk(monkeypatch):
         spent.append(risk.sum())
         return most_apart(hits, misses, promise, risk)
 
-    monkeypatch.setattr("subjfair.auditing.monitoring.periods.most_apart", recorded)
+    monkeypatch.setattr("subjfair.auditing.monitor.periods.most_apart", recorded)
     for n in range(1, 70):
         bound_period(*np.ones((2, n, 1, 2)), PARITY, 0.05, np.ones(n, bool))
     assert spent == pytest.approx(0.05 * allowance(np.arange(1, 70)))

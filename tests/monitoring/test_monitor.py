@@ -39,7 +39,7 @@ def test_within_names_its_period_and_assumptions():
         add(monitor, totals(a={0: 700, 1: 700}, b={0: 700, 1: 700 + extra}))
     assert monitor.history["verdict"].iloc[0] == "undecided"
     assert "In batches 4 to 5, taken together, the demographic parity gap is within" in str(monitor)
-    assert "This assumes that each batch is a random sample" in monitor.findings.headline()
+    assert "This assumes that each batch is a random sample" in monitor.findings().headline
 
 
 @pytest.mark.parametrize("kind", [sf.Gap, sf.Ratio])
@@ -137,7 +137,6 @@ def test_an_engine_gives_the_same_verdict(engine, rng):
         ({"promises": sf.Share(at_most=0.5)}, "cannot watch a Share"),
         ({"strata": "job"}, "Monitor has no valid method with strata="),
         ({"missing_outcomes": "unknown"}, "Monitor has no valid method with missing_outcomes="),
-        ({"tolerance": 0.1}, "does not take tolerance="),
         ({"cutoff": "median"}, "fixed before"),
         ({"pool": 0.02}, "pool must name groups"),
         ({"credibility": 0.05}, "credibility must be"),
@@ -215,7 +214,7 @@ def test_a_named_batch_is_not_lost_for_using_the_same_seats():
 def test_within_says_when_a_group_has_stopped_coming():
     monitor = add(add(sf.Monitor(PARITY), totals(a=EVEN, b=EVEN)), totals(a={0: 50, 1: 50}))
     assert monitor.verdict == "within"
-    assert "Group 'b' has no case after batch 1" in monitor.findings.headline()
+    assert "Group 'b' has no case after batch 1" in monitor.findings().headline
 
 
 @pytest.mark.parametrize(("first", "then"), [([1], ["in", "out"]), ([0, 1], ["in"])])
@@ -234,8 +233,7 @@ def test_numbers_that_select_may_be_several():
 
 def test_the_plot_and_the_report_show_the_history(rng, tmp_path):
     monitor = sf.Monitor([PARITY, sf.Ratio()])
-    with pytest.raises(sf.InputError, match="no batch yet"):
-        sf.write_report(monitor, tmp_path / "report.html")
+    assert not monitor.findings().sections
     for size in (20, 900):
         add(monitor, drawn(rng, size, **{"<b>": 0.2, "c": 0.7}))
     dots = sf.plots.plot_monitor(monitor, "impact_ratio").lines[1].get_ydata()

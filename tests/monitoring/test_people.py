@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 import subjfair as sf
-from subjfair.auditing.monitoring.periods import most_apart
+from subjfair.auditing.monitor.periods import most_apart
 from subjfair.cli import app
 from tests.monitoring.batches import PARITY, add, drawn
 

@@ -139,7 +139,7 @@ def test_a_group_that_is_left_out_moves_nothing():
     ("changes", "options", "message"),
     [
         ({}, {"tolerance": -1}, "tolerance must be a finite number"),
-        ({}, {"promises": sf.Gap()}, "audit_amounts has no method for promises="),
+        ({}, {"promises": sf.Gap()}, "audit_amounts has no valid method with promises="),
         ({}, {"strata": "z"}, "no stratum that holds every group"),
         ({"y": np.inf}, {"y": "y"}, "'y' is missing or infinite in 600 rows"),
         ({"x": pd.Timestamp(0)}, {}, "amounts must hold plain numbers"),
@@ -160,7 +160,7 @@ def test_prices_exactly_the_tolerance_apart_do_not_exceed_it(prices, gap, kind):
 
 def test_errors_have_their_own_assumed_range_and_may_be_negative_though_none_was():
     result = audit(TABLE.assign(y=TABLE["x"] - TABLE["w"]), y="y", reference="a")
-    assert "errors far outside those seen (1 to 3)" in result.headline
+    assert "errors far outside those seen (1 to 3)" in result.findings().headline
     assert result.against_reference.xs("bias", level="metric")["ratio"].isna().all()
 
 

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 import subjfair as sf
 from subjfair.cli import app
+from subjfair.presenting.blocks import Table
 from tests.documents import flattened, sample
 
 ROWS = [(i % 3 % 2, (i % 7 + i % 3 % 2 * 2) // 2, "fm"[i % 5 < 3], i % 2) for i in range(210)]
@@ -96,7 +97,8 @@ def test_plots_draw_the_results_own_bounds():
 @pytest.mark.parametrize("scores", [[1 / 3, 0.5, 2 / 3], [0.9999991, 0.9999993, 0.9999996]])
 def test_a_printed_cut_off_selects_the_share_beside_it(scores, lower):
     result = sf.audit_scores(None, scores * 70, sensitive_features=Z, lower_is_better=lower)
-    rows = result.asking([], [1, 100, 200]).verdict_tables()[1].rows[:3]
+    across = result.asking([], [1, 100, 200]).findings().sections[1]
+    rows = next(block for block in across.blocks() if isinstance(block, Table)).rows[:3]
     shares = result.at([float(row[1]) for row in rows]).loc["impact_ratio", "share"]
     assert shares.tolist() == pytest.approx([1 / 3, 2 / 3, 1])
 

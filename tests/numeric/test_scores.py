@@ -191,9 +191,17 @@ def test_one_score_for_everyone_compared_clears_nothing(apart):
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
-        ({}, {"strata": "w"}, "audit_scores has no method for strata="),
-        ({}, {"missing_outcomes": "unknown"}, "audit_scores has no method for missing_outcomes="),
-        ({}, {"group_probabilities": ["x"]}, "audit_scores has no method for group_probabilities="),
+        ({}, {"strata": "w"}, "audit_scores has no valid method with strata="),
+        (
+            {},
+            {"missing_outcomes": "unknown"},
+            "audit_scores has no valid method with missing_outcomes=",
+        ),
+        (
+            {},
+            {"group_probabilities": ["x"]},
+            "audit_scores has no valid method with group_probabilities=",
+        ),
         ({}, {"promises": sf.Share(at_most=0.5)}, "cannot hold a Share"),
         ({}, {"promises": sf.Ratio(), "tolerance": 0.1}, "tolerance has no effect"),
         ({}, {"y": None, "promises": sf.Gap()}, "needs each person's outcome"),
@@ -205,7 +213,7 @@ def test_one_score_for_everyone_compared_clears_nothing(apart):
         ({"x": "high"}, {}, "'x' must hold numbers"),
         ({"y": TABLE["y"].mask(TABLE.index < 3)}, {}, "Audit the scores alone"),
         ({"y": TABLE["y"].map({0: "bad", 1: "good"})}, {}, "Give positive="),
-        ({"z": TABLE.index // 4}, {}, "150 groups, past the limit of 100"),
+        ({"z": TABLE.index // 4}, {}, "150 groups to compare, past the limit of 100"),
     ],
 )
 def test_what_cannot_be_audited_is_refused_by_name(changes, options, message):

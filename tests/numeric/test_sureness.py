@@ -7,11 +7,11 @@ import pytest
 from scipy.stats import beta, norm
 
 import subjfair as sf
-from subjfair.auditing.numeric.margins import GroupFigure
+from subjfair.auditing.numeric.figures import GroupFigure
 from subjfair.auditing.numeric.samples import MeanEvidence, quantile_figures
-from subjfair.auditing.rankings.band import CutoffBand, least_rate
-from subjfair.auditing.rankings.quality import ScoreBins, auc_figure
-from subjfair.auditing.rankings.verdicts import CutoffJudge
+from subjfair.auditing.scores.band import CutoffBand, least_rate
+from subjfair.auditing.scores.quality import ScoreBins, auc_figure
+from subjfair.auditing.scores.verdicts import CutoffJudge
 from subjfair.measures.sorted_sample import SortedSample
 from subjfair.promises.labels import read_labels
 from tests.numeric.people import assert_rare

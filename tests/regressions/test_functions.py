@@ -12,9 +12,9 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
 import subjfair as sf
-from subjfair.measures.chances import how_often_best
 from subjfair.measures.choice import best_actions
 from subjfair.measures.logistic import Laplace
+from subjfair.measures.probabilities import how_often_best
 from tests.regressions.cases import (
     CASES,
     EVERYONE,
@@ -211,7 +211,7 @@ def test_rows_and_requests_that_cannot_be_served_name_the_cause(belief, tmp_path
         rule.decide(NEW.drop(columns="debt"))
     with pytest.raises(sf.InputError, match="'income' has missing values"):
         rule.decide(NEW.assign(income=NEW["income"].mask(NEW.index == 3)))
-    with pytest.raises(sf.InputError, match="A file cannot hold a function"):
+    with pytest.raises(sf.InputError, match="A file cannot hold your own regression"):
         belief.save(tmp_path / "belief.json")
     with pytest.raises(sf.InputError, match=r"Nothing shows.*held_out"):
         sf.certified_rule(belief)

@@ -1,6 +1,8 @@
 """What a release saved or pickled still opens, and gives each person the same decision."""
 
 import gzip
+import importlib
+import io
 import pickle
 
 import numpy as np
@@ -8,8 +10,10 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 import subjfair as sf
+from subjfair.storage.released_names import RELEASED_NAMES, keep_released_names
 from tests.documents import flattened
 from tests.released import calls, second
 
@@ -142,5 +146,43 @@ def test_a_pickled_classifier_can_be_shown_cloned_and_fitted(name, promise):
 def test_a_pickled_certificate_still_describes_itself(name):
     certificate = unpickled(name).certificate_
     assert f"{certificate.tolerance:g}" in certificate.promise
-    assert all(line in certificate.describe() for line in certificate.assumptions)
+    assert certificate.findings().assumed == certificate.assumptions
     assert certificate.to_pandas().loc[certificate.criterion, "bound"] == certificate.bound
+
+
+def names_in(pickled):
+    """Return the names of subjfair that a pickle looks up."""
+    found = set()
+
+    class Listing(pickle.Unpickler):
+        def find_class(self, module, name):
+            found.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    Listing(io.BytesIO(pickled)).load()
+    return {name for name in found if name.startswith("subjfair")}
+
+
+EVERY_PICKLE = [
+    *((name, calls.RELEASED) for name in FITTED),
+    *((name, second.FOLDER) for name in FITTED_LATER),
+]
+
+
+@pytest.mark.parametrize(("name", "release"), EVERY_PICKLE)
+def test_a_new_pickle_names_no_class_but_the_classifier(name, release):
+    again = pickle.dumps(unpickled(name, release))
+    assert names_in(again) == {"subjfair.estimator.classifier.FairClassifier"}
+
+
+@pytest.mark.parametrize(("name", "release"), EVERY_PICKLE)
+def test_an_old_pickle_opens_if_every_class_that_it_names_has_gone(name, release, monkeypatch):
+    def saved_form(model):
+        return (model[-1] if isinstance(model, Pipeline) else model).__getstate__()["saved_rule"]
+
+    expected = saved_form(unpickled(name, release))["document"]
+    for module, names in RELEASED_NAMES.items():
+        for each in names:
+            monkeypatch.delattr(importlib.import_module(f"subjfair.{module}"), each)
+    keep_released_names()
+    assert saved_form(unpickled(name, release))["document"] == expected

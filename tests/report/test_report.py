@@ -11,10 +11,9 @@ import pandas as pd
 import pytest
 
 import subjfair as sf
-from subjfair.base.wording import interval
 from subjfair.mcmc.diagnostics import Diagnostics
 from subjfair.report import write_report
-from subjfair.rules.evaluating.comparison import compare_with_unconstrained
+from subjfair.rules.reviewing.comparison import compare_with_unconstrained
 from tests.audit.rows import audit_of, rows_of
 
 HOSTILE = ['"><script>alert(1)</script>', r"$\frac$ {{ 7 * 7 }} &amp;", "漢族\x1b\u202e"]
@@ -49,6 +48,10 @@ class Report(HTMLParser):
         return self.texts[self.texts.index(name) + 1]
 
 
+def interval(row):
+    return "{:.1%} ({:.1%} to {:.1%})".format(*row[["mean", "lower", "upper"]])
+
+
 def hiring(groups, **options):
     return sf.audit(None, np.arange(len(groups)) % 2, sensitive_features=groups, **options)
 
@@ -63,7 +66,7 @@ def test_an_audits_report_holds_its_findings_and_needs_no_network(tmp_path):
     result = audit_of(rows_of(f=(5, 0, 7, 28), m=(24, 16, 24, 16), x=(0, 0, 1, 0)), rng=11)
     report = Report(result, tmp_path, hide_under=0)
     assert result.describe().splitlines()[0] in report.texts
-    assert ["f", "5", "100.0%", "85.7% (54.1–99.6)"] in report.rows
+    assert ["f", "5", "100.0%", "85.7% (54.1% to 99.6%)"] in report.rows
     assert ["x", "0", "no data", "no data"] in report.rows
     assert ["f", "40", "12", "30.0%", "0.300", "below"] in report.rows
     assert {"The trade-off", "What this assumes", "Diagnostics"} <= set(report.texts)
@@ -104,7 +107,7 @@ def test_a_poor_fit_is_flagged_under_the_verdict(tmp_path):
     checks = Diagnostics(table, chains=4, draws=500, divergences=0)
     report = Report(replace(hiring(list("aabb")), diagnostics=checks), tmp_path)
     assert report.texts.index(checks.problems[0]) < report.texts.index("The verdicts")
-    assert ["selection rate", "1.300", "512", "300"] in report.rows
+    assert ["selection_rate", "1.300", "512", "300"] in report.rows
 
 
 def test_a_rules_report_shows_the_numbers_that_fit_prints(belief, tmp_path):
@@ -130,7 +133,7 @@ def test_a_certified_rule_leads_with_its_promise_and_admits_a_belief_that_denies
     rule = sf.certified_rule(belief, tolerance=0.1)
     report = Report(rule, tmp_path, belief=belief, rng=0)
     assert {rule.certificate.promise, *rule.certificate.assumptions} <= set(report.texts)
-    promised = next(row for row in report.rows if row[0] == "Equalized odds (promised)")
+    promised = next(row for row in report.rows if row[0] == "Equalized odds")
     assert promised[2] == f"at most {rule.certificate.bound:.1%}"
     assert "do not support" not in report.text
 
@@ -159,7 +162,7 @@ def test_a_rule_on_mcmc_chains_shows_their_checks(kind, choose, tmp_path):
     for caveat in fitted.caveats:
         assert report.texts.index(caveat) < report.texts.index("What the rule gains and gives up")
     r_hat = fitted.diagnostics.table.loc["hit_rate", "r_hat"]
-    assert ["hit rate", f"{r_hat:.3f}"] in [row[:2] for row in report.rows]
+    assert ["hit_rate", f"{r_hat:.3f}"] in [row[:2] for row in report.rows]
     assert "pymc" in report.fact("Versions")
     assert "Share who get a decision, as P(decision | " in report.text
 
@@ -174,7 +177,7 @@ def test_a_given_population_with_three_actions(tmp_path):
     truth = sf.datasets.lending_population()
     utility = pd.DataFrame({"deny": [0, 0], "review": [-0.2, 0.5], "lend": [-2, 1]})
     report = Report(sf.bayes_rule(truth, utility), tmp_path, belief=truth, rng=0)
-    assert report.fact("Data fingerprint") == "no cases"
+    assert "Data fingerprint" not in report.texts
     assert ["0", "0", "-0.2", "-2"] in report.rows
     assert "no data" not in report.text
 
@@ -182,10 +185,32 @@ def test_a_given_population_with_three_actions(tmp_path):
 def test_a_wrong_call_says_what_is_needed_and_keeps_the_old_file(belief, tmp_path):
     old = '<meta name="generator" content="subjfair 0.1.0">'
     (path := tmp_path / "report.html").write_text(old)
-    with pytest.raises(sf.InputError, match="needs belief="):
-        write_report(sf.bayes_rule(belief), path)
-    with pytest.raises(sf.InputError, match="not DirichletBelief"):
-        write_report(belief, path)
+    with pytest.raises(sf.InputError, match="not DataFrame"):
+        write_report([belief, pd.DataFrame()], path)
     with pytest.raises(sf.InputError, match="credibility= is for a rule"):
         write_report(hiring(list("aabb")), path, credibility=0.9)
     assert [file.read_text() for file in tmp_path.iterdir()] == [old]
+
+
+def test_any_results_make_one_document_with_contents(belief, tmp_path):
+    rule = sf.certified_rule(belief, tolerance=0.1)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    policy = sf.RegressionRatchet(gain=1, horizon=200)
+    results = [
+        hiring(list("ab") * 10 + list("ba") * 10),
+        belief,
+        rule,
+        rule.certificate,
+        rule.certificate.effects,
+        sf.bayes_rule(belief),
+        sf.evaluate(rule, belief, rng=0),
+        sf.replay(policy, X, X[:, 0] > rng.logistic(size=200), rng=0),
+        policy,
+    ]
+    report = Report(results, tmp_path)
+    links = re.findall(r'href="#(.*?)"', report.source)
+    assert links == re.findall(r'<article id="(.*?)"', report.source)
+    assert len(links) == len(results)
+    for result in results:
+        assert result.findings(5).headline in report.texts

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 import subjfair as sf
-from subjfair.rules.evaluating import findings
-from subjfair.rules.evaluating.statement import LAW, READS_GROUP
+from subjfair.rules.kinds.findings import LAW, READS_GROUP
 from tests.report.test_report import HOSTILE, Report
 from tests.rules.test_evaluation_on_rows import FITTED, NAMED, RULE, applicants, classifier, cutoffs
 
@@ -29,17 +28,12 @@ def test_a_loaded_cutoff_rule_is_reported_by_itself(tmp_path):
         cutoff, selection, _ = (row for row in report.rows if row[0] == group)
         assert cutoff[1] == f"{RULE.cutoffs[group]:.6g} or above"
         assert selection[2::2] == [f"{rate:.1%}", f"{rate / rates.max():.3f}"]
-    bounds = {row[0]: row[2] for row in report.rows if row[0].endswith("(promised)")}
-    assert bounds == {
-        "Impact ratio (promised)": "at least 0.800",
-        "Share selected (promised)": "at most 60.0%",
-    }
+    bounds = {row[0]: row[2] for row in report.rows if row[-1] == "at least 95.0%"}
+    assert bounds == {"Impact ratio": "at least 0.800", "Share selected": "at most 60.0%"}
     assert {"Nobody is decided by chance.", LAW} <= set(report.texts)
     assert "A theorem backs this" in report.text
     assert is_prominent(READS_GROUP, report)
     assert "Share selected" in report.images[0].itertext()
-    for block in findings.rule_summary(RULE):
-        assert (block if isinstance(block, str) else block.title) in report.texts
 
 
 def test_one_cutoff_on_a_score_of_risk_reads_no_group(tmp_path):
@@ -75,7 +69,7 @@ def test_an_aware_classifier_is_judged_by_a_belief_with_its_promised_figures(tmp
     rows = FITTED.round({"score": 0})
     belief = sf.DirichletNetwork().fit("score", "repaid", "group", data=rows)
     report = Report(classifier(group_aware=True), tmp_path, belief=belief, rng=0)
-    assert ["Figure", *findings.RULE_NAMES] in report.rows
+    assert ["Figure", "Unconstrained", "This rule"] in report.rows
     assert "The parts of the rule" in report.texts
 
 
@@ -91,7 +85,7 @@ def test_a_rule_with_no_certificate_reports_its_inversions(tmp_path):
 def test_a_long_table_is_abridged():
     cells = np.arange(500).repeat(4)
     rule = sf.bayes_rule(sf.DirichletNetwork().fit(cells, cells % 2, np.arange(2000) % 2))
-    table = findings.rule_summary(rule)[1]
+    table = rule.statement()[1]
     assert "the first 40 of 500 rows" in table.title
     assert table.rows[:2] == [["0", "100.0%", "0.0%"], ["1", "0.0%", "100.0%"]]
 
@@ -101,7 +95,7 @@ def test_later_cases_get_a_section_and_their_denial_comes_first(outcomes, tmp_pa
     found = sf.evaluate(RULE, applicants(3000, 4, shift=1), **NAMED | outcomes)
     report = Report(RULE, tmp_path, evaluation=found)
     assert is_prominent("do not support the promise", report)
-    ratio = "{:.3f} ({:.3f}–{:.3f})".format(*found.summary.loc["impact_ratio"])
+    ratio = "{:.3f} ({:.3f} to {:.3f})".format(*found.summary.loc["impact_ratio"])
     assert ["Impact ratio", ratio] in report.rows
 
 

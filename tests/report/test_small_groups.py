@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import subjfair as sf
 from subjfair.cli import app
-from subjfair.report.small_groups import Sum, with_complements
+from subjfair.presenting.hiding import Sum, with_complements
 from subjfair.tables.assumptions import Assumptions, refuted
 from tests.report.test_report import Report
 
@@ -73,8 +73,8 @@ RESULTS = {
 
 def limit_plots(monkeypatch, most):
     """Spare the time that plots take."""
-    for page in ("page", "audit_page", "numeric_pages"):
-        monkeypatch.setattr(import_module(f"subjfair.report.{page}"), "MOST_PLOTS", most)
+    for module in ("presenting.common", "auditing.decisions.rate_blocks", "auditing.scores.result"):
+        monkeypatch.setattr(import_module(f"subjfair.{module}"), "MOST_PLOTS", most)
 
 
 @pytest.fixture
@@ -159,8 +159,8 @@ def test_a_small_cell_of_a_stratum_is_hidden_with_another(reference, tmp_path, o
     table.loc[[0, *range(200, 220)], "office"] = "Skye"
     report = Report(audit(table, None, strata="office", reference=reference), tmp_path)
     other = "south" if reference == "north" else "north"
-    rows = {office: row_of(report, f"{office}: {other}") for office in set(table["office"])}
-    assert {office for office, row in rows.items() if row[3] == "hidden"} == {"Skye", "Leeds"}
+    rows = {office: row_of(report, office, other) for office in set(table["office"])}
+    assert {office for office, row in rows.items() if row[4] == "hidden"} == {"Skye", "Leeds"}
     plotted = " ".join(report.images[-1].itertext())
     assert "York" in plotted
     assert "Skye" not in plotted

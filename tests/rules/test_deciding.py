@@ -106,7 +106,7 @@ def test_a_rule_that_gives_nearly_everyone_one_action_warns(choose):
 
 
 def test_a_rule_that_gives_everyone_the_same_odds_warns():
-    with pytest.warns(sf.SubjfairWarning, match="same odds"):
+    with pytest.warns(sf.SubjfairWarning, match="same probabilities"):
         sf.dominance_rule(sf.DirichletNetwork().fit_counts(np.full((3, 2, 2), 9)))
 
 

@@ -103,7 +103,7 @@ def test_merging_cells_agrees_with_drawing_whole_tables():
     policy = np.array([[1, 0], [0.3, 0.7], [0, 1]])[rng.integers(3, size=12)]
     merged, whole = (
         draw(belief, policy, 6500, rng).joint.reshape(6500, -1)
-        for draw in (type(belief).decided_worlds, Belief.decided_worlds)
+        for draw in (type(belief).decided_draws, Belief.decided_draws)
     )
     assert stats.ks_2samp(merged, whole).pvalue.min() > 1e-4 / merged.shape[1]
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import subjfair as sf
-from subjfair.base.storage import FORMAT_VERSIONS
+from subjfair.storage.documents import FORMAT_VERSIONS
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 

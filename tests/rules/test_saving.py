@@ -165,7 +165,7 @@ def test_every_truncation_gets_a_clear_error(tmp_path):
         ({"format": "other"}, "not a rule or belief"),
         ({"probabilities": [[0.5, 0.5]]}, "damaged"),
         ({"fallback": [0.5, 0.6]}, "sum to 1"),
-        ({"cells": {}}, "lacks 'columns'"),
+        ({"cells": {}}, "missing required field `columns`"),
         ({"utility": 3}, "damaged"),
     ],
 )

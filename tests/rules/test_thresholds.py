@@ -14,7 +14,7 @@ def odds_apart(step):
 
 
 def test_odds_within_two_points_of_the_average_are_nearly_constant():
-    with pytest.warns(sf.SubjfairWarning, match="about the same odds"):
+    with pytest.warns(sf.SubjfairWarning, match="about the same probabilities"):
         odds_apart(0.019)
     assert odds_apart(0.021).table[1].tolist() == pytest.approx([0.479, 0.521])
 

@@ -107,5 +107,5 @@ def test_network_divergences_match_reweighted_worlds(structure, given_cell):
 
 def test_beliefs_that_cannot_be_compared_are_refused():
     beliefs = [coins(0.2, 0.6), coins(0.3, 0.6)]
-    with pytest.raises(sf.InputError, match="same worlds"):
+    with pytest.raises(sf.InputError, match="same draws"):
         sf.belief_smoothness([sf.bayes_rule(belief) for belief in beliefs], beliefs)

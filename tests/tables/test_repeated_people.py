@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 
 import subjfair as sf
 from subjfair.cli import app
-from subjfair.tables.cases import read_cases
 from subjfair.tables.files import delimited, reading
 from subjfair.tables.identifiers import is_named_as_id
+from subjfair.tables.reading import read_cases
 
 ROLES = {"y_true": "repaid", "decisions": "approved", "sensitive_features": "group"}
 ENGINES = {
@@ -51,7 +51,7 @@ def read(data, **options):
 
 
 def n_draws(cases):
-    return cases.rows.sizes.sum() if cases.people is None else len(np.unique(cases.people))
+    return cases.rows.sizes.sum() if cases.cluster is None else len(np.unique(cases.cluster))
 
 
 def bounds(data, **options):
@@ -164,7 +164,7 @@ def test_a_few_blank_or_changed_groups_do_not_hide_an_id():
 )
 def test_a_category_is_not_taken_for_an_id(column):
     rows = people(4000)
-    assert read(rows.assign(k=column(np.random.default_rng(0), rows))).people is None
+    assert read(rows.assign(k=column(np.random.default_rng(0), rows))).cluster is None
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_names_of_ids(name, expected):
 def test_the_user_can_say_that_rows_are_different_people_and_that_is_recorded():
     copies = pd.concat([people(500)] * 4)
     cases = read(copies, assume="independent_rows")
-    assert cases.people is None
+    assert cases.cluster is None
     assert cases.assumptions.overruled == ("independent_rows",)
     assert [each.status for each in read(copies).assumptions] == ["allowed for"]
 
@@ -193,7 +193,7 @@ def test_row_numbers_do_not_hide_copies():
 
 def test_copies_keep_their_survey_weights_and_rows_of_weight_zero_go():
     once = people(500).assign(w=np.arange(500) % 5)
-    cases = read(pd.concat([once] * 3), weights="w")
+    cases = read(pd.concat([once] * 3), sample_weight="w")
     assert n_draws(cases) == 400
     assert cases.rows.weights.sum() == 3 * once["w"].sum()
 
@@ -235,7 +235,7 @@ def test_real_people_who_are_alike_by_chance_count_apart(name, outcome, group, d
     table = pd.read_csv(data_folder / f"{name}.csv")
     roles = {"y_true": outcome, "sensitive_features": group}
     for n in (500, 2000, len(table)):
-        assert read_cases(roles, data=table.sample(n, random_state=n), audited=True).people is None
+        assert read_cases(roles, data=table.sample(n, random_state=n), audited=True).cluster is None
     stacked = read_cases(roles, data=pd.concat([table[:2000]] * 3), audited=True)
     assert n_draws(stacked) == 2000
 
@@ -243,4 +243,4 @@ def test_real_people_who_are_alike_by_chance_count_apart(name, outcome, group, d
 def test_coarse_and_one_hot_columns_are_not_taken_for_copies(compas):
     coarse = pd.get_dummies(compas[["juv_other_count", "score_text", "sex", "two_year_recid"]])
     roles = {"y_true": "two_year_recid", "sensitive_features": "sex_Male"}
-    assert read_cases(roles, data=coarse[:2000]).people is None
+    assert read_cases(roles, data=coarse[:2000]).cluster is None

@@ -9,6 +9,7 @@ import pytest
 from scipy.stats import beta, binom
 
 import subjfair as sf
+from subjfair.storage.parts import opened_assumptions, saved_assumptions
 from subjfair.tables.assumptions import CODES, OUTCOMES, Assumptions, refuted
 
 PARITY = sf.Gap("demographic_parity", 0.05)
@@ -98,15 +99,15 @@ def test_what_is_ambiguous_is_refused(options, argument):
 def test_a_refuted_assumption_withholds_only_what_rests_on_it():
     signs = [refuted("outcomes_observed", "A sign.", topics=[OUTCOMES])]
     found = Assumptions().plus(signs)
-    assert found.verdict("within", sf.Gap("equalized_odds").topics) == "undecided"
-    assert found.verdict("exceeds", sf.Gap("predictive_parity").topics) == "undecided"
-    assert found.verdict("within", sf.Ratio().topics) == "within"
+    assert found.withhold("within", sf.Gap("equalized_odds").topics) == "undecided"
+    assert found.withhold("exceeds", sf.Gap("predictive_parity").topics) == "undecided"
+    assert found.withhold("within", sf.Ratio().topics) == "within"
     with pytest.raises(sf.InputError) as refused:
         found.require(sf.Gap("equal_opportunity").topics)
     assert refused.value.code == "outcomes_observed"
     overruled = Assumptions.given("outcomes_observed").plus(signs)
-    assert overruled.verdict("within", sf.Gap().topics) == "within"
-    assert Assumptions.from_document(overruled.to_document()) == overruled
+    assert overruled.withhold("within", sf.Gap().topics) == "within"
+    assert opened_assumptions(saved_assumptions(overruled)) == overruled
 
 
 def test_the_manual_lists_every_code_and_which_cannot_be_overruled():

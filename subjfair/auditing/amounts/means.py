@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from subjfair.auditing.amounts.strata import StrataMix
-from subjfair.auditing.numeric.margins import GroupFigure
-from subjfair.auditing.numeric.rows import GroupedRows
+from subjfair.auditing.numeric.figures import GroupFigure
 from subjfair.auditing.numeric.samples import MeanEvidence
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.measures.sorted_sample import SortedSample
+from subjfair.tables.cases import Cases
 
 _TAIL = 10  # the cases that show how long a tail is
 _MOST_STRETCH = 3
@@ -25,7 +25,7 @@ class GroupMeans(NamedTuple):
 
 
 def group_means(
-    rows: GroupedRows,
+    cases: Cases,
     values: FloatArray,
     mix: StrataMix | None,
     unplaced: BoolArray,
@@ -37,65 +37,67 @@ def group_means(
     The groups that are marked as `unplaced` may belong to any other.
     """
     factor = np.ones(len(values)) if mix is None else mix.factor
-    weights, squares = rows.weights * factor, rows.weights * factor**2
-    used = rows.compared & (factor > 0)
-    ends = np.full((2, len(rows.groups)), [[np.inf], [-np.inf]])
-    np.minimum.at(ends[0], rows.group[factor > 0], values[factor > 0])
-    np.maximum.at(ends[1], rows.group[factor > 0], values[factor > 0])
+    weights = cases.weight * factor
+    squares = cases.weight * factor**2
+    used = cases.compared & (factor > 0)
+    ends = np.full((2, len(cases.groups)), [[np.inf], [-np.inf]])
+    np.minimum.at(ends[0], cases.group[factor > 0], values[factor > 0])
+    np.maximum.at(ends[1], cases.group[factor > 0], values[factor > 0])
     with np.errstate(invalid="ignore", divide="ignore"):
         # From the group's least, so that rounding cannot move the mean of one same amount.
-        total = rows.total(weights)
-        means = ends[0] + rows.total(weights * (values - ends[0, rows.group])) / total
-        errors = np.where(factor > 0, values - means[rows.group], 0)
+        total = cases.total(weights)
+        means = ends[0] + cases.total(weights * (values - ends[0, cases.group])) / total
+        errors = np.where(factor > 0, values - means[cases.group], 0)
         if mix is not None:
-            errors = _within_strata(rows, errors, mix.stratum, used) * (factor > 0)
+            errors = _within_strata(cases, errors, mix.stratum, used) * (factor > 0)
         effects: FloatArray = np.ones(len(means))
-        if rows.people is not None:
-            effects = rows.people.design_effect(weights, errors, squares)
-        draws = total**2 / rows.total(squares) / effects
-        moments = (rows.total(squares * errors**k) / rows.total(squares) for k in (2, 3))
+        if cases.clusters is not None:
+            effects = cases.clusters.design_effect(weights, errors, squares)
+        draws = total**2 / cases.total(squares) / effects
+        moments = (cases.total(squares * errors**k) / cases.total(squares) for k in (2, 3))
         # What was not seen may lie where one case or cluster stands for the most.
-        heaviest = rows.heaviest(factor) * draws / total
+        heaviest = cases.heaviest(factor) * draws / total
         evidence = MeanEvidence(draws, means, next(moments), next(moments), heaviest)
 
     # Any group could have had the extremes of any other.
-    pooled = SortedSample.of(values[used], (rows.weights / effects[rows.group])[used])
+    pooled = SortedSample.of(values[used], (cases.weight / effects[cases.group])[used])
     least, most = _beyond_extremes(pooled)
-    lows, highs = ends[0].clip(max=least if signed else max(least, 0)), ends[1].clip(most)
+    lows = ends[0].clip(max=least if signed else max(least, 0))
+    highs = ends[1].clip(most)
 
-    def limits(risk: float) -> tuple[FloatArray, FloatArray]:
-        return evidence.limit(lows, risk), evidence.limit(highs, risk)
+    def limits(alpha: float) -> tuple[FloatArray, FloatArray]:
+        return evidence.limit(lows, alpha), evidence.limit(highs, alpha)
 
-    figure = GroupFigure(rows.total(rows.sampled * (factor > 0)), means, limits, signed)
+    figure = GroupFigure(cases.total(cases.sampled * (factor > 0)), means, limits, signed)
     if unplaced.any():
-        figure = figure.widened(*_slack(rows, values, mix, means, unplaced))
+        figure = figure.widened(*_slack(cases, values, mix, means, unplaced))
     return GroupMeans(figure, draws, _carriers(pooled))
 
 
 def _slack(
-    rows: GroupedRows,
+    cases: Cases,
     values: FloatArray,
     mix: StrataMix | None,
     means: FloatArray,
     unplaced: BoolArray,
 ) -> FloatArray:
     """Return how far down and up the `unplaced` groups' cases could move each other's mean."""
-    unknown = unplaced[rows.group]
-    sizes = rows.total(rows.weights)
+    unknown = unplaced[cases.group]
+    sizes = cases.total(cases.weight)
     if mix is not None:
         stratum = mix.stratum[unknown]
-        shares = mix.cells[:, : rows.groups.n_compared].sum(axis=1) * mix.shared
+        shares = mix.cells[:, : cases.groups.n_compared].sum(axis=1) * mix.shared
         shares = shares / shares.sum()
-        cell_means = mix.means(rows, values)
+        cell_means = mix.means(cases, values)
     slack = np.zeros((2, len(means)))
     for group in np.flatnonzero(~unplaced):
         centre = means[group]
-        pull = rows.weights[unknown] / sizes[group]
+        pull = cases.weight[unknown] / sizes[group]
         if mix is not None:  # A case moves its own stratum's mean, if that is compared.
             own = mix.cells[stratum, group]
             is_placed = mix.shared[stratum] & (own > 0)
             centre = np.where(is_placed, cell_means[stratum, group], centre)
-            in_stratum = rows.weights[unknown] * shares[stratum] / np.where(is_placed, own, 1)
+            in_stratum = cases.weight[unknown] * shares[stratum] / np.where(is_placed, own, 1)
             pull = np.where(is_placed, in_stratum, pull)
         apart = values[unknown] - centre
         slack[:, group] = pull @ (-apart).clip(0), pull @ apart.clip(0)
@@ -104,28 +106,27 @@ def _slack(
 
 
 def _within_strata(
-    rows: GroupedRows, errors: FloatArray, stratum: IntArray, used: BoolArray
+    cases: Cases, errors: FloatArray, stratum: IntArray, used: BoolArray
 ) -> FloatArray:
     """Measure each case or cluster from the other `used` ones of its stratum, in any group.
 
     A group's only one in a stratum then still shows chance, and so does a gap that varies.
     """
-    weights = rows.weights * used
+    weights = cases.weight * used
     sizes = np.bincount(stratum, weights)[stratum]
     centred = errors - np.nan_to_num(np.bincount(stratum, weights * errors)[stratum] / sizes)
     own = weights.clip(max=1)
-    if rows.people is not None:
-        own = pd.Series(weights).groupby([stratum, rows.people.unit]).transform("sum").to_numpy()
+    if cases.clusters is not None:
+        own = pd.Series(weights).groupby([stratum, cases.clusters.unit]).transform("sum").to_numpy()
     return np.asarray(centred * np.where(sizes > own, sizes / (sizes - own), 1))
 
 
 def _beyond_extremes(sample: SortedSample) -> tuple[float, float]:
     """Return a value beyond each extreme, where a power law would carry the tail's last step."""
-    tail, extremes = min(_TAIL / sample.n, 0.5), sample.values[[0, -1]]
-    inner, middle = (
-        np.array([sample.from_bottom(tail), sample.from_top(tail)]),
-        sample.from_bottom(0.5),
-    )
+    tail = min(_TAIL / sample.n, 0.5)
+    extremes = sample.values[[0, -1]]
+    inner = np.array([sample.from_bottom(tail), sample.from_top(tail)])
+    middle = sample.from_bottom(0.5)
     with np.errstate(divide="ignore", invalid="ignore"):
         stretch = np.fmin(np.abs((extremes - middle) / (inner - middle)), _MOST_STRETCH)
     least, most = extremes + stretch * (extremes - inner)

@@ -8,9 +8,7 @@ import pandas as pd
 
 from subjfair.auditing.amounts.means import GroupMeans
 from subjfair.auditing.amounts.strata import StrataMix, past_tolerance
-from subjfair.auditing.listing import means_unknown
-from subjfair.auditing.numeric.findings import spelled
-from subjfair.auditing.numeric.rows import GroupedRows
+from subjfair.auditing.numeric.samples import samples_by_group
 from subjfair.auditing.numeric.signs import (
     PROBED,
     at_or_above,
@@ -19,11 +17,13 @@ from subjfair.auditing.numeric.signs import (
     widened_for,
 )
 from subjfair.base.types import BoolArray, FloatArray
-from subjfair.base.wording import ENOUGH_CASES, counted, joined, share, some
+from subjfair.base.wording import ENOUGH_CASES, counted, joined, share, some, spelled
+from subjfair.evidence.signs.counts import Split, is_no_mix
+from subjfair.evidence.signs.filled_in import filled_in_signs
 from subjfair.measures.sorted_sample import SortedSample
-from subjfair.promises.filled_in import filled_in_signs
-from subjfair.promises.signs import Split, is_no_mix
 from subjfair.tables.assumptions import Assumption, Assumptions, allowed_for, refuted
+from subjfair.tables.cases import Cases
+from subjfair.tables.naming import means_unknown
 
 _FEWEST_CARRIERS = 5
 _MOST_LACKING = 0.05
@@ -32,21 +32,23 @@ _MOST_LACKING = 0.05
 class AmountSigns(NamedTuple):
     """The rows' `values` under each metric that is a mean, and any mix of strata."""
 
-    rows: GroupedRows
+    cases: Cases
     values: Mapping[str, FloatArray]
     mix: StrataMix | None
 
     def of_rows(self, truth: FloatArray | None) -> list[Assumption]:
         """Look for filled-in true amounts, and for unusual people of unknown group or stratum."""
-        rows = self.rows
+        cases = self.cases
         amounts = self.values["mean"]
-        effects = rows.effects([(1, amounts)])
-        rates = (at_or_above(rows.by_group(each), points) for each, points in self._probed())
-        found = unknown_group_signs(rows, rates, effects)
+        effects = cases.design_effect([(1, amounts)])
+        rates = (
+            at_or_above(samples_by_group(cases, each), points) for each, points in self._probed()
+        )
+        found = unknown_group_signs(cases, rates, effects)
         if truth is not None:
             codes, _ = pd.factorize(truth)
-            commonest = codes == np.bincount(codes, rows.weights).argmax()
-            found += filled_in_signs(amounts, commonest, rows.cases.draws, rows.group, binary=False)
+            commonest = codes == np.bincount(codes, cases.weight).argmax()
+            found += filled_in_signs(amounts, commonest, cases.draws(), cases.group, binary=False)
         if self.mix is not None and self._blank.any():
             found.append(self._blank_strata(self.mix, effects))
         return found
@@ -56,7 +58,7 @@ class AmountSigns(NamedTuple):
         if self.mix is None:
             return 0.0
         unplaced = self._lacking(self.mix) & ("strata_overlap" not in assumptions.overruled)
-        cells = self.mix.cells[:, : self.rows.groups.n_compared]
+        cells = self.mix.cells[:, : self.cases.groups.n_compared]
         sizes = cells.sum(axis=1)
         without_peers = sizes[unplaced].sum() / sizes[unplaced | self.mix.shared].sum()
         if not is_allowed_for("strata_missing_at_random", assumptions):
@@ -88,7 +90,7 @@ class AmountSigns(NamedTuple):
         yield Assumption("strata_agree")
         for name, tolerance in within.items():
             values = self.values[name]
-            if where := past_tolerance(self.rows, values, self.mix, tolerance, credibility):
+            if where := past_tolerance(self.cases, values, self.mix, tolerance, credibility):
                 sign = (
                     f"The strata disagree: {where} the gap in the {spelled(name)} is surely past "
                     "the tolerance, so their average does not clear it."
@@ -98,28 +100,28 @@ class AmountSigns(NamedTuple):
     def _probed(self) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Yield each metric's values, and the points at which people are told apart by them."""
         for values in self.values.values():
-            everyone = SortedSample.of(values, self.rows.weights)
+            everyone = SortedSample.of(values, self.cases.weight)
             # Just over each quantile too, which parts a common least amount from all the others.
             points = everyone.from_bottom(PROBED)
             yield values, np.unique([points, np.nextafter(points, np.inf)])
 
     @property
     def _blank(self) -> BoolArray:
-        axis = self.rows.cases.coded["strata"].axis
+        axis = self.cases.coded["strata"].axis
         return np.asarray(axis.missing | [means_unknown(label) for label in axis.labels])
 
     def _lacking(self, mix: StrataMix) -> BoolArray:
         """Mark the known strata that hold some of the compared groups, and not all."""
-        known = ~self.rows.cases.coded["strata"].axis.missing
-        return np.asarray(known & ~mix.shared & mix.cells[:, : self.rows.groups.n_compared].any(1))
+        known = ~self.cases.coded["strata"].axis.missing
+        return np.asarray(known & ~mix.shared & mix.cells[:, : self.cases.groups.n_compared].any(1))
 
     def _blank_strata(self, mix: StrataMix, effects: FloatArray) -> Assumption:
-        rows = self.rows
+        cases = self.cases
         blank = self._blank
-        n_compared = rows.groups.n_compared
+        n_compared = cases.groups.n_compared
 
         def is_unusual(values: FloatArray, points: Iterable[float]) -> bool:
-            rates = np.nan_to_num([mix.means(rows, 1.0 * (values >= at)) for at in points])
+            rates = np.nan_to_num([mix.means(cases, 1.0 * (values >= at)) for at in points])
             draws = np.array([rates, 1 - rates]) * mix.cells / effects
             draws = draws[..., :n_compared].swapaxes(-1, -2).clip(0)  # [hit, point, group, stratum]
             own = Split(*draws[..., blank].sum(axis=-1, keepdims=True))
@@ -129,27 +131,30 @@ class AmountSigns(NamedTuple):
         code = "strata_missing_at_random"
         if blank.all() or not any(is_unusual(*each) for each in self._probed()):
             return Assumption(code)
-        size = share(rows.sampled[blank[mix.stratum]].sum() / rows.sampled.sum())
+        size = share(cases.sampled[blank[mix.stratum]].sum() / cases.sampled.sum())
         sign = f"The stratum is unknown for {size} of the cases, who fare unlike their groups."
-        return widened_for(code, sign, "Find their strata", rows)
+        return widened_for(code, sign, "Find their strata", cases)
 
     def _without_peers(self, mix: StrataMix, within: list[str]) -> Assumption:
-        rows = self.rows
-        alone = self._lacking(mix)[mix.stratum] & rows.compared
-        n_alone = counted(rows.sampled[alone].sum())
+        cases = self.cases
+        alone = self._lacking(mix)[mix.stratum] & cases.compared
+        n_alone = counted(cases.sampled[alone].sum())
         sign = f"Strata that lack a group keep {n_alone} out of the comparison."
         remedy = "Use coarser strata, or leave out the smallest groups."
-        if "strata_overlap" in rows.cases.assumptions.overruled:
+        if "strata_overlap" in cases.assumptions.overruled:
             return refuted("strata_overlap", sign)
         # One tiny group can narrow the comparison to a few strata that are unlike the rest.
-        if within and rows.weights[alone].sum() > _MOST_LACKING * rows.weights[rows.compared].sum():
+        if (
+            within
+            and cases.weight[alone].sum() > _MOST_LACKING * cases.weight[cases.compared].sum()
+        ):
             return refuted("strata_overlap", f"{sign} That is too many to clear a gap.", remedy)
         return allowed_for("strata_overlap", f"{sign} The bounds allow for any gap there.", remedy)
 
     def _thin_tails(self, means: Mapping[str, GroupMeans]) -> Iterator[tuple[str, list[str]]]:
         """Yield each sign that the rows show too little of the spread, and in which metrics."""
         draws = np.min([each.draws for each in means.values()], axis=0) + 1e-9
-        compared = zip(self.rows.groups.compared, draws, strict=False)
+        compared = zip(self.cases.groups.compared, draws, strict=False)
         if small := [group for group, n in compared if n < ENOUGH_CASES]:
             few = f"The cases of {some(small)} are worth under {ENOUGH_CASES} independent ones"
             yield f"{few}, too few to clear a gap in means.", [*means]

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from subjfair.auditing.numeric.margins import Margins
-from subjfair.auditing.numeric.rows import GroupedRows
 from subjfair.auditing.numeric.samples import MeanEvidence
 from subjfair.base.checks import refusal
 from subjfair.base.types import BoolArray, FloatArray, IntArray
-from subjfair.promises.signs import BY_CHANCE
+from subjfair.evidence.signs.counts import BY_CHANCE
+from subjfair.promises.intervals import Interval
+from subjfair.tables.cases import Cases
 
 _FEWEST = 10  # draws of each group, for a stratum's own gap to be about normal
 _TINY = 1e-300
@@ -25,53 +25,53 @@ class StrataMix(NamedTuple):
     shared: BoolArray  # Which strata are known, and hold every compared group.
 
     @classmethod
-    def of(cls, rows: GroupedRows) -> "StrataMix":
+    def of(cls, cases: Cases) -> "StrataMix":
         """Weight the strata that hold every compared group by their compared cases."""
-        axis, stratum, _ = rows.cases.coded["strata"]
-        n_groups = len(rows.groups)
-        flat = np.bincount(stratum * n_groups + rows.group, rows.weights, len(axis) * n_groups)
+        axis, stratum = cases.coded["strata"]
+        n_groups = len(cases.groups)
+        flat = np.bincount(stratum * n_groups + cases.group, cases.weight, len(axis) * n_groups)
         cells = flat.reshape(-1, n_groups).astype(float)
-        compared = cells[:, : rows.groups.n_compared]
+        compared = cells[:, : cases.groups.n_compared]
         shared = ~axis.missing & (compared > 0).all(axis=1)
         if not shared.any():
             raise refusal("strata", "has no stratum that holds every group. Use coarser strata.")
         sizes = compared.sum(axis=1) * shared
         whole = cells[shared].min(axis=0) > 0  # A group that is only shown may lack some.
-        factor = whole[rows.group] * sizes[stratum] / cells[stratum, rows.group]
+        factor = whole[cases.group] * sizes[stratum] / cells[stratum, cases.group]
         return cls(stratum, factor, cells, shared)
 
-    def means(self, rows: GroupedRows, values: FloatArray) -> FloatArray:
+    def means(self, cases: Cases, values: FloatArray) -> FloatArray:
         """Return the mean in each ``[stratum, group]``, or NaN where there is nobody."""
-        cell = self.stratum * len(rows.groups) + rows.group
-        totals = np.bincount(cell, rows.weights * values, self.cells.size)
+        cell = self.stratum * len(cases.groups) + cases.group
+        totals = np.bincount(cell, cases.weight * values, self.cells.size)
         with np.errstate(invalid="ignore"):
             return np.asarray(totals.reshape(self.cells.shape) / self.cells)
 
 
 def past_tolerance(
-    rows: GroupedRows, values: FloatArray, mix: StrataMix, tolerance: float, credibility: float
+    cases: Cases, values: FloatArray, mix: StrataMix, tolerance: float, credibility: float
 ) -> str | None:
     """Say where the groups' means are surely more than the `tolerance` apart, if anywhere."""
-    axis = rows.cases.coded["strata"].axis
-    n_compared = rows.groups.n_compared
+    axis = cases.coded["strata"].axis
+    n_compared = cases.groups.n_compared
     n_pairs = n_compared * (n_compared - 1)
-    means = mix.means(rows, values)
-    errors = values - means[mix.stratum, rows.group]
-    draws = mix.cells / rows.effects_by(mix.stratum, len(axis))
-    second = mix.means(rows, errors**2)
-    third = mix.means(rows, errors**3)
+    means = mix.means(cases, values)
+    errors = values - means[mix.stratum, cases.group]
+    draws = mix.cells / cases.design_effect_by(mix.stratum, len(axis))
+    second = mix.means(cases, errors**2)
+    third = mix.means(cases, errors**3)
     used = ~axis.missing & (np.count_nonzero(draws[:, :n_compared], axis=1) > 1)
     cells = MeanEvidence(*(each[used, :n_compared] for each in (draws, means, second, third)))
 
     ends = np.full((2, len(axis)), [[np.inf], [-np.inf]])
-    np.minimum.at(ends[0], mix.stratum[rows.compared], values[rows.compared])
-    np.maximum.at(ends[1], mix.stratum[rows.compared], values[rows.compared])
+    np.minimum.at(ends[0], mix.stratum[cases.compared], values[cases.compared])
+    np.maximum.at(ends[1], mix.stratum[cases.compared], values[cases.compared])
     # Strata share the risk by their sizes, so that many thin ones cannot hide a large one.
     sizes = cells.draws.sum(axis=1, keepdims=True)
-    risk = (1 - credibility) / n_pairs * sizes / sizes.sum()
+    alpha = (1 - credibility) / n_pairs * sizes / sizes.sum()
     with np.errstate(invalid="ignore", divide="ignore"):
-        least, most = (cells.limit(end[used, None], risk) for end in ends)
-    proven = Margins.of(least, cells.mean, cells.mean, most).widest()[0]
+        least, most = (cells.limit(end[used, None], alpha) for end in ends)
+    proven = Interval.out_to(least, cells.mean, cells.mean, most).widest()[0]
     proven *= sizes[:, 0] >= 2 * _FEWEST
     if proven.max() > tolerance:
         return f"in {axis.labels[np.flatnonzero(used)[proven.argmax()]]!r}"

@@ -11,15 +11,29 @@ from subjfair.auditing.hindsight.log import Log, read_log
 from subjfair.auditing.hindsight.scan import Scan, all_earlier, best_so_far, scan
 from subjfair.auditing.hindsight.search import search
 from subjfair.base.checks import check_choice, check_numbers
-from subjfair.base.display import Result
 from subjfair.base.limits import MAX_TABLE_CONTEXTS
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.online.precedents.distances import ContextSpace, MetricSpace, as_space
 from subjfair.online.precedents.floor import CRITERIA, Allowance, Lipschitz, check_direction, fading
+from subjfair.presenting import units
+from subjfair.presenting.blocks import Block, Detail, Field, Section, Table
+from subjfair.presenting.findings import Findings
+from subjfair.presenting.result import DetailedResult
+
+_SHOWN = 10
+_FIELDS = [
+    Field("Decision", "id", units.TEXT),
+    Field("Got", "decision", units.EXACT),
+    Field("Precedent", "precedent", units.TEXT),
+    Field("Which got", "precedent_decision", units.EXACT),
+    Field("Distance", "distance", units.EXACT),
+    Field("Limit", "limit", units.EXACT),
+    Field("Shortfall", "shortfall", units.EXACT),
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HindsightAudit(Result):
+class HindsightAudit(DetailedResult):
     """What `audit_hindsight` found.
 
     Attributes
@@ -51,17 +65,39 @@ class HindsightAudit(Result):
         """Whether no decision breaks a precedent."""
         return self.violations.empty
 
-    def describe(self) -> str:
+    def findings(self, hide_under: int = 0) -> Findings:
+        """Return the verdict and the largest shortfalls, each of which is about one person."""
+        names_people = hide_under <= 1
+        worst = self.violations.nlargest(_SHOWN, "shortfall")
+        blocks: list[Block] = [Table("The largest shortfalls", worst, _FIELDS)]
+        if not names_people:
+            blocks = ["Each shortfall is one person's, so none is shown."] * (not self.passed)
+        return Findings(
+            kind="hindsight_audit",
+            title="Audit in hindsight",
+            headline=self._headline(names_people),
+            sections=[Section("", lambda: blocks, Detail.BRIEF)],
+            settings={"criterion": self.criterion, "fade": self.fade},
+            data=lambda: {
+                "n": self.n,
+                "passed": self.passed,
+                "smallest_lipschitz": self.smallest_lipschitz,
+                "violations": self.violations,
+            },
+        )
+
+    def _headline(self, names_people: bool) -> str:
         """Give the verdict, the worst case, and the K that would pass."""
         fair = "fair in hindsight" if self.criterion == "hindsight" else "fair across time"
         verdict = f"All {self.n:,} decisions are {fair}{fading(self.fade)}."
         if not self.passed:
+            broken = f"{len(self.violations):,} of {self.n:,} decisions break a precedent"
+            verdict = f"Not {fair}: {broken}{fading(self.fade)}."
+        if not self.passed and names_people:
             row = self.violations.shortfall.argmax()
             worst = self.violations.iloc[row]
-            verdict = (
-                f"Not {fair}: {len(self.violations):,} of {self.n:,} decisions break a precedent"
-                f"{fading(self.fade)}. "
-                f"The worst is {self.violations.index[row]}, which got {worst.decision:,.10g} "
+            verdict += (
+                f" The worst is {self.violations.index[row]}, which got {worst.decision:,.10g} "
                 f"where {self.violations.precedent.iloc[row]} had set a limit of "
                 f"{worst.limit:,.10g}."
             )
@@ -74,12 +110,6 @@ class HindsightAudit(Result):
     def to_pandas(self) -> pd.DataFrame:
         """Return `violations`."""
         return self.violations.copy()
-
-    def __repr__(self) -> str:
-        return self.describe() if self.passed else super().__repr__()
-
-    def _repr_html_(self) -> str:
-        return f"<p>{self.describe()}</p>" if self.passed else super()._repr_html_()
 
 
 def audit_hindsight(
@@ -155,7 +185,8 @@ def audit_hindsight(
     """
     check_choice("criterion", criterion, CRITERIA)
     tolerance = float(check_numbers("tolerance", tolerance))
-    space, allowance = as_space(distance, labels), Allowance(lipschitz, fade)
+    space = as_space(distance, labels)
+    allowance = Allowance(lipschitz, fade)
     columns = {"contexts": contexts, "decisions": decisions, "times": times, "ids": ids}
     log = read_log(space, data, columns, varying_k=allowance.varies)
     sign = check_direction(higher_is_better)
@@ -173,7 +204,8 @@ def audit_hindsight(
 def _scan_log(
     log: Log, space: ContextSpace, allowance: Allowance, tolerance: float, signs: list[int]
 ) -> list[Scan]:
-    rows, few = len(log.values), len(log.points) <= MAX_TABLE_CONTEXTS
+    rows = len(log.values)
+    few = len(log.points) <= MAX_TABLE_CONTEXTS
     linear = few and not allowance.varies
     if isinstance(space, MetricSpace) and not (few or allowance.varies):
         return search(log, space, allowance, tolerance, signs)
@@ -202,7 +234,8 @@ def _violations(log: Log, scans: list[Scan], signs: IntArray, tolerance: float) 
     overlooked = tolerance + np.array([found.noise for found in scans])
     shortfalls = floors - signs[:, None] * log.values
     rows = np.flatnonzero((shortfalls > overlooked).any(axis=0))
-    floors, shortfalls = floors[:, rows], shortfalls[:, rows]
+    floors = floors[:, rows]
+    shortfalls = shortfalls[:, rows]
     side = shortfalls.argmax(axis=0)
     worse = side, np.arange(len(rows))
     precedents = np.array([found.precedent[rows] for found in scans])[worse]

@@ -158,11 +158,14 @@ def _check_size(space: ContextSpace, rows: int, codes: IntArray, varying_k: bool
     many = codes.max() >= MAX_TABLE_CONTEXTS and not isinstance(space, TableSpace)
     contexts = f"over {MAX_TABLE_CONTEXTS:,} distinct contexts"
     if many and isinstance(space, FunctionSpace):
-        cause, limit = f"a distance function and {contexts}", MAX_FUNCTION_ROWS
+        cause = f"a distance function and {contexts}"
+        limit = MAX_FUNCTION_ROWS
     elif varying_k:
-        cause, limit = "a K that varies with time", MAX_PAIRWISE_ROWS
+        cause = "a K that varies with time"
+        limit = MAX_PAIRWISE_ROWS
     elif many:
-        cause, limit = contexts, MAX_SEARCHED_ROWS
+        cause = contexts
+        limit = MAX_SEARCHED_ROWS
     else:
         return
     if rows > limit:

@@ -89,7 +89,8 @@ def scan(
         lags = np.where(candidates < 0, 0, rows[:, None] - candidates) if aged else rows
         floors = allowance.floors(earlier, lags, distances)
         binding = np.arange(len(rows)), floors.argmax(axis=1)
-        precedent[rows], floor[rows] = candidates[binding], floors[binding]
+        precedent[rows] = candidates[binding]
+        floor[rows] = floors[binding]
         distance[rows] = distances[binding]
 
         if smallest < np.inf:

@@ -43,8 +43,11 @@ class _Side:
     def __init__(
         self, log: Log, sign: int, space: MetricSpace, allowance: Allowance, tolerance: float
     ) -> None:
-        self._space, self._allowance, self._tolerance = space, allowance, tolerance
-        self._codes, self._points = log.codes, log.points[log.codes]
+        self._space = space
+        self._allowance = allowance
+        self._tolerance = tolerance
+        self._codes = log.codes
+        self._points = log.points[log.codes]
         self._values = sign * log.values
         self._noise = rounding_noise(self._values)
         self.suspect = self._values + tolerance + self._noise / 2  # No lower floor is broken.
@@ -76,7 +79,8 @@ class _Side:
             return
         tree = self._tree(rows[-1] + 1, self._allowance.lipschitz, any_rate=False)
         for batch, guesses in self._batches(rows, tree):
-            these, reached = rows[batch], levels[rows[batch]]
+            these = rows[batch]
+            reached = levels[rows[batch]]
             # A good guess raises the level, which lets the search skip most of the tree.
             leaves, firsts = np.unique(guesses, return_index=True)
             guessed = zip(leaves, np.split(np.arange(len(batch)), firsts[1:]), strict=True)
@@ -92,14 +96,16 @@ class _Side:
     def _batches(self, rows: IntArray, tree: Tree) -> Iterator[tuple[IntArray, IntArray]]:
         """Yield positions in `rows`, and their likeliest leaves. Those with one search alike."""
         guesses = tree.guess(self._points[rows], rows)
-        order, starts = guesses.argsort(kind="stable"), range(0, len(rows), _ROWS)
+        order = guesses.argsort(kind="stable")
+        starts = range(0, len(rows), _ROWS)
         for start in track(starts, f"Checking {len(rows):,} decisions", show=len(starts) > 1):
             batch = order[start : start + _ROWS]
             yield batch, guesses[batch]
 
     def _excused(self, rows: IntArray, tree: Tree, most: float) -> bool:
         """Raise the smallest K until `rows` pass, or give up once it passes `most`."""
-        points, got = self._points[rows], self._values[rows] + self._tolerance
+        points = self._points[rows]
+        got = self._values[rows] + self._tolerance
         searched = tree.reaching(points, rows, self.suspect[rows], lambda: self._smallest)
         for leaf, asking in _in_pieces(searched):
             distances = self._space.between(points[asking], tree.points[leaf])
@@ -119,17 +125,20 @@ class _Side:
         floors = self._allowance.floors(tree.values[leaf], lags, distances)
         floors[lags <= 0] = -np.inf
         binding = np.arange(len(rows)), floors.argmax(axis=1)
-        floor, precedent = floors[binding], tree.ids[leaf][binding[1]]
+        floor = floors[binding]
+        precedent = tree.ids[leaf][binding[1]]
         earlier = precedent < self.precedent[rows]
         wins = (floor >= levels) & ((floor > self.floor[rows]) | earlier)
         won = rows[wins]
-        self.floor[won], self.precedent[won] = floor[wins], precedent[wins]
+        self.floor[won] = floor[wins]
+        self.precedent[won] = precedent[wins]
         self._distance[won] = distances[binding][wins]
         return np.maximum(levels, floor)
 
     def _tree(self, stop: int, rate: float, *, any_rate: bool) -> Tree:
         """Return a tree of the rows before `stop`, less those that an earlier row always beats."""
-        fade, rows = self._allowance.fade, np.arange(stop)
+        fade = self._allowance.fade
+        rows = np.arange(stop)
         heights = self._values[:stop] + fade * rows
         # Under a K of zero, all contexts are one.
         codes = self._codes[:stop] * bool(rate or any_rate)

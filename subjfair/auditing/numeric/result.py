@@ -1,22 +1,28 @@
-"""The tables and the caveats that audits of scores and of amounts have alike."""
+"""The findings that audits of scores and of amounts have alike."""
 
-from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from subjfair.auditing.audited import Audited
-from subjfair.auditing.listing import Listing
-from subjfair.auditing.numeric.margins import GroupFigure
-from subjfair.auditing.numeric.rows import GroupedRows
+from subjfair.auditing.contrasts import bound_fields, verdict_field
 from subjfair.base.types import FloatArray
-from subjfair.base.wording import TextTable, counted, joined
+from subjfair.base.wording import counted, joined, level, spelled
+from subjfair.evidence.base import CONTRASTS
+from subjfair.presenting import charts, units
+from subjfair.presenting.blocks import Block, Field, Section, Table
+from subjfair.presenting.common import CASES, CRITERION, assumed_of_cases, group_field, with_figures
+from subjfair.presenting.findings import Findings
+from subjfair.presenting.hiding import Hidden
+from subjfair.promises.promise import Promise
 from subjfair.tables.assumptions import CODES, Assumption, Assumptions
+from subjfair.tables.cases import Cases
 from subjfair.tables.column import MISSING
 
-GAP_COLUMNS = ["observed", "lower", "upper", "verdict"]
+_VERBS = {"exceeds": "exceeds it in", "within": "is within it in", "undecided": "is undecided in"}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -28,92 +34,112 @@ class NumericAudit(Audited):
     against_reference: pd.DataFrame | None
     tolerance: float | None
     people: FloatArray  # in each listed group, whatever their weights or their rows
-    findings: list[str]  # the verdicts, in sentences
     assumed: list[str]  # by any verdict
     reading: list[str]  # how the rows were read
-
-    @property
-    def headline(self) -> str:
-        """The verdicts, with whom they cover, what they assume and whatever puts them in doubt."""
-        assumed = f"The figures assume that {joined(self.assumed)}."
-        return " ".join([*self.findings, *self.groups.scope(), assumed, *self.caveats])
-
-    @abstractmethod
-    def verdict_tables(self) -> list[TextTable]:
-        """Return the verdicts as text."""
-
-    def describe(self) -> str:
-        """Give the verdicts, and say how the rows were read."""
-        return f"{self.headline}\n{' '.join(self.reading)}"
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `gaps`."""
         return self.gaps.copy()
 
-
-def judge(lower: float, upper: float, tolerance: float) -> str:
-    """Return the verdict on a gap."""
-    return "exceeds" if lower > tolerance else "within" if upper <= tolerance else "undecided"
-
-
-def gaps_table(rows: Mapping[str, tuple[float, float, float, str | None]]) -> pd.DataFrame:
-    """Return ``gaps``."""
-    return pd.DataFrame([*rows.values()], pd.Index([*rows], name="criterion"), GAP_COLUMNS)
-
-
-def group_table(
-    figures: Mapping[str, GroupFigure], groups: Listing, sizes: FloatArray, credibility: float
-) -> pd.DataFrame:
-    """Return ``by_group``. No prior moves an estimate, so its mean is what was observed."""
-    values = np.array(
-        [
-            [sizes, each.observed, each.observed, *each.limits((1 - credibility) / 2)]
-            for each in figures.values()
-        ]
-    )
-    values[:, 1:] = np.where(np.isnan(values[:, 1:2]), np.nan, values[:, 1:])
-    return _by_group(values, groups, [*figures], ["n", "observed", "mean", "lower", "upper"])
-
-
-def reference_table(
-    figures: Mapping[str, GroupFigure], groups: Listing, credibility: float
-) -> pd.DataFrame | None:
-    """Return ``against_reference``, if a reference was named."""
-    if (at := groups.reference) is None:
-        return None
-    values = []
-    for figure in figures.values():
-        margins, own = figure.margins((1 - credibility) / 2), figure.observed
-        ratios, differences = margins.ratios(), margins.differences()
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ratio = np.array([own / own[at], 1 / ratios[at], ratios[:, at]])
-        difference = np.array([own - own[at], -differences[at], differences[:, at]])
-        ratio[:, at], difference[:, at] = 1, 0
-        both = np.vstack(
-            [ratio if own[at] > 0 and not figure.signed else ratio * np.nan, difference]
+    def _findings(
+        self,
+        hidden: Hidden,
+        *,
+        kind: str,
+        title: str,
+        verdicts: Sequence[str],
+        sections: Sequence[Section],
+        assumed: Sequence[str] = (),
+        context: Sequence[str] = (),
+        settings: Mapping[str, Any] | None = None,
+        data: Mapping[str, Any] | None = None,
+    ) -> Findings:
+        """Add what both audits say to the `verdicts` and the other parts that are one's own."""
+        assumes = f"The figures assume that {joined([*self.assumed, *assumed])}."
+        has_outcomes = not {"auc", "bias"}.isdisjoint(self.by_group.index.unique("metric"))
+        figures = self.by_group[["n", "observed"]].to_numpy()
+        return Findings(
+            kind=kind,
+            title=title,
+            headline=" ".join([*verdicts, *self.groups.scope(), assumes, *self.caveats]),
+            context=" ".join([*self.reading, *context]),
+            sections=[*sections, Section("By group", partial(self._by_group, hidden))],
+            caveats=self.caveats,
+            assumptions=self.assumptions,
+            assumed=assumed_of_cases(outcomes=has_outcomes),
+            settings={
+                "tolerance": self.tolerance,
+                "credibility": self.credibility,
+                **(settings or {}),
+            },
+            columns=self.columns,
+            data=lambda: {
+                "cases": self.groups.sizes.sum(),
+                "unknown": self.groups.unknown,
+                "left_out": self.groups.left_out,
+                "reading": [*self.reading, *context],
+                "gaps": self.gaps,
+                "by_group": self.by_group,
+                "against_reference": self.against_reference,
+                **(data or {}),
+            },
+            fingerprints=lambda: {"Figures": (self.groups.names, figures)},
+            hidden=hidden,
         )
-        values.append(np.where(np.isnan(own - own[at]), np.nan, both))
-    columns = [kind + end for kind in ("ratio", "difference") for end in ("", "_lower", "_upper")]
-    return _by_group(np.array(values), groups, [*figures], columns)
+
+    def _gaps(self, hidden: Hidden, title: str, promises: Sequence[Promise] = ()) -> Table:
+        fields = [CRITERION, *bound_fields(units.NUMBER)]
+        if self.gaps["verdict"].notna().any():
+            fields.append(verdict_field(promises))
+        return hidden.figures(Table(title, self.gaps, fields), ["observed", "lower", "upper"])
+
+    def _by_group(self, hidden: Hidden) -> Iterator[Block]:
+        """Yield each metric by group, and against the reference if there is one."""
+        yield (
+            "Observed is the figure in these rows. Bounds and intervals are for the population "
+            f"that they come from, each with {level(self.credibility)} credibility."
+        )
+        observed = Field("Observed (interval)", ["observed", "lower", "upper"])
+        fields = [group_field(self.groups.columns), CASES, observed]
+        frame = self.by_group
+        at = self.groups.reference
+        if at is not None and (reference := self.groups.names[at]) not in hidden.groups:
+            frame = pd.concat([frame, self.against_reference], axis=1)
+            fields.append(Field(f"Ratio to {reference}", CONTRASTS[:3]))
+            fields.append(Field(f"Difference from {reference}", CONTRASTS[3:]))
+        tables = {
+            metric: hidden.rows(
+                Table(spelled(metric, opening=True), frame.xs(metric, level="metric"), fields)
+            )
+            for metric in frame.index.unique("metric")
+        }
+        shown = hidden.frame(self.by_group)
+
+        def draw(metric: str) -> Any:
+            return charts.draw_metric(shown, metric, self.credibility)
+
+        yield from with_figures(tables, draw if len(shown) else None)
 
 
-def _by_group(
-    values: FloatArray, groups: Listing, metrics: list[str], columns: list[str]
-) -> pd.DataFrame:
-    """Label ``values[metric, column, group]``."""
-    index = pd.MultiIndex.from_product([groups.names, metrics], names=["group", "metric"])
-    return pd.DataFrame(values.transpose(2, 0, 1).reshape(len(index), -1), index, columns)
+def on_gaps(verdicts: pd.Series, tolerance: float) -> str:
+    """Say which gaps are past a tolerance, which are within it, and which are undecided."""
+    clauses = [
+        f"{verb} {joined(map(spelled, verdicts.index[verdicts == verdict]))}"
+        for verdict, verb in _VERBS.items()
+        if (verdicts == verdict).any()
+    ]
+    return f"Against a tolerance of {tolerance:g}, the gap between groups {'; '.join(clauses)}."
 
 
-def row_assumptions(rows: GroupedRows, assumptions: Assumptions, *, outcomes: bool) -> list[str]:
+def row_assumptions(cases: Cases, assumptions: Assumptions, *, outcomes: bool) -> list[str]:
     """Return what any verdict takes for granted of the rows."""
     sample = "the rows are a random sample"
     unit = "each row is another person"
-    if rows.cases.rows.weighting == "sample_weight":
+    if cases.is_survey:
         sample = "the weighted rows stand for everyone"
-    elif rows.cases.rows.weighted:
+    elif cases.weighting:
         unit = "each weight counts real people"
-    if _n_clusters(rows):
+    if cases.n_clusters:
         unit = "clusters are independent"
     assumed = [sample, unit]
     if outcomes:
@@ -124,21 +150,14 @@ def row_assumptions(rows: GroupedRows, assumptions: Assumptions, *, outcomes: bo
     return assumed
 
 
-def row_reading(rows: GroupedRows) -> list[str]:
+def row_reading(cases: Cases) -> list[str]:
     """Say what was counted."""
-    groups = rows.groups
+    groups = cases.groups
     said = [f"Audited {counted(groups.sizes.sum())}, and compared {groups.n_compared} groups."]
-    if rows.cases.rows.weighting == "sample_weight":
+    if cases.is_survey:
         said.append("Figures use the survey weights, and sizes count the sampled rows.")
-    if n_clusters := _n_clusters(rows):
+    if n_clusters := cases.n_clusters:
         said.append(f"Each of the {n_clusters:,} people or clusters counts as one draw.")
     if groups.unknown:
         said.append(f"The group is unknown for {counted(groups.unknown)}, shown as {MISSING}.")
     return said
-
-
-def _n_clusters(rows: GroupedRows) -> int:
-    """Return the number of clusters, or 0 if each is one person."""
-    people = rows.cases.people
-    found = 0 if people is None else int(people.max()) + 1
-    return found if found < round(rows.sampled.sum()) else 0

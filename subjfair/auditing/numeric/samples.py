@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from subjfair.auditing.numeric.margins import GroupFigure
+from subjfair.auditing.numeric.figures import GroupFigure
 from subjfair.base.types import FloatArray
 from subjfair.measures.sorted_sample import SortedSample
+from subjfair.tables.cases import Cases
 
 QUANTILES = {
     "quantile_10": 0.1,
@@ -33,23 +34,23 @@ def quantile_figures(
     is_unplaced = np.broadcast_to(unplaced, len(groups))
     unknown = [*compress(groups, is_unplaced)]
 
-    def own_limits(at: int, share: float, risk: float) -> tuple[float, float]:
+    def own_limits(at: int, share: float, alpha: float) -> tuple[float, float]:
         own = groups[at]
         draws = own.n / effects[at]
-        least = own.least_quantile(share, draws, risk)
-        most = own.most_quantile(share, draws, risk)
+        least = own.least_quantile(share, draws, alpha)
+        most = own.most_quantile(share, draws, alpha)
         if is_unplaced[at] or not unknown:
             return least, most
         # Only the unknown cases beyond a limit could move it, and at worst all of those do.
         under = float(sum(each.below(least) for each in unknown)) / own.n
         over = float(sum(each.n - each.below(most, "right") for each in unknown)) / own.n
         return (
-            own.least_quantile(max(share - (1 - share) * under, 0), draws, risk),
-            own.most_quantile(min(share + share * over, 1), draws, risk),
+            own.least_quantile(max(share - (1 - share) * under, 0), draws, alpha),
+            own.most_quantile(min(share + share * over, 1), draws, alpha),
         )
 
-    def limits(share: float, risk: float) -> tuple[FloatArray, FloatArray]:
-        least, most = np.transpose([own_limits(at, share, risk) for at in range(len(groups))])
+    def limits(share: float, alpha: float) -> tuple[FloatArray, FloatArray]:
+        least, most = np.transpose([own_limits(at, share, alpha) for at in range(len(groups))])
         return least, most
 
     figures = {}
@@ -59,10 +60,10 @@ def quantile_figures(
     return figures
 
 
-def unseen_share(n: FloatArray, heaviest: Any, risk: float) -> FloatArray:
+def unseen_share(n: FloatArray, heaviest: Any, alpha: float) -> FloatArray:
     """Return the most that `n` cases can wholly miss, if it comes in the `heaviest` clusters."""
     with np.errstate(divide="ignore"):
-        return np.asarray(1 - risk ** (heaviest / n))
+        return np.asarray(1 - alpha ** (heaviest / n))
 
 
 class MeanEvidence(NamedTuple):
@@ -74,19 +75,27 @@ class MeanEvidence(NamedTuple):
     third: Any
     heaviest: Any = 1  # how many of those draws the pseudo-count weighs
 
-    def limit(self, end: Any, risk: Any) -> FloatArray:
+    def limit(self, end: Any, alpha: Any) -> FloatArray:
         """Return how far towards `end` the true mean can be, if no value is beyond that.
 
         It is a quantile of the Bayesian bootstrap with one pseudo-count at the `end` (Gaffke's
         bound), taken from three exact moments. For 0s and 1s that is Clopper and Pearson's limit.
         """
-        n, side = self.draws, np.sign(end - self.mean)
+        n = self.draws
+        side = np.sign(end - self.mean)
         room = np.abs(end - self.mean)
         step = room / (n / np.maximum(self.heaviest, 1) + 1)
         second = n * (self.second + (n + 1) * step**2) / (n + 1)
         third = n * (side * self.third - 3 * step * self.second + (n**2 - 1) * step**3) / (n + 1)
         sd = np.sqrt(second / (n + 2))
         skew = (2 * third / ((n + 2) * (n + 3)) / (sd**3).clip(1e-300)).clip(-2, 2)
-        u = -ndtri(risk) / 6 - skew / 36  # Wilson and Hilferty's quantile of a gamma
+        u = -ndtri(alpha) / 6 - skew / 36  # Wilson and Hilferty's quantile of a gamma
         reach = step + sd * 2 * u * (3 + 3 * skew * u + (skew * u) ** 2)
         return np.asarray(self.mean + side * reach.clip(0, room))
+
+
+def samples_by_group(cases: Cases, values: FloatArray) -> list[SortedSample]:
+    """Return each listed group's values."""
+    order = np.argsort(values)
+    everyone = SortedSample(values[order], cases.weight[order])
+    return everyone.split(cases.group[order], len(cases.groups))

@@ -17,10 +17,10 @@ from subjfair.beliefs.chained import ChainedBelief
 from subjfair.beliefs.regressions.groups import GroupPosterior
 from subjfair.beliefs.regressions.regression import Regression
 from subjfair.mcmc.chains import Chains, Draws
-from subjfair.measures.chances import with_outcomes
+from subjfair.measures.probabilities import with_outcomes
 from subjfair.measures.tables import draw_dirichlet, is_whole, normalised
+from subjfair.tables.cases import Cases
 from subjfair.tables.features import rows_of
-from subjfair.tables.sample import Sample
 
 _UNRELIABLE = 0.01  # of a group's cases, past which leave-one-out is refused
 _DRAWS_AT_ONCE = 8_000_000  # numbers
@@ -43,7 +43,7 @@ class RegressionBelief(ChainedBelief):
         """The features that hold labels, not amounts."""
 
     @abstractmethod
-    def outcome_chances(self, chains: Chains, at: Any) -> FloatArray:
+    def outcome_probabilities(self, chains: Chains, at: Any) -> FloatArray:
         """Return P(y | x) at the pooled draws `at`, as ``[draw, cell, outcome]``."""
 
     @abstractmethod
@@ -77,25 +77,28 @@ class RegressionBelief(ChainedBelief):
         return replace(self.regression, caveats=self.caveats, group_columns=read)
 
     def mean_joint(self) -> FloatArray:
-        """Return the marginal world."""
+        """Return the marginal draw."""
         return self._mean_conditionals * normalised(self.cell_sizes, axis=0)[:, None, None]
 
-    def left_out(self, rows: Sample) -> tuple[FloatArray, int]:
-        """Return ``chances[row, outcome]`` as if each fitted row's cluster had been left out.
+    def left_out(self, rows: Cases) -> tuple[FloatArray, int]:
+        """Return ``probabilities[row, outcome]`` as if each fitted row's cluster had been left out.
 
         Also return how many cases have an unreliable estimate, if they are few enough. Where the
         belief's cases are independent, a row is as many of them as its weight.
         """
-        cell, outcome, group = rows.places
+        cell, outcome, group = map(rows.entries, ("cells", "outcomes", "groups"))
         if self.observed.sample is None:  # Cases that are alike need one estimate between them.
             pairs, back = np.unique([cell, outcome], axis=1, return_inverse=True)
             alone = np.arange(pairs.shape[1])
             found = self._without(pairs[0], pairs[1], alone, np.ones(len(alone)))
-            chances, failed = (each[back.ravel()] for each in found)
+            probabilities, failed = (each[back.ravel()] for each in found)
             weight = rows.weight
         else:
-            chances, failed = self._without(cell, outcome, rows.cluster, self._in_likelihood(rows))
-            weight = rows.cases
+            assert rows.cluster is not None
+            probabilities, failed = self._without(
+                cell, outcome, rows.cluster, self._in_likelihood(rows)
+            )
+            weight = self.observed.effective_weights
         unreliable, sizes = (np.bincount(group, weight * each) for each in (failed, 1))
         if (unreliable > _UNRELIABLE * sizes).any():
             worst = (unreliable / sizes.clip(1e-300)).argmax()
@@ -106,7 +109,7 @@ class RegressionBelief(ChainedBelief):
                 Argument("held_out"),
                 ".",
             )
-        return chances, round(unreliable.sum())
+        return probabilities, round(unreliable.sum())
 
     def describe(self) -> str:
         """Say what the belief rests on, and whether it passed its checks."""
@@ -120,20 +123,20 @@ class RegressionBelief(ChainedBelief):
         """Leave out each cluster by PSIS, a batch of whole clusters at a time."""
         from subjfair.mcmc.importance import leave_one_out
 
-        chances = np.empty((len(cell), self.space.shape[1]))
+        probabilities = np.empty((len(cell), self.space.shape[1]))
         failed = np.empty(len(cell))
         size = _DRAWS_AT_ONCE // (self.regression.n_draws * self.space.shape[1]) + 1
         batch = (np.bincount(cluster).cumsum() // size)[cluster]
         for own in pd.Series(batch).groupby(batch).indices.values():
             draws = np.concatenate([*self.regression.batches(self.rows.iloc[cell[own]])], axis=1)
-            chances[own], failed[own] = leave_one_out(
+            probabilities[own], failed[own] = leave_one_out(
                 with_outcomes(draws), outcome[own], cluster[own], power[own]
             )
-        return chances, failed
+        return probabilities, failed
 
-    def _in_likelihood(self, rows: Sample) -> FloatArray:
+    def _in_likelihood(self, rows: Cases) -> FloatArray:
         """Return the power to which the fit raised each row's likelihood."""
-        return rows.cases
+        return self.observed.effective_weights
 
     @property
     def _case_order(self) -> IntArray | None:
@@ -151,7 +154,7 @@ class RegressionBelief(ChainedBelief):
     def _outcome_given_group(self, at: IntArray) -> FloatArray:
         return normalised(self.conditionals(self.mcmc, at), axis=2)
 
-    def _worlds_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
+    def _joint_at(self, chains: Chains, at: Any, rng: np.random.Generator) -> FloatArray:
         """Pair the regressions of the draws `at` with fresh draws of P(x)."""
         shares = draw_dirichlet(self.cell_sizes, len(at), rng)
         return shares[..., None, None] * self.conditionals(chains, at)
@@ -168,13 +171,19 @@ class RegressionBelief(ChainedBelief):
             return {**self._derived(joint, rule), "counts": counts}
 
         posterior = self._along(chains, measure, rng)
-        chances = (self.outcome_chances(chains, at) for at in self._batches(np.arange(chains.size)))
+        probabilities = (
+            self.outcome_probabilities(chains, at) for at in self._batches(np.arange(chains.size))
+        )
         groups: dict[str, dict[str, Any]] = {
             "posterior_predictive": {"counts": posterior.pop("counts")},
             "observed_data": {"counts": totals.astype(int) if is_whole(totals) else totals},
             "posterior": posterior,
             **pointwise(
-                "outcomes", self.observed.table.sum(axis=2), chances, chains.shape, self._case_order
+                "outcomes",
+                self.observed.table.sum(axis=2),
+                probabilities,
+                chains.shape,
+                self._case_order,
             ),
         }
         return groups, {**ARVIZ_DIMS, "counts": ("outcome", "group")}

@@ -11,7 +11,8 @@ from subjfair.base.errors import InputError
 from subjfair.base.types import Label
 from subjfair.base.wording import counted
 
-_SPACED, _MOST_LABELS = 8, 60
+_SPACED = 8
+_MOST_LABELS = 60
 
 Reader = Callable[[pd.DataFrame], Mapping[str, Any]]
 
@@ -80,7 +81,8 @@ def varied(rows: pd.DataFrame) -> pd.DataFrame:
 
 def needed(function: Callable[[pd.DataFrame], Any], rows: pd.DataFrame) -> list[Label]:
     """Return the columns without which a function fails, or gives something else."""
-    whole, kept = function(rows), [*rows]
+    whole = function(rows)
+    kept = [*rows]
     for name in rows:
         fewer = [other for other in kept if other != name]
         try:

@@ -8,14 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from subjfair.base.checks import check_numbers
-from subjfair.base.errors import InputError
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.measures.logistic import Laplace
+from subjfair.tables.cases import Cases
 from subjfair.tables.counts import Counts
 from subjfair.tables.features import Features, rows_of
-from subjfair.tables.sample import Sample
 
 _PRIOR_SCALE = 1.5
 
@@ -31,19 +28,6 @@ class GroupModel(NamedTuple):
         design = self.features.design(rows, lenient=True)
         return np.asarray(softmax(np.tensordot(design, self.slopes, axes=1), axis=-1))
 
-    def to_document(self) -> Document:
-        """Return the model as plain values, for saving."""
-        return {"features": self.features.to_document(), "slopes": self.slopes.tolist()}
-
-    @classmethod
-    def from_document(cls, document: Document) -> "GroupModel":
-        """Rebuild a saved model."""
-        features = Features.from_document(document["features"])
-        slopes = check_numbers("slopes", document["slopes"], signed=True)
-        if slopes.ndim != 3 or len(slopes) != len(features.terms):
-            raise InputError("its slopes do not match its terms.")
-        return cls(features, slopes)
-
 
 @dataclass(frozen=True, eq=False)
 class GroupPosterior:
@@ -58,10 +42,13 @@ class GroupPosterior:
     @classmethod
     def of(cls, cases: Counts, categories: Collection[Label]) -> "GroupPosterior":
         """Fit the cases."""
-        table, cells = cases.table, cases.space.cells
+        table = cases.table
+        cells = cases.space.cells
         features = Features.of(cells, table.sum(axis=(1, 2)), categories, narrowed=True)
-        design, commonest = features.design(rows_of(cells)), table.sum(axis=0).argmax(axis=1)
-        precision, fits = np.full(design.shape[1], _PRIOR_SCALE**-2), {}
+        design = features.design(rows_of(cells))
+        commonest = table.sum(axis=0).argmax(axis=1)
+        precision = np.full(design.shape[1], _PRIOR_SCALE**-2)
+        fits = {}
         for y, z in np.ndindex(table.shape[1:]):
             if z != commonest[y]:
                 rows = (sizes := table[:, y, z] + table[:, y, commonest[y]]) > 0
@@ -83,17 +70,16 @@ class GroupPosterior:
             slopes[:, :, y, z] = fit.draws(n, rng)
         return slopes
 
-    def left_out(self, rows: Sample, weight: FloatArray) -> FloatArray:
+    def left_out(self, rows: Cases, weight: FloatArray) -> FloatArray:
         """Return ``shares[row, outcome, group]``, each as if its cluster had not been fitted.
 
         That takes so much `weight` out of the fit for each row.
         """
-        cell, outcome, group = rows.places
+        cell, outcome, group = map(rows.entries, ("cells", "outcomes", "groups"))
+        cluster = np.arange(len(rows)) if rows.cluster is None else rows.cluster
         logits = np.tensordot(self.design[cell], self.mode.slopes, axes=1)
         for (y, z), fit in self.fits.items():
             own = (outcome == y) & ((group == z) | (group == self.commonest[y]))
             hit = 1.0 * (group[own] == z)
-            logits[own, y, z] = fit.left_out(
-                self.design[cell[own]], hit, weight[own], rows.cluster[own]
-            )
+            logits[own, y, z] = fit.left_out(self.design[cell[own]], hit, weight[own], cluster[own])
         return np.asarray(softmax(logits, axis=-1))

@@ -18,8 +18,8 @@ from subjfair.beliefs.regressions.columns import matched, needed, pairing, varie
 from subjfair.beliefs.regressions.regression import Regression
 from subjfair.beliefs.regressions.users import UsersBelief
 from subjfair.mcmc.chains import Chains, observed_in
-from subjfair.tables.cases import label_columns, read_cases
 from subjfair.tables.counts import Counts
+from subjfair.tables.reading import label_columns, read_cases
 from subjfair.tables.rows import as_frame
 
 _TRIED_ALONE = 16  # rows
@@ -141,7 +141,8 @@ def from_regression(
     cases = read_cases(
         given, data=frame.set_axis(index), clusters=clusters, assume=assume, amounts=True
     )
-    (cells, cell, _), (outcomes, seen, _) = cases.coded["cells"], cases.coded["outcomes"]
+    cells, cell = cases.coded["cells"]
+    outcomes, seen = cases.coded["outcomes"]
     if len(outcomes) < 2:
         raise refusal("outcome", "needs cases of two outcomes or more.")
     order = _order(form, seen, outcomes.labels)
@@ -168,7 +169,7 @@ class Checked:
     source: str
 
     def __call__(self, rows: pd.DataFrame) -> FloatArray:
-        """Return the draws of the rows' chances."""
+        """Return the draws of the rows' probabilities."""
         try:
             draws = np.asarray(self.function(rows[self.columns]), dtype=float)
         except InputError:
@@ -255,10 +256,8 @@ def _pymc(
     if len(graph.observed) != len(data):
         raise InputError(f"{_SAME_ROWS}: it has {len(data):,}, not {len(graph.observed):,}.")
     if callable(features):
-        read, columns = (
-            features,
-            needed(lambda rows: _arrays(features(rows)), varied(data)),
-        )
+        read = features
+        columns = needed(lambda rows: _arrays(features(rows)), varied(data))
         made = _arrays(read(data[columns]))
         for name, values in graph.features.items():
             if (

@@ -10,7 +10,6 @@ import pandas as pd
 from scipy.special import softmax
 
 from subjfair.base.errors import InputError
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.chained import DRAW_NUMBER
@@ -19,11 +18,12 @@ from subjfair.beliefs.regressions.columns import varied
 from subjfair.beliefs.regressions.regression import Regression
 from subjfair.mcmc.chains import Chains
 from subjfair.mcmc.diagnostics import Diagnostics, diagnose
-from subjfair.measures.chances import with_outcomes
+from subjfair.measures.probabilities import with_outcomes
+from subjfair.tables.cases import Cases
 from subjfair.tables.counts import Counts
-from subjfair.tables.sample import Sample
 
-_HELD = 20_000_000  # chances of the fitted rows. Past this, the worlds use fewer of the draws.
+# Probabilities of the fitted rows. Past this, the joint tables use fewer of the draws.
+_HELD = 20_000_000
 _CHECKED_ROWS = 20
 _MOST_CHECKED = 200  # entries of a variable whose chains are checked
 
@@ -47,7 +47,7 @@ class UsersBelief(RegressionBelief):
     @cached_property
     def regression(self) -> Regression:
         draws = with_outcomes(self._probe)
-        # Unequal weights, so that it matters which row and which draw has which chances.
+        # Unequal weights, so that it matters which row and which draw has which probabilities.
         by_draw, by_row = (np.cos(np.arange(n) ** 2) / n**0.5 for n in draws.shape[:2])
         mean = draws.mean(axis=0)
         moments = [mean.mean(axis=0), by_row @ mean, by_draw @ (by_row @ draws)]
@@ -63,7 +63,8 @@ class UsersBelief(RegressionBelief):
 
     @cached_property
     def mcmc(self) -> Chains:  # type: ignore[override]
-        chains, n = self.fit or Chains({}), self.model.n_draws
+        chains = self.fit or Chains({})
+        n = self.model.n_draws
         shape = self.fit.shape if self.fit else (1, n)
         posterior = {**chains.posterior, DRAW_NUMBER: np.arange(n).reshape(shape)}
         chains = replace(chains, posterior=posterior, dims={**chains.dims, DRAW_NUMBER: ()})
@@ -72,12 +73,12 @@ class UsersBelief(RegressionBelief):
 
     @cached_property
     def diagnostics(self) -> Diagnostics | None:  # type: ignore[override]
-        """The checks on the parameters, and on some rows' chances. A function has none."""
+        """The checks on the parameters, and on some rows' probabilities. A function has none."""
         if self.fit is None:
             return None
         own = {n: a for n, a in self.fit.posterior.items() if a[0, 0].size <= _MOST_CHECKED}
-        chances = self._probe[:, :_CHECKED_ROWS].reshape(*self.fit.shape, -1)
-        return diagnose({"p_outcome_given_cell": chances, **own}, self.fit.divergences)
+        probabilities = self._probe[:, :_CHECKED_ROWS].reshape(*self.fit.shape, -1)
+        return diagnose({"p_outcome_given_cell": probabilities, **own}, self.fit.divergences)
 
     def update(
         self,
@@ -98,34 +99,28 @@ class UsersBelief(RegressionBelief):
             raise InputError("This belief comes from a function, so it has no PyMC model.")
         return self.pymc()
 
-    def outcome_chances(self, chains: Chains, at: Any) -> FloatArray:
-        return with_outcomes(self._chances[self._among_held(chains, at)])
+    def outcome_probabilities(self, chains: Chains, at: Any) -> FloatArray:
+        return with_outcomes(self._probabilities[self._among_held(chains, at)])
 
     def conditionals(self, chains: Chains, at: Any) -> FloatArray:
-        chances = self.outcome_chances(chains, at)[..., None]
+        probabilities = self.outcome_probabilities(chains, at)[..., None]
         if self.reads_group:
-            return np.asarray(chances * (self.observed.table.sum(axis=1, keepdims=True) > 0))
+            return np.asarray(probabilities * (self.observed.table.sum(axis=1, keepdims=True) > 0))
         slopes = np.moveaxis(self._group_slopes[self._among_held(chains, at)], 1, -1)
         groups = softmax(slopes @ self.group_posterior.design.T, axis=-2)
-        return np.asarray(chances * np.moveaxis(groups, -1, 1))
-
-    def _details(self) -> Document:
-        raise InputError(
-            f"A file cannot hold {self.model.source}. Save its fit with ArviZ, and call "
-            "from_regression again. Rules that are made from it can be saved."
-        )
+        return np.asarray(probabilities * np.moveaxis(groups, -1, 1))
 
     @property
     def _case_order(self) -> IntArray:
         return self._entries
 
-    def _in_likelihood(self, rows: Sample) -> FloatArray:
+    def _in_likelihood(self, rows: Cases) -> FloatArray:
         return rows.weight  # The user's model saw every row in full.
 
     def _outcome_given_group(self, at: IntArray) -> FloatArray:
         # The model of the groups is not the user's, and must not hide where theirs is wrong.
-        chances = self.outcome_chances(self.mcmc, at)[..., None]
-        return np.broadcast_to(chances, (len(at), *self.space.shape))
+        probabilities = self.outcome_probabilities(self.mcmc, at)[..., None]
+        return np.broadcast_to(probabilities, (len(at), *self.space.shape))
 
     def _among_held(self, chains: Chains, at: Any) -> IntArray:
         return np.searchsorted(self.mcmc.pooled(DRAW_NUMBER), chains.pooled(DRAW_NUMBER)[at])
@@ -135,7 +130,7 @@ class UsersBelief(RegressionBelief):
         return np.concatenate([*self.model.batches(varied(self.rows))], axis=1)
 
     @cached_property
-    def _chances(self) -> FloatArray:
+    def _probabilities(self) -> FloatArray:
         held = self.mcmc.pooled(DRAW_NUMBER)
         return np.concatenate([draws[held] for draws in self.model.batches(self.rows)], axis=1)
 

@@ -10,7 +10,7 @@ from subjfair.base.errors import FormatError, InputError
 from subjfair.base.types import FilePath
 from subjfair.online.ledger.database import explained, locked
 from subjfair.online.ledger.events import Event, as_event, as_row, running_checksum
-from subjfair.online.ledger.schema import FORMAT_VERSION, migrate, prepare, version_of
+from subjfair.storage.ledger import FORMAT_VERSION, migrate, prepare, version_of
 
 
 class Ledger:
@@ -43,7 +43,7 @@ class Ledger:
             with explained(self.path):
                 # Waiting for a write leaves alone a file that is read-only, or is then refused.
                 if added and version < FORMAT_VERSION:
-                    migrate(connection, known)
+                    migrate(connection, [event.checksum for event in known])
                 written = list(_append(connection, known, added))
         known += written
 

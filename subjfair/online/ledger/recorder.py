@@ -72,7 +72,8 @@ class Recorder(ABC):
 
     def _absorb_new(self) -> None:
         # If this is interrupted, the state is half changed, and the next call rebuilds it.
-        start, self._absorbed = self._absorbed, None
+        start = self._absorbed
+        self._absorbed = None
         if start is None:
             self._reset()
         for position in range(start or 0, len(self._events)):

@@ -28,7 +28,10 @@ class ProblemArrays:
     def __init__(
         self, model: OutcomeModel, names: pd.Index, space: TableSpace, lipschitz: float
     ) -> None:
-        self.model, self.names, self.space, self.lipschitz = model, names, space, lipschitz
+        self.model = model
+        self.names = names
+        self.space = space
+        self.lipschitz = lipschitz
         self.text_names = [str(name) for name in names]  # as PyMC and ArviZ label them
         self.solver = LipschitzSolver(lipschitz * space.table)
         self.rules: dict[float, FloatArray] = {}  # the best ones, by floor

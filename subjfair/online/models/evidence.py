@@ -39,7 +39,8 @@ def read_observations(
 ) -> Observations:
     """Check past cases, and look up the probabilities that each was drawn from."""
     check_same_rows({"contexts": contexts, "decisions": decisions, "outcomes": outcomes})
-    model, space = arrays.model, arrays.space
+    model = arrays.model
+    space = arrays.space
     numbers: dict[tuple[float, int], int] = {}
     situations = [
         numbers.setdefault((check_share("A decision", x), space.key(context)), len(numbers))

@@ -38,5 +38,6 @@ def each_log_odds(log_weights: FloatArray) -> FloatArray:
 def pairwise_divergence(probabilities: FloatArray, weights: FloatArray) -> FloatArray:
     """Return ``E_c KL(v ‖ w)[v, w]`` from ``probabilities[context, hypothesis, outcome]``."""
     # A context that never comes adds nothing, even where its divergence is infinite.
-    seen, shares = probabilities[weights > 0], weights[weights > 0]
+    seen = probabilities[weights > 0]
+    shares = weights[weights > 0]
     return np.array([shares @ kl_divergence(seen[:, [v]], seen) for v in range(seen.shape[1])])

@@ -77,7 +77,8 @@ class LipschitzSolver:
         else:
             affordable = _MAX_EDGES // max(self._binding.sum(), 1)
             if steps > affordable:
-                steps, points = affordable, self._grid(floor, affordable)
+                steps = affordable
+                points = self._grid(floor, affordable)
                 values = utility(points)
             rule = self._cut(points[0], values)
             # One step is lost in rounding the optimum to the grid, and one in tightening.
@@ -93,8 +94,10 @@ class LipschitzSolver:
         """Maximise a concave, piecewise linear utility through the points."""
         from scipy.optimize import linprog
 
-        count, segments = points.shape[0], points.shape[1] - 1
-        start, lengths = points[:, 0], np.diff(points)
+        count = points.shape[0]
+        segments = points.shape[1] - 1
+        start = points[:, 0]
+        lengths = np.diff(points)
         slopes = np.divide(np.diff(values), lengths, out=np.zeros_like(lengths), where=lengths > 0)
         # Variables are in units of the window, so that tolerances shrink with it: first each
         # decision's height above its start, then how much of each segment is climbed.
@@ -105,7 +108,8 @@ class LipschitzSolver:
         signs = np.r_[np.ones(count), -np.ones(costs.size)]
         a, b = self._essential
         can_bind = points[a, -1] - start[b] > self.slack[a, b]
-        a, b = a[can_bind], b[can_bind]
+        a = a[can_bind]
+        b = b[can_bind]
         entries = (np.tile(np.arange(len(a)), 2), np.r_[a, b])
         solve = partial(
             linprog,
@@ -140,7 +144,8 @@ class LipschitzSolver:
             at_edge = np.abs(candidate - rule).max() > 0.99 * radius
             radius *= 2 if at_edge and value > best else 1 / 4
             if value > best:
-                rule, best = candidate, value
+                rule = candidate
+                best = value
         return rule
 
     def _cut(self, levels: FloatArray, values: FloatArray) -> FloatArray:
@@ -152,11 +157,13 @@ class LipschitzSolver:
         """
         from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
-        count, steps = len(values), len(levels) - 1
+        count = len(values)
+        steps = len(levels) - 1
         scale = (_CAPACITY - values.size) / np.abs(np.diff(values)).sum()
         gains = np.diff(np.round((values - values[:, :1]) * scale)).ravel()
         nodes = np.arange(gains.size)
-        source, sink = gains.size, gains.size + 1
+        source = gains.size
+        sink = gains.size + 1
 
         a, b = np.nonzero(self._binding | np.eye(count, dtype=bool))
         drop = np.where(a == b, 1, np.ceil(self.slack[a, b] / (levels[1] - levels[0]) - 1e-9))

@@ -47,7 +47,8 @@ class HypothesisTest:
         possible = probabilities[:, outcome] > 0
         if self.fired or not possible.any():  # An impossible outcome has its own warning.
             return
-        scopes, chance = [0, 1, 2 + context], probabilities[:, : self._usual.shape[1]]
+        scopes = [0, 1, 2 + context]
+        chance = probabilities[:, : self._usual.shape[1]]
         stakes = _stakes(self._seen[scopes])[:, None, None, None]
         self._seen[scopes] += 1
         self._usual += (chance - self._usual) / self._seen[0]
@@ -69,7 +70,8 @@ def has_changed(design: FloatArray, good: FloatArray, mode: FloatArray, root: Fl
     """
     logits = design @ mode
     chance = expit(logits)
-    variance, whitened = chance * (1 - chance) + 1e-12, design @ root
+    variance = chance * (1 - chance) + 1e-12
+    whitened = design @ root
     centred = logits - np.average(logits, weights=variance)
     steepness = centred / max(np.sqrt(np.average(centred**2, weights=variance)), 1e-9)
     factors = []

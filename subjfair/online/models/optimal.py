@@ -87,7 +87,8 @@ def best_rule(
 
 def best_rules(problem: UtilityModel, floor: float = 0.0) -> FloatArray:
     """Return ``rules[hypothesis, context]``. Past 64 hypotheses they come from a coarser grid."""
-    model, known = problem.arrays.model, problem.arrays.rules
+    model = problem.arrays.model
+    known = problem.arrays.rules
     if floor not in known:
         few = len(model.hypotheses) <= MAX_PAIRED_HYPOTHESES
         steps = _STEPS if few else _STEPS_FOR_MANY

@@ -51,7 +51,8 @@ class OutcomeModel:
 
     def tabulate(self, decisions: FloatArray, context: int) -> tuple[FloatArray, FloatArray]:
         """Return ``probabilities[x, hypothesis, outcome]`` and ``payoffs[x, outcome]``."""
-        label, xs = self.contexts[context], decisions.tolist()
+        label = self.contexts[context]
+        xs = decisions.tolist()
         rows = [self.probabilities(x, label, w) for x in xs for w in self.hypotheses]
         table = self._array("probabilities", rows, label).reshape(len(xs), -1, self.outcomes)
         totals = table.sum(axis=2)

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import softmax
 
 from subjfair.base.checks import check_count, check_share, listing
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_COMBINATIONS, MAX_CONTEXTS, MAX_HYPOTHESES
 from subjfair.base.types import FloatArray, Seed
@@ -20,6 +19,7 @@ from subjfair.online.models.information import log_prior_of, pairwise_divergence
 from subjfair.online.models.outcomes import OutcomeModel, Response
 from subjfair.online.precedents.distances import TableSpace
 from subjfair.online.precedents.floor import check_lipschitz
+from subjfair.presenting.result import Result
 
 
 class UtilityModel(Result):
@@ -81,7 +81,8 @@ class UtilityModel(Result):
                 f"{len(hypotheses):,} hypotheses × {len(contexts):,} contexts is past the limit "
                 f"of {MAX_COMBINATIONS:,} combinations."
             )
-        space, lipschitz = TableSpace(distance, contexts), check_lipschitz(lipschitz)
+        space = TableSpace(distance, contexts)
+        lipschitz = check_lipschitz(lipschitz)
         weights = as_shares("context_weights", context_weights, space.labels)
         names = _name(hypotheses)
         prior = as_shares("prior", prior, names)
@@ -174,7 +175,8 @@ class UtilityModel(Result):
 
         Without a context, it is the mean over contexts.
         """
-        x, weights = check_share("x", x), self.arrays.model.weights
+        x = check_share("x", x)
+        weights = self.arrays.model.weights
         if context is not None:
             weights = np.eye(len(weights))[self.arrays.space.key(context)]
         table = pairwise_divergence(self.arrays.model.everywhere(x), weights)
@@ -196,7 +198,8 @@ class UtilityModel(Result):
         It is the steepest slope of log divergence against log x, from x = 1e-5 to 1e-4, over
         pairs of hypotheses (of the first 64). It is infinite if small decisions reveal nothing.
         """
-        low, high = self.arrays.separation(1e-5), self.arrays.separation(1e-4)
+        low = self.arrays.separation(1e-5)
+        high = self.arrays.separation(1e-4)
         slow = np.isfinite(low) & np.isfinite(high)
         if not (low[slow].all() and high[slow].all()):
             return np.inf

@@ -21,7 +21,9 @@ class FollowTheLeader(Strategy):
         self, prior: FloatArray, doubting: FloatArray, certain: FloatArray, horizon: int
     ) -> None:
         super().__init__(prior, doubting[0])
-        self.doubting, self.certain, self.threshold = doubting, certain, np.log(horizon) + 1e-9
+        self.doubting = doubting
+        self.certain = certain
+        self.threshold = np.log(horizon) + 1e-9
         # A tie goes to the higher rule, which is likely to reveal more.
         self._favour = 1e-9 * certain.mean(axis=1)
 
@@ -100,7 +102,8 @@ class UnconstrainedLearner(Policy):
 
     def _make_strategy(self, problem: UtilityModel) -> Strategy:
         doubting = best_rules(problem, exploration_level(problem, self._horizon, None))
-        prior, certain = problem.arrays.model.prior, best_rules(problem)
+        prior = problem.arrays.model.prior
+        certain = best_rules(problem)
         return FollowTheLeader(prior, doubting, certain, self._horizon)
 
     def _value(self, key: int) -> float:

@@ -172,7 +172,8 @@ class BayesianCafe(Cafe):
         prior: Any = None,
         on_misfit: str = "warn",
     ) -> None:
-        names, own = check_problem(problem).arrays.names, problem.arrays.model.prior
+        names = check_problem(problem).arrays.names
+        own = problem.arrays.model.prior
         self._prior = own if prior is None else as_shares("prior", prior, names)
         super().__init__(problem, horizon, epsilon, ledger, on_misfit=on_misfit)
 

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import check_choice, check_count
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError, warn
 from subjfair.online.ledger.events import Event
 from subjfair.online.ledger.recorder import Recorder
+from subjfair.presenting.result import Result
 
 
 class Learner(Recorder, Result):
@@ -66,8 +66,10 @@ class Learner(Recorder, Result):
         return copy.deepcopy(self)._start_again([])
 
     def _start_again(self, events: list[Event]) -> Self:
-        self._events, self._own_setup = [Event("setup", 0), *events], 0
-        self._announced, self._absorbed = set(), None
+        self._events = [Event("setup", 0), *events]
+        self._own_setup = 0
+        self._announced = set()
+        self._absorbed = None
         self._absorb_new()
         return self
 

@@ -202,7 +202,8 @@ class Policy(Learner):
 
     def _troubles(self) -> dict[str, str]:
         troubles = self._misfit_caveat("The outcomes fit none of the hypotheses")
-        made, rule = len(self._made), self._planned_rule()
+        made = len(self._made)
+        rule = self._planned_rule()
         # A forecast is made at the start, as the decisions double, and while it is bad.
         due, stuck, judged = self._forecast
         if made >= due or (stuck and not np.array_equal(rule, judged)):
@@ -275,7 +276,8 @@ class Policy(Learner):
     def _learn(self) -> None:
         """Take in the outcomes of the longest complete prefix of decisions, one at a time."""
         while self._learned + 1 in self._outcomes:
-            made, outcome = self._made[self._learned], self._outcomes[self._learned + 1].outcome
+            made = self._made[self._learned]
+            outcome = self._outcomes[self._learned + 1].outcome
             if outcome is not None:
                 response = self._problem.arrays.model.at(made.value, made.context)
                 self._state.log_likelihood += response.log_probabilities[:, outcome]

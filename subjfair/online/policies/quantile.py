@@ -26,7 +26,8 @@ class LowQuantile(Strategy):
 
     def __init__(self, prior: FloatArray, rules: FloatArray, horizon: int) -> None:
         super().__init__(prior, rules.min(axis=0), rules)
-        self.horizon, self.drift = horizon, 4 / horizon
+        self.horizon = horizon
+        self.drift = 4 / horizon
         # Many hypotheses want the same few decisions, so their weights are pooled by decision.
         distinct = [np.unique(column, return_inverse=True) for column in rules.T]
         width = max(len(levels) for levels, _ in distinct)
@@ -49,7 +50,8 @@ class LowQuantile(Strategy):
 
     def margin(self, state: State, made: IntArray) -> FloatArray:
         """Return how far the odds on the hypotheses that object to a rise must fall."""
-        masses, share = self._masses(state), self._share(made)
+        masses = self._masses(state)
+        share = self._share(made)
         wants_more = self._levels > state.rule[..., None]  # [run, context, level]
         above, below = (masses.sum(axis=2, where=side) for side in (wants_more, ~wants_more))
         odds = np.where(wants_more.any(axis=2), safe_log(below) - safe_log(above), np.inf)
@@ -111,7 +113,8 @@ class QuantileRatchet(ExploringPolicy):
         """Report an outcome, as `Policy.observe` does, and warn if the weights have collapsed."""
         with self._lock:
             super().observe(id, outcome)
-            count, effective = len(self._problem.arrays.names), effective_size(self._weights())
+            count = len(self._problem.arrays.names)
+            effective = effective_size(self._weights())
             collapsed = count >= _MANY_HYPOTHESES and effective < _COLLAPSED_SHARE * count
             if collapsed and "collapsed" not in self._announced:
                 self._announced.add("collapsed")
@@ -155,7 +158,9 @@ class QuantileRatchet(ExploringPolicy):
         with self._lock:
             self._record(setup)
             self._absorbed = None
-            self._problem, self.strategy, self._announced = problem, strategy, set()
+            self._problem = problem
+            self.strategy = strategy
+            self._announced = set()
             self._own_setup = len(self._events) - 1
             self._absorb_new()
 

@@ -21,7 +21,8 @@ class PairwiseCaps(Strategy):
         lowest = 1 / horizon
         self.rules = np.maximum(rules, lowest)
         super().__init__(model.prior, self.rules.min(axis=0), self.rules)
-        self.horizon, self.drift = horizon, 2 / horizon
+        self.horizon = horizon
+        self.drift = 2 / horizon
         # Evidence can grow as a power of the decision, so small levels are spaced by ratio.
         by_ratio = np.geomspace(lowest, 1, 6 * horizon.bit_length())
         self.levels = np.unique(np.r_[by_ratio, np.linspace(lowest, 1, 41)])
@@ -75,7 +76,8 @@ def _costs(
     each = np.arange(count)
     short, over, evidence = np.zeros((3, count, count, len(levels)))
     for context in np.flatnonzero(model.weights):
-        weight, best = model.weights[context], rules[:, context]
+        weight = model.weights[context]
+        best = rules[:, context]
         decisions = np.unique(np.r_[levels, best])
         probabilities, payoffs = model.tabulate(decisions, int(context))
         utility = weight * np.einsum("xwo,xo->xw", probabilities, payoffs)

@@ -41,7 +41,8 @@ class Strategy:
     def __init__(
         self, prior: FloatArray, first_rule: FloatArray, goals: FloatArray | None = None
     ) -> None:
-        self.log_prior, self.first_rule = log_prior_of(prior), first_rule
+        self.log_prior = log_prior_of(prior)
+        self.first_rule = first_rule
         self.goals = goals  # [hypothesis, context]: the rules that it explores its way up to
 
     def start(self, runs: int) -> State:

@@ -112,7 +112,9 @@ class Precedents:
     """
 
     def __init__(self, space: ContextSpace, allowance: Allowance, sign: int = 1) -> None:
-        self._space, self._allowance, self._sign = space, allowance, sign
+        self._space = space
+        self._allowance = allowance
+        self._sign = sign
         self._slots: dict[Any, list[int]] = {}  # of each context, oldest first
         self._spare: list[int] = []  # slots whose decisions were outlasted
         self._used = 0
@@ -140,7 +142,9 @@ class Precedents:
 
     def add(self, key: Any, value: float) -> None:
         """Take note of the next decision."""
-        now, value, self._next_id = self._next_id, self._sign * value, self._next_id + 1
+        now = self._next_id
+        value = self._sign * value
+        self._next_id = self._next_id + 1
         rivals = [] if self._allowance.varies else self._slots.setdefault(key, [])
         while rivals and self._allowance.outlasts(
             value, self._values.item(rivals[-1]), now - self._ids.item(rivals[-1])
@@ -150,7 +154,9 @@ class Precedents:
             return
         point = self._space.points([key])
         slot = self._spare.pop() if self._spare else self._new_slot(point)
-        self._points[slot], self._values[slot], self._ids[slot] = point[0], value, now
+        self._points[slot] = point[0]
+        self._values[slot] = value
+        self._ids[slot] = now
         rivals.append(slot)
         if slot < self._planted:
             self._rewritten.append(slot)
@@ -164,18 +170,25 @@ class Precedents:
 
     def _contenders(self, point: NDArray[Any]) -> slice | IntArray:
         """Return slots, in order, among which are all that set the highest floor."""
-        space, allowance, used = self._space, self._allowance, self._used
+        space = self._space
+        allowance = self._allowance
+        used = self._used
         by_distance = not allowance.varies and allowance.lipschitz > 0
         if used <= _SCANNED or not by_distance or not isinstance(space, MetricSpace):
             return slice(used)
-        points, values, ids = self._points[:used], self._values[:used], self._ids[:used]
+        points = self._points[:used]
+        values = self._values[:used]
+        ids = self._ids[:used]
         # This balances the time to scan what is new against the time to build.
         if not self._tree or used - self._planted + len(self._rewritten) > 16 * math.isqrt(used):
-            rate, fade = allowance.lipschitz, allowance.fade
+            rate = allowance.lipschitz
+            fade = allowance.fade
             self._tree = Tree(space.metric, points, values, ids, rate=rate, fade=fade, leaf=_LEAF)
-            self._planted, self._rewritten = used, array("q")
+            self._planted = used
+            self._rewritten = array("q")
         # The last slot in the tree is scanned too, so that there is always one.
-        start, floors_of = self._planted - 1, partial(self._floors, point)
+        start = self._planted - 1
+        floors_of = partial(self._floors, point)
         floors = floors_of(points[start:], values[start:], ids[start:])
         best = floors.max()
         older = self._tree.highest(point[0], self._next_id, best, floors_of)

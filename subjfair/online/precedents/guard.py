@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import check_choice
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.types import FilePath
 from subjfair.online.labels import by_name
@@ -28,6 +27,7 @@ from subjfair.online.precedents.floor import (
     check_direction,
     fading,
 )
+from subjfair.presenting.result import Result
 
 
 @dataclass(frozen=True)
@@ -215,7 +215,8 @@ class HindsightGuard(Recorder, Result):
             self._features = event.setup["features"]
         floor, ceiling = self._limits(event.context)
         self._check_witness(event, floor.value, "distance or lipschitz")
-        value, proposed = self._sign * event.value, self._sign * event.proposed
+        value = self._sign * event.value
+        proposed = self._sign * event.proposed
         cause = floor if value > proposed else ceiling
         self._causes.append(None if value == proposed else cause.precedent)
         self._floors.add(event.context, value)

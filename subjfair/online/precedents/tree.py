@@ -35,7 +35,8 @@ class Tree:
         fade: float,
         leaf: int,
     ) -> None:
-        self.rate, self._metric = rate, metric
+        self.rate = rate
+        self._metric = metric
         self._slack = 2 * (points.shape[1] + 8) * np.finfo(float).eps
         self._fade = fade * (1 - self._slack)
         # All precedents fade alike, so a later one is simply a higher one.
@@ -57,8 +58,10 @@ class Tree:
         floors: Callable[[FloatArray, FloatArray, IntArray], FloatArray],
     ) -> IntArray:
         """Return the rows that set a point's floor, if that is at least `best`."""
-        (groups, members), column = self._groups, point[:, None]
-        outer, fan = self._by_box(groups, column, self.rate), members[2].shape[1]
+        groups, members = self._groups
+        column = point[:, None]
+        outer = self._by_box(groups, column, self.rate)
+        fan = members[2].shape[1]
         # The likeliest few raise `best`, and then all that can still reach it are tried.
         for most in (_BEAM, len(self.rows)):
             needed = best + self._fade * now
@@ -80,7 +83,8 @@ class Tree:
 
         The caller may raise `levels` or K meanwhile, and less is then searched.
         """
-        count, points = len(self.rows), points.T.copy()
+        count = len(self.rows)
+        points = points.T.copy()
         waiting = [(1, np.arange(len(times)))]
         while waiting:
             node, asking = waiting.pop()
@@ -155,17 +159,21 @@ class Tree:
         self, node: int, points: FloatArray, heights: FloatArray, rate: float
     ) -> BoolArray:
         """Look for gap² ≥ (K d)² in a leaf. For all pairs, that is one product of matrices."""
-        leaf, rate = node - len(self.rows), rate * (1 - self._slack)
+        leaf = node - len(self.rows)
+        rate = rate * (1 - self._slack)
 
         def squared(places: FloatArray, heights: FloatArray) -> list[FloatArray]:
-            places, heights = rate * (places - self._low[node, :, None]), heights - self._top[node]
-            across, up = np.einsum("fp,fp->p", places, places), heights**2
+            places = rate * (places - self._low[node, :, None])
+            heights = heights - self._top[node]
+            across = np.einsum("fp,fp->p", places, places)
+            up = heights**2
             return [places, heights, up - across + 4 * self._slack * (up + across) + 1e-300]
 
         places, own_heights, squares = squared(self.points[leaf].T, self._heights[leaf])
         held = np.vstack([2 * places, -2 * own_heights, squares]).T
         places, heights, squares = squared(points, heights)
-        asked, step = np.vstack([places, heights, np.ones_like(heights)]), 128
+        asked = np.vstack([places, heights, np.ones_like(heights)])
+        step = 128
         most = [(held @ asked[:, at : at + step]).max(0) for at in range(0, len(heights), step)]
         return ~(np.concatenate(most) + squares < 0)
 
@@ -184,7 +192,8 @@ class Tree:
         """Fit each node's heights by least squares, and lift the plane until none is above it."""
         centres = (self._low + self._high) / 2
         halves = np.maximum(self._high - centres, centres - self._low)
-        slopes, tops = np.zeros_like(centres), np.zeros_like(self._top)
+        slopes = np.zeros_like(centres)
+        tops = np.zeros_like(self._top)
         width = centres.shape[1]
         for count in 2 ** np.arange(len(self.rows).bit_length()):
             level = slice(count, 2 * count)
@@ -214,7 +223,8 @@ def _partition(table: FloatArray, leaf: int) -> IntArray:
     """Return ``rows[leaf, place]``, by halving along the widest column. Repeats fill the leaves."""
     total, width = table.shape
     count = 1 << ((total - 1) // leaf).bit_length()
-    rows, entries = np.resize(np.arange(total), (1, count * -(-total // count))), table.ravel()
+    rows = np.resize(np.arange(total), (1, count * -(-total // count)))
+    entries = table.ravel()
     while len(rows) < count:
         sample = rows[:, :: max(1, rows.shape[1] // 32)]
         widest = table.take(sample.T, 0).var(axis=0).argmax(axis=1, keepdims=True)

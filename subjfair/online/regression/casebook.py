@@ -36,7 +36,9 @@ class Casebook:
     """People seen and cases learned, in order. With a finite `memory`, the intercept drifts."""
 
     def __init__(self, prior: Gaussian | None, break_even: float, memory: float) -> None:
-        self._prior, self._break_even, self.memory = prior, break_even, memory
+        self._prior = prior
+        self._break_even = break_even
+        self.memory = memory
         self.width = 0 if prior is None else len(prior.mean) - 1
         self._people = array("d")
         self._cases = array("d")  # A case is its id, outcome and features.
@@ -101,13 +103,15 @@ class Casebook:
         terms = len(prior.mean)
         wider = Gaussian(np.pad(prior.mean, (0, len(drifts))), block_diag(prior.root, *drifts))
         mean, root = wider.given(design, good)
-        mean[0], root[0] = mean[0] + mean[terms:].sum(), root[0] + root[terms:].sum(axis=0)
+        mean[0] = mean[0] + mean[terms:].sum()
+        root[0] = root[0] + root[terms:].sum(axis=0)
         return Gaussian(mean[:terms], root[:terms])
 
     def has_changed(self, moment: Moment) -> bool:
         """Say whether the cases refute one fixed regression, or the user's prior."""
         cases = self._tame_cases(moment, 0)
-        design, good = with_intercept(cases[:, 2:]), cases[:, 1]
+        design = with_intercept(cases[:, 2:])
+        good = cases[:, 1]
         # The weak prior is widened, since a market that merely surprises it has not changed.
         fit = self.prior(moment, width=10).given(design, good)
         return bool(len(good)) and has_changed(design, good, *fit)

@@ -11,7 +11,10 @@ class Fits:
     """Notes the moments at which a fit or a test falls due, and does each only when asked."""
 
     def __init__(self, book: Casebook, terms: LoanTerms, horizon: int, lasts: float) -> None:
-        self._book, self._terms, self._horizon, self._lasts = book, terms, horizon, lasts
+        self._book = book
+        self._terms = terms
+        self._horizon = horizon
+        self._lasts = lasts
         self.latest = self._to_test = self._tested = Moment()
         self.misfit: Moment | None = None
         self._proposals: dict[Moment, ProposedRule] = {}
@@ -41,7 +44,8 @@ class Fits:
         return min(float(proposal.at(features)) for proposal in self._proposals.values())
 
     def _fit(self, book: Casebook, at: Moment) -> ProposedRule:
-        belief, people = book.posterior(at), book.recent(at)
+        belief = book.posterior(at)
+        people = book.recent(at)
         return ProposedRule(belief, self._terms, people, at, self._horizon, self._lasts)
 
 

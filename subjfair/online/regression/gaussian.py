@@ -10,7 +10,9 @@ from subjfair.measures.logistic import Laplace
 from subjfair.online.models.draws import draws_of, variables_of
 from subjfair.online.regression.survey import Survey
 
-_LEVEL, _SLOPE = 1.0, 0.7  # the default prior's standard deviations, on standardised features
+# the default prior's standard deviations, on standardised features
+_LEVEL = 1.0
+_SLOPE = 0.7
 
 
 class Gaussian(NamedTuple):

@@ -26,7 +26,7 @@ from subjfair.online.regression.gaussian import Gaussian, prior_from
 from subjfair.online.regression.proposal import LoanTerms, exploration
 from subjfair.online.regression.survey import oddities
 from subjfair.online.regression.waiting import Waiting
-from subjfair.tables.luck import key_from, luck_of, seed_of
+from subjfair.tables.uniforms import key_from, seed_of, uniforms_of
 
 _SHORTEST_MEMORY = 1000  # decisions. Fewer hold too few outcomes to follow a market by.
 _WATCHED = 200  # decisions, over which learning is judged to be stuck
@@ -126,7 +126,8 @@ class RegressionRatchet(Learner):
         self.allowance = Allowance(lipschitz, fade)
         self._prior, self._prior_names = prior_from(prior)
         self._patience = None if patience is None else check_count("patience", patience, least=0)
-        self._key, self._guarded = key_from(seed_of(rng)) if lottery else b"", True
+        self._key = key_from(seed_of(rng)) if lottery else b""
+        self._guarded = True
         self._open(ledger, self._description)
 
     def decide(self, context: Any, *, applicant: Any = None) -> LendingDecision:
@@ -174,7 +175,8 @@ class RegressionRatchet(Learner):
     @property
     def posterior(self) -> pd.DataFrame:
         """The ``mean`` and ``sd`` of today's intercept and slopes, given the cases learned from."""
-        (mean, root), terms = self._belief(), ["intercept", *self._labels()]
+        mean, root = self._belief()
+        terms = ["intercept", *self._labels()]
         columns = {"mean": mean, "sd": np.linalg.norm(root, axis=1)}
         return pd.DataFrame(columns, pd.Index(terms, name="term"))
 
@@ -211,7 +213,8 @@ class RegressionRatchet(Learner):
     def describe(self) -> str:
         """Say how far the policy has got, and what it promises."""
         with self._lock:
-            caveats, cases = self.caveats, self._moment().cases
+            caveats = self.caveats
+            cases = self._moment().cases
             promise = f"Its decisions are fair in hindsight{fading(self.allowance.fade)}."
             promise = promise if self._guarded else "It ignores precedent."
             learned = f"It has learned from {cases:,} cases."
@@ -246,7 +249,8 @@ class RegressionRatchet(Learner):
         self.terms = self.terms._replace(lipschitz=check_lipschitz(self.allowance.lipschitz))
         past = [{name: each[name] for name in ("cases", "outcomes")} for each in self._past]
         names = {"features": self._names} if self._names else {}
-        self._key, self._guarded = b"", guarded
+        self._key = b""
+        self._guarded = guarded
         self._start_again([Event("outcome", 0, setup=each | names) for each in past])
 
     def _description(self) -> Description:
@@ -279,12 +283,13 @@ class RegressionRatchet(Learner):
         self._known().check(point := np.array(key), names)
         proposed = self._fits.propose(point, hold=self._holds)
         value = max(proposed, self._floors.limit(key).value) if self._guarded else proposed
-        id, approved = len(self._made) + 1, None
+        id = len(self._made) + 1
+        approved = None
         if self._key:
             person = pd.Series(
                 [f"decision {id}" if applicant is None else applicant], name="applicant"
             )
-            approved = int(luck_of(person, self._key)[0] < value)
+            approved = int(uniforms_of(person, self._key)[0] < value)
         return Event(
             "decision", id, key, value, proposed, approved, setup=self._notes(names) or None
         )
@@ -304,7 +309,8 @@ class RegressionRatchet(Learner):
 
     def _troubles(self) -> dict[str, str]:
         troubles = self._misfit_caveat("The outcomes have drifted from the model")
-        waiting, long = self._waiting, max(_WATCHED, self._horizon // 10)
+        waiting = self._waiting
+        long = max(_WATCHED, self._horizon // 10)
         if (held_up := waiting.made - waiting.complete) > max(long, waiting.complete):
             troubles["waiting"] = (
                 f"Learning has waited {held_up:,} decisions for the outcome of decision "
@@ -355,16 +361,20 @@ class RegressionRatchet(Learner):
         self._names = self._prior_names
         self._past: list[dict[str, Any]] = []
         self._oddities = Moment(), {}
-        self._misfit_noted, self._last_bold = False, 0
+        self._misfit_noted = False
+        self._last_bold = 0
 
     def _absorb(self, event: Event, position: int) -> None:
         if not position:
             return
-        notes, book, waiting = event.setup or {}, self._book, self._waiting
+        notes = event.setup or {}
+        book = self._book
+        waiting = self._waiting
         self._check_intact(isinstance(notes, dict) and event.kind != "setup", position)
         self._names = notes.get("features", self._names)
         if "misfit" in notes:
-            self._fits.misfit, self._misfit_noted = Moment(*notes["misfit"]), True
+            self._fits.misfit = Moment(*notes["misfit"])
+            self._misfit_noted = True
         if "cases" in notes:
             self._past.append(notes)
             for features, outcome in zip(notes["cases"], notes["outcomes"], strict=True):

@@ -11,7 +11,7 @@ from subjfair.online.regression.casebook import Moment
 from subjfair.online.regression.gaussian import Gaussian
 
 _OFFSETS = np.linspace(0, 1, 21)
-_IMAGINED_LOSSES = 3  # so that a few good applicants cannot set the level for everyone
+_PSEUDO_LOSSES = 3  # so that a few good applicants cannot set the level for everyone
 
 
 class LoanTerms(NamedTuple):
@@ -32,13 +32,15 @@ class Ramp:
     """K times the distance past break-even, for log odds `z` standard deviations high."""
 
     def __init__(self, belief: Gaussian, terms: LoanTerms, z: float) -> None:
-        slopes, root = belief.mean[1:], belief.root[1:]
+        slopes = belief.mean[1:]
+        root = belief.root[1:]
         if terms.metric == "euclidean":
             steepest = np.linalg.norm(slopes) + abs(z) * np.linalg.norm(root, 2)
         else:  # Each metric's slopes are measured in its dual norm.
             each = np.abs(slopes) + abs(z) * np.linalg.norm(root, axis=1)
             steepest = each.max() if terms.metric == "cityblock" else each.sum()
-        self._z, self._break_even = z, terms.break_even
+        self._z = z
+        self._break_even = terms.break_even
         self._rate = terms.lipschitz / max(float(steepest), 1e-300)
 
     def at(self, mean: FloatArray, spread: FloatArray) -> FloatArray:
@@ -52,7 +54,7 @@ def exploration(moment: Moment, horizon: int) -> float:
 
 
 class ProposedRule:
-    """The larger of a ramp on pessimistic odds, and a small loan to those who might well pay.
+    """The larger of a ramp on pessimistic log odds, and a small loan to those who might well pay.
 
     The caution falls to nothing as outcomes come in, against the time that a mistake `lasts`.
     """
@@ -76,7 +78,7 @@ class ProposedRule:
         mean, spread = belief.log_odds(people)
         worth = expit(mean - caution * spread) * (terms.gain + terms.loss) - terms.loss
         profit = (_OFFSETS[:, None] + self._ramps[0].at(mean, spread)).clip(0, 1) @ worth
-        profit -= _IMAGINED_LOSSES * terms.loss * _OFFSETS
+        profit -= _PSEUDO_LOSSES * terms.loss * _OFFSETS
         # A half is right under a steep ramp, and precedent would keep every needless move from it.
         good = _OFFSETS[profit >= profit.max() - abs(profit.max()) / 4]
         self._offset = good[np.abs(good - 0.5).argmin()]

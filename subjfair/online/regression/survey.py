@@ -24,14 +24,17 @@ class Survey(NamedTuple):
         """Survey ``people[row, feature]``."""
         low, median, high = np.quantile(people, [0.01, 0.5, 0.99], axis=0, method="nearest")
         size = np.maximum(np.abs(median), 1)
-        inner, whole = high - low, np.ptp(people, axis=0)
+        inner = high - low
+        whole = np.ptp(people, axis=0)
         least = _ROUNDING * np.abs(median)
         reach = _WILD * np.select([inner > least, whole > least], [inner, whole], size)
         tame = np.where(np.abs(people - median) <= reach, people, median)
-        low, high = tame.min(axis=0), tame.max(axis=0)
+        low = tame.min(axis=0)
+        high = tame.max(axis=0)
         # A rare yes has a tiny standard deviation, which would allow it any effect at all.
         two_valued = ((tame == low) | (tame == high)).all(axis=0)
-        scale, varies = np.where(two_valued, (high - low) / 2, tame.std(axis=0)), whole > least
+        scale = np.where(two_valued, (high - low) / 2, tame.std(axis=0))
+        varies = whole > least
         return cls(tame.mean(axis=0), np.where(varies, scale, size), reach, varies)
 
     def wild(self, people: FloatArray) -> BoolArray:
@@ -41,7 +44,8 @@ class Survey(NamedTuple):
 
 def oddities(survey: Survey, extremes: Any, labels: list[Any]) -> dict[str, str]:
     """Return caveats on features that have wild `extremes`, or that drown the others."""
-    found, scale = {}, survey.scale * survey.varies
+    found = {}
+    scale = survey.scale * survey.varies
     if len(wild := np.argwhere(survey.wild(np.array(extremes)))):
         end, feature = wild[0]
         found["wild"] = (

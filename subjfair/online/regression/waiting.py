@@ -10,7 +10,7 @@ class Waiting:
     """Counts the decisions, from the first, that are `complete`: reported on, or overdue.
 
     A decision is overdue after `patience` more. With none given, that is twice the slowest report
-    so far, if so few of that age are still awaited that they could hardly move the odds.
+    so far, if so few of that age are still awaited that they could hardly move the log odds.
     """
 
     def __init__(self, patience: int | None) -> None:

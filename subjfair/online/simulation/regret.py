@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import check_count, check_kind
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_PAIRED_HYPOTHESES, MAX_SIMULATED_NUMBERS
 from subjfair.base.progress import track
@@ -18,6 +17,7 @@ from subjfair.online.models.information import log_odds_of
 from subjfair.online.models.optimal import best_rule, best_rules
 from subjfair.online.policies.policy import Policy
 from subjfair.online.simulation.runs import Runs
+from subjfair.presenting.result import Result
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -111,9 +111,13 @@ def simulate(
     {'A': 9.0, 'B': 1.0}
     """
     check_kind("policy", policy, Policy, "a policy, such as Cafe(problem, horizon=1000)")
-    problem, strategy, steps = policy.problem, policy.strategy, _recorded_steps(policy.horizon)
-    model, names = problem.arrays.model, problem.arrays.names
-    hypotheses, contexts = len(names), len(model.contexts)
+    problem = policy.problem
+    strategy = policy.strategy
+    steps = _recorded_steps(policy.horizon)
+    model = problem.arrays.model
+    names = problem.arrays.names
+    hypotheses = len(names)
+    contexts = len(model.contexts)
     if truth is None and hypotheses > MAX_PAIRED_HYPOTHESES:
         raise InputError(
             f"Running under each of {hypotheses:,} hypotheses is past the limit of "
@@ -126,9 +130,12 @@ def simulate(
 
     listed: IntArray | None
     if truth is None:
-        world, rules, listed = model, best_rules(problem), np.arange(worlds)
+        world = model
+        rules = best_rules(problem)
+        listed = np.arange(worlds)
     else:
-        world, position = problem.arrays.under(truth), problem.arrays.position(truth)
+        world = problem.arrays.under(truth)
+        position = problem.arrays.position(truth)
         rules = best_rule(problem, world).rule[None]
         names = as_index(["unlisted"], "hypothesis") if position is None else names[[position]]
         listed = None if position is None else np.array([position])
@@ -148,7 +155,8 @@ def simulate(
         batch.advance(step)
         log_weights = strategy.log_prior + batch.state.log_likelihood
         followed = log_weights.argmax(axis=1) if listed is None else listed[truths[rows]]
-        regret[rows, column], decisions[rows, column] = batch.regret, batch.state.rule
+        regret[rows, column] = batch.regret
+        decisions[rows, column] = batch.state.rule
         log_odds[rows, column] = log_odds_of(log_weights, followed)
 
     import xarray as xr

@@ -34,9 +34,14 @@ class Runs:
         truths: IntArray,
         rng: np.random.Generator,
     ) -> None:
-        self._strategy, self._model, self._rng = strategy, model, rng
-        self._world, self._rules, self._truths = world, rules, truths
-        runs, (worlds, contexts) = len(truths), rules.shape
+        self._strategy = strategy
+        self._model = model
+        self._rng = rng
+        self._world = world
+        self._rules = rules
+        self._truths = truths
+        runs = len(truths)
+        worlds, contexts = rules.shape
         self.state = strategy.start(runs)
         self.regret = np.zeros((runs, worlds))
         self._made = np.zeros(runs, dtype=int)
@@ -50,7 +55,7 @@ class Runs:
 
         # What follows from each run's present rule, by context.
         self._played = np.full((runs, contexts), np.nan)
-        self._chances = np.zeros((runs, contexts, model.outcomes))
+        self._probabilities = np.zeros((runs, contexts, model.outcomes))
         self._evidence = np.zeros((runs, contexts, model.outcomes, len(model.hypotheses)))
         self._stride = np.zeros((runs, contexts))
         self._mendable = np.zeros((runs, contexts, worlds))
@@ -60,7 +65,8 @@ class Runs:
     def advance(self, stop: int) -> None:
         """Carry every run on until it has made `stop` decisions."""
         while (runs := np.flatnonzero(self._made < stop)).size:
-            state, made = self.state[runs], self._made[runs]
+            state = self.state[runs]
+            made = self._made[runs]
             state.rule = self._strategy.rule(state, made)
             self._adopt(runs, state.rule)
 
@@ -72,10 +78,11 @@ class Runs:
             mendable = self._weights[runs] * self._mendable[runs].sum(axis=1)
             self.regret[runs] += steps[:, None] * (mendable + self._weighted_lasting[runs])
 
-            counts = self._rng.multinomial(steps, self._chances[runs].reshape(len(runs), -1))
+            counts = self._rng.multinomial(steps, self._probabilities[runs].reshape(len(runs), -1))
             state.log_likelihood += self._log_likelihood(runs, counts)
             self._strategy.weigh(state)
-            self.state[runs], self._made[runs] = state, made + steps
+            self.state[runs] = state
+            self._made[runs] = made + steps
 
             if self._world is self._model:
                 # A final rule keeps the weights that it was chosen on. Later ones have the same
@@ -96,19 +103,20 @@ class Runs:
         rows, contexts = np.nonzero(rules != self._played[runs])
         if not rows.size:
             return
-        changed, values = runs[rows], rules[rows, contexts]
+        changed = runs[rows]
+        values = rules[rows, contexts]
         where = changed, contexts
         # Many runs make the same few decisions. A complex number sorts as a pair.
         distinct, which = np.unique(values + 1j * contexts, return_inverse=True)
         points = [(point.real, int(point.imag)) for point in distinct.tolist()]
         believed = np.array([self._model.at(*point).log_probabilities.T for point in points])
         responses = [self._world.at(*point) for point in points]
-        chances = np.array([response.probabilities for response in responses])
+        probabilities = np.array([response.probabilities for response in responses])
         utility = np.array([response.utility for response in responses])
 
         shares = self._model.weights[contexts, None]
         self._played[where] = values
-        self._chances[where] = shares * chances[which, self._truths[changed]]
+        self._probabilities[where] = shares * probabilities[which, self._truths[changed]]
         self._evidence[where] = believed[which]
         self._stride[where] = np.ptp(believed, axis=2).max(axis=1)[which]
 
@@ -118,4 +126,5 @@ class Runs:
         lasting = np.where(too_high, regret, 0)
         added = self._weights[changed] * (lasting - self._lasting[where])
         np.add.at(self._weighted_lasting, changed, added)
-        self._lasting[where], self._mendable[where] = lasting, regret - lasting
+        self._lasting[where] = lasting
+        self._mendable[where] = regret - lasting

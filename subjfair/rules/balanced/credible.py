@@ -56,7 +56,7 @@ def credible_rule(
         "exact" solves the convex program to its optimum. The others are the paper's gradient
         ascent, on the probabilities or on softmax weights, and fill in ``rule.trace``.
     draws : int, optional
-        Take E_β[C] over this many worlds. By default it is exact for a `SampledBelief` and for
+        Take E_β[C] over this many draws. By default it is exact for a `SampledBelief` and for
         the full network at p = q = 2. Otherwise 2,000 are drawn at p = q = 2, 200 at other powers
         and 10 for gradient ascent.
     steps : int
@@ -83,7 +83,7 @@ def credible_rule(
     if draws is not None:
         draws = check_count("draws", draws)
     payoffs = read_problem(belief, utility)
-    if draws is None and method != "exact" and belief.n_worlds() is None:
+    if draws is None and method != "exact" and belief.n_fixed_draws() is None:
         draws = _PAPER_DRAWS
     program = Program(belief, payoffs, p, q, draws=draws, rng=rng)
     return warn_if_constant(_choose(program, fairness_weight, method, steps, step_size), belief)
@@ -100,10 +100,10 @@ def marginal_rule(
     steps: int = 1000,
     step_size: float | None = None,
 ) -> Rule:
-    """Return the rule that is most useful and most balanced in the belief's mean world.
+    """Return the rule that is most useful and most balanced in the belief's posterior mean.
 
     It maximises (1 − λ) E_β[U] − λ C(π, E_β[P_θ]), so it ignores how unsure the belief is. This is
-    not a relaxation of `credible_rule`: a rule can be balanced in every world and not in their
+    not a relaxation of `credible_rule`: a rule can be balanced in every draw and not in their
     mean. The arguments are those of `credible_rule`.
 
     Examples

@@ -66,7 +66,7 @@ def parametric_rule(
         A penalty of this times ‖W‖² / 2, in units of the utility's range. Without one the best W is
         infinite. A larger one gives gentler probabilities.
     starts : int
-        The number of searches. The first starts from even odds, and the others at random.
+        The number of searches. The first starts from equal probabilities, and the others at random.
     draws : int, optional
         Take E_β[C] over this many posterior draws. The default is that of `credible_rule` or, for
         a regression, 100 or as many as fit in memory.
@@ -88,7 +88,8 @@ def parametric_rule(
     """
     weight = min(check_share("fairness_weight", fairness_weight), _HEAVIEST)
     smoothing = check_share("smoothing", smoothing, ends=False)
-    starts, rng = check_count("starts", starts), np.random.default_rng(rng)
+    starts = check_count("starts", starts)
+    rng = np.random.default_rng(rng)
     draws = None if draws is None else check_count("draws", draws)
     payoffs = read_problem(belief, utility)
     features = _features(belief)
@@ -111,7 +112,8 @@ def parametric_rule(
         constant[0] = np.where(always == always.max(), 0, _NEVER)
         found = Found(constant, float((1 - weight) * always.max()), found.spread)
     slopes = np.zeros((len(features.terms), len(useful)))
-    slopes[0], slopes[:, useful] = _NEVER, found.slopes
+    slopes[0] = _NEVER
+    slopes[:, useful] = found.slopes
     best_possible = belief.mean_joint().sum(axis=(0, 2)) @ values.max(axis=1)
 
     settings = {

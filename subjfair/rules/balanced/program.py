@@ -11,7 +11,7 @@ from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_COUPLINGS, MAX_ENTRIES
 from subjfair.base.progress import working
 from subjfair.base.types import FloatArray, Seed
-from subjfair.beliefs.belief import Belief, Worlds
+from subjfair.beliefs.belief import Belief, JointDraws
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.beliefs.regressions.users import UsersBelief
 from subjfair.measures.choice import bayes_policy, best_actions, relative_to_best
@@ -36,7 +36,7 @@ _FORMULA_DRAWS = 200
 class Program:
     """Maximise (1 − λ) E[U] − λ E[C] over policies.
 
-    E[C] is taken over the marginal world if `marginal`, over `draws` worlds if that is given, and
+    E[C] is taken over the marginal draw if `marginal`, over `draws` draws if that is given, and
     otherwise over the whole belief, as exactly as it allows. E[U] is always exact.
     """
 
@@ -54,8 +54,11 @@ class Program:
         check_powers(p, q)
         p, q = (power if isinstance(power, int | np.integer) else float(power) for power in (p, q))
         self.payoffs = payoffs
-        self._belief, self._powers, self._rng = belief, (p, q), rng
-        self._mean, self._marginal = belief.mean_joint(), marginal
+        self._belief = belief
+        self._powers = (p, q)
+        self._rng = rng
+        self._mean = belief.mean_joint()
+        self._marginal = marginal
         self._gains = action_gains(self._mean, payoffs.values)
         # The solvers see only differences between actions, so no offset can cost them precision.
         self._losses = relative_to_best(
@@ -63,7 +66,9 @@ class Program:
         )
         whole = draws is None and not marginal
         self._concentration = belief.joint_concentration() if whole else None
-        exact = marginal or belief.n_worlds() or (p == q == 2 and self._concentration is not None)
+        exact = (
+            marginal or belief.n_fixed_draws() or (p == q == 2 and self._concentration is not None)
+        )
         # A user's regression gets a formula alone. A logistic network keeps its table beside one.
         self.formula_only = isinstance(belief, UsersBelief)
         if draws is None and not exact and self.formula_only:
@@ -105,9 +110,10 @@ class Program:
         **reported: object,
     ) -> Rule:
         """Label a policy with the program's settings."""
-        belief, details = self._belief, {}
+        belief = self._belief
+        details = {}
         if isinstance(belief, RegressionBelief):
-            details = {"formula": self._few._formula(belief, weight), "_table_first": True}
+            details = {"formula": self._few._formula(belief, weight), "table_first": True}
         settings = self._settings(weight) | reported
         rule = build_rule(
             belief, self.payoffs, policy, self._name, settings=settings, steps=trace, **details
@@ -115,7 +121,7 @@ class Program:
         return noting_inversions(rule, belief)
 
     def objective(self, weight: float) -> Objective:
-        """Return the objective over explicit worlds."""
+        """Return the objective over explicit draws."""
         return Objective(self._gains, *self._imbalances, weight, *map(float, self._powers))
 
     @property
@@ -136,7 +142,7 @@ class Program:
 
     @cached_property
     def _few(self) -> "Program":
-        """The same program over as few worlds as a formula needs."""
+        """The same program over as few draws as a formula needs."""
         options: dict[str, Any] = (
             {"marginal": True} if self._marginal else {"draws": self._few_draws}
         )
@@ -158,35 +164,35 @@ class Program:
         n_cells, n_actions = self._gains.shape
         rank = self._mean[0].size
         if self._concentration is None:
-            rank = min(n_cells, rank * self._n_worlds)
+            rank = min(n_cells, rank * self._n_draws)
         if rank * (n_actions - 1) > MAX_COUPLINGS or rank * n_cells > MAX_ENTRIES:
             raise self._too_large()
         if self._concentration is not None:
             return dirichlet_dependence(self._concentration)
         return sum_of_squares(
             (np.sqrt(weights)[:, None, None] * _rows(joint)).reshape(-1, n_cells)
-            for joint, weights in self._worlds()
+            for joint, weights in self._joint_draws()
         )
 
     @cached_property
     def _imbalances(self) -> tuple[FloatArray, FloatArray]:
-        if self._n_worlds * self._mean.size > MAX_ENTRIES:
+        if self._n_draws * self._mean.size > MAX_ENTRIES:
             raise self._too_large()
-        rows, weights = zip(*((_rows(joint), w) for joint, w in self._worlds()), strict=True)
+        rows, weights = zip(*((_rows(joint), w) for joint, w in self._joint_draws()), strict=True)
         return np.concatenate(rows), np.concatenate(weights)
 
     @property
-    def _n_worlds(self) -> int:
-        return 1 if self._marginal else self._draws or self._belief.n_worlds() or 1
+    def _n_draws(self) -> int:
+        return 1 if self._marginal else self._draws or self._belief.n_fixed_draws() or 1
 
-    def _worlds(self) -> Iterator[Worlds]:
+    def _joint_draws(self) -> Iterator[JointDraws]:
         rng = np.random.default_rng(self._rng)
         if self._marginal:
-            yield Worlds(self._mean[None], np.ones(1))
+            yield JointDraws(self._mean[None], np.ones(1))
         elif self._draws is None:
-            yield from self._belief.worlds(self._n_worlds, rng)
+            yield from self._belief.joint_draws(self._n_draws, rng)
         else:
-            yield from self._belief.drawn_worlds(self._draws, rng)
+            yield from self._belief.weighted_draws(self._draws, rng)
 
     def _too_large(self) -> InputError:
         return InputError(
@@ -197,5 +203,5 @@ class Program:
 
 
 def _rows(joint: FloatArray) -> FloatArray:
-    """Return D as ``[world, outcome × group, cell]``."""
+    """Return D as ``[draw, outcome × group, cell]``."""
     return imbalance(joint).reshape(*joint.shape[:2], -1).swapaxes(1, 2)

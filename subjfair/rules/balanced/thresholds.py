@@ -23,7 +23,8 @@ def best_threshold(belief: RegressionBelief, objective: Objective, utility: Floa
     if objective.fairness_weight == 0 or 1 in (utility.shape[1], belief.space.shape[2]):
         return FromDraws(belief.doubted_regression, "bayes")
     scores = RegressionScores.of(belief)
-    joint, weight = scores.joint(belief.rows), min(objective.fairness_weight, _HEAVIEST)
+    joint = scores.joint(belief.rows)
+    weight = min(objective.fairness_weight, _HEAVIEST)
     objective = replace(objective, gains=relative_to_best(objective.gains), fairness_weight=weight)
     unit = (1 - weight) * (stakes(objective.gains) or 1.0)
     gains = (utility - utility[:, :1]) / (np.ptp(relative_to_best(utility)) or 1.0)

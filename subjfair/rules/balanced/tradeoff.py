@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import check_choice, check_share
-from subjfair.base.display import Result
 from subjfair.base.errors import InputError
 from subjfair.base.progress import track
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
+from subjfair.presenting.result import Result
 from subjfair.promises.promise import Promise
 from subjfair.rules.balanced.program import Program
 from subjfair.rules.building import read_problem
@@ -47,7 +47,8 @@ class Frontier(Result):
     def describe(self) -> str:
         """Say what the ends of the trade-off are."""
         means = self.table.xs("mean", axis="columns", level=1)
-        first, last = means.iloc[0], means.iloc[-1]
+        first = means.iloc[0]
+        last = means.iloc[-1]
         return (
             f"From fairness weight {first.name:g} to {last.name:g}, expected utility goes from "
             f"{first['utility']:.3g} to {last['utility']:.3g}, and dependence from "
@@ -106,7 +107,8 @@ def frontier(
     program = Program(belief, read_problem(belief, utility), p, q, marginal=marginal, rng=fit_seed)
 
     rules: dict[float, Rule] = {}
-    rows, start = [], None
+    rows = []
+    start = None
     for weight in track(weights, "Tracing the trade-off"):
         rules[weight] = program.best_rule(weight, start)
         start = rules[weight].policy

@@ -8,10 +8,10 @@ import numpy as np
 
 from subjfair.base.errors import SolverError
 from subjfair.base.types import FloatArray
+from subjfair.evidence.posterior import Posterior, upper_quantile
 from subjfair.measures.intervals import draws_for
-from subjfair.promises.posterior import Posterior, upper_quantile
 from subjfair.promises.promise import Promise
-from subjfair.rules.certified.evidence import Evidence
+from subjfair.rules.certified.posteriors import PosteriorSource
 from subjfair.rules.certified.terms import Terms
 
 ROUNDING = 1e-9
@@ -23,7 +23,7 @@ _KEPT = 4
 class Check:
     """The promises must hold together under each piece of evidence."""
 
-    evidence: Sequence[Evidence]
+    sources: Sequence[PosteriorSource]
     terms: Terms
     seed: int
     # Drawing is most of the work, and one rule is asked about several times running.
@@ -40,15 +40,19 @@ class Check:
             # The same draws every time, so that no rule wins by their luck.
             self._recent[key] = [
                 each.posterior(policy, self.terms, promise, n, np.random.default_rng(self.seed))
-                for each in self.evidence
+                for each in self.sources
             ]
         return self._recent[key]
 
     def strictest(self, policy: FloatArray, promise: Promise) -> tuple[float, Posterior]:
         """Return the least favourable bound on a promise's figure, and its posterior."""
         found = self.posteriors(policy, promise)
-        bounds = [(each.bound(promise, self.terms.credibility), each) for each in found]
-        return (max if promise.side == "at_most" else min)(bounds, key=lambda pair: pair[0])
+        bounds = [each.bound(promise, self.terms.credibility) for each in found]
+        if promise.side == "at_most":
+            at = int(np.argmax([bound.upper for bound in bounds]))
+            return bounds[at].upper, found[at]
+        at = int(np.argmin([bound.lower for bound in bounds]))
+        return bounds[at].lower, found[at]
 
     def passes(self, policy: FloatArray) -> bool:
         """Whether a rule keeps the promises as it stands."""
@@ -60,12 +64,12 @@ class Check:
 
     def probability(self, policy: FloatArray) -> float:
         """Return the least that the probability of keeping every promise can be."""
-        risks = []
+        alphas = []
         for pasts, found in self._excesses(policy, self.terms.promises):
             broken = [past.max(axis=0) > ROUNDING for past in pasts]
             broken = [np.any(broken, axis=0)] if found[0].exact else broken
-            risks.append(sum(each.weights @ b for each, b in zip(found, broken, strict=False)))
-        return float(np.clip(1 - max(risks), 0, 1))
+            alphas.append(sum(each.weights @ b for each, b in zip(found, broken, strict=False)))
+        return float(np.clip(1 - max(alphas), 0, 1))
 
     def room(
         self, policy: FloatArray, constants: FloatArray, promises: Sequence[Promise]

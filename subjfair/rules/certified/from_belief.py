@@ -9,21 +9,23 @@ from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
-from subjfair.rules.building import read_problem
+from subjfair.rules.building import groups_in, read_problem
 from subjfair.rules.certified.checking import Check
-from subjfair.rules.certified.evidence import BeliefEvidence, CaseEvidence, Evidence
 from subjfair.rules.certified.families import Family
 from subjfair.rules.certified.families.cells import CellOrder, cell_points
 from subjfair.rules.certified.families.counted import CountedTables
-from subjfair.rules.certified.families.worlds import BeliefTables
-from subjfair.rules.certified.held_out import GIVE_OTHERS, HeldOutCases, fitted_assumptions
-from subjfair.rules.certified.issuing import Grounds, issue
+from subjfair.rules.certified.families.drawn import BeliefTables
+from subjfair.rules.certified.grounds import Grounds, blank_group_signs
+from subjfair.rules.certified.held_out import GIVE_OTHERS, HeldOut, fitted_assumptions
+from subjfair.rules.certified.issuing import issue
+from subjfair.rules.certified.posteriors import BeliefPosterior, PointPosterior, PosteriorSource
 from subjfair.rules.certified.proposed import Proposal
-from subjfair.rules.certified.scored import ScoredCases, blank_rows
 from subjfair.rules.certified.search import Search
 from subjfair.rules.certified.terms import promised, read_terms, settings_of
 from subjfair.rules.kinds.table import Rule
 from subjfair.tables.assumptions import Assumption
+from subjfair.tables.combinations import refuse_options
+from subjfair.tables.counts import cases_of_table
 
 
 def certified_rule(
@@ -48,6 +50,7 @@ def certified_rule(
     pool: Any = None,
     leave_out: Any = None,
     rng: Seed = 0,
+    **refused: Any,
 ) -> Any:
     """Return the most useful rule found that keeps the promises with the stated credibility.
 
@@ -94,17 +97,16 @@ def certified_rule(
     exact : bool, optional
         For cut-offs, as in `cutoff_rule`.
     monotone : bool
-        Whether to forbid odds that fall as a cell's chance of the better outcome rises. A rule that
-        has the group among its features always keeps to that, within each group.
+        Whether to forbid a probability of selection that falls as a cell's prospects rise. A rule
+        that has the group among its features always keeps to that, within each group.
     positive : label, optional
         The positive outcome; 1 if the outcomes are 0 and 1. Equal opportunity needs one.
     selected : label or list, optional
         The actions that a `Ratio` or a `Share` counts. Of two, it is by default the better for the
         positive outcome. Among three or more it must be given.
-    pool : list, optional
-        Groups to count as one, or several such lists. Nothing is promised within a pool.
-    leave_out : list, optional
-        Groups to leave out of the promise. Their people still count towards utility.
+    pool, leave_out : optional
+        As in `audit`. Nothing is promised within a pool, or to those left out, whose people still
+        count towards utility.
     rng : int or Generator, optional
         The source of the folds and the draws. It is fixed by default, so that the same belief gives
         the same rule. Trying seeds until one pleases voids the promise.
@@ -132,17 +134,27 @@ def certified_rule(
     >>> print(rule.certificate.promise)
     With 95% credibility, the demographic-parity gap between ... is at most 0.1 in the population.
     """
-    payoffs, space = read_problem(belief, utility), belief.space
-    asked, whom = promised(promises, criterion, tolerance), (positive, selected, pool, leave_out)
-    terms = read_terms(payoffs, space.groups.labels, asked, credibility, *whom)
-    monotone, generator = terms.check_monotone(monotone), np.random.default_rng(rng)
+    refuse_options("certified_rule", refused)
+    payoffs = read_problem(belief, utility)
+    space = belief.space
+    terms = read_terms(
+        payoffs,
+        groups_in(belief),
+        promised(promises, criterion, tolerance),
+        credibility,
+        positive=positive,
+        selected=selected,
+        pool=pool,
+        leave_out=leave_out,
+    )
+    monotone = terms.check_monotone(monotone)
+    generator = np.random.default_rng(rng)
     reads_group = space.groups.among(space.cells.names)
     settings = settings_of(terms, positive, selected, monotone=monotone, reads_group=reads_group)
     if randomized and exact is not None:
         raise InputError(Argument("exact"), " is about cut-offs, so it needs randomized=False.")
     proposal = Proposal(
         payoffs=payoffs,
-        groups=space.groups,
         reads_group=reads_group,
         terms=terms,
         monotone=monotone,
@@ -155,9 +167,9 @@ def certified_rule(
     design = {name: value for name, value in design.items() if value is not None}
     _check_evidence(belief, held_out, design, trust_model)
     if isinstance(belief, RegressionBelief):
-        return proposal.from_regression(belief, HeldOutCases(held_out, design, assume))
+        return proposal.from_regression(belief, HeldOut(held_out, design, assume))
     if held_out is not None:
-        return proposal.from_table(belief, HeldOutCases(held_out, design, assume))
+        return proposal.from_table(belief, HeldOut(held_out, design, assume))
     if not randomized:
         raise InputError(
             "Cut-offs on a table need cases to check them: give ", Argument("held_out"), "."
@@ -167,7 +179,7 @@ def certified_rule(
     grounds = Grounds.of(
         terms,
         "belief" if trust_model else "cross-fitting",
-        terms.grouping.merge(belief.observed.people.sum(axis=0)),
+        terms.groups.merge(belief.observed.people.sum(axis=0)),
         assumptions.plus(_blank_groups(belief, order)),
         caveats=belief.caveats if trust_model else (),
     )
@@ -213,36 +225,32 @@ def _check_evidence(
 def _blank_groups(belief: Belief, order: CellOrder) -> list[Assumption]:
     """Look for people of unknown group whose cells score unlike any mix of the groups'."""
     people = belief.observed.people
-    cell, outcome, group = np.nonzero(people)
-    cases = ScoredCases(
-        score=order.ranking.score[cell],
-        group=order.terms.grouping.positions[group],
-        outcome=outcome,
-        weight=people[cell, outcome, group],
-        people=None,
-        blank=blank_rows(belief.space.groups, group),
-    )
+    if not people.any():
+        return []
+    cases = cases_of_table(belief.space, people).grouped(order.terms.groups)
+    cases = cases.assign(score=order.ranking.score[cases.entries("cells")])
     aware = belief.reads_group
-    return cases.blank_group_signs(order.terms, aware, scored_by_group=aware)
+    return blank_group_signs(cases, order.terms, aware=aware, scored_by_group=aware)
 
 
-def _trusting(belief: Belief, order: CellOrder) -> tuple[Family, list[Evidence]]:
+def _trusting(belief: Belief, order: CellOrder) -> tuple[Family, list[PosteriorSource]]:
     """Return what proposes rules and what checks them, if that is the belief alone."""
-    return BeliefTables(belief, order), [BeliefEvidence(belief)]
+    return BeliefTables(belief, order), [BeliefPosterior(belief)]
 
 
 def _counted(
     belief: Belief, order: CellOrder, rng: np.random.Generator
-) -> tuple[Family, list[Evidence]]:
+) -> tuple[Family, list[PosteriorSource]]:
     """Return what proposes rules and what checks them, by cross-fitting on the belief's cases."""
     family = CountedTables(belief, order, rng)
     held_out = family.soft.population
     used = slice(len(held_out.counts), None)
-    evidence: list[Evidence] = [CaseEvidence(held_out, slice(used.start))]
+    evidence: list[PosteriorSource] = [PointPosterior(held_out, slice(used.start))]
     alpha = belief.joint_concentration()
     if alpha is None:  # Such a model may smooth a gap away, so its cases must pass the rule too.
-        return family, [*evidence, BeliefEvidence(belief), CaseEvidence(family.cells, used)]
-    if belief.observed.sample:  # The rows measure each rate's design effect, and α has one for all.
-        return family, [*evidence, CaseEvidence(family.cells, used)]
-    posterior = cell_points(order.population.counts, order.terms.grouping.merge(alpha))
-    return family, [*evidence, CaseEvidence(posterior, used, prior=0.0)]
+        return family, [*evidence, BeliefPosterior(belief), PointPosterior(family.cells, used)]
+    if belief.observed.sample is not None:
+        # The rows measure each rate's design effect, and α has one for all.
+        return family, [*evidence, PointPosterior(family.cells, used)]
+    posterior = cell_points(order.population.counts, order.terms.groups.merge(alpha))
+    return family, [*evidence, PointPosterior(posterior, used, prior=0.0)]

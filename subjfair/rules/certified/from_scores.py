@@ -7,21 +7,25 @@ import numpy as np
 from subjfair.base.checks import listing, refusal, whole_seed
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, Seed
-from subjfair.promises.past_decisions import past_decision_signs
+from subjfair.evidence.signs.past_decisions import past_decision_signs
 from subjfair.promises.promise import Ratio, Share
 from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
 from subjfair.rules.certified.cutoffs.gains import smooth_gains
-from subjfair.rules.certified.scored import ScoredCases, blank_rows, relative_weights
+from subjfair.rules.certified.grounds import filled_in, grounds_of
+from subjfair.rules.certified.scored import claimed_probability, for_certifying, in_order
 from subjfair.rules.certified.signs import LEAVES, is_never_wrong, matches_its_leaves, seen_rows
 from subjfair.rules.certified.terms import Terms, read_terms, settings_of
 from subjfair.rules.kinds.cutoff import CutoffRule, read_scores
 from subjfair.rules.utility import Utility
-from subjfair.tables.assumptions import Assumption, Assumptions
+from subjfair.tables.assumptions import Assumption
 from subjfair.tables.axis import Axis
-from subjfair.tables.cases import Coded, read_cases
+from subjfair.tables.cases import Cases
 from subjfair.tables.checks import USE_THE_REST
 from subjfair.tables.column import as_label
+from subjfair.tables.combinations import refuse_options
+from subjfair.tables.cuts import plain_cuts
 from subjfair.tables.engines import rereadable
+from subjfair.tables.reading import given_among, read_cases
 
 _FROZEN = "The score was neither trained nor chosen on these cases."
 _PLAINLY_FALLS = -3.0  # standard errors
@@ -46,9 +50,11 @@ def cutoff_rule(
     counts: Any = None,
     clusters: Any = None,
     assume: Any = None,
+    cut_at: Any = None,
     pool: Any = None,
     leave_out: Any = None,
     rng: Seed = 0,
+    **refused: Any,
 ) -> CutoffRule:
     """Return the most useful cut-offs found on a score that credibly keep the promises.
 
@@ -60,7 +66,7 @@ def cutoff_rule(
     scores, y_true, sensitive_features
         Each person's score, outcome and group: values or, with `data`, the names of columns. A
         promise about selection rates needs no outcomes. Without them, scores from 0 to 1 are read
-        as chances of the positive outcome, and any others need a `Share` as a budget to fill.
+        as probabilities of the positive outcome, and any others need a `Share` as a budget to fill.
     data : table, optional
         Whatever holds the named columns.
     promises : list of Gap, Ratio or Share, optional
@@ -80,11 +86,8 @@ def cutoff_rule(
         gains a little utility. By default it is the theorem wherever that applies.
     positive, selected, pool, leave_out, rng
         As in `certified_rule`.
-    sample_weight, counts, clusters : optional
-        The survey weight of each row's one sampled person, or how many real people the row is; and
-        whose row it is.
-    assume : list of str, optional
-        The codes of assumptions that hold, whatever sign the rows show against them.
+    sample_weight, counts, clusters, assume, cut_at : optional
+        As in `audit`.
 
     Returns
     -------
@@ -109,62 +112,71 @@ def cutoff_rule(
     >>> rule.decide([700, 580], sensitive_features=["b", "a"]).tolist()
     [True, False]
     """
+    refuse_options("cutoff_rule", refused, cut_at=cut_at, group_aware=bool(group_aware))
     data = rereadable(data)
-    outcomes = {} if y_true is None else {"y_true": y_true}
     cases = read_cases(
-        {"scores": scores, **outcomes, "sensitive_features": sensitive_features},
+        {"scores": scores}
+        | given_among({"y_true": y_true})
+        | {"sensitive_features": sensitive_features},
         data=data,
-        weights=sample_weight,
+        sample_weight=sample_weight,
         counts=counts,
         clusters=clusters,
         assume=assume,
         missing_outcomes=missing_outcomes,
         if_missing=USE_THE_REST,
+        cut_at=cut_at,
     )
-    frame, (groups, members, _) = cases.rows.frames["scores"], cases.coded["groups"]
+    frame = cases.rows.frames["scores"]
     score = read_scores(frame, cases.rows)
-    sign = -1 if lower_is_better else 1
-    outcome = cases.coded.get("outcomes")
-    if outcome is None or not len(outcome.axis):
-        outcome = Coded(Axis.from_labels([0, 1]), np.full(len(score), -1), members[:0])
-    if len(outcome.axis) < 2:
-        raise refusal(
-            "y_true", f"needs two outcomes or more, but is always {listing(outcome.axis.labels)}."
-        )
-    promises = Ratio() if promises is None else promises
-    payoffs = Utility.of(utility, outcome.axis, outcome.axis.labels)
+    if not cases.labels("outcomes"):
+        cases = cases.labelled("outcomes", Axis.from_labels([0, 1]), np.full(len(cases), -1))
+    outcomes = cases.coded["outcomes"].axis
+    if len(outcomes) < 2:
+        fault = f"needs two outcomes or more, but is always {listing(outcomes.labels)}."
+        raise refusal("y_true", fault)
+
+    payoffs = Utility.of(utility, outcomes, outcomes.labels)
     terms = read_terms(
-        payoffs, groups.labels, promises, credibility, positive, selected, pool, leave_out
+        payoffs,
+        cases.groups,
+        Ratio() if promises is None else promises,
+        credibility,
+        positive=positive,
+        selected=selected,
+        pool=pool,
+        leave_out=leave_out,
     )
-    action, positions = require_two_actions(terms), terms.grouping.positions
-    weight = relative_weights(cases.rows)
-    scored = ScoredCases(sign * score, positions[members], outcome.entries, weight, cases.people)
-    if (outcome.entries < 0).all():
-        scored = scored._replace(chances=_chances(score, lower_is_better, terms))
-    scored = scored._replace(blank=blank_rows(groups, members)).simplified().in_order()
-    signs = [*past_decision_signs(data, y_true, counts), _unseen_rows(scored)]
-    assumptions = cases.assumptions.plus(signs)
-    _check_direction(scored, terms, lower_is_better, assumptions)
+    action = require_two_actions(terms)
+
+    sign = -1 if lower_is_better else 1
+    cases = cases.grouped(terms.groups).assign(score=sign * score)
+    if (cases.outcome < 0).all():
+        cases = cases.assign(probabilities=_as_probabilities(score, lower_is_better, terms))
+    cases = in_order(for_certifying(cases).simplified())
+    cases = cases.assuming([*past_decision_signs(data, y_true, counts), _unseen_rows(cases)])
+    _check_direction(cases, terms, lower_is_better)
+    grounds = grounds_of(cases, terms, "posterior", aware=group_aware, notes=[_FROZEN])
     cutoffs, certificate = certified_cutoffs(
-        scored, terms, group_aware, exact, whole_seed(rng), assumptions, notes=[_FROZEN]
+        cases, terms, grounds, aware=group_aware, exact=exact, seed=whole_seed(rng)
     )
     name = frame.columns[0]
     return CutoffRule(
-        as_label(name) if isinstance(name, str) else None,
-        groups,
-        positions,
-        sign * cutoffs,
-        bool(group_aware),
-        bool(lower_is_better),
-        payoffs,
-        action,
-        settings_of(terms, positive, selected),
-        certificate,
+        source=as_label(name) if isinstance(name, str) else None,
+        groups=terms.groups.axis,
+        positions=terms.groups.positions,
+        values=sign * cutoffs,
+        group_aware=bool(group_aware),
+        lower_is_better=bool(lower_is_better),
+        payoffs=payoffs,
+        selected=action,
+        settings=settings_of(terms, positive, selected, cut_at=plain_cuts(cut_at)),
+        certificate=certificate,
     )
 
 
-def _chances(score: FloatArray, lower_is_better: bool, terms: Terms) -> FloatArray | None:
-    """Read scores from 0 to 1 as chances. Any others say only who comes first within a budget."""
+def _as_probabilities(score: FloatArray, lower_is_better: bool, terms: Terms) -> FloatArray | None:
+    """Read scores from 0 to 1 as probabilities. Others say only who is first within a budget."""
     if score.min() >= 0 and score.max() <= 1:
         good = 1 - score if lower_is_better else score
         return np.column_stack([1 - good, good] if terms.labels.positive else [good, 1 - good])
@@ -180,11 +192,12 @@ def _chances(score: FloatArray, lower_is_better: bool, terms: Terms) -> FloatArr
     return None
 
 
-def _unseen_rows(cases: ScoredCases) -> Assumption:
+def _unseen_rows(cases: Cases) -> Assumption:
     """Look for probabilities that fit two outcomes as only those of a model's own rows do."""
     known = cases.outcome >= 0
-    if cases.chance is not None and cases.outcome.max() == 1:
-        rows = cases.chance[known], cases.outcome[known].astype(float), cases.draws(known)[known]
+    claimed = claimed_probability(cases)
+    if claimed is not None and cases.outcome.max() == 1:
+        rows = claimed[known], cases.outcome[known].astype(float), cases.draws(known)[known]
         if matches_its_leaves(*rows):
             return seen_rows(LEAVES)
         if is_never_wrong(*rows):
@@ -192,16 +205,12 @@ def _unseen_rows(cases: ScoredCases) -> Assumption:
     return Assumption("unseen_rows")
 
 
-def _check_direction(
-    cases: ScoredCases, terms: Terms, lower_is_better: bool, assumptions: Assumptions
-) -> None:
+def _check_direction(cases: Cases, terms: Terms, lower_is_better: bool) -> None:
     if smooth_gains(cases, terms).rise < _PLAINLY_FALLS:
         # Good outcomes filled in for the refused turn the trend too, and reversing is no remedy.
-        assumptions.plus(cases.filled_in()).require()
-        first, action = (
-            "Lower" if lower_is_better else "Higher",
-            terms.labels.actions[terms.labels.selected or 0],
-        )
+        cases.assumptions.plus(filled_in(cases)).require()
+        first = "Lower" if lower_is_better else "Higher"
+        action = terms.labels.actions[terms.labels.selected or 0]
         raise InputError(
             f"{first} scores would get the decision {action!r}, but the outcomes show that it "
             f"suits them less. {'Leave out' if lower_is_better else 'Give'} ",

@@ -1,6 +1,7 @@
 """Cases that check what a belief proposes: held out from its fit, or left out one at a time."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,64 +9,53 @@ import pandas as pd
 
 from subjfair.base.checks import check_columns, listing, refusal
 from subjfair.base.errors import Argument, InputError
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.types import IntArray
 from subjfair.base.wording import counted
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
+from subjfair.evidence.signs.past_decisions import past_decision_signs
 from subjfair.measures.tables import is_whole
-from subjfair.promises.past_decisions import past_decision_signs
-from subjfair.rules.certified.families.counted import deal, deal_clusters
-from subjfair.rules.certified.families.soft import N_FOLDS
-from subjfair.rules.certified.scored import relative_weights
+from subjfair.rules.certified.folds import (
+    N_FOLDS,
+    into_folds,
+    without_empty_folds,
+)
+from subjfair.rules.certified.scored import for_certifying
 from subjfair.rules.kinds.models import Estimates
 from subjfair.rules.kinds.regression_scores import RegressionScores
 from subjfair.tables.assumptions import Assumption, Assumptions, refuted
 from subjfair.tables.axis import Axis
-from subjfair.tables.cases import Cases, read_cases
+from subjfair.tables.cases import Cases
 from subjfair.tables.column import positions_in
 from subjfair.tables.counts import Counts
 from subjfair.tables.overlap import fit_too_well, marks_of
+from subjfair.tables.reading import read_cases
 from subjfair.tables.rows import as_frame
-from subjfair.tables.sample import Sample
 
 GIVE_OTHERS = "give cases that it never saw as ", Argument("held_out"), "."
-_UNSEEN = "The held-out cases played no part in fitting the model, or in choosing it."
+UNSEEN = "The held-out cases played no part in fitting the model, or in choosing it."
 _LEFT_OUT = (
     "Each person was scored as if they had been left out of the fit, by importance sampling. So "
     "the draws must be the model's posterior, and its prior and form not chosen on these cases."
 )
 
 
-class CheckingCases(NamedTuple):
-    """Rows of cases, each with its features, its positions in the belief, its weight and fold."""
-
-    x: pd.DataFrame
-    outcome: IntArray
-    group: IntArray
-    weight: FloatArray
-    people: IntArray | None
-    fold: IntArray
-    assumptions: Assumptions
-    notes: tuple[str, ...]
-    caveats: tuple[str, ...] = ()
-
-
-class HeldOutCases(NamedTuple):
+class HeldOut(NamedTuple):
     """A user's held-out cases, and what they said of those rows."""
 
     rows: Any
     design: Mapping[str, Any]  # any sample_weight, counts and clusters
     assume: Any
 
-    def read(self, belief: Belief, rng: np.random.Generator) -> CheckingCases:
-        """Read a frame with the belief's columns, or features, outcomes and groups in a tuple."""
+    def read(self, belief: Belief, rng: np.random.Generator) -> Cases:
+        """Read a frame with the belief's columns, or features, outcomes and groups in a tuple.
+
+        The cases come in folds, under the belief's labels and with the value "features".
+        """
         space = belief.space
         given, frame = self._arguments(belief)
         design = self._design(belief.observed, frame)
-        weights = design.pop("sample_weight", None)
-        cases = read_cases(
-            given, data=frame, weights=weights, assume=self.assume, amounts=True, **design
-        )
+        cases = read_cases(given, data=frame, assume=self.assume, amounts=True, **design)
         x = cases.rows.frames["x"]
         outcome = _positions(space.outcomes, cases, "outcomes")
         group = _positions(space.groups, cases, "groups")
@@ -75,21 +65,14 @@ class HeldOutCases(NamedTuple):
                 raise refusal("held_out", "has groups that differ from those among its features.")
         signs = past_decision_signs(frame, given["y"], design.get("counts"))
         signs.append(_unseen(belief, cases, frame, outcome, group))
-        assumptions = cases.assumptions.plus(signs)
-        assumptions.require()
-        row, fold, weight = _dealt(relative_weights(cases.rows), cases.people, rng)
-        if len(np.unique(fold)) < N_FOLDS:
+        cases = cases.assuming(signs).assign(features=x)
+        cases.assumptions.require()
+        cases = cases.labelled("outcomes", space.outcomes, outcome)
+        cases = cases.labelled("groups", space.groups, group)
+        cases = into_folds(for_certifying(cases), rng)
+        if len(np.unique(cases["fold"])) < N_FOLDS:
             raise refusal("held_out", f"has too few people to fill {N_FOLDS} folds.")
-        return CheckingCases(
-            x.iloc[row],
-            outcome[row],
-            group[row],
-            weight,
-            cases.people,
-            fold,
-            assumptions,
-            (_UNSEEN,),
-        )
+        return cases
 
     def _arguments(self, belief: Belief) -> tuple[dict[str, Any], pd.DataFrame | None]:
         if isinstance(self.rows, tuple) and len(self.rows) == 3:
@@ -136,53 +119,33 @@ def fitted_assumptions(belief: Belief, assume: Any, on_cases: bool = True) -> As
 
 def leave_one_out(
     belief: RegressionBelief, scores: RegressionScores, assume: Any, rng: np.random.Generator
-) -> tuple[CheckingCases, Estimates]:
-    """Return the belief's own cases, and what it would say of each had it not seen that person."""
+) -> tuple[Cases, Estimates, list[str]]:
+    """Return the belief's own cases, what it would say of each had it not seen them, and notes."""
     if belief.diagnostics is None:
         raise InputError(
             "Nothing shows that a function's draws were fitted to these cases, so ", *GIVE_OTHERS
         )
     assumptions = fitted_assumptions(belief, assume)
     assumptions.require()
-    table, sample = belief.observed.table, belief.observed.sample
-    if sample is None:
-        entry = np.flatnonzero(table)
-        row, fold, weight = _dealt(table.ravel()[entry], None, rng)
-        rows = Sample(table.shape, entry[row], weight, np.arange(len(row)))
-    else:
-        rows = sample
-        fold = deal_clusters(sample.cluster, rng)
-        weight = sample.weight / sample.weight.mean()
-    cell, outcome, group = rows.places
-    x = belief.rows.iloc[cell].reset_index(drop=True)
-    chances, unreliable = belief.left_out(rows)
+    sample = belief.observed.sample
+    cases = belief.observed.as_cases()
+    cases = replace(cases, assumptions=assumptions)
+    cases = without_empty_folds(into_folds(cases, rng))
+    x = belief.rows.iloc[cases.entries("cells")].reset_index(drop=True)
+    probabilities, unreliable = belief.left_out(cases)
     notes = [_LEFT_OUT]
     if unreliable:
         notes.append(f"That is rough for {counted(unreliable)}, under 1% of any group.")
     if scores.group_model is None:
         given = scores.given_outcome(x)
     else:
-        given = belief.group_posterior.left_out(rows, sample.cases if sample else np.ones(len(x)))
-    people = sample.cluster if sample else None
-    fold = np.unique(fold, return_inverse=True)[1]
-    cases = CheckingCases(x, outcome, group, weight, people, fold, assumptions, tuple(notes))
-    return cases, scores.combined(chances, given)
-
-
-def _dealt(
-    weight: FloatArray, people: IntArray | None, rng: np.random.Generator
-) -> tuple[IntArray, IntArray, FloatArray]:
-    """Return rows with their folds and weights. A count is shared out, and a cluster is not."""
-    if people is None and (weight != 1).any():
-        parts = deal(weight, rng)
-        fold, row = np.nonzero(parts)
-        return row, fold, parts[fold, row]
-    row = np.arange(len(weight))
-    return row, deal_clusters(row if people is None else people, rng), weight
+        effective = np.ones(len(x)) if sample is None else belief.observed.effective_weights
+        given = belief.group_posterior.left_out(cases, effective)
+    return cases.relative().assign(features=x), scores.combined(probabilities, given), notes
 
 
 def _positions(own: Axis, cases: Cases, role: str) -> IntArray:
-    given, entries, _ = cases.coded[role]
+    given, entries = cases.coded[role]
     if ((at := positions_in(own.labels, given.labels)) < 0).any():
         new = listing(label for label, i in zip(given.labels, at, strict=True) if i < 0)
         raise refusal("held_out", f"has {role} that the belief lacks: {new}.")
@@ -194,10 +157,10 @@ def _unseen(
 ) -> Assumption:
     """Look for the belief's own cases among the held-out ones."""
     cell = belief.space.cells.find(cases.rows.frames["x"])
-    size = cases.rows.weights
-    if cases.people is not None:
+    size = cases.weight
+    if cases.cluster is not None:
         size = np.zeros(len(cell))
-        size[np.unique(cases.people, return_index=True)[1]] = 1
+        size[np.unique(cases.cluster, return_index=True)[1]] = 1
     people = np.zeros(np.add(belief.space.shape, [1, 0, 0]))
     np.add.at(people, (cell, outcome, group), size)  # The last cell holds those that are new.
     if belief.observed.table.any():

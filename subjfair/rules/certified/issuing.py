@@ -1,47 +1,24 @@
 """Writing the certificate of a rule that has passed its check."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
-
 import numpy as np
 import pandas as pd
 
 from subjfair.base.errors import warn
 from subjfair.base.types import FloatArray
+from subjfair.evidence.posterior import Posterior
 from subjfair.measures.choice import FEW_PEOPLE, variety
 from subjfair.measures.intervals import SUMMARY, summarise
-from subjfair.promises.posterior import Posterior
 from subjfair.promises.promise import Gap, Parity, Share, usual_gaps
 from subjfair.rules.certificate import Certificate, meaning_of_selected
 from subjfair.rules.certified.checking import ROUNDING, Check
 from subjfair.rules.certified.families import gains_of
+from subjfair.rules.certified.grounds import Grounds
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.effects import Effects, Ranking
-from subjfair.tables.assumptions import Assumptions
 
 # A rule is also nearly constant if it keeps this little of the unconstrained rule's variety.
 _SMALL_PART = 0.1
-
-
-class Grounds(NamedTuple):
-    """What a promise rests on. Make it with `of`, before any rule is sought."""
-
-    basis: str
-    cases: FloatArray  # [outcome, group]
-    assumptions: Assumptions
-    caveats: Sequence[str] = ()  # further conditions, with which the promise ends
-    notes: Sequence[str] = ()  # further sentences for the certificate's assumptions
-    randomized: bool = True
-    has_outcomes: bool = True
-
-    @classmethod
-    def of(
-        cls, terms: Terms, basis: str, cases: FloatArray, assumptions: Assumptions, **more: Any
-    ) -> "Grounds":
-        """Return the grounds, unless the rows refute something that the promises assume."""
-        assumptions.require(terms.topics)
-        return cls(basis, cases, assumptions, **more)
 
 
 def issue(
@@ -53,41 +30,51 @@ def issue(
     grounds: Grounds,
 ) -> Certificate:
     """Certify a policy beside the `free` one, and warn of what a user would not expect of it."""
-    terms, proved = check.terms, grounds.basis == "theorem"
-    gains, people = gains_of(population, terms), population.counts.sum(axis=1)
+    terms = check.terms
+    proved = grounds.basis == "theorem"
+    gains = gains_of(population, terms)
+    people = population.counts.sum(axis=1)
     shares = people.sum(axis=1) / people.sum()
     faint = variety(policy.T, shares) <= max(FEW_PEOPLE, _SMALL_PART * variety(free.T, shares))
     compared = next((p for p in terms.promises if isinstance(p, Parity)), Gap("demographic_parity"))
     condition, group = _least_known(check.strictest(free, compared)[1])
-    given, effects = terms.conditions(compared)[condition], None
+    given = terms.conditions(compared)[condition]
+    effects = None
     if (selected := terms.labels.selected) is not None and len(policy) == 2:
-        odds = free[selected], policy[selected]
-        effects = Effects.of(*odds, people, terms.grouping.compared, ranking)
+        effects = Effects.of(
+            free[selected], policy[selected], people, terms.groups.compared, ranking
+        )
+    groups = terms.groups
     notes = [*grounds.notes]
     counted = [terms.labels.actions[at] for at in terms.labels.selecting if terms.counts_selected]
     if counted and len(policy) == 2:  # Among more actions, the promise itself says it.
         notes.append(meaning_of_selected(counted))
+    gaps = _figures(check, policy, grounds)
+    probability = float(gaps.loc[terms.promises[0].name, "probability"])
+    if terms.promises[1:] and not proved:
+        probability = check.probability(policy)
     certificate = Certificate(
         criterion=terms.promises[0].criterion,
         tolerance=terms.promises[0].stated,
         credibility=terms.credibility,
-        gaps=_figures(check, policy, grounds),
+        gaps=gaps,
         utility=float(np.vdot(gains, policy)),
         unconstrained_utility=float(np.vdot(gains, free)),
         constant_utility=float(gains.sum(axis=1).max()),
         constrained=not np.array_equal(policy, free),
         near_constant=bool(faint or (policy @ shares).max() >= 1 - FEW_PEOPLE),
-        limiting_group=terms.grouping.compared[group],
+        limiting_group=terms.groups.compared[group],
         limiting_outcome=terms.labels.outcomes[given.argmax()] if given.sum() == 1 else None,
         limiting_cases=float(terms.by_condition(grounds.cases, compared)[condition, group]),
-        groups=tuple(terms.grouping.compared),
-        group_sizes=tuple(grounds.cases.sum(axis=0)[: len(terms.grouping.compared)].tolist()),
-        pooled=terms.grouping.pooled,
-        left_out=terms.grouping.left_out,
+        groups=tuple(terms.groups.compared),
+        group_sizes=tuple(grounds.cases.sum(axis=0)[: len(terms.groups.compared)].tolist()),
+        pooled=tuple(groups.members(groups.names.index(pool)) for pool in groups.pools),
+        left_out=groups.members(groups.n_compared),
+        grouped_by=tuple(groups.columns),
         basis=grounds.basis,
         caveats=tuple(dict.fromkeys([*grounds.assumptions.caveats, *grounds.caveats])),
-        _promises=terms.promises,
-        _probability=terms.credibility if proved else _jointly(check, policy),
+        promises=terms.promises,
+        probability=probability,
         effects=effects,
         randomized=grounds.randomized,
         notes=tuple(notes),
@@ -109,13 +96,10 @@ def _has_budget(terms: Terms) -> bool:
     return any(isinstance(promise, Share) for promise in terms.promises)
 
 
-def _jointly(check: Check, policy: FloatArray) -> float | None:
-    return check.probability(policy) if check.terms.promises[1:] else None
-
-
 def _figures(check: Check, policy: FloatArray, grounds: Grounds) -> pd.DataFrame:
     """Summarise the usual gaps and each promised figure."""
-    terms, rows = check.terms, {}
+    terms = check.terms
+    rows = {}
     tolerance = next((p.at_most for p in terms.promises if isinstance(p, Gap)), Gap.at_most)
     usual = usual_gaps(terms.labels, tolerance, "decision")
     usual = [gap for gap in usual if grounds.has_outcomes or terms.conditions(gap).all()]
@@ -124,7 +108,8 @@ def _figures(check: Check, policy: FloatArray, grounds: Grounds) -> pd.DataFrame
         bound, (rates, weights, _) = check.strictest(policy, promise)
         within = min(weights[promise.excess(rates).max(axis=0) <= ROUNDING].sum(), 1.0)
         if grounds.basis == "theorem" and promise in terms.promises:
-            bound, within = promise.stated, terms.credibility
+            bound = promise.stated
+            within = terms.credibility
         rows[name] = [*summarise(promise.figures(rates), weights, terms.credibility), bound, within]
     table = pd.DataFrame.from_dict(rows, "index", columns=[*SUMMARY, "bound", "probability"])
     return table.rename_axis("criterion")

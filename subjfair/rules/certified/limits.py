@@ -31,8 +31,9 @@ class Limits(NamedTuple):
     @classmethod
     def of(cls, terms: Terms, promises: Sequence[Promise], selected: float = 0.5) -> "Limits":
         """List the limits of the terms' promises, as restated. About `selected` are selected."""
-        shapes = [(len(terms.conditions(p)), terms.groups(p).shape[1]) for p in promises]
-        starts, rows = np.cumsum([0, *map(np.prod, shapes)]), []
+        shapes = [(len(terms.conditions(p)), terms.members(p).shape[1]) for p in promises]
+        starts = np.cumsum([0, *map(np.prod, shapes)])
+        rows = []
         for promise, (n_conditions, n_groups), start in zip(promises, shapes, starts, strict=False):
             actions = range(len(terms.events))[terms.actions(promise)]
             pairs = [*permutations(range(n_groups), 2)] or [(0, 0)]

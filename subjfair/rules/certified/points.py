@@ -8,11 +8,11 @@ from scipy import sparse
 from scipy.spatial import cKDTree
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
-from subjfair.promises.clusters import Clusters
-from subjfair.promises.posterior import Mass
+from subjfair.evidence.posterior import Mass
 from subjfair.promises.promise import Promise
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.effects import Ranking
+from subjfair.tables.clusters import Clusters
 
 _POINTS_PER_SCORE = 128
 
@@ -26,7 +26,7 @@ class Points(NamedTuple):
     scores: FloatArray  # [outcome × group, point]: an estimate of P(y, z | x)
     counts: FloatArray  # [point, outcome, group]
     support: BoolArray  # [group or 1, point]: whether a member of the group could be there
-    people: IntArray | None = None  # [point]: whose row it is, or −1 if it is imagined
+    cluster: IntArray | None = None  # [point]: whose row it is, or −1 for a pseudo-count
     stakes: FloatArray | None = None  # [point, outcome]: the cases times what is at stake in each
     #: ``[point, outcome, outcome, group]``: sums of products of each case's counts, where outcomes
     #: are estimated, so that a case is not a 1 at one outcome.
@@ -51,11 +51,13 @@ class Points(NamedTuple):
 
     def ranking(self, terms: Terms) -> Ranking:
         """Rank the points by what selection gains. Groups with points of their own rank apart."""
-        chances = self.scores.reshape(len(terms.utility), -1, len(self.counts)).sum(axis=1)
-        gain = np.zeros(len(chances)) if terms.advantage is None else terms.advantage
-        return Ranking(gain @ chances / chances.sum(axis=0), self.support.argmax(axis=0))
+        probabilities = self.scores.reshape(len(terms.utility), -1, len(self.counts)).sum(axis=1)
+        gain = np.zeros(len(probabilities)) if terms.advantage is None else terms.advantage
+        return Ranking(
+            gain @ probabilities / probabilities.sum(axis=0), self.support.argmax(axis=0)
+        )
 
-    def with_imagined(self, scores: FloatArray, support: BoolArray) -> "Points":
+    def with_pseudo_counts(self, scores: FloatArray, support: BoolArray) -> "Points":
         """Add points that hold no cases."""
 
         def padded(values: Any, fill: float = 0) -> Any:
@@ -66,13 +68,14 @@ class Points(NamedTuple):
             np.hstack([self.scores, scores]),
             padded(self.counts),
             np.hstack([self.support, support]),
-            None if self.people is None else padded(self.people, -1),
+            None if self.cluster is None else padded(self.cluster, -1),
             *(None if each is None else padded(each) for each in (self.stakes, self.products)),
         )
 
     def summary(self, budget: int | None = None) -> "Points":
         """Merge points with like scores, so that tuning costs the same however many there are."""
-        n_points, budget = len(self.counts), budget or _POINTS_PER_SCORE * len(self.scores)
+        n_points = len(self.counts)
+        budget = budget or _POINTS_PER_SCORE * len(self.scores)
         if n_points <= budget:
             return self
         kinds = 0 if len(self.support) == 1 else np.arange(1, len(self.support) + 1) @ self.support
@@ -109,14 +112,16 @@ class Points(NamedTuple):
         if self.products is not None:
             given = terms.conditions(promise)
             squares = np.einsum("cy,pyxz,cx->pcz", given, self.products, given, optimize=True)
-            squares = _points_last(squares @ terms.groups(promise))
+            squares = _points_last(squares @ terms.members(promise))
         unit = np.ones(cases.shape[:2])  # the cases that are worth one draw
-        if self.people is not None:
-            group = (terms.groups(promise) @ np.arange(1, cases.shape[1] + 1)).astype(int)
+        if self.cluster is not None:
+            group = (terms.members(promise) @ np.arange(1, cases.shape[1] + 1)).astype(int)
             group = group[np.abs(self.counts).sum(axis=1).argmax(axis=1)]  # 0 if it is left out
-            people = Clusters.of(self.people + 1, group, cases.shape[1] + 1)
+            clusters = Clusters.of(self.cluster + 1, group, cases.shape[1] + 1)
             for at, own in enumerate(zip(cases.sum(axis=1), squares.sum(axis=1), strict=True)):
-                effects = [people.design_effect(own[0], odds, own[1]) for odds in policy]
+                effects = [
+                    clusters.design_effect(own[0], of_action, own[1]) for of_action in policy
+                ]
                 largest = np.max(effects, axis=0)[1:]  # It is under 1 where the weights are.
                 unit[at] = np.where(largest > 0, largest, 1)
         if self.products is None:
@@ -126,16 +131,17 @@ class Points(NamedTuple):
         return Mass(cases / (unit * each)[..., None], squares / (unit * each**2)[..., None])
 
     def spreads(
-        self, terms: Terms, promise: Promise, odds: FloatArray, rates: FloatArray
+        self, terms: Terms, promise: Promise, of_action: FloatArray, rates: FloatArray
     ) -> FloatArray:
         """Return ``[group, condition, condition]``: how a group's rates covary, up to their scales.
 
         Rows of one person may covary in other ways, so their rates are left independent.
         """
-        given, errors = terms.conditions(promise), odds[:, None, None] - rates
-        if self.products is None or self.people is not None:
+        given = terms.conditions(promise)
+        errors = of_action[:, None, None] - rates
+        if self.products is None or self.cluster is not None:
             return np.tile(np.eye(len(given)), (rates.shape[1], 1, 1))
-        products = self.products @ terms.groups(promise)
+        products = self.products @ terms.members(promise)
         paths = "cy,pyxz,dx,pcz,pdz->zcd"
         return np.asarray(np.einsum(paths, given, products, given, errors, errors, optimize=True))
 
@@ -143,7 +149,7 @@ class Points(NamedTuple):
         """Return the `support` of the groups that a promise compares."""
         if len(self.support) == 1:
             return self.support
-        return np.asarray(terms.groups(promise).T @ self.support > 0)
+        return np.asarray(terms.members(promise).T @ self.support > 0)
 
 
 def _points_last(table: FloatArray) -> FloatArray:

@@ -22,7 +22,7 @@ def no_rule(
     *advice: str | Argument,
 ) -> NoRuleError:
     """Return the error that names the `promise` in the way."""
-    groups = listing(terms.grouping.compared, most=12)
+    groups = listing(terms.groups.compared, most=12)
     beside = ", beside the other promises" if terms.promises[2:] else ", beside the other promise"
     error = NoRuleError(
         f"No rule can be certified to promise that {promise.claim(groups)}"
@@ -36,7 +36,9 @@ def no_rule(
         *advice,
         _AFRESH if nearest or advice else "",
     )
-    error.promise, error.nearest, error.rows = promise, nearest, rows
+    error.promise = promise
+    error.nearest = nearest
+    error.rows = rows
     return error
 
 
@@ -63,7 +65,8 @@ def nearest_limit(terms: Terms, works: Callable[[Terms], bool]) -> tuple[Promise
 
 def _first_that(passes: Callable[[Promise], bool], options: list[Promise]) -> int | None:
     """Bisect for an option that passes, just after one that does not."""
-    failed, passed = -1, len(options) - 1
+    failed = -1
+    passed = len(options) - 1
     if not passes(options[passed]):
         return None
     while passed - failed > 1:

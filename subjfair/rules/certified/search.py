@@ -51,8 +51,9 @@ class Search:
 
     @cached_property
     def constants(self) -> FloatArray:
-        """Rules that give everyone the same odds and so keep the promises, the best one first."""
-        terms, totals = self.check.terms, self.gains.sum(axis=1)
+        """Rules that treat everyone alike and so keep the promises, the best one first."""
+        terms = self.check.terms
+        totals = self.gains.sum(axis=1)
         actions = np.eye(len(totals))
         if not terms.counts_selected:
             return np.asarray(actions[[totals.argmax()]])
@@ -75,7 +76,8 @@ class Search:
         Any rule keeps them once it is diluted enough. Under a lone gap, a looser tolerance goes
         further through the same proposals and dilutes less, so its utility is never lower.
         """
-        free, best = self.family.unconstrained, self._constant
+        free = self.family.unconstrained
+        best = self._constant
         # Scores that are worse than useless can leave the unconstrained rule below a constant.
         if self._value(free.policy) >= best.value - ROUNDING and self.check.passes(free.policy):
             return ChosenMixture([(1.0, free)], 0 * best.constant, free.policy)
@@ -111,14 +113,17 @@ class Search:
 
     def _best_blend(self) -> tuple[list[tuple[float, Candidate]], Mixture]:
         """Weigh the proposals, as far as they matter, and dilute their blend."""
-        terms, rules, mixtures = self.check.terms, [], []
+        terms = self.check.terms
+        rules = []
+        mixtures = []
         proposed = (self._best_rival(*proposal) for proposal in self.family.propose())
         for rule in chain(proposed, [self.family.unconstrained]):
             rules.append(rule)
             mixtures.append(self._diluted(rule.policy, terms.promises))
             if terms.lone_gap and mixtures[-1].room * _NEAR_ENOUGH <= 1:
                 break
-        policies, alone = [rule.policy for rule in rules], np.eye(len(rules))
+        policies = [rule.policy for rule in rules]
+        alone = np.eye(len(rules))
         options = [(0 * alone[0], self._constant), *zip(alone, mixtures, strict=True)]
         shares, best = max(options, key=lambda option: option[1].value)
         values = np.array([*map(self._value, policies)])
@@ -128,5 +133,6 @@ class Search:
                 break
             mixture = self._diluted(np.tensordot(blend, policies, axes=1), terms.promises)
             if mixture.value > best.value:
-                shares, best = blend, mixture
+                shares = blend
+                best = mixture
         return list(zip(shares.tolist(), rules, strict=True)), best

@@ -9,10 +9,10 @@ import numpy as np
 
 from subjfair.base.types import FloatArray
 from subjfair.base.wording import ENOUGH_CASES, count, share
+from subjfair.evidence.signs.counts import BY_CHANCE, Split, is_no_mix
+from subjfair.evidence.signs.past_decisions import not_at_random
 from subjfair.measures.choice import FEW_PEOPLE
-from subjfair.promises.bounds import exact_limits
-from subjfair.promises.past_decisions import not_at_random
-from subjfair.promises.signs import BY_CHANCE, Split, is_no_mix
+from subjfair.promises.intervals import exact_limits
 from subjfair.tables.assumptions import BASE_RATES, Assumption, refuted
 
 N_BANDS = 200
@@ -26,7 +26,8 @@ _MANY_LEAVES = 10
 
 def missing_at_one_end(table: FloatArray) -> list[Assumption]:
     """Look for the lowest scores, or the highest, having far fewer outcomes than the others."""
-    known, missing = table[:, :-1].sum(axis=1), table[:, -1]
+    known = table[:, :-1].sum(axis=1)
+    missing = table[:, -1]
     usual = known.sum(axis=0) / (known + missing).sum(axis=0).clip(1e-300)
     for order in (1, -1):
         hits = known[::order].cumsum(axis=0)

@@ -12,23 +12,25 @@ from subjfair.base.checks import (
     refusal,
 )
 from subjfair.base.errors import Argument, InputError
-from subjfair.base.types import FloatArray, Label
+from subjfair.base.limits import MAX_COMPARED_GROUPS
+from subjfair.base.types import FloatArray
+from subjfair.evidence.posterior import compared_actions
 from subjfair.promises.criteria import CERTIFIABLE
-from subjfair.promises.grouping import Grouping, as_items, read_grouping
 from subjfair.promises.labels import Labels
-from subjfair.promises.posterior import compared_actions
 from subjfair.promises.promise import Gap, Promise, Share, read_promises
 from subjfair.rules.utility import Utility, refuse_unless_plain
 from subjfair.tables.column import as_label
+from subjfair.tables.groups import GroupOptions, Groups
+from subjfair.tables.naming import as_items
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Promises between the groups of a `grouping`, and the utility to be earned within them."""
+    """Promises between some `groups`, and the utility to be earned within them."""
 
     promises: tuple[Promise, ...]
     credibility: float
-    grouping: Grouping
+    groups: Groups
     labels: Labels
     utility: FloatArray  # [outcome, action]
 
@@ -36,11 +38,11 @@ class Terms:
         """Return the outcomes behind each compared rate, as ``conditions[condition, outcome]``."""
         return promise.rates(self.labels).conditions
 
-    def groups(self, promise: Promise) -> FloatArray:
+    def members(self, promise: Promise) -> FloatArray:
         """Return who is behind each compared rate, as ``members[group, compared]``."""
         if isinstance(promise, Share):
-            return np.ones((len(self.grouping), 1))
-        return np.eye(len(self.grouping), len(self.grouping.compared))
+            return np.ones((len(self.groups), 1))
+        return np.eye(len(self.groups), len(self.groups.compared))
 
     @property
     def events(self) -> FloatArray:
@@ -64,7 +66,7 @@ class Terms:
 
     def by_condition(self, table: FloatArray, promise: Promise) -> FloatArray:
         """Turn ``table[..., outcome, group]`` into ``table[..., condition, compared]``."""
-        both = np.kron(self.conditions(promise).T, groups := self.groups(promise))
+        both = np.kron(self.conditions(promise).T, groups := self.members(promise))
         flat = table.reshape(*table.shape[:-2], -1)
         return np.asarray(flat @ both).reshape(*table.shape[:-2], -1, groups.shape[1])
 
@@ -103,7 +105,7 @@ class Terms:
         return self.utility.shape == (2, 2)
 
     def check_monotone(self, monotone: bool) -> bool:
-        """Refuse to order people's odds where there is no one score to order them by."""
+        """Refuse to order people's probabilities where there is no one score to order them by."""
         if monotone and not self.has_one_score:
             raise refusal(
                 "monotone", "needs two outcomes and two actions, so that one score ranks."
@@ -113,24 +115,29 @@ class Terms:
 
 def read_terms(
     payoffs: Utility,
-    groups: list[Label],
+    groups: Groups,
     promises: Any,
     credibility: float,
+    *,
     positive: Any = None,
     selected: Any = None,
     pool: Any = None,
     leave_out: Any = None,
 ) -> Terms:
-    """Check a user's arguments against the labels of their data."""
-    listed, labels = read_promises(promises), payoffs.selecting(positive, selected)
+    """Check a user's arguments against the labels of their data, whose `groups` are unpooled."""
+    listed = read_promises(promises)
+    labels = payoffs.selecting(positive, selected)
     credibility = check_bound_credibility(credibility)
     for promise in listed:  # A missing label is asked for before any work is done.
         check_choice("criterion", promise.criterion, CERTIFIABLE)
         if selected is None and not isinstance(promise, Gap):
             refuse_unless_plain(payoffs, labels, f"A promise on the {promise.spelled}")
         promise.rates(labels)
-    grouping = read_grouping(groups, pool, leave_out)
-    return Terms(tuple(listed), credibility, grouping, labels, payoffs.values)
+    # A rule decides on people of unknown group too, so they are promised as much as anyone.
+    options = GroupOptions(pool, leave_out)
+    groups = Groups.of(groups.axis, groups.weights, options, compares_unknown=True)
+    groups = groups.checked(MAX_COMPARED_GROUPS).for_rule()
+    return Terms(tuple(listed), credibility, groups, labels, payoffs.values)
 
 
 def promised(promises: Any, criterion: str, tolerance: float) -> Any:

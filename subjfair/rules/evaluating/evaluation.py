@@ -1,7 +1,7 @@
 """What a rule will do in the population, with the uncertainty of a belief or of rows."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -9,113 +9,32 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import check_count, check_kind, check_share, listing
-from subjfair.base.display import Result
 from subjfair.base.errors import Argument, InputError, warn
-from subjfair.base.types import FloatArray, Label, Seed
-from subjfair.base.wording import interval, level, words
+from subjfair.base.types import FloatArray, Seed
 from subjfair.beliefs.belief import Belief
-from subjfair.measures.dependence import check_powers
+from subjfair.evidence.bootstrap import policy_design_effects
+from subjfair.measures.dependence import check_powers, dependence
 from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.measures.quadratic import dirichlet_dependence
-from subjfair.measures.tables import normalised
-from subjfair.promises.criteria import CRITERIA
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Gap, Parity, Promise, Share, usual_gaps
 from subjfair.promises.rates import rates_of
-from subjfair.rules.building import read_problem
-from subjfair.rules.evaluating.on_rows import DecidedRows
+from subjfair.rules.building import groups_in, read_problem
+from subjfair.rules.evaluating.by_group import rates_by_group
+from subjfair.rules.evaluating.in_belief import DecisionDraws, in_belief
+from subjfair.rules.evaluating.on_rows import on_rows, read_decided, within_strata
 from subjfair.rules.evaluating.promised import denial, figure_in, proven_distance
-from subjfair.rules.evaluating.signs import left_out_signs, row_signs
-from subjfair.rules.evaluating.worlds import Decided, in_belief
-from subjfair.rules.kinds.base import DecisionRule, decision_scores
+from subjfair.rules.evaluating.result import Evaluation
+from subjfair.rules.evaluating.signs import row_signs, unknown_left_out_signs
+from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.utility import Utility, refuse_unless_plain
-from subjfair.tables.assumptions import BASE_RATES, OUTCOMES, Assumptions
+from subjfair.tables.assumptions import BASE_RATES, OUTCOMES
 from subjfair.tables.column import as_label
+from subjfair.tables.combinations import refuse_options
+from subjfair.tables.groups import GroupOptions, Groups
 
 _DRAWS = 2000
 _OF_EVERYONE = {OUTCOMES, BASE_RATES, Share.name}  # what utility and dependence rest on
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Result):
-    """The posterior of a rule's utility, dependence, rates and gaps.
-
-    Attributes
-    ----------
-    summary : DataFrame
-        Rows ``utility``, ``dependence`` and one for each gap, ratio or share; columns mean, lower
-        and upper.
-    by_group : DataFrame
-        Index (group, metric); columns n, mean, lower and upper. `n` counts the cases behind the
-        rate. A rate with no data is NaN, and doubt about it stays in the gaps.
-    draws : DataFrame
-        The rows of `summary` in each world, with the world's ``weight``.
-    credibility : float
-        The probability that each interval holds. They are equal-tailed, except that on rows a gap's
-        reaches as near to parity as an audit's bound would.
-    caveats : tuple of str
-        What should give pause, such as cases that deny a promise.
-    assumptions : Assumptions
-        What the figures take for granted. Any that rests on a refuted assumption is NaN.
-    """
-
-    summary: pd.DataFrame
-    by_group: pd.DataFrame
-    draws: pd.DataFrame
-    credibility: float
-    caveats: tuple[str, ...] = ()
-    assumptions: Assumptions = field(default_factory=Assumptions)
-
-    @property
-    def utility(self) -> float:
-        """The expected utility for each person, E_β[U]."""
-        return float(self.summary.loc["utility", "mean"])
-
-    @property
-    def dependence(self) -> float:
-        """E_β[C]: the smallest ε for which the rule is ε-credibly fair."""
-        return float(self.summary.loc["dependence", "mean"])
-
-    @property
-    def gaps(self) -> pd.DataFrame:
-        """The rows of `summary` that give the gaps between groups, and any ratio or share."""
-        return self.summary.drop(["utility", "dependence"]).rename_axis("criterion")
-
-    def describe(self) -> str:
-        """Say what the rule earns and how unequal its rates are."""
-        rates = self.by_group
-        is_withheld = bool(self.assumptions.refuted)
-        unknown = rates.index[rates["n"].eq(0) if is_withheld else rates["mean"].isna()]
-        unknown = unknown.unique("group")
-        parts = [f"The rule's expected utility is {self.utility:.3g} a person."]
-        criterion = "equalized_odds"
-        among = "Between people with the same outcome, its"
-        if criterion not in self.summary.index:
-            parts = ["No outcomes were given, so the rule's utility is not known."]
-            criterion = "demographic_parity"
-            among = "Its"
-        elif np.isnan(self.utility):
-            parts = ["The rule's utility is not known."]
-        gap = self.summary.loc[criterion]
-        if pd.notna(gap["mean"]):
-            parts.append(
-                f"{among} rates differ across groups by up to {gap['mean']:.1%} "
-                f"({level(self.credibility)} interval {gap['lower']:.1%} to {gap['upper']:.1%})."
-            )
-        elif not is_withheld:
-            parts.append("No two groups can be compared, so nothing is known of its gaps.")
-        parts += [
-            f"The {words(name)} is {interval(figure, name)}."
-            for name, figure in self.gaps.iterrows()
-            if name not in CRITERIA and pd.notna(figure["mean"])
-        ]
-        if len(unknown):
-            parts.append(f"There is no data for some rate of {listing(unknown)}.")
-        return " ".join([*parts, *self.caveats])
-
-    def to_pandas(self) -> pd.DataFrame:
-        """Return `summary`."""
-        return self.summary.copy()
 
 
 def evaluate(
@@ -131,6 +50,10 @@ def evaluate(
     assume: Any = None,
     positive: Any = None,
     selected: Any = None,
+    cut_at: Any = None,
+    pool: Any = None,
+    leave_out: Any = None,
+    strata: Any = None,
     groups: Sequence[Any] | None = None,
     criteria: str | Promise | Sequence[str | Promise] = (),
     p: float | None = None,
@@ -138,6 +61,7 @@ def evaluate(
     credibility: float = 0.95,
     draws: int = _DRAWS,
     rng: Seed = None,
+    **refused: Any,
 ) -> Evaluation:
     """Return the posterior of a rule's utility, dependence and gaps in rates.
 
@@ -159,8 +83,11 @@ def evaluate(
     y_true, sensitive_features : optional
         For rows: each one's outcome and group. They are values, or the names of the rows' columns.
         Without outcomes, only selection rates are measured.
-    sample_weight, counts, clusters, assume : optional
-        For rows, as in `audit`. The first three are values or names too.
+    sample_weight, counts, clusters, assume, cut_at, strata : optional
+        For rows, as in `audit`. Those with a value for each row are values or names too. With
+        `strata`, the gaps and their intervals are an audit's, within strata, and have no draws.
+    pool, leave_out : optional
+        As in `audit`. Utility and dependence are still those of everyone.
     positive : label, optional
         The positive outcome; 1 if the outcomes are 0 and 1. Without one, equal opportunity is left
         out and the rates are named by action and outcome.
@@ -177,7 +104,7 @@ def evaluate(
     credibility : float
         The probability that each interval holds.
     draws : int
-        How many worlds to draw. A `SampledBelief` uses all of its own. The mean utility is exact,
+        How many draws to take. A `SampledBelief` uses all of its own. The mean utility is exact,
         and so is the mean dependence of the full network at p = q = 2.
     rng : int or Generator, optional
         The source of the draws.
@@ -195,78 +122,87 @@ def evaluate(
     >>> found.summary.index[-1]
     'impact_ratio'
     """
+    refuse_options("evaluate", refused)
     rule = rule_of(rule)
     credibility = check_share("credibility", credibility, ends=False)
-    p, q = (own if given is None else given for own, given in zip(rule.powers, (p, q), strict=True))
-    check_powers(p, q)
+    own_p, own_q = rule.powers
+    powers = own_p if p is None else p, own_q if q is None else q
+    check_powers(*powers)
     draws = check_count("draws", draws)
     columns = {
         "y_true": y_true,
         "sensitive_features": sensitive_features,
+        "strata": strata,
         "sample_weight": sample_weight,
         "counts": counts,
         "clusters": clusters,
     }
-    on_rows = not isinstance(belief, Belief)
-    has_outcomes = not on_rows or y_true is not None
-    _check_basis(belief, columns | {"assume": assume})
-    payoffs = _payoffs_on_rows(rule, utility) if on_rows else _payoffs(rule, utility, belief)
+    _check_basis(belief, columns | {"assume": assume, "cut_at": cut_at})
+    has_rows = not isinstance(belief, Belief)
+    has_outcomes = not has_rows or y_true is not None
+    payoffs = _payoffs_on_rows(rule, utility) if has_rows else _payoffs(rule, utility, belief)
 
     asked = [criteria] if isinstance(criteria, str | Promise) else [*criteria]
     wanted = [each if isinstance(each, Promise) else Gap(each) for each in asked]
-    promised = rule.certificate.promises if rule.certificate else ()
-    own = _labels(rule, payoffs, None, None, has_outcomes)
+    own_labels = _labels(rule, payoffs, None, None, has_outcomes)
     labels = _labels(rule, payoffs, positive, selected, has_outcomes, wanted)
+    promised = rule.certificate.promises if rule.certificate else ()
     wanted += [each for each in promised if rates_of(each.compared, labels)]
     figures = {each.name: each for each in [*usual_gaps(labels, of="decision"), *wanted]}
 
-    if on_rows:
-        rows = DecidedRows.read(rule, belief, columns, assume, payoffs)
-        compared = _positions(rows.cases.coded["groups"].axis.labels, groups)
-        assumptions = rows.cases.assumptions.plus(row_signs(rows, rule, own))
-        unknown = left_out_signs(rows, labels, compared, [*figures.values()], credibility)
-        draw = partial(rows.draw, assumptions.plus(unknown))
-    else:
-        compared = _positions(belief.space.groups.labels, groups)
-        draw = partial(in_belief, rule, belief, payoffs)
+    options = GroupOptions(pool, leave_out)
     generator = np.random.default_rng(rng)
+    if has_rows:
+        cut_at = rule.settings.get("cut_at") if cut_at is None else cut_at
+        cases = read_decided(rule, belief, columns, payoffs, assume=assume, cut_at=cut_at)
+        listed, members = _compared(cases.groups, options, groups)
+        effects = policy_design_effects(cases, len(labels.outcomes) or 1)
+        cases = cases.assuming(row_signs(cases, rule, own_labels, effects[1]))
+        judged = [*figures.values()]
+        cases = cases.assuming(
+            unknown_left_out_signs(cases, labels, members, effects[1], judged, credibility)
+        )
+        draw = partial(on_rows, cases, payoffs, effects)
+    else:
+        listed, members = _compared(groups_in(belief), options, groups)
+        draw = partial(in_belief, rule, belief, payoffs)
     found = draw(draws, generator)
 
-    gaps = [each.criterion for each in wanted if isinstance(each, Gap)]
-    scores = decision_scores(found.decisions, payoffs, (p, q), labels, gaps, compared)
-    members = np.eye(len(found.groups))[:, compared]
-    for each in wanted:
-        if each.name not in scores:
-            scores[each.name] = figure_in(each, found.decisions, labels, members)
-    quantities = pd.DataFrame(scores).assign(utility=found.utility)
-    if not has_outcomes:
-        quantities["dependence"] = np.nan
-    summary = pd.DataFrame(
-        summarise(quantities.to_numpy(), found.weights, credibility), quantities.columns, SUMMARY
-    )
+    quantities = pd.DataFrame({"utility": found.utility})
+    quantities["dependence"] = dependence(found.decisions, *powers) if has_outcomes else np.nan
+    for name, promise in figures.items():
+        quantities[name] = figure_in(promise, found.decisions, labels, members)
+    summaries = summarise(quantities.to_numpy(), found.weights, credibility)
+    summary = pd.DataFrame(summaries, quantities.columns, SUMMARY)
     summary.loc["utility", "mean"] = found.mean_utility
-    if on_rows:
+    if strata is not None:
+        parities = [each for each in figures.values() if isinstance(each, Parity)]
+        bounds, signs = within_strata(cases, listed, members, labels, parities, credibility)
+        found = found._replace(assumptions=found.assumptions.plus(signs))
+        for name, bound in bounds.items():
+            summary.loc[name] = bound
+            quantities[name] = np.nan
+    elif has_rows:
         _allow_for_pairs(summary, figures.values(), found, labels, members, credibility)
-    elif found.policy is not None and p == q == 2:
-        alpha = belief.joint_concentration()
-        if alpha is not None:
-            summary.loc["dependence", "mean"] = dirichlet_dependence(alpha)(found.policy)
+    elif found.policy is not None and powers == (2, 2):
+        concentration = belief.joint_concentration()
+        if concentration is not None:
+            summary.loc["dependence", "mean"] = dirichlet_dependence(concentration)(found.policy)
     for name in summary.index:
         if found.assumptions.against(figures[name].topics if name in figures else _OF_EVERYONE):
             summary.loc[name] = quantities[name] = np.nan
 
-    rates = _named_rates(found.decisions, found.cases, labels)
-    by_group = _by_group(rates, found, credibility)
     caveats = found.assumptions.caveats
     if rule.certificate:
-        doubt = denial(rule.certificate, found, own, credibility)
-        if doubt and draws < _DRAWS:  # A few can all pass a limit by chance.
-            doubt = denial(rule.certificate, draw(_DRAWS, generator), own, credibility)
-        if doubt:
-            caveats = (doubt, *caveats)
-        if doubt and found.cases.any() and groups is None:
-            warn(doubt)
+        denied = denial(rule.certificate, found, own_labels, credibility)
+        if denied and draws < _DRAWS:  # A few can all pass a limit by chance.
+            denied = denial(rule.certificate, draw(_DRAWS, generator), own_labels, credibility)
+        if denied:
+            caveats = (denied, *caveats)
+        if denied and found.cases.any() and groups is None:
+            warn(denied)
     quantities["weight"] = found.weights
+    by_group = rates_by_group(found, listed, labels, credibility)
     return Evaluation(summary, by_group, quantities, credibility, caveats, found.assumptions)
 
 
@@ -290,7 +226,8 @@ def policy_and_payoffs(
 
 
 def _payoffs(rule: DecisionRule, utility: Any, belief: Belief) -> Utility:
-    actions, table = rule.payoffs.actions, rule.payoffs if utility is None else utility
+    actions = rule.payoffs.actions
+    table = rule.payoffs if utility is None else utility
     return read_problem(belief, table, actions.labels).for_actions(actions)
 
 
@@ -314,7 +251,7 @@ def _check_basis(basis: Any, about_rows: dict[str, Any]) -> None:
 def _allow_for_pairs(
     summary: pd.DataFrame,
     figures: Iterable[Promise],
-    found: Decided,
+    found: DecisionDraws,
     labels: Labels,
     members: FloatArray,
     credibility: float,
@@ -357,54 +294,19 @@ def _labels(
     return labels if has_outcomes else replace(labels, outcomes=(), positive=None)
 
 
-def _positions(labels: list[Label], chosen: Sequence[Any] | None) -> list[int]:
+def _compared(
+    own: Groups, options: GroupOptions, chosen: Sequence[Any] | None
+) -> tuple[Groups, FloatArray]:
+    """List the groups, and return ``members[group, compared]`` for those that the gaps compare."""
+    listed = own
+    if options.pool is not None or options.leave_out is not None:
+        listed = Groups.of(own.axis, own.weights, options, compares_unknown=True).checked()
+    members = np.eye(len(listed))[listed.positions, : listed.n_compared]
     if chosen is None:
-        return list(range(len(labels)))
+        return listed, members
     chosen = [chosen] if isinstance(chosen, str) else chosen
     wanted = {as_label(group) for group in chosen}
-    if len(wanted) < 2 or not wanted <= set(labels):
-        raise InputError(
-            f"groups must be two or more of {listing(labels, most=20)}, not {listing(chosen)}."
-        )
-    return [i for i, label in enumerate(labels) if label in wanted]
-
-
-def _named_rates(
-    decisions: FloatArray, cases: FloatArray, labels: Labels
-) -> dict[str, tuple[FloatArray, FloatArray]]:
-    """Return each metric's ``cases[group]`` and ``rates[draw, group]``."""
-    overall, given = (normalised(each, 1, np.nan) for each in (decisions.sum(axis=2), decisions))
-    outcomes, actions, positive, selected, also_selected = astuple(labels)
-    if also_selected:  # No one action is selection, so each is listed by its own name.
-        selected = None
-    if selected is not None and not outcomes:
-        return {"selection_rate": (cases.sum(axis=0), overall[:, selected])}
-    if selected is not None and positive is not None and len(outcomes) == 2:
-        return {
-            "selection_rate": (cases.sum(axis=0), overall[:, selected]),
-            "true_positive_rate": (cases[positive], given[:, selected, positive]),
-            "false_positive_rate": (cases[1 - positive], given[:, selected, 1 - positive]),
-        }
-    rates = {}
-    for a, action in enumerate(actions):
-        rates[f"P({action})"] = cases.sum(axis=0), overall[:, a]
-        for y, outcome in enumerate(outcomes):
-            rates[f"P({action} | {outcome})"] = cases[y], given[:, a, y]
-    return rates
-
-
-def _by_group(
-    rates: dict[str, tuple[FloatArray, FloatArray]], found: Decided, credibility: float
-) -> pd.DataFrame:
-    cases, draws = (np.stack(parts, axis=-1) for parts in zip(*rates.values(), strict=True))
-    figures = summarise(draws, found.weights, credibility)  # [group, metric, column]
-    for at, metric in enumerate(rates):
-        uses_outcomes = " | " in metric or metric.endswith("positive_rate")
-        if found.assumptions.against({OUTCOMES if uses_outcomes else BASE_RATES}):
-            figures[:, at] = np.nan
-    index = pd.MultiIndex.from_product([found.groups, list(rates)], names=["group", "metric"])
-    table = pd.DataFrame(figures.reshape(-1, 3), index, SUMMARY)
-    if cases.any():  # Without cases of its own, a rate would only repeat the prior.
-        table[cases.ravel() == 0] = np.nan
-    table.insert(0, "n", cases.ravel())
-    return table
+    if len(wanted) < 2 or not wanted <= set(listed.compared):
+        among = listing(listed.compared, most=20)
+        raise InputError(f"groups must be two or more of {among}, not {listing(chosen)}.")
+    return listed, members[:, [group in wanted for group in listed.compared]]

@@ -1,26 +1,29 @@
-"""Promised figures in worlds of decisions, and whether those worlds deny a certificate."""
+"""Promised figures in draws of decisions, and whether those draws deny a certificate."""
 
 import numpy as np
 
 from subjfair.base import wording
 from subjfair.base.types import FloatArray
+from subjfair.evidence.gaps import proven_gap
 from subjfair.measures.intervals import summarise
-from subjfair.promises.bounds import exact_limits, proven_gap
+from subjfair.promises.bounds import Bound
+from subjfair.promises.intervals import exact_limits
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Parity, Promise
 from subjfair.promises.rates import observed_rates, rates_of
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.evaluating.worlds import Decided
+from subjfair.rules.evaluating.in_belief import DecisionDraws
+from subjfair.rules.evaluating.result import DENIED
 
 _ROUNDING = 1e-6
-# So many cases stand for a rate that is the same in every world. Older SciPy fails on many more.
+# So many cases stand for a rate that is the same in every draw. Older SciPy fails on many more.
 _CERTAIN = 1e9
 
 
 def figure_in(
     promise: Promise, decisions: FloatArray, labels: Labels, members: FloatArray
 ) -> FloatArray:
-    """Return a promise's figure in each world, given ``members[group, compared]``."""
+    """Return a promise's figure in each draw, given ``members[group, compared]``."""
     rates = _rates(promise, decisions, labels, members)
     if isinstance(promise, Parity):
         return np.asarray(promise.figure(promise.widest(rates)))
@@ -28,7 +31,7 @@ def figure_in(
 
 
 def proven_distance(
-    promise: Parity, found: Decided, labels: Labels, members: FloatArray, credibility: float
+    promise: Parity, found: DecisionDraws, labels: Labels, members: FloatArray, credibility: float
 ) -> float:
     """Return how far apart some one pair of groups surely is, as an audit would bound it.
 
@@ -39,38 +42,40 @@ def proven_distance(
     return proven_gap(*_as_counts(rates, found.weights), promise, credibility).bound
 
 
-def denial(certificate: Certificate, found: Decided, labels: Labels, credibility: float) -> str:
+def denial(
+    certificate: Certificate, found: DecisionDraws, labels: Labels, credibility: float
+) -> str:
     """Say if a belief or rows, perhaps later ones, deny any promise."""
     alone = certificate.groups[: len(certificate.groups) - len(certificate.pooled)]
     compared = [*((group,) for group in alone), *certificate.pooled]
-    members = np.array([[group in each for each in compared] for group in found.groups], float)
-    risk = (1 - credibility) / len(certificate.promises)
+    members = np.array(
+        [[group in each for each in compared] for group in found.groups.names], float
+    )
+    alpha = (1 - credibility) / len(certificate.promises)
     denied = []
     for promise in certificate.promises:
         if rates_of(promise.compared, labels) is None:
             continue
-        verdict = "exceeds" if _is_broken(promise, found, labels, members, risk) else "undecided"
-        if found.assumptions.verdict(verdict, promise.topics) == "exceeds":
+        verdict = _proven(promise, found, labels, members, alpha).verdict(promise.allowed)
+        if found.assumptions.withhold(verdict, promise.topics) == "exceeds":
             draws = figure_in(promise, found.decisions, labels, members)
             figure = summarise(draws, found.weights, credibility)
             denied.append(f"the {promise.spelled} at {wording.estimate(promise.name, *figure)}")
     if not denied:
         return ""
-    return (
-        f"These cases do not support the promise: they put {wording.joined(denied)}. "
-        "Certify the rule again on them."
-    )
+    return f"{DENIED}: they put {wording.joined(denied)}. Certify the rule again on them."
 
 
-def _is_broken(
-    promise: Promise, found: Decided, labels: Labels, members: FloatArray, risk: float
-) -> bool:
+def _proven(
+    promise: Promise, found: DecisionDraws, labels: Labels, members: FloatArray, alpha: float
+) -> Bound:
+    """Bound a promise's figure on the side that could break it, allowing for rounding."""
     if isinstance(promise, Parity):
-        distance = proven_distance(promise, found, labels, members, 1 - risk)
-        return distance > promise.limit + _ROUNDING
+        distance = proven_distance(promise, found, labels, members, 1 - alpha)
+        return promise.bound(np.nan, distance - _ROUNDING, 1)
     rates = _rates(promise, found.decisions, labels, members)
-    least, most = exact_limits(*_as_counts(rates, found.weights), risk / 2)
-    return promise.verdict(least.item() - _ROUNDING, most.item() + _ROUNDING) == "exceeds"
+    least, most = exact_limits(*_as_counts(rates, found.weights), alpha / 2)
+    return Bound(np.nan, least.item() - _ROUNDING, most.item() + _ROUNDING)
 
 
 def _rates(

@@ -7,57 +7,62 @@ import numpy as np
 
 from subjfair.base.types import FloatArray
 from subjfair.base.wording import share
-from subjfair.promises.bounds import exact_limits
-from subjfair.promises.filled_in import filled_in_signs
+from subjfair.evidence.signs.counts import BY_CHANCE, decision_signs, unknown_group_signs
+from subjfair.evidence.signs.filled_in import filled_in_signs
+from subjfair.promises.intervals import exact_limits
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Promise
-from subjfair.promises.signs import BY_CHANCE, decision_signs, unknown_group_signs
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.evaluating.on_rows import DecidedRows
+from subjfair.rules.evaluating.on_rows import expected_decisions
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.table import Rule
 from subjfair.tables.assumptions import OUTCOMES, Assumption, refuted
+from subjfair.tables.cases import Cases
 
 _PLAINLY = 3.1  # standard errors
 _FLATTERED = 0.1  # of the way from the best constant rule to a perfect one
 
 
-def row_signs(rows: DecidedRows, rule: DecisionRule, labels: Labels) -> list[Assumption]:
+def row_signs(
+    cases: Cases, rule: DecisionRule, labels: Labels, design_effect: FloatArray
+) -> list[Assumption]:
     """Look for dropped refusals, filled-in outcomes and rows that the rule was fitted to."""
     if labels.selected is None:  # A guess is enough to look for signs by.
         guessed = rule.payoffs.selecting(rule.positive_outcome(), None)
         labels = replace(labels, selected=guessed.selected)
-    table = rows.table
-    _, design_effect = rows.design_effects
+    table = expected_decisions(cases)
     refusals, *of_outcomes = decision_signs(table, labels, design_effect)
     found = [_refused_included(refusals, table / design_effect, rule, labels), *of_outcomes]
-    if len(labels.outcomes) == 2 and rows.scores is not None and of_outcomes[0].status == "stated":
+    score = cases.get("score")
+    if len(labels.outcomes) == 2 and score is not None and of_outcomes[0].status == "stated":
         # Past decisions may have had another cut-off than this rule's.
-        group = rows.cases.coded["groups"].entries
-        found += filled_in_signs(rows.scores, rows.outcome == 1, rows.cases.draws, group)
+        found += filled_in_signs(score, cases.outcome == 1, cases.draws(), cases.group)
     if labels.outcomes:
-        found.append(_unseen_rows(rows, rule))
+        found.append(_unseen_rows(cases, rule))
     return found
 
 
-def left_out_signs(
-    rows: DecidedRows,
+def unknown_left_out_signs(
+    cases: Cases,
     labels: Labels,
-    compared: list[int],
+    members: FloatArray,
+    design_effect: FloatArray,
     figures: Sequence[Promise],
     credibility: float,
 ) -> list[Assumption]:
-    """Look for unusual people of unknown group, if the gaps are only among `compared` others."""
-    unknown = rows.cases.coded["groups"].axis.missing
-    if unknown[compared].any():
+    """Look for unusual people of unknown group, if ``members[group, compared]`` leaves them out."""
+    others = ~members.any(axis=1)
+    unknown = cases.groups.axis.missing
+    if (unknown & ~others).any():
         return []
-    order = [*compared, *np.delete(np.arange(len(unknown)), compared)]
+    n_compared = members.shape[1]
+    listed = np.hstack([members, np.eye(len(members))[:, others]])
     return unknown_group_signs(
-        rows.table[..., order],
+        expected_decisions(cases) @ listed,
         labels,
-        rows.design_effects[1][order],
-        n_compared=len(compared),
-        unknown=unknown[order],
+        (design_effect[:, None] * listed).max(axis=0),
+        n_compared=n_compared,
+        unknown=np.append(np.zeros(n_compared, dtype=bool), unknown[others]),
         promises=figures,
         credibility=credibility,
     )
@@ -94,8 +99,8 @@ def _fitted_shares(rule: DecisionRule, labels: Labels) -> FloatArray | None:
     return np.where(np.arange(2) == labels.selected, selected, 1 - selected)
 
 
-def _unseen_rows(rows: DecidedRows, rule: DecisionRule) -> Assumption:
-    if rule.certificate is None or not _is_flattered(rows, rule, rule.certificate):
+def _unseen_rows(cases: Cases, rule: DecisionRule) -> Assumption:
+    if rule.certificate is None or not _is_flattered(cases, rule, rule.certificate):
         return Assumption("unseen_rows")
     return refuted(
         "unseen_rows",
@@ -106,13 +111,13 @@ def _unseen_rows(rows: DecidedRows, rule: DecisionRule) -> Assumption:
     )
 
 
-def _is_flattered(rows: DecidedRows, rule: DecisionRule, certificate: Certificate) -> bool:
+def _is_flattered(cases: Cases, rule: DecisionRule, certificate: Certificate) -> bool:
     """Whether the rule surely beats its certificate: in utility, and in its lead on a constant."""
-    weights = rows.cases.rows.weights
-    worth = rule.payoffs.values[rows.outcome]  # [row, action]
-    if rows.stakes is not None:
-        worth = worth * rows.stakes[:, None]
-    earned = (rows.policy * worth).sum(axis=1)
+    weights = cases.weight
+    worth = rule.payoffs.values[cases.outcome]  # [row, action]
+    if cases.get("stakes") is not None:
+        worth = worth * cases["stakes"][:, None]
+    earned = (cases["policy"] * worth).sum(axis=1)
     utility = np.average(earned, weights=weights)
     constant = np.average(worth, axis=0, weights=weights).max()
     perfect = np.average(worth.max(axis=1), weights=weights)
@@ -121,6 +126,6 @@ def _is_flattered(rows: DecidedRows, rule: DecisionRule, certificate: Certificat
     variance = np.average((earned - utility) ** 2, weights=weights)
     # A certificate records only the cases of its smallest rate, so this overstates its chance.
     n_fitted = max(certificate.limiting_cases * len(certificate.groups), 1)
-    n_here = weights.sum() / rows.design_effects[0]
+    n_here = weights.sum() / cases.together().design_effect([(1, earned)])[0]
     error = np.sqrt(variance * (1 / n_here + 1 / n_fitted))
     return bool(excess > max(_PLAINLY * error, _FLATTERED * (perfect - constant)))

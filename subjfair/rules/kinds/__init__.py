@@ -1,1 +1,1 @@
-"""The kinds of decision rule, and the lottery that turns their odds into decisions."""
+"""The kinds of decision rule, and the lottery that turns their probabilities into decisions."""

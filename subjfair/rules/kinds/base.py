@@ -1,21 +1,24 @@
 """What every rule does, whichever kind it is."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.display import Result
+from subjfair.base.checks import listing
 from subjfair.base.errors import InputError
-from subjfair.base.storage import Document, write_document
 from subjfair.base.types import FilePath, FloatArray, Label, Seed
 from subjfair.measures.dependence import dependence
 from subjfair.measures.tables import apply_policy, expected_utility
-from subjfair.promises.labels import Labels
-from subjfair.promises.promise import Gap, usual_gaps
+from subjfair.presenting.blocks import MOST_ROWS, Block
+from subjfair.presenting.findings import Findings
+from subjfair.presenting.hiding import Hidden
+from subjfair.presenting.result import DetailedResult
+from subjfair.promises.promise import Gap, Parity, usual_gaps
 from subjfair.rules.certificate import Certificate
+from subjfair.rules.kinds.findings import rule_findings
 from subjfair.rules.kinds.ids import check_ids, groups_or_ids
 from subjfair.rules.kinds.lottery import draw_actions
 from subjfair.rules.utility import Utility
@@ -24,7 +27,7 @@ from subjfair.tables.features import rows_of
 from subjfair.tables.space import Space
 
 
-class DecisionRule(Result):
+class DecisionRule(DetailedResult):
     """Anything that gives each row the probability of each action.
 
     Attributes
@@ -56,7 +59,7 @@ class DecisionRule(Result):
         saw is refused, and so is a gap in a column that had none. A `Rule` gives a new combination
         of known values its `fallback`, with a warning. Only a group-aware rule reads the groups.
         """
-        return pd.DataFrame(self.odds(x, sensitive_features), index_of(x), self._actions)
+        return pd.DataFrame(self.policy_for(x, sensitive_features), index_of(x), self._actions)
 
     @groups_or_ids
     def decide(
@@ -79,24 +82,32 @@ class DecisionRule(Result):
 
     def save(self, path: FilePath) -> None:
         """Write the rule as versioned JSON, whole or not at all. `load` opens it."""
-        kind, body = self._document()
-        settings = {name: np.asarray(value).tolist() for name, value in self.settings.items()}
-        shared: Document = {"settings": settings, "utility": self.payoffs.to_document()}
-        if self.lottery_key:
-            shared["lottery_key"] = self.lottery_key.hex()
-        if self._groups:
-            shared["known_groups"] = self._groups
-        if self.notes:
-            shared["notes"] = self.notes
-        write_document(path, kind, shared | body)
+        from subjfair.storage.rules import save_rule  # The formats depend on this class.
+
+        save_rule(self, path)
+
+    def findings(self, hide_under: int = 0) -> Findings:
+        """Return the promise and the rule itself, and then what it does to people."""
+        if certificate := self.certificate:
+            return rule_findings(self, certificate.effects, certificate.hidden(hide_under))
+        return rule_findings(self, None, Hidden())
 
     @abstractmethod
-    def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
+    def statement(self) -> list[Block]:
+        """Say how the rule decides, and set it out in a table."""
+
+    def data(self) -> dict[str, Any]:
+        """Return what programs read of this kind of rule, among its findings."""
+        return {}
+
+    def fingerprints(self) -> dict[str, tuple[Any, FloatArray]]:
+        """Return the labelled numbers that are the whole rule, unless a model stands behind it."""
+        table = self.to_pandas()
+        return {"Rule": (table.index.tolist(), np.round(table.to_numpy(), 6))}
+
+    @abstractmethod
+    def policy_for(self, x: Any, sensitive_features: Any) -> FloatArray:
         """Return ``policy[row, action]``."""
-
-    @abstractmethod
-    def _document(self) -> tuple[str, Document]:
-        """Return the name of the saved format, and what only this kind of rule puts in it."""
 
     @property
     @abstractmethod
@@ -106,7 +117,7 @@ class DecisionRule(Result):
     @property
     @abstractmethod
     def lottery_key(self) -> bytes:
-        """The key of people's luck when no seed is given. It is empty if nothing is drawn."""
+        """The key of people's draws when no seed is given. It is empty if nothing is drawn."""
 
     def policy_on(self, cells: Axis, sensitive_features: Any = None) -> FloatArray:
         """Return ``policy[cell, action]`` for a belief's cells, which need not be the rule's."""
@@ -115,12 +126,46 @@ class DecisionRule(Result):
                 f"The belief has binned {binned[0]!r}, and this rule reads exact values. "
                 "Use a belief from LogisticNetwork."
             )
-        return self.odds(rows_of(cells), sensitive_features)
+        return self.policy_for(rows_of(cells), sensitive_features)
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What a rule with no certificate should say of itself, such as large inversions."""
         return self._notes
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """Reasons to doubt the regression that the rule rests on, if it does."""
+        return ()
+
+    @property
+    def reads_group(self) -> bool:
+        """Whether the rule is known to read the group, by itself or among its features."""
+        return bool(getattr(self, "group_aware", False) or self.settings.get("reads_group"))
+
+    @property
+    def moved_by_proxy(self) -> str:
+        """What the rule moves by what people's features say of their group, if anything."""
+        is_moved = self.settings.get("fairness_weight")
+        if self.certificate and not self.settings.get("monotone"):
+            compares = any(isinstance(each, Parity) for each in self.certificate.promises)
+            is_moved = self.certificate.constrained and compares
+        return "probabilities" if is_moved else ""
+
+    @property
+    def draws_lots(self) -> bool:
+        """Whether any decision may be left to chance."""
+        return bool(self.lottery_key)
+
+    def selection(self, positive: Any = None) -> int:
+        """Return which of two actions counts as selection: the second, if nothing says."""
+        positive = self.positive_outcome(positive)
+        selected = self.payoffs.selecting(positive, self.settings.get("selected")).selected
+        return 1 if selected is None else selected
+
+    def _what_it_reads(self) -> str:
+        named = [name for name in self.levels if isinstance(name, str)]
+        return f" The rule reads {listing(named, most=MOST_ROWS)}." if named else ""
 
     @property
     def known_groups(self) -> tuple[Label, ...]:
@@ -150,11 +195,16 @@ class DecisionRule(Result):
         return self.settings.get("positive") if given is None else given
 
     def scores_in(self, space: Space, joint: FloatArray) -> dict[str, FloatArray]:
-        """Return the rule's utility, dependence and gaps in each world."""
+        """Return the rule's utility, dependence and gaps in each draw."""
         decisions = apply_policy(self.policy_on(space.cells), joint)
         payoffs = Utility.of(self.payoffs, space.outcomes)
         labels = payoffs.labels(self.positive_outcome())
-        scores = decision_scores(decisions, payoffs, self.powers, labels, self.criteria)
+        gaps = dict.fromkeys([*usual_gaps(labels, of="decision"), *map(Gap, self.criteria)])
+        scores = {
+            "utility": expected_utility(decisions, payoffs.values),
+            "dependence": dependence(decisions, *self.powers),
+            **{gap.name: gap.in_draws(decisions, labels) for gap in gaps},
+        }
         if "stakes" in self.settings:  # A table of decisions does not hold them.
             del scores["utility"]
         return scores
@@ -163,20 +213,3 @@ class DecisionRule(Result):
 def index_of(x: Any) -> pd.Index | None:
     """Return the index that results about the rows of `x` should have."""
     return x.index if isinstance(x, pd.Series | pd.DataFrame) else None
-
-
-def decision_scores(
-    decisions: FloatArray,
-    payoffs: Utility,
-    powers: tuple[float, float],
-    labels: Labels,
-    criteria: Iterable[str],
-    compared: list[int] | slice = slice(None),
-) -> dict[str, FloatArray]:
-    """Return each world's utility, its dependence, and its gaps among the `compared` groups."""
-    gaps = dict.fromkeys([*usual_gaps(labels, of="decision"), *map(Gap, criteria)])
-    return {
-        "utility": expected_utility(decisions, payoffs.values),
-        "dependence": dependence(decisions, *powers),
-        **{gap.name: gap.in_worlds(decisions[..., compared], labels) for gap in gaps},
-    }

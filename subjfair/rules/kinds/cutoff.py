@@ -7,23 +7,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import called, check_columns, check_numbers, refusal
+from subjfair.base.checks import called, check_columns, refusal
 from subjfair.base.errors import Argument, InputError
-from subjfair.base.storage import Document
 from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.base.wording import counted
+from subjfair.presenting.blocks import Block, Field, Table
+from subjfair.presenting.common import group_field
+from subjfair.presenting.units import Unit
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule, index_of
 from subjfair.rules.kinds.explaining import REASONS, most_against
-from subjfair.rules.kinds.models import Estimates, ModelReader, ScoreModels
+from subjfair.rules.kinds.models import Estimates, ScoreModels
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import as_numbers
 from subjfair.tables.rows import Rows, aligned_frames, as_frame, first_row
 
 
-class ModelScore(NamedTuple):
-    """A score from fitted models: their chances of the outcomes, weighted, times any stakes."""
+class WeightedScore(NamedTuple):
+    """A score from fitted models: the outcomes' probabilities, weighted, times any stakes."""
 
     models: ScoreModels
     weights: FloatArray  # [outcome]
@@ -31,20 +33,7 @@ class ModelScore(NamedTuple):
     def of(self, estimates: Estimates) -> FloatArray:
         """Return each row's score."""
         stakes = 1 if estimates.stakes is None else estimates.stakes
-        return np.asarray(self.weights @ estimates.chances * stakes)
-
-    def to_document(self) -> Document:
-        """Return the score as plain values, for saving."""
-        return {"weights": self.weights.tolist(), "models": self.models.to_document()}
-
-    @classmethod
-    def from_document(cls, document: Document, read_models: ModelReader) -> "ModelScore":
-        """Rebuild a saved score."""
-        models = read_models(document["models"])
-        weights = check_numbers("weights", document["weights"], signed=True)
-        if weights.shape != models.shape[1:2]:
-            raise InputError("its weights do not match its outcomes.")
-        return cls(models, weights)
+        return np.asarray(self.weights @ estimates.probabilities * stakes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,7 +52,7 @@ class CutoffRule(DecisionRule):
     """
 
     #: What gives the scores: models, or the name of the column if it had one.
-    source: ModelScore | Label | None
+    source: WeightedScore | Label | None
     groups: Axis
     positions: IntArray  # [group], among the cut-offs
     values: FloatArray  # the cut-offs
@@ -91,28 +80,69 @@ class CutoffRule(DecisionRule):
         actions = self._actions[np.where(self._selects(score, cutoff), *self._sides)]
         margin = cutoff - score if self.lower_is_better else score - cutoff
         columns = {"score": score, "cutoff": cutoff, "margin": margin, "decision": actions}
-        if isinstance(self.source, ModelScore):
+        if isinstance(self.source, WeightedScore):
             models, weights = self.source
             columns |= most_against(models.contributions(x, weights), REASONS)
             columns |= most_against(models.contributions(x, -self.values, True), ("cutoff_reason",))
         return pd.DataFrame(columns, index_of(x))
 
-    def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
+    def policy_for(self, x: Any, sensitive_features: Any) -> FloatArray:
         selected = self._selects(*self._scores_and_cutoffs(x, sensitive_features))
         return np.asarray(np.eye(2)[np.where(selected, *self._sides)])
 
-    def describe(self) -> str:
-        """Say who is selected, and what is promised."""
+    def statement(self) -> list[Block]:
         side = "below" if self.lower_is_better else "above"
-        whose = "the cut-off, which is the same for everyone"
-        if len(set(self.values)) > 1:
-            averaged = "the groups' cut-offs, averaged by how likely the features make each group"
-            whose = "their group's cut-off" if self.group_aware else averaged
-        promise = self.certificate.promise if self.certificate else "It promises nothing."
-        action = self.payoffs.actions.labels[self.selected]
-        return (
-            f"People get the decision {action!r} if their score is at or {side} {whose}. {promise}"
+        selected, refused = (self.payoffs.actions.labels[at] for at in self._sides)
+        cutoffs = self.to_pandas().set_axis(
+            pd.Index(self.groups.labels, name="group", dtype=object)
         )
+        whose = "their group's cut-off"
+        group = group_field(self.groups.names if self.groups.is_named else ())
+        if len(set(self.values)) == 1:
+            cutoffs = cutoffs.head(1).set_axis(pd.Index(["Everyone"], name="group"))
+            group = group_field()
+            whose = "the cut-off, which is the same for everyone"
+        elif not self.group_aware:
+            group = group._replace(heading="If the features left no doubt of the group")
+            whose = (
+                "their own cut-off. That is the average of the groups' cut-offs, weighted by how "
+                "likely their features make each group"
+            )
+
+        def who(cutoff: float) -> str:
+            if np.isinf(cutoff):
+                return "all" if (cutoff > 0) == self.lower_is_better else "none"
+            return f"{cutoff:,.8g} or {side}"
+
+        text = (
+            f"A person gets the decision {selected!r} if their score is at or {side} {whose}. "
+            f"Everyone else gets the decision {refused!r}.{self._what_the_score_is()}"
+        )
+        scores = Field("Scores that are selected", "cutoff", Unit("score", who))
+        return [text, Table("The cut-offs", cutoffs, [group, scores])]
+
+    def _what_the_score_is(self) -> str:
+        if not isinstance(self.source, WeightedScore):
+            return "" if self.source is None else f" The score is the column {self.source!r}."
+        weights = self.source.weights
+        score = "what a model expects to gain by selecting them"
+        if sorted(weights) == [0, 1] and "stakes" not in self.settings:
+            outcome = self.payoffs.outcomes.labels[weights.argmax()]
+            score = f"a model's estimate of the probability of the outcome {outcome!r}"
+        return f" The score is {score}.{self._what_it_reads()}"
+
+    def data(self) -> dict[str, Any]:
+        # JSON has no infinity.
+        cutoffs = [each if np.isfinite(each) else str(each) for each in self.cutoffs.tolist()]
+        pairs = zip(self.groups.labels, cutoffs, strict=True)
+        return {"cutoffs": [{"group": group, "cutoff": cutoff} for group, cutoff in pairs]}
+
+    def fingerprints(self) -> dict[str, tuple[Any, FloatArray]]:
+        return {} if isinstance(self.source, WeightedScore) else super().fingerprints()
+
+    @property
+    def moved_by_proxy(self) -> str:
+        return "cut-offs" if len(set(self.values)) > 1 else ""
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `cutoffs`."""
@@ -120,7 +150,7 @@ class CutoffRule(DecisionRule):
 
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
-        if isinstance(self.source, ModelScore):
+        if isinstance(self.source, WeightedScore):
             return self.source.models.levels
         read = {c.name: c.levels for c in self.groups.columns if self.group_aware}
         return {0 if self.source is None else self.source: None, **read}
@@ -133,52 +163,6 @@ class CutoffRule(DecisionRule):
     def lottery_key(self) -> bytes:
         return b""
 
-    def _document(self) -> tuple[str, Document]:
-        source = self.source
-        return "subjfair.cutoff_rule", {
-            "groups": self.groups.to_document(),
-            "positions": self.positions.tolist(),
-            "cutoffs": [
-                value if np.isfinite(value) else str(value) for value in self.values.tolist()
-            ],
-            "group_aware": self.group_aware,
-            "lower_is_better": self.lower_is_better,
-            "selected": self.payoffs.actions.labels[self.selected],
-            "certificate": self.certificate and self.certificate.to_document(),
-            "score": source.to_document() if isinstance(source, ModelScore) else source,
-        }
-
-    @classmethod
-    def from_document(cls, document: Document, read_models: ModelReader) -> "CutoffRule":
-        """Rebuild a saved rule."""
-        groups, payoffs = (
-            Axis.from_document(document["groups"]),
-            Utility.from_document(document["utility"]),
-        )
-        positions, values = (
-            np.array(document["positions"], int),
-            np.array(document["cutoffs"], float),
-        )
-        if (
-            np.isnan(values).any()
-            or len(positions) != len(groups)
-            or set(positions) != set(range(len(values)))
-        ):
-            raise InputError("its cut-offs do not match its groups.")
-        score = document["score"]
-        return cls(
-            ModelScore.from_document(score, read_models) if isinstance(score, dict) else score,
-            groups,
-            positions,
-            values,
-            bool(document["group_aware"]),
-            bool(document["lower_is_better"]),
-            payoffs,
-            payoffs.actions.labels.index(document["selected"]),
-            dict(document["settings"]),
-            document["certificate"] and Certificate.from_document(document["certificate"]),
-        )
-
     @property
     def _sides(self) -> tuple[int, int]:
         return self.selected, 1 - self.selected
@@ -187,7 +171,7 @@ class CutoffRule(DecisionRule):
         return score <= cutoff if self.lower_is_better else score >= cutoff
 
     def _scores_and_cutoffs(self, x: Any, groups: Any) -> tuple[FloatArray, FloatArray]:
-        if isinstance(self.source, ModelScore):
+        if isinstance(self.source, WeightedScore):
             estimates = Estimates.mean(self.source.models.estimates(x, groups))
             return self.source.of(estimates), averaged_cutoffs(self.values, estimates.shares)
         table = as_frame(

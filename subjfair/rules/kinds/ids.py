@@ -63,9 +63,9 @@ def check_ids(x: Any, ids: Any, n_rows: int) -> pd.Series | None:
     return frame.squeeze(axis="columns") if frame.shape[1] else pd.Series([])
 
 
-def refuse_shared_ids(ids: pd.Series, luck: FloatArray, probabilities: FloatArray) -> None:
+def refuse_shared_ids(ids: pd.Series, uniforms: FloatArray, probabilities: FloatArray) -> None:
     """Refuse a few ids that stand for many rows, and point out one person's rows that differ."""
-    person = pd.factorize(luck)[0]
+    person = pd.factorize(uniforms)[0]
     values = f"{called(ids.name, 'ids')} has {ids.nunique():,} different values in {len(ids):,}"
     rows_of_one = np.bincount(person)[person].mean()
     if rows_of_one > _MOST_ROWS_OF_ONE and len(person) / rows_of_one < _FEW_DRAWS:

@@ -6,11 +6,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from subjfair.base.errors import InputError, warn
-from subjfair.base.storage import Document
+from subjfair.base.errors import warn
 from subjfair.base.types import BoolArray, FloatArray, Seed
 from subjfair.rules.kinds.ids import IDS, refuse_restarted_ids, refuse_shared_ids
-from subjfair.tables.luck import KEY_BYTES, key_from, luck_of, seed_of
+from subjfair.tables.uniforms import key_from, seed_of, uniforms_of
 
 _SMALL_BATCH = 30  # Such batches recur, and so few draws do not average out.
 _LARGE_BATCH = 1000  # So many do, even if they recur.
@@ -30,15 +29,15 @@ def draw_actions(
     """
     values = probabilities.to_numpy()
     if not (key := rule.lottery_key):  # Cut-offs draw nothing.
-        luck: FloatArray = np.zeros(len(values))
+        uniforms: FloatArray = np.zeros(len(values))
     elif ids is None:
-        luck = _batch_stream(values, rng, rule).random(len(values))
+        uniforms = _batch_stream(values, rng, rule).random(len(values))
     else:
-        luck = luck_of(ids, key if rng is None else key_from(seed_of(rng)))
+        uniforms = uniforms_of(ids, key if rng is None else key_from(seed_of(rng)))
         if (drawn := _is_drawn(values)).any():
-            refuse_shared_ids(ids, luck[drawn], values[drawn])
+            refuse_shared_ids(ids, uniforms[drawn], values[drawn])
             refuse_restarted_ids(ids, values, rule)
-    return actions_at(probabilities, luck)
+    return actions_at(probabilities, uniforms)
 
 
 def actions_at(probabilities: pd.DataFrame, draws: FloatArray) -> pd.Series:
@@ -47,15 +46,6 @@ def actions_at(probabilities: pd.DataFrame, draws: FloatArray) -> pd.Series:
     # Dividing by the total makes the last bound exactly 1, so no impossible action is drawn.
     chosen = (draws[:, None] >= below / below[:, -1:]).sum(axis=1)
     return pd.Series(probabilities.columns[chosen], probabilities.index, name="decision")
-
-
-def saved_key(document: Document) -> bytes | None:
-    """Return the key in a rule's file. The first release's files have none."""
-    if "lottery_key" not in document:
-        return None
-    if len(key := bytes.fromhex(document["lottery_key"])) != KEY_BYTES:
-        raise InputError(f"its lottery key is not {KEY_BYTES} bytes long.")
-    return key
 
 
 def could_recur(probabilities: FloatArray) -> bool:

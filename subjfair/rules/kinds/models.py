@@ -1,19 +1,17 @@
 """What a rule needs of the fitted models that score people for it."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
 
 
 class Estimates(NamedTuple):
     """What one fold's models say of each row."""
 
-    chances: FloatArray  # [outcome, row]
+    probabilities: FloatArray  # [outcome, row]
     #: [group, row]: P(z | x), or the group itself for an aware rule. One row if it is not used.
     shares: FloatArray
     stakes: FloatArray | None = None  # [row], as a multiple of the average in fitting
@@ -21,14 +19,14 @@ class Estimates(NamedTuple):
     @classmethod
     def mean(cls, folds: list["Estimates"]) -> "Estimates":
         """Average several folds' estimates."""
-        chances, shares, stakes = zip(*folds, strict=True)
-        return cls(np.mean(chances, axis=0), np.mean(shares, axis=0), stakes[0])
+        probabilities, shares, stakes = zip(*folds, strict=True)
+        return cls(np.mean(probabilities, axis=0), np.mean(shares, axis=0), stakes[0])
 
     @property
     def scores(self) -> FloatArray:
         """P(y | x) P(z | x) as ``scores[outcome × group, row]``. Stakes are one more z."""
         shares = self.shares if self.stakes is None else np.vstack([self.shares, self.stakes])
-        return np.concatenate(self.chances[:, None] * shares)
+        return np.concatenate(self.probabilities[:, None] * shares)
 
 
 class ScoreModels(Protocol):
@@ -40,7 +38,7 @@ class ScoreModels(Protocol):
     def contributions(
         self, x: Any, weights: FloatArray, of_groups: bool = False
     ) -> pd.DataFrame | None:
-        """Return how each feature moves each row's weighted chances, if the models can say."""
+        """Return how each feature moves each row's weighted probabilities, if that is known."""
 
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
@@ -53,9 +51,3 @@ class ScoreModels(Protocol):
     @property
     def shape(self) -> tuple[int, int, int]:
         """How many folds, outcomes and shares the estimates have, with the stakes as a share."""
-
-    def to_document(self) -> Document:
-        """Return the models as plain values, for saving."""
-
-
-ModelReader = Callable[[Document], ScoreModels]

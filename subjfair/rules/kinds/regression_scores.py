@@ -5,9 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_count
-from subjfair.base.errors import InputError
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.beliefs.regressions.groups import GroupModel
@@ -31,7 +28,8 @@ class RegressionScores(NamedTuple):
         cls, belief: RegressionBelief, positions: IntArray | None = None, guesses: bool = True
     ) -> "RegressionScores":
         """Score rows by a belief, which `guesses` the group if it does not read it."""
-        groups, aware = belief.space.groups, belief.reads_group
+        groups = belief.space.groups
+        aware = belief.reads_group
         model = belief.group_posterior.mode if guesses and not aware else None
         positions = np.arange(len(groups)) if positions is None else positions
         return cls(belief.doubted_regression, groups, positions, aware, model)
@@ -51,14 +49,14 @@ class RegressionScores(NamedTuple):
             self.group_model.given_outcome(rows) if self.group_model else np.ones((len(rows), 1, 1))
         )
 
-    def combined(self, chances: FloatArray, given_outcome: FloatArray) -> Estimates:
-        """Return the estimates that follow from ``chances[row, outcome]`` and `given_outcome`."""
+    def combined(self, probabilities: FloatArray, given_outcome: FloatArray) -> Estimates:
+        """Return the estimates from ``probabilities[row, outcome]`` and `given_outcome`."""
         shares = given_outcome[:, 0]
         if self.group_model:
-            shares = (chances[..., None] * given_outcome).sum(axis=1)
+            shares = (probabilities[..., None] * given_outcome).sum(axis=1)
         if self.group_aware or self.group_model:
             shares = shares @ np.eye(self.positions.max() + 1)[self.positions]
-        return Estimates(chances.T, shares.T)
+        return Estimates(probabilities.T, shares.T)
 
     def estimates(self, x: Any, sensitive_features: Any) -> list[Estimates]:
         """Return each fold's estimates."""
@@ -78,31 +76,3 @@ class RegressionScores(NamedTuple):
         """How many folds, outcomes and shares the estimates have."""
         n_shares = self.positions.max() + 1 if self.group_aware or self.group_model else 1
         return self.n_folds, len(self.regression.outcomes), int(n_shares)
-
-    def to_document(self) -> Document:
-        """Return the models as plain values, for saving."""
-        return self._asdict() | {
-            "regression": self.regression.to_document(),
-            "groups": self.groups.to_document(),
-            "positions": self.positions.tolist(),
-            "group_model": self.group_model and self.group_model.to_document(),
-        }
-
-    @classmethod
-    def from_document(cls, document: Document, offered: Regression | None) -> "RegressionScores":
-        """Rebuild saved models."""
-        regression = Regression.from_document(document["regression"], offered)
-        groups, positions = (
-            Axis.from_document(document["groups"]),
-            np.array(document["positions"], int),
-        )
-        model = document["group_model"] and GroupModel.from_document(document["group_model"])
-        shape = len(regression.outcomes), len(groups)
-        if (
-            positions.shape != shape[1:]
-            or positions.min() < 0
-            or (model and model.slopes.shape[1:] != shape)
-        ):
-            raise InputError("its models do not match its groups.")
-        aware, n_folds = bool(document["group_aware"]), check_count("n_folds", document["n_folds"])
-        return cls(regression, groups, positions, aware, model, n_folds)

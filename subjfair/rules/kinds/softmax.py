@@ -10,15 +10,15 @@ from scipy.special import softmax
 
 from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, Label
+from subjfair.presenting import units
+from subjfair.presenting.blocks import Block, Table
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.lottery import saved_key
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis, check_same_bins
 from subjfair.tables.features import Features, members_of
-from subjfair.tables.luck import key_from
 from subjfair.tables.rows import as_frame
+from subjfair.tables.uniforms import key_from
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,11 +29,12 @@ class ParametricRule(DecisionRule):
     payoffs: Utility
     _slopes: FloatArray  # [term, action]
     settings: Mapping[str, Any]
-    _key: bytes | None = None  # of people's luck
+    key: bytes | None = None  # of people's uniform draws
     _groups: tuple[Label, ...] = ()
     _notes: tuple[str, ...] = ()
 
-    method, certificate = "parametric", None
+    method = "parametric"
+    certificate = None
 
     def __post_init__(self) -> None:
         slopes = check_numbers("The coefficients", self._slopes, signed=True)
@@ -52,32 +53,20 @@ class ParametricRule(DecisionRule):
         """The edges of each binned feature, in the form that `DirichletNetwork.fit` takes."""
         return self.features.bins
 
-    def _document(self) -> tuple[str, Document]:
-        body = {"features": self.features.to_document(), "coefficients": self._slopes.tolist()}
-        return "subjfair.parametric_rule", body
-
-    @classmethod
-    def from_document(cls, document: Document) -> "ParametricRule":
-        """Rebuild a saved rule."""
-        features = Features.from_document(document["features"])
-        payoffs = Utility.from_document(document["utility"])
-        settings = dict(document["settings"])
-        key = saved_key(document)
-        groups = tuple(document.get("known_groups", ()))
-        notes = tuple(document.get("notes", ()))
-        return cls(features, payoffs, document["coefficients"], settings, key, groups, notes)
-
-    def describe(self) -> str:
-        """Say how the rule was chosen."""
-        weight = self.settings["fairness_weight"]
-        name = f"The parametric rule (fairness_weight={weight:.3g}), a local optimum."
-        return " ".join([name, *self.notes, "Each term's push towards each action, in log odds:"])
+    def statement(self) -> list[Block]:
+        text = (
+            "Each term pushes towards each decision, and the decision is drawn with probabilities "
+            "that grow with the sum of its pushes. A number's term is one standard deviation of "
+            "it. The pushes are a local optimum."
+        )
+        pushes = self.coefficients.add_prefix("Decision ").rename_axis("Term")
+        return [text, Table.of("Each term's push, in log odds", pushes, units.CHANGE_IN_RATIO)]
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `coefficients`."""
         return self.coefficients
 
-    def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
+    def policy_for(self, x: Any, sensitive_features: Any) -> FloatArray:
         return np.asarray(softmax(self.features.design(as_frame("x", x)) @ self._slopes, axis=1))
 
     def policy_on(self, cells: Axis, sensitive_features: Any = None) -> FloatArray:
@@ -88,7 +77,7 @@ class ParametricRule(DecisionRule):
         for own, name in zip(self.levels, rows.columns, strict=True):
             if (theirs := edges[name]) is not None:
                 check_same_bins(name, theirs, self.bins.get(own))
-        return self.odds(rows, None)
+        return self.policy_for(rows, None)
 
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
@@ -96,4 +85,4 @@ class ParametricRule(DecisionRule):
 
     @property
     def lottery_key(self) -> bytes:
-        return self._key or key_from(self._slopes.astype("<f8").tobytes())
+        return self.key or key_from(self._slopes.astype("<f8").tobytes())

@@ -11,18 +11,18 @@ import pandas as pd
 
 from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError, warn
-from subjfair.base.storage import Document
 from subjfair.base.types import FloatArray, IntArray, Label
-from subjfair.beliefs.regressions.regression import Regression
+from subjfair.base.wording import joined
+from subjfair.presenting import units
+from subjfair.presenting.blocks import Block, Table
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.formulas import Formula, read_formula
-from subjfair.rules.kinds.lottery import saved_key
+from subjfair.rules.kinds.formulas import Formula
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import Column
-from subjfair.tables.luck import key_from
 from subjfair.tables.rows import as_frame
+from subjfair.tables.uniforms import key_from
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,24 +42,24 @@ class Rule(DecisionRule):
     cells: Axis
     payoffs: Utility
     policy: FloatArray  # [cell, action]
-    _fallback_policy: FloatArray  # [action], for a combination of values that fitting never saw
+    fallback_policy: FloatArray  # [action], for a combination of values that fitting never saw
     method: str
     settings: Mapping[str, Any] = field(default_factory=dict)
     policy_error: FloatArray | None = None
     steps: Mapping[str, FloatArray] | None = None
     certificate: Certificate | None = None
-    _key: bytes | None = None  # of people's luck
+    key: bytes | None = None  # of people's uniform draws
     #: What decides any row, if the cells are only those that a regression was fitted to.
     formula: Formula | None = None
-    _table_first: bool = False  # Whether a fitted row keeps its own entry, not the formula's.
+    table_first: bool = False  # Whether a fitted row keeps its own entry, not the formula's.
     #: Those entries by the rows' digests, once the rule has been saved without its rows.
-    _by_digest: Mapping[str, list[float]] | None = None
+    by_digest: Mapping[str, list[float]] | None = None
     _groups: tuple[Label, ...] = ()
     _notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         n_actions = len(self.payoffs.actions)
-        shapes = {"policy": (len(self.cells), n_actions), "_fallback_policy": (n_actions,)}
+        shapes = {"policy": (len(self.cells), n_actions), "fallback_policy": (n_actions,)}
         for name, shape in shapes.items():
             values = check_numbers("Probabilities", getattr(self, name))
             if values.shape != shape or (np.abs(values.sum(axis=-1) - 1) > 1e-9).any():
@@ -80,7 +80,7 @@ class Rule(DecisionRule):
     @property
     def fallback(self) -> pd.Series:
         """The probabilities for a combination of known values that fitting never saw."""
-        return pd.Series(self._fallback_policy, self._actions, name="fallback", copy=True)
+        return pd.Series(self.fallback_policy, self._actions, name="fallback", copy=True)
 
     @property
     def standard_error(self) -> pd.DataFrame:
@@ -98,24 +98,24 @@ class Rule(DecisionRule):
         """The edges of each binned feature, in the form that `DirichletNetwork.fit` takes."""
         return {c.name: list(c.edges) for c in self.cells.columns if c.edges is not None}
 
-    def _without_rows(self) -> "Rule":
+    def without_rows(self) -> "Rule":
         """Drop a regression's table, whose cells can be the fitted people's own features."""
         if not self.formula:
             return self
         binned = any(column.edges is not None for column in self.cells.columns)
-        if self._table_first and (binned or None not in self.levels.values()):
+        if self.table_first and (binned or None not in self.levels.values()):
             return self  # Its cells are combinations of labels, like those of any table.
-        by_digest = self._by_digest
-        if self._table_first:
+        by_digest = self.by_digest
+        if self.table_first:
             by_digest = dict(zip(self._digests(self.cells), self.policy.tolist(), strict=True))
         return replace(
             self,
             cells=Axis.empty(Column(name) for name in self.cells.names),
             policy=np.empty((0, len(self.payoffs.actions))),
             policy_error=None,
-            _key=self.lottery_key,
-            _table_first=False,
-            _by_digest=by_digest,
+            key=self.lottery_key,
+            table_first=False,
+            by_digest=by_digest,
         )
 
     def _digests(self, cells: Axis) -> list[str]:
@@ -129,65 +129,36 @@ class Rule(DecisionRule):
             digests.append(blake2b(row.encode(), key=self.lottery_key, digest_size=8).hexdigest())
         return digests
 
-    def _document(self) -> tuple[str, Document]:
-        kept = self._without_rows()
-        return "subjfair.rule", {
-            "method": self.method,
-            "cells": kept.cells.to_document(),
-            "probabilities": kept.policy.tolist(),
-            "fallback": self._fallback_policy.tolist(),
-            "standard_error": None if kept.policy_error is None else kept.policy_error.tolist(),
-            "trace": self.steps and {name: row.tolist() for name, row in self.steps.items()},
-            "certificate": self.certificate and self.certificate.to_document(),
-            "formula": self.formula and self.formula.to_document(),
-            "table_first": kept._table_first,
-            # Sorted, since the order of the cells would rank the rows by their features.
-            "by_digest": kept._by_digest and dict(sorted(kept._by_digest.items())),
-        }
-
-    @classmethod
-    def from_document(cls, document: Document, offered: Regression | None = None) -> "Rule":
-        """Rebuild a saved rule, with the model that is `offered` if it needs one."""
-        errors, trace = document["standard_error"], document["trace"]
-        payoffs, saved = Utility.from_document(document["utility"]), document["certificate"]
-        promise = None if saved is None else Certificate.from_document(saved)
-        if promise and document["version"] == 1:
-            promise = promise.from_first_release(len(payoffs.actions))
-        formula = document.get("formula")
-        return cls(
-            cells=Axis.from_document(document["cells"]),
-            payoffs=payoffs,
-            policy=document["probabilities"] or np.empty((0, len(payoffs.actions))),
-            _fallback_policy=document["fallback"],
-            method=document["method"],
-            settings=document["settings"],
-            policy_error=None if errors is None else check_numbers("standard_error", errors),
-            steps=trace and {name: np.array(row, dtype=float) for name, row in trace.items()},
-            certificate=promise,
-            _key=saved_key(document),
-            formula=formula and read_formula(formula, offered, payoffs.values.shape),
-            _table_first=bool(document.get("table_first")),
-            _by_digest=document.get("by_digest"),
-            _groups=tuple(document.get("known_groups", ())),
-            _notes=tuple(document.get("notes", ())),
+    def statement(self) -> list[Block]:
+        if self.formula:  # Its table is of real people, whom a report must not show.
+            return [
+                "The rule works out each person's probability of each decision from "
+                f"{self.formula.regression.source} of the outcome, and draws one."
+                f"{self._what_it_reads()}"
+            ]
+        names = self.cells.names if self.cells.is_named else ["features"]
+        text = (
+            f"The rule looks a person up by their {joined(names)}, and draws the decision with the "
+            "probabilities in their row."
         )
+        labels = self.cells.labels
+        policy = self.policy
+        if not self.cells.is_complete:
+            labels = ["Any combination not listed", *labels]
+            policy = np.vstack([self.fallback_policy, policy])
+        index = pd.Index(labels, name=" / ".join(map(str, names)), dtype=object)
+        frame = pd.DataFrame(policy, index, self._actions).add_prefix("Decision ")
+        return [text, Table.of("The probability of each decision", frame, units.SHARE)]
 
-    def describe(self) -> str:
-        """Say how the rule was chosen."""
-        settings = ", ".join(
-            f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
-            for name, value in self.settings.items()
-        )
-        name = f"The {self.method} rule{f' ({settings})' if settings else ''}"
-        if self.formula:
-            source = f"{name} of {self.formula.regression.source}, for any row."
-            table = "The probability of each action for the fitted rows:"
-            if not len(self.cells):
-                table = "Its fitted rows were not kept."
-            return " ".join([source, *self.caveats, *self.notes, table])
-        said = self.notes if self.certificate is None else (self.certificate.promise,)
-        cells = f"{name} over {len(self.cells):,} cells."
-        return " ".join([cells, *said, "The probability of each action:"])
+    def data(self) -> dict[str, Any]:
+        return {"bins": self.bins}
+
+    def fingerprints(self) -> dict[str, tuple[Any, FloatArray]]:
+        return {"Rule": (self.cells.labels, np.round(self.policy, 6))}
+
+    @property
+    def draws_lots(self) -> bool:
+        return bool((self.policy.max(axis=1) < 1 - 1e-6).any())
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -198,18 +169,18 @@ class Rule(DecisionRule):
         """Return `table`."""
         return self.table
 
-    def odds(self, x: Any, sensitive_features: Any) -> FloatArray:
+    def policy_for(self, x: Any, sensitive_features: Any) -> FloatArray:
         if self.formula:
             x = self.formula.regression.with_groups(x, sensitive_features)
-            policy = self.formula.odds(x, self.payoffs.values)
-            if self._table_first:
+            policy = self.formula.policy_for(x, self.payoffs.values)
+            if self.table_first:
                 entries = self.cells.find(as_frame("x", x))
                 policy[entries >= 0] = self.policy[entries[entries >= 0]]
-            elif self._by_digest and len(policy):
+            elif self.by_digest and len(policy):
                 distinct, _, entries = self.cells.learn(as_frame("x", x))
                 digests = self._digests(distinct)
                 for row, entry in enumerate(entries):
-                    policy[row] = self._by_digest.get(digests[entry], policy[row])
+                    policy[row] = self.by_digest.get(digests[entry], policy[row])
             return policy
         entries = self.cells.locate(as_frame("x", x))
         if unseen := (entries < 0).sum():
@@ -235,10 +206,10 @@ class Rule(DecisionRule):
 
     @property
     def lottery_key(self) -> bytes:
-        return self._key or key_from(self.policy.astype("<f8").tobytes())
+        return self.key or key_from(self.policy.astype("<f8").tobytes())
 
     def _rows(self, entries: IntArray) -> FloatArray:
-        return np.vstack([self.policy, self._fallback_policy])[entries]  # -1 is the fallback.
+        return np.vstack([self.policy, self.fallback_policy])[entries]  # -1 is the fallback.
 
     def _by_cell(self, values: FloatArray) -> pd.DataFrame:
         return pd.DataFrame(values, self.cells.index("cell"), self._actions, copy=True)

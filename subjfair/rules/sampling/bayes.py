@@ -44,7 +44,8 @@ def dominance_rule(belief: Belief, utility: Any = None) -> Rule:
     """Return the rule that draws an outcome from P(y | x) and takes the best action for it.
 
     π(a | x) = Σ_y P(y | x) 1{a is best for y}, with ties split evenly. People with similar
-    predictions get similar odds, at a cost in utility. The arguments are those of `bayes_rule`.
+    predictions get similar probabilities, at a cost in utility. The arguments are those of
+    `bayes_rule`.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Thompson sampling: act as if k worlds drawn from the belief were the truth."""
+"""Thompson sampling: act as if k draws from the belief were the truth."""
 
 import itertools
 import math
@@ -15,22 +15,22 @@ from subjfair.base.progress import track
 from subjfair.base.types import FloatArray, Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
-from subjfair.measures.chances import best_at, turning_points
 from subjfair.measures.choice import best_actions, relative_to_best
+from subjfair.measures.probabilities import best_at, turning_points
 from subjfair.measures.tables import draw_dirichlet, normalised
 from subjfair.rules.building import build_rule, formula_rule, read_problem, warn_if_constant
 from subjfair.rules.kinds.formulas import FromDraws
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
 
-# The most ways of drawing k worlds, times the cells, that are summed exactly.
+# The most ways of taking k draws, times the cells, that are summed exactly.
 _MOST_TERMS = 5_000_000
 
 
 def thompson_rule(
     belief: Belief, utility: Any = None, k: int = 1, *, draws: int = 10_000, rng: Seed = None
 ) -> Rule:
-    """Return the rule that draws `k` worlds and takes the action that is best on their average.
+    """Return the rule that takes the action that is best on the average of `k` posterior draws.
 
     π(a | x) is the probability that a maximises Σ_i Σ_y P_θi(y | x) U(y, a), where each θ_i comes
     from the belief given x, β(θ | x) ∝ β(θ) P_θ(x). Ties are split evenly. As k grows the rule
@@ -38,7 +38,7 @@ def thompson_rule(
     ``√(ln |A| / 2k)``.
 
     The probabilities are exact at k = 1 for a regression, and for a Dirichlet network with two
-    outcomes. They are for a `SampledBelief` at k = 1 or with few worlds. Otherwise they are
+    outcomes. They are for a `SampledBelief` at k = 1 or with few draws. Otherwise they are
     estimated, and ``rule.standard_error`` gives their Monte Carlo error.
 
     Parameters
@@ -48,7 +48,7 @@ def thompson_rule(
     utility : array or DataFrame, optional
         ``utility[outcome, action]``, as in `bayes_rule`.
     k : int
-        How many worlds each decision averages over.
+        How many draws each decision averages over.
     draws : int
         How many decisions are simulated in each cell, where the probabilities are estimated.
     rng : int or Generator, optional
@@ -62,21 +62,24 @@ def thompson_rule(
     [0.25, 0.75]
     """
     payoffs = read_problem(belief, utility)
-    k, draws = check_count("k", k), check_count("draws", draws, least=2)
+    k = check_count("k", k)
+    draws = check_count("draws", draws, least=2)
     generator = np.random.default_rng(rng)
     if isinstance(belief, RegressionBelief):
         return warn_if_constant(_from_regression(belief, payoffs, k, draws, generator), belief)
-    values, policy, errors = relative_to_best(payoffs.values), None, None
+    values = relative_to_best(payoffs.values)
+    policy = None
+    errors = None
 
     if (alpha := belief.outcome_concentration()) is not None:
         if k == 1 and alpha.shape[1] == 2:
             policy = _beta_policy(alpha, values)
         samples = _dirichlet_samples(alpha, values, k, draws, generator)
     else:
-        worth, chances = _worlds_given_cell(belief, values, draws, generator)
+        worth, probabilities = _draws_given_cell(belief, values, draws, generator)
         if k == 1 or math.comb(len(worth) + k - 1, k) * max(worth[0].size, k) <= _MOST_TERMS:
-            policy = _enumerated_policy(worth, chances, k)
-        samples = _finite_samples(worth, chances, k, draws, generator)
+            policy = _enumerated_policy(worth, probabilities, k)
+        samples = _finite_samples(worth, probabilities, k, draws, generator)
 
     settings = {"k": k}
     if policy is None:
@@ -111,28 +114,29 @@ def _beta_policy(alpha: FloatArray, utility: FloatArray) -> FloatArray:
     return np.asarray(mass @ best_at(middles, utility))
 
 
-def _worlds_given_cell(
+def _draws_given_cell(
     belief: Belief, utility: FloatArray, draws: int, rng: np.random.Generator
 ) -> tuple[FloatArray, FloatArray]:
-    """Return ``worth[world, cell, action]`` and β(θ | x) as ``chances[world, cell]``."""
-    batches = [(joint.sum(axis=-1), weights) for joint, weights in belief.worlds(draws, rng)]
+    """Return ``worth[draw, cell, action]`` and β(θ | x) as ``probabilities[draw, cell]``."""
+    batches = [(joint.sum(axis=-1), weights) for joint, weights in belief.joint_draws(draws, rng)]
     tables, weights = map(np.concatenate, zip(*batches, strict=True))
-    # A cell that no world allows is treated as a person of whom nothing is known.
+    # A cell that no draw allows is treated as a person of whom nothing is known.
     impossible = weights @ tables.sum(axis=2) == 0
     tables[:, impossible] = tables.sum(axis=1, keepdims=True)
-    chances = normalised(weights[:, None] * tables.sum(axis=2), axis=0)
-    return normalised(tables, axis=2) @ utility, chances
+    probabilities = normalised(weights[:, None] * tables.sum(axis=2), axis=0)
+    return normalised(tables, axis=2) @ utility, probabilities
 
 
-def _enumerated_policy(worth: FloatArray, chances: FloatArray, k: int) -> FloatArray:
-    """Sum over every multiset of k worlds, by its multinomial probability."""
+def _enumerated_policy(worth: FloatArray, probabilities: FloatArray, k: int) -> FloatArray:
+    """Sum over every multiset of k draws, by its multinomial probability."""
     picks = np.array(list(itertools.combinations_with_replacement(range(len(worth)), k)))
-    total, log_chance = np.zeros((len(picks), *worth.shape[1:])), gammaln(k + 1)
+    total = np.zeros((len(picks), *worth.shape[1:]))
+    log_chance = gammaln(k + 1)
     repeats = np.zeros(len(picks))
     for i, pick in enumerate(picks.T):
         # Picks are sorted, so the running count of repeats multiplies up to the factorials.
         repeats = np.where(pick == picks[:, i - 1], repeats, 0) + 1
-        log_chance = log_chance + xlogy(1, chances[pick]) - np.log(repeats)[:, None]
+        log_chance = log_chance + xlogy(1, probabilities[pick]) - np.log(repeats)[:, None]
         total += worth[pick]
     return np.asarray(np.einsum("sx,sxa->xa", np.exp(log_chance), best_actions(total)))
 
@@ -140,25 +144,29 @@ def _enumerated_policy(worth: FloatArray, chances: FloatArray, k: int) -> FloatA
 def _dirichlet_samples(
     alpha: FloatArray, utility: FloatArray, k: int, draws: int, rng: np.random.Generator
 ) -> Iterator[FloatArray]:
-    for size in track(list(batch_sizes(draws, len(alpha) * max(utility.shape))), "Drawing worlds"):
+    for size in track(
+        list(batch_sizes(draws, len(alpha) * max(utility.shape))), "Sampling the posterior"
+    ):
         yield sum(draw_dirichlet(alpha, size, rng) for _ in range(k)) @ utility / k
 
 
 def _finite_samples(
-    worth: FloatArray, chances: FloatArray, k: int, draws: int, rng: np.random.Generator
+    worth: FloatArray, probabilities: FloatArray, k: int, draws: int, rng: np.random.Generator
 ) -> Iterator[FloatArray]:
-    for size in track(list(batch_sizes(draws, worth[0].size + k)), "Drawing worlds"):
+    for size in track(list(batch_sizes(draws, worth[0].size + k)), "Sampling the posterior"):
         averages = [
             worth[rng.choice(len(worth), size=(size, k), p=chance), cell].mean(axis=1)
-            for cell, chance in enumerate(chances.T)
+            for cell, chance in enumerate(probabilities.T)
         ]
         yield np.stack(averages, axis=1)
 
 
 def _estimated_policy(samples: Iterator[FloatArray], draws: int) -> tuple[FloatArray, FloatArray]:
-    total, squares = np.zeros(()), np.zeros(())
+    total = np.zeros(())
+    squares = np.zeros(())
     for worth in samples:
         chosen = best_actions(worth)
-        total, squares = total + chosen.sum(axis=0), squares + (chosen**2).sum(axis=0)
+        total = total + chosen.sum(axis=0)
+        squares = squares + (chosen**2).sum(axis=0)
     mean = total / draws
     return mean, np.sqrt((squares / draws - mean**2).clip(0) / (draws - 1))

@@ -51,7 +51,8 @@ def open_delimited(path: Path, request: Request) -> RawTable:
         header = ["", *header]  # R's write.table gives its row numbers no heading.
 
     def blocks(positions: Sequence[int]) -> Iterator[Block]:
-        width, start = len(header), first
+        width = len(header)
+        start = first
         with _text(path, request.encoding) as file:
             list(islice(file, first - 1))
             while text := _mark_quoted_na(file.read(_BLOCK) + file.readline()):
@@ -98,7 +99,8 @@ def _split_plain(
     text: str, start: int, separator: str, width: int, positions: Sequence[int]
 ) -> pd.DataFrame | None:
     """Return some columns of the lines from `start` on, if each line is a full row."""
-    data, names = text.encode(), [str(at) for at in range(width)]
+    data = text.encode()
+    names = [str(at) for at in range(width)]
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),

@@ -50,13 +50,15 @@ def find_header(rows: Iterable[Row], request: Request) -> tuple[list[str], list[
     cells = [row for _, row in head]
     if request.header:
         if len(cells[0]) != len(request.header):
-            named, found = len(request.header), len(cells[0])
+            named = len(request.header)
+            found = len(cells[0])
             raise InputError(f"--columns names {named} columns, but row {head[0][0]} has {found}.")
         if len(head) > _ENOUGH_ROWS and _is_unlike(cells[0], cells[1:]):
             raise InputError(f"Row {head[0][0]} looks like a header, so leave out --columns.")
         return list(request.header), head
     top = _find_header(cells[:HEAD], request.sought)
-    header, below = cells[top], cells[top + 1 :]
+    header = cells[top]
+    below = cells[top + 1 :]
     if not below:
         raise NoCasesError("It has a header but no cases.")
     like = _like_cases(header, below, request.decimal)
@@ -93,7 +95,8 @@ def _is_unlike(row: list[str], below: Sequence[list[str]]) -> bool:
 
 def _like_cases(row: list[str], below: Sequence[list[str]], decimal: str | None) -> set[int]:
     """Find the cells that are like those below them. A word over numbers shows that none is."""
-    read, like = number_reader(decimal), set()
+    read = number_reader(decimal)
+    like = set()
     # The header may come again, in any order, where files were joined.
     names = {name for name in map(fold, row) if name}
     others = [cells for cells in below if len(cells) == len(row)]
@@ -150,7 +153,8 @@ def cases(
     named = {at: tidy(name) for at, name in enumerate(header) if tidy(name)}
     watched = next((at for at in (*positions, *named) if at in named), 0)
     ends: deque[Callable[[], pd.DataFrame]] = deque(maxlen=2)
-    n_rows, has_summary = 0, False
+    n_rows = 0
+    has_summary = False
     numbers = np.empty(0, dtype=int)
     for part, whole in scan(sorted({0, watched, *positions})):
         if not len(part):

@@ -102,7 +102,9 @@ class _Reader:
     ) -> None:
         if request.decimal is not None:
             check_choice("--decimal", request.decimal, (".", ","))
-        self._path, self._files, self._request = path, files or [path], request
+        self._path = path
+        self._files = files or [path]
+        self._request = request
         self._held: list[pd.DataFrame] = []
         self._names: list[str] = []
         self._watched = watched  # likely ids, which are read in every row
@@ -170,7 +172,8 @@ class _Reader:
     def _agree(self, source: RawTable, names: list[str]) -> None:
         """Keep the reading that holds for every file."""
         if not self._names:
-            self._source, self._names = source, names
+            self._source = source
+            self._names = names
         if odd := sorted({*names} ^ {*self._names}):
             raise InputError(f"It differs from {self._files[0]} in the columns {listing(odd)}.")
         if source.tells_by != self._source.tells_by:

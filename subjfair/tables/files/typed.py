@@ -29,12 +29,15 @@ def open_parquet(path: Path, request: Request) -> RawTable:
 
     try:
         with path.open("rb") as file:
-            schema, n_rows = pq.read_schema(file), pq.read_metadata(file).num_rows
+            schema = pq.read_schema(file)
+            n_rows = pq.read_metadata(file).num_rows
         levels = (schema.pandas_metadata or {}).get("index_columns")
     except (pa.ArrowException, OSError, ValueError) as error:
         raise _damaged(error) from None
     stored = [name for name in schema.names if name != _UNNAMED_INDEX]
-    header, index, counting = [*stored], None, None
+    header = [*stored]
+    index = None
+    counting = None
     match levels:
         case [str(name)] if name != _UNNAMED_INDEX:
             index = name
@@ -48,11 +51,13 @@ def open_parquet(path: Path, request: Request) -> RawTable:
                 stored.append(_UNNAMED_INDEX)
 
     def parts(positions: Sequence[int], n_whole: int) -> Iterator[pd.DataFrame]:
-        used, done = [stored[at] for at in positions], 0
+        used = [stored[at] for at in positions]
+        done = 0
         try:
             with path.open("rb") as file:
                 for whole in (True, False):
-                    reader, end = pq.ParquetFile(file, pre_buffer=False), 0
+                    reader = pq.ParquetFile(file, pre_buffer=False)
+                    end = 0
                     for batch in reader.iter_batches(_BATCH, columns=None if whole else used):
                         end += len(batch)
                         if whole and done >= n_whole:
@@ -162,7 +167,8 @@ def _damaged(error: Exception) -> InputError:
 
 def _as_text(name: str, values: pa.Array, request: Request) -> Any:
     """Write values in their shortest digits, so that a 32-bit 0.1 is the 0.1 of any other file."""
-    kind, exact = values.type, count_named([name], [*request.text, *request.labels])
+    kind = values.type
+    exact = count_named([name], [*request.text, *request.labels])
     fractional = pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     try:
         if getattr(kind, "storage_type", kind) == pa.binary(16):

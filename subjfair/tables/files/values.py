@@ -76,7 +76,8 @@ def read_numbers(cells: pd.Series, decimal: str | None) -> pd.Series:
     """Return each text's number, or NaN. Arrow reads the plain ones, which may be millions."""
     mark = decimal or "."
     plain = cells.str.fullmatch(_PLAIN.replace(".", mark)).to_numpy(dtype=bool)
-    read, numbers = number_reader(decimal), np.empty(len(cells))
+    read = number_reader(decimal)
+    numbers = np.empty(len(cells))
     numbers[plain] = _plain_numbers(cells[plain], mark)
     numbers[~plain] = map_distinct(cells[~plain], lambda text: read(tidy(text))).astype(float)
     return pd.Series(numbers, cells.index, name=cells.name)
@@ -95,7 +96,8 @@ def _missing_numbers(request: Request) -> list[float]:
 
 def by_side(scores: pd.Series, cutoff: float, request: Request) -> pd.Series:
     """Write long decimals as the first one on their side of a cut-off, so that rows repeat."""
-    mark, taken = request.decimal or ".", np.arange(len(scores))
+    mark = request.decimal or "."
+    taken = np.arange(len(scores))
     long = scores.str.fullmatch(_LONG_DECIMAL.replace(".", mark)).to_numpy(dtype=bool)
     numbers = _plain_numbers(scores[long], mark)
     there = ~np.isin(numbers, _missing_numbers(request))
@@ -109,7 +111,8 @@ def read_column(
     column: pd.Series, sizes: IntArray, request: Request, source: RawTable
 ) -> pd.Series:
     """Interpret a column of text, each of whose rows stands for `sizes` rows of the file."""
-    name, (codes, distinct) = column.name, pd.factorize(column)
+    name = column.name
+    codes, distinct = pd.factorize(column)
     # Codes are given in order, so a value comes first where their running maximum rises.
     first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
     raw = pd.Series(distinct, column.index[first])
@@ -121,7 +124,8 @@ def read_column(
     numbers = read_numbers(meant, request.decimal)
     others = meant[numbers.isna()]
     words = pd.Series([fold(each) for each in others.tolist()], others.index, TEXT)
-    rows, quoted = np.bincount(codes, sizes).astype(int), raw.eq(QUOTED_NA).to_numpy(dtype=bool)
+    rows = np.bincount(codes, sizes).astype(int)
+    quoted = raw.eq(QUOTED_NA).to_numpy(dtype=bool)
     cells = pd.DataFrame(
         {"text": text, "number": numbers, "word": words, "rows": rows, "quoted": quoted}, raw.index
     )
@@ -199,7 +203,8 @@ def _has_lost_digits(text: str) -> bool:
     """Whether an id is a long number that was rounded before it was saved."""
     if not (found := _FLOAT.fullmatch(text)):
         return False
-    decimals, exponent = len(found[1] or ""), int(found[2] or 0)
+    decimals = len(found[1] or "")
+    exponent = int(found[2] or 0)
     too_large = abs(float(text.replace(",", "."))) >= EXACT_BELOW
     return too_large or exponent >= max(_SHOWN_DIGITS, decimals + 1)
 
@@ -227,7 +232,8 @@ def _check_labels(name: str, cells: pd.DataFrame, n_rows: int, decimal: str | No
     start = f"Column {name!r} is read as labels, since it has"
     words = cells[cells.number.isna() & ~cells.word.isin(MARKERS)]
     is_amount = _matches(words.text, _AMOUNT) & ~_matches(words.text, _DATE)
-    amounts, labels = words[is_amount], words[~is_amount]
+    amounts = words[is_amount]
+    labels = words[~is_amount]
     numeric = pd.concat([cells.rows[cells.number.notna()], amounts.rows])
     if len(numeric) < len(labels) and numeric.sum() < labels.rows.sum():
         answers = cells.word.isin(list(TRUTH))

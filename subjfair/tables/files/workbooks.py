@@ -182,7 +182,8 @@ def _rows(cells: Any, decimal: str | None) -> dict[int, list[str]]:
         # Cells that are only coloured can reach far past the table.
         if filled := [at for at, (value, _) in enumerate(row) if value not in (None, "")]:
             rows[number] = [_cell_text(v, shown, decimal) for v, shown in row[: filled[-1] + 1]]
-    height, width = max(rows, default=0), max(map(len, rows.values()), default=0)
+    height = max(rows, default=0)
+    width = max(map(len, rows.values()), default=0)
     if height * width > MAX_ENTRIES:  # Calamine would set aside memory for every one.
         raise InputError(
             f"The sheet's values span {height:,} rows and {width:,} columns, and the limit is "

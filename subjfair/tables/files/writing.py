@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from subjfair.base.atomic import atomic_path
 from subjfair.base.errors import InputError, warn
-from subjfair.base.storage import atomic_path
 from subjfair.base.types import FilePath
 from subjfair.tables.files.values import SHEET_DIGITS
 
@@ -107,7 +107,8 @@ def _workbook(frame: pd.DataFrame) -> Any:
             return value
         # Left to itself, openpyxl makes a formula of "=1+1" and an error of "#N/A".
         text = WriteOnlyCell(sheet, str(value))
-        text.data_type, text.number_format = "s", "@"
+        text.data_type = "s"
+        text.number_format = "@"
         return text
 
     sheet.append([cell(name) for name in frame.columns])

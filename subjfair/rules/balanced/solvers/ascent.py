@@ -11,7 +11,7 @@ from subjfair.rules.balanced.solvers.simplex import project, softmax_gradient
 
 _LARGEST_STEP = 1e9
 _HALVINGS = 60
-# About how far a probability, or a softmax weight, must move to go from even odds to a sure thing.
+# About how far a probability, or a softmax weight, must move to go from a half to a sure thing.
 _FIRST_MOVE = {"projected": 1.0, "softmax": 4.0}
 
 
@@ -29,7 +29,8 @@ def ascend(
     point = policy = best = as_policy(np.zeros(objective.gains.shape))
     trace = [objective.parts(policy)]
     searching = step_size is None and min(objective.p, objective.q) > 1
-    step, highest = step_size or 1.0, trace[0][0]
+    step = step_size or 1.0
+    highest = trace[0][0]
     for n in range(1, steps + 1):
         slope = objective.gradient(policy)
         if form == "projected":
@@ -47,10 +48,12 @@ def ascend(
             step /= 2
         else:
             break
-        point, policy = moved, proposal
+        point = moved
+        policy = proposal
         trace.append(parts)
         if parts[0] >= highest:
-            best, highest = policy, parts[0]
+            best = policy
+            highest = parts[0]
         if searching:
             step = min(1.1 * step, _LARGEST_STEP)
     return best, dict(zip(("objective", "utility", "dependence"), np.array(trace).T, strict=True))

@@ -24,7 +24,8 @@ _DENOMINATOR = 1024
 
 def maximise_objective(objective: Objective) -> FloatArray:
     """Return the policy that maximises the objective."""
-    p, q = _rounded(objective.p), _rounded(objective.q)
+    p = _rounded(objective.p)
+    q = _rounded(objective.q)
     if q == math.inf:
         raise InputError(
             f"q must be below {2 * _DENOMINATOR:,} for the exact method, not {objective.q:g}."
@@ -35,7 +36,7 @@ def maximise_objective(objective: Objective) -> FloatArray:
     if p in (1, 2, math.inf):
         sizes = cp.norm(c, p, axis=1)
     else:
-        sizes = cp.hstack([cp.pnorm(c[world], p) for world in range(c.shape[0])])
+        sizes = cp.hstack([cp.pnorm(c[joint_draw], p) for joint_draw in range(c.shape[0])])
     dependence = objective.weights @ cp.power(sizes, q)
     weight = objective.fairness_weight
     # The solver's tolerances are absolute, so small stakes are scaled up to meet them.

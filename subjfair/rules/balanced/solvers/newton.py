@@ -31,7 +31,8 @@ def maximise_quadratic(
 
     `shares` is each cell's part of the population, which sets the scale of its steps.
     """
-    gains, policy = np.asfortranarray(gains), np.asfortranarray(start)
+    gains = np.asfortranarray(gains)
+    policy = np.asfortranarray(start)
     at_stake = stakes(gains)
     tolerance = _RELATIVE_GAP * at_stake + _ROUNDING
     scale = shares + 1e-3 / len(shares)
@@ -45,7 +46,8 @@ def maximise_quadratic(
         if moved is None:
             damping *= 5
         else:
-            policy, damping = moved, max(damping / 100, tolerance)
+            policy = moved
+            damping = max(damping / 100, tolerance)
     raise SolverError(f"The solver stopped up to {gap:.1e} short of the optimum.")
 
 
@@ -53,7 +55,8 @@ def _proximal_step(
     slope: FloatArray, penalty: Quadratic, centre: FloatArray, damping: FloatArray
 ) -> FloatArray | None:
     """Maximise the objective less ½ Σ damping (π − centre)², or give None if Newton stalls."""
-    basis, coupling = penalty.basis, 2 * penalty.coupling
+    basis = penalty.basis
+    coupling = 2 * penalty.coupling
     freedom = 1 / (2 * penalty.diagonal + damping)[:, None]
     # The unknown is the change in u, which keeps its precision when the freedom is huge.
     alone = centre + freedom * (slope - slope.max(axis=1, keepdims=True))
@@ -64,7 +67,8 @@ def _proximal_step(
         every_action = _with_last_action(residual)
         return residual, float(np.vdot(importance * every_action, every_action))
 
-    policy, change = project(alone), np.zeros((basis.shape[1], slope.shape[1] - 1))
+    policy = project(alone)
+    change = np.zeros((basis.shape[1], slope.shape[1] - 1))
     residual, error = residual_at(policy, change)
     for _ in range(_NEWTON_STEPS):
         used = policy > 0
@@ -79,7 +83,8 @@ def _proximal_step(
                 break
         else:
             return None
-        change, error = trial, new_error
+        change = trial
+        error = new_error
     return None
 
 
@@ -93,7 +98,10 @@ def _newton_direction(
     """Solve the equation as it is while each cell keeps to the actions that it has `used`."""
     n_used = used.sum(axis=1)
     mixed = np.flatnonzero(n_used > 1)  # Only cells that randomise respond to u.
-    basis, used, n_used, freedom = basis[mixed], used[mixed], n_used[mixed], freedom[mixed, 0]
+    basis = basis[mixed]
+    used = used[mixed]
+    n_used = n_used[mixed]
+    freedom = freedom[mixed, 0]
     rank, n_free = residual.shape
     response = np.empty((n_free, rank, n_free, rank))
     for a in range(n_free):

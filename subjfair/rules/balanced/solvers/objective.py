@@ -1,4 +1,4 @@
-"""The balanced objective over a fixed set of worlds."""
+"""The balanced objective over a fixed set of draws."""
 
 from dataclasses import dataclass
 
@@ -13,8 +13,8 @@ class Objective:
     """f(π) = (1 − λ) Σ π · gains − λ Σ_θ weight(θ) ‖c_θ‖_p^q, with c_θ = D_θ π."""
 
     gains: FloatArray  # [cell, action]
-    imbalances: FloatArray  # D as [world, outcome × group, cell]
-    weights: FloatArray  # [world]
+    imbalances: FloatArray  # D as [draw, outcome × group, cell]
+    weights: FloatArray  # [draw]
     fairness_weight: float
     p: float
     q: float
@@ -38,7 +38,7 @@ class Objective:
 
     @property
     def rows(self) -> FloatArray:
-        """The imbalances of all the worlds, stacked."""
+        """The imbalances of all the draws, stacked."""
         return self.imbalances.reshape(-1, len(self.gains))
 
     def _imbalance(self, policy: FloatArray) -> FloatArray:

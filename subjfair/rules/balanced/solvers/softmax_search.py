@@ -63,6 +63,7 @@ def search(objective: SoftmaxObjective, starts: FloatArray, scale: float) -> Fou
             f"None of {len(runs)} searches settled within {_MOST_STEPS:,} steps. "
             "Raise smoothing, or lower fairness_weight."
         )
-    best, worst = settled[0], settled[-1]
+    best = settled[0]
+    worst = settled[-1]
     slopes = best.x.reshape(starts.shape[1:])
     return Found(slopes, float(-best.fun * scale), float((worst.fun - best.fun) * scale))

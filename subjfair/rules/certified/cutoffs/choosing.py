@@ -1,6 +1,5 @@
 """The most useful cut-offs that can be certified, or the reason why there are none."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,35 +15,26 @@ from subjfair.rules.certified.checking import Check
 from subjfair.rules.certified.cutoffs.planning import Plan
 from subjfair.rules.certified.cutoffs.proving import PLANNING, proved
 from subjfair.rules.certified.cutoffs.shapes import Ladder
-from subjfair.rules.certified.evidence import CaseEvidence
 from subjfair.rules.certified.families.tuning import stacked
-from subjfair.rules.certified.issuing import Grounds, issue
+from subjfair.rules.certified.grounds import Grounds
+from subjfair.rules.certified.issuing import issue
 from subjfair.rules.certified.points import Points
+from subjfair.rules.certified.posteriors import PointPosterior
 from subjfair.rules.certified.refusal import nearest_limit, no_rule
-from subjfair.rules.certified.scored import ScoredCases
+from subjfair.rules.certified.scored import as_points
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.effects import Ranking
-from subjfair.tables.assumptions import Assumptions
+from subjfair.tables.cases import Cases
 
 _MORE_ROWS = 1.5 ** np.arange(1, 20)
 _INEXACT = Argument("exact", "{}=False", "--no-exact")
 
 
 def certified_cutoffs(
-    cases: ScoredCases,
-    terms: Terms,
-    aware: bool,
-    exact: bool | None,
-    seed: int,
-    assumptions: Assumptions,
-    *,
-    caveats: Sequence[str] = (),
-    notes: Sequence[str] = (),
+    cases: Cases, terms: Terms, grounds: Grounds, *, aware: bool, exact: bool | None, seed: int
 ) -> tuple[FloatArray, Certificate]:
     """Return a cut-off for each group of the terms, and their certificate."""
-    grounds = cases.grounds(
-        terms, "posterior", assumptions, aware, caveats=caveats, notes=notes, randomized=False
-    )
+    grounds = grounds._replace(randomized=False)
     hindrance = _hindrance(cases, terms)
     if exact and hindrance:
         raise InputError(f"The finite-sample theorem needs {hindrance}. Give ", _INEXACT, ".")
@@ -58,7 +48,7 @@ def certified_cutoffs(
     certificate = choice.certificate(cutoffs, grounds)
     if choice.exact and certificate.near_constant and choice.gains_without_theorem:
         warn("A more useful rule can be certified without the theorem. Give ", _INEXACT, ".")
-    return np.resize(cutoffs, len(terms.grouping)), certificate
+    return np.resize(cutoffs, len(terms.groups)), certificate
 
 
 def require_two_actions(terms: Terms) -> int:
@@ -87,7 +77,8 @@ class CutoffChoice:
     @cached_property
     def best(self) -> FloatArray | None:
         """The most useful cut-offs that pass, and no worse than a constant rule that does."""
-        plan, passed = self.plan, self.passed
+        plan = self.plan
+        passed = self.passed
         rules = [max(passed, key=lambda c: plan.selects(c) @ plan.gains)] if passed else []
         for rate, cutoff in ((1.0, -np.inf), (0.0, np.inf)):
             rates = np.full((1, 1, 2, 1), rate)
@@ -99,49 +90,62 @@ class CutoffChoice:
     @cached_property
     def free(self) -> FloatArray:
         """The best single cut-off with no promise to keep, once for each cut-off of the rule."""
-        cases, aware = self.plan.cases, self.plan.aware
-        ladder = Ladder.of(cases.score, cases.weight, self.plan.gains[:, None])
-        n = len(self.plan.terms.grouping) if aware or cases.shares is not None else 1
+        cases = self.plan.cases
+        aware = self.plan.aware
+        ladder = Ladder.of(cases["score"], cases.weight, self.plan.gains[:, None])
+        n = len(self.plan.terms.groups) if aware or cases.get("shares") is not None else 1
         return np.full(n, ladder.cutoffs[ladder.sums[:, 0].argmax()])
 
     @cached_property
     def points(self) -> Points:
-        """The rows, and then each group's imagined lowest and highest scores."""
-        cases, terms = self.plan.cases, self.plan.terms
-        groups = np.arange(len(terms.grouping) if self.plan.aware else 1)[:, None]
+        """The rows, and then each group's pseudo-counts at the lowest and highest scores."""
+        cases = self.plan.cases
+        terms = self.plan.terms
+        groups = np.arange(len(terms.groups) if self.plan.aware else 1)[:, None]
         support = cases.group * self.plan.aware == groups
-        rows = cases.points(terms, np.ones((1, len(cases.score))), support)
-        return rows.with_imagined(np.ones((1, 2 * len(groups))), np.tile(groups == groups.T, 2))
+        rows = as_points(cases, terms, np.ones((1, len(cases))), support)
+        return rows.with_pseudo_counts(
+            np.ones((1, 2 * len(groups))), np.tile(groups == groups.T, 2)
+        )
 
     def policies(self, cutoffs: FloatArray) -> list[FloatArray]:
         """Return the rule as ``policy[action, point]``, and then any cross-fitted version of it.
 
         Both must pass. The rule's models have seen its rows, and the other may part equal people.
         """
-        plans, own = [self.plan], cutoffs[: len(self.points.support)]
-        if (cases := self.plan.cases).final_score is not None:
-            final = cases._replace(score=cases.final_score, shares=cases.final_shares)
+        plans = [self.plan]
+        own = cutoffs[: len(self.points.support)]
+        if (cases := self.plan.cases).get("final_score") is not None:
+            final = cases.assign(score=cases["final_score"], shares=cases.get("final_shares"))
             plans.insert(0, replace(self.plan, cases=final))
         found = [np.concatenate([p.selects(cutoffs), own == -np.inf, own < np.inf]) for p in plans]
         order = 1 if self.plan.terms.labels.selected else -1
-        return [np.array([1 - odds, odds][::order]) for odds in found]
+        return [np.array([1 - selected, selected][::order]) for selected in found]
 
     def certificate(self, cutoffs: FloatArray, grounds: Grounds) -> Certificate:
         """Describe cut-offs that have passed."""
-        cases, terms, points = self.plan.cases, self.plan.terms, self.points
-        (policy, *others), free = self.policies(cutoffs), self.policies(self.free)[0]
-        if cases.shares is None:  # Within a block the odds rise with the score, as they do here.
+        cases = self.plan.cases
+        terms = self.plan.terms
+        points = self.points
+        policy, *others = self.policies(cutoffs)
+        free = self.policies(self.free)[0]
+        if cases.get("shares") is None:
+            # Within a block selection rises with the score, as it does here.
             points, (policy, free, *others) = _fewer(points, [policy, free, *others])
             score = policy[terms.labels.selected]
         else:
-            score = np.pad(cases.score if cases.final_score is None else cases.final_score, (0, 2))
-        n, everyone = len(score), points
+            score = np.pad(cases.values.get("final_score", cases["score"]), (0, 2))
+        n = len(score)
+        everyone = points
         for _ in others:
-            everyone = everyone.with_imagined(points.scores, points.support)
+            everyone = everyone.with_pseudo_counts(points.scores, points.support)
         starts = range(0, len(everyone.counts), n)
-        check = Check([CaseEvidence(points, slice(at, at + n)) for at in starts], terms, self.seed)
+        check = Check(
+            [PointPosterior(points, slice(at, at + n)) for at in starts], terms, self.seed
+        )
         ranking = Ranking(np.tile(score, len(starts)), everyone.support.argmax(axis=0))
-        policy, free = np.hstack([policy, *others]), np.tile(free, len(starts))
+        policy = np.hstack([policy, *others])
+        free = np.tile(free, len(starts))
         return issue(check, everyone, ranking, policy, free, grounds)
 
     @property
@@ -152,7 +156,8 @@ class CutoffChoice:
 
     def refusal(self) -> NoRuleError:
         """Return the error that says what stands in the way."""
-        plan, rng = self.plan, np.random.default_rng(self.seed)
+        plan = self.plan
+        rng = np.random.default_rng(self.seed)
 
         def works(terms: Terms) -> bool:
             return replace(self, plan=replace(plan, terms=terms)).best is not None
@@ -180,15 +185,15 @@ class CutoffChoice:
         plan = self.plan
         for cutoffs in [self.free, *plan.likely(self._draws, rng)]:
             points, policies = _fewer(self.points, self.policies(cutoffs))
-            check = Check([CaseEvidence(points, slice(None))], plan.terms, self.seed)
+            check = Check([PointPosterior(points, slice(None))], plan.terms, self.seed)
             if all(map(check.passes, policies)):
                 return [cutoffs]
         return []
 
 
-def _hindrance(cases: ScoredCases, terms: Terms) -> str:
+def _hindrance(cases: Cases, terms: Terms) -> str:
     """Say what the theorem needs and the cases lack."""
-    if cases.people is not None or not is_whole(cases.weight):
+    if cases.cluster is not None or not is_whole(cases.weight):
         return "each row to be another person, with no survey weights"
     lacking = terms.needs_outcomes and (cases.outcome < 0).any()
     return "every outcome, for this promise" if lacking else ""
@@ -196,7 +201,7 @@ def _hindrance(cases: ScoredCases, terms: Terms) -> str:
 
 def _fewer(points: Points, policies: list[FloatArray]) -> tuple[Points, list[FloatArray]]:
     """Merge the points that rules of 0s and 1s treat alike, unless it matters whose they are."""
-    if points.people is not None:
+    if points.cluster is not None:
         return points, policies
     labels = points.support.argmax(axis=0)
     for policy in policies:

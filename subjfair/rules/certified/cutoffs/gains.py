@@ -7,13 +7,16 @@ from scipy.special import expit, ndtri
 
 from subjfair.base.types import FloatArray
 from subjfair.measures.logistic import Laplace
-from subjfair.rules.certified.scored import ScoredCases
+from subjfair.rules.certified.scored import outcome_counts, score_ranks
 from subjfair.rules.certified.terms import Terms
+from subjfair.tables.cases import Cases
 
 _STEPS = 200
 _KNOTS = np.linspace(-3, 3, 13)
 # Prior precisions on the log odds: of a bend at a knot, and of a group's own level and slope.
-_BEND, _LEVEL, _SLOPE = 25.0, 10.0, 30.0
+_BEND = 25.0
+_LEVEL = 10.0
+_SLOPE = 30.0
 
 
 class Trend(NamedTuple):
@@ -23,24 +26,28 @@ class Trend(NamedTuple):
     rise: float
 
 
-def smooth_gains(cases: ScoredCases, terms: Terms) -> Trend:
+def smooth_gains(cases: Cases, terms: Terms) -> Trend:
     """Fit a logistic spline in the score's rank, so that cut-offs do not chase single outcomes."""
-    advantage, known = np.asarray(terms.advantage), cases.outcome >= 0
-    stakes = 1 if cases.stakes is None else cases.stakes
+    advantage = np.asarray(terms.advantage)
+    known = cases.outcome >= 0
+    stakes = cases.values.get("stakes", 1)
     if not known.any():
-        return Trend(cases.counts(terms) @ advantage * stakes, 0.0)
-    step = (cases.ranks() * _STEPS).astype(int)
-    cells, cell = np.unique(step * len(terms.grouping) + cases.group, return_inverse=True)
-    rank, group = ndtri((cells // len(terms.grouping) + 0.5) / _STEPS), cells % len(terms.grouping)
+        return Trend(outcome_counts(cases, terms) @ advantage * stakes, 0.0)
+    step = (score_ranks(cases) * _STEPS).astype(int)
+    cells, cell = np.unique(step * len(terms.groups) + cases.group, return_inverse=True)
+    rank = ndtri((cells // len(terms.groups) + 0.5) / _STEPS)
+    group = cells % len(terms.groups)
 
-    least, width = advantage.min(), np.ptp(advantage) or 1.0
-    weight = cases.weight * known * stakes / np.mean(stakes) / cases.design_effect
+    least = advantage.min()
+    width = np.ptp(advantage) or 1.0
+    weight = cases.weight * known * stakes / np.mean(stakes) / cases.together().design_effect()[0]
     sizes = np.bincount(cell, weight).astype(float)
     hits = np.bincount(cell, weight * (advantage[cases.outcome] - least) / width).astype(float)
-    chance = _fitted(rank, np.eye(len(terms.grouping))[group], hits, sizes)
-    mean, centred = hits.sum() / sizes.sum(), rank - sizes @ rank / sizes.sum()
+    probability = _fitted(rank, np.eye(len(terms.groups))[group], hits, sizes)
+    mean = hits.sum() / sizes.sum()
+    centred = rank - sizes @ rank / sizes.sum()
     rise = hits @ centred / np.sqrt(mean * (1 - mean) * sizes @ centred**2 + 1e-12)
-    return Trend((least + width * chance[cell]) * cases.weight * stakes, float(rise))
+    return Trend((least + width * probability[cell]) * cases.weight * stakes, float(rise))
 
 
 def _fitted(

@@ -11,18 +11,21 @@ from subjfair.base.types import FloatArray, IntArray
 from subjfair.rules.certified.cutoffs.gains import smooth_gains
 from subjfair.rules.certified.cutoffs.shapes import AveragedCutoffs, Ladder, OwnCutoffs, Shape
 from subjfair.rules.certified.limits import Limits
-from subjfair.rules.certified.scored import ScoredCases
+from subjfair.rules.certified.scored import outcome_counts
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.kinds.cutoff import averaged_cutoffs
+from subjfair.tables.cases import Cases
 
 # Safety is in standard errors. The path is finest where a check will just pass.
 _LEVELS = np.concatenate(
     [np.arange(10, 4, -0.25), np.arange(4, 0.5, -0.04), np.arange(0.5, -8, -0.25)]
 )
-_CHILDREN, _ROUNDS = 300, 6
+_CHILDREN = 300
+_ROUNDS = 6
 _WAY = np.linspace(0, 1, 33)[:, None]
 # In standard errors: room for the luck of the chosen rule, and more for one that stands alone.
-_FOR_CHOOSING, _PLAINLY = 0.15, 1.6
+_FOR_CHOOSING = 0.15
+_PLAINLY = 1.6
 
 
 class Path(NamedTuple):
@@ -36,7 +39,7 @@ class Path(NamedTuple):
 class Plan:
     """What some cases suggest of every candidate. Nothing here is relied on by a promise."""
 
-    cases: ScoredCases
+    cases: Cases
     terms: Terms
     aware: bool
 
@@ -48,9 +51,11 @@ class Plan:
     @cached_property
     def table(self) -> FloatArray:
         """``[row, column]``: each row's part in each promised rate, and last its gain."""
-        cases, terms, counts = self.cases, self.terms, self.cases.counts(self.terms)
+        cases = self.cases
+        terms = self.terms
+        counts = outcome_counts(self.cases, self.terms)
         parts = [
-            (counts @ terms.conditions(p).T)[:, :, None] * terms.groups(p)[cases.group, None]
+            (counts @ terms.conditions(p).T)[:, :, None] * terms.members(p)[cases.group, None]
             for p in terms.promises
         ]
         columns = [part.reshape(len(counts), np.prod(part.shape[1:])) for part in parts]
@@ -64,7 +69,7 @@ class Plan:
     @cached_property
     def blocks(self) -> list[IntArray]:
         """The rows that share a cut-off: each group's if the rule reads it, or else everyone's."""
-        blocks = range(len(self.terms.grouping) if self.aware else 1)
+        blocks = range(len(self.terms.groups) if self.aware else 1)
         return [np.flatnonzero(self.cases.group * self.aware == block) for block in blocks]
 
     @cached_property
@@ -76,9 +81,9 @@ class Plan:
     def shape(self) -> Shape:
         """The family that the cases allow."""
         cases = self.cases
-        if cases.shares is None:
+        if cases.get("shares") is None:
             return OwnCutoffs(self.ladders)
-        return AveragedCutoffs.of(cases.score, cases.shares, cases.weight, self.table)
+        return AveragedCutoffs.of(cases["score"], cases["shares"], cases.weight, self.table)
 
     @cached_property
     def limits(self) -> Limits:
@@ -87,7 +92,8 @@ class Plan:
 
     def ladders_of(self, table: FloatArray) -> list[Ladder]:
         """Return each block's cut-offs, with their sums of ``table[row, column]``."""
-        score, weight = self.cases.score, self.cases.weight
+        score = self.cases["score"]
+        weight = self.cases.weight
         return [Ladder.of(score[rows], weight[rows], table[rows]) for rows in self.blocks]
 
     def parted(self, aside: FloatArray) -> tuple["Plan", "Plan"]:
@@ -98,9 +104,9 @@ class Plan:
     def selects(self, cutoffs: FloatArray) -> FloatArray:
         """Return 1 for each row that reaches its cut-off, and 0 for the others."""
         cases = self.cases
-        if cases.shares is not None:
-            return (cases.score >= averaged_cutoffs(cutoffs, cases.shares.T)).astype(float)
-        return (cases.score >= cutoffs[cases.group * self.aware]).astype(float)
+        if cases.get("shares") is not None:
+            return (cases["score"] >= averaged_cutoffs(cutoffs, cases["shares"].T)).astype(float)
+        return (cases["score"] >= cutoffs[cases.group * self.aware]).astype(float)
 
     def by_action(self, selected: FloatArray, everyone: FloatArray | float) -> FloatArray:
         """Lay ``selected[..., rate]`` out beside the rest, as the `limits` index them."""
@@ -114,10 +120,11 @@ class Plan:
         """
         settings = shape.nearest(shape.seeds())
         best = self._best(settings, *self._judged(shape, settings, draws))
-        wanted, n_settings = ndtri(self.terms.credibility), settings.shape[1]
+        wanted = ndtri(self.terms.credibility)
+        n_settings = settings.shape[1]
         for _ in range(_ROUNDS * min(n_settings, 20)):
-            odds = 0.1 + 1 / (1 + (best[1] - wanted - 0.3) ** 4)
-            parents = best[0][rng.choice(len(odds), _CHILDREN, p=odds / odds.sum())]
+            fitness = 0.1 + 1 / (1 + (best[1] - wanted - 0.3) ** 4)
+            parents = best[0][rng.choice(len(fitness), _CHILDREN, p=fitness / fitness.sum())]
             alone = rng.normal(size=parents.shape) * (rng.random(parents.shape) < 2 / n_settings)
             sizes = 10 ** rng.uniform(-3, -0.8, (2, _CHILDREN, 1))
             steps = sizes[0] * alone + sizes[1] * rng.normal(size=(_CHILDREN, 1))
@@ -132,7 +139,8 @@ class Plan:
         Among many that just break a promise, one will look safe by luck. So unless it is plainly
         safe, a candidate needs every rule on the way to it from a safer one to look safe too.
         """
-        shape, wanted = self.shape, ndtri(self.terms.credibility) + _FOR_CHOOSING
+        shape = self.shape
+        wanted = ndtri(self.terms.credibility) + _FOR_CHOOSING
         settings, safety = self.path(shape, draws, rng)
         kept = [*settings[safety >= max(min(wanted + _PLAINLY, safety[0]), wanted)]]
         for setting in settings[safety >= wanted][len(kept) :]:
@@ -150,8 +158,10 @@ class Plan:
         rates = self.by_action((rates * draws + 0.5) / (draws + 1), 1)
         past, sd = self.limits.excess(rates, rates * (1 - rates) / np.tile(draws + 2, 2))
         margins = -past / sd
-        risk = ndtr(-margins.clip(None, 12)).sum(axis=1)
-        safety = np.where(risk < 0.5, -ndtri(risk.clip(0, 0.5)), margins.min(axis=1).clip(None, 0))
+        alpha = ndtr(-margins.clip(None, 12)).sum(axis=1)
+        safety = np.where(
+            alpha < 0.5, -ndtri(alpha.clip(0, 0.5)), margins.min(axis=1).clip(None, 0)
+        )
         return safety, results[:, -1]
 
     @staticmethod

@@ -13,7 +13,8 @@ from subjfair.rules.certified.cutoffs.planning import Plan
 from subjfair.rules.certified.cutoffs.ranks import Box
 from subjfair.rules.certified.cutoffs.sequence import passes_exactly
 from subjfair.rules.certified.cutoffs.shapes import Ladder, OwnCutoffs
-from subjfair.rules.certified.scored import split
+from subjfair.rules.certified.folds import split
+from subjfair.tables.cases import Cases
 
 PLANNING = 0.2  # of the cases
 _COARSE = 0.025  # Ranks cannot be set among ties that hold this share of a group.
@@ -27,19 +28,26 @@ def proved(everyone: Plan, free: FloatArray, rng: np.random.Generator) -> list[F
     This is None if ties hide the ranks that were planned. The `free` cut-offs are preferred where
     they are covered.
     """
-    (score, group, outcome, weight), terms = everyone.cases[:4], everyone.terms
-    order = score[:: len(score) // 1000 + 1].argsort(kind="stable")
-    aside = split(weight, None, PLANNING, rng, [order, group, outcome, weight])
+    terms = everyone.terms
+    weight = everyone.cases.weight
+    aside = set_aside(everyone.cases, PLANNING, rng)
     if not 0 < aside.sum() < weight.sum():
         return []
     plan, checking = everyone.parted(aside)
     only_a_budget = all(isinstance(promise, Share) for promise in terms.promises)
     conditions = np.unique(np.vstack([*map(terms.conditions, terms.promises)]), axis=0)
-    if plan.cases.shares is None and (plan.aware or only_a_budget) and len(conditions) == 1:
+    if plan.cases.get("shares") is None and (plan.aware or only_a_budget) and len(conditions) == 1:
         ranks = ByRank(plan, checking, conditions[0], rng)
         if ranks.ties.max() < _COARSE:
             return ranks.proved(free)
     return [*_in_sequence(plan, checking, rng)]
+
+
+def set_aside(cases: Cases, share: float, rng: np.random.Generator) -> FloatArray:
+    """Return the weight in each row that plans the cut-offs, and is not to check them."""
+    order = cases["score"][:: len(cases) // 1000 + 1].argsort(kind="stable")
+    columns = [order, cases.group, cases.outcome, cases.weight]
+    return split(cases.weight, cases.cluster, share, rng, columns)
 
 
 def _in_sequence(plan: Plan, checking: Plan, rng: np.random.Generator) -> Iterator[FloatArray]:
@@ -47,12 +55,13 @@ def _in_sequence(plan: Plan, checking: Plan, rng: np.random.Generator) -> Iterat
     # The plan may have stopped short of the best cut-offs, and going further costs nothing.
     onward = settings[-1] - settings[0]
     further = settings[-1] + _BEYOND * onward / (np.abs(onward).max() or 1)
-    sizes, risk = np.tile(checking.sizes, 2).round(), 1 - plan.terms.credibility
+    sizes = np.tile(checking.sizes, 2).round()
+    alpha = 1 - plan.terms.credibility
     for cutoffs in plan.shape.cutoffs(np.vstack([settings, further])):
         if np.isinf(cutoffs).all() and len(set(cutoffs)) == 1:
             continue  # A constant rule is judged without a test.
         hits = plan.by_action(checking.selects(cutoffs) @ checking.table[:, :-1], checking.sizes)
-        if not passes_exactly(hits.round(), sizes, plan.limits, risk):
+        if not passes_exactly(hits.round(), sizes, plan.limits, alpha):
             return
         yield cutoffs
 
@@ -73,7 +82,8 @@ class ByRank:
     @cached_property
     def path(self) -> FloatArray:
         """The shares of each block that might pass, from the most useful to the safest."""
-        plan, shape = self.plan, OwnCutoffs(self.plan.ladders, between=True)
+        plan = self.plan
+        shape = OwnCutoffs(self.plan.ladders, between=True)
         settings, safety = plan.path(shape, plan.sizes * (1 / PLANNING - 1), self.rng)
         return np.asarray(
             settings[safety >= min(ndtri(plan.terms.credibility) - 1, safety[0])][::-1]
@@ -82,10 +92,12 @@ class ByRank:
     @cached_property
     def ties(self) -> FloatArray:
         """The share of each block that is tied with a person near its planned cut-off."""
-        cases, found = self.plan.cases, []
+        cases = self.plan.cases
+        found = []
         for rows, share in zip(self.plan.blocks, self.path[0], strict=True):
-            tie = np.unique(-cases.score[rows], return_inverse=True)[1]
-            tied, n = np.bincount(tie, cases.weight[rows]), max(cases.weight[rows].sum(), 1)
+            tie = np.unique(-cases["score"][rows], return_inverse=True)[1]
+            tied = np.bincount(tie, cases.weight[rows])
+            n = max(cases.weight[rows].sum(), 1)
             ends = tied.cumsum() / n
             near = tied[(ends > share - _NEARBY) & (ends - tied / n < share + _NEARBY)]
             found.append(near @ (near - 1) / max(near.sum(), 1) / n)
@@ -93,7 +105,8 @@ class ByRank:
 
     def proved(self, free: FloatArray) -> list[FloatArray] | None:
         """Return the best cut-offs in the most useful box whose risk is small enough."""
-        terms, ladders = self.plan.terms, self._ladders(self.checking)
+        terms = self.plan.terms
+        ladders = self._ladders(self.checking)
         sizes = np.array([ladder.sums[-1, 0] for ladder in ladders])
         # Wide enough that some cut-off lands within it, past a tie or a long ladder's rung.
         widths = 1 + np.floor(sizes * (4 * self.ties + 1e-3))

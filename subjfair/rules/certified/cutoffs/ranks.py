@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import betainc
 
 from subjfair.base.types import FloatArray
-from subjfair.promises.bounds import exact_limits
+from subjfair.promises.intervals import exact_limits
 from subjfair.promises.promise import Share
 from subjfair.rules.certified.terms import Terms
 
@@ -43,20 +43,21 @@ class Box(NamedTuple):
 
     def is_safe(self, terms: Terms) -> bool:
         """Whether all cut-offs within the ranges keep the promises, with the stated credibility."""
-        return self.risk(terms) <= 1 - terms.credibility
+        return self.alpha(terms) <= 1 - terms.credibility
 
-    def risk(self, terms: Terms) -> float:
+    def alpha(self, terms: Terms) -> float:
         """Return at least the chance that some cut-offs within the ranges break a promise."""
-        total, n = 0.0, len(terms.grouping.compared)
+        total = 0.0
+        n = len(terms.groups.compared)
         mirrored = Box(self.sizes - self.most, self.sizes - self.fewest, self.sizes)
         for promise in terms.promises:
             for high, low, most in promise.inequalities:
                 if not isinstance(promise, Share):
-                    total += Box(*(each[:n] for each in self))._pairs_risk(high, low, most)
+                    total += Box(*(each[:n] for each in self))._pairs_alpha(high, low, most)
                 elif high:
-                    total += self._share_risk(most, terms)
+                    total += self._share_alpha(most, terms)
                 else:
-                    total += mirrored._share_risk(1 + most, terms)
+                    total += mirrored._share_alpha(1 + most, terms)
         return total
 
     def _highest(self) -> tuple[FloatArray, FloatArray]:
@@ -66,31 +67,33 @@ class Box(NamedTuple):
 
     def _below(self, rates: FloatArray) -> FloatArray:
         """Return the chance that the most each rate can be is at or below ``rates[group, :]``."""
-        most, sizes = self.most[:, None], self.sizes[:, None]
-        chances = betainc(most + 1, (sizes - most).clip(1), rates.clip(0, 1))
-        return np.where(most < sizes, chances, rates >= 1)
+        most = self.most[:, None]
+        sizes = self.sizes[:, None]
+        probabilities = betainc(most + 1, (sizes - most).clip(1), rates.clip(0, 1))
+        return np.where(most < sizes, probabilities, rates >= 1)
 
-    def _pairs_risk(self, high: float, low: float, most: float) -> float:
+    def _pairs_alpha(self, high: float, low: float, most: float) -> float:
         mean, sd = self._highest()
         edges = np.column_stack([mean[:, None] + sd[:, None] * _NODES, np.ones(len(mean))])
         masses = np.diff(self._below(edges), prepend=0)
         needed = ((high * edges.clip(0, 1) - most) / low).clip(0, 1)
-        fewest, sizes = self.fewest[:, None, None], self.sizes[:, None, None]
+        fewest = self.fewest[:, None, None]
+        sizes = self.sizes[:, None, None]
         short = np.where(
             fewest > 0, betainc(fewest.clip(1), sizes - fewest + 1, needed), needed > 0
         )
-        risks = (short * masses).sum(axis=-1)  # [lower group, higher group]
-        return float(risks.sum() - risks.trace())
+        alphas = (short * masses).sum(axis=-1)  # [lower group, higher group]
+        return float(alphas.sum() - alphas.trace())
 
-    def _share_risk(self, most: float, terms: Terms) -> float:
+    def _share_alpha(self, most: float, terms: Terms) -> float:
         """Return at least the chance that over `most` of everyone are selected."""
         if most >= 1 or not self.sizes.all():
             return float(most < 1)
-        parts, spent = self.sizes / self.sizes.sum(), 0.0
+        parts = self.sizes / self.sizes.sum()
+        spent = 0.0
         mean, sd = self._highest()
-        if (
-            len(parts) > 1
-        ):  # The groups' true parts are unknown, which matters as their rates differ.
+        if len(parts) > 1:
+            # The groups' true parts are unknown, which matters as their rates differ.
             spent = _FOR_GROUP_SIZES * (1 - terms.credibility)
             each = spent / (4 * len(parts))
             errors = np.abs(

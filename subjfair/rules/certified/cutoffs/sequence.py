@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import bdtr, ndtri
 
 from subjfair.base.types import BoolArray, FloatArray
-from subjfair.promises.bounds import exact_limits
+from subjfair.promises.intervals import exact_limits
 from subjfair.rules.certified.limits import Limits
 
 # The part of the risk that each of four far tails gets: two of a rate, and one of each score.
@@ -17,33 +17,37 @@ _FAR = 0.002
 _STEPS = 1, 16  # in a standard error. The first settles the plain cases quickly.
 
 
-def passes_exactly(hits: FloatArray, sizes: FloatArray, limits: Limits, risk: float) -> bool:
+def passes_exactly(hits: FloatArray, sizes: FloatArray, limits: Limits, alpha: float) -> bool:
     """Test that binomial rates keep all of the limits, from ``hits[rate]`` in ``sizes[rate]``."""
     alone = limits.high == limits.low
-    least, most = exact_limits(hits, sizes - hits, risk)
+    least, most = exact_limits(hits, sizes - hits, alpha)
     worst = limits.up * most[limits.high] - limits.down * least[limits.low]
     if (worst > limits.most)[alone].any():
         return False
     unsettled = ~alone
     for steps in _STEPS:
         own = Limits(*(each[unsettled] for each in limits))
-        unsettled[unsettled] = ~_pairs_pass(hits, sizes, own, risk, steps)
+        unsettled[unsettled] = ~_pairs_pass(hits, sizes, own, alpha, steps)
     return not unsettled.any()
 
 
 def _pairs_pass(
-    hits: FloatArray, sizes: FloatArray, limits: Limits, risk: float, steps: int
+    hits: FloatArray, sizes: FloatArray, limits: Limits, alpha: float, steps: int
 ) -> BoolArray:
     """Reject every pair of rates that breaks a limit, by Stouffer's sum of two exact tests.
 
     The higher rate's wide exact interval is cut into steps, in each of which both scores are taken
     at their lowest. The steps and their weights lie on a lattice that the hits do not move.
     """
-    k, n = hits[limits.high, None], sizes[limits.high, None].astype(int)
-    low_k, low_n = hits[limits.low, None], sizes[limits.low, None].astype(int)
-    up, down, most = limits.up[:, None], limits.down[:, None], limits.most[:, None]
+    k = hits[limits.high, None]
+    n = sizes[limits.high, None].astype(int)
+    low_k = hits[limits.low, None]
+    low_n = sizes[limits.low, None].astype(int)
+    up = limits.up[:, None]
+    down = limits.down[:, None]
+    most = limits.most[:, None]
     error = 0.5 / np.sqrt(n + 1)  # of the arcsine of a rate's root, whatever the rate
-    first, last = np.arcsin(np.sqrt(exact_limits(k, n - k, _FAR * risk))) / error * steps
+    first, last = np.arcsin(np.sqrt(exact_limits(k, n - k, _FAR * alpha))) / error * steps
     lattice = np.floor(first) + np.arange((last - first).max(initial=0) + 2)
 
     def rate(at: FloatArray) -> FloatArray:
@@ -53,14 +57,14 @@ def _pairs_pass(
         return np.asarray(((up * high - most) / down).clip(0, 1))
 
     low = broken_below(rate((lattice + 1) / steps))
-    # The chances of so few hits at the higher rate, and of so few misses at the lower one.
+    # The probabilities of so few hits at the higher rate, and of so few misses at the lower one.
     tails = bdtr(k, n, rate(lattice / steps)), bdtr(low_n - low_k, low_n, 1 - low)
-    scores = [(-ndtri(tail)).clip(ndtri(_FAR * risk), 40) for tail in tails]
+    scores = [(-ndtri(tail)).clip(ndtri(_FAR * alpha), 40) for tail in tails]
     usual = rate(lattice // steps + 0.5)
     weights = [
         factor * np.sqrt((p * (1 - p) + 1 / (size + 1)) / (size + 1))
         for factor, p, size in ((up, usual, n), (down, broken_below(usual), low_n))
     ]
     combined = (weights[0] * scores[0] + weights[1] * scores[1]) / np.hypot(*weights)
-    rejected = combined >= -ndtri(risk * (1 - 4 * _FAR))
+    rejected = combined >= -ndtri(alpha * (1 - 4 * _FAR))
     return np.asarray((rejected | (low == 0) | (lattice > last)).all(axis=1))

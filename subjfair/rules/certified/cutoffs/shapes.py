@@ -43,7 +43,8 @@ class Ladder(NamedTuple):
         if not len(score):
             return cls(np.array([np.inf, -np.inf]), np.arange(2.0), np.zeros((2, table.shape[1])))
         order = np.argsort(-score)
-        score, shares = score[order], weight[order].cumsum() / weight.sum()
+        score = score[order]
+        shares = weight[order].cumsum() / weight.sum()
         last = np.flatnonzero(np.append(-np.diff(score) > _ROUNDING * np.abs(score[1:]), True))
         if len(last) > _MOST_RUNGS:  # Rungs on both sides of a large tie are kept.
             step = np.diff((shares[last] * _MOST_RUNGS).astype(int)) > 0
@@ -103,7 +104,8 @@ class OwnCutoffs(NamedTuple):
         for ladder, shares in self._each(settings):
             place = ladder.place(shares)
             below = np.minimum(place.astype(int), len(ladder.sums) - 2)
-            start, part = ladder.sums[below], (place - below)[:, None]
+            start = ladder.sums[below]
+            part = (place - below)[:, None]
             total = total + start + part * (ladder.sums[below + 1] - start)
         return total
 
@@ -132,7 +134,8 @@ class AveragedCutoffs(NamedTuple):
         cls, score: FloatArray, shares: FloatArray, weight: FloatArray, table: FloatArray
     ) -> "AveragedCutoffs":
         """Merge rows with like scores and like ``shares[row, group]``."""
-        unit, least = 4 * float(score.std()) or 1.0, score.min()
+        unit = 4 * float(score.std()) or 1.0
+        least = score.min()
         where = np.vstack([(score - least) / unit, shares.T])
         rows = Points(where, weight[:, None, None], np.ones((1, len(score)), bool), stakes=table)
         few = rows.summary(_MOST_POINTS)
@@ -143,7 +146,8 @@ class AveragedCutoffs(NamedTuple):
     def seeds(self) -> FloatArray:
         """Return cut-offs that lean more and more against the groups' mean scores."""
         means = self.shares * self.weight @ self.score / (self.shares @ self.weight + 1e-12)
-        lean, seeds = (means - means.mean()) / (np.ptp(means) or 1), []
+        lean = (means - means.mean()) / (np.ptp(means) or 1)
+        seeds = []
         for cutoffs in np.linspace(0, 1.25, 16)[:, None] ** 2 * lean:
             adjusted = self.score - cutoffs @ self.shares
             levels = np.quantile(adjusted, _SEEDS[1::2], weights=self.weight, method="inverted_cdf")

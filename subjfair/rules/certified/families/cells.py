@@ -1,4 +1,4 @@
-"""A table's cells as points, and keeping their odds in the order of their scores."""
+"""A table's cells as points, and keeping their probabilities in the order of their scores."""
 
 from typing import NamedTuple
 
@@ -19,13 +19,14 @@ class CellOrder(NamedTuple):
     population: Points
     ranking: Ranking
     terms: Terms
-    rising: bool  # Whether the odds may not fall as the score rises.
+    rising: bool  # Whether the probability of selection may not fall as the score rises.
     by_score_alone: bool
 
     @classmethod
     def of(cls, belief: Belief, terms: Terms, monotone: bool) -> "CellOrder":
         """Rank cells by the belief's mean: group by group, if the group is among the features."""
-        mean, block = terms.grouping.merge(belief.mean_joint()), _groups_of_cells(belief)
+        mean = terms.groups.merge(belief.mean_joint())
+        block = _groups_of_cells(belief)
         # A cell that the belief rules out is scored like the population as a whole.
         padded = np.pad(mean, [(0, 1), (0, 0), (0, 0)]) + 1e-12 * mean.sum(axis=0)
         population = cell_points(normalised(padded, axis=(1, 2)), mean)
@@ -46,14 +47,15 @@ class CellOrder(NamedTuple):
         if not self.rising:
             return policy
         at = 1 if self.terms.labels.selected is None else self.terms.labels.selected
-        odds, people = policy[at].copy(), self.population.counts.sum(axis=(1, 2)) + 1e-300
+        selected = policy[at].copy()
+        people = self.population.counts.sum(axis=(1, 2)) + 1e-300
         score, block = (each[:-1] for each in self.ranking)
         for cells in (np.flatnonzero(block == own) for own in np.unique(block)):
             _, tie = np.unique(score[cells].round(12), return_inverse=True)
             weights = np.bincount(tie, people[cells])
-            means = np.bincount(tie, people[cells] * odds[cells]) / weights
-            odds[cells] = isotonic_regression(means, weights=weights).x[tie].clip(0, 1)
-        return np.array([1 - odds, odds] if at else [odds, 1 - odds])
+            means = np.bincount(tie, people[cells] * selected[cells]) / weights
+            selected[cells] = isotonic_regression(means, weights=weights).x[tie].clip(0, 1)
+        return np.array([1 - selected, selected] if at else [selected, 1 - selected])
 
 
 def cell_points(
@@ -78,7 +80,8 @@ def with_fallback(policy: FloatArray, table: FloatArray) -> FloatArray:
 
 
 def _groups_of_cells(belief: Belief) -> IntArray | None:
-    cells, groups = belief.space.cells, belief.space.groups
+    cells = belief.space.cells
+    groups = belief.space.groups
     if not belief.reads_group:
         return None
     codes = cells.codes[:, [cells.names.index(name) for name in groups.names]]

@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
 from subjfair.measures.tables import normalised
-from subjfair.promises.grouping import Grouping
 from subjfair.rules.certified.families import Candidate, Target
 from subjfair.rules.certified.families.cells import CellOrder, cell_points, with_fallback
 from subjfair.rules.certified.families.linear import sharp_policy
-from subjfair.rules.certified.families.soft import N_FOLDS, SoftThresholds
+from subjfair.rules.certified.families.soft import SoftThresholds
 from subjfair.rules.certified.families.tuning import stacked
+from subjfair.rules.certified.folds import N_FOLDS, deal, deal_clusters
 from subjfair.rules.certified.points import Points
 from subjfair.rules.effects import Ranking
 from subjfair.tables.counts import Counts
+from subjfair.tables.groups import Groups
 
 _STRENGTHS = 2.0 ** np.arange(-6, 13, 2)
 
@@ -33,16 +34,18 @@ class CountedTables:
 
     def __init__(self, belief: Belief, order: CellOrder, rng: np.random.Generator) -> None:
         terms = order.terms
-        counts, mean = terms.grouping.merge(belief.observed.table), belief.mean_joint()
+        counts = terms.groups.merge(belief.observed.table)
+        mean = belief.mean_joint()
         utility = terms.utility
-        dealt, squares = _folds(belief.observed, terms.grouping, rng)
+        dealt, squares = _folds(belief.observed, terms.groups, rng)
         rests = [np.delete(dealt, held, axis=0).sum(axis=0) for held in range(N_FOLDS)]
         folds = [*map(cell_points, map(smoothed, rests), dealt, squares)]
         #: The cells, with all of their cases.
         self.cells = cell_points(
             order.population.counts, counts, None if squares[0] is None else np.sum(squares, axis=0)
         )
-        self.order, self.rests = order, rests
+        self.order = order
+        self.rests = rests
         self.soft = SoftThresholds([*map(order.read, folds)], terms, order.by_score_alone)
 
         tables = [rest if rest.any() else rest + 1 for rest in rests]
@@ -81,29 +84,13 @@ class CountedTables:
         return Candidate(np.hstack([held, self.order.kept(average)]))
 
 
-def deal(counts: FloatArray, rng: np.random.Generator) -> FloatArray:
-    """Send each case to a fold at random. A fraction of a case goes to one fold, whole."""
-    whole, even = np.floor(counts), np.full(N_FOLDS, 1 / N_FOLDS)
-    fractions = (counts - whole)[..., None] * rng.multinomial(1, even, counts.shape)
-    return np.moveaxis(rng.multinomial(whole.astype(np.int64), even) + fractions, -1, 0)
-
-
-def deal_clusters(cluster: IntArray, rng: np.random.Generator) -> IntArray:
-    """Return each row's fold. A cluster's rows stay together."""
-    numbers, own = np.unique(cluster, return_inverse=True)
-    return np.asarray(rng.permutation(len(numbers))[own] % N_FOLDS)
-
-
-def _folds(
-    cases: Counts, grouping: Grouping, rng: np.random.Generator
-) -> tuple[FloatArray, list[Any]]:
+def _folds(cases: Counts, groups: Groups, rng: np.random.Generator) -> tuple[FloatArray, list[Any]]:
     """Return each fold's table, and its sums of squares if cases are not independent people."""
-    if (sample := cases.sample) is None:
-        return deal(grouping.merge(cases.table), rng), [None] * N_FOLDS
-    in_fold = deal_clusters(sample.cluster, rng) == np.arange(N_FOLDS)[:, None]
-    dealt = [grouping.merge(sample.total(own * sample.cases)) for own in in_fold]
-    squares = [grouping.merge(sample.total(own * sample.squares)) for own in in_fold]
-    return np.array(dealt), squares
+    if cases.sample is None or cases.sample.cluster is None:
+        return deal(groups.merge(cases.table), rng), [None] * N_FOLDS
+    fold = deal_clusters(cases.sample.cluster, rng)
+    dealt, squares = zip(*(cases.part(fold == each) for each in range(N_FOLDS)), strict=True)
+    return groups.merge(np.array(dealt)), [*map(groups.merge, squares)]
 
 
 def smoothed(counts: FloatArray) -> FloatArray:
@@ -122,8 +109,10 @@ def smoothed(counts: FloatArray) -> FloatArray:
 
 def _shrunk(counts: FloatArray, centre: FloatArray) -> FloatArray:
     """Return posterior means under the Dirichlet prior at `centre` that best predicts `counts`."""
-    sizes, seen = counts.sum(axis=1), counts > 0
-    cases, shares = counts[seen], np.broadcast_to(centre, counts.shape)[seen]
+    sizes = counts.sum(axis=1)
+    seen = counts > 0
+    cases = counts[seen]
+    shares = np.broadcast_to(centre, counts.shape)[seen]
 
     def log_evidence(strength: float) -> float:
         entries = gammaln(cases + strength * shares) - gammaln(strength * shares)

@@ -21,29 +21,34 @@ _INFEASIBLE = 2
 def sharp_policy(
     table: FloatArray, sizes: FloatArray, target: Target, terms: Terms
 ) -> FloatArray | None:
-    """Return the best ``policy[cell, action]`` in one world, with room left for sampling error.
+    """Return the best ``policy[cell, action]`` in one draw, with room left for sampling error.
 
     Soft rules cannot quite reach the corner where a well-known table has its optimum. This is None
     unless the error, from the `sizes` of the rates, is small beside the gaps in the `target`.
     """
-    limits, variance = Limits.of(terms, target), 0.25 / (sizes.ravel() + 1)
+    limits = Limits.of(terms, target)
+    variance = 0.25 / (sizes.ravel() + 1)
     variance = np.tile(variance, len(terms.events))
     room = ndtri(1 - (1 - terms.credibility) / sizes.size) * limits.excess(variance, variance)[1]
     narrow = [room.max() > gap.at_most / 2 for gap in target if isinstance(gap, Gap)]
     if any(narrow) or table.size > _MOST_ENTRIES:
         return None
-    gains, limits = action_gains(table, terms.utility), limits._replace(most=limits.most - room)
+    gains = action_gains(table, terms.utility)
+    limits = limits._replace(most=limits.most - room)
     shares = cell_shares(table[None], terms)
-    return best_for_worlds(shares, np.ones(1), gains, terms.events, limits, 1)
+    return best_for_draws(shares, np.ones(1), gains, terms.events, limits, 1)
 
 
-def cell_shares(worlds: FloatArray, terms: Terms) -> FloatArray:
-    """Return the share of each rate's people in each cell, as ``shares[world, cell, rate]``."""
-    tables = [terms.by_condition(worlds, p).reshape(*worlds.shape[:2], -1) for p in terms.promises]
+def cell_shares(joint_draws: FloatArray, terms: Terms) -> FloatArray:
+    """Return the share of each rate's people in each cell, as ``shares[draw, cell, rate]``."""
+    tables = [
+        terms.by_condition(joint_draws, p).reshape(*joint_draws.shape[:2], -1)
+        for p in terms.promises
+    ]
     return normalised(np.concatenate(tables, axis=-1), axis=1)
 
 
-def best_for_worlds(
+def best_for_draws(
     shares: FloatArray,
     weights: FloatArray,
     gains: FloatArray,
@@ -51,43 +56,47 @@ def best_for_worlds(
     limits: Limits,
     credibility: float,
 ) -> FloatArray | None:
-    """Return the best ``policy[cell, action]`` that is within the limits in enough of the worlds.
+    """Return the best ``policy[cell, action]`` that is within the limits in enough of the draws.
 
-    A mixed-integer program in the policy, its rates in each world, and a flag for each world that
+    A mixed-integer program in the policy, its rates in each draw, and a flag for each draw that
     excuses it from every limit. A limit on a rate that has no people does not apply.
     """
-    (n_worlds, n_cells, n_rates), n_actions = shares.shape, gains.shape[1]
+    n_fixed_draws, n_cells, n_rates = shares.shape
+    n_actions = gains.shape[1]
     each_rate = sparse.eye_array(len(events) * n_rates).tocsr()
-    rates = sparse.vstack([sparse.kron(sparse.coo_array(events), world.T) for world in shares])
+    rates = sparse.vstack(
+        [sparse.kron(sparse.coo_array(events), joint_draw.T) for joint_draw in shares]
+    )
     pairs = (
         each_rate[limits.high] * limits.up[:, None] - each_rate[limits.low] * limits.down[:, None]
     )
     defined = np.tile(shares.any(axis=1), len(events))
     most = np.where(defined[:, limits.high] & defined[:, limits.low], limits.most, np.inf).ravel()
-    each_world = sparse.eye_array(n_worlds)
+    each_draw = sparse.eye_array(n_fixed_draws)
     matrix = sparse.block_array(
         [
             [rates, -sparse.eye_array(rates.shape[0]), None],
             [
                 None,
-                sparse.kron(each_world, pairs),
-                sparse.kron(each_world, -np.ones((pairs.shape[0], 1))),
+                sparse.kron(each_draw, pairs),
+                sparse.kron(each_draw, -np.ones((pairs.shape[0], 1))),
             ],
             [sparse.kron(np.ones((1, n_actions)), sparse.eye_array(n_cells)), None, None],
             [None, None, sparse.coo_array(weights[None])],
         ]
     )
-    risk, sizes = 1 - credibility + 1e-12, [rates.shape[0], len(most), n_cells, 1]
+    alpha = 1 - credibility + 1e-12
+    sizes = [rates.shape[0], len(most), n_cells, 1]
     lower = np.repeat([0, -np.inf, 1, 0], sizes)
-    upper = np.concatenate([np.zeros(sizes[0]), most, np.ones(n_cells), [risk]])
-    n_free = matrix.shape[1] - n_worlds
+    upper = np.concatenate([np.zeros(sizes[0]), most, np.ones(n_cells), [alpha]])
+    n_free = matrix.shape[1] - n_fixed_draws
     losses = relative_to_best(gains) / (stakes(gains) or 1)
     found = milp(
         -np.pad(losses.T.ravel(), (0, matrix.shape[1] - gains.size)),
         constraints=LinearConstraint(matrix, lower, upper),
         integrality=np.arange(matrix.shape[1]) >= n_free,
-        # The solver's tolerances are absolute, so a world is ruled inexcusable here, not there.
-        bounds=Bounds(0, np.concatenate([np.full(n_free, 1 + 1e-9), weights <= risk])),
+        # The solver's tolerances are absolute, so a draw is ruled inexcusable here, not there.
+        bounds=Bounds(0, np.concatenate([np.full(n_free, 1 + 1e-9), weights <= alpha])),
         options={"mip_rel_gap": 1e-9},
     )
     if found.status == _INFEASIBLE:

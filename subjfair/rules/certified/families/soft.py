@@ -6,16 +6,15 @@ from itertools import cycle
 import numpy as np
 
 from subjfair.base.types import FloatArray
+from subjfair.evidence.posterior import totals
 from subjfair.measures.tables import normalised
 from subjfair.measures.thresholds import hard_policy, soft_policy
-from subjfair.promises.posterior import totals
 from subjfair.rules.certified.families import Candidate, Target
 from subjfair.rules.certified.families.tuning import Tuner, stacked, targets_for
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.effects import Ranking
 
-N_FOLDS = 5
 _WORTH_MENDING = 0.3  # standard errors
 
 
@@ -34,15 +33,18 @@ class SoftThresholds:
         for_tuning: Sequence[Points] = (),
         final: Sequence[Points] = (),
     ) -> None:
-        """With `rising`, no fold's odds fall as its score rises.
+        """With `rising`, no fold's probability of selection falls as its score rises.
 
         `for_tuning` stands in for the folds in tuning. `final` holds each fold again, with other
         scores: those points follow the others, and count as nobody.
         """
-        self.folds, self.terms, self.rising = [*folds, *final], terms, rising
-        self.for_tuning, self.population = for_tuning or folds, Points.join(folds)
+        self.folds = [*folds, *final]
+        self.terms = terms
+        self.rising = rising
+        self.for_tuning = for_tuning or folds
+        self.population = Points.join(folds)
         for each in final:
-            self.population = self.population.with_imagined(each.scores, each.support)
+            self.population = self.population.with_pseudo_counts(each.scores, each.support)
         self.unconstrained = Candidate(hard_policy(terms.utility, self.population.scores))
         score, block = self.population.ranking(terms)
         fold = np.repeat(np.arange(len(self.folds)), [len(each.counts) for each in self.folds])
@@ -50,21 +52,24 @@ class SoftThresholds:
 
     def propose(self) -> Iterator[tuple[Target, list[Candidate]]]:
         """Yield, target by target, each fold's rule on that fold's points."""
-        terms, tuners = self.terms, []
+        terms = self.terms
+        tuners = []
         # The bound that matters will rest on all of the cases, so plan for that many.
         cases = stacked(self.population, terms).cases
-        sizes, shares = cases.sum(axis=-1), normalised(cases, axis=-1)
+        sizes = cases.sum(axis=-1)
+        shares = normalised(cases, axis=-1)
         for held in range(len(self.for_tuning)):
             rest = Points.join([fold for k, fold in enumerate(self.for_tuning) if k != held])
-            tuners.append(Tuner(rest._replace(people=None).summary(), sizes, terms))
+            tuners.append(Tuner(rest._replace(cluster=None).summary(), sizes, terms))
         for target in targets_for(terms, sizes):
             first = self._candidate([tuner.fit(target) for tuner in tuners])
             planned = [*map(Tuner.rates, tuners, first.parameters)]
             policy = terms.by_event(first.policy)
             found, square = (totals(policy**power, shares) for power in (1, 2))
-            errors, rules = found - np.mean(planned, axis=0), [first]
+            errors = found - np.mean(planned, axis=0)
+            rules = [first]
             # Sharp rules differ from fold to fold, so their held-out rates stray from the plan.
-            # Aiming off by that shows a fold's tuning one number for each rate, and no case.
+            # Correcting for that bias shows a fold's tuning one number for each rate, and no case.
             if (errors**2 * (sizes + 1) > _WORTH_MENDING**2 * (square - found**2) + 1e-12).any():
                 rules.append(self._candidate([tuner.fit(target, errors) for tuner in tuners]))
             yield target, rules
@@ -72,5 +77,5 @@ class SoftThresholds:
     def _candidate(self, parameters: list[FloatArray]) -> Candidate:
         rising = self.terms.utility if self.rising else None
         pairs = zip(cycle(parameters), self.folds)
-        odds = [soft_policy(own, fold.scores, rising) for own, fold in pairs]
-        return Candidate(np.hstack(odds), parameters)
+        policies = [soft_policy(own, fold.scores, rising) for own, fold in pairs]
+        return Candidate(np.hstack(policies), parameters)

@@ -7,10 +7,10 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import ndtr, ndtri
 
 from subjfair.base.types import FloatArray
+from subjfair.evidence.posterior import Mass, extremes, rate_moments, totals
 from subjfair.measures.choice import relative_to_best
 from subjfair.measures.tables import normalised
 from subjfair.measures.thresholds import hard_policy, soft_gradient, soft_parts
-from subjfair.promises.posterior import Mass, extremes, rate_moments, totals
 from subjfair.promises.promise import Gap
 from subjfair.rules.certified.families import Target
 from subjfair.rules.certified.limits import Limits, tightened
@@ -62,8 +62,10 @@ class Tuner:
     """Fits thresholds to some points, if each rate will rest on `sizes` draws."""
 
     def __init__(self, points: Points, sizes: FloatArray, terms: Terms) -> None:
-        utility, self.terms = terms.utility, terms
-        self.loss, self.scores = planning_loss(points, sizes, terms), points.scores
+        utility = terms.utility
+        self.terms = terms
+        self.loss = planning_loss(points, sizes, terms)
+        self.scores = points.scores
         self.shares = normalised(stacked(points, terms).cases, axis=-1)
         n_groups = len(points.scores) // len(utility)
         self.start = np.repeat(_advantage(points, utility).T, n_groups, axis=1) / 2
@@ -115,14 +117,13 @@ def _advantage(points: Points, utility: FloatArray) -> FloatArray:
 
 def planning_loss(points: Points, sizes: FloatArray, terms: Terms) -> Loss:
     """Return utility forgone plus a penalty on the bound past the limits, with its gradient."""
-    scores, gains, mass = (
-        points.scores,
-        _scaled_gains(points, terms.utility),
-        stacked(points, terms),
-    )
+    scores = points.scores
+    gains = _scaled_gains(points, terms.utility)
+    mass = stacked(points, terms)
     scale = (sizes / mass.cases.sum(axis=-1).clip(1e-300))[..., None]
     mass = Mass(mass.cases * scale, None if mass.squares is None else mass.squares * scale)
-    cases, size = mass.cases[0], mass.cases.sum(axis=-1) + 1
+    cases = mass.cases[0]
+    size = mass.cases.sum(axis=-1) + 1
     squares = cases if mass.squares is None else mass.squares[0]
     support = points.support
     if len(support) > 1:
@@ -137,11 +138,13 @@ def planning_loss(points: Points, sizes: FloatArray, terms: Terms) -> Loss:
         ends = extremes(policy, support)
         mean, variance, lowest, highest = rate_moments(policy, mass, ends)
         bound, *slopes = union_bound(mean.ravel(), variance.ravel(), limits, terms.credibility)
-        excess, (by_mean, by_variance) = max(bound, 0), (s.reshape(mean.shape) for s in slopes)
+        excess = max(bound, 0)
+        by_mean, by_variance = (s.reshape(mean.shape) for s in slopes)
 
         # A case at probability p moves the penalty by linear + quadratic · (p − mean).
         pull = 2 * _PENALTY * excess / size
-        linear, quadratic = pull * by_mean, 2 * pull * by_variance / (size + 1)
+        linear = pull * by_mean
+        quadratic = 2 * pull * by_variance / (size + 1)
         if mass.squares is not None:
             linear -= quadratic * totals(policy, mass.squares - mass.cases) / size
         slope = linear[:, 0] @ cases + quadratic[:, 0] @ squares * policy
@@ -150,7 +153,8 @@ def planning_loss(points: Points, sizes: FloatArray, terms: Terms) -> Loss:
             np.add.at(slope, (each_event, end), (linear + quadratic * (value - mean)) / 2)
         slope = events.T @ slope - gains
 
-        gradient, log_weights = soft_gradient(parameters, scores, parts, slope), parameters[0]
+        gradient = soft_gradient(parameters, scores, parts, slope)
+        log_weights = parameters[0]
         gradient[0] += 2 * _RIDGE * log_weights
         earned = np.vdot(gains, parts[0])
         value = _PENALTY * excess**2 - earned + _RIDGE * log_weights @ log_weights
@@ -168,13 +172,14 @@ def union_bound(
     """
     past, sd = (each / limits.unit for each in limits.excess(mean, variance))
     sd = np.hypot(sd, _BLUR)
-    risk = 1 - credibility
-    least = bound = (past - ndtri(risk) * sd).max()
-    most = (past - ndtri(risk / len(sd)) * sd).max()
+    alpha = 1 - credibility
+    least = bound = (past - ndtri(alpha) * sd).max()
+    most = (past - ndtri(alpha / len(sd)) * sd).max()
     for _ in range(20):  # Newton's method on the logarithm of the sum.
         z = (past - bound) / sd
-        total, density = ndtr(z).sum(), np.exp(-z * z / 2) / sd + 1e-300
-        step = np.log(total / risk) * total / density.sum() * np.sqrt(2 * np.pi)
+        total = ndtr(z).sum()
+        density = np.exp(-z * z / 2) / sd + 1e-300
+        step = np.log(total / alpha) * total / density.sum() * np.sqrt(2 * np.pi)
         bound = min(max(bound + step, least), most)
         if abs(step) < 1e-5:
             break

@@ -1,0 +1,94 @@
+"""The result of an audit of amounts."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from subjfair.auditing.numeric.result import NumericAudit, on_gaps
+from subjfair.base.types import FloatArray
+from subjfair.base.wording import number
+from subjfair.presenting.blocks import Detail, Section
+from subjfair.presenting.findings import Findings
+from subjfair.presenting.hiding import Hidden
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class AmountAudit(NumericAudit):
+    """What `audit_amounts` found, in the units of the amounts.
+
+    Attributes
+    ----------
+    by_group : DataFrame
+        Index (group, metric); columns n, observed, mean, lower and upper. The metrics are mean,
+        bias (the amount less the outcome), absolute_error, quantile_10, quantile_25, median,
+        quantile_75 and quantile_90. A limit that too few rows cannot give is infinite.
+    gaps : DataFrame
+        Index criterion, which is the metric; columns observed, lower, upper and verdict. Each of
+        the two bounds holds with the audit's credibility. With no tolerance, verdicts are None.
+    against_reference : DataFrame or None
+        Index (group, metric); columns ratio, ratio_lower, ratio_upper, difference,
+        difference_lower and difference_upper. What can be negative has no ratio.
+    caveats : tuple of str
+        What the rows show that puts the figures in doubt. The headline ends with them.
+    assumptions : Assumptions
+        What the verdicts take for granted. Any that rests on a refuted one is undecided.
+    tolerance, credibility : float
+        As given.
+    """
+
+    ranges: Mapping[str, tuple[float, float]]  # of the compared amounts, and of any errors
+    overall_means: FloatArray | None  # of the compared groups, if `by_group` is within strata
+
+    def findings(self, hide_under: int = 0) -> Findings:
+        """Return the gaps with their verdicts, and then each group's figures."""
+        hidden = Hidden.among(self.groups, self.people, hide_under)
+        gaps = self._gaps(hidden, "The largest gap between two groups, in the amounts' units")
+        # The least or the most may be a hidden person's.
+        rare = [
+            f"{name} far outside those seen"
+            + ("" if hidden.gaps else f" ({number(least)} to {number(most)})")
+            + " are too rare to matter"
+            for name, (least, most) in self.ranges.items()
+        ]
+        return self._findings(
+            hidden,
+            kind="amount_audit",
+            title="Audit of amounts",
+            verdicts=[*self._verdicts(hidden)],
+            sections=[Section("The verdicts", lambda: [gaps], Detail.BRIEF)],
+            assumed=rare,
+            context=[] if hidden.gaps else self._without_strata(),
+        )
+
+    def _verdicts(self, hidden: Hidden) -> Iterator[str]:
+        observed, lower, upper, verdict = self.gaps.loc["mean"]
+        if not hidden.gaps:
+            among = "The" if self.overall_means is None else "Among people of the same stratum, the"
+            size = f"{number(observed)} ({number(lower)} to {number(upper)})"
+            yield f"{among} largest gap between groups' means is {size}."
+        if self.tolerance is None:
+            yield "No tolerance was given, so there is no verdict."
+            return
+        yield on_gaps(self.gaps["verdict"], self.tolerance)
+        if verdict == "exceeds" and not hidden.gaps:
+            # The surest ends, since a tiny group's own mean can be anywhere.
+            means = self.by_group.xs("mean", level="metric").iloc[: self.groups.n_compared]
+            low = self.groups.called(means["upper"].idxmin())
+            high = self.groups.called(means["lower"].idxmax())
+            if low != high:
+                yield (
+                    f"The mean is lower for {low} than for {high}. So {low} is harmed if more is "
+                    f"better, and {high} if it is a price."
+                )
+
+    def _without_strata(self) -> list[str]:
+        """Give the gap that the strata set aside."""
+        if (means := self.overall_means) is None:
+            return []
+        high = self.groups.called(self.groups.names[means.argmax()])
+        low = self.groups.called(self.groups.names[means.argmin()])
+        return [
+            f"Without the strata, the mean of {high} is {number(float(np.ptp(means)))} above that "
+            f"of {low}."
+        ]

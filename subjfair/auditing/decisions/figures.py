@@ -1,0 +1,66 @@
+"""The figures of an audit, from the rows of its tables that are not hidden."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.decisions.tables import AuditTables
+from subjfair.base import wording
+from subjfair.presenting import charts
+from subjfair.presenting.hiding import Hidden
+from subjfair.promises.promise import Ratio
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_STRATA = 20
+
+
+def rates_figure(
+    result: AuditTables, hidden: Hidden, metric: str, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw each group's rate with its interval."""
+    tables = {"Estimate": hidden.frame(result.by_group)}
+    return charts.draw_intervals(tables, metric, result.credibility, ax)
+
+
+def differences_figure(
+    result: AuditTables, hidden: Hidden, metric: str, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw each group's difference from the reference, and with strata that in the heaviest."""
+
+    def others(table: pd.DataFrame, label: str) -> pd.DataFrame:
+        table = hidden.frame(table)
+        table = table[table.index.get_level_values("metric") == metric].droplevel("metric")
+        table = table[table.index.get_level_values("group") != result.reference]
+        return table.set_axis([label.format(*row) for row in table.index.to_frame().to_numpy()])
+
+    parts = [others(result.against_reference, "{}")]
+    if result.by_stratum is not None:
+        strata = others(result.by_stratum, "{1} in {0}")
+        parts = [
+            others(result.overall.against_reference, "{}, overall"),
+            others(result.against_reference, "{}, within strata"),
+            strata[strata["weight"].rank(method="first", ascending=False) <= _MOST_STRATA],
+        ]
+    name = f"{wording.words(metric)} minus that of {result.groups.called(result.reference)}"
+    return charts.draw_differences(parts, name, result.credibility, ax)
+
+
+def sensitivity_figure(result: AuditTables, criterion: str, ax: "Axes | None" = None) -> "Axes":
+    """Draw how a gap's bounds widen with Γ."""
+    assert result.sensitivity is not None
+    promise = next(promise for promise in result.promises if promise.name == criterion)
+    scale, unit = (1, "") if isinstance(promise, Ratio) else (100, " (points)")
+    ax = charts.draw_sensitivity(
+        scale * result.sensitivity.loc[criterion, ["lower", "upper"]].drop(np.inf),
+        name=f"{wording.title(criterion)}{unit}",
+        limit=scale * promise.stated,
+        gamma=getattr(result.question.missing_outcomes, "gamma", 1),
+        credibility=result.credibility,
+        ax=ax,
+    )
+    if against := result.assumptions.against(promise.topics):
+        ax.set_title(f"No verdict: the rows refute {against[0].code}", pad=28)
+    return ax

@@ -1,0 +1,137 @@
+"""The tables and figures of an audit's rates: by group, against the reference and by stratum."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from subjfair.auditing.decisions import sentences
+from subjfair.auditing.decisions.estimates import below_four_fifths
+from subjfair.auditing.decisions.figures import differences_figure, rates_figure
+from subjfair.auditing.decisions.tables import AuditTables
+from subjfair.base import wording
+from subjfair.base.wording import level, title, words
+from subjfair.presenting import units
+from subjfair.presenting.blocks import MOST_PLOTS, MOST_PLOTTED_GROUPS, Block, Field, Figure, Table
+from subjfair.presenting.common import CASES, ESTIMATE, group_field, with_figures
+from subjfair.presenting.hiding import Hidden
+from subjfair.promises.criteria import METRICS
+
+_MOST_STRATA = 30
+_DIFFERENCE = ["difference", "difference_lower", "difference_upper"]
+_RATIO = ["ratio", "ratio_lower", "ratio_upper"]
+
+
+def selection_blocks(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
+    """Yield the selection rates and impact ratios, as a hiring audit gives them."""
+    if result.selection is None:
+        return
+    selection = result.selection
+    is_compared = selection.index.isin(result.groups.compared)
+    ratios = selection["impact_ratio"]
+    highest = "the highest"
+    if hidden.gaps:  # A ratio to a hidden rate would give that rate away.
+        rates = selection["selection_rate"].where(is_compared)
+        ratios = rates / hidden.frame(rates.to_frame()).max().item()
+        highest = "the highest that is shown"
+    frame = selection.assign(
+        impact_ratio=ratios.astype(object).where(is_compared, None),
+        below_four_fifths=np.where(below_four_fifths(ratios), "below", ""),
+    )
+    how = "with the survey weights" if result.tally.cases.is_survey else "as observed"
+    scored = result.question.median and result.tally.labels.selected == 1
+    kind, counted = ("Scoring", "Above the median") if scored else ("Selection", "Selected")
+    fields = [
+        group_field(result.groups.columns),
+        CASES,
+        Field(counted, "selected", units.COUNT),
+        Field("Rate", "selection_rate", units.SHARE),
+        Field("Impact ratio", "impact_ratio", units.RATIO),
+        Field("Four fifths", "below_four_fifths", units.TEXT),
+    ]
+    heading = f"{kind} rates {how}, each as a ratio to {highest} (the four-fifths rule)"
+    yield hidden.rows(Table(heading, frame, fields))
+    yield (
+        f"The group is unknown for {wording.counted(result.unknown)}. These ratios are plain "
+        "arithmetic on the rows, so a tiny group can set the highest rate or fall below four "
+        "fifths by chance. The verdict allows for that."
+    )
+
+
+def compared_metrics(result: AuditTables) -> list[str]:
+    """List the metrics that some promise compares."""
+    each = (sentences.metrics_of(result, promise) for promise in result.promises)
+    return [*dict.fromkeys(chain.from_iterable(each))]
+
+
+def rate_blocks(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
+    """Yield each compared metric by group."""
+    tables = {metric: rate_table(result, hidden, metric) for metric in compared_metrics(result)}
+    any_shown = len(hidden.frame(result.by_group))
+    return with_figures(tables, partial(rates_figure, result, hidden) if any_shown else None)
+
+
+def rate_table(result: AuditTables, hidden: Hidden, metric: str) -> Table:
+    """Return one metric for each group."""
+    fields = [
+        group_field(result.groups.columns),
+        CASES,
+        Field("Observed", "observed", units.SHARE),
+        Field(f"Estimate ({level(result.credibility)} interval)", ESTIMATE, units.SHARE),
+    ]
+    heading = _name(metric) + (f": {METRICS[metric].share()}" if metric in METRICS else "")
+    return hidden.rows(Table(heading, result.by_group.xs(metric, level="metric"), fields))
+
+
+def reference_blocks(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
+    """Yield each compared metric against the reference, if one was named or there are strata."""
+    is_asked = result.groups.reference is not None or result.by_stratum is not None
+    if not is_asked or result.reference in hidden.groups:
+        return
+    sure = f"({level(result.credibility)} interval)"
+    fields = [
+        group_field(result.groups.columns),
+        Field(f"Difference in points {sure}", _DIFFERENCE, units.CHANGE_IN_POINTS),
+        Field(f"Ratio {sure}", _RATIO, units.RATIO),
+    ]
+    reference = result.groups.called(result.reference)
+    for at, metric in enumerate(compared_metrics(result)):
+        frame = result.against_reference.xs(metric, level="metric")
+        frame = frame[frame.index != result.reference]
+        heading = f"{_name(metric)} against {reference}{within_what(result)}"
+        yield hidden.rows(Table(heading, frame, fields))
+        if at < MOST_PLOTS and len(hidden.groups) < len(frame) <= MOST_PLOTTED_GROUPS:
+            caption = f"The difference in {words(metric)}. Zero is the reference group."
+            yield Figure(partial(differences_figure, result, hidden, metric), caption)
+    yield "Each interval holds by itself. Among many, expect a few to miss."
+
+
+def stratum_blocks(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
+    """Yield each stratum's own difference from the reference, for the heaviest strata."""
+    if result.by_stratum is None or result.reference in hidden.groups:
+        return
+    sure = f"({level(result.credibility)} interval)"
+    fields = [
+        Field("Stratum", "stratum", units.TEXT),
+        group_field(result.groups.columns),
+        CASES,
+        Field("Weight", "weight", units.SHARE),
+        Field(f"Difference in points {sure}", _DIFFERENCE, units.CHANGE_IN_POINTS),
+    ]
+    reference = result.groups.called(result.reference)
+    for metric, rates in result.by_stratum.groupby(level="metric", sort=False):
+        others = rates[rates.index.get_level_values("group") != result.reference]
+        shown = others[others["weight"].rank(method="first", ascending=False) <= _MOST_STRATA]
+        cut = f" (the {len(shown)} heaviest of {len(others):,})" * (len(shown) < len(others))
+        heading = f"{_name(metric)} against {reference} in each stratum{cut}"
+        yield hidden.rows(Table(heading, shown, fields))
+
+
+def within_what(result: AuditTables) -> str:
+    """Return the words that say if gaps are within strata."""
+    return "" if result.by_stratum is None else " within strata"
+
+
+def _name(metric: str) -> str:
+    return f"The share {metric}" if metric.startswith("P(") else title(metric)

@@ -1,0 +1,87 @@
+"""What an audit was asked and what it found, before that is put in words."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from subjfair.auditing.audited import Audited
+from subjfair.base.types import Label
+from subjfair.evidence.incomplete import FollowUp
+from subjfair.evidence.outcomes import Extrapolated
+from subjfair.evidence.tally import Tally
+from subjfair.mcmc.chains import Chains
+from subjfair.mcmc.diagnostics import Diagnostics
+from subjfair.promises.promise import Gap, Promise
+from subjfair.tables.cases import Cases
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """An audit's settings, which hold no rows."""
+
+    promises: Sequence[Promise] | None  # if the user chose them
+    credibility: float
+    seed: int
+    tolerance: float = Gap.at_most
+    pooling: bool = False
+    missing_outcomes: Extrapolated | str | None = None
+    proxy_assumption: str | None = None
+    cutoff: float | None = None
+    median: bool = False  # Whether the cut-off is the median, which a score must be above.
+
+    def cut(self, cases: Cases, argument: str, cutoff: float | str | None) -> "Question":
+        """Record the `cutoff` at which an argument's scores were read as decisions."""
+        if isinstance(cutoff, str):
+            return replace(self, cutoff=cases.rows.medians[argument], median=True)
+        return replace(self, cutoff=cutoff)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AuditTables(Audited):
+    """The tables that `Audit` documents."""
+
+    by_group: pd.DataFrame
+    gaps: pd.DataFrame
+    reasons: pd.DataFrame
+    selection: pd.DataFrame | None
+    against_reference: pd.DataFrame
+    by_stratum: pd.DataFrame | None
+    sensitivity: pd.DataFrame | None
+    diagnostics: Diagnostics | None
+    question: Question
+    tally: Tally
+    promises: Sequence[Promise]
+    ranged: Mapping[Promise, FollowUp]  # the promises that missing data bear on
+    mcmc: Chains | None
+
+    @property
+    def tolerance(self) -> float:
+        """The largest acceptable gap, as given."""
+        return self.question.tolerance
+
+    @property
+    def seed(self) -> int:
+        """The `rng` that repeats this audit."""
+        return self.question.seed
+
+    @property
+    def reference(self) -> Label:
+        """The group that was named as the reference, or else the largest."""
+        return self.groups.names[self.groups.baseline]
+
+    @property
+    def unknown(self) -> float:
+        """The number of cases whose group is missing in any column, or is a left-out "Unknown"."""
+        return float(self.tally.sampled.everyone[..., self.groups.is_unknown].sum())
+
+    @property
+    @abstractmethod
+    def columns_alone(self) -> Mapping[Label, "AuditTables"]:
+        """The audit by each column alone, if several were crossed."""
+
+    @property
+    @abstractmethod
+    def overall(self) -> "AuditTables":
+        """The same audit without its strata."""

@@ -1,0 +1,98 @@
+"""The alarm: bets that some rate is too high in one group, against another.
+
+A promise says that ``high · p_A − p_B ≤ most`` for every ordered pair of groups. With centres on
+that boundary, a batch multiplies a bet's capital by
+
+    Π_A [1 + λ · high · (x − c_A) / n_A] · Π_B [1 − λ (x − c_B) / n_B]
+
+whose mean is at most exp(λ (high · p_A − p_B − most)), since 1 + u ≤ exp(u). That is at most 1
+while the promise holds, whatever the rates and however they drift. One unit is staked over all
+time, so the capital ever reaches 1 / risk with at most that risk (Ville's inequality).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subjfair.base.types import FloatArray
+from subjfair.promises.promise import Inequality
+
+# How far past the limit each bet expects to be. A bet loses below half of its own figure.
+_EXCESSES = np.array([0.005, 0.02, 0.05, 0.1, 0.2])
+_PATIENCE = 20  # Half of all that is ever staked goes on this many batches.
+_EDGE = 0.01
+
+
+class Winnings(NamedTuple):
+    """The log of the capital after each batch, and the bet that holds the most after the last."""
+
+    log_capital: FloatArray
+    rate: int = 0
+    higher: int = 0
+    lower: int = 0
+    start: int = 0  # the batch whose stake has earned that bet the most
+
+
+def allowance(batch: Any) -> Any:
+    """Return the part of a whole that goes to a batch, counted from 1. The parts sum to 1."""
+    return _PATIENCE / ((batch + _PATIENCE - 1) * (batch + _PATIENCE))
+
+
+def gather_evidence(hits: FloatArray, misses: FloatArray, limit: Inequality) -> Winnings:
+    """Bet on every rate and ordered pair in ``hits[batch, rate, group]``."""
+    n_batches, _, n_groups = hits.shape
+    best = (-np.inf, 0, 0, 0, 0)
+    total = np.full(n_batches, -np.inf)
+    if limit.high <= limit.most:  # No rates can break it.
+        return Winnings(total)
+    # Each batch's stake is shared by the pairs seen so far, so a new group costs no further risk.
+    seen = (hits + misses).cumsum(axis=0) > 0
+    n_bets = (seen.sum(axis=2) * (seen.sum(axis=2) - 1)).sum(axis=1) * len(_EXCESSES)
+    log_stake = np.log(allowance(np.arange(1, n_batches + 1)) / n_bets.clip(1))
+    for higher in range(n_groups):
+        own = [higher]
+        gains = log_payoffs(hits[..., own], misses[..., own], hits, misses, limit)
+        staked = seen & seen[..., own] & (np.arange(n_groups) != higher)
+        since = gains.cumsum(axis=0)
+        entries = np.where(staked, log_stake[:, None, None], -np.inf)[..., None] - since + gains
+        capital = since + np.logaddexp.accumulate(entries, axis=0)
+        total = np.logaddexp(total, np.logaddexp.reduce(capital.reshape(n_batches, -1), axis=1))
+        rate, lower, bet = map(int, np.unravel_index(capital[-1].argmax(), capital.shape[1:]))
+        start = int(entries[:, rate, lower, bet].argmax())
+        best = max(best, (capital[-1].max(), rate, higher, lower, start))
+    return Winnings(total, *best[1:])
+
+
+def log_payoffs(
+    hits_a: FloatArray,
+    misses_a: FloatArray,
+    hits_b: FloatArray,
+    misses_b: FloatArray,
+    limit: Inequality,
+) -> FloatArray:
+    """Return the log of what each batch pays each bet, as ``[batch, ..., bet]``."""
+    high, _, most = limit
+    hits_a, misses_a, hits_b, misses_b = (
+        x[..., None] for x in (hits_a, misses_a, hits_b, misses_b)
+    )
+    n_a = hits_a + misses_a
+    n_b = hits_b + misses_b
+    both = (n_a > 0) & (n_b > 0)
+    # A bet may depend on the batch's sizes, but on the decisions of earlier batches only.
+    earlier_hits, earlier = (x.cumsum(axis=0) - x for x in (hits_a + hits_b, n_a + n_b))
+    n_a = np.where(both, n_a, 1)
+    n_b = np.where(both, n_b, 1)
+    pooled = (earlier_hits + 1) / (earlier + 2)
+    edge = _EDGE * (1 - most / high)
+    c_a = (pooled * (n_a + n_b) + most * n_b) / (n_a + high * n_b)
+    c_a = c_a.clip(most / high + edge, 1 - edge)
+    c_b = high * c_a - most
+    # Past a ratio's limit, the excess is in proportion to the rates.
+    excess = _EXCESSES * (1 if high == 1 else 2 * high * c_a)
+    variance = high**2 * c_a * (1 - c_a) / n_a + c_b * (1 - c_b) / n_b
+    safe = np.minimum(n_a / (high * c_a), n_b / (1 - c_b)) / 2  # No case loses more than half.
+    size = both * np.minimum(excess / variance, safe)
+    up = size * high / n_a
+    down = size / n_b
+    on_a = hits_a * np.log1p(up * (1 - c_a)) + misses_a * np.log1p(-up * c_a)
+    return np.asarray(on_a + hits_b * np.log1p(-down * (1 - c_b)) + misses_b * np.log1p(down * c_b))

@@ -1,0 +1,262 @@
+"""What a monitor has found so far, in tables and in words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.contrasts import harm, reading_of, verdict_field
+from subjfair.auditing.monitor.batches import Batches
+from subjfair.auditing.monitor.state import MonitorState
+from subjfair.auditing.monitor.verdicts import Reading
+from subjfair.base.types import BoolArray, FloatArray
+from subjfair.base.wording import counted, joined, level, some, words
+from subjfair.presenting import charts, units
+from subjfair.presenting.blocks import (
+    MOST_PLOTS,
+    Block,
+    Bullets,
+    Detail,
+    Field,
+    Figure,
+    Section,
+    Table,
+)
+from subjfair.presenting.common import CASES, CRITERION, assumed_of_cases
+from subjfair.presenting.findings import Findings
+from subjfair.presenting.hiding import Hidden, is_small
+from subjfair.presenting.units import Unit
+from subjfair.promises.promise import Parity, Ratio
+
+NO_BATCHES = "The monitor has had no batch yet."
+_MISSED = 5  # cases that a group would have had, before its absence is pointed out
+_TITLE = "Fairness monitor"
+_SHOWN_BATCHES = 36
+_FIGURES = ["observed", "bound", "evidence"]
+_EVIDENCE = Field("Evidence", "evidence", Unit("factor", "{:.3g}".format))
+_ASSUMED = [
+    "People are independent, but for those found in several batches. The rates may drift.",
+    "The promises were chosen before the batches were seen, and no batch was held back.",
+]
+_MEANING = [
+    "An alarm says that some batch broke the promise by more than chance explains. It stands for "
+    "good: after a repair, start a new monitor.",
+    "A promise that is kept is kept by the batches of its period, taken together: both pooled, "
+    "and on average batch by batch. That says nothing of earlier or later batches, and a change "
+    "takes some batches to show.",
+    "No alarm is not a clean bill. The data may be too few to tell.",
+]
+_UNITS = {
+    "row": "each row is another person",
+    "count": "each count is of real people",
+    "cluster": "the clusters are independent",
+}
+
+
+def monitor_findings(state: MonitorState, hide_under: int) -> Findings:
+    """Lay a monitor out, with the verdicts first."""
+    batches = state.batches
+    settings = batches.settings
+    if not state.readings:
+        return Findings(kind="monitor_status", title=_TITLE, headline=NO_BATCHES)
+    in_batch, in_period = _with_small_groups(state, hide_under)
+    hidden = Hidden.among(batches.listed, _draws(batches).sum(axis=0), hide_under)
+    hidden = replace(hidden, gaps=bool(in_batch.any()))
+    caveats = (*batches.caveats, *state.assumptions.caveats, *_scope(batches, state.latest))
+    _, *assumed = assumed_of_cases(outcomes=settings.needs_outcomes)
+    return Findings(
+        kind="monitor_status",
+        title=_TITLE,
+        headline=" ".join([*_verdicts(state), *batches.listed.scope(), *caveats]),
+        context=_context(batches),
+        sections=[
+            Section("The verdicts", partial(_latest, state, hidden, in_period), Detail.BRIEF),
+            Section("What they mean", lambda: [Bullets(_MEANING)], Detail.REPORT),
+            Section("Batch by batch", partial(_history, state, hidden, in_batch, in_period)),
+        ],
+        caveats=caveats,
+        assumptions=state.assumptions,
+        assumed=[*_ASSUMED, *assumed],
+        settings=vars(settings),
+        columns=batches.columns,
+        data=lambda: {
+            "verdict": state.verdict,
+            "settings": vars(settings) | {"cut_at": [*settings.cut_at.items()]},
+            "batches": len(batches),
+            "cases": batches.listed.sizes.sum(),
+            "gaps": state.gaps(),
+            "history": state.history(),
+        },
+        hidden=hidden,
+    )
+
+
+def history_figure(history: pd.DataFrame, promise: Parity, reading: Reading, ax: Any = None) -> Any:
+    """Draw one promise's rows of a monitor's history, with its latest `reading`."""
+    return charts.draw_history(
+        history.xs(promise.name, level="criterion"),
+        name=promise.spelled,
+        limit=promise.stated,
+        verdict=reading.verdict,
+        period=(reading.first_batch, reading.last_batch),
+        ax=ax,
+    )
+
+
+def _verdicts(state: MonitorState) -> Iterator[str]:
+    settings = state.batches.settings
+    for promise, reading in zip(settings.promises, state.latest, strict=True):
+        yield _verdict(state, promise, reading)
+    if any(reading.verdict != "undecided" for reading in state.latest):
+        needs = ["each batch is a random sample of those decided on"]
+        needs += dict.fromkeys(_UNITS[batch.unit] for batch in state.batches.each)
+        needs += ["outcomes are recorded rightly"] * settings.needs_outcomes
+        yield f"This assumes that {joined(needs)}."
+
+
+def _verdict(state: MonitorState, promise: Parity, reading: Reading) -> str:
+    kept, broken = _limits(promise)
+    figure = f"the {promise.spelled}"
+    metric = words(reading.metric or "")
+    if reading.last_batch is None:
+        why = "under two groups" if state.batches.can_judge(promise) else "no outcomes"
+        return f"It is undecided whether {figure} is {kept}: {why} were seen."
+    if reading.verdict == "exceeds":
+        apart: Any = reading.group, reading.higher_group
+        pair = map(state.batches.listed.called, apart)
+        return (
+            f"Alarm at batch {_batch(state.batches, reading.last_batch)}: {figure} {broken}, "
+            f"most plainly in {_batches(reading)}. {harm(reading.metric or '', *pair)}"
+        )
+    if reading.verdict == "within":
+        together = ", taken together" * (reading.first_batch != reading.last_batch)
+        return f"In {_batches(reading)}{together}, {figure} is {kept}."
+    if state.assumptions.against(promise.topics):  # The caveats give the cause.
+        return f"It is undecided whether {figure} is {kept}."
+    why = ""
+    if reading.evidence >= 1 / state.batches.settings.alpha:
+        why = " Single batches look past it, but with clusters, weights or people who come "
+        why += "back, the pooled rows must agree."
+    elif reading.higher_group is not None:
+        why = (
+            f" The pooled rows keep that limit, but batch by batch it is not shown for the "
+            f"{metric} of groups {reading.group!r} and {reading.higher_group!r}."
+        )
+    elif reading.metric is not None:
+        why = f" The least known rate is the {metric} of group {reading.group!r}."
+    elif np.count_nonzero(state.batches.table.sum(axis=(1, 2, 3))) > 1:
+        why = f" It looks worse in {_batches(reading)} than before."
+    return f"There is no alarm, but it is undecided whether {figure} is {kept}.{why}"
+
+
+def _context(batches: Batches) -> str:
+    groups = batches.listed
+    read = (
+        f"Monitored {counted(groups.sizes.sum())} in {len(batches):,} "
+        f"batch{'es' * (len(batches) > 1)} and {counted(groups.n_compared, 'group')}. The verdicts "
+        f"have {level(batches.settings.credibility)} credibility, however often they are read."
+    )
+    return " ".join([read, *reading_of(batches.labels, groups)])
+
+
+def _latest(state: MonitorState, hidden: Hidden, in_period: BoolArray) -> Iterator[Block]:
+    settings = state.batches.settings
+    frame = state.gaps().assign(period=[*map(_batches, state.latest)])
+    fields = [
+        CRITERION,
+        Field("Period", "period", units.TEXT),
+        Field("Observed", "observed", units.of_criterion),
+        Field("At worst", "bound", units.of_criterion),
+        _EVIDENCE,
+        verdict_field(settings.promises),
+    ]
+    heading = (
+        f"Gaps are in percentage points. Evidence of {1 / settings.alpha:.4g} raises the alarm"
+    )
+    yield hidden.figures(Table(heading, frame, fields), _FIGURES, in_period[-len(frame) :])
+
+
+def _history(
+    state: MonitorState, hidden: Hidden, in_batch: BoolArray, in_period: BoolArray
+) -> Iterator[Block]:
+    batches = state.batches
+    promises = batches.settings.promises
+    history = state.history()
+    plotted = history.assign(
+        observed=history["observed"].mask(in_batch), bound=history["bound"].mask(in_period)
+    )
+    for promise, reading in zip(promises[:MOST_PLOTS], state.latest, strict=False):
+        draw = partial(history_figure, plotted, promise, reading)
+        yield Figure(draw, f"The {promise.spelled}, batch by batch.")
+    fields = [
+        Field("Batch", "batch", Unit("batch", partial(_batch, batches))),
+        CRITERION,
+        CASES,
+        Field("Its own figure", "observed", units.of_criterion),
+        _EVIDENCE,
+        verdict_field(promises, "Verdict then"),
+    ]
+    is_whole = len(batches) <= _SHOWN_BATCHES
+    heading = "Each batch" if is_whole else f"The latest {_SHOWN_BATCHES} batches"
+    shown = history.tail(_SHOWN_BATCHES * len(promises))
+    yield hidden.figures(Table(heading, shown, fields), _FIGURES, in_batch[-len(shown) :])
+
+
+def _with_small_groups(state: MonitorState, under: int) -> tuple[BoolArray, BoolArray]:
+    """Say of each row of the history whether a group is small in its batch, and in its period."""
+    draws = _draws(state.batches)
+    in_batch = []
+    in_period = []
+    for own, readings in zip(draws, state.readings, strict=True):
+        for reading in readings:
+            period = draws[(reading.first_batch or 1) - 1 : reading.last_batch or 0].sum(axis=0)
+            in_batch.append(is_small(own, under).any())
+            in_period.append(is_small(period, under).any())
+    return np.array(in_batch), np.array(in_period)
+
+
+def _draws(batches: Batches) -> FloatArray:
+    """Return ``[batch, compared group]`` in independent draws, since a monitor keeps no ids."""
+    return np.asarray(batches.table.sum(axis=(0, 1)) / batches.effects)[
+        :, : batches.listed.n_compared
+    ]
+
+
+def _batch(batches: Batches, number: int) -> str:
+    name = batches.each[number - 1].name
+    return f"{number}" if name is None else f"{number} ({name})"
+
+
+def _scope(batches: Batches, readings: Sequence[Reading]) -> Iterator[str]:
+    """Say which batches and groups the verdicts know nothing of."""
+    waiting = np.flatnonzero(~batches.has_outcomes) + 1
+    if batches.settings.needs_outcomes and len(waiting):
+        which = f"batch{'es' * (len(waiting) > 1)} {some(waiting.tolist())}"
+        yield f"There are no outcomes yet in {which}, which promises that need them pass over."
+    if all(reading.verdict != "within" for reading in readings):
+        return
+    draws = batches.sizes / batches.effects
+    cases = draws.sum(axis=1).cumsum()
+    for group, own in zip(batches.listed.compared, draws.T, strict=False):
+        last = np.flatnonzero(own)[-1]
+        if own.sum() / cases[last] * (cases[-1] - cases[last]) >= _MISSED:
+            yield f"Group {group!r} has no case after batch {last + 1}, so its part may be stale."
+
+
+def _limits(promise: Parity) -> tuple[str, str]:
+    """Say what a figure is if it keeps its promise, and what it does if not."""
+    if isinstance(promise, Ratio):
+        return f"at least {promise.at_least:g}", f"is below {promise.at_least:g}"
+    limit = f"the tolerance of {100 * promise.limit:g} percentage points"
+    return f"within {limit}", f"exceeds {limit}"
+
+
+def _batches(reading: Reading) -> str:
+    first = reading.first_batch
+    last = reading.last_batch
+    return (
+        "" if last is None else f"batch {last}" if first == last else f"batches {first} to {last}"
+    )

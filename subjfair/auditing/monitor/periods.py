@@ -1,0 +1,185 @@
+"""The verdict "within": a bound on the latest batches, taken together.
+
+Each period that is ever looked at has its own part of the risk, so the bounds all hold at once.
+If a period breaks the promise, some one pair of groups does, and that pair's bound must fail for
+it to be cleared. So the risk is not divided among pairs.
+
+Pooling can hide a gap that every batch has, if the rates and the groups' shares both drift
+(Simpson's paradox). So a period must also keep the promise with each pair compared batch by batch.
+Both bounds must hold, so they need not share the risk either.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from subjfair.auditing.monitor.bets import allowance
+from subjfair.base.types import BoolArray, FloatArray, IntArray
+from subjfair.promises.intervals import Interval, exact_limits, least_distance, most_distance
+from subjfair.promises.promise import Parity
+
+_ANGLES = np.linspace(0, np.pi / 2, 5)
+_TINY = 1e-100
+
+# These only withhold a "within", so they spend none of its risk.
+_SUSPICION = 0.2  # shared by the pairs
+_ENOUGH = 0.01
+
+
+class Period(NamedTuple):
+    """The latest `length` batches, and the most that the distance between groups is in them."""
+
+    length: int
+    bound: float
+    cleared: bool
+    worsened: bool = False  # A longer period keeps the promise, but this one seems not to.
+    #: A rate and two groups that keep the promise when pooled, but not surely batch by batch.
+    pair: tuple[int, ...] | None = None
+
+
+def bound_period(
+    hits: FloatArray,
+    misses: FloatArray,
+    promise: Parity,
+    alpha: float,
+    varied: BoolArray,
+    effects: Any = 1.0,
+    returns: Any = 0.0,
+) -> Period:
+    """Return the shortest period that keeps the promise, or else the one that comes nearest.
+
+    The counts are ``[batch, rate, group]``, and `effects` say how many of them are one draw.
+    `returns` are the mean number of earlier batches that a batch's people were in.
+    `varied` says whether the decisions differ among the latest 1, 2, 3, … batches, since any rows
+    look fair once the refused are dropped.
+    """
+    lengths, alphas = _periods(len(hits), alpha)
+    pooled = _pool(hits, misses, effects, returns, lengths)
+    bounds = most_apart(*pooled, promise, alphas[:, None, None])
+    usable = varied[lengths - 1] & (np.add(*pooled) > 0).all(axis=(1, 2))
+    bounds[~usable] = 1
+    blocked = []
+    for at in np.flatnonzero(usable & (bounds <= promise.limit)):
+        if at and (broken := _looks_broken(pooled[0][:at], pooled[1][:at], promise)).any():
+            at = np.flatnonzero(broken)[-1]
+            return Period(int(lengths[at]), float(bounds[at]), False, worsened=True)
+        overlap = _overlap_effect((hits + misses) * effects, returns, lengths[[at]])
+        draws = ((counts / effects / overlap)[-lengths[at] :] for counts in (hits, misses))
+        bound, pair = _batch_by_batch(*draws, promise=promise, alpha=alphas[at])
+        bounds[at] = max(bounds[at], bound)
+        if promise.bound(np.nan, 0, bound).verdict(promise.allowed) == "within":
+            return Period(int(lengths[at]), float(bounds[at]), True)
+        blocked.append(Period(int(lengths[at]), bound, False, pair=pair))
+    if blocked:
+        return min(blocked, key=lambda period: period.bound)
+    at = np.flatnonzero(bounds == bounds.min())[-1]
+    return Period(int(lengths[at]), float(bounds[at]), False)
+
+
+def surely_broken(
+    hits: FloatArray, misses: FloatArray, promise: Parity, alpha: float, effects: Any, returns: Any
+) -> bool:
+    """Say whether the rows of some period, taken together, are past the limit."""
+    _, n_rates, n_groups = hits.shape
+    lengths, alphas = _periods(len(hits), alpha)
+    each = alphas[:, None, None] / (n_rates * n_groups * (n_groups - 1))
+    pairs = _pairs(*_pool(hits, misses, effects, returns, lengths), each)
+    return bool((least_distance(promise, *pairs) > promise.limit).any())
+
+
+def most_apart(hits: FloatArray, misses: FloatArray, promise: Parity, alpha: Any) -> FloatArray:
+    """Bound the widest distance in each ``hits[period, rate, group]`` from above.
+
+    The risk's normal score is shared between a pair's exact limits in each of several ways, and the
+    worst is taken. Squaring and adding the limits, as an audit does, fails at risks this small.
+    """
+    radius = ndtri(alpha) / np.cos(_ANGLES[1] / 2)  # The polygon then holds the whole circle.
+    least, most = exact_limits(hits, misses, ndtr(np.cos(_ANGLES)[:, None, None, None] * radius))
+    others = ~np.eye(hits.shape[-1], dtype=bool)
+    bounds = [
+        promise.distance(high[..., None], low[..., None, :])[..., others].max(axis=(1, 2))
+        for high, low in zip(most, least[::-1], strict=True)
+    ]
+    return np.asarray(np.max(bounds, axis=0).clip(0, 1))
+
+
+def _periods(n: int, alpha: float) -> tuple[IntArray, FloatArray]:
+    """Return the lengths of the periods that end with batch `n`, and the risk of each."""
+    lengths = np.append(2 ** np.arange((n - 1).bit_length()), n)
+    parts = np.where(lengths == n, 1, 1 / max(len(lengths) - 1, 1)) / min(n, 2)
+    return lengths, alpha * allowance(n) * parts
+
+
+def _pool(
+    hits: FloatArray, misses: FloatArray, effects: Any, returns: Any, lengths: IntArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the independent draws in each period, at the rates of its rows.
+
+    The rows are summed before they are divided. Otherwise the batches that hold people with many
+    rows would count for less, and those people may be unusual.
+    """
+
+    def total(counts: FloatArray) -> FloatArray:
+        return np.asarray(counts[::-1].cumsum(axis=0)[lengths - 1])
+
+    rows = hits + misses
+    k = total(hits)
+    m = total(misses)
+    spread = total(rows * effects)
+    n = (k + m).clip(_TINY)
+    # A small batch cannot show how unusual its largest cluster is, but the other batches can.
+    apart = m**2 * total(hits**2) - 2 * k * m * total(hits * misses) + k**2 * total(misses**2)
+    between = np.where(np.isclose(spread, n), 0, apart / (k * m).clip(_TINY))
+    effect = np.maximum(spread, between) / n
+    effect = np.maximum(effect, effect[-1]).clip(_TINY)  # A short period may have missed them all.
+    effect = effect * _overlap_effect(rows * effects, returns, lengths)
+    return k / effect, m / effect
+
+
+def _overlap_effect(variances: FloatArray, returns: Any, lengths: IntArray) -> FloatArray:
+    """Return each period's design effect of people in several batches: at most its length."""
+    alone, shared = (x[::-1].cumsum(axis=0)[lengths - 1] for x in (variances, variances * returns))
+    return np.asarray(np.minimum(1 + 2 * shared / alone.clip(_TINY), lengths[:, None, None]))
+
+
+def period_alpha(n: int, length: int, alpha: float) -> float:
+    """Return the risk of the shortest period that holds the latest `length` of `n` batches."""
+    lengths, alphas = _periods(n, alpha)
+    return float(alphas[np.searchsorted(lengths, length)])
+
+
+def _batch_by_batch(*counts: FloatArray, promise: Parity, alpha: float) -> tuple[float, Any]:
+    """Bound the widest distance, with the same weight on a batch for both groups of a pair.
+
+    The weights are Mantel and Haenszel's. Also return the rate and the groups with that bound.
+    """
+    pairs = np.column_stack(np.triu_indices(counts[0].shape[-1], 1))
+    hits, misses = (each[..., pairs] for each in counts)  # [batch, rate, pair, 2]
+    n = hits + misses
+    weight = n.prod(axis=-1, keepdims=True) / n.sum(axis=-1, keepdims=True).clip(_TINY)
+    each = weight / n.clip(_TINY)
+    scale = weight.sum(axis=0) / (weight * each).sum(axis=0).clip(_TINY)
+    k, m = ((scale * (each * x).sum(axis=0)).reshape(-1, 1, 2) for x in (hits, misses))
+    bounds = most_apart(k, m, promise, alpha)
+    rate, pair = divmod(int(bounds.argmax()), len(pairs))
+    return float(bounds.max()), (rate, *pairs[pair])
+
+
+def _looks_broken(hits: FloatArray, misses: FloatArray, promise: Parity) -> BoolArray:
+    """Say whether each of these periods seems past the limit, which a longer one could hide."""
+    _, n_rates, n_groups = hits.shape
+    alpha = _SUSPICION / (n_rates * n_groups * (n_groups - 1))
+    suspect = least_distance(promise, *_pairs(hits, misses, alpha)) > promise.limit
+    # With cases enough to clear equal rates, it need only be observed past the limit.
+    high, low = _pairs(hits, misses, _ENOUGH)
+    enough = (
+        most_distance(promise, high, low._replace(low=high.low, high=high.high)) <= promise.limit
+    )
+    observed = promise.distance(high.estimate, low.estimate) > promise.limit
+    return np.asarray((suspect | (enough & observed)).any(axis=(1, 2, 3)))
+
+
+def _pairs(hits: FloatArray, misses: FloatArray, alpha: Any) -> tuple[Interval, Interval]:
+    """Return the groups' exact limits along each of two last axes."""
+    return Interval.exact(hits, misses, alpha).pairs()

@@ -1,0 +1,110 @@
+"""What a monitor fixes before its first batch."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from subjfair.base.checks import check_bound_credibility, refusal
+from subjfair.base.types import Label
+from subjfair.promises.promise import Parity, read_promises
+from subjfair.tables.assumptions import OUTCOMES, Assumptions
+from subjfair.tables.column import as_label
+from subjfair.tables.cuts import plan_cuts
+from subjfair.tables.groups import GroupOptions
+from subjfair.tables.naming import as_items, as_pools
+
+_IN_ADVANCE = "a monitor's terms must be fixed before it sees the cases"
+
+
+@dataclass(frozen=True)
+class MonitorSettings:
+    """The arguments of `Monitor`, as plain values."""
+
+    promises: list[Parity]
+    credibility: float
+    positive: Label | None
+    selected: list[Label]
+    cutoff: float | None
+    randomized: bool
+    cut_at: dict[Any, list[float]]
+    leave_out: list[Any]
+    pool: list[list[Any]]
+    assume: list[str]
+
+    @classmethod
+    def of(cls, **given: Any) -> "MonitorSettings":
+        """Check a user's arguments."""
+        promises = [p for p in read_promises(given["promises"]) if isinstance(p, Parity)]
+        if len(promises) < len(read_promises(given["promises"])):
+            raise refusal("promises", "of a Monitor must be Gap or Ratio. It cannot watch a Share.")
+        if not isinstance(cutoff := given["cutoff"], Real | None):
+            raise refusal("cutoff", f"must be a number, not {cutoff!r}: {_IN_ADVANCE}.")
+        cutoff = None if cutoff is None else float(cutoff)
+        cutoffs = {} if cutoff is None else {"decisions": cutoff}
+        points = plan_cuts(["sensitive_features"], given["cut_at"], cutoffs)["sensitive_features"]
+        for name in ("leave_out", "pool"):
+            if any(isinstance(item, float) and 0 < item < 1 for item in as_items(given[name])):
+                raise refusal(name, f"must name groups, not a share of the rows: {_IN_ADVANCE}.")
+        if not (given["positive"] is None or np.isscalar(given["positive"])):
+            raise refusal("positive", f"must be one label, not {given['positive']!r}.")
+        return cls(
+            promises,
+            check_bound_credibility(given["credibility"]),
+            None if given["positive"] is None else as_label(given["positive"]),
+            _plain(as_items(given["selected"])),
+            cutoff,
+            bool(given["randomized"]),
+            {column: each.tolist() for column, each in points.items()},
+            _plain(as_items(given["leave_out"])),
+            _plain(as_pools(given["pool"])),
+            [*Assumptions.given(given["assume"]).overruled],
+        )
+
+    @property
+    def group_options(self) -> GroupOptions:
+        """The groups to pool and to leave out."""
+        return GroupOptions(self.pool, self.leave_out)
+
+    @property
+    def alpha(self) -> float:
+        """Each promise's part of the risk, so that a list of them holds jointly."""
+        return (1 - self.credibility) / len(self.promises)
+
+    @property
+    def needs_outcomes(self) -> bool:
+        """Whether some promise is about outcomes."""
+        return any(map(needs_outcomes, self.promises))
+
+    @property
+    def named_groups(self) -> list[Label]:
+        """The groups that are pooled or left out."""
+        return [*self.leave_out, *(name for pool in self.pool for name in pool)]
+
+    def refuse_changes(self, given: dict[str, Any]) -> None:
+        """Refuse any of the `given` settings that differs from the monitor's."""
+        other = self.of(**vars(self) | given) if given else self
+        for name in given:
+            own = getattr(self, name)
+            new = getattr(other, name)
+            if _spelled(own) != _spelled(new):
+                fault = f"is {new!r}, but this monitor was started with {own!r}."
+                what = "The list of promises" if name == "promises" else name
+                raise refusal(what, f"{fault} To change it, start a new monitor.")
+
+
+def needs_outcomes(promise: Parity) -> bool:
+    """Whether a promise is about outcomes."""
+    return OUTCOMES in promise.topics
+
+
+def _plain(value: Any) -> Any:
+    return [*map(_plain, value)] if isinstance(value, list | tuple | set) else as_label(value)
+
+
+def _spelled(value: Any) -> Any:
+    """Ignore the order of a list, and whether a label was typed as text."""
+    if isinstance(value, dict):
+        return value
+    return sorted(str(_spelled(each)) for each in value) if isinstance(value, list) else str(value)

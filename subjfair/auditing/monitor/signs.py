@@ -1,0 +1,121 @@
+"""What a monitor's counts show against the assumptions of a verdict.
+
+A period is searched as an audit's table is. Spoilt batches can hide in a long period, so each
+batch and each end of the period is searched too. Some of many honest parts would show a sign by
+chance, so a part counts only if it is also surely unlike the other batches.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, compress
+
+import numpy as np
+from scipy.special import chdtrc
+
+from subjfair.auditing.monitor.batches import Batches
+from subjfair.auditing.monitor.bets import allowance
+from subjfair.auditing.monitor.settings import needs_outcomes
+from subjfair.base.types import BoolArray, FloatArray
+from subjfair.evidence.signs.counts import BY_CHANCE, decision_signs, unknown_group_signs
+from subjfair.promises.promise import Parity
+from subjfair.tables.assumptions import Assumption, Assumptions
+
+_TINY = 1e-300
+
+
+def spoilt_batches(batches: Batches, promise: Parity) -> list[Assumptions]:
+    """Return what each batch assumes of its rows, with any sign that it shows by itself."""
+    each = np.eye(len(batches), dtype=bool)
+    found = [batch.assumptions for batch in batches.each]
+    for at in np.flatnonzero(_are_unlike_the_rest(batches, each)):
+        signs = _refuted_in(batches, each[at], promise, batches.settings.alpha)
+        found[at] = _overruling(batches, each[at]).plus([*found[at], *signs])
+    return found
+
+
+def period_assumptions(
+    batches: Batches,
+    period: BoolArray,
+    promise: Parity,
+    alpha: float,
+    by_batch: Sequence[Assumptions],
+) -> Assumptions:
+    """Return what a verdict on some batches assumes, given its `alpha` and `spoilt_batches`."""
+    numbers = np.flatnonzero(period)
+    found = _overruling(batches, period).plus(chain(*compress(by_batch, period)))
+    found = found.plus(_signs_in(batches, period, promise, alpha))
+    lengths = 2 ** np.arange(1, (len(numbers) - 1).bit_length())
+    latest = period & (np.arange(len(batches)) >= numbers[-lengths, None])
+    ends = np.vstack([latest, period & ~latest])
+    for end in ends[_are_unlike_the_rest(batches, ends)]:
+        signs = _refuted_in(batches, end, promise, alpha)
+        found = found.plus(sign for sign in signs if sign.code not in found.refuted)
+    return found
+
+
+def _overruling(batches: Batches, period: BoolArray) -> Assumptions:
+    """Return what the user overruled for a period: with its last batch, or with the latest."""
+    own = batches.each[np.flatnonzero(period)[-1]].assumptions
+    return Assumptions.given([*own.overruled, *batches.each[-1].assumptions.overruled])
+
+
+def _refuted_in(
+    batches: Batches, part: BoolArray, promise: Parity, alpha: float
+) -> Iterator[Assumption]:
+    first, last = np.flatnonzero(part)[[0, -1]] + 1
+    where = f"batch {first}" if first == last else f"batches {first} to {last}"
+    for each in _signs_in(batches, part, promise, alpha):
+        if each.status == "refuted":
+            yield replace(each, sign=f"In {where}, {each.sign[0].lower()}{each.sign[1:]}")
+
+
+def _signs_in(batches: Batches, part: BoolArray, promise: Parity, alpha: float) -> list[Assumption]:
+    """Search some batches, taken together."""
+    table = batches.table[:, :, part].sum(axis=2)
+    sizes = batches.sizes[part]
+    own = (sizes * batches.effects[part]).sum(axis=0) / sizes.sum(axis=0).clip(_TINY)
+    returns = (sizes * batches.listed_returns[part]).sum(axis=0) / sizes.sum(axis=0).clip(_TINY)
+    # A group with no cases here must not set the scale for the others.
+    design_effect = np.where(own > 0, own, own.max()) * np.minimum(1 + 2 * returns, part.sum())
+    labels = batches.labels
+    if not batches.has_outcomes[part].any():
+        labels = replace(labels, outcomes=(), positive=None)
+        table = table[:, -1:]
+    found = decision_signs(table, labels, design_effect)
+    if labels.outcomes or not needs_outcomes(promise):
+        found += unknown_group_signs(
+            table,
+            labels,
+            design_effect,
+            n_compared=batches.listed.n_compared,
+            unknown=batches.listed.is_unknown,
+            promises=[promise],
+            credibility=1 - alpha,
+        )
+    return found
+
+
+def _are_unlike_the_rest(batches: Batches, parts: BoolArray) -> BoolArray:
+    """Say whether each part surely differs from the other batches, by Pearson's χ².
+
+    It compares each group's decisions and outcomes, and the decisions of unknown and known groups.
+    """
+    draws = batches.table / batches.effects
+    unknown = batches.listed.is_unknown
+    by_outcome = draws[:, :-1].swapaxes(2, 3)
+    by_knowledge = np.stack([draws[..., whom].sum(axis=(1, 3)) for whom in (unknown, ~unknown)])
+    alpha = BY_CHANCE * allowance(len(batches)) / max(2 * len(parts), 1)
+    unlike = np.zeros(len(parts), dtype=bool)
+    for table in (by_outcome, by_knowledge):
+        cells = table.reshape(-1, len(batches)).T
+        unlike |= _chi_squared_tail(parts @ cells, cells.sum(axis=0)) < alpha
+    return unlike
+
+
+def _chi_squared_tail(own: FloatArray, total: FloatArray) -> FloatArray:
+    """Test each row of ``own[part, cell]`` against the rest of the `total`."""
+    share = own.sum(axis=1, keepdims=True) / max(total.sum(), _TINY)
+    variance = total * share * (1 - share)
+    # One more than the variance keeps a rare cell from looking sure.
+    statistic = ((own - total * share) ** 2 / (variance + 1)).sum(axis=1)
+    return np.asarray(chdtrc(max(np.count_nonzero(total) - 1, 1), statistic))

@@ -1,0 +1,64 @@
+"""A monitor as it stands: its batches, and the verdicts after each."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from subjfair.auditing.monitor.batches import Batches
+from subjfair.auditing.monitor.verdicts import Reading, observe
+from subjfair.tables.assumptions import Assumptions
+
+
+class MonitorState(NamedTuple):
+    """All that a batch changes. It is replaced whole, so no thread can see half of an update."""
+
+    batches: Batches
+    readings: tuple[Sequence[Reading], ...] = ()  # [batch, promise]
+    assumptions: Assumptions = Assumptions()  # of the latest readings
+
+    @property
+    def latest(self) -> Sequence[Reading]:
+        """Each promise's reading after the last batch."""
+        if not self.readings:
+            return [Reading()] * len(self.batches.settings.promises)
+        return self.readings[-1]
+
+    def after(
+        self, batches: Batches, judged: Iterable[tuple[Reading, Assumptions]]
+    ) -> "MonitorState":
+        """Return the state in which these are the latest batch's readings."""
+        readings, assumed = zip(*judged, strict=True)
+        assumptions = Assumptions().plus(each for some in assumed for each in some)
+        return MonitorState(batches, (*self.readings[: len(batches) - 1], readings), assumptions)
+
+    @property
+    def verdict(self) -> str:
+        """The worst of the promises' verdicts."""
+        verdicts = {reading.verdict for reading in self.latest}
+        return next(each for each in ("exceeds", "undecided", "within") if each in verdicts)
+
+    def gaps(self) -> pd.DataFrame:
+        """Return the latest readings, by criterion."""
+        index = pd.Index([each.name for each in self.batches.settings.promises], name="criterion")
+        # As objects, or whole numbers would turn into floats beside None.
+        table = pd.DataFrame(map(tuple, self.latest), index, Reading._fields, dtype=object)
+        return table.astype(dict.fromkeys(["observed", "bound", "evidence"], float))
+
+    def history(self) -> pd.DataFrame:
+        """Return each batch's own figure, and the verdict that followed it."""
+        batches = self.batches
+        promises = batches.settings.promises
+        comparable = [p for p in promises if batches.can_judge(p) and batches.listed.n_compared]
+        counts = {promise.name: batches.split(promise) for promise in comparable}
+        rows = {}
+        for at, (batch, readings) in enumerate(zip(batches.each, self.readings, strict=True)):
+            for promise, reading in zip(promises, readings, strict=True):
+                own = [each[[at]] for each in counts.get(promise.name, ())]
+                observed = observe(promise, *own) if own else None
+                rest = reading.bound, reading.evidence, reading.verdict
+                rows[at + 1, promise.name] = batch.name, batch.n, observed, *rest
+        index = pd.MultiIndex.from_tuples(rows, names=["batch", "criterion"])
+        columns = ["name", "n", "observed", "bound", "evidence", "verdict"]
+        table = pd.DataFrame(rows.values(), index, columns, dtype=object)
+        return table.astype(dict.fromkeys(columns[1:-1], float))

@@ -1,0 +1,182 @@
+"""From a monitor's batches to each promise's verdict after the latest."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from subjfair.auditing.contrasts import single_rates
+from subjfair.auditing.monitor.batches import Batches
+from subjfair.auditing.monitor.bets import gather_evidence
+from subjfair.auditing.monitor.periods import bound_period, period_alpha, surely_broken
+from subjfair.auditing.monitor.settings import needs_outcomes
+from subjfair.auditing.monitor.signs import period_assumptions, spoilt_batches
+from subjfair.base.types import BoolArray, FloatArray, Label
+from subjfair.promises.promise import Parity
+from subjfair.promises.rates import observed_rates
+from subjfair.tables.assumptions import Assumptions
+
+_MOST_EVIDENCE = 1e9  # More would say nothing further, and could overflow.
+
+
+class Reading(NamedTuple):
+    """A row of a monitor's ``gaps``. Batches are counted from 1."""
+
+    verdict: str = "undecided"
+    first_batch: int | None = None
+    last_batch: int | None = None
+    observed: float | None = None
+    bound: float | None = None
+    evidence: float = 0.0
+    metric: str | None = None
+    group: Label | None = None
+    higher_group: Label | None = None
+
+
+class _Counts(NamedTuple):
+    """A promise's counts in ``[batch, rate, compared group]``, up to the last batch with any."""
+
+    hits: FloatArray
+    misses: FloatArray
+    effects: FloatArray
+    returns: FloatArray
+
+    @classmethod
+    def of(cls, batches: Batches, promise: Parity) -> "_Counts":
+        n = len(batches)
+        if needs_outcomes(promise):
+            n = np.flatnonzero(batches.has_outcomes)[-1] + 1
+        hits, misses = batches.split(promise)
+        compared = slice(n), None, slice(batches.listed.n_compared)
+        return cls(
+            hits[:n], misses[:n], batches.effects[compared], batches.listed_returns[compared]
+        )
+
+    def only(self, kept: BoolArray) -> "_Counts":
+        """Return the counts with the other batches empty."""
+        mask = kept[: len(self.hits), None, None]
+        return self._replace(hits=self.hits * mask, misses=self.misses * mask)
+
+
+def read_promise(batches: Batches, promise: Parity, before: Reading) -> tuple[Reading, Assumptions]:
+    """Judge a promise after the latest batch, and say what that assumes. An alarm stands."""
+    if batches.listed.n_compared < 2 or not batches.can_judge(promise):
+        return Reading(), batches.each[-1].assumptions
+    counts = _Counts.of(batches, promise)
+    alpha = batches.settings.alpha
+    by_batch = spoilt_batches(batches, promise)
+    # A spoilt batch may neither raise the alarm, nor stand in the way of a later one.
+    sound = np.array([each.withhold("exceeds", promise.topics) == "exceeds" for each in by_batch])
+    alarm = _alarm(batches, promise, counts.only(sound))
+
+    def judged(reading: Reading, among: BoolArray) -> tuple[Reading, Assumptions]:
+        assumptions = _assumptions(batches, promise, reading, among, by_batch)
+        verdict = assumptions.withhold(reading.verdict, promise.topics)
+        return reading._replace(verdict=verdict), assumptions
+
+    if before.verdict == "exceeds":
+        assumptions = judged(before, sound)[1]
+        return before._replace(evidence=alarm.evidence), assumptions
+    if alarm.verdict == "exceeds":
+        reading, assumptions = judged(alarm, sound)
+        if reading.verdict != "exceeds":
+            reading = reading._replace(metric=None, group=None, higher_group=None)
+        return reading, assumptions
+    reading = _period(batches, promise, counts, rung=alarm.evidence >= 1 / alpha)
+    return judged(reading._replace(evidence=alarm.evidence), np.ones_like(sound))
+
+
+def reread(batches: Batches, promise: Parity, reading: Reading) -> tuple[Reading, Assumptions]:
+    """Pass a verdict that was saved without its assumptions through them."""
+    if reading.last_batch is None:
+        return reading, Assumptions()
+    among = np.ones(len(batches), dtype=bool)
+    assumptions = _assumptions(batches, promise, reading, among, spoilt_batches(batches, promise))
+    if (verdict := assumptions.withhold(reading.verdict, promise.topics)) != reading.verdict:
+        reading = reading._replace(verdict=verdict, metric=None, group=None, higher_group=None)
+    return reading, assumptions
+
+
+def _assumptions(
+    batches: Batches,
+    promise: Parity,
+    reading: Reading,
+    among: BoolArray,
+    by_batch: Sequence[Assumptions],
+) -> Assumptions:
+    """Return what a reading assumes of those batches of its period that it counts."""
+    first = reading.first_batch
+    last = reading.last_batch
+    assert first is not None
+    assert last is not None
+    period = np.zeros(len(batches), dtype=bool)
+    period[first - 1 : last] = True
+    if needs_outcomes(promise):
+        period &= batches.has_outcomes
+    if (period & among).any():
+        period &= among
+    alpha = period_alpha(last, last - first + 1, batches.settings.alpha)
+    return period_assumptions(batches, period, promise, alpha, by_batch)
+
+
+def _alarm(batches: Batches, promise: Parity, counts: _Counts) -> Reading:
+    """Return the alarm, or else only its evidence."""
+    hits, misses, effects, returns = counts
+    alpha = batches.settings.alpha
+    found = gather_evidence(hits / effects, misses / effects, promise.inequalities[0])
+    evidence = min(float(np.exp(found.log_capital[-1].clip(max=100))), _MOST_EVIDENCE)
+    # Bets also win by the bias of a small batch in which people with many rows are unusual, and on
+    # people who come back. The rows of a period, taken together, allow for both.
+    independent = np.allclose(effects, 1) and not returns.any()
+    if evidence < 1 / alpha or not (
+        independent or surely_broken(hits, misses, promise, alpha, effects, returns)
+    ):
+        return Reading(evidence=evidence)
+    groups = batches.listed.compared
+    shown = slice(found.start, None), [found.rate]
+    pair = (each[shown][..., [found.higher, found.lower]] for each in (hits, misses))
+    return Reading(
+        verdict="exceeds",
+        first_batch=found.start + 1,
+        last_batch=len(hits),
+        observed=observe(promise, *pair),
+        evidence=evidence,
+        metric=single_rates(promise, batches.labels)[1][found.rate],
+        group=groups[found.lower],
+        higher_group=groups[found.higher],
+    )
+
+
+def _period(batches: Batches, promise: Parity, counts: _Counts, *, rung: bool) -> Reading:
+    """Return the period that keeps the promise, or the nearest with what is in its way."""
+    hits, misses, effects, returns = counts
+    n = len(hits)
+    by_action = batches.table[:, :, :n, : batches.listed.n_compared].sum(axis=(1, 3))
+    varied = (by_action[:, ::-1].cumsum(axis=1) > 0).sum(axis=0) > 1
+    period = bound_period(hits, misses, promise, batches.settings.alpha, varied, effects, returns)
+    hits = hits[-period.length :]
+    misses = misses[-period.length :]
+    reading = Reading(
+        first_batch=n - period.length + 1,
+        last_batch=n,
+        observed=observe(promise, hits, misses),
+        bound=promise.figure(period.bound),
+    )
+    if period.cleared and not rung:
+        return reading._replace(verdict="within")
+    metrics = single_rates(promise, batches.labels)[1]
+    groups = batches.listed.compared
+    if period.pair is not None:
+        rate, one, other = period.pair
+        return reading._replace(metric=metrics[rate], group=groups[one], higher_group=groups[other])
+    if period.worsened or rung or not varied[-1]:  # No group is in the way.
+        return reading
+    draws = ((hits + misses) / effects[-period.length :]).sum(axis=0)
+    rate, group = map(int, np.unravel_index(draws.argmin(), draws.shape))
+    return reading._replace(metric=metrics[rate], group=groups[group])
+
+
+def observe(promise: Parity, hits: FloatArray, misses: FloatArray) -> float | None:
+    """Return the plain figure of ``hits[batch, rate, group]`` taken together, if it has one."""
+    distance = promise.widest(observed_rates(hits.sum(axis=0), misses.sum(axis=0))[:, None])
+    return None if np.isnan(distance) else float(promise.figure(distance))

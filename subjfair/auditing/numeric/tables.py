@@ -1,0 +1,65 @@
+"""The tables that audits of scores and of amounts have alike."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from subjfair.auditing.numeric.figures import GroupFigure
+from subjfair.base.types import FloatArray
+from subjfair.promises.intervals import least_difference, most_ratio
+from subjfair.tables.groups import Groups
+
+GAP_COLUMNS = ["observed", "lower", "upper", "verdict"]
+
+
+def gaps_table(rows: Mapping[str, tuple[float, float, float, str | None]]) -> pd.DataFrame:
+    """Return ``gaps``."""
+    return pd.DataFrame([*rows.values()], pd.Index([*rows], name="criterion"), GAP_COLUMNS)
+
+
+def group_table(
+    figures: Mapping[str, GroupFigure], groups: Groups, sizes: FloatArray, credibility: float
+) -> pd.DataFrame:
+    """Return ``by_group``. No prior moves an estimate, so its mean is what was observed."""
+    values = np.array(
+        [
+            [sizes, each.observed, each.observed, *each.limits((1 - credibility) / 2)]
+            for each in figures.values()
+        ]
+    )
+    values[:, 1:] = np.where(np.isnan(values[:, 1:2]), np.nan, values[:, 1:])
+    return _by_group(values, groups, [*figures], ["n", "observed", "mean", "lower", "upper"])
+
+
+def reference_table(
+    figures: Mapping[str, GroupFigure], groups: Groups, credibility: float
+) -> pd.DataFrame | None:
+    """Return ``against_reference``, if a reference was named."""
+    if (at := groups.reference) is None:
+        return None
+    values = []
+    for figure in figures.values():
+        own = figure.observed
+        first, second = figure.interval((1 - credibility) / 2).pairs()
+        ratios = most_ratio(first, second)
+        differences = -least_difference(second, first)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = np.array([own / own[at], 1 / ratios[at], ratios[:, at]])
+        difference = np.array([own - own[at], -differences[at], differences[:, at]])
+        ratio[:, at] = 1
+        difference[:, at] = 0
+        both = np.vstack(
+            [ratio if own[at] > 0 and not figure.signed else ratio * np.nan, difference]
+        )
+        values.append(np.where(np.isnan(own - own[at]), np.nan, both))
+    columns = [kind + end for kind in ("ratio", "difference") for end in ("", "_lower", "_upper")]
+    return _by_group(np.array(values), groups, [*figures], columns)
+
+
+def _by_group(
+    values: FloatArray, groups: Groups, metrics: list[str], columns: list[str]
+) -> pd.DataFrame:
+    """Label ``values[metric, column, group]``."""
+    index = pd.MultiIndex.from_product([groups.names, metrics], names=["group", "metric"])
+    return pd.DataFrame(values.transpose(2, 0, 1).reshape(len(index), -1), index, columns)

@@ -1,0 +1,1 @@
+"""Evidence: what cases and their decisions show about a promise."""

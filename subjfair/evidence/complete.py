@@ -1,0 +1,94 @@
+"""Rates for which everything is known of every case."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from subjfair.base.types import FloatArray
+from subjfair.evidence.base import Disparity, Wait, contrasts
+from subjfair.evidence.gaps import GapDraws, Proof, draw_gaps, proven_gap
+from subjfair.evidence.planning import plan_rows
+from subjfair.evidence.tally import Tally
+from subjfair.measures.intervals import draws_for
+from subjfair.promises.intervals import Interval, flat_summary, least_distance
+from subjfair.promises.promise import Parity
+from subjfair.promises.rates import FEW_EVENTS, Rates, observed_rates
+
+GAP_DRAWS = 4000
+
+
+class Complete:
+    """Exact limits, and draws of the `promises`' gaps, which share their cases."""
+
+    def __init__(
+        self, tally: Tally, promises: Mapping[Parity, Rates], credibility: float, seed: int
+    ) -> None:
+        self.tally = tally
+        self.credibility = credibility
+        # The table in independent draws from the population, on which all bounds rest.
+        self.draws = tally.everyone / tally.design_effect
+        compared = tally.everyone[..., : tally.groups.n_compared]
+        # In order of their counts, so that a seed's draws ignore the groups' names.
+        self.order = np.lexsort(compared.reshape(-1, compared.shape[-1]).round(9))
+        n_draws = draws_for(credibility, GAP_DRAWS)
+        rng = np.random.default_rng(seed)
+        self.gaps: dict[Parity, GapDraws] = {}
+        if promises:
+            self.gaps = draw_gaps(self.draws[..., self.order], promises, n_draws, rng)
+
+    def bound(self, promise: Parity, rates: Rates) -> Disparity:
+        hits, misses = rates.split(self.draws[..., self.order])
+        complete = bool((hits + misses > 0).all())
+        draws = self.gaps[promise]
+        observed = float(promise.widest(observed_rates(hits, misses)))
+        mean = np.nan if np.isnan(observed) else float(draws.flat.mean())
+        proof = proven_gap(hits, misses, promise, self.credibility)
+        proof = self._on_widest_pair(proof, promise, hits, misses)
+        higher, lower = map(int, self.order[[proof.higher, proof.lower]])
+        most = float(np.quantile(draws.worst, self.credibility)) if complete else 1.0
+        can_clear = complete and not np.isnan(observed)
+        return Disparity(
+            observed, mean, proof._replace(higher=higher, lower=lower), most, can_clear
+        )
+
+    def _on_widest_pair(
+        self, proof: Proof, promise: Parity, hits: FloatArray, misses: FloatArray
+    ) -> Proof:
+        """Point to the pair behind the observed figure, if that pair too proves it too large."""
+        if proof.bound <= promise.limit or hits.shape[1] > FEW_EVENTS:
+            return proof
+        n_groups = hits.shape[-1]
+        hits = hits.reshape(-1, n_groups)
+        misses = misses.reshape(-1, n_groups)
+        rate, higher, lower = widest_pair(promise, observed_rates(hits, misses))
+        alpha = (1 - self.credibility) / (len(hits) * n_groups * (n_groups - 1))
+        high, low = (Interval.exact(hits[rate, g], misses[rate, g], alpha) for g in (higher, lower))
+        if least_distance(promise, high, low) <= promise.limit:
+            return proof
+        return Proof(proof.bound, rate, higher, lower)
+
+    def wait(self, promise: Parity, rates: Rates) -> Wait:
+        table = self.draws[..., self.order]
+        rows = self.tally.sampled.everyone.sum(axis=(0, 1))[self.order]
+        design_effect = rows / table.sum(axis=(0, 1)).clip(1e-300)
+        found = plan_rows(table, promise, rates, self.credibility, design_effect)
+        return found._replace(group=int(self.order[found.group]))
+
+    def summary(self, rates: Rates) -> FloatArray:
+        hits, misses = rates.split(self.tally.everyone)
+        summary = flat_summary(*rates.split(self.draws), self.credibility)
+        summary[hits + misses == 0] = np.nan
+        counted = np.stack([hits + misses, observed_rates(hits, misses)], axis=-1)
+        return np.concatenate([counted, summary], axis=-1)
+
+    def against(self, rates: Rates, reference: int) -> FloatArray:
+        hits, misses = rates.split(self.draws[..., : self.tally.groups.n_compared])
+        each = Interval.exact(hits, misses, (1 - self.credibility) / 2)
+        return contrasts(each, each.at(..., [reference]))
+
+
+def widest_pair(promise: Parity, rates: FloatArray) -> tuple[int, int, int]:
+    """Return the rate, higher group and lower group furthest apart in ``rates[rate, group]``."""
+    apart = promise.distance(np.fmax.reduce(rates, axis=1), np.fmin.reduce(rates, axis=1))
+    rate = int(np.nanargmax(apart))
+    return rate, int(np.nanargmax(rates[rate])), int(np.nanargmin(rates[rate]))

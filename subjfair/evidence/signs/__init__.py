@@ -1,0 +1,1 @@
+"""Signs in decided cases that refute an assumption."""

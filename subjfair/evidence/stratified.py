@@ -1,0 +1,146 @@
+"""Gaps among comparable people: each pair of groups, within strata, by Mantel and Haenszel."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from subjfair.base.types import BoolArray, FloatArray
+from subjfair.evidence.base import Disparity, Wait, contrasts
+from subjfair.evidence.complete import Complete
+from subjfair.evidence.gaps import Proof
+from subjfair.evidence.layers import Strata
+from subjfair.evidence.planning import rounded_up
+from subjfair.evidence.tally import Tally, with_everyone
+from subjfair.promises.intervals import Interval, least_distance, most_distance
+from subjfair.promises.promise import Parity, Ratio
+from subjfair.promises.rates import Rates
+
+_MOST_TIMES = 1e6  # the rows; a gap that needs more is as good as on the limit
+
+
+class Standardised(NamedTuple):
+    """A group's rate in the strata that it shares with another, as ``[..., group, other]``."""
+
+    rate: FloatArray  # NaN where they share none
+    variance: FloatArray
+    size: FloatArray  # of a simple sample that would be as precise
+
+    def interval(self, alpha: float, times: float = 1.0) -> Interval:
+        """Return the wider of the normal and the exact limits, from `times` as many rows."""
+        size = self.size * times
+        normal = -ndtri(alpha) * np.sqrt(self.variance / times)
+        exact = Interval.exact(self.rate * size, (1 - self.rate) * size, alpha)
+        below = np.minimum(np.maximum(exact.below, normal), self.rate)
+        above = np.minimum(np.maximum(exact.above, normal), 1 - self.rate)
+        return Interval(self.rate, self.rate, below, above)
+
+
+def stratum_counts(tally: Tally, rates: Rates) -> tuple[FloatArray, FloatArray]:
+    """Return hits and cases as ``[condition, event, compared group, stratum]``.
+
+    Cases whose stratum is missing are comparable with nobody, and count as none.
+    """
+    assert isinstance(tally.layers, Strata)
+    table = with_everyone(tally.layered)[:, :, : tally.groups.n_compared]
+    hits, misses = rates.split(table * ~tally.layers.axis.missing)
+    return hits, hits + misses
+
+
+def stratum_weights(own: FloatArray, others: FloatArray) -> FloatArray:
+    """Weigh each stratum by n·m / (n + m), given two groups' cases, to add up to one or none."""
+    weights = own * others / (own + others).clip(1e-300)
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True).clip(1e-300))
+
+
+def standardise(
+    hits: FloatArray, n: FloatArray, design_effect: FloatArray, ratio: bool
+) -> Standardised:
+    """Average each group's rates over its strata, for a `ratio` or a difference, with no prior."""
+    cases = np.where(n > 0, n, 1)
+    rate = hits / cases
+    draws = cases / np.maximum(design_effect[: n.shape[-2]], 1e-12)
+    shrunk = (rate * draws + 0.5) / (draws + 1)
+    # Without the last factor this is too small where a stratum has few cases: by a quarter for one.
+    noise = shrunk * (1 - shrunk) / draws * (draws + 1) ** 2 / (draws**2 + draws + 1)
+    found = []
+    for at in range(n.shape[-2]):
+        other = (..., [at], slice(None))
+        weights = stratum_weights(n, n[other])
+        own, theirs = ((weights * r).sum(axis=-1, keepdims=True) for r in (rate, rate[other]))
+        # The weights are estimates too, which matters where the strata's gaps differ.
+        times = own / theirs.clip(1e-12) if ratio else 1.0
+        apart = (rate - own - times * (rate[other] - theirs)) ** 2 - noise - times**2 * noise[other]
+        loose = (cases[other] ** 2 / draws + cases**2 / draws[other]) / (cases + cases[other]) ** 2
+        unsteady = (weights**2 * loose * apart).sum(axis=-1).clip(0) / 2
+        variance = (weights**2 * noise).sum(axis=-1) + unsteady
+        shared = weights.any(axis=-1)
+        middle = (weights * shrunk).sum(axis=-1)
+        mean = np.where(shared, own[..., 0].clip(0, 1), np.nan)
+        found.append([mean, variance, middle * (1 - middle) / variance.clip(1e-300)])
+    return Standardised(*np.moveaxis(np.array(found), 0, -1))
+
+
+class Stratified:
+    """Gaps within strata. Each group's own rates stay those of all its cases."""
+
+    def __init__(self, tally: Tally, overall: Complete) -> None:
+        self.tally = tally
+        self.credibility = overall.credibility
+        self.summary = overall.summary
+
+    def bound(self, promise: Parity, rates: Rates) -> Disparity:
+        return self._bound(promise, self._standardised(rates, isinstance(promise, Ratio)))
+
+    def wait(self, promise: Parity, rates: Rates) -> Wait:
+        pairs = self._standardised(rates, isinstance(promise, Ratio))
+        # First comes the group that shares strata with the fewest others.
+        doubt = np.where(np.isnan(pairs.rate), 1, pairs.variance.clip(0, 1) / pairs.rate.shape[-1])
+        doubt = doubt.sum(axis=-1)
+        rate, group = divmod(int(doubt.argmax()), doubt.shape[-1])
+        if not self._bound(promise, pairs).can_clear:
+            return Wait(rate, group, np.nan)
+        for times in np.geomspace(1.1, _MOST_TIMES, 60):
+            found = self._bound(promise, pairs, times)
+            if not found.proof.bound <= promise.limit < found.most:
+                return Wait(
+                    rate, group, rounded_up((times - 1) * self.tally.sampled.everyone.sum())
+                )
+        return Wait(rate, group, np.inf)
+
+    def against(self, rates: Rates, reference: int) -> FloatArray:
+        found = []
+        for ratio in (True, False):
+            each = self._standardised(rates, ratio).interval((1 - self.credibility) / 2)
+            found.append(contrasts(each.at(..., reference), each.swapped().at(..., reference)))
+        return np.concatenate([found[0][..., :3], found[1][..., 3:]], axis=-1)
+
+    def _standardised(self, rates: Rates, ratio: bool) -> Standardised:
+        hits, n = stratum_counts(self.tally, rates)
+        return standardise(hits, n, self.tally.design_effect_by_layer, ratio)
+
+    def _bound(self, promise: Parity, pairs: Standardised, times: float = 1.0) -> Disparity:
+        n_groups = pairs.rate.shape[-1]
+        alpha = 1 - self.credibility
+        different = np.broadcast_to(~np.eye(n_groups, dtype=bool), pairs.rate.shape)
+        seen = promise.distance(pairs.rate, pairs.rate.swapaxes(-1, -2))
+        observed = float(np.fmax.reduce(seen[different]))
+        # Any pair could prove a gap by chance, but only the truly widest can hide one.
+        strict = pairs.interval(alpha / different.sum(), times)
+        loose = pairs.interval(alpha, times)
+        proven = np.nan_to_num(least_distance(promise, strict, strict.swapped())).clip(0)
+        at = np.where(different, proven, -1).argmax()
+        where = map(int, np.unravel_index(at, (proven.size // n_groups**2, n_groups, n_groups)))
+        most = most_distance(promise, loose, loose.swapped())
+        can_clear = not np.isnan(pairs.rate[different]).any() and not np.isnan(observed)
+        widest = float(most[different].max().clip(0, 1)) if can_clear else 1.0
+        return Disparity(
+            observed, observed, Proof(float(proven.flat[at]), *where), widest, can_clear
+        )
+
+
+def lacks_peers(tally: Tally) -> BoolArray:
+    """Say which strata are missing, or hold under two of the compared groups."""
+    assert isinstance(tally.layers, Strata)
+    present = tally.layered[:, :, : tally.groups.n_compared].any(axis=(0, 1))
+    return np.asarray(tally.layers.axis.missing | (present.sum(axis=0) < 2))

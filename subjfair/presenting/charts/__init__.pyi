@@ -1,0 +1,12 @@
+from .cutoffs import draw_band as draw_band
+from .cutoffs import draw_calibration as draw_calibration
+from .gaps import draw_changes as draw_changes
+from .gaps import draw_differences as draw_differences
+from .gaps import draw_history as draw_history
+from .gaps import draw_sensitivity as draw_sensitivity
+from .intervals import draw_intervals as draw_intervals
+from .intervals import draw_metric as draw_metric
+from .limits import draw_limits as draw_limits
+from .replay import draw_replay as draw_replay
+from .rules import draw_frontier as draw_frontier
+from .rules import draw_selection as draw_selection

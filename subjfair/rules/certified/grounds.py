@@ -1,0 +1,164 @@
+"""What a promise rests on, and the refusal of cases that cannot support it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subjfair.base.errors import Argument, InputError
+from subjfair.base.types import FloatArray
+from subjfair.base.wording import count
+from subjfair.evidence.signs.filled_in import filled_in_signs
+from subjfair.evidence.signs.past_decisions import WITHOUT_OUTCOMES, one_outcome
+from subjfair.rules.certified.scored import (
+    KNOWN_IN_A_BAND,
+    claimed_probability,
+    score_bands,
+    score_ranks,
+)
+from subjfair.rules.certified.signs import (
+    N_BANDS,
+    balanced_outcomes,
+    blank_groups,
+    missing_at_one_end,
+)
+from subjfair.rules.certified.terms import Terms
+from subjfair.tables.assumptions import Assumption, Assumptions
+from subjfair.tables.cases import Cases
+
+_SMALL_PART = 0.05  # of the people, whose outcomes hardly move the utility
+_AT_RANDOM = (
+    "Among people of one group with similar scores, those whose outcomes are missing are like "
+    "those whose outcomes are known."
+)
+_BELIEVED = "No outcomes were given, so the utility takes the scores at their word."
+_RANKED = "No outcomes were given, so the utility only counts how high the selected people rank."
+
+
+class Grounds(NamedTuple):
+    """What a promise rests on. Make it with `of`, before any rule is sought."""
+
+    basis: str
+    cases: FloatArray  # [outcome, group]
+    assumptions: Assumptions
+    caveats: Sequence[str] = ()  # further conditions, with which the promise ends
+    notes: Sequence[str] = ()  # further sentences for the certificate's assumptions
+    randomized: bool = True
+    has_outcomes: bool = True
+
+    @classmethod
+    def of(
+        cls, terms: Terms, basis: str, cases: FloatArray, assumptions: Assumptions, **more: Any
+    ) -> "Grounds":
+        """Return the grounds, unless the rows refute something that the promises assume."""
+        assumptions.require(terms.topics)
+        return cls(basis, cases, assumptions, **more)
+
+
+def grounds_of(
+    cases: Cases,
+    terms: Terms,
+    basis: str,
+    *,
+    aware: bool = False,
+    scored_by_group: bool = False,
+    **more: Any,
+) -> Grounds:
+    """Say what a promise on scored cases rests on, and refuse one that they cannot support."""
+    known = cases.outcome >= 0
+    shape = len(terms.utility), len(terms.groups)
+    kind = np.where(known, cases.outcome, 0) * shape[1] + cases.group
+    counted = known | (not terms.needs_outcomes)
+    sizes = np.bincount(kind, cases.weight * counted, np.prod(shape)).reshape(shape).astype(float)
+    blanks = blank_group_signs(cases, terms, aware=aware, scored_by_group=scored_by_group)
+    assumptions = cases.assumptions.plus([*_outcome_signs(cases, terms), *blanks])
+    grounds = Grounds.of(terms, basis, sizes, assumptions, **more)
+    if known.all():
+        return grounds
+
+    lack = "No outcome is known"
+    note = _RANKED if cases.get("probabilities") is None else _BELIEVED
+    if known.any():
+        lack, affected = _too_few_known(cases)
+        if not lack:
+            return grounds._replace(notes=[*grounds.notes, _AT_RANDOM])
+        if affected > _SMALL_PART:  # The rule would be chosen by a guess at its utility.
+            raise InputError(f"{lack}. ", *WITHOUT_OUTCOMES, code="outcomes_missing_at_random")
+        note = f"{lack}, though the promise needs none."
+    if terms.needs_outcomes:
+        ratio = Argument("promises", "sf.Ratio()", "--min-ratio 0.8")
+        raise InputError(f"{lack}, so only selection rates can be promised, as by ", ratio, ".")
+    return grounds._replace(notes=[*grounds.notes, note], has_outcomes=False)
+
+
+def blank_group_signs(
+    cases: Cases, terms: Terms, *, aware: bool, scored_by_group: bool
+) -> list[Assumption]:
+    """Look for unusual people of unknown group, if a promise to the rest depends on them."""
+    # A blind rule that is fair to them too is fair to the groups that they belong to.
+    if not cases.blank.any() or not (aware or terms.groups.hides(cases.group[cases.blank])):
+        return []
+    if scored_by_group:  # Such a score sets them apart whoever they are, so only outcomes can tell.
+        cases = cases.assign(score=1.0 * cases.outcome)
+    return blank_groups(_by_band(cases, terms), terms.needs_outcomes)
+
+
+def filled_in(cases: Cases) -> Iterator[Assumption]:
+    """Look for a step along the score, where known outcomes seem to have been filled in."""
+    known = cases.outcome >= 0
+    outcome = cases.outcome[known]
+    draws = cases.draws(known)[known]
+    # Leaving a person out lowers their own outcome's score, which parts equal people at a step.
+    score = cases.values.get("final_score", cases["score"])[known]
+    outcomes = np.unique(outcome)
+    binary = len(outcomes) == 2
+    for suspect in outcomes[1:] if binary else outcomes:
+        signs = filled_in_signs(score, outcome == suspect, draws, cases.group[known], binary=binary)
+        for each in signs:
+            # The outcomes also choose the rule, so even a promise that needs none is refused.
+            yield one_outcome(each.sign) if each.status == "refuted" else each
+
+
+def _outcome_signs(cases: Cases, terms: Terms) -> Iterator[Assumption]:
+    known = cases.outcome >= 0
+    if not known.any():
+        return
+    yield from filled_in(cases)
+    table = _by_band(cases, terms)
+    if not known.all():
+        yield Assumption("outcomes_missing_at_random")
+        yield from missing_at_one_end(table)
+    elif (cases.weight % 1 == 0).all() and (claimed := claimed_probability(cases)) is not None:
+        yield from balanced_outcomes(table, cases.weight @ claimed / cases.weight.sum())
+
+
+def _by_band(cases: Cases, terms: Terms) -> FloatArray:
+    """Count sampled people in ``[band, outcome, group]``, with those who lack either last."""
+    band = np.unique((score_ranks(cases) * N_BANDS).astype(int), return_inverse=True)[1]
+    n_groups = len(terms.groups)
+    group = np.where(cases.blank, n_groups, cases.group)
+    table = np.zeros((band.max() + 1, len(terms.utility) + 1, n_groups + 1))
+    np.add.at(table, (band, cases.outcome, group), cases.draws())
+    return table
+
+
+def _too_few_known(cases: Cases) -> tuple[str, float]:
+    """Say where known outcomes cannot stand for missing ones, and for what share of people."""
+    groups = cases.groups
+    names = [*map(repr, groups.compared), "that is left out"]
+    known = cases.draws(cases.outcome >= 0)
+    everyone = cases.draws()
+    lack = ""
+    affected = 0.0
+    for rows, is_thin in score_bands(cases):
+        group = cases.group[rows[0]]
+        n_known = known[rows].sum()
+        size = everyone[rows].sum()
+        # So few cannot show how much outcomes vary, so the rest would seem to be certain.
+        alone = len(rows) == (cases.group == group).sum() and group < groups.n_compared
+        if is_thin or (alone and n_known < min(KNOWN_IN_A_BAND, size / 2)):
+            among = f"{count(n_known)} of {count(size)} known in the group {names[group]}"
+            where = "" if alone else " at some scores"
+            lack = lack or f"Too few outcomes stand for the rest: {among}{where}"
+            affected += cases.weight[rows].sum() / cases.weight.sum()
+    return lack, affected

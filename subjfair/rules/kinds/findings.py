@@ -1,0 +1,153 @@
+"""A rule's findings: what it is, what it promises, and what it does to people."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from subjfair.base.wording import level, points, share
+from subjfair.presenting import units
+from subjfair.presenting.blocks import Block, Bullets, Detail, Section, Table
+from subjfair.presenting.common import A_SAMPLE, THE_SCOPE, TRUE_OUTCOMES
+from subjfair.presenting.findings import Findings
+from subjfair.presenting.hiding import Hidden
+from subjfair.presenting.units import Unit
+from subjfair.rules.certificate import Certificate
+from subjfair.rules.effects import SURE, Effects
+from subjfair.tables.assumptions import Assumptions
+
+if TYPE_CHECKING:
+    from subjfair.rules.kinds.base import DecisionRule
+
+READS_GROUP = (
+    "This rule reads each person's group, so people who are otherwise alike can get different "
+    "decisions. That is unlawful in some places."
+)
+PROXY = (
+    "This rule moves people's {} by what their features say of their group. That makes the "
+    "features a proxy for the group, and the law may treat it like reading the group itself."
+)
+LAW = (
+    "Different cut-offs by race or sex are unlawful in some places. In the United States that "
+    "includes tests for hiring (Civil Rights Act of 1991, 42 U.S.C. § 2000e-2(l)) and credit (the "
+    "Equal Credit Opportunity Act and Regulation B). That is why a rule is blind to the group "
+    "unless it is asked to read it. This is not legal advice."
+)
+_DRAWN = (
+    "Some decisions are drawn at random, so two people with the same features can get different "
+    "ones."
+)
+_FLATTERED = (
+    "Estimates from the cases that the rule was chosen on can flatter it, since it was tuned to "
+    "their noise. Only a certified rule's promise allows for that."
+)
+
+
+def rule_findings(rule: "DecisionRule", effects: Effects | None, hidden: Hidden) -> Findings:
+    """Lay a rule out with its certificate, if it has one, and with its `effects`."""
+    certificate = rule.certificate
+    sections = [Section("The rule", rule.statement, Detail.BRIEF)]
+    if certificate:
+        sections.append(Section("The certificate", partial(certificate.blocks, hidden)))
+        sections.append(Section("What the promise costs", partial(_cost, rule, certificate)))
+    if effects:
+        selected = partial(_who_is_selected, rule, effects, hidden)
+        sections.append(Section("Who is selected", selected))
+    sections.append(Section("The group and the law", partial(_use_of_group, rule)))
+    if certificate:
+        assumed = Bullets([*map(hidden.text, certificate.assumptions)])
+        sections.append(Section("What the promise assumes", lambda: [assumed]))
+    sections.append(Section("The utility", partial(_utility, rule), Detail.REPORT))
+
+    warnings = [certificate.why_constant()] if certificate else [*rule.notes]
+    warnings += [*rule.caveats, *(effects.warnings if effects else ())]
+    if rule.reads_group:
+        warnings.append(READS_GROUP)
+    return Findings(
+        kind="rule",
+        title="A decision rule and its fairness",
+        headline=certificate.promise if certificate else _unpromised(rule),
+        warnings=[*filter(None, warnings)],
+        sections=sections,
+        caveats=certificate.caveats if certificate else (),
+        assumptions=certificate.rests_on if certificate else Assumptions(),
+        assumed=[
+            *(() if certificate else (A_SAMPLE, TRUE_OUTCOMES)),
+            *([_DRAWN] if rule.draws_lots and not certificate else ()),
+            _FLATTERED,
+            THE_SCOPE,
+        ],
+        settings={"method": rule.method, "settings": dict(rule.settings)},
+        data=lambda: {"certificate": certificate and certificate.findings(), **rule.data()},
+        fingerprints=rule.fingerprints,
+        hidden=hidden,
+    )
+
+
+def usefulness(rule: "DecisionRule") -> tuple[str, Unit]:
+    """Return the name and the unit of the rule's utility."""
+    is_plain = rule.payoffs.is_accuracy and "stakes" not in rule.settings and not _guesses(rule)
+    return ("Accuracy", units.SHARE) if is_plain else ("Utility", units.UTILITY)
+
+
+def _unpromised(rule: "DecisionRule") -> str:
+    settings = ", ".join(
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in rule.settings.items()
+    )
+    return f"The {rule.method} rule{f' ({settings})' if settings else ''} makes no promise."
+
+
+def _cost(rule: "DecisionRule", certificate: Certificate) -> list[Block]:
+    name, unit = usefulness(rule)
+    own = f"The rule's expected {name.lower()} is {unit.write(certificate.utility)}"
+    text = f"{own}. The best rule keeps the promise as it stands, so that costs nothing."
+    if certificate.constrained:
+        lost = certificate.utility_given_up
+        price = f"{points(lost)} percentage points" if unit is units.SHARE else unit.write(lost)
+        text = f"{own}, against {unit.write(certificate.unconstrained_utility)} with no promise"
+        text += f", so the promise costs {price}." if lost > 0 else "."
+    constant = unit.write(certificate.constant_utility)
+    alike = f"Giving everyone the same decision would make it {constant}."
+    return [" ".join([text, alike, *_guesses(rule)])]
+
+
+def _guesses(rule: "DecisionRule") -> list[str]:
+    """Return the certificate's notes on a utility that no outcomes back."""
+    notes = rule.certificate.notes if rule.certificate else ()
+    return [note for note in notes if "the utility" in note]
+
+
+def _who_is_selected(rule: "DecisionRule", effects: Effects, hidden: Hidden) -> Iterator[Block]:
+    certificate = rule.certificate
+    selected = rule.payoffs.actions.labels[rule.selection()]
+    yield (
+        f"To be selected is to get the decision {selected!r}. Before is the unconstrained rule, "
+        "which seeks utility alone, and after is this rule. A group's impact ratio is its rate "
+        "over the highest group's. These are estimates, not promises."
+    )
+    yield from effects.blocks(hidden, certificate.grouped_by if certificate else ())
+    if effects.by_chance or not certificate or certificate.randomized:
+        yield (
+            f"{share(effects.by_chance)} of people are decided by chance: neither decision has a "
+            f"probability of {level(SURE)} or more for them."
+        )
+    else:
+        yield "Nobody is decided by chance."
+    within = "Within a group, a" if rule.reads_group else "A"
+    yield (
+        effects.inversions() or f"{within} better score never lowers the probability of selection."
+    )
+    if not hasattr(rule, "explain"):  # It has no score of its own.
+        yield "A better score means features that make selection likelier to pay off."
+
+
+def _use_of_group(rule: "DecisionRule") -> list[Block]:
+    """Say if a proxy for the group moves decisions, and what the law makes of any use of it."""
+    if rule.reads_group:
+        return [LAW]
+    return [PROXY.format(rule.moved_by_proxy), LAW] if rule.moved_by_proxy else []
+
+
+def _utility(rule: "DecisionRule") -> list[Block]:
+    frame = rule.utility.add_prefix("Decision ").rename_axis("Outcome")
+    return [Table.of("The utility of each decision, which the rule was chosen by", frame)]

@@ -1,0 +1,1 @@
+"""The saved formats: their schemas and checksums, and every migration."""

@@ -1,0 +1,101 @@
+"""A certificate, as every kind of rule saves it."""
+
+from typing import Annotated, Self
+
+import msgspec
+import pandas as pd
+from msgspec import Struct
+
+from subjfair.base.checks import check_choice, check_numbers
+from subjfair.base.errors import InputError
+from subjfair.base.types import Label
+from subjfair.promises.criteria import CERTIFIABLE
+from subjfair.rules.certificate import BASES, Certificate
+from subjfair.rules.effects import Effects
+from subjfair.storage.documents import Document
+from subjfair.storage.parts import (
+    SavedAssumption,
+    opened_assumptions,
+    opened_promise,
+    saved_assumptions,
+    saved_promise,
+)
+
+_Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class SavedEffects(Struct):
+    """Who is selected, with ``by_group[column][group]``."""
+
+    by_group: dict[str, list[Label | None]]
+    by_chance: float
+    largest_inversion: float
+    passed_over: float
+
+    @classmethod
+    def of(cls, effects: Effects) -> Self:
+        table = effects.by_group.astype(object).where(effects.by_group.notna(), None)
+        by_group = table.reset_index().to_dict("list")
+        return cls(by_group, effects.by_chance, effects.largest_inversion, effects.passed_over)
+
+    def opened(self) -> Effects:
+        table = pd.DataFrame(self.by_group).set_index("group").astype(float)
+        shares = [self.by_chance, self.largest_inversion, self.passed_over]
+        return Effects(table, *check_numbers("effects", shares).tolist())
+
+
+class SavedCertificate(Struct, kw_only=True):
+    """The attributes of `Certificate`. Those with a default came after the first release."""
+
+    criterion: str
+    tolerance: _Share
+    credibility: _Share
+    gaps: dict[str, dict[str, float]]
+    utility: float
+    unconstrained_utility: float
+    constant_utility: float
+    constrained: bool
+    near_constant: bool
+    limiting_group: Label
+    limiting_outcome: Label | None
+    limiting_cases: float
+    groups: tuple[Label, ...]
+    pooled: tuple[tuple[Label, ...], ...]
+    left_out: tuple[Label, ...]
+    basis: str
+    promises: list[Document]
+    probability: float
+    caveats: tuple[str, ...] = ()
+    effects: SavedEffects | None = None
+    randomized: bool = True
+    notes: tuple[str, ...] = ()
+    selected: tuple[Label, ...] = ()
+    group_sizes: tuple[float, ...] = ()
+    grouped_by: tuple[str, ...] = ()
+    assumptions: list[SavedAssumption] = msgspec.field(default_factory=list)
+
+    @classmethod
+    def of(cls, certificate: Certificate) -> Self:
+        values = dict(vars(certificate))
+        values["gaps"] = certificate.gaps.to_dict("index")
+        values["promises"] = [*map(saved_promise, certificate.promises)]
+        values["effects"] = certificate.effects and SavedEffects.of(certificate.effects)
+        values["assumptions"] = saved_assumptions(values.pop("rests_on"))
+        return cls(**values)
+
+    def opened(self) -> Certificate:
+        check_choice("criterion", self.criterion, CERTIFIABLE)
+        check_choice("basis", self.basis, BASES)
+        promises = tuple(map(opened_promise, self.promises))
+        gaps = pd.DataFrame.from_dict(self.gaps, "index").rename_axis("criterion")
+        promised = gaps.loc[[promise.name for promise in promises], ["bound", "probability"]]
+        if promised.empty:
+            raise InputError("its certificate promises nothing.")
+        check_numbers("gaps", promised)
+
+        values = msgspec.structs.asdict(self)
+        values["gaps"] = gaps
+        values["promises"] = promises
+        values["effects"] = self.effects and self.effects.opened()
+        values["rests_on"] = opened_assumptions(values.pop("assumptions"))
+        return Certificate(**values)

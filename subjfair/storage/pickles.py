@@ -1,0 +1,80 @@
+"""A pickled classifier, which holds its rule in the saved format and names no other class."""
+
+from dataclasses import replace
+from typing import Any
+
+from subjfair.promises.promise import Promise
+from subjfair.rules.kinds.mixture import MixtureRule
+from subjfair.storage.documents import Document, check_version
+from subjfair.storage.learners import unwrapped, wrapped
+from subjfair.storage.parts import opened_promise, saved_promise
+from subjfair.storage.released_pickles import upgraded_state
+from subjfair.storage.rules import Opening, opened_rule, rule_document
+
+_VERSION = "saved_version"
+_RULE = "saved_rule"
+_PROMISES = "saved_promises"
+
+
+def pickled_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Return a classifier's state, with documents in place of its rule and its promises."""
+    state = state | {_VERSION: 1}
+    promises: Any = state.get("promises")
+    listed = promises if isinstance(promises, list | tuple) else [promises]
+    if listed and all(isinstance(each, Promise) for each in listed):
+        kind = type(promises) if listed is promises else None
+        state["promises"] = None
+        state[_PROMISES] = kind, [*map(saved_promise, listed)]
+
+    if "certificate_" not in state:  # It is not fitted, or its last fit failed.
+        state.pop("rule_", None)
+        return state
+    del state["certificate_"]
+    rule = state.pop("rule_")
+    learners: list[Any] = []
+
+    def keep(models: list[Any]) -> Document:
+        bare, wrappers = unwrapped(models)
+        learners.extend(bare)
+        return {"wrappers": wrappers}
+
+    inputs = _models_of(rule).inputs
+    state[_RULE] = {
+        "document": rule_document(rule, keep),
+        # A file holds none of these: the user's own objects, and the seed of draws without ids.
+        "learners": learners,
+        "names": inputs.names,
+        "categorical": inputs.categorical,
+        "seed": getattr(rule, "seed", b""),
+    }
+    return state
+
+
+def unpickled_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Undo `pickled_state`, for a pickle of this release or of any earlier one."""
+    state = dict(state)
+    if state.pop(_VERSION, None) is None:
+        return upgraded_state(state)
+    if _PROMISES in state:
+        kind, saved = state.pop(_PROMISES)
+        promises = [*map(opened_promise, saved)]
+        state["promises"] = kind(promises) if kind else promises[0]
+    if _RULE not in state:
+        return state
+
+    saved = state.pop(_RULE)
+    check_version(saved["document"], "The pickled classifier")
+    opening = Opening(lambda packed: wrapped(saved["learners"], packed["wrappers"]))
+    rule: Any = opened_rule(saved["document"], opening)
+    models = _models_of(rule)
+    inputs = replace(models.inputs, names=saved["names"], categorical=saved["categorical"])
+    models = models._replace(inputs=inputs)
+    if isinstance(rule, MixtureRule):
+        rule = replace(rule, models=models, seed=saved["seed"])
+    else:
+        rule = replace(rule, source=rule.source._replace(models=models))
+    return state | {"rule_": rule, "certificate_": rule.certificate}
+
+
+def _models_of(rule: Any) -> Any:
+    return rule.models if isinstance(rule, MixtureRule) else rule.source.models
