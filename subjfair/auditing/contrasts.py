@@ -74,6 +74,8 @@ def reading_of(labels: Labels, groups: Groups) -> list[str]:
 def harm(metric: str, lower: str, higher: str) -> str:
     """Say who is harmed by a rate that is `lower` for one group than for another."""
     compared = f"The {words(metric)} is lower for {lower} than for {higher}"
+    if metric.startswith("accuracy"):
+        return f"{compared}, so {lower} is harmed by more mistakes."
     criterion = METRICS.get(metric)
     if criterion is None or criterion.of == "outcome":
         return f"{compared}."

@@ -76,10 +76,8 @@ class Drawn:
         found = []
         for given in rates.conditions:
             for event in rates.events:
-                hit, miss = (
-                    self._mass(*((e, given) if rates.of == "decision" else (given, e)), filling)
-                    for e in (event, 1 - event)
-                )
+                hit = self._mass_of(rates, event, given, filling)
+                miss = self._mass_of(rates, 1 - event, given, filling)
                 more_hits = hit.high + self.prior[0]
                 more_misses = miss.high + self.prior[1]
                 found.append(
@@ -94,6 +92,20 @@ class Drawn:
         if self.counts.at_random:
             return at_random(self.masses, self.pseudo_counts)
         return Filling(1, self.masses[:, -1])
+
+    def _mass_of(
+        self, rates: Rates, event: FloatArray, given: FloatArray, filling: Filling
+    ) -> Range:
+        """Return the mass of an event among those who meet a condition."""
+        if rates.of == "outcome":
+            return self._mass(given, event, filling)
+        if rates.right is None:
+            return self._mass(event, given, filling)
+        parts = []
+        for at, action in enumerate(np.eye(len(rates.right))):
+            outcomes = given * event[np.equal(rates.right, at).astype(int)]
+            parts.append(self._mass(action, outcomes, filling))
+        return Range(*np.sum(parts, axis=0))
 
     def _mass(self, actions: FloatArray, outcomes: FloatArray, filling: Filling) -> Range:
         """Return the mass of each ``[group, draw]`` that has one of the actions and outcomes."""

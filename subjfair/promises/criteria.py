@@ -3,8 +3,8 @@
 from typing import Literal, NamedTuple
 
 # Sets of decisions, or of outcomes: all together, each by itself, the positive one, or the rest.
-# The positive decision is the one that selects.
-Which = Literal["any", "each", "positive", "negative"]
+# The positive decision is the one that selects. The right one depends on the outcome.
+Which = Literal["any", "each", "positive", "negative", "right"]
 _PEOPLE = {
     "decision": {"positive": "who were selected", "negative": "who were not selected"},
     "outcome": {

@@ -56,12 +56,13 @@ class Promise(ABC):
     @property
     def compared(self) -> Criterion:
         """The rates behind the figure."""
-        return CRITERIA[self.criterion]._replace(event="positive")
+        criterion = CRITERIA[self.criterion]
+        return criterion if criterion.event == "right" else criterion._replace(event="positive")
 
     @property
     def topics(self) -> set[str]:
         """The kinds of figure that this is, which say what assumptions it rests on."""
-        if self.compared.of == "outcome":
+        if self.compared.of == "outcome" or self.compared.event == "right":
             return {self.name, OUTCOMES, BASE_RATES}
         return {self.name, BASE_RATES if self.compared.given == "any" else OUTCOMES}
 
@@ -70,8 +71,14 @@ class Promise(ABC):
         if found := rates_of(self.compared, labels):
             return found
         needs = self.compared.given if self.compared.of == "decision" else self.compared.event
-        if needs != "any" and not labels.outcomes:
+        is_right = self.compared.event == "right"
+        if (needs != "any" or is_right) and not labels.outcomes:
             raise InputError(f"{title(self.name)} needs each person's outcome.")
+        if is_right:
+            raise InputError(
+                f"{title(self.name)} needs to know which decision is right for each outcome. Name "
+                "the decisions after the outcomes that they predict."
+            )
         if needs in ("positive", "negative") and labels.positive is None:
             require_positive(labels.outcomes, None, title(self.name))
         raise labels.unselected(title(self.name))

@@ -20,17 +20,21 @@ class Rates(NamedTuple):
     of: str
     events: FloatArray  # [event, label], of 0s and 1s
     conditions: FloatArray  # [condition, label of the other variable]
+    #: Each outcome's right decision, if the events' labels are "wrong" and "right".
+    right: tuple[int, ...] | None = None
 
     @property
     def uses_outcomes(self) -> bool:
         """Whether a case needs an outcome to be counted."""
-        return self.of == "outcome" or not self.conditions.all()
+        return self.of == "outcome" or self.right is not None or not self.conditions.all()
 
     def split(self, table: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Sum ``table[action, outcome, ...]`` into ``hits[condition, event, ...]``, and misses."""
         n_events = len(self.events)
         rest = table.shape[2:]
         table = table.reshape(*table.shape[:2], -1)
+        if self.right is not None:
+            table = wrong_and_right(table, self.right)
         among = self.conditions @ (table if self.of == "decision" else table.swapaxes(0, 1))
         both = np.vstack([self.events, 1 - self.events]) @ among.reshape(len(among), -1)
         both = both.reshape(2, n_events, len(self.conditions), *rest).swapaxes(1, 2)
@@ -40,10 +44,18 @@ class Rates(NamedTuple):
         self, action: IntArray, outcome: IntArray
     ) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Yield each rate as whether each row is counted in it, and whether it is a hit."""
+        if self.right is not None:
+            action = (action == np.take(self.right, outcome)).astype(int)
         event, given = (action, outcome) if self.of == "decision" else (outcome, action)
         for condition in self.conditions:
             for members in self.events:
                 yield condition[given], members[event]
+
+
+def wrong_and_right(table: FloatArray, right: tuple[int, ...]) -> FloatArray:
+    """Sum ``table[action, outcome, ...]`` into ``table[wrong or right, outcome, ...]``."""
+    is_right = np.eye(len(table))[:, right]
+    return np.asarray(np.einsum("kay,ay...->ky...", [1 - is_right, is_right], table))
 
 
 def observed_rates(hits: FloatArray, misses: FloatArray) -> FloatArray:
@@ -73,8 +85,12 @@ def rates_of(criterion: Criterion, labels: Labels) -> Rates | None:
     positives = () if labels.positive is None else (labels.positive,)
     sides = [(len(labels.actions), labels.selecting), (len(labels.outcomes), positives)]
     (n, positive), other = sides if criterion.of == "decision" else sides[::-1]
-    events = _sets(criterion.event, n, positive)
     conditions = _sets(criterion.given, *other)
+    if criterion.event == "right":
+        if conditions is None or labels.right is None:
+            return None
+        return Rates(criterion.of, np.array([[0.0, 1.0]]), conditions, labels.right)
+    events = _sets(criterion.event, n, positive)
     if events is None or conditions is None:
         return None
     # Of two labels one is enough: the other's rate is its complement, with the same gap.
@@ -94,7 +110,8 @@ def with_names(rates: Rates, labels: Labels) -> tuple[Rates, list[str]]:
     own = {
         name: metric.conditions
         for name, metric in named_metrics(labels).items()
-        if metric.of == rates.of and np.array_equal(metric.events, rates.events)
+        if (metric.of, metric.right) == (rates.of, rates.right)
+        if np.array_equal(metric.events, rates.events)
         if (metric.conditions == rates.conditions).all(axis=1).any()
     }
     if len(own) == len(rates.conditions):
@@ -107,6 +124,8 @@ def with_names(rates: Rates, labels: Labels) -> tuple[Rates, list[str]]:
         return f"{name}={values[members.argmax()]}" if one else f"{name}≠{values[members.argmin()]}"
 
     givens = ["" if given.all() else f" | {written(1, given)}" for given in rates.conditions]
+    if rates.right is not None:
+        return rates, [f"accuracy{given}" for given in givens]
     return rates, [f"P({written(0, event)}{given})" for given in givens for event in rates.events]
 
 

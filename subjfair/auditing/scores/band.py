@@ -94,14 +94,13 @@ class CutoffBand:
         return np.asarray(np.array([own, unplaced]) / self.effects)
 
     def _distances(self, promise: Parity, start: FloatArray, end: FloatArray) -> FloatArray:
-        """Bound the distance everywhere from one table to another. Counts move only one way."""
+        """Bound the distance everywhere from one table to another. Each cell moves one way."""
         rates = promise.rates(self.labels)
         n_groups = len(self.effects)
-        counts = np.array([rates.split(start[0]), rates.split(end[0])])
-        few_hits, few_misses = counts.min(axis=0)
-        many_hits, many_misses = counts.max(axis=0)
+        few_hits, few_misses = rates.split(np.minimum(start[0], end[0]))
+        many_hits, many_misses = rates.split(np.maximum(start[0], end[0]))
         if self.unplaced:  # At worst a group holds all of their hits, or all of their misses.
-            more_hits, more_misses = np.maximum(rates.split(start[1]), rates.split(end[1]))
+            more_hits, more_misses = rates.split(np.maximum(start[1], end[1]))
             many_hits = many_hits + more_hits
             many_misses = many_misses + more_misses
         pairs = len(rates.conditions) * n_groups * (n_groups - 1)
@@ -123,7 +122,8 @@ class CutoffBand:
             1 - least(few_misses, many_hits),
         )
         bounds = np.max(intervals.widest(ratio=isinstance(promise, Ratio)), axis=(1, 2)).clip(0, 1)
-        return np.vstack([promise.widest(observed_rates(*counts[1]).swapaxes(2, 3)), bounds])
+        observed = promise.widest(observed_rates(*rates.split(end[0])).swapaxes(2, 3))
+        return np.vstack([observed, bounds])
 
     def _alpha_of_a_look(self, alpha: float, sizes: list[float]) -> float:
         length = 2 * np.log1p(sizes).sum()

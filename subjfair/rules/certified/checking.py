@@ -93,7 +93,7 @@ class Check:
         return weights
 
     def _constant_excess(self, constant: FloatArray, promise: Promise) -> FloatArray:
-        rate = self.terms.by_event(constant)[self.terms.actions(promise)][0]
+        rate = self.terms.by_event(constant[:, None])[self.terms.actions(promise)][0, 0]
         return np.array([[(e.high - e.low) * rate - e.most] for e in promise.inequalities])
 
     def _excesses(

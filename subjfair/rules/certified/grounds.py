@@ -78,6 +78,9 @@ def grounds_of(
 
     lack = "No outcome is known"
     note = _RANKED if cases.get("probabilities") is None else _BELIEVED
+    if known.any() and terms.right is not None:
+        fault = " cannot stand in for the outcomes in a promise about accuracy."
+        raise InputError(Argument("missing_outcomes"), fault, code="no_method")
     if known.any():
         lack, affected = _too_few_known(cases)
         if not lack:

@@ -35,7 +35,7 @@ class Limits(NamedTuple):
         starts = np.cumsum([0, *map(np.prod, shapes)])
         rows = []
         for promise, (n_conditions, n_groups), start in zip(promises, shapes, starts, strict=False):
-            actions = range(len(terms.events))[terms.actions(promise)]
+            actions = range(terms.n_events)[terms.actions(promise)]
             pairs = [*permutations(range(n_groups), 2)] or [(0, 0)]
             unit = max(_unit(promise, selected), _SMALLEST_UNIT)
             for action, condition, (high, low), limit in product(

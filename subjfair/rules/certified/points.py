@@ -104,6 +104,21 @@ class Points(NamedTuple):
         where = np.ascontiguousarray(scores), summed(self.counts), self.support[:, first]
         return Points(*where, None, *sums)
 
+    def by_outcome(self, terms: Terms) -> "Points":
+        """Give each outcome's cases their own copy of the points, if the terms' events need it."""
+        if terms.right is None:
+            return self
+        n_points, n_outcomes, _ = self.counts.shape
+        copies = self.take(np.tile(np.arange(n_points), n_outcomes))
+        own = np.eye(n_outcomes).repeat(n_points, axis=0)[..., None]
+        copies = copies._replace(counts=copies.counts * own)
+        if copies.cluster is not None:
+            has_cases = copies.counts.any(axis=(1, 2))
+            copies = copies._replace(cluster=np.where(has_cases, copies.cluster, -1))
+        if copies.products is not None:
+            copies = copies._replace(products=copies.products * own[:, None] * own[..., None])
+        return copies
+
     def mass(
         self, terms: Terms, promise: Promise, policy: Iterable[FloatArray | None] = (None,)
     ) -> Mass:

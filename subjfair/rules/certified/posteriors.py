@@ -15,7 +15,7 @@ from subjfair.evidence.posterior import (
 )
 from subjfair.measures.tables import normalised
 from subjfair.promises.promise import Promise
-from subjfair.promises.rates import FEW_EVENTS
+from subjfair.promises.rates import FEW_EVENTS, wrong_and_right
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import Terms
 
@@ -40,9 +40,10 @@ class PointPosterior(NamedTuple):
         self, policy: FloatArray, terms: Terms, promise: Promise, n: int, rng: np.random.Generator
     ) -> Posterior:
         """Return the rates among the cases."""
-        policy = terms.by_event(policy)[terms.actions(promise), self.at]
-        ends = extremes(policy, self.points.support_of(terms, promise))
-        mass = self.points.mass(terms, promise, policy)
+        points = self.points.by_outcome(terms)
+        policy = terms.by_event(policy[:, self.at])[terms.actions(promise)]
+        ends = extremes(policy, points.support_of(terms, promise))
+        mass = points.mass(terms, promise, policy)
         moments = rate_moments(policy, mass, ends, self.prior)
         rates = draw_rates(moments if mass.squares is None else moments.within_range(), n, rng)
         if len(policy) > FEW_EVENTS:  # Sums over actions need them to move together.
@@ -52,9 +53,9 @@ class PointPosterior(NamedTuple):
                 own = weights[condition, group] + 1e-3 / weights.shape[-1]
                 spread = np.cov(policy, aweights=own, bias=True)
                 rates[condition, :, group] = coupled(rates[condition, :, group], spread, rng)
-        elif len(policy) == 1 < len(rates) and self.points.products is not None:
+        elif len(policy) == 1 < len(rates) and points.products is not None:
             # An estimated outcome that counts too much in one rate counts too little in another.
-            spreads = self.points.spreads(terms, promise, policy[0], moments.mean[0])
+            spreads = points.spreads(terms, promise, policy[0], moments.mean[0])
             for group, spread in enumerate(spreads):
                 rates[:, 0, group] = coupled(rates[:, 0, group], spread, rng)
         return Posterior(rates, np.full(n, 1 / n), exact=False)
@@ -74,13 +75,23 @@ class BeliefPosterior(NamedTuple):
         decisions, weights = belief.decided_draws(
             policy[:, -len(belief.space.cells) - 1 : -1].T, n, rng
         )
+        fallback = policy[:, -1, None, None]  # [action, outcome, group]
+        events = terms.events[terms.actions(promise)]
+        counts = merge(belief.observed.table)
+        # Good and Turing: unseen cells hold as many people as are alone in their cell.
+        lone = counts[counts.sum(axis=(1, 2)) <= 1].sum(axis=0)
+        own = promise.rates(terms.labels)
+        if own.right is not None:
+            events = own.events
+            by_draw_last = wrong_and_right(np.moveaxis(decisions, 0, -1), own.right)
+            decisions = np.moveaxis(by_draw_last, -1, 0)
+            expected = wrong_and_right(fallback * (lone + 0.5), own.right)
+            fallback = normalised(terms.by_condition(expected, promise), axis=0)
         rates = normalised(terms.by_condition(merge(decisions), promise), axis=1, empty=np.nan)
         if not belief.space.cells.is_complete:
-            # Good and Turing: unseen cells hold as many people as are alone in their cell.
-            counts = merge(belief.observed.table)
-            alone = terms.by_condition(counts[counts.sum(axis=(1, 2)) <= 1].sum(axis=0), promise)
+            alone = terms.by_condition(lone, promise)
             others = terms.by_condition(counts.sum(axis=0), promise) - alone
             unseen = rng.beta(alone + 1e-9, others + 1, (len(rates), 1, *alone.shape))
-            rates += unseen * (policy[:, -1, None, None] - rates)
-        compared = np.einsum("ea,wacz->cezw", terms.events[terms.actions(promise)], rates)
+            rates += unseen * (fallback - rates)
+        compared = np.einsum("ea,wacz->cezw", events, rates)
         return Posterior(compared, weights, exact=belief.n_fixed_draws() is not None)

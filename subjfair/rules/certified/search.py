@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray
 from subjfair.promises.promise import Ratio, Share
 from subjfair.rules.certified.checking import ROUNDING, Check
@@ -55,10 +56,20 @@ class Search:
         terms = self.check.terms
         totals = self.gains.sum(axis=1)
         actions = np.eye(len(totals))
-        if not terms.counts_selected:
-            return np.asarray(actions[[totals.argmax()]])
         budget = next((p for p in terms.promises if isinstance(p, Share)), Share())
         least, most = budget.allowed
+        if terms.right is not None:  # Only a fair coin is right as often at every base rate.
+            if not least <= len(terms.labels.selecting) / len(actions) <= most:
+                raise InputError(
+                    "A randomised rule is diluted with a fair coin to promise equal accuracy, and "
+                    "that would break the budget. Give ",
+                    Argument("randomized", "{}=False", "--no-randomized"),
+                    ".",
+                    code="no_method",
+                )
+            return np.full((1, len(actions)), 1 / len(actions))
+        if not terms.counts_selected:
+            return np.asarray(actions[[totals.argmax()]])
         if any(isinstance(promise, Ratio) and promise.at_least for promise in terms.promises):
             if not most:
                 raise no_rule(terms, budget, budget.restated(_FEWEST), None, "")

@@ -1,6 +1,7 @@
 """The terms of a certificate: what is promised, to whom, and how surely."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,13 +53,42 @@ class Terms:
             return each
         return np.vstack([each, each[list(self.labels.selecting)].sum(axis=0)])
 
+    @cached_property
+    def right(self) -> tuple[int, ...] | None:
+        """Each outcome's right action, if a promise is about how often the rule is right.
+
+        That is then the last event. It depends on the outcome as well as on the policy, so each
+        point stands once for each outcome, as in `Points.by_outcome`.
+        """
+        is_promised = any(promise.compared.event == "right" for promise in self.promises)
+        return self.labels.right if is_promised else None
+
+    @property
+    def n_events(self) -> int:
+        """How many events `by_event` gives."""
+        return len(self.events) + (self.right is not None)
+
     def by_event(self, policy: FloatArray) -> FloatArray:
         """Turn ``policy[action, point]`` into ``policy[event, point]``."""
-        return self.events @ policy if self.labels.also_selected else policy
+        events = self.events @ policy if self.labels.also_selected else policy
+        if self.right is None:
+            return events
+        return np.vstack([np.tile(events, len(self.right)), policy[[*self.right]].ravel()])
+
+    def by_action(self, slope: FloatArray) -> FloatArray:
+        """Turn a gradient in the policy of `by_event` into one in ``policy[action, point]``."""
+        if self.right is None:
+            return np.asarray(self.events.T @ slope)
+        slope = slope.reshape(len(slope), len(self.right), -1)  # [event, outcome, point]
+        by_action = self.events.T @ slope[:-1].sum(axis=1)
+        by_action[[*self.right]] += slope[-1]
+        return np.asarray(by_action)
 
     def actions(self, promise: Promise) -> slice:
         """Return the `events` whose rates a promise limits."""
         n_actions = len(self.labels.actions)
+        if promise.compared.event == "right":
+            return slice(self.n_events - 1, self.n_events)
         if isinstance(promise, Gap) or self.labels.selected is None:
             return slice(compared_actions(n_actions).start, n_actions)
         event = n_actions if self.labels.also_selected else self.labels.selected
@@ -88,8 +118,8 @@ class Terms:
 
     @property
     def needs_outcomes(self) -> bool:
-        """Whether some promise is about people with a given outcome."""
-        return not all(self.conditions(promise).all() for promise in self.promises)
+        """Whether some promise depends on people's outcomes."""
+        return any(promise.rates(self.labels).uses_outcomes for promise in self.promises)
 
     @property
     def advantage(self) -> FloatArray | None:

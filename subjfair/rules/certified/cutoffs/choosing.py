@@ -80,7 +80,9 @@ class CutoffChoice:
         plan = self.plan
         passed = self.passed
         rules = [max(passed, key=lambda c: plan.selects(c) @ plan.gains)] if passed else []
-        for rate, cutoff in ((1.0, -np.inf), (0.0, np.inf)):
+        # A constant rule's accuracy is a base rate, so it would have had to pass.
+        constants = [(1.0, -np.inf), (0.0, np.inf)] if plan.terms.right is None else []
+        for rate, cutoff in constants:
             rates = np.full((1, 1, 2, 1), rate)
             if all((promise.excess(rates) <= 0).all() for promise in plan.terms.promises):
                 rules.append(np.full(len(self.free), cutoff))

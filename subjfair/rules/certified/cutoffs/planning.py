@@ -1,13 +1,15 @@
 """Ordering cut-offs from the surest to keep the promises to the most useful."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from subjfair.base.types import FloatArray, IntArray
+from subjfair.promises.promise import Promise
 from subjfair.rules.certified.cutoffs.gains import smooth_gains
 from subjfair.rules.certified.cutoffs.shapes import AveragedCutoffs, Ladder, OwnCutoffs, Shape
 from subjfair.rules.certified.limits import Limits
@@ -50,21 +52,49 @@ class Plan:
 
     @cached_property
     def table(self) -> FloatArray:
-        """``[row, column]``: each row's part in each promised rate, and last its gain."""
-        cases = self.cases
+        """``[row, column]``: what selecting a row adds to each rate's hits, and last its gain."""
+        added = self._hits(selected=True)
+        if self.terms.right is not None:
+            added -= self._hits(selected=False)
+        return np.column_stack([added, self.gains])
+
+    @cached_property
+    def floor(self) -> FloatArray:
+        """Each rate's hits if nobody is selected. Only accuracy has any."""
+        if self.terms.right is None:
+            return np.zeros(self.table.shape[1] - 1)
+        return np.asarray(self._hits(selected=False).sum(axis=0))
+
+    def _hits(self, *, selected: bool) -> FloatArray:
+        """Return each row's hits in each rate, if it is or is not `selected`."""
         terms = self.terms
-        counts = outcome_counts(self.cases, self.terms)
-        parts = [
-            (counts @ terms.conditions(p).T)[:, :, None] * terms.members(p)[cases.group, None]
-            for p in terms.promises
-        ]
-        columns = [part.reshape(len(counts), np.prod(part.shape[1:])) for part in parts]
-        return np.column_stack([*columns, self.gains])
+        action = int(terms.labels.selected == selected)
+
+        def hit(promise: Promise) -> Any:
+            right = promise.rates(terms.labels).right
+            return selected if right is None else np.equal(right, action)
+
+        return self._parts(hit)
+
+    def _parts(self, counted: Callable[[Promise], Any]) -> FloatArray:
+        """Return ``[row, rate]``: the cases behind each rate whose outcomes are `counted`."""
+        terms = self.terms
+        columns = []
+        for promise in terms.promises:
+            by_condition = self._counts @ (terms.conditions(promise) * counted(promise)).T
+            part = by_condition[:, :, None] * terms.members(promise)[self.cases.group, None]
+            columns.append(part.reshape(len(part), np.prod(part.shape[1:])))
+        return np.hstack(columns)
+
+    @cached_property
+    def _counts(self) -> FloatArray:
+        return outcome_counts(self.cases, self.terms)
 
     @cached_property
     def sizes(self) -> FloatArray:
         """The cases behind each rate."""
-        return np.asarray(np.ones(len(self.table)) @ self.table[:, :-1])
+        parts = self.table[:, :-1] if self.terms.right is None else self._parts(lambda _: True)
+        return np.asarray(np.ones(len(parts)) @ parts)
 
     @cached_property
     def blocks(self) -> list[IntArray]:
@@ -111,7 +141,10 @@ class Plan:
     def by_action(self, selected: FloatArray, everyone: FloatArray | float) -> FloatArray:
         """Lay ``selected[..., rate]`` out beside the rest, as the `limits` index them."""
         both = [everyone - selected, selected]
-        return np.concatenate(both if self.terms.labels.selected else both[::-1], axis=-1)
+        events = both if self.terms.labels.selected else both[::-1]
+        if self.terms.right is not None:
+            events.append(selected)
+        return np.concatenate(events, axis=-1)
 
     def path(self, shape: Shape, draws: FloatArray, rng: np.random.Generator) -> Path:
         """Find the most useful candidate at each safety, if each rate will rest on `draws`.
@@ -153,10 +186,11 @@ class Plan:
         self, shape: Shape, settings: FloatArray, draws: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         results = shape.results(settings)
-        rates = (results[:, :-1] / self.sizes.clip(1e-300)).clip(0, 1)
+        rates = ((self.floor + results[:, :-1]) / self.sizes.clip(1e-300)).clip(0, 1)
         # Half a case of each kind, so that a rate of 0 or 1 is not taken to be certain.
         rates = self.by_action((rates * draws + 0.5) / (draws + 1), 1)
-        past, sd = self.limits.excess(rates, rates * (1 - rates) / np.tile(draws + 2, 2))
+        variance = rates * (1 - rates) / np.tile(draws + 2, self.terms.n_events)
+        past, sd = self.limits.excess(rates, variance)
         margins = -past / sd
         alpha = ndtr(-margins.clip(None, 12)).sum(axis=1)
         safety = np.where(

@@ -36,7 +36,8 @@ def proved(everyone: Plan, free: FloatArray, rng: np.random.Generator) -> list[F
     plan, checking = everyone.parted(aside)
     only_a_budget = all(isinstance(promise, Share) for promise in terms.promises)
     conditions = np.unique(np.vstack([*map(terms.conditions, terms.promises)]), axis=0)
-    if plan.cases.get("shares") is None and (plan.aware or only_a_budget) and len(conditions) == 1:
+    has_one_rate = len(conditions) == 1 and terms.right is None
+    if plan.cases.get("shares") is None and (plan.aware or only_a_budget) and has_one_rate:
         ranks = ByRank(plan, checking, conditions[0], rng)
         if ranks.ties.max() < _COARSE:
             return ranks.proved(free)
@@ -55,12 +56,13 @@ def _in_sequence(plan: Plan, checking: Plan, rng: np.random.Generator) -> Iterat
     # The plan may have stopped short of the best cut-offs, and going further costs nothing.
     onward = settings[-1] - settings[0]
     further = settings[-1] + _BEYOND * onward / (np.abs(onward).max() or 1)
-    sizes = np.tile(checking.sizes, 2).round()
+    sizes = np.tile(checking.sizes, plan.terms.n_events).round()
     alpha = 1 - plan.terms.credibility
     for cutoffs in plan.shape.cutoffs(np.vstack([settings, further])):
-        if np.isinf(cutoffs).all() and len(set(cutoffs)) == 1:
-            continue  # A constant rule is judged without a test.
-        hits = plan.by_action(checking.selects(cutoffs) @ checking.table[:, :-1], checking.sizes)
+        if np.isinf(cutoffs).all() and len(set(cutoffs)) == 1 and plan.terms.right is None:
+            continue  # A constant rule's rates of selection need no test.
+        added = checking.selects(cutoffs) @ checking.table[:, :-1]
+        hits = plan.by_action(checking.floor + added, checking.sizes)
         if not passes_exactly(hits.round(), sizes, plan.limits, alpha):
             return
         yield cutoffs

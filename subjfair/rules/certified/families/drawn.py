@@ -38,7 +38,7 @@ class BeliefTables:
     def propose(self) -> Iterator[tuple[Target, list[Candidate]]]:
         """Yield the exact optimum for a few draws, and otherwise rules for each target."""
         terms = self.terms
-        if (self.belief.n_fixed_draws() or np.inf) <= FEW_DRAWS:
+        if (self.belief.n_fixed_draws() or np.inf) <= FEW_DRAWS and terms.right is None:
             shares, weights = map(np.concatenate, zip(*self._shares(), strict=True))
             gains = action_gains(self.mean, terms.utility)
             limits = Limits.of(terms, terms.promises)

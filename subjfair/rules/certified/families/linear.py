@@ -26,6 +26,8 @@ def sharp_policy(
     Soft rules cannot quite reach the corner where a well-known table has its optimum. This is None
     unless the error, from the `sizes` of the rates, is small beside the gaps in the `target`.
     """
+    if terms.right is not None:  # The program has only the rates of actions.
+        return None
     limits = Limits.of(terms, target)
     variance = 0.25 / (sizes.ravel() + 1)
     variance = np.tile(variance, len(terms.events))

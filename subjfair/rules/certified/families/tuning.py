@@ -50,6 +50,7 @@ def targets_for(terms: Terms, sizes: FloatArray) -> list[Target]:
 
 def stacked(points: Points, terms: Terms) -> Mass:
     """Return the mass of every promise's rates in turn, as if they were one condition's groups."""
+    points = points.by_outcome(terms)
     masses = zip(*(points.mass(terms, promise) for promise in terms.promises), strict=True)
     cases, squares = (
         None if each[0] is None else np.vstack([m.reshape(-1, m.shape[-1]) for m in each])[None]
@@ -129,8 +130,8 @@ def planning_loss(points: Points, sizes: FloatArray, terms: Terms) -> Loss:
     if len(support) > 1:
         each = [(points.support_of(terms, p), len(terms.conditions(p))) for p in terms.promises]
         support = np.vstack([np.tile(own, (times, 1)) for own, times in each])
-    events = terms.events
-    each_event = np.arange(len(events))[:, None, None] + np.zeros(size.shape, dtype=int)
+    support = np.tile(support, cases.shape[-1] // support.shape[-1])
+    each_event = np.arange(terms.n_events)[:, None, None] + np.zeros(size.shape, dtype=int)
 
     def loss(parameters: FloatArray, limits: Limits) -> tuple[float, FloatArray]:
         parts = soft_parts(parameters, scores)
@@ -151,7 +152,7 @@ def planning_loss(points: Points, sizes: FloatArray, terms: Terms) -> Loss:
         slope -= (quadratic * mean)[:, 0] @ squares
         for end, value in zip(ends, (lowest, highest), strict=True):
             np.add.at(slope, (each_event, end), (linear + quadratic * (value - mean)) / 2)
-        slope = events.T @ slope - gains
+        slope = terms.by_action(slope) - gains
 
         gradient = soft_gradient(parameters, scores, parts, slope)
         log_weights = parameters[0]
