@@ -50,6 +50,9 @@ CRITERIA = {
         "each",
         "people with the same outcome get the same decisions in each group",
     ),
+    "accuracy_parity": Criterion(
+        "decision", "right", "any", "the decisions are right as often in each group"
+    ),
     "predictive_parity": Criterion(
         "outcome",
         "positive",

@@ -71,8 +71,9 @@ def certified_rule(
         What is known of the population.
     utility : array or DataFrame, optional
         ``utility[outcome, action]``, as in `bayes_rule`.
-    criterion : {"equalized_odds", "equal_opportunity", "false_positive_rate", "demographic_parity"}
-        Which gap is promised.
+    criterion : str
+        Which gap is promised: "equalized_odds", "equal_opportunity", "false_positive_rate",
+        "demographic_parity" or "accuracy_parity".
     tolerance : float
         The largest acceptable gap, between 0 and 1.
     credibility : float
