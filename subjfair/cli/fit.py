@@ -10,7 +10,7 @@ from subjfair.cli import options
 from subjfair.cli.app import app
 from subjfair.cli.bundles import with_bundles
 from subjfair.cli.files import FileOptions
-from subjfair.cli.group_options import GroupBundle
+from subjfair.cli.group_options import GroupBundle, Strata
 from subjfair.cli.options import Positive, split_names
 from subjfair.cli.row_options import RowOptions
 from subjfair.cli.running import OutputOptions, running
@@ -27,6 +27,7 @@ def fit(
     positive: Positive = None,
     rows: RowOptions,
     groups: GroupBundle,
+    strata: Strata = None,
     missing_outcomes: option.MissingOutcomes = None,
     score: option.Score = None,
     lower_is_better: options.LowerIsBetter = False,
@@ -78,6 +79,7 @@ def fit(
             score=score,
             rows=rows,
             stakes=stakes,
+            strata=split_names(strata) or [],
             features=split_names(features),
             categorical=split_names(categorical) or [],
         )

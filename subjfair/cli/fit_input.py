@@ -36,6 +36,7 @@ class Roles(NamedTuple):
     score: str | None
     rows: RowOptions
     stakes: str | None
+    strata: Sequence[str]
     features: Sequence[str] | None
     categorical: Sequence[str]
 
@@ -43,7 +44,7 @@ class Roles(NamedTuple):
     def apart(self) -> list[str]:
         """The columns that are no features unless they are named as such."""
         single = [self.outcome, self.score, *self.rows.columns, self.rows.clusters]
-        return [*filter(None, single), *self.sensitive]
+        return [*filter(None, single), *self.sensitive, *self.strata]
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,7 @@ def read_past(path: Path, roles: Roles, group_aware: bool, file: FileOptions) ->
     by_default = roles.features is None and roles.score is None
     clusters = roles.rows.clusters
     single = [roles.outcome, roles.score, *roles.rows.columns, clusters, roles.stakes]
-    named = [*filter(None, single), *(roles.features or ())]
+    named = [*filter(None, single), *roles.strata, *(roles.features or ())]
     alone = [*named, *(split_names([*roles.sensitive]) or ())].count(clusters or "") == 1
     table = file.read(
         path,

@@ -8,7 +8,7 @@ from subjfair.base.errors import InputError, warn
 from subjfair.cli.fit_input import Past
 from subjfair.cli.fit_promises import PROMISING
 
-_OF_ROWS = {"exact", "clusters", "missing_outcomes", "cut_at"}
+_OF_ROWS = {"exact", "clusters", "missing_outcomes", "cut_at", "strata"}
 # Each kind's own options. Any others apply to all.
 _TAKES = {
     "table": {"model", "features", "categorical", "monotone", "bins", "fairness_weight"},

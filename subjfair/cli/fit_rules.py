@@ -61,6 +61,7 @@ def fit_cutoffs(past: Past, seed: int, **keywords: Any) -> DecisionRule:
         roles.outcome,
         sensitive_features=roles.sensitive,
         data=past.table,
+        strata=roles.strata or None,
         rng=seed,
         **roles.rows.keywords(),
         **keywords,
@@ -99,6 +100,7 @@ def fit_learner(past: Past, seed: int, **keywords: Any) -> DecisionRule:
         table[list(roles.sensitive)],
         missing_outcomes=options["missing_outcomes"],
         cut_at=options["cut_at"],
+        strata=table[list(roles.strata)] if roles.strata else None,
         **past.row_keywords,
     )
     return fit_rule(options, Inputs.of(X, X.columns, default=True), X, cases, classes)

@@ -101,7 +101,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     """
 
     # With metadata routing on, the groups reach every method without being asked for.
-    __metadata_request__fit: ClassVar = _ROUTED | {"clusters": True, "counts": True, "assume": True}
+    __metadata_request__fit: ClassVar = _ROUTED | dict.fromkeys(
+        ["clusters", "counts", "assume", "strata"], True
+    )
     __metadata_request__predict: ClassVar = _ROUTED | {"ids": True}
     __metadata_request__predict_proba: ClassVar = _ROUTED
     __metadata_request__score: ClassVar = _ROUTED
@@ -159,6 +161,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         counts: Any = None,
         clusters: Any = None,
         assume: Any = None,
+        strata: Any = None,
         **refused: Any,
     ) -> Self:
         """Fit and certify the rule.
@@ -169,7 +172,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         `sample_weight` is the survey weight of a row's one sampled person, and `counts` says that a
         row is that many real people. `assume` lists the codes of assumptions that hold, whatever
         sign the rows show. With a frozen model and promises about selection rates alone, `y` may be
-        None.
+        None. `strata` is as in `cutoff_rule`, and needs ``randomized=False``.
         """
         # Set last, so that a fit that fails leaves nothing to decide with.
         self.__dict__.pop("certificate_", None)
@@ -180,6 +183,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             "counts": counts,
             "clusters": clusters,
             "assume": assume,
+            "strata": strata,
         }
         check_indexes({"X": X, "y": y, **others})
         self._check_columns(X, reset=True)
@@ -197,6 +201,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             counts=counts,
             clusters=clusters,
             assume=assume,
+            strata=strata,
             cut_at=self.cut_at,
         )
         rule = fit_rule(self.get_params(deep=False), inputs, X, cases, classes)

@@ -28,6 +28,7 @@ def fit_cutoffs(fitting: Fitting, exact: bool | None) -> CutoffRule:
     # The rule will use the average of the folds' models of the group. That is like each of them
     # only if they agree, as linear models do when they have many rows for each term.
     crossed = adjusted and fitting.frozen_whole and not exact
+    crossed &= "strata" not in fitting.cases.coded  # Those audit the very rule that is used.
     if crossed:
         slopes = n_terms(X) * (len(terms.groups) - 1)
         crossed = _ROWS_FOR_EACH_TERM * slopes <= len(fitting.cases)

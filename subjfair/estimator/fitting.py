@@ -33,7 +33,16 @@ def fit_rule(
 ) -> MixtureRule | CutoffRule:
     """Fit the learner, and certify a rule on its scores if the cases have groups."""
     aware = bool(options["group_aware"])
-    refuse_options("FairClassifier", {}, cut_at=options["cut_at"], group_aware=aware)
+    refuse_options(
+        "FairClassifier",
+        {},
+        cut_at=options["cut_at"],
+        group_aware=aware,
+        strata="strata" in cases.coded,
+        lottery=bool(options["randomized"]),
+        exact=options["exact"],
+        missing_outcomes=options["missing_outcomes"],
+    )
     stakes = None if options["stakes"] is None else read_stakes(X, options["stakes"])
     cases = with_features(cases, inputs.features(X), stakes)
     if stakes is not None and not cases["stakes"].any():

@@ -31,6 +31,7 @@ def read_training(
     classes: Any = None,
     sample_weight: Any = None,
     counts: Any = None,
+    strata: Any = None,
     **options: Any,
 ) -> tuple[Cases, Any]:
     """Read what `fit` was given beside X. Also return the classes, which the outcomes index.
@@ -40,7 +41,7 @@ def read_training(
     groups = sensitive_features
     if y is None and (classes is None or groups is None):
         raise InputError("FairClassifier requires y to be passed, but the target y is None.")
-    arguments = given_among({"sensitive_features": groups})
+    arguments = given_among({"sensitive_features": groups, "strata": strata})
     values = None
     if y is not None:
         values = column_or_1d(y, warn=True)

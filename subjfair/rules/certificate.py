@@ -9,7 +9,7 @@ import pandas as pd
 
 from subjfair.base.checks import listing
 from subjfair.base.types import Label
-from subjfair.base.wording import counted, level, share, title, words
+from subjfair.base.wording import counted, joined, level, share, title, words
 from subjfair.measures.choice import FEW_PEOPLE
 from subjfair.presenting import units
 from subjfair.presenting.blocks import Block, Detail, Facts, Field, Section, Table
@@ -31,6 +31,7 @@ BASES = {
     "theorem": _SAMPLE,
     "posterior": _SAMPLE,
     "cross-fitting": _SAMPLE,
+    "audit": _SAMPLE,
     "belief": "The belief is right: the promise is only as good as its model and its prior.",
 }
 _OUTCOMES = "Outcomes are recorded rightly, and not only for people whom an earlier rule approved."
@@ -45,6 +46,7 @@ _IN_SHORT = {
     "theorem": "a finite-sample theorem",
     "posterior": "the posterior of the cases that also chose the cut-offs",
     "cross-fitting": "cases that played no part in choosing the rule",
+    "audit": "an audit within strata, of cases that played no part in planning the cut-offs",
     "belief": "the belief's model alone",
 }
 _BACKING = {
@@ -54,9 +56,12 @@ _BACKING = {
     "cut-offs, which leaves a risk of about {alpha}. No theorem backs it.",
     "cross-fitting": "This rests on testing the rule on cases that played no part in choosing it, "
     "which leaves a risk of about {alpha}. So it can look worse than a plain estimate.",
+    "audit": "This rests on an audit within strata, of cases that played no part in planning the "
+    "cut-offs, which leaves a risk of about {alpha}. The groups' overall rates may differ by more.",
     "belief": "This rests on a model of the population, under which the risk is at most {alpha}. "
     "No cases checked it.",
 }
+_TESTED = ("theorem", "audit")  # These show that a limit is kept, and no tighter bound.
 _SUREST = 0.999  # Draws cannot show certainty.
 
 
@@ -97,9 +102,12 @@ class Certificate(DetailedResult):
         The groups compared, those that count as one, and those to whom nothing is promised.
     grouped_by : tuple of str
         The columns that gave the groups, if they had names.
-    basis : {"theorem", "posterior", "cross-fitting", "belief"}
+    strata : tuple of str
+        The columns within whose strata the groups are compared, if any. `gaps` is then within them.
+    basis : {"theorem", "posterior", "cross-fitting", "audit", "belief"}
         What backs the promise: a finite-sample theorem, the posterior of a cut-off's rates among
-        the cases that chose it, that of a lottery's among held-out cases, or only the belief.
+        the cases that chose it, that of a lottery's among held-out cases, an audit within
+        strata of held-out cases, or only the belief.
     randomized : bool
         Whether the rule may draw lots.
     notes : tuple of str
@@ -148,6 +156,7 @@ class Certificate(DetailedResult):
     selected: tuple[Label, ...] = ()
     group_sizes: tuple[float, ...] = ()
     grouped_by: tuple[str, ...] = ()
+    strata: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.effects:  # They may be reported by themselves.
@@ -171,7 +180,9 @@ class Certificate(DetailedResult):
     @property
     def assumptions(self) -> tuple[str, ...]:
         """What must be true for the promise to hold."""
-        method = _DRAWN if self.randomized else _PROVED if self.basis == "theorem" else _REUSED
+        method = _PROVED if self.basis in _TESTED else _REUSED
+        if self.randomized:
+            method = _DRAWN
         return (BASES[self.basis], _OUTCOMES, _NO_DRIFT, method, _ONCE, *self.notes)
 
     @property
@@ -180,6 +191,8 @@ class Certificate(DetailedResult):
         groups = listing(self.groups, most=12)
         if len(self.grouped_by) > 1:
             groups += f" ({' / '.join(self.grouped_by)})"
+        if self.strata:
+            groups += f", on average within {joined(self.strata)},"
         claims = ", and ".join(each.claim(groups) for each in self.promises)
         parts = [
             f"With {level(self.credibility)} credibility, {claims} in the population.",
@@ -274,7 +287,7 @@ class Certificate(DetailedResult):
             return unit._replace(write=lambda at: f"{sides[row['criterion']]} {unit.write(at)}")
 
         def kept(probability: float) -> str:
-            is_floor = self.basis == "theorem" or probability > _SUREST
+            is_floor = self.basis in _TESTED or probability > _SUREST
             return ("at least " if is_floor else "") + share(min(probability, _SUREST))
 
         fields = [

@@ -72,6 +72,7 @@ class SavedCertificate(Struct, kw_only=True):
     selected: tuple[Label, ...] = ()
     group_sizes: tuple[float, ...] = ()
     grouped_by: tuple[str, ...] = ()
+    strata: tuple[str, ...] = ()
     assumptions: list[SavedAssumption] = msgspec.field(default_factory=list)
 
     @classmethod

@@ -56,7 +56,7 @@ NOT_TOGETHER = {
     ("pooling", "group_probabilities"): _ONE_MODEL,
     ("strata", "missing_outcomes"): "Leave the outcomes out to compare selection within strata.",
     ("strata", "group_probabilities"): "The weight of a stratum depends on who is in which group.",
-    ("strata", "lottery"): "Only cut-offs are certified within strata, so give randomized=False.",
+    ("strata", "lottery"): "Only cut-offs, which draw no lots, are certified within strata.",
     ("strata", "exact"): "The finite-sample theorem is about the groups as wholes.",
     ("clusters", "group_probabilities"): "Keep one row for each person.",
     ("cut_at", "group_probabilities"): "The probabilities' columns are the groups.",

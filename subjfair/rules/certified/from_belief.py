@@ -40,6 +40,7 @@ def certified_rule(
     sample_weight: Any = None,
     counts: Any = None,
     clusters: Any = None,
+    strata: Any = None,
     assume: Any = None,
     trust_model: bool = False,
     randomized: bool = True,
@@ -87,6 +88,8 @@ def certified_rule(
     sample_weight, counts, clusters : array or column name, optional
         Those of the `held_out` cases, as in `audit`. By default they are the columns that the
         belief was fitted with, if `held_out` has them.
+    strata : array or column name, optional
+        Those of the `held_out` cases, as in `cutoff_rule`. It needs ``randomized=False``.
     assume : str or list of str, optional
         The codes of assumptions to keep in spite of a sign against them.
     trust_model : bool
@@ -135,7 +138,7 @@ def certified_rule(
     >>> print(rule.certificate.promise)
     With 95% credibility, the demographic-parity gap between ... is at most 0.1 in the population.
     """
-    refuse_options("certified_rule", refused)
+    refuse_options("certified_rule", refused, strata=strata, lottery=bool(randomized), exact=exact)
     payoffs = read_problem(belief, utility)
     space = belief.space
     terms = read_terms(
@@ -164,7 +167,12 @@ def certified_rule(
         settings=settings,
         rng=generator,
     )
-    design = {"sample_weight": sample_weight, "counts": counts, "clusters": clusters}
+    design = {
+        "sample_weight": sample_weight,
+        "counts": counts,
+        "clusters": clusters,
+        "strata": strata,
+    }
     design = {name: value for name, value in design.items() if value is not None}
     _check_evidence(belief, held_out, design, trust_model)
     if isinstance(belief, RegressionBelief):
@@ -205,7 +213,9 @@ def _check_evidence(
     if design and held_out is None:
         raise InputError(
             Argument(next(iter(design))),
-            " is about the held-out cases, and there are none. Give it when fitting the belief.",
+            " is about the held-out cases, and there are none. Give ",
+            Argument("held_out"),
+            " too, or give weights, counts and clusters when fitting the belief.",
         )
     if trust_model and (held_out is not None or isinstance(belief, RegressionBelief)):
         raise InputError(

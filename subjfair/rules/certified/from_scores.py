@@ -51,6 +51,7 @@ def cutoff_rule(
     clusters: Any = None,
     assume: Any = None,
     cut_at: Any = None,
+    strata: Any = None,
     pool: Any = None,
     leave_out: Any = None,
     rng: Seed = 0,
@@ -86,8 +87,8 @@ def cutoff_rule(
         gains a little utility. By default it is the theorem wherever that applies.
     positive, selected, pool, leave_out, rng
         As in `certified_rule`.
-    sample_weight, counts, clusters, assume, cut_at : optional
-        As in `audit`.
+    sample_weight, counts, clusters, assume, cut_at, strata : optional
+        As in `audit`. With `strata`, gaps and ratios are promised within them, and not overall.
 
     Returns
     -------
@@ -112,12 +113,21 @@ def cutoff_rule(
     >>> rule.decide([700, 580], sensitive_features=["b", "a"]).tolist()
     [True, False]
     """
-    refuse_options("cutoff_rule", refused, cut_at=cut_at, group_aware=bool(group_aware))
+    refuse_options(
+        "cutoff_rule",
+        refused,
+        cut_at=cut_at,
+        group_aware=bool(group_aware),
+        strata=strata,
+        exact=exact,
+        missing_outcomes=missing_outcomes,
+    )
     data = rereadable(data)
     cases = read_cases(
         {"scores": scores}
         | given_among({"y_true": y_true})
-        | {"sensitive_features": sensitive_features},
+        | {"sensitive_features": sensitive_features}
+        | given_among({"strata": strata}),
         data=data,
         sample_weight=sample_weight,
         counts=counts,

@@ -29,7 +29,7 @@ from subjfair.tables.cases import Cases
 from subjfair.tables.column import positions_in
 from subjfair.tables.counts import Counts
 from subjfair.tables.overlap import fit_too_well, marks_of
-from subjfair.tables.reading import read_cases
+from subjfair.tables.reading import given_among, read_cases
 from subjfair.tables.rows import as_frame
 
 GIVE_OTHERS = "give cases that it never saw as ", Argument("held_out"), "."
@@ -44,7 +44,7 @@ class HeldOut(NamedTuple):
     """A user's held-out cases, and what they said of those rows."""
 
     rows: Any
-    design: Mapping[str, Any]  # any sample_weight, counts and clusters
+    design: Mapping[str, Any]  # any sample_weight, counts, clusters and strata
     assume: Any
 
     def read(self, belief: Belief, rng: np.random.Generator) -> Cases:
@@ -55,6 +55,7 @@ class HeldOut(NamedTuple):
         space = belief.space
         given, frame = self._arguments(belief)
         design = self._design(belief.observed, frame)
+        given |= given_among({"strata": design.pop("strata", None)})
         cases = read_cases(given, data=frame, assume=self.assume, amounts=True, **design)
         x = cases.rows.frames["x"]
         outcome = _positions(space.outcomes, cases, "outcomes")

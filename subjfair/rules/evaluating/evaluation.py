@@ -23,7 +23,7 @@ from subjfair.rules.building import groups_in, read_problem
 from subjfair.rules.evaluating.by_group import rates_by_group
 from subjfair.rules.evaluating.in_belief import DecisionDraws, in_belief
 from subjfair.rules.evaluating.on_rows import on_rows, read_decided, within_strata
-from subjfair.rules.evaluating.promised import denial, figure_in, proven_distance
+from subjfair.rules.evaluating.promised import denial, figure_in, on_strata, proven_distance
 from subjfair.rules.evaluating.result import Evaluation
 from subjfair.rules.evaluating.signs import row_signs, unknown_left_out_signs
 from subjfair.rules.kinds.base import DecisionRule
@@ -175,6 +175,7 @@ def evaluate(
     summaries = summarise(quantities.to_numpy(), found.weights, credibility)
     summary = pd.DataFrame(summaries, quantities.columns, SUMMARY)
     summary.loc["utility", "mean"] = found.mean_utility
+    bounds = None
     if strata is not None:
         parities = [each for each in figures.values() if isinstance(each, Parity)]
         bounds, signs = within_strata(cases, listed, members, labels, parities, credibility)
@@ -197,6 +198,12 @@ def evaluate(
         denied = denial(rule.certificate, found, own_labels, credibility)
         if denied and draws < _DRAWS:  # A few can all pass a limit by chance.
             denied = denial(rule.certificate, draw(_DRAWS, generator), own_labels, credibility)
+        if rule.certificate.strata:
+            remark = on_strata(rule.certificate, bounds, found.assumptions)
+            if bounds is None:
+                caveats = (remark, *caveats)
+            else:
+                denied = denied or remark
         if denied:
             caveats = (denied, *caveats)
         if denied and found.cases.any() and groups is None:

@@ -1,8 +1,11 @@
 """Promised figures in draws of decisions, and whether those draws deny a certificate."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from subjfair.base import wording
+from subjfair.base.errors import Argument, spell
 from subjfair.base.types import FloatArray
 from subjfair.evidence.gaps import proven_gap
 from subjfair.measures.intervals import summarise
@@ -14,6 +17,7 @@ from subjfair.promises.rates import observed_rates, rates_of
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.evaluating.in_belief import DecisionDraws
 from subjfair.rules.evaluating.result import DENIED
+from subjfair.tables.assumptions import Assumptions
 
 _ROUNDING = 1e-6
 # So many cases stand for a rate that is the same in every draw. Older SciPy fails on many more.
@@ -54,7 +58,8 @@ def denial(
     alpha = (1 - credibility) / len(certificate.promises)
     denied = []
     for promise in certificate.promises:
-        if rates_of(promise.compared, labels) is None:
+        is_within_strata = certificate.strata and isinstance(promise, Parity)
+        if is_within_strata or rates_of(promise.compared, labels) is None:
             continue
         verdict = _proven(promise, found, labels, members, alpha).verdict(promise.allowed)
         if found.assumptions.withhold(verdict, promise.topics) == "exceeds":
@@ -102,3 +107,19 @@ def _as_counts(rates: FloatArray, weights: FloatArray) -> tuple[FloatArray, Floa
     sizes = np.where(varies, mean * (1 - mean) / variance.clip(_CERTAIN**-2) - 1, _CERTAIN)
     size = (sizes * (total > 0)).min(axis=1, keepdims=True).clip(0, _CERTAIN)
     return mean * size, (1 - mean) * size
+
+
+def on_strata(
+    certificate: Certificate, bounds: Mapping[str, Bound] | None, assumptions: Assumptions
+) -> str:
+    """Say if `bounds` within strata deny a promise within strata, or that none were asked for."""
+    if bounds is None:
+        within = f"The promise is within {wording.joined(certificate.strata)}"
+        return spell(f"{within}, and these gaps are overall. Give ", Argument("strata"), ".")
+    denied = []
+    for promise in certificate.promises:
+        if promise.name in bounds:
+            verdict = bounds[promise.name].verdict(promise.allowed)
+            if assumptions.withhold(verdict, promise.topics) == "exceeds":
+                denied.append(f"the {promise.spelled}")
+    return f"{DENIED}: {wording.joined(denied)} is past its limit within strata." if denied else ""

@@ -15,6 +15,7 @@ from subjfair.rules.certified.checking import Check
 from subjfair.rules.certified.cutoffs.planning import Plan
 from subjfair.rules.certified.cutoffs.proving import PLANNING, proved
 from subjfair.rules.certified.cutoffs.shapes import Ladder
+from subjfair.rules.certified.cutoffs.strata import passed_within_strata, within_strata
 from subjfair.rules.certified.families.tuning import stacked
 from subjfair.rules.certified.grounds import Grounds
 from subjfair.rules.certified.issuing import issue
@@ -45,7 +46,11 @@ def certified_cutoffs(
         grounds = grounds._replace(basis="theorem")
     if (cutoffs := choice.best) is None:
         raise choice.refusal()
-    certificate = choice.certificate(cutoffs, grounds)
+    if "strata" in cases.coded:
+        overall = choice.certificate(cutoffs, grounds._replace(basis="audit"))
+        certificate = within_strata(overall, choice.plan, cutoffs)
+    else:
+        certificate = choice.certificate(cutoffs, grounds)
     if choice.exact and certificate.near_constant and choice.gains_without_theorem:
         warn("A more useful rule can be certified without the theorem. Give ", _INEXACT, ".")
     return np.resize(cutoffs, len(terms.groups)), certificate
@@ -72,6 +77,8 @@ class CutoffChoice:
     def passed(self) -> list[FloatArray] | None:
         """The cut-offs that keep the promises, or None if ties stand in the theorem's way."""
         rng = np.random.default_rng(self.seed)
+        if "strata" in self.plan.cases.coded:
+            return passed_within_strata(self.plan, rng)
         return proved(self.plan, self.free, rng) if self.exact else self._credible(rng)
 
     @cached_property
@@ -195,6 +202,8 @@ class CutoffChoice:
 
 def _hindrance(cases: Cases, terms: Terms) -> str:
     """Say what the theorem needs and the cases lack."""
+    if "strata" in cases.coded:
+        return "the groups as wholes, with no strata"
     if cases.cluster is not None or not is_whole(cases.weight):
         return "each row to be another person, with no survey weights"
     lacking = terms.needs_outcomes and (cases.outcome < 0).any()

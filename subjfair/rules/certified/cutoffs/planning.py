@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from subjfair.base.types import FloatArray, IntArray
-from subjfair.promises.promise import Promise
+from subjfair.promises.promise import Parity, Promise
 from subjfair.rules.certified.cutoffs.gains import smooth_gains
 from subjfair.rules.certified.cutoffs.shapes import AveragedCutoffs, Ladder, OwnCutoffs, Shape
 from subjfair.rules.certified.limits import Limits
@@ -83,8 +83,26 @@ class Plan:
         for promise in terms.promises:
             by_condition = self._counts @ (terms.conditions(promise) * counted(promise)).T
             part = by_condition[:, :, None] * terms.members(promise)[self.cases.group, None]
+            if "strata" in self.cases.coded and isinstance(promise, Parity):
+                part = part * self._standardising(promise)
             columns.append(part.reshape(len(part), np.prod(part.shape[1:])))
         return np.hstack(columns)
+
+    def _standardising(self, promise: Parity) -> FloatArray:
+        """Return ``[row, condition, group]``: factors that give every group one mix of strata.
+
+        The mix is that of an audit of two groups, and stands in for each pair's own among more.
+        """
+        cases = self.cases
+        axis, stratum = cases.coded["strata"]
+        counts = np.zeros((len(axis), self._counts.shape[1], len(self.terms.groups)))
+        np.add.at(counts.swapaxes(1, 2), (stratum, cases.group), self._counts)
+        sizes = self.terms.by_condition(counts * ~axis.missing[:, None, None], promise)
+        everyone = sizes.sum(axis=2, keepdims=True)
+        overlap = everyone - (sizes**2).sum(axis=2, keepdims=True) / everyone.clip(1e-300)
+        mix = overlap.clip(0) * (sizes > 0)
+        mix *= sizes.sum(axis=0) / mix.sum(axis=0).clip(1e-300)
+        return np.asarray(mix / sizes.clip(1e-300))[stratum]
 
     @cached_property
     def _counts(self) -> FloatArray:

@@ -51,16 +51,23 @@ def set_aside(cases: Cases, share: float, rng: np.random.Generator) -> FloatArra
     return split(cases.weight, cases.cluster, share, rng, columns)
 
 
-def _in_sequence(plan: Plan, checking: Plan, rng: np.random.Generator) -> Iterator[FloatArray]:
+def in_order_of_safety(plan: Plan, rng: np.random.Generator) -> Iterator[FloatArray]:
+    """Yield the cut-offs that the other cases are to test, from the safest to the most useful."""
     settings = plan.path(plan.shape, plan.sizes * (1 / PLANNING - 1), rng).settings
     # The plan may have stopped short of the best cut-offs, and going further costs nothing.
     onward = settings[-1] - settings[0]
     further = settings[-1] + _BEYOND * onward / (np.abs(onward).max() or 1)
+    for cutoffs in plan.shape.cutoffs(np.vstack([settings, further])):
+        is_constant = np.isinf(cutoffs).all() and len(set(cutoffs)) == 1
+        # A constant rule's rates of selection need no test.
+        if not is_constant or plan.terms.right is not None:
+            yield cutoffs
+
+
+def _in_sequence(plan: Plan, checking: Plan, rng: np.random.Generator) -> Iterator[FloatArray]:
     sizes = np.tile(checking.sizes, plan.terms.n_events).round()
     alpha = 1 - plan.terms.credibility
-    for cutoffs in plan.shape.cutoffs(np.vstack([settings, further])):
-        if np.isinf(cutoffs).all() and len(set(cutoffs)) == 1 and plan.terms.right is None:
-            continue  # A constant rule's rates of selection need no test.
+    for cutoffs in in_order_of_safety(plan, rng):
         added = checking.selects(cutoffs) @ checking.table[:, :-1]
         hits = plan.by_action(checking.floor + added, checking.sizes)
         if not passes_exactly(hits.round(), sizes, plan.limits, alpha):
