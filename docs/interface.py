@@ -36,7 +36,7 @@ INTERNAL = {
     "in_fixed_draws inequalities limit name rates restated side spelled stated topics widest",
     "Assumptions": "against given plus require withhold",
     "Effects": "blocks of warnings",
-    "Evaluation": "caveats_without",
+    "Evaluation": "caveats_without gaps_title",
     "Diagnostics": "blocks",
     "Replay": "with_costs",
     "CutoffRule": "groups method positions selected source values",

@@ -166,6 +166,19 @@ def test_what_has_no_method_is_refused():
     assert refused.value.code == "no_method"
 
 
+def test_a_mistake_is_never_counted_as_right(tmp_path):
+    belief = belief_of(CASES.assign(repaid=1 - CASES["repaid"]))  # Now 1 is a default.
+    utility = pd.DataFrame({"lend": [1, -2], "refuse": [0, 0]})
+    options = {"promises": sf.Ratio(NAME, 0.75), "selected": "lend"}
+    with pytest.raises(sf.InputError) as refused:
+        sf.certified_rule(belief, utility, **options)
+    assert refused.value.argument == "positive"
+    rule = sf.certified_rule(belief, utility, positive=0, **options)
+    accuracy = true_accuracy(rule.probabilities(SCORES)["lend"].to_numpy())
+    assert accuracy.min() / accuracy.max() > 0.75 - 0.03
+    sf.write_report(rule, tmp_path / "rule.html", belief=belief, rng=0)
+
+
 def test_the_commands_take_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     CASES.to_csv("cases.csv", index=False)

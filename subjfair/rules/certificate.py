@@ -97,7 +97,7 @@ class Certificate(DetailedResult):
         The group whose rate is least certain, the outcome that the rate is conditional on (None for
         demographic parity), and the cases behind it. More of those would help most.
     group_sizes : tuple of float
-        The cases of each of the `groups`. An early release's certificate has none.
+        The sampled people in each of the `groups`. An early release's certificate has none.
     groups, pooled, left_out : tuple
         The groups compared, those that count as one, and those to whom nothing is promised.
     grouped_by : tuple of str
@@ -223,6 +223,11 @@ class Certificate(DetailedResult):
             kept = f"the {self.criterion.replace('_', '-')} gap within {self.tolerance:g}"
             limit = "tolerance"
         others = "" if self.randomized else " A lottery may also do better than cut-offs."
+        if self.strata:
+            others = (
+                " Strata that disagree, are blank or lack a group also rule cut-offs out, whatever "
+                "the number of cases. An audit within them says if that is so."
+            )
         return (
             f"Only a nearly constant rule can be certified to keep {kept}. The limiting group is "
             f"{self.limiting_group!r}{cases}. Gather more cases, loosen the {limit}, or pool or "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,18 @@ from subjfair.base.checks import listing
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.base.wording import points, share
 from subjfair.presenting import charts, units
-from subjfair.presenting.blocks import MOST_PLOTTED_GROUPS, Block, Field, Figure, Table
+from subjfair.presenting.blocks import (
+    MOST_PLOTTED_GROUPS,
+    Block,
+    Detail,
+    Field,
+    Figure,
+    Section,
+    Table,
+)
 from subjfair.presenting.common import group_field
-from subjfair.presenting.hiding import Hidden
+from subjfair.presenting.findings import Findings
+from subjfair.presenting.hiding import Hidden, small_among
 from subjfair.presenting.result import Result
 
 SURE = 0.99  # A decision with this probability is not counted as left to chance.
@@ -184,7 +194,9 @@ class Effects(Result):
             Field("Ratio before", "ratio_before", units.RATIO),
             Field("Ratio after", "ratio_after", units.RATIO),
         ]
-        yield hidden.rows(Table("Selection rates and impact ratios", frame, [group, *rates]))
+        yield hidden.rows(
+            Table("Overall selection rates and impact ratios", frame, [group, *rates])
+        )
         shown = hidden.frame(frame)
         if 0 < len(shown) <= MOST_PLOTTED_GROUPS:
             caption = "Each group's selection rate and impact ratio, before and after."
@@ -199,8 +211,18 @@ class Effects(Result):
         if hidden:
             yield "The ratios are to the highest rate that is shown."
 
-    def _group_sizes(self) -> Mapping[Label, float]:
-        return self._sizes
+    def findings(self, hide_under: int = 0) -> Findings:
+        """Return how many are left to chance, and each group's rates."""
+        small = small_among(self._sizes, hide_under)
+        hidden = Hidden(small, gaps=bool(small))
+        return Findings(
+            kind="effects",
+            title="Who a rule selects",
+            headline=hidden.text(self.describe()),
+            sections=[Section("", partial(self.blocks, hidden), Detail.BRIEF)],
+            data=lambda: {"by_group": self.by_group},
+            hidden=hidden,
+        )
 
 
 def _falls(selected: FloatArray, ranking: Ranking) -> FloatArray:

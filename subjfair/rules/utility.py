@@ -166,3 +166,15 @@ def _rows_for(outcomes: Axis, rows: Axis) -> Any:
             f"Its rows are {listing(rows.labels)}."
         )
     return positions
+
+
+def refuse_unless_right(payoffs: Utility, labels: Labels) -> None:
+    """Refuse to count as right a decision that the utility says is a mistake."""
+    for outcome, action in enumerate(labels.right or ()):
+        if payoffs.values[outcome, action] < payoffs.values[outcome].max():
+            raise InputError(
+                f"Accuracy would take the decision {labels.actions[action]!r} to be right for the "
+                f"outcome {labels.outcomes[outcome]!r}, where the utility prefers another. Give ",
+                Argument("positive"),
+                ", the outcome for which it is right to select.",
+            )

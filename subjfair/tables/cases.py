@@ -107,6 +107,14 @@ class Cases:
         axis, entries = self.coded["groups"]
         return np.asarray(axis.missing[entries])
 
+    @property
+    def strata_names(self) -> tuple[str, ...]:
+        """What a sentence calls the strata, if there are any."""
+        if "strata" not in self.coded:
+            return ()
+        axis = self.coded["strata"].axis
+        return tuple(map(str, axis.names)) if axis.is_named else ("the strata",)
+
     def grouped(self, groups: Groups) -> "Cases":
         """Return the cases under another listing of their groups."""
         return replace(self, listed=groups)

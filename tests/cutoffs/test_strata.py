@@ -76,6 +76,19 @@ def test_strata_that_cancel_out_do_not_pass_on_their_average():
     assert (rates["a"] - rates["b"]).abs().max() < 0.15
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_audit_of_the_same_rows_refutes_nothing_that_the_certificate_assumes(seed):
+    cases = people(3000, seed)
+    cases["score"] += np.where((cases["group"] == "a") == (cases["job"] == 0), 0.3, -0.2)
+    cases["job"] = cases["job"].mask(cases.index % 10 == 0)
+    gap = sf.Gap("demographic_parity", 0.15)
+    rule = cutoffs(cases, promises=gap)
+    given = {"sensitive_features": "group", "data": cases.assign(d=rule.decide(cases))}
+    audited = sf.audit(None, "d", strata="job", promises=gap, assume="refused_included", **given)
+    assert not audited.assumptions.refuted
+    assert "strata_missing_at_random" in [each.code for each in rule.certificate.rests_on]
+
+
 def test_groups_that_share_no_stratum_are_promised_nothing():
     with pytest.raises(sf.InputError) as refused:
         cutoffs(CASES.assign(job=CASES["group"] + "'s job"))
@@ -93,6 +106,8 @@ def test_later_cases_are_judged_within_strata():
     later = people(4000, 1)
     assert not denies(later)
     assert not denies(later, strata="job")
+    assert not denies(later.assign(other=later.index % 2), strata="other")
+    assert sf.evaluate(rule, later, strata="job", **given).strata == ("job",)
     assert denies(later.assign(score=later["score"] - (later["group"] == "b")), strata="job")
 
 

@@ -266,3 +266,22 @@ def test_a_report_lists_what_was_refuted_and_what_was_overruled(tmp_path, no_plo
     report = Report(doubted, tmp_path)
     assert "(refused_included). Nobody was refused." in report.fact("Refuted by the rows")
     assert "(unseen_rows)" in report.fact("Assumed, as asked")
+
+
+@pytest.mark.parametrize("weight", [1.0, 30.0])
+def test_a_rules_small_group_is_hidden_in_each_of_its_parts(weight, tmp_path, no_plots):
+    table = cases(1, n_small=4)
+    weights = np.where(table["group"] == SMALL, weight, 1)
+    given = {"sensitive_features": "group", "data": table, "sample_weight": weights}
+    rule = sf.cutoff_rule("score", "outcome", promises=sf.Share(at_most=0.9), **given)
+    for result in (rule, rule.certificate, rule.certificate.effects):
+        rows = [row for row in Report(result, tmp_path).rows if "hidden" in row]
+        assert [SMALL, *["hidden"] * 4] in rows
+    # The highest rate is the hidden one, so no ratio may be to it.
+    assert row_of(Report(rule.certificate.effects, tmp_path), "south")[3] == "1.000"
+
+
+def test_a_frontier_hides_its_gaps(tmp_path):
+    belief = sf.DirichletNetwork().fit("old", "outcome", "group", data=cases(1, n_small=3))
+    rows = Report(sf.frontier(belief, fairness_weights=[0, 0.5], rng=0), tmp_path).rows
+    assert rows[1][-1] == "hidden"

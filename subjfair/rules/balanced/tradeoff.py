@@ -1,7 +1,7 @@
 """The trade-off between utility and balance."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,12 @@ import pandas as pd
 from subjfair.base.checks import check_choice, check_share
 from subjfair.base.errors import InputError
 from subjfair.base.progress import track
-from subjfair.base.types import Seed
+from subjfair.base.types import Label, Seed
 from subjfair.beliefs.belief import Belief
+from subjfair.measures.intervals import SUMMARY
+from subjfair.presenting.blocks import Detail, Section, Table
+from subjfair.presenting.findings import Findings
+from subjfair.presenting.hiding import Hidden, small_among
 from subjfair.presenting.result import Result
 from subjfair.promises.promise import Promise
 from subjfair.rules.balanced.program import Program
@@ -43,6 +47,7 @@ class Frontier(Result):
     table: pd.DataFrame
     rules: Mapping[float, Rule]
     credibility: float
+    _sizes: Mapping[Label, float]  # of the belief's groups
 
     def describe(self) -> str:
         """Say what the ends of the trade-off are."""
@@ -58,6 +63,22 @@ class Frontier(Result):
     def to_pandas(self) -> pd.DataFrame:
         """Return `table`."""
         return self.table.copy()
+
+    def findings(self, hide_under: int = 0) -> Findings:
+        """Return the table, without the gaps if they would give a small group's rates away."""
+        found = super().findings()
+        small = small_among(self._sizes, hide_under)
+        if not small:
+            return found
+        hidden = Hidden(small, gaps=True)
+        table = Table.of("", self.table)
+        table = hidden.figures(table, table.frame.columns[len(SUMMARY) :])
+        return replace(
+            found,
+            headline="Some groups are too small for the gaps along the frontier to be shown.",
+            sections=[Section("", lambda: [table], Detail.BRIEF)],
+            hidden=hidden,
+        )
 
 
 def frontier(
@@ -126,4 +147,7 @@ def frontier(
         # Without future_stack, pandas 2 drops the gaps that are undefined.
         rows.append(evaluation.summary.stack(future_stack=True))
     table = pd.DataFrame(rows, pd.Index(weights, name="fairness_weight"))
-    return Frontier(table, rules, credibility)
+    sizes = belief.observed.people.sum(axis=(0, 1))
+    return Frontier(
+        table, rules, credibility, dict(zip(belief.space.groups.labels, sizes, strict=True))
+    )

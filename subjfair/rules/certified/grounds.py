@@ -45,6 +45,8 @@ class Grounds(NamedTuple):
     notes: Sequence[str] = ()  # further sentences for the certificate's assumptions
     randomized: bool = True
     has_outcomes: bool = True
+    people: FloatArray | None = None  # [group], if the cases are weighted or clustered
+    strata: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -72,7 +74,9 @@ def grounds_of(
     sizes = np.bincount(kind, cases.weight * counted, np.prod(shape)).reshape(shape).astype(float)
     blanks = blank_group_signs(cases, terms, aware=aware, scored_by_group=scored_by_group)
     assumptions = cases.assumptions.plus([*_outcome_signs(cases, terms), *blanks])
-    grounds = Grounds.of(terms, basis, sizes, assumptions, **more)
+    grounds = Grounds.of(terms, basis, sizes, assumptions, strata=cases.strata_names, **more)
+    if cases.cluster is not None:
+        grounds = grounds._replace(people=cases.count_people(cases.group, shape[1]))
     if known.all():
         return grounds
 

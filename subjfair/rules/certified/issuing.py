@@ -5,6 +5,7 @@ import pandas as pd
 
 from subjfair.base.errors import warn
 from subjfair.base.types import FloatArray
+from subjfair.base.wording import joined
 from subjfair.evidence.posterior import Posterior
 from subjfair.measures.choice import FEW_PEOPLE, variety
 from subjfair.measures.intervals import SUMMARY, summarise
@@ -49,6 +50,11 @@ def issue(
     counted = [terms.labels.actions[at] for at in terms.labels.selecting if terms.counts_selected]
     if counted and len(policy) == 2:  # Among more actions, the promise itself says it.
         notes.append(meaning_of_selected(counted))
+    if terms.right is not None:
+        pairs = zip(terms.labels.outcomes, terms.right, strict=True)
+        right = joined(f"{terms.labels.actions[at]!r} for {outcome!r}" for outcome, at in pairs)
+        notes.append(f"The right decision for each outcome is {right}.")
+    sizes = grounds.cases.sum(axis=0) if grounds.people is None else grounds.people
     gaps = _figures(check, policy, grounds)
     probability = float(gaps.loc[terms.promises[0].name, "probability"])
     if terms.promises[1:] and not proved:
@@ -67,10 +73,11 @@ def issue(
         limiting_outcome=terms.labels.outcomes[given.argmax()] if given.sum() == 1 else None,
         limiting_cases=float(terms.by_condition(grounds.cases, compared)[condition, group]),
         groups=tuple(terms.groups.compared),
-        group_sizes=tuple(grounds.cases.sum(axis=0)[: len(terms.groups.compared)].tolist()),
+        group_sizes=tuple(sizes[: groups.n_compared].tolist()),
         pooled=tuple(groups.members(groups.names.index(pool)) for pool in groups.pools),
         left_out=groups.members(groups.n_compared),
         grouped_by=tuple(groups.columns),
+        strata=grounds.strata,
         basis=grounds.basis,
         caveats=tuple(dict.fromkeys([*grounds.assumptions.caveats, *grounds.caveats])),
         promises=terms.promises,

@@ -19,7 +19,7 @@ from subjfair.evidence.posterior import compared_actions
 from subjfair.promises.criteria import CERTIFIABLE
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Gap, Promise, Share, read_promises
-from subjfair.rules.utility import Utility, refuse_unless_plain
+from subjfair.rules.utility import Utility, refuse_unless_plain, refuse_unless_right
 from subjfair.tables.column import as_label
 from subjfair.tables.groups import GroupOptions, Groups
 from subjfair.tables.naming import as_items
@@ -162,7 +162,8 @@ def read_terms(
         check_choice("criterion", promise.criterion, CERTIFIABLE)
         if selected is None and not isinstance(promise, Gap):
             refuse_unless_plain(payoffs, labels, f"A promise on the {promise.spelled}")
-        promise.rates(labels)
+        if promise.rates(labels).right is not None:
+            refuse_unless_right(payoffs, labels)
     # A rule decides on people of unknown group too, so they are promised as much as anyone.
     options = GroupOptions(pool, leave_out)
     groups = Groups.of(groups.axis, groups.weights, options, compares_unknown=True)

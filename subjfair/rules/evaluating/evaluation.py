@@ -11,11 +11,13 @@ import pandas as pd
 from subjfair.base.checks import check_count, check_kind, check_share, listing
 from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import FloatArray, Seed
+from subjfair.base.wording import joined
 from subjfair.beliefs.belief import Belief
 from subjfair.evidence.bootstrap import policy_design_effects
 from subjfair.measures.dependence import check_powers, dependence
 from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.measures.quadratic import dirichlet_dependence
+from subjfair.promises.bounds import Bound
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Gap, Parity, Promise, Share, usual_gaps
 from subjfair.promises.rates import rates_of
@@ -23,11 +25,16 @@ from subjfair.rules.building import groups_in, read_problem
 from subjfair.rules.evaluating.by_group import rates_by_group
 from subjfair.rules.evaluating.in_belief import DecisionDraws, in_belief
 from subjfair.rules.evaluating.on_rows import on_rows, read_decided, within_strata
-from subjfair.rules.evaluating.promised import denial, figure_in, on_strata, proven_distance
+from subjfair.rules.evaluating.promised import (
+    denial,
+    denial_within_strata,
+    figure_in,
+    proven_distance,
+)
 from subjfair.rules.evaluating.result import Evaluation
 from subjfair.rules.evaluating.signs import row_signs, unknown_left_out_signs
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.utility import Utility, refuse_unless_plain
+from subjfair.rules.utility import Utility, refuse_unless_plain, refuse_unless_right
 from subjfair.tables.assumptions import BASE_RATES, OUTCOMES
 from subjfair.tables.column import as_label
 from subjfair.tables.combinations import refuse_options
@@ -146,6 +153,8 @@ def evaluate(
     wanted = [each if isinstance(each, Promise) else Gap(each) for each in asked]
     own_labels = _labels(rule, payoffs, None, None, has_outcomes)
     labels = _labels(rule, payoffs, positive, selected, has_outcomes, wanted)
+    if any(promise.compared.event == "right" for promise in wanted):
+        refuse_unless_right(rule.payoffs, labels)
     promised = rule.certificate.promises if rule.certificate else ()
     wanted += [each for each in promised if rates_of(each.compared, labels)]
     figures = {each.name: each for each in [*usual_gaps(labels, of="decision"), *wanted]}
@@ -175,8 +184,10 @@ def evaluate(
     summaries = summarise(quantities.to_numpy(), found.weights, credibility)
     summary = pd.DataFrame(summaries, quantities.columns, SUMMARY)
     summary.loc["utility", "mean"] = found.mean_utility
-    bounds = None
+    bounds: dict[str, Bound] = {}
+    within: tuple[str, ...] = ()
     if strata is not None:
+        within = cases.strata_names
         parities = [each for each in figures.values() if isinstance(each, Parity)]
         bounds, signs = within_strata(cases, listed, members, labels, parities, credibility)
         found = found._replace(assumptions=found.assumptions.plus(signs))
@@ -198,19 +209,20 @@ def evaluate(
         denied = denial(rule.certificate, found, own_labels, credibility)
         if denied and draws < _DRAWS:  # A few can all pass a limit by chance.
             denied = denial(rule.certificate, draw(_DRAWS, generator), own_labels, credibility)
-        if rule.certificate.strata:
-            remark = on_strata(rule.certificate, bounds, found.assumptions)
-            if bounds is None:
-                caveats = (remark, *caveats)
-            else:
-                denied = denied or remark
+        if rule.certificate.strata == within:
+            denied = denied or denial_within_strata(rule.certificate, bounds, found.assumptions)
+        elif rule.certificate.strata:
+            theirs = joined(rule.certificate.strata)
+            caveats = (f"The promise is within {theirs}, and these gaps are not.", *caveats)
         if denied:
             caveats = (denied, *caveats)
         if denied and found.cases.any() and groups is None:
             warn(denied)
     quantities["weight"] = found.weights
     by_group = rates_by_group(found, listed, labels, credibility)
-    return Evaluation(summary, by_group, quantities, credibility, caveats, found.assumptions)
+    return Evaluation(
+        summary, by_group, quantities, credibility, caveats, found.assumptions, within
+    )
 
 
 def rule_of(given: Any, name: str = "rule", wanted: str = "a Rule") -> DecisionRule:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from subjfair.base import wording
-from subjfair.base.errors import Argument, spell
 from subjfair.base.types import FloatArray
 from subjfair.evidence.gaps import proven_gap
 from subjfair.measures.intervals import summarise
@@ -109,13 +108,10 @@ def _as_counts(rates: FloatArray, weights: FloatArray) -> tuple[FloatArray, Floa
     return mean * size, (1 - mean) * size
 
 
-def on_strata(
-    certificate: Certificate, bounds: Mapping[str, Bound] | None, assumptions: Assumptions
+def denial_within_strata(
+    certificate: Certificate, bounds: Mapping[str, Bound], assumptions: Assumptions
 ) -> str:
-    """Say if `bounds` within strata deny a promise within strata, or that none were asked for."""
-    if bounds is None:
-        within = f"The promise is within {wording.joined(certificate.strata)}"
-        return spell(f"{within}, and these gaps are overall. Give ", Argument("strata"), ".")
+    """Say if the `bounds` within a certificate's own strata deny any promise."""
     denied = []
     for promise in certificate.promises:
         if promise.name in bounds:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.checks import listing
-from subjfair.base.wording import interval, level, title, words
+from subjfair.base.wording import interval, joined, level, title, words
 from subjfair.presenting import charts, units
 from subjfair.presenting.blocks import Block, Detail, Field, Section, Table
 from subjfair.presenting.common import (
@@ -27,7 +27,6 @@ from subjfair.presenting.units import Unit
 from subjfair.promises.criteria import CRITERIA
 from subjfair.tables.assumptions import Assumptions
 
-LARGEST_GAP = "The largest gap in rates between any two groups (0% is equal treatment)"
 DENIED = "These cases do not support the promise"
 
 
@@ -52,6 +51,8 @@ class Evaluation(DetailedResult):
         What should give pause, such as cases that deny a promise.
     assumptions : Assumptions
         What the figures take for granted. Any that rests on a refuted assumption is NaN.
+    strata : tuple of str
+        The columns within whose strata the gaps are, if any. The rates by group are overall.
     """
 
     summary: pd.DataFrame
@@ -60,6 +61,7 @@ class Evaluation(DetailedResult):
     credibility: float
     caveats: tuple[str, ...] = ()
     assumptions: Assumptions = field(default_factory=Assumptions)
+    strata: tuple[str, ...] = ()
 
     @property
     def utility(self) -> float:
@@ -76,6 +78,12 @@ class Evaluation(DetailedResult):
         """The rows of `summary` that give the gaps between groups, and any ratio or share."""
         return self.summary.drop(["utility", "dependence"]).rename_axis("criterion")
 
+    @property
+    def gaps_title(self) -> str:
+        """What the table of gaps is called."""
+        within = f", within {joined(self.strata)}" if self.strata else ""
+        return f"The largest gap in rates between any two groups{within} (0% is equal treatment)"
+
     def findings(self, hide_under: int = 0) -> Findings:
         """Return what the rule earns and how unequal its rates are, and then each group's."""
         sizes = self.by_group["n"].groupby(level="group", sort=False).max()
@@ -85,7 +93,7 @@ class Evaluation(DetailedResult):
 
         def overview() -> Iterator[Block]:
             yield utility_table(own, "Utility", units.UTILITY)
-            yield from gaps_tables(LARGEST_GAP, {"This rule": self.gaps}, hidden)
+            yield from gaps_tables(self.gaps_title, {"This rule": self.gaps}, hidden)
 
         return Findings(
             kind="evaluation",
@@ -145,6 +153,8 @@ class Evaluation(DetailedResult):
             for name, figure in self.gaps.iterrows()
             if name not in CRITERIA and pd.notna(figure["mean"])
         ]
+        if self.strata:
+            parts.append(f"Gaps and ratios are within {joined(self.strata)}, and rates overall.")
         if len(unknown):
             parts.append(f"There is no data for some rate of {listing(unknown)}.")
         return " ".join(parts)

@@ -14,6 +14,7 @@ from subjfair.base.types import Label, Seed
 from subjfair.base.wording import ENOUGH_CASES
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
+from subjfair.promises.promise import Gap
 from subjfair.rules.building import build_rule, cell_ranking
 from subjfair.rules.effects import Effects
 from subjfair.rules.evaluating.evaluation import evaluate
@@ -57,13 +58,16 @@ def compare_with_unconstrained(
         credibility = rule.certificate.credibility if rule.certificate else 0.95
     positive = rule.positive_outcome(positive)
     p, q = rule.powers
+    criteria = []
+    if certificate := rule.certificate:  # The trade-off is drawn against the first one's gap.
+        criteria = [Gap(certificate.criterion), *certificate.promises]
     # One seed for every evaluation, so that gaps among some groups never exceed those of all.
     seed = whole_seed(rng)
     evaluated = partial(
         evaluate,
         belief=belief,
         positive=positive,
-        criteria=rule.certificate.promises if rule.certificate else (),
+        criteria=criteria,
         p=p,
         q=q,
         credibility=credibility,

@@ -19,7 +19,7 @@ from subjfair.presenting.hiding import Hidden
 from subjfair.presenting.json import plain
 from subjfair.promises.criteria import CRITERIA, METRICS
 from subjfair.rules.balanced.tradeoff import frontier
-from subjfair.rules.evaluating.result import LARGEST_GAP, gaps_tables, rate_blocks, utility_table
+from subjfair.rules.evaluating.result import gaps_tables, rate_blocks, utility_table
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.findings import rule_findings, usefulness
 from subjfair.rules.kinds.table import Rule
@@ -133,7 +133,8 @@ def _named(both: Mapping[str, Any]) -> dict[str, Any]:
 def _overview(rule: DecisionRule, comparison: Comparison, hidden: Hidden) -> Iterator[Block]:
     both = _named(comparison.evaluations)
     yield utility_table(both, *usefulness(rule))
-    yield from gaps_tables(LARGEST_GAP, {name: each.gaps for name, each in both.items()}, hidden)
+    heading = comparison.evaluations["fair"].gaps_title
+    yield from gaps_tables(heading, {name: each.gaps for name, each in both.items()}, hidden)
     if comparison.small_groups:
         yield (
             f"Groups with under {ENOUGH_CASES} cases of some outcome are so uncertain that they "

@@ -6,19 +6,13 @@ from functools import partial
 
 import pandas as pd
 
-from subjfair.base.wording import level
+from subjfair.base.wording import joined, level
 from subjfair.presenting.blocks import Block, Section
 from subjfair.presenting.closing import listed_assumptions
 from subjfair.presenting.findings import Findings
 from subjfair.presenting.hiding import Hidden
 from subjfair.presenting.result import DetailedResult
-from subjfair.rules.evaluating.result import (
-    LARGEST_GAP,
-    Evaluation,
-    gaps_tables,
-    rate_blocks,
-    utility_table,
-)
+from subjfair.rules.evaluating.result import Evaluation, gaps_tables, rate_blocks, utility_table
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.findings import usefulness
 from subjfair.rules.reviewing.comparison import Comparison
@@ -61,9 +55,11 @@ def _on_further_cases(
         "Each figure here is what further cases say of the population, with its "
         f"{level(later.credibility)} interval."
     )
+    if later.strata:
+        yield f"Gaps and ratios are within {joined(later.strata)}, and rates overall."
     own = {"This rule": later}
     yield utility_table(own, *usefulness(rule))
-    yield from gaps_tables(LARGEST_GAP, {"This rule": later.gaps}, hidden)
+    yield from gaps_tables(later.gaps_title, {"This rule": later.gaps}, hidden)
     labels = rule.payoffs.labels(rule.positive_outcome())
     positive = None if labels.positive is None else labels.outcomes[labels.positive]
     yield from rate_blocks(own, hidden, partial(rate_title, rule, "the outcome", positive))

@@ -18,7 +18,7 @@ from subjfair.promises.promise import Parity
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.certified.cutoffs.planning import Plan
 from subjfair.rules.certified.cutoffs.proving import PLANNING, in_order_of_safety, set_aside
-from subjfair.tables.assumptions import Assumption, Assumptions
+from subjfair.tables.assumptions import Assumptions
 from subjfair.tables.cases import Cases
 
 
@@ -34,8 +34,9 @@ def passed_within_strata(everyone: Plan, rng: np.random.Generator) -> list[Float
         evidence = _audit(checking, cutoffs, terms.credibility)
         if any(each.verdict != "within" for each in evidence.judged.values()):
             break
-        # A sign only takes a rule off the list, so the audits may go on.
-        if not _assumptions(evidence, checking.cases).against(terms.topics):
+        # A sign only takes a rule off the list, so it may be sought among all of the cases.
+        among_all = _audit(everyone, cutoffs, terms.credibility)
+        if not _assumptions(among_all, everyone.cases).against(terms.topics):
             passed.append(cutoffs)
     return passed
 
@@ -52,14 +53,12 @@ def within_strata(certificate: Certificate, everyone: Plan, cutoffs: FloatArray)
     if gaps.isna().any(axis=None):  # A constant rule passes without an audit.
         fault = "No two groups share a stratum, so nothing can be promised within them. Make "
         raise InputError(fault, Argument("strata"), " coarser.", code="strata_overlap")
-    axis = everyone.cases.coded["strata"].axis
-    stated = [Assumption(code) for code in ("strata_agree", "strata_overlap")]
+    found = _assumptions(_audit(everyone, cutoffs, credibility), everyone.cases)
     return replace(
         certificate,
         gaps=gaps.rename_axis("criterion"),
         probability=credibility,
-        strata=tuple(map(str, axis.names)) if axis.is_named else ("the strata",),
-        rests_on=certificate.rests_on.plus(stated),
+        rests_on=certificate.rests_on.plus(found),
     )
 
 
