@@ -2,10 +2,13 @@
 
     python3 scripts/run.py demo
     python3 scripts/run.py test [pytest arguments]
+    python3 scripts/run.py slow [pytest arguments]
     python3 scripts/run.py check
     python3 scripts/run.py site
     python3.11 scripts/run.py lowest [pytest arguments]
     python3 scripts/run.py unpinned
+
+`test` leaves the tests that are marked slow to `slow`.
 
 The first run installs the pinned versions into .venv-X.Y, beside the source. `lowest` tests in
 .venv-lowest, where each dependency is at the lowest version that pyproject.toml allows. `unpinned`
@@ -48,7 +51,8 @@ QUICK = {
 # For each task: what it installs, then its commands. Further arguments go to the last.
 TASKS = {
     "demo": (".", [["subjfair", "demo"]]),
-    "test": (".[test]", [PYTEST]),
+    "test": (".[test]", [[*PYTEST, "-m", "not slow"]]),
+    "slow": (".[test]", [[*PYTEST, "-m", "slow"]]),
     "check": (
         ".[dev]",
         [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports", "--no-logo"]],
@@ -116,7 +120,8 @@ def install(task):
     recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     stamp = hashlib.sha256(recipe).hexdigest()[:16]
     # Each task needs all that the one before it does, so a later one's installation will do.
-    enough = list(TASKS)[list(TASKS).index("check" if task == "site" else task) :]
+    first_alike = {"slow": "test", "site": "check"}.get(task, task)
+    enough = list(TASKS)[list(TASKS).index(first_alike) :]
     if any((ENVIRONMENT / f"installed-{name}-{stamp}").exists() for name in enough):
         return
     if not any(PROGRAMS.glob("pip*")):

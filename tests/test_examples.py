@@ -39,6 +39,7 @@ def cases(paths):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.fixed_seed
 @pytest.mark.parametrize(
     "page", cases(filter(examples, [ROOT / "README.md", *ROOT.glob("docs/*.md")]))
@@ -71,6 +72,7 @@ def subjfair_warnings(cells):
     return len(re.findall("SubjfairWarning(?!.*MCMC)", "".join(texts)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", cases(ROOT.glob("notebooks/*.ipynb")))
 def test_a_notebook_is_saved_with_its_outputs_and_runs(path, request, tmp_path):
     notebook = nbformat.read(path, as_version=4)

@@ -96,6 +96,7 @@ def test_evaluating_keeps_a_group_of_one_with_a_wide_interval():
     assert (rates["upper"] - rates["lower"] > 0.7).tolist() == [False, False, True]
 
 
+@pytest.mark.slow
 def test_fair_coins_seldom_get_the_verdict_exceeds(compas):
     sizes = compas.groupby(["race", "sex", "two_year_recid"]).size()
     rng, runs, exceeded = np.random.default_rng(0), 40, 0

@@ -44,6 +44,7 @@ def test_the_audit_and_evaluate_measure_it():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "choose",
     [lambda: sf.certified_rule(BELIEF, criterion=NAME), lambda: classifier(criterion=NAME).rule_],
@@ -62,6 +63,7 @@ def test_a_rule_of_either_kind_promises_it_and_is_evaluated_and_reported(choose,
     assert "Utility against the false positive rate gap" in page
 
 
+@pytest.mark.slow
 def test_the_commands_take_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     CASES.assign(approved=CASES["income"] != "low").to_csv("cases.csv", index=False)

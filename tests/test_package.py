@@ -39,6 +39,7 @@ def test_the_wheel_holds_only_the_typed_package(unpacked):
     assert (unpacked / "subjfair" / "py.typed").exists()
 
 
+@pytest.mark.slow
 def test_the_main_job_runs_from_the_wheel(unpacked, tmp_path):
     sf.datasets.make_lending(500, rng=0).to_csv(tmp_path / "cases.csv", index=False)
     code = f"import subjfair.cli as c; assert c.__file__.startswith({str(unpacked)!r}); c.main()"
@@ -49,6 +50,7 @@ def test_the_main_job_runs_from_the_wheel(unpacked, tmp_path):
     assert "minority" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "unneeded"),
     [

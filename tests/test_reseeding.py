@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 PROBE = '''
 """
@@ -38,6 +40,7 @@ def test_mixed():
 '''
 
 
+@pytest.mark.slow
 def test_reseeding_spares_only_doctests_and_marked_tests(tmp_path):
     (tmp_path / "conftest.py").write_bytes((ROOT / "conftest.py").read_bytes())
     (tmp_path / "test_probe.py").write_text(PROBE)

@@ -127,6 +127,7 @@ def test_yes_for_one_group_and_no_for_the_other(audit, options):
     assert result.selection["selection_rate"].tolist() == [first, 1 - first]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", [["y"], ["d"], ["y", "d"]])
 def test_text_labels_need_a_positive_one(audit, columns):
     numbers = rows_of(a=(9, 3, 2, 6), b=(5, 5, 4, 7))

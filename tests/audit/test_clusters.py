@@ -55,6 +55,7 @@ def rivals(rng, n=200):
     return np.r_[first, 1 - first], np.repeat([0, 1], n), np.tile(np.arange(n), 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("draw", [busy_people, rivals])
 def test_a_gap_is_seldom_found_where_there_is_none(draw):
     rng, runs, found = np.random.default_rng(0), 150, np.zeros(2)

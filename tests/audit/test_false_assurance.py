@@ -47,6 +47,7 @@ def test_they_add_up_in_any_order_and_a_fair_scale_is_cleared():
     assert fair.gaps["verdict"].tolist() == ["within"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tilt", [0, 0.3])
 def test_the_bounds_on_many_decisions_cover_the_true_gap(tilt):
     rng, runs = np.random.default_rng(0), 150

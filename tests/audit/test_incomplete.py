@@ -80,6 +80,7 @@ def test_a_few_missing_outcomes_leave_the_complete_bounds():
     assert result.reasons.iloc[0].tolist()[:3] == [TPR, "b", "a"]
 
 
+@pytest.mark.slow
 def test_noise_among_many_groups_proves_no_gap():
     rng, runs, proven = np.random.default_rng(0), 40, 0
     for _ in range(runs):
@@ -110,6 +111,7 @@ def test_extrapolation_follows_each_groups_own_regression():
         assert most + 0.002 < upper < most + 0.025
 
 
+@pytest.mark.slow
 def test_extrapolated_intervals_miss_as_often_as_they_say():
     rng, runs, misses = np.random.default_rng(0), 40, 0
     scores = np.linspace(-6, 6, 6001)

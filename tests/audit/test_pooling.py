@@ -8,7 +8,7 @@ from subjfair.auditing.decisions import audit as audit_module
 from subjfair.auditing.decisions.pooling import traits_of
 from tests.audit.rows import GAPS, audit_of, run_json, totals_of
 
-pytestmark = pytest.mark.pymc
+pytestmark = [pytest.mark.slow, pytest.mark.pymc]
 
 TRAITS = {"column_1": np.array([0, 0, 1, 1, 2, 2]), "column_2": np.array([0, 1, 0, 1, 0, 1])}
 

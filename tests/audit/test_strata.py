@@ -75,6 +75,7 @@ def test_a_thin_stratums_variance_is_never_too_small_on_average(n):
     assert min(ratios[1:]) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("strata", "n"), [(300, 1), (4, 100)])
 def test_the_bounds_miss_as_often_as_they_say(strata, n):
     """At 70% each bound misses in 30%, so few samples tell if it is made too sure."""

@@ -78,6 +78,7 @@ def test_evidence_finds_the_structure_behind_the_data(structure):
     assert found["probability"].iloc[0] > 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("structure", STRUCTURES)
 @given(seed=seeds)
 def test_two_updates_equal_one(structure, seed):

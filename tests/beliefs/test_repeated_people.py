@@ -57,6 +57,7 @@ def test_a_posterior_is_as_wide_as_samples_vary_where_the_heavy_rows_are_unusual
     assert np.mean(spreads) == pytest.approx(np.std(means), rel=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(nearly constant|so few cases)")
 @pytest.mark.parametrize("design", ["weights", "panel"])
 def test_a_certificate_holds_under_weights_and_in_a_panel_whose_features_change(design):

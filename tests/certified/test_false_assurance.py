@@ -48,6 +48,7 @@ def widest_over_sets(policy, joint):
     return np.ptp(sets @ policy.T @ shares, axis=1).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known", [False, True])
 def test_small_shifts_across_many_actions_add_up(known):
     joint = population(cells=8)

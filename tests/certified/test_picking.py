@@ -14,6 +14,7 @@ def on_scores(rows=FITTED, **options):
     return sf.certified_frontier(sf.cutoff_rule, **COLUMNS, data=rows, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
 def test_the_promise_survives_an_adversarys_pick():
     rng, limits, kept = np.random.default_rng(0), [0.04, 0.3, 0.7, 0.96], []

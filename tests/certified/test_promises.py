@@ -50,6 +50,7 @@ def test_in_a_known_world_it_is_the_optimum_of_another_solver():
     assert true_utility(policy, JOINT) == pytest.approx(optimum(JOINT), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_on_many_cases_it_nears_that_optimum():
     policy = certify(sample(JOINT, 2_000_000), ALL, credibility=0.9999).table.to_numpy()
     assert keeps_all(policy, JOINT)
@@ -78,6 +79,7 @@ def test_the_risks_of_several_promises_are_added():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
 def test_a_ratio_and_a_budget_are_kept_as_often_as_promised():
     runs, joint, promises = 30, population(), [sf.Ratio(), sf.Share(at_most=0.3)]
@@ -87,6 +89,7 @@ def test_a_ratio_and_a_budget_are_kept_as_often_as_promised():
     assert share.mean() > 0.25
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("budget", [sf.Share(), sf.Share(0.3, 0.3), sf.Share(at_least=0.9)])
@@ -117,6 +120,7 @@ def test_promises_replace_the_tolerance_and_a_lone_gap_is_the_same():
         sf.certified_rule(belief, tolerance=0.1, promises=[sf.Ratio()])
 
 
+@pytest.mark.slow
 def test_selected_names_the_action_that_a_budget_counts():
     rule = certify(sample(JOINT, 50_000), sf.Share(at_most=0.2), selected=0, credibility=0.9999)
     assert 0.8 <= figures(rule.table.to_numpy(), JOINT)[1] < 0.83

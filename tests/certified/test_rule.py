@@ -18,6 +18,7 @@ def belief_of(joint, n, seed=0, **network):
     return sf.DirichletNetwork(**network).fit_counts(sample(joint, n, seed))
 
 
+@pytest.mark.slow
 @quiet
 @sparse
 def test_the_promise_survives_many_sparse_cells():
@@ -51,6 +52,7 @@ def test_fresh_draws_of_the_belief_keep_the_promise(criterion):
     assert rule.certificate.probability >= 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("joint", "utility"),
     [
@@ -70,6 +72,7 @@ def test_with_endless_data_it_nears_the_linear_program(joint, utility):
     )
 
 
+@pytest.mark.slow
 @quiet
 @pytest.mark.parametrize("draws", [None, 5, 200])
 def test_utility_never_falls_as_the_tolerance_loosens(draws):

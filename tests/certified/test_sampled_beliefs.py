@@ -40,6 +40,7 @@ def from_trace(draws, counts, **stats):
     return sf.from_pymc(fit, counts=counts)
 
 
+@pytest.mark.slow
 @pytest.mark.pymc
 @pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")  # The cells are sparse.
 def test_a_flat_prior_is_checked_on_its_counts():

@@ -63,6 +63,7 @@ def test_the_spread_of_the_posterior_is_the_exact_one(certify, credibility):
         assert exact_quantile(level - 4.5 * error) < found[name] < exact_quantile(level + 6 * error)
 
 
+@pytest.mark.slow
 def test_the_bound_covers_95_times_in_100_and_not_90():
     # Of 1,000 runs, a bound that covers 90% misses about 100, and passes under once in 100 tries.
     runs, truth = 1000, true_gap(np.eye(2), SKEWED, "demographic_parity")
@@ -71,6 +72,7 @@ def test_the_bound_covers_95_times_in_100_and_not_90():
     assert stats.binom.ppf(1e-4, runs, 0.045) <= missed <= stats.binom.ppf(1 - 1e-4, runs, 0.055)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
 def test_the_search_does_not_use_up_the_promise():
     # Every gain comes with a gap here, so each rule goes as near the tolerance as it dares.

@@ -32,6 +32,7 @@ def cases(run):
     return table
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "keywords"),
     [
@@ -54,6 +55,7 @@ def test_each_option_is_the_librarys_keyword(run, cases, options, keywords):
     assert saved.promises == (sf.Ratio("demographic_parity", 0.8),)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fit", [f"{FIT} --group-aware --no-exact", TABLE])
 @pytest.mark.parametrize(
     ("options", "promises"),

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pytest
 from scipy import stats
 
 import subjfair as sf
@@ -23,6 +24,7 @@ def test_the_demo_runs_on_as_few_rows_as_it_takes(run):
     assert (result.exit_code, "What it costs" in result.stdout) == (0, True)
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_lending_truth_as_often_as_they_claim():
     truth, n_samples = sf.datasets.lending_population(), 200
     rule = sf.bayes_rule(truth)

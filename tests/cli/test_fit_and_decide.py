@@ -200,6 +200,7 @@ def test_bad_cases_get_one_line(run, cases, change, message):
     assert_refused(run, FIT, message)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "line", "message"),
     [
@@ -218,6 +219,7 @@ def test_bad_input_to_decide_gets_one_line(run, cases, change, line, message):
     assert_refused(run, f"decide {line} --out out.csv", message)
 
 
+@pytest.mark.slow
 def test_a_promise_is_made_saved_and_reported(run):
     table = sf.datasets.make_lending(4000, rng=0)
     table.loc[:9, "group"], table.loc[10:19, "group"], table.loc[20:22, "group"] = "p", "q", "r"

@@ -29,6 +29,7 @@ def cases(run):
     return table
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "keywords", "columns"),
     [
@@ -101,6 +102,7 @@ def test_three_outcomes_are_decided_with_no_score(run, cases):
     assert list(pd.read_csv("out.csv"))[2:] == [f"probability_{action}" for action in range(3)]
 
 
+@pytest.mark.slow
 def test_thirty_features_give_a_small_useful_rule(run):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(2000, 30)).round(3)).add_prefix("x")

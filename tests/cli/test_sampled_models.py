@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import subjfair as sf
 from subjfair.cli import app
 
-pytestmark = pytest.mark.pymc
+pytestmark = [pytest.mark.slow, pytest.mark.pymc]
 FIT = "fit loans.csv --outcome repaid --sensitive group --features income,history --out rule.json"
 
 

@@ -60,6 +60,7 @@ def test_pairing_is_narrower_than_two_audits():
     assert (result.changes["upper"] - result.changes["lower"]).item() < 0.6 * apart
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("promise", [PARITY, sf.Ratio()])
 @pytest.mark.parametrize(
     ("sizes", "shares"),

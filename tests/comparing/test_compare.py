@@ -106,6 +106,7 @@ def test_a_model_that_selects_nobody_has_no_ratio(table):
     assert result.assumptions.overruled == ("refused_included",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", [lambda t: t, lambda t: pl.from_pandas(t).lazy(), duckdb.df])
 @pytest.mark.parametrize("form", ["copies", "panel", "survey weights"])
 def test_undeclared_repeats_and_weights_are_no_surer_than_the_people(table, engine, form):

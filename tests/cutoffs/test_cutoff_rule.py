@@ -24,6 +24,7 @@ def best_accuracy(aware):
     return max(map(true_accuracy, allowed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("aware", [False, True])
 @pytest.mark.parametrize("exact", [False, True])
 def test_on_many_rows_it_nears_the_best_cutoffs_in_the_population(aware, exact):

@@ -33,6 +33,7 @@ def test_the_last_digit_of_a_score_decides_nobody():
     assert rule.decide(levels.astype(np.float32)).tolist() == [0, 1, 1]
 
 
+@pytest.mark.slow
 def test_the_blind_rule_that_is_used_is_one_that_was_checked():
     rng, kinds = np.random.default_rng(0), pd.DataFrame({"kind": [0.0, 1, 2]})
     kind, repaid, _ = three_kinds(30_000, rng)
@@ -47,6 +48,7 @@ def test_the_blind_rule_that_is_used_is_one_that_was_checked():
         assert rates.min() >= 0.6 * rates.max()
 
 
+@pytest.mark.slow
 def test_luck_does_not_pass_one_of_many_cutoffs_that_just_fail():
     runs, misses = 100, 0
     for seed in range(runs):
@@ -66,6 +68,7 @@ def few_known(known, seed):
     return fit(score, repaid, group, group_aware=True, rng=seed, **options)
 
 
+@pytest.mark.slow
 def test_a_few_outcomes_are_not_taken_to_fix_the_rest():
     with pytest.raises(sf.InputError, match="Too few outcomes stand for the rest: 3 of 1,500"):
         few_known(3, 0)

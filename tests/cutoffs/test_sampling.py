@@ -100,6 +100,7 @@ def in_a_panel(seed):
     return rows, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("draw", [surveyed, copied, in_a_panel])
 def test_the_promise_holds_and_claims_no_theorem(draw):
     runs, misses = 30, 0

@@ -57,6 +57,7 @@ def test_the_promise_is_within_strata_and_costs_less_than_an_overall_one(tmp_pat
     assert certificate.gaps.loc["impact_ratio", "mean"] == pytest.approx(audited["observed"].item())
 
 
+@pytest.mark.slow
 def test_it_is_kept_as_often_as_promised():
     runs, credibility = 80, 0.8
     ratios = [

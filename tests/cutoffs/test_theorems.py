@@ -90,6 +90,7 @@ def test_the_risk_of_a_budget_covers_unknown_group_sizes(promise):
         assert risk <= box.alpha(terms_of(promise))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -110,6 +111,7 @@ def test_four_fifths_is_kept_as_often_as_promised_and_is_not_far_off(options):
     assert np.median(ratios) < 0.9
 
 
+@pytest.mark.slow
 def test_three_groups_keep_a_ratio_and_a_budget_together():
     runs, shares, kept = 60, (0.4, 0.3, 0.3), []
     for seed in range(runs):

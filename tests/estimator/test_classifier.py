@@ -33,6 +33,7 @@ def aware():
     return fit(z=np.array(["a", "b"])[Z], group_aware=True)
 
 
+@pytest.mark.slow
 @quiet
 @pytest.mark.parametrize("group_aware", [False, True])
 def test_the_promise_holds_on_people_not_seen(group_aware):

@@ -37,6 +37,7 @@ def true_figures(model):
     return rates.min() / rates.max(), odds.mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("aware", [False, True])
 @pytest.mark.parametrize("prefit", [False, True])
 @pytest.mark.parametrize("randomized", [False, True])
@@ -55,6 +56,7 @@ def test_every_kind_keeps_a_ratio_and_a_budget(aware, prefit, randomized):
         assert alone == model.predict(X, sensitive_features=Z)[:20].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -40,6 +40,7 @@ def test_cutoffs_select_whoever_has_a_margin(aware):
     assert (told["margin"] >= 0).equals(told["decision"] == 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [None, DecisionTreeClassifier(max_depth=4)])
 @pytest.mark.parametrize("tolerance", [0.1, 0.25, 1])
 def test_in_a_group_the_odds_never_fall_as_the_shown_score_rises(learner, tolerance):

@@ -61,6 +61,7 @@ def frozen_fit(*rows, **settings):
     return model
 
 
+@pytest.mark.slow
 @ways
 def test_a_frozen_model_that_memorised_these_rows_is_refused(way):
     forest = RandomForestClassifier(30, random_state=0).fit(X, Y)
@@ -68,6 +69,7 @@ def test_a_frozen_model_that_memorised_these_rows_is_refused(way):
         fit(**way(forest), group_aware=True)
 
 
+@pytest.mark.slow
 def test_so_is_a_deep_tree_but_not_one_that_saw_other_rows():
     with pytest.raises(sf.InputError, match="trained on these rows"):
         fit(estimator=DecisionTreeClassifier().fit(X, Y), prefit=True)
@@ -109,6 +111,7 @@ def test_a_model_that_is_merely_perfect_is_not_refused():
     assert frozen_fit(X, y, Z, model, prefit=True).certificate_.utility > 0.97
 
 
+@pytest.mark.slow
 @ways
 def test_on_fresh_rows_a_blind_rule_is_as_good_as_with_the_learner_refitted(way):
     model = LogisticRegression().fit(*EARLIER)

@@ -22,6 +22,7 @@ class TwoClasses(LogisticRegression):
         return super().fit(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "learner", [TwoClasses(), HistGradientBoostingClassifier(max_iter=10, monotonic_cst=[1, 0, 1])]
 )
@@ -44,6 +45,7 @@ def predicted(X, scoring=None, **params):
     return np.mean(cross_val_predict(AWARE, X, Y, cv=2, params=params) == Y)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")  # scikit-learn's own warning must not be what stops it.
 @pytest.mark.parametrize("validate", [searched, scored, predicted])
 @pytest.mark.parametrize(("routing", "scoring"), [(False, None), (True, "accuracy")])
@@ -55,6 +57,7 @@ def test_an_aware_model_never_scores_nan_and_the_advice_works(validate, routing,
         assert np.min(validate(both, scoring, sensitive_features=both["group"])) > 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("validate", [searched, scored])
 def test_so_does_its_advice_on_routing(validate):
     with sklearn.config_context(enable_metadata_routing=True):
@@ -81,6 +84,7 @@ def test_transformers_may_be_told_to_give_frames():
     np.testing.assert_array_equal(found, [expected.predict_proba(FRAME)] * 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [[1, 2, 3], [2, 0, 1], [0, 1, 2], [7, "b", 2.5]])
 def test_columns_named_by_numbers_are_read_as_any_others(names):
     frame = FRAME.set_axis(names, axis="columns")

@@ -59,6 +59,7 @@ def test_a_saved_learner_keeps_the_codes_of_its_categories(tmp_path):
         np.testing.assert_array_equal(rule.probabilities(given), model.predict_proba(frame))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [["no", "yes"], [1, 2]])
 def test_xgboost_takes_any_labels_and_decides_as_with_zeros_and_ones(labels, tmp_path):
     learner = pytest.importorskip("xgboost").XGBClassifier(n_estimators=5, n_jobs=1)

@@ -90,6 +90,7 @@ def test_a_cluster_for_each_row_changes_nothing():
     )
 
 
+@pytest.mark.slow
 def test_the_promise_holds_for_people_seen_five_times_by_a_deep_tree():
     runs, models = 20, []
     for seed in range(runs):

@@ -58,6 +58,7 @@ def saved(tmp_path):
     return tmp_path / "rule.json"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "features", "settings"),
     [
@@ -78,6 +79,7 @@ def test_an_ordinary_learner_opens_with_no_more_trust(learner, features, setting
     assert_opens_alike(fit(features, estimator=learner, **settings), features, Z, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda frozen: frozen, CalibratedClassifierCV])
 def test_a_model_that_the_folds_share_is_stored_once(wrap, tmp_path):
     large = forest(max_depth=None).fit(*people(5000, seed=2)[:2])

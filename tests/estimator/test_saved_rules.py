@@ -99,6 +99,7 @@ def test_a_rule_lists_its_columns_and_finds_them_in_a_wider_frame(aware, tmp_pat
         rule.probabilities(X, GROUP)
 
 
+@pytest.mark.slow
 def test_deciding_from_the_file_needs_no_scikit_learn(aware, tmp_path):
     aware.save(tmp_path / "rule.json")
     code = f"""

@@ -38,6 +38,7 @@ def checks_of(*models, skip=()):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("model", "check"),

@@ -168,6 +168,7 @@ subjfair.cli.main()
 """
 
 
+@pytest.mark.slow
 @posix
 def test_sigterm_leaves_no_unpacked_table_and_no_unfinished_output(hiring, tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(hiring.to_csv().encode()))

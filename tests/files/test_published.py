@@ -98,6 +98,7 @@ SAVERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAVERS)
 def test_each_format_gives_the_clean_table(name, hiring, clean, result):
     SAVERS[name](hiring, name)

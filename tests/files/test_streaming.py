@@ -59,6 +59,7 @@ def cases():
     return pd.DataFrame(columns)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", "--counts weight", "--weights weight", "--clusters id"])
 def test_the_result_is_the_same(options, cases, both):
     cases.to_csv("a.csv", index=False)
@@ -68,6 +69,7 @@ def test_the_result_is_the_same(options, cases, both):
     assert both(f"{AUDIT} {options}".replace("csv", "parquet")) == output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("row", "options", "message"),
     [
@@ -111,6 +113,7 @@ def test_counted_scores_are_exact_and_not_weighted(score, cases, run, monkeypatc
     assert sorted(np.repeat(rows.frames["scores"][score], rows.sizes)) == sorted(cases[score])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     "row", ['7, "x,y"', '7,"x\ny",z', '7,"x""y",z', '7,x"y,z', '7,"x"y,z', '7,",z', ' ,"",', ",,z"]

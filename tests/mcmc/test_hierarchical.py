@@ -18,7 +18,7 @@ from tests.mcmc.checks import (
 )
 from tests.worlds import example
 
-pytestmark = [pytest.mark.pymc, ignore_caveats]
+pytestmark = [pytest.mark.slow, pytest.mark.pymc, ignore_caveats]
 
 SIZES = np.array([1500, 400, 250, 25, 25, 25])
 SHIFTED = 2

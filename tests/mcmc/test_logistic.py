@@ -11,7 +11,7 @@ from subjfair.mcmc.logistic import logistic_model
 from tests.mcmc.checks import assert_calibrated, assert_mixed, ignore_caveats, normal_scores
 from tests.worlds import example
 
-pytestmark = [pytest.mark.pymc, ignore_caveats]
+pytestmark = [pytest.mark.slow, pytest.mark.pymc, ignore_caveats]
 
 FEATURES = ["score", "distance", "owner"]
 BRIEF = sf.LogisticNetwork(draws=150, tune=80, chains=1)

@@ -10,6 +10,7 @@ import subjfair as sf
 from tests.mcmc.checks import assert_mean
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.pymc,
     pytest.mark.usefixtures("interpreted"),
     # One file calls pm.sample itself, whose tuning can try a step that overflows, and reject it.

@@ -21,7 +21,14 @@ def nuts(belief):
     return sample(model, draws=200, tune=50, chains=1, rng=0, **options).posterior["joint"]
 
 
-@pytest.mark.parametrize(("structure", "weight"), [("full", 1), ("y->x->z", 0.37), ("x<-y->z", 1)])
+@pytest.mark.parametrize(
+    ("structure", "weight"),
+    [
+        ("full", 1),
+        pytest.param("y->x->z", 0.37, marks=pytest.mark.slow),
+        pytest.param("x<-y->z", 1, marks=pytest.mark.slow),
+    ],
+)
 def test_nuts_agrees_with_the_exact_posterior(structure, weight):
     belief = sf.DirichletNetwork(structure, prior=12).fit_counts(weight * COUNTS)
     joint, mean = nuts(belief), belief.mean().to_numpy()

@@ -63,6 +63,7 @@ def with_features(window):
     return shuffled(window)[["d", "z"]].assign(**features, extract=window.index[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "options"),
     [
@@ -150,6 +151,7 @@ def test_a_small_batch_reshuffled_again_and_again_clears_nothing(rng):
         assert add(monitor, table.iloc[rng.permutation(40)], name=at).verdict == "undecided"
 
 
+@pytest.mark.slow
 def test_many_honest_batches_of_a_real_table_lose_nothing(compas, rng):
     table = compas.iloc[rng.permutation(len(compas))].rename(columns={"sex": "z"})
     table = table.assign(d=1 * (table.pop("decile_score") <= 4), y=1 - table.pop("two_year_recid"))

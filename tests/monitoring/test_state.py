@@ -169,6 +169,7 @@ def test_threads_that_share_a_monitor_lose_no_batch(tables):
     assert sorted(sf.load("state.json").history["n"]) == [len(table) for table in batches]
 
 
+@pytest.mark.slow
 def test_a_save_waits_for_another_process(tables):
     hold = "import filelock; lock = filelock.FileLock('.state.json.lock'); lock.acquire(); "
     command = [sys.executable, "-c", f"{hold}print(flush=True); input()"]

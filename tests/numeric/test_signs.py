@@ -62,6 +62,7 @@ def test_filled_in_outcomes_leave_only_the_decisions_their_verdict(filling):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slope", [2, 8])
 def test_a_score_that_is_merely_good_is_not_taken_for_that(slope):
     tables = (applicants(600, seed, slope=slope) for seed in range(30))

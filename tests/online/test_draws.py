@@ -166,6 +166,7 @@ def test_a_problem_has_a_model_with_or_without_cases():
     assert draws.mean().item() == pytest.approx(0.75, abs=SIGMAS * 0.433 / 4000**0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.pymc
 def test_a_logistic_fit_to_past_loans_drives_the_quantile_ratchet():
     import pymc as pm
@@ -239,6 +240,7 @@ def test_a_bad_fit_draws_a_warning():
         lender(container({"prior": {"risk": apart}}, coords={}, dims={}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank", [1, 6, 10, 25])
 def test_a_quantile_that_equal_weights_reach_exactly_is_that_draws(rank):
     risks = np.linspace(0.9, 0.1, 60)

@@ -41,6 +41,7 @@ def small_trees(monkeypatch):
     monkeypatch.setattr(search, "_PAIRS", 300)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fade", [0, 1e-17, 0.001, 0.25])
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("metric", METRICS)
@@ -80,6 +81,7 @@ def test_a_deep_tree_and_its_copies_give_the_scans_floor():
     assert precedents.limit(tuple(points[0])) == expected[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fade", [0, 0.001])
 @pytest.mark.parametrize("kind", [*KINDS, "guarded"])
 @pytest.mark.parametrize("metric", METRICS)

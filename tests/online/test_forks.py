@@ -13,6 +13,7 @@ from subjfair.online.precedents.floor import Precedents
 from tests.online.helpers import FAIR_POLICIES, execute
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork"),
     pytest.mark.filterwarnings("ignore:This process.*multi-threaded:DeprecationWarning"),
 ]

@@ -29,6 +29,7 @@ def broken(history):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*FAIR_POLICIES, UnconstrainedLearner])
 def test_stopping_at_step_50_and_reopening_gives_the_same_continuation(kind, path):
     def run(policy, steps):
@@ -223,6 +224,7 @@ def reopen(kind, path):
     return sf.Ratchet(LOANS, 2000, ledger=path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ratchet", "guard"])
 def test_two_processes_share_a_ledger_fairly(kind, path):
     with start_writer(kind, path, 1, 60) as one, start_writer(kind, path, 2, 60) as two:
@@ -239,6 +241,7 @@ def test_two_processes_share_a_ledger_fairly(kind, path):
     assert broken(history) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ratchet", "guard"])
 def test_killing_a_writer_at_random_moments_loses_and_undercuts_nothing(kind, path):
     rng, promised = np.random.default_rng(0), {}

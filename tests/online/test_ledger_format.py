@@ -142,6 +142,7 @@ def bits_in_use(data):
             yield offset, offset % 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["policy", "guard"])
 def test_a_flipped_bit_is_refused_or_changes_nothing(kind, sample):
     path, refused = sample(2, kind), 0

@@ -178,6 +178,7 @@ def test_under_a_varying_k_fairness_across_time_can_become_infeasible():
     assert result.violations.unavoidable.to_dict() == {2: True}
 
 
+@pytest.mark.slow
 @MAY_BE_STUCK
 def test_early_losses_mislead_naive_updating_but_not_the_policy():
     rng, problem, runs = np.random.default_rng(0), problems.coin(), 400

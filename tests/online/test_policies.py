@@ -36,6 +36,7 @@ def run_roughly(policy, rng, steps):
     return decisions
 
 
+@pytest.mark.slow
 @ANY_PROBLEM
 @settings(max_examples=30)
 @given(seed=st.integers(0, 2**32), horizon=st.sampled_from([1, 7, 60, 5000]))
@@ -50,6 +51,7 @@ def test_no_fair_policy_ever_breaks_a_precedent(seed, horizon):
             assert unfair_decisions(problem, decisions[::-1]) == []
 
 
+@pytest.mark.slow
 @ANY_PROBLEM
 @pytest.mark.parametrize("kind", FAIR_POLICIES)
 @pytest.mark.parametrize("seed", range(4))

@@ -21,6 +21,7 @@ def lender(**options):
     return sf.RegressionRatchet(**{"gain": 1, "horizon": 1000} | options)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The feature")
 @pytest.mark.parametrize("metric", METRICS)
 @settings(max_examples=8)
@@ -40,6 +41,7 @@ def test_no_outcomes_make_it_break_a_precedent(metric, seed, k, fade):
     assert sf.audit_hindsight(X, made, distance=metric, lipschitz=k, fade=fade).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("past", [10, 2000])
 def test_at_any_one_time_it_treats_similar_people_alike(metric, past):
@@ -70,6 +72,7 @@ def test_only_a_fade_lets_it_follow_a_market_down():
     assert ends[0] > 0.6 > 0.3 > ends[0.01]
 
 
+@pytest.mark.slow
 @pytest.mark.pymc
 @pytest.mark.parametrize("fade", [0, 0.001])
 def test_the_fast_posterior_agrees_with_nuts(fade):

@@ -20,6 +20,7 @@ def lender(tmp_path):
     return lambda **options: sf.RegressionRatchet(**usual | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"fade": 0.01}, {"lottery": True, "rng": 0}])
 def test_reopening_and_sharing_change_no_decision(lender, options):
     X, good = applicants(150, np.random.default_rng(0))

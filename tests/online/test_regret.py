@@ -60,6 +60,7 @@ def mean_and_error(policy, runs):
     return sf.simulate(policy, runs=runs, rng=1).mean.iloc[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("risk", "epsilon", "runs", "expected", "its_error"),
     [
@@ -73,6 +74,7 @@ def test_cafes_regret_on_loans(risk, epsilon, runs, expected, its_error):
     assert abs(mean - expected) < SIGMAS * np.hypot(error, its_error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "problem", "runs", "cafe", "share"),
     [
@@ -96,6 +98,7 @@ def test_the_ratchet_loses_when_low_decisions_are_best():
     assert 1.3 < regret["B"] / 464.85 < 1.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*FAIR_POLICIES, UnconstrainedLearner])
 @pytest.mark.parametrize(("problem", "truth"), [(INSTANCES[1], "A"), (LOANS["flat"], "rising")])
 def test_simulate_has_the_distribution_of_a_loop_over_decide_and_observe(kind, problem, truth):

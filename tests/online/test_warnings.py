@@ -18,6 +18,7 @@ def most_alarms(runs):
     return binom.isf(1e-5, runs, 0.05)
 
 
+@pytest.mark.slow
 def test_a_true_hypothesis_is_seldom_refuted_however_often_it_is_tested():
     rng, chances, alarms = np.random.default_rng(0), np.array([[[0.8, 0.2]], [[0.4, 0.6]]]), 0
     for contexts in rng.integers(2, size=(150, 200)):

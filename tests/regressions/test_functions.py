@@ -93,6 +93,7 @@ def test_thompson_with_two_draws_is_the_share_of_pairs(belief):
     assert 0.004 < rule.standard_error.max(axis=None) < 0.0051
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MAKERS)
 def test_a_rule_repeats_saves_and_reports(belief, kind, tmp_path):
     rule, path = MAKERS[kind](belief), tmp_path / "rule.json"
@@ -178,6 +179,7 @@ def test_a_group_that_is_fitted_badly_is_a_caveat_on_every_rule(tmp_path):
     assert len(sf.plots.plot_predictive_check(belief, rng=0).get_legend().texts) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The model fits:subjfair.SubjfairWarning")
 def test_the_check_seldom_doubts_a_sound_model():
     def truth(rows):

@@ -25,6 +25,7 @@ WRONG = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", WRONG)
 def test_a_wrong_regression_keeps_the_promise(fault):
     belief, runs = believe(WRONG[fault]), 20

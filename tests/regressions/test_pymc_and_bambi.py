@@ -29,7 +29,7 @@ from tests.regressions.cases import (
     true_gap,
 )
 
-pytestmark = pytest.mark.pymc
+pytestmark = [pytest.mark.slow, pytest.mark.pymc]
 MODELS = Path(__file__).parents[2] / "models"
 TOWNS = ["Wem", "Ely", "Rye"]
 SHORT = {"draws": 400, "tune": 300, "chains": 2}

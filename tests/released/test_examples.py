@@ -11,6 +11,7 @@ from tests import test_examples as today
 from tests.released.calls import SAMPLES, recorded
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.fixed_seed,
     pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning"),
 ]

@@ -85,6 +85,7 @@ def test_a_command_takes_the_same_flags(release, command):
     assert [flag for flag in now.keys() - then.keys() if now[flag]["required"]] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", calls.recorded("json-keys.json"))
 def test_a_commands_json_has_lost_no_key(line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

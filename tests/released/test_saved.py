@@ -128,6 +128,7 @@ def test_a_pickled_classifier_can_be_saved_as_a_rule(name, tmp_path):
         pd.testing.assert_frame_equal(rule.explain(new), model.explain(X, groups))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "promise"), [("unfitted", (0.3, 0.9, (("isle", "west"),))), ("blind", (0.1, 0.95, ()))]
 )

@@ -36,6 +36,7 @@ def test_the_reference_is_the_ramp_on_another_librarys_fit(result):
     assert result.decisions.reference.tolist() == pytest.approx(ramp.clip(0, 1), abs=0.01)
 
 
+@pytest.mark.slow
 @MAY_BE_STUCK
 @pytest.mark.parametrize("delay", [0, 25])
 def test_outcomes_that_were_hidden_or_not_yet_due_change_no_decision(delay):

@@ -127,6 +127,7 @@ def test_a_rules_report_shows_the_numbers_that_fit_prints(belief, tmp_path):
     assert "Expected utility for each person" in report.images[-1].itertext()
 
 
+@pytest.mark.slow
 def test_a_certified_rule_leads_with_its_promise_and_admits_a_belief_that_denies_it(
     belief, tmp_path
 ):

@@ -49,6 +49,7 @@ def test_levelling_down_stands_under_the_verdict(tmp_path):
     assert is_prominent("only by selecting fewer", Report(rule, tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "said"),
     [

@@ -87,6 +87,7 @@ def one_plot(monkeypatch):
     limit_plots(monkeypatch, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", RESULTS)
 def test_the_page_is_the_same_whatever_became_of_a_group_of_one(kind, tmp_path, one_plot):
     first, second = (Report(RESULTS[kind](cases(value)), tmp_path) for value in (0, 1))
@@ -237,6 +238,7 @@ def test_a_remark_with_a_small_groups_figure_is_left_out(tmp_path, no_plots):
     assert f"It is 12.5% for north. Ask {SMALL} first." in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [

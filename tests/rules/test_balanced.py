@@ -72,6 +72,7 @@ def best_by_slsqp(worlds, weights, utility, weight, p, q):
     return -found.fun
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("p", "q"), POWERS)
 @pytest.mark.parametrize("weight", [0.05, 0.6])
 def test_balanced_rules_match_another_solver(p, q, weight):

@@ -73,6 +73,7 @@ def test_a_cutoffs_rate_has_jeffreys_posterior():
     assert [*found] == pytest.approx([len(chosen), exact.mean(), *exact.interval(0.95)], abs=0.006)
 
 
+@pytest.mark.slow
 def test_a_lotterys_intervals_cover_however_many_odds_it_has():
     rule, everyone = classifier(group_aware=True).rule_, applicants(200_000, 2)
     truth = plain_figures(rule.probabilities(everyone)[1], everyone)

@@ -50,6 +50,7 @@ def test_no_rule_earns_more_than_the_bayes_rule(kind):
     assert all(0.3 < other <= best + 0.02 for other in others)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
 def test_the_report_of_a_regressions_rule_shows_nobodys_features(tmp_path):
     belief, _ = belief_of("regression")

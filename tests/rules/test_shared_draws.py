@@ -53,6 +53,7 @@ def assert_independent(decisions, chance):
     assert np.mean(decisions) == pytest.approx(chance, abs=5 * error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["thompson", "regression", "blind"])
 @pytest.mark.parametrize("seed", [int, np.random.default_rng, np.random.SeedSequence])
 def test_the_first_of_each_pair_has_a_draw_of_their_own(kind, seed):
@@ -163,6 +164,7 @@ def key_of(rule, folder):
     return json.loads((folder / "rule.json").read_text())["lottery_key"]
 
 
+@pytest.mark.slow
 def test_the_key_of_a_learner_fitted_by_the_command_depends_on_the_rows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     line = (

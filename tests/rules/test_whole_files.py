@@ -23,6 +23,7 @@ KINDS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KINDS)
 def test_a_file_with_one_flipped_bit_is_refused(name, tmp_path):
     sf.load(SAMPLES / f"{name}.json").save(path := tmp_path / "saved.json")

@@ -39,6 +39,7 @@ def stored(request, tmp_path):
     return store
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["z", "w"])
 @pytest.mark.parametrize("name", ["a.b", "a\"b'c", " y", "*", "^x.*$", "select", "size", "c0"])
 def test_any_name_is_only_a_name(stored, role, name):

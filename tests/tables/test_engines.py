@@ -57,6 +57,7 @@ def cases():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", [None, "weight"])
 def test_every_engine_gives_the_same_belief(convert, cases, weights):
     roles = ["town", "children", "amount", "the group"], "repaid", ["the group", "day"]
@@ -73,6 +74,7 @@ def test_only_the_counts_come_back(convert, cases):
     assert (len(rows.frames["y"]), rows.sizes.sum()) == (4, 3000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "roles", "message"),
     [
@@ -94,6 +96,7 @@ def test_every_engine_refuses_the_same_input(convert, cases, change, roles, mess
         fit(*roles, data=convert(cases.assign(**change)), weights="weight")
 
 
+@pytest.mark.slow
 def test_the_dask_cluster_has_two_worker_processes(dask_cluster):
     assert len(set(dask_cluster.run(os.getpid).values())) == 2
 

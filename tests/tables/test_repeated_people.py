@@ -93,6 +93,7 @@ def test_an_index_identifies_people_even_among_bare_columns(kind):
     assert n_draws(read_cases(columns)) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("kind", ["stack", "panel", "coarse", "honest"])
 def test_rows_that_recur_only_far_down_are_found(engine, kind):
@@ -106,6 +107,7 @@ def test_rows_that_recur_only_far_down_are_found(engine, kind):
     assert n_draws(read(ENGINES[engine](rows))) == n
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 @pytest.mark.parametrize("kind", ["stack", "panel", "honest"])
 def test_a_long_file_gives_what_pandas_does(suffix, kind, tmp_path, monkeypatch):
