@@ -176,3 +176,8 @@ def test_a_small_stratum_that_lacks_a_group_could_make_a_gap_or_undo_it(gap, wro
     table = pd.DataFrame(cells).assign(w=[24_000] * 4 + [4000])
     result = audit(table, strata="s", counts="w", tolerance=1)
     assert result.gaps.loc["mean", "verdict"] != wrong
+
+
+def test_a_huge_tolerance_is_kept_within_strata():
+    result = audit(TABLE, strata="w", tolerance=1e300)
+    assert result.gaps.loc["mean", "verdict"] == "within"

@@ -33,7 +33,9 @@ def dask_cluster():
         yield client
 
 
-@pytest.fixture(params=ENGINES)
+@pytest.fixture(
+    params=[pytest.param(name, marks=[pytest.mark.slow] * ("dask" in name)) for name in ENGINES]
+)
 def convert(request):
     if request.param == "dask":
         request.getfixturevalue("dask_cluster")

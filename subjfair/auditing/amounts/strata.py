@@ -57,6 +57,8 @@ def past_tolerance(
     n_pairs = n_compared * (n_compared - 1)
     means = mix.means(cases, values)
     errors = values - means[mix.stratum, cases.group]
+    if tolerance >= np.ptp(values):  # No two means are so far apart, and its square may overflow.
+        return None
     draws = mix.cells / cases.design_effect_by(mix.stratum, len(axis))
     second = mix.means(cases, errors**2)
     third = mix.means(cases, errors**3)
