@@ -62,6 +62,7 @@ def test_an_option_that_changes_nothing_leaves_the_gap(option):
     assert result.gaps.loc[NAME, "observed"] == pytest.approx(np.ptp(SEEN))
 
 
+@pytest.mark.slow
 def test_an_audits_bounds_miss_as_often_as_they_say():
     truth = np.ptp(true_accuracy(SCORES >= 4))
     runs = 200
@@ -135,6 +136,7 @@ RULES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", RULES)
 def test_every_kind_of_rule_keeps_the_promise_and_is_of_use(kind, tmp_path):
     assert np.ptp(true_accuracy(SCORES >= 4)) > 0.25
@@ -179,6 +181,7 @@ def test_a_mistake_is_never_counted_as_right(tmp_path):
     sf.write_report(rule, tmp_path / "rule.html", belief=belief, rng=0)
 
 
+@pytest.mark.slow
 def test_the_commands_take_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     CASES.to_csv("cases.csv", index=False)

@@ -103,6 +103,7 @@ def test_an_error_carries_its_argument_and_a_label_is_never_rewritten(tmp_path, 
     assert said.endswith("Give --positive.\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", ["audit --decision repaid", "fit --features income --tolerance 0.1 --out r.json"]
 )

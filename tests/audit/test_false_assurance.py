@@ -113,6 +113,7 @@ def statuses(found):
     return {each["code"]: each["status"] for each in found["assumptions"]}
 
 
+@pytest.mark.slow
 def test_a_sign_reaches_every_view_of_the_audit(lender, tmp_path):
     table = lender.dropna()
     table = table.assign(band=np.resize([0, 1], len(table)), s=np.resize([0, 1, 2], len(table)))

@@ -121,6 +121,7 @@ def test_a_gap_on_the_limit_may_never_settle():
     assert "may never settle" in result.describe()
 
 
+@pytest.mark.slow
 def test_simulation_based_calibration():
     """Rates drawn from the prior fall below, inside and above the intervals as often as claimed."""
     rng = np.random.default_rng(0)

@@ -43,6 +43,7 @@ def test_counts_are_people_and_a_sign_can_be_overruled():
     assert sf.certified_rule(belief).certificate.overruled == ("independent_rows",)
 
 
+@pytest.mark.slow
 def test_a_posterior_is_as_wide_as_samples_vary_where_the_heavy_rows_are_unusual():
     rng = np.random.default_rng(0)
     means, spreads = [], []

@@ -45,7 +45,7 @@ def test_collapsed_draws_warn_and_so_do_their_rules():
         (lambda: sf.SampledBelief(np.ones((1, 1, 1))), "shaped"),
         (lambda: coins(0.5, 0.6, weights=[1]), "must be 2 numbers"),
         (lambda: coins(0.5, weights=[-1]), "negative"),
-        (lambda: coins(1.0).update([0], [0], [0]), "impossible in every world"),
+        (lambda: coins(1.0).update([0], [0], [0]), "impossible in every draw"),
         (lambda: coins(0.5).update([3], [0], [0]), "holds 3"),
     ],
 )

@@ -22,6 +22,9 @@ def sample(joint, n, seed=0):
 
 def true_gap(policy, joint, criterion="equalized_odds"):
     """Return the gap in each world of ``joint[..., cell, outcome, group]``."""
+    if criterion == "accuracy_parity":
+        right = np.einsum("xy,...xyz->...z", policy, joint) / joint.sum(axis=(-3, -2))
+        return np.ptp(right, axis=-1)
     if criterion == "demographic_parity":
         joint = joint.sum(axis=-2, keepdims=True)
     elif criterion == "equal_opportunity":

@@ -44,6 +44,7 @@ def test_a_picked_rule_is_held_to_the_raised_credibility_and_claims_the_users(tm
     assert "picked, from 2 limits (0.7 and 0.8)" in " ".join(promise.assumptions)
 
 
+@pytest.mark.slow
 def test_a_classifier_is_cloned_and_comes_back_fitted():
     model = sf.FairClassifier(criterion="demographic_parity", credibility=0.9, group_aware=True)
     X, y, z = FITTED[["score"]], FITTED["repaid"], FITTED["group"]

@@ -31,6 +31,7 @@ def test_the_promise_survives_many_sparse_cells():
     assert np.mean(gaps) > 0.01  # It is not kept by doing nothing.
 
 
+@pytest.mark.slow
 @quiet
 @sparse
 def test_noise_is_not_mistaken_for_a_fair_gain():

@@ -73,6 +73,7 @@ def test_the_promises_count_any_offer(certify, tmp_path):
     assert all(repr(offer) in opened.certificate.promise for offer in OFFERS)
 
 
+@pytest.mark.slow
 def test_evaluate_and_the_report_count_any_offer_too(tmp_path):
     rule, table = by_table(selected=OFFERS, **SURE)
     rates, truth = rates_of_offers(table), sf.SampledBelief([JOINT])

@@ -113,6 +113,7 @@ def with_decisions(engine):
     return certify
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("certify", [*map(with_decisions, [pd.DataFrame, pl.from_pandas, None])])
 @pytest.mark.parametrize(
     ("name", "labels"), [("approved", [0, 1]), ("Decision", ["Denied", "Approved"])]
@@ -220,6 +221,7 @@ def test_a_table_is_refused_where_groups_are_blank_for_the_refused(held_out):
     assert not certify(DRAW < 0.2).rests_on.refuted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", [pd.DataFrame, pl.DataFrame])
 def test_a_belief_keeps_what_a_column_of_past_decisions_showed(engine):
     approved = DRAW < 0.6

@@ -102,6 +102,7 @@ def test_an_aware_table_reads_the_group(run, cases):
     assert sf.load("rule.json").table.index.names == ["score", "group"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "message"),
     [

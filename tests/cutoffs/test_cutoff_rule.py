@@ -143,6 +143,7 @@ def test_no_rule_names_the_promise_and_a_limit_that_works(exact):
     assert fit(*CASES, promises=mended, exact=exact).certificate.promises == tuple(mended)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
 def test_no_rule_says_about_how_many_rows_would_do():
     options = {"promises": [sf.Ratio(at_least=0.9), sf.Share(at_most=0.2)], "group_aware": True}

@@ -34,6 +34,7 @@ def width(rule):
     return np.ptp(rule.certificate.gaps.loc["demographic_parity", ["lower", "upper"]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "options"),
     [(None, {}), (0.02, {}), (0.02, {"sample_weight": "w"}), (0.5, {"clusters": "home"})],

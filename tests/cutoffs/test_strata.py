@@ -127,6 +127,7 @@ def test_a_classifier_and_a_belief_take_strata():
         assert within > 0.77
 
 
+@pytest.mark.slow
 def test_the_command_takes_strata(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     CASES.to_csv("cases.csv", index=False)

@@ -114,6 +114,7 @@ def test_rows_without_outcomes_buy_accuracy():
     assert any("outcomes are missing" in each for each in more.certificate_.assumptions)
 
 
+@pytest.mark.slow
 def test_estimated_outcomes_give_unbiased_rates_with_their_true_variance():
     gap, runs = sf.Gap("equal_opportunity"), 400
     terms = terms_of(gap)
@@ -134,6 +135,7 @@ def test_estimated_outcomes_give_unbiased_rates_with_their_true_variance():
     assert 0.85 < np.std(errors) < 1.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "labels", [np.array(["no", "yes"], object), np.array([False, True], object)]
 )
@@ -153,6 +155,7 @@ def test_a_frozen_model_needs_no_outcomes_for_a_ratio(randomized):
         fit(X, None, Z, FROZEN, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("randomized", [False, True])
 def test_a_table_of_totals_certifies_as_its_rows_do(randomized):
     cases = sf.datasets.make_lending(50_000, rng=0)[["income", "history", "repaid", "group"]]
@@ -186,6 +189,7 @@ def test_weights_that_cannot_be_used_or_are_not_counts_are_refused():
         sf.FairClassifier().fit(**given, counts=0.7 + Y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("randomized", [False, True])
 def test_a_budget_goes_to_the_larger_loans(randomized):
     def with_amounts(x, seed):

@@ -76,6 +76,7 @@ def test_so_is_a_deep_tree_but_not_one_that_saw_other_rows():
     frozen_fit(estimator=DecisionTreeClassifier().fit(*EARLIER), prefit=True, tolerance=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "learner",
     [
@@ -102,6 +103,7 @@ def test_a_refitted_step_that_memorises_is_not_blamed_on_a_frozen_one():
     frozen_fit(estimator=make_pipeline(scaler, DecisionTreeClassifier()), tolerance=0.2)
 
 
+@pytest.mark.slow
 def test_a_model_that_is_merely_perfect_is_not_refused():
     y = (X[:, 0] * X[:, 2] > 0).astype(int)
     earlier = people(30_000, seed=3)[0]

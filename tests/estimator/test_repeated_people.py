@@ -138,6 +138,7 @@ def test_columns_of_lists_or_broken_text_are_no_obstacle():
     assert not sf.audit(Y, Y[::-1], sensitive_features=Z, data=frame).caveats
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", ["distinct", "alike"])
 def test_people_decided_one_at_a_time_get_their_own_luck(features):
     # Everyone here has the same odds, whether or not their features tell them apart.

@@ -26,6 +26,7 @@ def aware():
     return fit(APPLICANTS, REPAID, GROUP, group_aware=True, stakes="amount", **LOOSE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -41,6 +41,7 @@ def test_summary_r_hat_and_effective_size(draws):
     assert all(r_hat[name] < 1.01 and size[name] > 1100 for name in DERIVED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plot", ["plot_trace", "plot_forest"])
 def test_trace_and_forest_plots_name_the_quantities(draws, plot):
     getattr(az, plot)(draws, var_names=["utility", "equalized_odds"])

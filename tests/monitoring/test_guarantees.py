@@ -135,6 +135,7 @@ def test_the_alarm_rings_at_its_threshold_which_a_list_raises():
         assert after(promises, 1 - n * risk * 0.99)["verdict"] == "undecided"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("promise", [PARITY, sf.Ratio(at_least=0.9)])
 @pytest.mark.parametrize(("gap", "verdict"), [(0.06, "undecided"), (0, "within")])
 def test_pooling_cannot_hide_a_gap_that_every_batch_has(promise, gap, verdict):

@@ -177,6 +177,7 @@ def test_a_renamed_decision_or_outcome_is_refused(column, old, rng):
     assert raised.value.code == "new_labels"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("without", [lambda t: t.drop(columns="y"), lambda t: t.assign(y=np.nan)])
 @pytest.mark.parametrize("options", [{}, {"clusters": "who"}])
 def test_outcomes_may_come_later(without, options, rng, tmp_path):

@@ -52,6 +52,7 @@ def test_options_reach_the_library(run):
     assert flattened(found) == pytest.approx(flattened(gaps.to_dict("index")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", [f"{SCORES} --criterion impact_ratio", AMOUNTS])
 def test_the_report_has_the_headline_and_the_source_and_labels_stay_text(run, line, tmp_path):
     shown = run(line, "--report", tmp_path / "audit.html", name=HOSTILE).stdout

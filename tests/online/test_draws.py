@@ -134,6 +134,7 @@ def test_many_hypotheses_are_simulated_under_one_truth():
     assert loans.mean() == pytest.approx(cautious, abs=SIGMAS * loans.std() / 60**0.5 + 1 / 64)
 
 
+@pytest.mark.slow
 @pytest.mark.pymc
 def test_the_pymc_model_agrees_with_enumeration():
     import pymc as pm

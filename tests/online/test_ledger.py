@@ -175,6 +175,7 @@ def test_an_interrupt_while_learning_loses_nothing(monkeypatch):
     assert policy.posterior["A"] == pytest.approx(0.9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [1, 6, 8, 100, 4096])
 def test_a_ledger_that_is_cut_short_is_refused(lost, path):
     policy = sf.Cafe(LOANS, 50, ledger=path)

@@ -15,6 +15,7 @@ def assert_lipschitz(rule, slack):
     assert (x >= x[:, None] - slack).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("floor", [0, 0.17])
 @pytest.mark.parametrize("shape", ["linear", "smooth", "kinked"])
 @pytest.mark.parametrize("seed", [*range(4), (2, 11)])  # HiGHS stalls on the last, if smooth.

@@ -40,6 +40,7 @@ def exact_cafe_regret(exponent, horizon):
     return stakes * (horizon - totals[0]), stakes * totals[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("exponent", "horizon", "under_a", "under_b"), CAFE_REGRET)
 def test_simulated_cafe_regret_agrees_with_the_exact_value(exponent, horizon, under_a, under_b):
     exact = exact_cafe_regret(exponent, horizon)
@@ -131,6 +132,7 @@ def test_simulate_has_the_distribution_of_a_loop_over_decide_and_observe(kind, p
         assert ks_2samp(np.round(finals, 6), odds.round(6)).pvalue > 3e-5
 
 
+@pytest.mark.slow
 @ANY_PROBLEM
 @pytest.mark.parametrize("kind", [*FAIR_POLICIES, UnconstrainedLearner])
 @pytest.mark.parametrize("seed", range(4))

@@ -161,6 +161,7 @@ def test_a_model_that_reads_the_group_needs_leave():
     assert sf.bayes_rule(aware).settings["reads_group"]
 
 
+@pytest.mark.slow
 def test_a_group_that_is_fitted_badly_is_a_caveat_on_every_rule(tmp_path):
     cases = applicants(4000, 5, bias=-1.5)
     assert not believe(posterior(cases, with_sex), cases, group_aware=True).caveats

@@ -39,6 +39,7 @@ def test_a_wrong_regression_keeps_the_promise(fault):
     assert true_gap(sf.bayes_rule(belief)) > 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("randomized", [False, True])
 def test_a_belief_that_insists_on_fairness_is_overruled_by_cases(randomized):
     truth = sf.datasets.lending_population()

@@ -46,6 +46,7 @@ def test_a_public_name_takes_the_same_arguments(path):
         assert issubclass(named(path), public_class(base))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

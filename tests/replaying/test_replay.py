@@ -56,6 +56,7 @@ def test_the_audit_is_of_the_drawn_approvals(result):
     assert result.audit.by_group.observed.equals(direct.by_group.observed)
 
 
+@pytest.mark.slow
 def test_costs_show_what_applicants_give_up(result):
     costs = result.costs(lipschitz=[0.1, 1], fade=[0, 0.05])
     assert costs.profit[1, 0] == pytest.approx(result.summary.profit["policy"])

@@ -174,6 +174,7 @@ def test_one_group_is_not_reported_as_a_gap_of_zero(tmp_path):
     assert "says nothing of fairness" in report.text
 
 
+@pytest.mark.slow
 def test_a_given_population_with_three_actions(tmp_path):
     truth = sf.datasets.lending_population()
     utility = pd.DataFrame({"deny": [0, 0], "review": [-0.2, 0.5], "lend": [-2, 1]})
@@ -193,6 +194,7 @@ def test_a_wrong_call_says_what_is_needed_and_keeps_the_old_file(belief, tmp_pat
     assert [file.read_text() for file in tmp_path.iterdir()] == [old]
 
 
+@pytest.mark.slow
 def test_any_results_make_one_document_with_contents(belief, tmp_path):
     rule = sf.certified_rule(belief, tolerance=0.1)
     rng = np.random.default_rng(0)

@@ -208,6 +208,7 @@ def test_a_monitor_hides_the_figure_of_a_batch_with_a_small_group(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_rule_hides_a_small_group_of_its_belief_its_certificate_and_further_cases(
     tmp_path, one_plot
 ):

@@ -193,6 +193,7 @@ def test_repeats_and_weights_are_no_surer_than_the_people(form):
     pd.testing.assert_frame_equal(found, sf.evaluate(RULE, people, **NAMED).summary, atol=0.02)
 
 
+@pytest.mark.slow
 def test_the_interval_of_the_widest_gap_covers_a_true_gap_near_zero():
     rule = cutoffs(FITTED, sf.Ratio())
     everyone = applicants(200_000, 9).assign(group=np.resize(["a", "b"], 200_000))

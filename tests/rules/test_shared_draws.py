@@ -145,6 +145,7 @@ def test_groups_after_x_are_groups_for_every_rule(kind, saved, tmp_path):
     assert rule.decide(NEW, NEW.index).equals(by_id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["thompson", "regression", "blind"])
 def test_one_persons_group_is_not_their_id(kind):
     person, chance = least_sure(rule_of(kind))

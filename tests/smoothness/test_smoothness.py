@@ -84,6 +84,7 @@ def test_divergences_between_two_betas_match_integration():
         assert found.information == pytest.approx(exact, abs=tolerance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("structure", STRUCTURES)
 @pytest.mark.parametrize("given_cell", [False, True])
 def test_network_divergences_match_reweighted_worlds(structure, given_cell):

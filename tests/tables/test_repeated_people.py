@@ -59,6 +59,7 @@ def bounds(data, **options):
     return result.gaps[["lower", "upper"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_panel_is_audited_as_with_its_clusters(engine):
     rows = panel(500, 24)
