@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from subjfair.base.types import Label
-from subjfair.presenting import text
 from subjfair.presenting.blocks import Detail, Section, Table
 from subjfair.presenting.findings import Findings
 from subjfair.presenting.hiding import Hidden, small_among
@@ -60,10 +59,12 @@ class Result(ABC):
         return Hidden(small, gaps=bool(small))
 
     def __repr__(self) -> str:
-        return text.as_text(self.findings())
+        from subjfair.presenting.text import as_text  # Rich is slow to import.
+
+        return as_text(self.findings())
 
     def _repr_html_(self) -> str:
-        from subjfair.presenting.html import as_fragment  # Jinja is slow to import.
+        from subjfair.presenting.html import as_fragment  # So is Jinja.
 
         return as_fragment(self.findings())
 
@@ -77,4 +78,6 @@ class DetailedResult(Result):
 
     def describe(self) -> str:
         """Say what the result means, in plain words."""
-        return text.as_text(self.findings(), tables=False)
+        from subjfair.presenting.text import as_text
+
+        return as_text(self.findings(), tables=False)

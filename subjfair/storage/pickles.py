@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from subjfair.base.errors import FormatError
 from subjfair.promises.promise import Promise
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.storage.documents import Document, check_version
@@ -11,6 +12,7 @@ from subjfair.storage.parts import opened_promise, saved_promise
 from subjfair.storage.released_pickles import upgraded_state
 from subjfair.storage.rules import Opening, opened_rule, rule_document
 
+PICKLE_VERSION = 1
 _VERSION = "saved_version"
 _RULE = "saved_rule"
 _PROMISES = "saved_promises"
@@ -18,7 +20,7 @@ _PROMISES = "saved_promises"
 
 def pickled_state(state: dict[str, Any]) -> dict[str, Any]:
     """Return a classifier's state, with documents in place of its rule and its promises."""
-    state = state | {_VERSION: 1}
+    state = state | {_VERSION: PICKLE_VERSION}
     promises: Any = state.get("promises")
     listed = promises if isinstance(promises, list | tuple) else [promises]
     if listed and all(isinstance(each, Promise) for each in listed):
@@ -53,8 +55,11 @@ def pickled_state(state: dict[str, Any]) -> dict[str, Any]:
 def unpickled_state(state: dict[str, Any]) -> dict[str, Any]:
     """Undo `pickled_state`, for a pickle of this release or of any earlier one."""
     state = dict(state)
-    if state.pop(_VERSION, None) is None:
+    version = state.pop(_VERSION, None)
+    if version is None:
         return upgraded_state(state)
+    if version > PICKLE_VERSION:
+        raise FormatError("A later release pickled this classifier. Upgrade subjfair to open it.")
     if _PROMISES in state:
         kind, saved = state.pop(_PROMISES)
         promises = [*map(opened_promise, saved)]

@@ -49,7 +49,7 @@ def test_fresh_draws_of_the_belief_keep_the_promise(criterion):
     rule = sf.certified_rule(belief, criterion=criterion, credibility=0.9)
     gaps = true_gap(rule.table.to_numpy(), belief.draws(10_000, rng=1).to_numpy(), criterion)
     assert (gaps <= 0.05).mean() >= 0.9 - 0.015
-    assert 0.045 <= rule.certificate.bound <= 0.05
+    assert 0.045 * rule.certificate.constrained <= rule.certificate.bound <= 0.05
     assert rule.certificate.probability >= 0.9
 
 

@@ -187,3 +187,15 @@ def test_an_old_pickle_opens_if_every_class_that_it_names_has_gone(name, release
             monkeypatch.delattr(importlib.import_module(f"subjfair.{module}"), each)
     keep_released_names()
     assert saved_form(unpickled(name, release))["document"] == expected
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_pickle_that_holds_the_saved_format_opens_under_any_scikit_learn():
+    model = pickle.loads(gzip.decompress((calls.SAMPLES / "classifier-v1.pickle.gz").read_bytes()))
+    assert model.promises == [sf.Ratio()]
+    new = pd.DataFrame({"income": ["low", "middle", "high"]})
+    assert model.predict_proba(new)[:, 1].tolist() == pytest.approx(
+        [0.36718865, 0.99999861, 0.99999381]
+    )
+    with pytest.raises(sf.FormatError):
+        clone(model).__setstate__(model.__getstate__() | {"saved_version": 2})
