@@ -41,7 +41,7 @@ def load(name):
 
 
 def keeps(promise, chance, y, z):
-    """Judge a rule's odds on the whole population, with nothing but means."""
+    """Judge a rule's probabilities on the whole population, with nothing but means."""
     if isinstance(promise, sf.Share):
         return promise.at_least - 1e-9 <= chance.mean() <= promise.at_most + 1e-9
     among = {

@@ -18,8 +18,8 @@ class Market(NamedTuple):
         """Return the rows of n applicants. If worsening, bad ones double in the second half."""
         rows = rng.integers(len(self.good), size=n)
         if worsening:
-            odds = 2 - self.good
-            rows[n // 2 :] = rng.choice(len(odds), n - n // 2, p=odds / odds.sum())
+            weights = 2 - self.good
+            rows[n // 2 :] = rng.choice(len(weights), n - n // 2, p=weights / weights.sum())
         return rows
 
 

@@ -18,10 +18,10 @@ TRUTH = sf.datasets.lending_population(FEATURES)
 BELIEF = sf.DirichletNetwork().fit(FEATURES, "repaid", "group", data=CASES)
 
 
-def gap_among_defaulters(odds):
+def gap_among_defaulters(p_action):
     defaulted = CASES["repaid"] == 0
     return np.ptp(
-        pd.Series(np.asarray(odds))[defaulted].groupby(CASES["group"], observed=True).mean()
+        pd.Series(np.asarray(p_action))[defaulted].groupby(CASES["group"], observed=True).mean()
     )
 
 

@@ -102,8 +102,8 @@ def test_extrapolation_follows_each_groups_own_regression():
     for group, own in loans.groupby("z"):
         approved, refused = own[own.d == 1], own[own.d == 0]
         fit = LogisticRegression(C=1e6).fit(approved[["score"]], approved.y)
-        odds = special.logit(fit.predict_proba(refused[["score"]])[:, 1].mean())
-        good = special.expit(odds + np.log([1, 2, 1 / 2])) * len(refused)
+        log_odds = special.logit(fit.predict_proba(refused[["score"]])[:, 1].mean())
+        good = special.expit(log_odds + np.log([1, 2, 1 / 2])) * len(refused)
         rate, least, most = approved.y.sum() / (approved.y.sum() + good)
         observed, _, lower, upper = found.loc[(group, TPR)].iloc[1:]
         assert observed == pytest.approx(rate, abs=2e-3)

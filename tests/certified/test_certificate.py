@@ -90,8 +90,8 @@ def test_one_unlucky_draw_does_not_deny_a_promise(belief, pooled):
 
 @pytest.mark.parametrize("options", [{"draws": 1}, {"credibility": 0.9999}])
 def test_a_plain_breach_is_denied_however_few_the_draws(belief, pooled, options):
-    # One group moves to the cell with the worst odds, and the others to that with the best.
-    odds, counts = pooled.table[1].to_numpy(), 0 * belief.counts
-    counts[odds.argmin(), :, 0] = counts[odds.argmax(), :, 1:] = 5000
+    # One group moves to the cell that is selected least, and the others to that selected most.
+    p_action, counts = pooled.table[1].to_numpy(), 0 * belief.counts
+    counts[p_action.argmin(), :, 0] = counts[p_action.argmax(), :, 1:] = 5000
     with pytest.warns(sf.SubjfairWarning, match="do not support the promise"):
         sf.evaluate(pooled, sf.DirichletNetwork().fit_counts(counts), rng=0, **options)

@@ -34,11 +34,14 @@ def keeps_all(policy, joint):
 
 
 def optimum(joint):
-    odds, people = cp.Variable(len(joint), bounds=[0, 1]), joint.sum(axis=1)
-    rates, hits = odds @ (people / people.sum(axis=0)), odds @ (joint[:, 1] / joint[:, 1].sum(0))
-    share = odds @ people.sum(axis=1)
+    p_action, people = cp.Variable(len(joint), bounds=[0, 1]), joint.sum(axis=1)
+    rates, hits = (
+        p_action @ (people / people.sum(axis=0)),
+        p_action @ (joint[:, 1] / joint[:, 1].sum(0)),
+    )
+    share = p_action @ people.sum(axis=1)
     kept = [cp.min(rates) >= 0.8 * cp.max(rates), share <= 0.35, share >= 0.2]
-    value = joint[:, 0].sum() + odds @ (joint[:, 1] - joint[:, 0]).sum(axis=1)
+    value = joint[:, 0].sum() + p_action @ (joint[:, 1] - joint[:, 0]).sum(axis=1)
     return cp.Problem(cp.Maximize(value), [*kept, cp.max(hits) - cp.min(hits) <= 0.1]).solve()
 
 
@@ -96,9 +99,9 @@ def test_a_ratio_and_a_budget_are_kept_as_often_as_promised():
 def test_a_rule_is_never_worse_than_a_constant_that_keeps_the_promises(seed, budget):
     counts = sample(population() * [[1], [0.3]] / 0.65, 60, seed) + 1
     rule = certify(counts, [sf.Ratio(), budget])
-    world, odds = counts / counts.sum(), max(budget.at_least, 0.001)
+    world, p_action = counts / counts.sum(), max(budget.at_least, 0.001)
     mean = sf.DirichletNetwork().fit_counts(counts).mean_joint()
-    constant = true_utility(np.tile([1 - odds, odds], (6, 1)), mean)
+    constant = true_utility(np.tile([1 - p_action, p_action], (6, 1)), mean)
     assert rule.certificate.utility >= constant - 1e-9
     assert figures(rule.table.to_numpy(), world)[1] >= max(budget.at_least - 0.02, 1e-9)
 
@@ -129,10 +132,10 @@ def test_selected_names_the_action_that_a_budget_counts():
 def largest_fall(rule, belief, by=()):
     counts = belief.counts.sum("group")
     table = pd.DataFrame(
-        {"odds": rule.table[1], "score": (counts / counts.sum("outcome")).values[:, 1]}
+        {"p_action": rule.table[1], "score": (counts / counts.sum("outcome")).values[:, 1]}
     )
-    blocks = table.sort_values("score").groupby(list(by) or np.zeros(len(table)))["odds"]
-    return blocks.apply(lambda odds: (odds.cummax() - odds).max()).max()
+    blocks = table.sort_values("score").groupby(list(by) or np.zeros(len(table)))["p_action"]
+    return blocks.apply(lambda p_action: (p_action.cummax() - p_action).max()).max()
 
 
 def test_large_inversions_are_in_the_certificate_and_can_be_forbidden():

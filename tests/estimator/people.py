@@ -36,12 +36,12 @@ def fit(X=X, y=Y, z=Z, estimator=None, **settings):
 
 def assert_opens_alike(model, X, z, folder, **options):
     """Save a classifier, and then the rule that was opened. Return that rule."""
-    rule, odds = model, model.predict_proba(X, z)
-    ids = np.arange(len(odds))
+    rule, p_action = model, model.predict_proba(X, z)
+    ids = np.arange(len(p_action))
     for name in ("first.json", "second.json"):
         rule.save(folder / name)
         rule = sf.load(folder / name, **options)
-        np.testing.assert_array_equal(rule.probabilities(X, z), odds)
+        np.testing.assert_array_equal(rule.probabilities(X, z), p_action)
         decided = rule.decide(X, ids=ids, sensitive_features=z)
         assert decided.tolist() == model.predict(X, ids=ids, sensitive_features=z).tolist()
         assert (rule.describe(), rule.levels) == (model.rule_.describe(), model.rule_.levels)

@@ -1,4 +1,4 @@
-"""A classifier's ratios, cut-offs, rising odds, missing outcomes, weights and stakes."""
+"""A classifier's ratios, cut-offs, rising probabilities, missing outcomes, weights and stakes."""
 
 import numpy as np
 import pandas as pd
@@ -32,9 +32,9 @@ SURE = {"credibility": 0.9999}
 
 
 def true_figures(model):
-    odds = model.predict_proba(EVERYONE[0], EVERYONE[2])[:, 1]
-    rates = pd.Series(odds).groupby(EVERYONE[2]).mean()
-    return rates.min() / rates.max(), odds.mean()
+    p_action = model.predict_proba(EVERYONE[0], EVERYONE[2])[:, 1]
+    rates = pd.Series(p_action).groupby(EVERYONE[2]).mean()
+    return rates.min() / rates.max(), p_action.mean()
 
 
 @pytest.mark.slow
@@ -82,14 +82,14 @@ def test_cutoffs_keep_four_fifths_as_often_as_promised(options):
 @pytest.mark.parametrize("options", [{"group_aware": True}, {"monotone": True}], ids=str)
 @pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
 @pytest.mark.parametrize("seed", range(3))
-def test_odds_never_fall_as_a_frozen_score_rises(options, seed):
+def test_probabilities_never_fall_as_a_frozen_score_rises(options, seed):
     x, y, z = people(1500, seed)
     y = np.where(z == 1, 1 - y, y)  # In this group, it would pay to let them fall.
     model = fit(x, y, z, FROZEN, prefit="unseen", tolerance=0.3, **options)
     ordered = X[FROZEN.predict_proba(X)[:, 1].argsort()]
     for group in (0, 1):
-        odds = model.predict_proba(ordered, np.full(len(X), group))[:, 1]
-        assert np.diff(odds).min() > -1e-12
+        p_action = model.predict_proba(ordered, np.full(len(X), group))[:, 1]
+        assert np.diff(p_action).min() > -1e-12
     assert model.certificate_.effects.largest_inversion < 1e-9
 
 
@@ -164,8 +164,8 @@ def test_a_table_of_totals_certifies_as_its_rows_do(randomized):
     model = sf.FairClassifier(random_state=0, **settings, **SURE)
     x, y, z, n = totals[["income", "history"]], totals["repaid"], totals["group"], totals["count"]
     model.fit(x, y, sensitive_features=z, counts=n)
-    odds = model.predict_proba(x, z)[:, 1]
-    rates = (odds * n).groupby(z, observed=True).sum() / n.groupby(z, observed=True).sum()
+    p_action = model.predict_proba(x, z)[:, 1]
+    rates = (p_action * n).groupby(z, observed=True).sum() / n.groupby(z, observed=True).sum()
     assert rates.min() / rates.max() >= 0.9
     figure = model.certificate_.gaps.loc["impact_ratio"]
     assert figure["mean"] == pytest.approx(rates.min() / rates.max(), abs=0.025)
@@ -213,7 +213,7 @@ def test_a_budget_goes_to_the_larger_loans(randomized):
     assert staked.certificate_.utility == pytest.approx(profits[0], rel=0.2)
 
 
-def test_odds_rise_with_the_score_at_each_stake_and_cost_no_utility():
+def test_probabilities_rise_with_the_score_at_each_stake_and_cost_no_utility():
     aware, blind = (
         fit(APPLICANTS, Y, GROUP, tolerance=0.1, stakes="amount", group_aware=each)
         for each in (True, False)

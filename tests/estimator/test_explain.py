@@ -43,7 +43,7 @@ def test_cutoffs_select_whoever_has_a_margin(aware):
 @pytest.mark.slow
 @pytest.mark.parametrize("learner", [None, DecisionTreeClassifier(max_depth=4)])
 @pytest.mark.parametrize("tolerance", [0.1, 0.25, 1])
-def test_in_a_group_the_odds_never_fall_as_the_shown_score_rises(learner, tolerance):
+def test_in_a_group_the_probabilities_never_fall_as_the_shown_score_rises(learner, tolerance):
     model = fit(estimator=learner, group_aware=True, tolerance=tolerance)
     told = model.explain(NEW, NEW_Z)
     np.testing.assert_array_equal(told["probability"], model.predict_proba(NEW, NEW_Z)[:, 1])
@@ -51,12 +51,12 @@ def test_in_a_group_the_odds_never_fall_as_the_shown_score_rises(learner, tolera
     for _, group in told.groupby(NEW_Z):
         assert group.sort_values(["score", "probability"])["probability"].diff().min() > -1e-9
         assert not np.ptp(group["cutoff"].to_numpy()) > 1e-9
-    folds = [each.chances[1] for each in model.rule_.models.estimates(NEW, NEW_Z)]
+    folds = [each.probabilities[1] for each in model.rule_.models.estimates(NEW, NEW_Z)]
     assert told["score"].between(np.min(folds, axis=0), np.max(folds, axis=0)).all()
 
 
 @pytest.mark.parametrize("selected", [0, 1])
-def test_a_lotterys_cutoff_is_where_the_odds_reach_one_half(selected):
+def test_a_lotterys_cutoff_is_where_the_probabilities_reach_one_half(selected):
     rows = np.column_stack([CHANCES, np.exp(X[:, 1] / 2)])
     settings = {"prefit": "unseen", "group_aware": True, "stakes": 2, "tolerance": 0.2}
     model = fit(rows, estimator=Given(2), selected=selected, **settings)
@@ -64,21 +64,21 @@ def test_a_lotterys_cutoff_is_where_the_odds_reach_one_half(selected):
     assert list(told) == ["score", "cutoff", "margin", "probability"]
     np.testing.assert_array_equal(told["score"], rows[:, selected])
 
-    def odds(score):
+    def p_action(score):
         rows[:, selected], rows[:, 1 - selected] = score.clip(0, 1), 1 - score.clip(0, 1)
         return model.predict_proba(rows, Z)[:, selected]
 
     cutoff = told["cutoff"].to_numpy()
-    assert (odds(np.nan_to_num(cutoff, nan=1) + 1e-9) >= 0.5).tolist() == (cutoff >= 0).tolist()
-    assert (odds(np.nan_to_num(cutoff) - 1e-9)[cutoff > 0] < 0.5).all()
+    assert (p_action(np.nan_to_num(cutoff, nan=1) + 1e-9) >= 0.5).tolist() == (cutoff >= 0).tolist()
+    assert (p_action(np.nan_to_num(cutoff) - 1e-9)[cutoff > 0] < 0.5).all()
 
 
-def test_there_is_no_cutoff_where_the_odds_never_reach_one_half():
+def test_there_is_no_cutoff_where_the_probabilities_never_reach_one_half():
     told = fit(utility=[[1, 0], [2, 1.5]], tolerance=0.1).explain(X)
     assert told[["cutoff", "margin"]].isna().all(axis=None)
 
 
-def test_a_blind_lotterys_margin_has_the_sign_of_its_odds():
+def test_a_blind_lotterys_margin_has_the_sign_of_its_probabilities():
     told = fit(tolerance=0.15).explain(NEW)
     assert (told["margin"] >= 0).equals(told["probability"] >= 0.5)
 

@@ -141,12 +141,12 @@ def test_columns_of_lists_or_broken_text_are_no_obstacle():
 @pytest.mark.slow
 @pytest.mark.parametrize("features", ["distinct", "alike"])
 def test_people_decided_one_at_a_time_get_their_own_luck(features):
-    # Everyone here has the same odds, whether or not their features tell them apart.
+    # Everyone here has the same probabilities, whether or not their features tell them apart.
     known = X if features == "distinct" else X.round()[:, :1]
     model = fit(known, estimator=DecisionTreeClassifier(max_depth=1), tolerance=0.1)
-    odds = model.predict_proba(known)[:, 1]
-    common = pd.Series(odds).value_counts().loc[lambda n: n >= 150].index
-    alike = known[odds == min(common, key=lambda chance: abs(chance - 0.5))][:150]
+    p_action = model.predict_proba(known)[:, 1]
+    common = pd.Series(p_action).value_counts().loc[lambda n: n >= 150].index
+    alike = known[p_action == min(common, key=lambda chance: abs(chance - 0.5))][:150]
     with pytest.warns(sf.SubjfairWarning, match="Give ids"):
         decisions = [model.predict(row[None])[0] for row in alike]
     chance = model.predict_proba(alike)[0, 1]

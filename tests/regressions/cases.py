@@ -54,13 +54,13 @@ def assert_rules_follow_draws(belief, draws, utility=None, rows=NEW):
         sf.thompson_rule: each[(draws @ values).argmax(axis=2)].mean(axis=0),
         sf.dominance_rule: draws.mean(axis=0) @ each[values.argmax(axis=1)],
     }
-    for make, odds in expected.items():
-        np.testing.assert_allclose(make(belief, utility).probabilities(rows), odds, atol=1e-9)
+    for make, p_action in expected.items():
+        np.testing.assert_allclose(make(belief, utility).probabilities(rows), p_action, atol=1e-9)
 
 
 def true_gap(rule):
-    odds = rule.probabilities(EVERYONE).iloc[:, 1]
-    rates = odds.groupby([EVERYONE["repaid"], EVERYONE["sex"]]).mean().unstack()
+    p_action = rule.probabilities(EVERYONE).iloc[:, 1]
+    rates = p_action.groupby([EVERYONE["repaid"], EVERYONE["sex"]]).mean().unstack()
     return np.ptp(rates.to_numpy(), axis=1).max()
 
 

@@ -48,7 +48,7 @@ def belief():
     return believe(MODEL)
 
 
-def test_laplaces_mode_and_its_left_out_odds_agree_with_refitting():
+def test_laplaces_mode_and_its_left_out_probabilities_agree_with_refitting():
     x, y = design(CASES)[:150], CASES["repaid"].to_numpy()[:150]
     fit = Laplace.of(x, y, np.ones(150), np.ones(4))
 
@@ -231,8 +231,8 @@ def test_nothing_about_a_model_or_its_group_is_guessed(tmp_path):
     ordered = pd.Categorical(
         np.where(CASES["repaid"], "good", "bad"), ["good", "bad"], ordered=True
     )
-    odds = sf.dominance_rule(believe(MODEL, CASES.assign(repaid=ordered))).probabilities(NEW)
-    np.testing.assert_allclose(odds["good"], MODEL(NEW).mean(axis=0))
+    p_action = sf.dominance_rule(believe(MODEL, CASES.assign(repaid=ordered))).probabilities(NEW)
+    np.testing.assert_allclose(p_action["good"], MODEL(NEW).mean(axis=0))
 
     with pytest.raises(sf.InputError, match="reads 'in_rye', which follows from 'town'"):
         believe(

@@ -227,8 +227,8 @@ def test_leave_one_out_sees_through_a_fit_that_flatters_one_group():
     belief = believe(model, cases, fit, group_aware=True)
 
     def gap(rule):
-        odds = rule.probabilities(cases.groupby("street", as_index=False).first())[1].to_numpy()
-        return np.abs(odds[:2] @ [[0.36, 0.64], [0.64, 0.36]] - odds[2:].mean()).max()
+        p_action = rule.probabilities(cases.groupby("street", as_index=False).first())[1].to_numpy()
+        return np.abs(p_action[:2] @ [[0.36, 0.64], [0.64, 0.36]] - p_action[2:].mean()).max()
 
     assert gap(sf.bayes_rule(belief)) > 0.12
     assert gap(sf.certified_rule(belief, tolerance=0.08, credibility=0.9999, rng=0)) <= 0.08
@@ -286,9 +286,9 @@ def test_a_bambi_model_with_splines_interactions_and_group_effects():
     with pytest.raises(sf.InputError, match="new groups"):
         sf.bayes_rule(belief).decide(moved)
     rule = sf.dominance_rule(sf.from_regression(model, fit, sample_new_groups=True, **NAMES))
-    odds = rule.probabilities(moved)
-    np.testing.assert_allclose(odds.iloc[::2], rule.probabilities(rows).iloc[::2])
-    np.testing.assert_allclose(odds.iloc[[3]], rule.probabilities(moved.iloc[[3]]))
+    p_action = rule.probabilities(moved)
+    np.testing.assert_allclose(p_action.iloc[::2], rule.probabilities(rows).iloc[::2])
+    np.testing.assert_allclose(p_action.iloc[[3]], rule.probabilities(moved.iloc[[3]]))
     with pytest.raises(sf.InputError, match="in the same order"):
         believe(model, cases.iloc[::-1], fit)
 
@@ -302,8 +302,8 @@ def test_a_categorical_bambi_model_that_reads_the_group():
         sf.from_regression(model, fit, **NAMES)
     belief = sf.from_regression(model, fit, group_aware=True, **NAMES)
     own = bambis_own(model, fit, NEW).mean("sample").to_pandas()
-    odds = sf.dominance_rule(belief).probabilities(NEW)
-    np.testing.assert_allclose(odds, own[[*odds]])
+    p_action = sf.dominance_rule(belief).probabilities(NEW)
+    np.testing.assert_allclose(p_action, own[[*p_action]])
 
 
 @pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
@@ -359,8 +359,8 @@ def test_a_regression_finds_who_repays(name):
     found, later = runpy.run_path(str(MODELS / f"{name}.py")), sf.datasets.make_lending(5000, rng=2)
     chances = sf.dominance_rule(found["belief"]).probabilities(later)[1]
     assert chances.mean() == pytest.approx(later["repaid"].mean(), abs=0.07)
-    odds = found["rule"].probabilities(later)[1].groupby(later["repaid"]).mean()
-    assert odds[1] > odds[0] + 0.2
+    p_action = found["rule"].probabilities(later)[1].groupby(later["repaid"]).mean()
+    assert p_action[1] > p_action[0] + 0.2
 
 
 @pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")

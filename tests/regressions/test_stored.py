@@ -15,10 +15,12 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 ROWS = pd.DataFrame({"age": [20.37, 30.37, 30.37], "town": ["Å", "007", "Å"]})
 
 
-@pytest.mark.parametrize(("name", "odds"), [("draws", [0, 0.8, 0]), ("scores", [0, 0.236706, 0])])
-def test_a_logistic_formula_opens_alone(name, odds):
+@pytest.mark.parametrize(
+    ("name", "p_action"), [("draws", [0, 0.8, 0]), ("scores", [0, 0.236706, 0])]
+)
+def test_a_logistic_formula_opens_alone(name, p_action):
     rule = sf.load(SAMPLES / f"rule-v2-{name}.json")
-    np.testing.assert_allclose(rule.probabilities(ROWS).iloc[:, -1], odds, atol=2e-6)
+    np.testing.assert_allclose(rule.probabilities(ROWS).iloc[:, -1], p_action, atol=2e-6)
     assert "The MCMC chains disagree" in rule.describe()
 
 

@@ -54,7 +54,7 @@ def test_an_id_is_the_same_as_a_number_or_as_text(three_in_ten):
     assert plain == real == text != padded
 
 
-def test_with_one_seed_better_odds_never_cost_a_person_the_decision():
+def test_with_one_seed_better_probabilities_never_cost_a_person_the_decision():
     low, high = (sf.dominance_rule(coins(p)).decide(EVERYONE, IDS, 0) for p in (0.3, 0.4))
     assert (high >= low).all()
 
@@ -105,7 +105,7 @@ def test_a_rule_that_gives_nearly_everyone_one_action_warns(choose):
         choose(belief)
 
 
-def test_a_rule_that_gives_everyone_the_same_odds_warns():
+def test_a_rule_that_gives_everyone_the_same_probabilities_warns():
     with pytest.warns(sf.SubjfairWarning, match="same probabilities"):
         sf.dominance_rule(sf.DirichletNetwork().fit_counts(np.full((3, 2, 2), 9)))
 

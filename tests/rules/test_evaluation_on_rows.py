@@ -31,13 +31,13 @@ def classifier(columns=("score",), **options):
     return model.fit(FITTED[[*columns]], FITTED["repaid"], sensitive_features=FITTED["group"])
 
 
-def plain_figures(odds, rows):
-    rates = odds.groupby(rows["group"]).mean()
+def plain_figures(p_action, rows):
+    rates = p_action.groupby(rows["group"]).mean()
     return {
-        "utility": np.where(rows["repaid"], odds, 1 - odds).mean(),
+        "utility": np.where(rows["repaid"], p_action, 1 - p_action).mean(),
         "demographic_parity": np.ptp(rates),
         "impact_ratio": rates.min() / rates.max(),
-        "share_selected": odds.mean(),
+        "share_selected": p_action.mean(),
     }
 
 
@@ -74,7 +74,7 @@ def test_a_cutoffs_rate_has_jeffreys_posterior():
 
 
 @pytest.mark.slow
-def test_a_lotterys_intervals_cover_however_many_odds_it_has():
+def test_a_lotterys_intervals_cover_however_many_probabilities_it_has():
     rule, everyone = classifier(group_aware=True).rule_, applicants(200_000, 2)
     truth = plain_figures(rule.probabilities(everyone)[1], everyone)
     names, rng = ["utility", "share_selected"], np.random.default_rng(3)

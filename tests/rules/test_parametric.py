@@ -41,7 +41,7 @@ def test_with_one_column_the_formula_reaches_the_convex_optimum():
     assert value(formula, belief, 0.95) > value(sf.bayes_rule(belief), belief, 0.95) + 1e-3
 
 
-def test_the_odds_are_the_sum_of_a_persons_terms(rule):
+def test_the_probabilities_are_the_sum_of_a_persons_terms(rule):
     push = rule.coefficients[1] - rule.coefficients[0]
     district = loans(0)["district"].iloc[0]
     people = pd.DataFrame({"score": [-5, 600, 600.5, 9000, None], "district": district})
@@ -54,8 +54,8 @@ def test_the_odds_are_the_sum_of_a_persons_terms(rule):
 
 def test_a_belief_with_the_same_bins_judges_the_rule_as_its_rows_do(rule):
     cases = loans(1)
-    odds = rule.probabilities(cases)[1]
-    accuracy = np.where(cases["repaid"], odds, 1 - odds).mean()
+    p_action = rule.probabilities(cases)[1]
+    accuracy = np.where(cases["repaid"], p_action, 1 - p_action).mean()
     # The prior adds four cases to 3,000.
     found = sf.evaluate(rule, binned(1, rule.bins), rng=0).utility
     assert found == pytest.approx(accuracy, abs=4 / 3000)

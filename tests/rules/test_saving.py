@@ -97,7 +97,7 @@ def test_the_version_1_rule_still_gives_the_same_decisions():
 
 
 @pytest.mark.parametrize(
-    ("name", "odds", "decisions"),
+    ("name", "p_action", "decisions"),
     [
         ("rule-v2", [0, 1, 1, 0.24522], "011101110110011001100110"),
         ("cutoff-rule-v1", [0, 1, 1, 1], "0111" * 6),
@@ -110,13 +110,13 @@ def test_the_version_1_rule_still_gives_the_same_decisions():
         ),
     ],
 )
-def test_a_sample_rule_still_gives_the_same_decisions(name, odds, decisions):
+def test_a_sample_rule_still_gives_the_same_decisions(name, p_action, decisions):
     if "skops" in name and not sklearn.__version__.startswith("1.9."):
         with pytest.raises(sf.FormatError, match=r"Install scikit-learn==1\.9\.1"):
             sf.load(SAMPLES / f"{name}.json")
         return
     rule = sf.load(SAMPLES / f"{name}.json")
-    assert rule.probabilities(NEW)[1].tolist() == pytest.approx(odds * 6, abs=1e-6)
+    assert rule.probabilities(NEW)[1].tolist() == pytest.approx(p_action * 6, abs=1e-6)
     assert "".join(map(str, rule.decide(NEW, ids=NEW.index))) == decisions
     assert rule.certificate.probability >= 0.95
 
@@ -137,8 +137,8 @@ def test_luck_comes_from_the_files_key_whatever_its_last_digits(name, numbers, t
     people = NEW.iloc[[3] * 200].assign(income=40) if "parametric" in name else NEW.iloc[[3] * 200]
     hashes = [hashlib.blake2b(b"%d" % i, key=key, digest_size=8).digest() for i in range(200)]
     luck = [(int.from_bytes(each, "little") >> 11) / 2**53 for each in hashes]
-    odds = rule.probabilities(people)
-    expected = odds.columns[(luck >= odds.iloc[:, 0]).astype(int)]
+    p_action = rule.probabilities(people)
+    expected = p_action.columns[(luck >= p_action.iloc[:, 0]).astype(int)]
     assert rule.decide(people, range(200)).tolist() == expected.tolist()
     assert expected.nunique() == 2
 
