@@ -65,6 +65,7 @@ def test_heavy_libraries_load_only_when_needed(code, unneeded):
     assert not unneeded & set(python(f"{code}; import sys; print(*sys.modules)").split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "derived"),
     [

@@ -137,6 +137,7 @@ def test_text_labels_need_a_positive_one(audit, columns):
     pd.testing.assert_frame_equal(audit(text, positive="good").by_group, audit(numbers).by_group)
 
 
+@pytest.mark.slow
 def test_decisions_and_outcomes_may_be_named_differently(audit):
     numbers = rows_of(a=(9, 3, 2, 6), b=(5, 5, 4, 7))
     text = numbers.replace({"y": {1: "repaid", 0: "written off"}, "d": {1: "lend", 0: "deny"}})

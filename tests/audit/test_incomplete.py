@@ -384,6 +384,7 @@ def test_an_engine_gives_the_same_incomplete_audit(loans):
     assert_same(one, other)
 
 
+@pytest.mark.slow
 def test_the_command_offers_and_reports_each_assumption(loans, tmp_path):
     loans.loc[:2, "y"] = np.nan
     loans.rename(columns={"a": "p_a"}).to_csv(path := tmp_path / "cases.csv", index=False)

@@ -145,6 +145,7 @@ def test_large_groups_get_the_textbook_intervals_against_the_reference():
     assert result.against_reference.loc[("b", "selection_rate")].tolist() == [1, 1, 1, 0, 0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_scores_and_ages_are_cut_alike_in_every_engine(engine):
     rng = np.random.default_rng(0)

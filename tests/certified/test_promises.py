@@ -72,6 +72,7 @@ def test_the_promises_hold_together_in_enough_of_the_worlds(n_fixed_draws):
     assert kept + 1e-9 >= 0.8
 
 
+@pytest.mark.slow
 def test_the_risks_of_several_promises_are_added():
     rule = certify(sample(JOINT, 3000), ALL, credibility=0.8)
     risks = 1 - rule.certificate.gaps.loc[[promise.name for promise in ALL], "probability"]
@@ -112,6 +113,7 @@ def test_selecting_nobody_keeps_no_ratio():
     assert (error.value.promise, error.value.rows) == (sf.Share(at_most=0), None)
 
 
+@pytest.mark.slow
 def test_promises_replace_the_tolerance_and_a_lone_gap_is_the_same():
     belief = sf.DirichletNetwork().fit_counts(sample(JOINT, 5000))
     one, other = (

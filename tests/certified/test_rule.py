@@ -43,6 +43,7 @@ def test_noise_is_not_mistaken_for_a_fair_gain():
     assert np.mean([true_gap(rule.table.to_numpy(), joint) for rule in rules]) < 0.06
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("criterion", CERTIFIABLE)
 def test_fresh_draws_of_the_belief_keep_the_promise(criterion):
     belief = belief_of(JOINT, 3000)

@@ -57,6 +57,7 @@ def test_among_three_actions_it_must_be_said(certify, promise):
     assert refused.value.argument == "selected"
 
 
+@pytest.mark.slow
 @ways
 def test_the_promises_count_any_offer(certify, tmp_path):
     rule, table = certify(selected=OFFERS, **SURE)

@@ -197,6 +197,7 @@ def test_scores_from_a_models_own_rows_are_refused(learner):
     assert not by_cutoffs(score[2000:], REPAID[2000:], GROUP[2000:], exact=False).caveats
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", [REPAID, np.where(REPAID, "paid", "written off")])
 def test_the_outcome_among_the_features_is_refused_if_the_learner_reads_it(column):
     X = pd.DataFrame({"score": SCORE, "repaid": column})

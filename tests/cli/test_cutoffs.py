@@ -90,6 +90,7 @@ def test_missing_outcomes_are_used_only_on_request(run, cases):
     assert summary(run(f"{FIT} --missing-outcomes at_random --json"))["cases"] == 3000
 
 
+@pytest.mark.slow
 def test_a_refusal_gives_the_option_that_would_do(run, cases):
     line = f"{FIT} --min-ratio 0.8 --max-share 0.4"
     assert_refused(run, line, "No rule can be certified")

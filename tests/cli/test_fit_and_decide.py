@@ -158,6 +158,7 @@ def test_labels_stay_text_in_the_terminal(run, cases):
     assert "\x1b" not in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -161,6 +161,7 @@ def test_frames_with_text_columns():
     np.testing.assert_allclose(model.predict_proba(frame), twin.predict_proba(frame))
 
 
+@pytest.mark.slow
 def test_class_weights_by_name_apply_to_the_outcome_alone():
     learner = LogisticRegression(class_weight={"no": 1, "yes": 3})
     assert mean_gap(np.array(["no", "yes"]), estimator=learner) < 0.06

@@ -79,6 +79,7 @@ def test_cutoffs_keep_four_fifths_as_often_as_promised(options):
     assert np.median(ratios) < 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"group_aware": True}, {"monotone": True}], ids=str)
 @pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
 @pytest.mark.parametrize("seed", range(3))
@@ -172,6 +173,7 @@ def test_a_table_of_totals_certifies_as_its_rows_do(randomized):
     assert figure["upper"] - figure["lower"] < 0.1
 
 
+@pytest.mark.slow
 def test_weights_of_one_or_zero_are_rows_or_none():
     model = sf.FairClassifier(tolerance=0.2, random_state=0)
     model.fit(X, Y, sensitive_features=Z, sample_weight=np.arange(len(Y)) < 1000)
@@ -213,6 +215,7 @@ def test_a_budget_goes_to_the_larger_loans(randomized):
     assert staked.certificate_.utility == pytest.approx(profits[0], rel=0.2)
 
 
+@pytest.mark.slow
 def test_probabilities_rise_with_the_score_at_each_stake_and_cost_no_utility():
     aware, blind = (
         fit(APPLICANTS, Y, GROUP, tolerance=0.1, stakes="amount", group_aware=each)

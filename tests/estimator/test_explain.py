@@ -55,6 +55,7 @@ def test_in_a_group_the_probabilities_never_fall_as_the_shown_score_rises(learne
     assert told["score"].between(np.min(folds, axis=0), np.max(folds, axis=0)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selected", [0, 1])
 def test_a_lotterys_cutoff_is_where_the_probabilities_reach_one_half(selected):
     rows = np.column_stack([CHANCES, np.exp(X[:, 1] / 2)])

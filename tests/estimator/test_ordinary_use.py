@@ -64,6 +64,7 @@ def test_so_does_its_advice_on_routing(validate):
         assert np.min(validate(FRAME, sensitive_features=Z)) > 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

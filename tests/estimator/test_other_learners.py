@@ -25,6 +25,7 @@ def light():
     return LGBMClassifier(n_estimators=10, n_jobs=1, verbose=-1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("randomized", [True, False])
 def test_lightgbm_decides_alike_however_a_categorical_column_is_given(randomized):
     model = fit(FRAME, estimator=light(), tolerance=0.3, randomized=randomized)

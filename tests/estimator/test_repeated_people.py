@@ -44,6 +44,7 @@ def test_one_persons_rows_stay_in_one_fold():
         fit(changing, estimator=Remembering(), assume="independent_rows")
 
 
+@pytest.mark.slow
 def test_a_panel_whose_id_is_in_x_is_fitted_as_with_clusters():
     panel = pd.DataFrame(X[FIVE] + X / 10).rename(columns=str).assign(customer_id=FIVE)
     found, told = (fit(panel, Y[FIVE], Z[FIVE], clusters=c, tolerance=0.2) for c in (None, FIVE))

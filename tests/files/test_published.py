@@ -361,6 +361,7 @@ def test_a_word_among_numbers_is_missing_once_the_option_says_so(hiring, result,
 IDS = [uuid.UUID(int=7**40 + row) for row in range(80)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ids", "name"),
     [

@@ -134,6 +134,7 @@ def test_arrow_and_the_csv_module_split_alike(row, end, tmp_path):
     assert {read("_BLOCK", len(plain) + past) for past in (-1, 1, 99)} == {expected}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", "--strata score --cut-at score=0.3", "--missing 0.77777"])
 def test_scores_are_cut_as_they_stream_by(options, cases, both):
     cases.loc[[700, 900, 1100], "score"] = 0.77777, 0.51234, 0.5

@@ -49,6 +49,7 @@ def test_trace_and_forest_plots_name_the_quantities(draws, plot):
     assert any("equalized_odds" in text.get_text() for text in texts)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Variables counts in .* look discrete")
 def test_posterior_predictive_check(belief, draws):
     predicted = draws.posterior_predictive["counts"]

@@ -51,6 +51,7 @@ def test_equation_22_needs_one_over_n(joint):
     assert np.allclose(estimator(joint, sizes).imbalance(policy), as_printed.reshape(6, 2) / n)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("balanced", [True, False])
 def test_the_square_is_biased_upwards_until_it_is_corrected(joint, balanced):
     world, rng = sf.SampledBelief(joint[None]), np.random.default_rng(0)

@@ -107,6 +107,7 @@ def test_medians_that_jump_between_ties_in_both_groups_are_still_bounded():
     assert_rare(np.array(upper) < 2, 0.05)
 
 
+@pytest.mark.slow
 def test_a_long_tail_that_most_samples_miss_is_not_cleared():
     rng, z, upper = np.random.default_rng(0), np.arange(200) % 2, []
     for amounts in z * rng.lognormal(0, 2, (150, 200)):

@@ -122,6 +122,7 @@ def test_bad_draws_are_refused(fit, options, message):
         lender(fit, **options)
 
 
+@pytest.mark.slow
 def test_many_hypotheses_are_simulated_under_one_truth():
     policy = QuantileRatchet(lender(beta_draws(2, 4)), 2000)
     with pytest.raises(sf.InputError, match="truth="):

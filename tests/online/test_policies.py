@@ -86,6 +86,7 @@ def test_bayesian_cafe_starts_from_an_earlier_posterior():
     assert sf.BayesianCafe(COIN, 100, prior=[1, 0]).decide(0).value == 1
 
 
+@pytest.mark.slow
 def test_the_ratchet_follows_its_formula():
     """Minimise each pair's cost directly, in place of the thresholds found in advance."""
     problem, horizon, rng = problems.loans("scaled"), 400, np.random.default_rng(0)

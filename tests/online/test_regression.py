@@ -61,6 +61,7 @@ def test_it_earns_most_of_what_a_lender_who_knew_the_market_would():
     assert lend(lender(horizon=3000), X, good) @ worth > 0.75 * known @ worth
 
 
+@pytest.mark.slow
 @MAY_BE_STUCK
 def test_only_a_fade_lets_it_follow_a_market_down():
     rng = np.random.default_rng(0)

@@ -29,6 +29,7 @@ def test_a_true_hypothesis_is_seldom_refuted_however_often_it_is_tested():
     assert alarms <= most_alarms(150)
 
 
+@pytest.mark.slow
 def test_a_steady_real_market_is_seldom_said_to_drift(compas):
     X = np.column_stack([compas["age"], np.log1p(compas["priors_count"])])
     good, alarms = 1.0 - compas["two_year_recid"].to_numpy(), 0
@@ -79,6 +80,7 @@ def test_holding_stops_the_rise_that_a_wrong_hypothesis_would_bring(kind):
     assert ends["hold"] < 0.01
 
 
+@pytest.mark.slow
 def test_a_market_that_drifts_is_noticed_and_holding_stops_the_rise():
     rng, ends = np.random.default_rng(0), {}
     steady, better = applicants(500, rng, -1), applicants(1000, rng, 3)

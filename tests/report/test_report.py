@@ -144,6 +144,7 @@ def test_a_certified_rule_leads_with_its_promise_and_admits_a_belief_that_denies
     assert "do not support the promise" in Report(rule, tmp_path, belief=later, rng=0).text
 
 
+@pytest.mark.slow
 @pytest.mark.pymc
 @pytest.mark.parametrize(
     ("kind", "choose"),

@@ -66,6 +66,7 @@ def test_the_group_and_its_proxies_are_owned_up_to(make, said, tmp_path):
     assert LAW in text
 
 
+@pytest.mark.slow
 def test_an_aware_classifier_is_judged_by_a_belief_with_its_promised_figures(tmp_path):
     rows = FITTED.round({"score": 0})
     belief = sf.DirichletNetwork().fit("score", "repaid", "group", data=rows)

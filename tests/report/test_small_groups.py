@@ -271,6 +271,7 @@ def test_a_report_lists_what_was_refuted_and_what_was_overruled(tmp_path, no_plo
     assert "(unseen_rows)" in report.fact("Assumed, as asked")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [1.0, 30.0])
 def test_a_rules_small_group_is_hidden_in_each_of_its_parts(weight, tmp_path, no_plots):
     table = cases(1, n_small=4)

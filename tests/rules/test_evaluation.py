@@ -108,6 +108,7 @@ def test_merging_cells_agrees_with_drawing_whole_tables():
     assert stats.ks_2samp(merged, whole).pvalue.min() > 1e-4 / merged.shape[1]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_draws():
     rng = np.random.default_rng(0)
     belief = sf.DirichletNetwork("y->x->z").fit_counts(random_counts(rng, (2000, 2, 5), 10**6))

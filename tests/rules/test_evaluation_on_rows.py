@@ -153,6 +153,7 @@ def test_a_promise_is_denied_only_between_its_own_groups():
     assert sf.evaluate(rule, with_c(applicants(3000, 4, shift=1)), **NAMED).caveats
 
 
+@pytest.mark.slow
 def test_small_batches_of_many_groups_seldom_deny_a_promise_that_holds():
     def with_six(rows):
         return rows.assign(group=rows.index % 6)

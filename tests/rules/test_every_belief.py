@@ -35,6 +35,7 @@ def belief_of(kind):
 
 
 # The stored chains are far too short, and say so.
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
 @pytest.mark.parametrize(
     "kind", ["dirichlet", "sampled", "hierarchical", "logistic", "pymc", "regression"]

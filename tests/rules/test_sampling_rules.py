@@ -38,6 +38,7 @@ def test_rows_sum_to_one_and_none_beats_bayes(name, seed):
     assert looped_utility(table, worlds.mean(axis=0), utility) <= best + 1e-12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RULES)
 @given(seed=seeds)
 def test_relabelling_changes_nothing(name, seed):

@@ -63,6 +63,7 @@ def test_the_first_of_each_pair_has_a_draw_of_their_own(kind, seed):
     assert_independent([rule.decide(pair, rng=seed(7))[0] for _ in range(150)], chance)
 
 
+@pytest.mark.slow
 def test_a_classifier_with_a_random_state_gives_each_applicant_a_draw():
     person, chance = least_sure(rule_of("blind"))
     assert_independent([classifier().predict(person[FEATURES])[0] for _ in range(150)], chance)

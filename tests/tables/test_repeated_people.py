@@ -67,6 +67,7 @@ def test_a_panel_is_audited_as_with_its_clusters(engine):
     pd.testing.assert_frame_equal(bounds(ENGINES[engine](rows)), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_copies_are_audited_as_the_people_alone(engine):
     once = people(500)

@@ -42,6 +42,7 @@ def test_unequal_weights_are_worth_kishs_effective_size():
     assert rate["upper"] == pytest.approx(beta.ppf(0.975, 1, size + 1))
 
 
+@pytest.mark.slow
 def test_whole_survey_weights_seldom_clear_a_true_gap():
     runs = 60
     results = (audit(survey(seed, gap=0.055), sample_weight="w") for seed in range(runs))
