@@ -147,8 +147,7 @@ class Belief(Result):
         return self._by_group(self.mean_joint())
 
     def _group_sizes(self) -> Mapping[Label, float]:
-        sizes = self.observed.people.sum(axis=(0, 1))
-        return dict(zip(self.space.groups.labels, sizes.tolist(), strict=True))
+        return self.observed.group_sizes
 
     def _groups_of_rows(self, frame: pd.DataFrame) -> Sequence[Label]:
         return self.space.groups.labels

@@ -34,6 +34,12 @@ class Hidden:
     verbatim: Sequence[str] = ()  # sentences that name groups, and are known to give no rates
 
     @classmethod
+    def with_gaps(cls, sizes: Mapping[Label, float], under: int) -> "Hidden":
+        """Hide the small groups and, if there are any, the gaps that would give them away."""
+        small = small_among(sizes, under)
+        return cls(small, gaps=bool(small))
+
+    @classmethod
     def among(cls, groups: Groups, sizes: Iterable[float], under: int) -> "Hidden":
         """Hide the listed groups whose `sizes` are small, where no totals are shown."""
         small = small_among(dict(zip(groups.names, sizes, strict=False)), under)

@@ -9,7 +9,7 @@ import pandas as pd
 from subjfair.base.types import Label
 from subjfair.presenting.blocks import Detail, Section, Table
 from subjfair.presenting.findings import Findings
-from subjfair.presenting.hiding import Hidden, small_among
+from subjfair.presenting.hiding import Hidden
 
 _WITHHELD = "Some groups are so small that a summary could give their figures away."
 
@@ -55,8 +55,7 @@ class Result(ABC):
         return [*frame.index.get_level_values("group")]
 
     def _hidden(self, under: int) -> Hidden:
-        small = small_among(self._group_sizes(), under) if under else {}
-        return Hidden(small, gaps=bool(small))
+        return Hidden.with_gaps(self._group_sizes(), under) if under else Hidden()
 
     def __repr__(self) -> str:
         from subjfair.presenting.text import as_text  # Rich is slow to import.

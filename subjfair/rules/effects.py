@@ -23,7 +23,7 @@ from subjfair.presenting.blocks import (
 )
 from subjfair.presenting.common import group_field
 from subjfair.presenting.findings import Findings
-from subjfair.presenting.hiding import Hidden, small_among
+from subjfair.presenting.hiding import Hidden
 from subjfair.presenting.result import Result
 
 SURE = 0.99  # A decision with this probability is not counted as left to chance.
@@ -213,8 +213,7 @@ class Effects(Result):
 
     def findings(self, hide_under: int = 0) -> Findings:
         """Return how many are left to chance, and each group's rates."""
-        small = small_among(self._sizes, hide_under)
-        hidden = Hidden(small, gaps=bool(small))
+        hidden = Hidden.with_gaps(self._sizes, hide_under)
         return Findings(
             kind="effects",
             title="Who a rule selects",

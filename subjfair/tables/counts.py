@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from subjfair.base.errors import InputError
-from subjfair.base.types import BoolArray, FloatArray, IntArray
+from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.measures.tables import is_whole
 from subjfair.tables.assumptions import Assumptions, refuted
 from subjfair.tables.cases import Cases, Coded
@@ -53,6 +53,12 @@ class Counts:
             return self.table
         _, first = np.unique(self.sample.cluster, return_index=True)
         return self.sample.take(first).count(*_ROLES, share=1 / self.sample.weight[first]).round()
+
+    @property
+    def group_sizes(self) -> dict[Label, float]:
+        """The number of sampled people in each group."""
+        sizes = self.people.sum(axis=(0, 1))
+        return dict(zip(self.space.groups.labels, sizes.tolist(), strict=True))
 
     @cached_property
     def design_effect(self) -> float:

@@ -15,7 +15,7 @@ from subjfair.beliefs.belief import Belief
 from subjfair.measures.intervals import SUMMARY
 from subjfair.presenting.blocks import Detail, Section, Table
 from subjfair.presenting.findings import Findings
-from subjfair.presenting.hiding import Hidden, small_among
+from subjfair.presenting.hiding import Hidden
 from subjfair.presenting.result import Result
 from subjfair.promises.promise import Promise
 from subjfair.rules.balanced.program import Program
@@ -67,10 +67,9 @@ class Frontier(Result):
     def findings(self, hide_under: int = 0) -> Findings:
         """Return the table, without the gaps if they would give a small group's rates away."""
         found = super().findings()
-        small = small_among(self._sizes, hide_under)
-        if not small:
+        hidden = Hidden.with_gaps(self._sizes, hide_under)
+        if not hidden:
             return found
-        hidden = Hidden(small, gaps=True)
         table = Table.of("", self.table)
         table = hidden.figures(table, table.frame.columns[len(SUMMARY) :])
         return replace(
@@ -147,7 +146,4 @@ def frontier(
         # Without future_stack, pandas 2 drops the gaps that are undefined.
         rows.append(evaluation.summary.stack(future_stack=True))
     table = pd.DataFrame(rows, pd.Index(weights, name="fairness_weight"))
-    sizes = belief.observed.people.sum(axis=(0, 1))
-    return Frontier(
-        table, rules, credibility, dict(zip(belief.space.groups.labels, sizes, strict=True))
-    )
+    return Frontier(table, rules, credibility, belief.observed.group_sizes)

@@ -185,5 +185,5 @@ def _check(
         pd.DataFrame(by_group, pd.MultiIndex.from_product([groups, rows]), SUMMARY),
         pd.Series(summarise(np.fmax.reduce(gaps, axis=-1), weights, credibility), SUMMARY),
         float(np.fmax.reduce(measure(apply_policy(policy, belief.mean_joint()))[1])),
-        dict(zip(groups, belief.observed.people.sum(axis=(0, 1)), strict=True)),
+        belief.observed.group_sizes,
     )

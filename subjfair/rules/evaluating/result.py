@@ -21,7 +21,7 @@ from subjfair.presenting.common import (
     with_figures,
 )
 from subjfair.presenting.findings import Findings
-from subjfair.presenting.hiding import Hidden, small_among
+from subjfair.presenting.hiding import Hidden
 from subjfair.presenting.result import DetailedResult
 from subjfair.presenting.units import Unit
 from subjfair.promises.criteria import CRITERIA
@@ -87,8 +87,7 @@ class Evaluation(DetailedResult):
     def findings(self, hide_under: int = 0) -> Findings:
         """Return what the rule earns and how unequal its rates are, and then each group's."""
         sizes = self.by_group["n"].groupby(level="group", sort=False).max()
-        small = small_among(sizes.to_dict(), hide_under)
-        hidden = Hidden(small, gaps=bool(small))
+        hidden = Hidden.with_gaps(sizes.to_dict(), hide_under)
         own = {"This rule": self}
 
         def overview() -> Iterator[Block]:

@@ -15,7 +15,7 @@ from subjfair.presenting import charts, units
 from subjfair.presenting.blocks import Block, Detail, Facts, Field, Figure, Section, Table
 from subjfair.presenting.common import group_field
 from subjfair.presenting.findings import Findings
-from subjfair.presenting.hiding import Hidden
+from subjfair.presenting.hiding import Hidden, small_among
 from subjfair.presenting.json import plain
 from subjfair.promises.criteria import CRITERIA, METRICS
 from subjfair.rules.balanced.tradeoff import frontier
@@ -33,7 +33,7 @@ def with_belief(rule: DecisionRule, comparison: Comparison, hide_under: int) -> 
     belief = comparison.belief
     certificate = rule.certificate
     hidden = certificate.hidden(hide_under) if certificate else Hidden()
-    small = {**hidden.groups, **belief.findings(hide_under).hidden.groups}
+    small = {**hidden.groups, **small_among(belief.observed.group_sizes, hide_under)}
     hidden = replace(hidden, groups=small, gaps=bool(small))
 
     # A table or a formula does not record these unless it was certified.
