@@ -16,14 +16,17 @@ INTERNAL = {
     "announced cell_sizes concentration conditionals decided_draws design weighted_draws "
     "failures features joint_concentration mcmc mean_joint n_fixed_draws observed "
     "outcome_concentration over space joint_draws categories doubted_regression "
-    "group_posterior left_out outcome_probabilities reads_group regression rows",
+    "group_posterior left_out outcome_probabilities reads_group regression rows "
+    "cases fit held_expectations model numbered_draws outcome_values own_cases past probe pymc "
+    "readable_rows reading",
     "DirichletNetwork": "pseudo_counts",
     "SamplerSettings": "posterior_given slopes_model",
     "PredictiveCheck": "of",
     "DecisionRule": "cells criteria features formula levels lottery_key policy_for "
     "known_groups notes data draws_lots fingerprints moved_by_proxy reads_group selection "
     "statement by_digest fallback_policy key table_first without_rows "
-    "payoffs policy policy_error policy_on positive_outcome powers scores_in steps",
+    "payoffs policy policy_error policy_on positive_outcome powers scores_in steps "
+    "explains is_monotone regression scores scoring",
     "Certificate": "blocks hidden warnings",
     "Audited": "columns groups",
     "Audit": "columns_alone incomplete mcmc question ranged tally",
@@ -32,7 +35,7 @@ INTERNAL = {
     "ScoreAudit": "asked asking judge",
     "ModelComparison": "cases",
     "Monitor": "batches columns restored state",
-    "Promise": "allowed bound claim compared distance excess figure figures "
+    "Promise": "allowed bound claim compared distance excess figure figures has_levels "
     "in_fixed_draws inequalities limit name rates restated side spelled stated topics widest",
     "Assumptions": "against given plus require withhold",
     "Effects": "blocks of warnings",

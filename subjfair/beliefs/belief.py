@@ -1,7 +1,7 @@
 """What every belief offers: a distribution over draws, seen as weighted joint tables."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from subjfair.base.checks import check_count, check_kind
+from subjfair.base.checks import check_columns, check_count, check_kind
 from subjfair.base.errors import InputError
 from subjfair.base.limits import MAX_ENTRIES, batch_sizes
-from subjfair.base.types import FilePath, FloatArray, IntArray, Label, Seed
+from subjfair.base.types import FilePath, FloatArray, Label, Seed
 from subjfair.beliefs.predictive import PredictiveCheck
 from subjfair.measures.tables import apply_policy, is_whole, normalised
 from subjfair.presenting.result import Result
+from subjfair.tables.column import as_values
 from subjfair.tables.counts import Counts
 from subjfair.tables.features import rows_of
 from subjfair.tables.space import DIMS, Space
@@ -171,6 +172,22 @@ class Belief(Result):
         given = rows_of(groups).to_numpy()
         return bool((read[cell] == given[group]).all())
 
+    @property
+    def readable_rows(self) -> pd.DataFrame:
+        """The rows, with the columns that a utility function may read. Bins hide their values."""
+        exact = [column.name for column in self.space.cells.columns if column.edges is None]
+        return rows_of(self.space.cells)[exact].infer_objects()
+
+    @property
+    def outcome_values(self) -> Any:
+        """Each label of the outcome as a utility function gets it, or each case's number."""
+        return as_values(self.space.outcomes.labels)
+
+    def reading(self, columns: Collection[Label]) -> "Belief":
+        """Return the same belief, with cells that tell these `readable_rows` apart too."""
+        check_columns([*columns], self.readable_rows.columns)
+        return self
+
     def _predicted(self, rng: np.random.Generator) -> Iterator[FloatArray]:
         """Yield draws of P(y | x, z), in batches."""
         return (normalised(joint, axis=2) for joint, _ in self.weighted_draws(CHECKED_DRAWS, rng))
@@ -264,15 +281,10 @@ def pointwise(
     cases: FloatArray,
     probabilities: Iterable[FloatArray],
     shape: tuple[int, ...],
-    entry: IntArray | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """Return ArviZ's ``log_likelihood``, from batches of draws that are shaped like the `cases`.
-
-    `entry` is each case's flat position, if they have an order of their own.
-    """
+    """Return ArviZ's ``log_likelihood``, from batches of draws that are shaped like the `cases`."""
     if not is_whole(cases) or cases.sum() * np.prod(shape) > MAX_ENTRIES:
         return {}
-    if entry is None:
-        entry = np.repeat(np.arange(cases.size), cases.ravel().round().astype(int))
+    entry = np.repeat(np.arange(cases.size), cases.ravel().round().astype(int))
     each = np.vstack([batch.reshape(len(batch), -1)[:, entry] for batch in probabilities])
     return {"log_likelihood": {name: np.log(each.clip(1e-300)).reshape(*shape, -1)}}

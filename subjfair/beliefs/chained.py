@@ -11,7 +11,7 @@ import numpy as np
 from subjfair.base.checks import check_count, check_share
 from subjfair.base.errors import InputError, warn
 from subjfair.base.limits import MAX_ENTRIES
-from subjfair.base.types import FloatArray, Seed
+from subjfair.base.types import FloatArray, IntArray, Seed
 from subjfair.beliefs.belief import ARVIZ_DIMS, Belief, JointDraws, ScoredRule
 from subjfair.mcmc.chains import Chains, Draws
 from subjfair.mcmc.diagnostics import Diagnostics, diagnose
@@ -137,9 +137,16 @@ class ChainedBelief(Belief):
 
     def joint_draws(self, n: int, rng: np.random.Generator) -> Iterator[JointDraws]:
         """Yield `n` joint tables, using every draw once before any is used again."""
+        for at, joint in self.numbered_draws(n, rng):
+            yield JointDraws(joint, np.full(len(at), 1 / n))
+
+    def numbered_draws(
+        self, n: int, rng: np.random.Generator
+    ) -> Iterator[tuple[IntArray, FloatArray]]:
+        """Yield the same tables, each batch after its places among the pooled draws."""
         order = np.resize(rng.permutation(self.mcmc.size), n)
         for at in self._batches(order):
-            yield JointDraws(self._joint_at(self.mcmc, at, rng), np.full(len(at), 1 / n))
+            yield at, self._joint_at(self.mcmc, at, rng)
 
     def _along(
         self, chains: Chains, measure: Callable[[FloatArray], Draws], rng: np.random.Generator

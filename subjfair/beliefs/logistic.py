@@ -14,7 +14,8 @@ from subjfair.base.types import FloatArray, Label, Seed
 from subjfair.beliefs.chained import SamplerSettings, check_shapes
 from subjfair.beliefs.observing import noting_past_decisions, observe
 from subjfair.beliefs.regressions.belief import RegressionBelief
-from subjfair.beliefs.regressions.regression import Regression, Slopes
+from subjfair.beliefs.regressions.predictors import Slopes
+from subjfair.beliefs.regressions.regression import Regression
 from subjfair.mcmc.chains import Chains, Coords
 from subjfair.tables.counts import Counts
 from subjfair.tables.engines import rereadable

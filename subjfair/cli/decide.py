@@ -35,6 +35,20 @@ def decide(
             help="Keeps each person's draw from one rule to the next.", show_default=False
         ),
     ] = None,
+    utility: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE.py:NAME", help="The rule's utility function, if it has one. FILE is run."
+        ),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.py:NAME", help="Its model, if that is code. FILE is run."),
+    ] = None,
+    features: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.py:NAME", help="Its function of features, if it has one."),
+    ] = None,
     *,
     file: FileOptions,
 ) -> None:
@@ -43,13 +57,14 @@ def decide(
         from subjfair.base.display import printable
         from subjfair.base.progress import working
         from subjfair.base.wording import counted
+        from subjfair.cli.code import named_code
         from subjfair.cli.decide_table import decided, read_new_cases
         from subjfair.rules.kinds.base import DecisionRule
         from subjfair.storage.loading import load
         from subjfair.tables.files.writing import write_table
 
         refuse_overwriting([rule_file, cases], table=out)
-        rule = load(rule_file)
+        rule = load(rule_file, **named_code(utility=utility, model=model, features=features))
         unfit = f"{rule_file} is not a rule over a table of named columns."
         if not isinstance(rule, DecisionRule):
             raise InputError(unfit)
@@ -60,7 +75,9 @@ def decide(
             written = decided(rule, table, id_column, seed)
             write_table(written, out)
 
-        counts = written["decision"].value_counts().reindex(rule.utility.columns, fill_value=0)
+        counts = (
+            written["decision"].value_counts().reindex(rule.payoffs.actions.labels, fill_value=0)
+        )
         given = "; ".join(
             f"{n:,} got {action} ({n / len(table):.1%})" for action, n in counts.items()
         )

@@ -79,10 +79,11 @@ def decided(
 
 def _explained(rule: DecisionRule, table: pd.DataFrame) -> pd.DataFrame | None:
     """Return scores, cut-offs and reasons, if one score ranks people for a known decision."""
-    if not hasattr(rule, "explain") or len(rule.payoffs.actions) != 2:
+    if not rule.explains:
         return None
     labels = rule.payoffs.selecting(rule.positive_outcome(), rule.settings.get("selected"))
-    if labels.selected is None:
+    if labels.selected is None and len(labels.actions) == 2:
         warn("The rule was fitted with no --positive, so nothing says what counts against anyone.")
         return None
-    return rule.explain(table).drop(columns=["decision", "probability"], errors="ignore")
+    explained = rule.explain(table)  # type: ignore[attr-defined]
+    return explained.drop(columns=["decision", "probability"], errors="ignore")

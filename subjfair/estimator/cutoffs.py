@@ -4,7 +4,7 @@ import numpy as np
 
 from subjfair.estimator.frozen import n_terms, steady_stand_in
 from subjfair.estimator.held_out import Fitting
-from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
+from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, first_selecting
 from subjfair.rules.certified.grounds import grounds_of
 from subjfair.rules.kinds.cutoff import CutoffRule, WeightedScore
 from subjfair.rules.kinds.explaining import score_weights
@@ -17,7 +17,7 @@ def fit_cutoffs(fitting: Fitting, exact: bool | None) -> CutoffRule:
     """Certify a cut-off for each group, which a blind rule averages by P(z | x), or one for all."""
     terms = fitting.terms
     X = fitting.cases["features"]
-    selected = require_two_actions(terms)
+    selected = first_selecting(terms)
     adjusted = not fitting.aware and not fitting.monotone
     if adjusted:
         is_default = fitting.inputs.text is not None

@@ -17,7 +17,7 @@ from subjfair.estimator.lottery import fit_lottery
 from subjfair.estimator.models import ClassifierModels
 from subjfair.estimator.scoring import FoldScorer
 from subjfair.estimator.training import with_features
-from subjfair.measures.thresholds import hard_policy
+from subjfair.measures.thresholds import Scoring
 from subjfair.rules.building import check_variety
 from subjfair.rules.certified.terms import label_settings, promised, read_terms, settings_of
 from subjfair.rules.kinds.cutoff import CutoffRule
@@ -114,8 +114,7 @@ def _unconstrained(
     settings: Mapping[str, Any],
 ) -> MixtureRule:
     warn("fit was given no sensitive_features, so the classifier promises nothing.")
-    policy = hard_policy(
-        payoffs.values, models.scorers[0].estimates(cases["features"], None).scores
-    ).T
+    scores = models.scorers[0].estimates(cases["features"], None).scores
+    policy = Scoring(len(payoffs.actions), payoffs.values).hard(scores).T
     check_variety("classifier", policy, cases.weight / cases.weight.sum(), payoffs.actions.labels)
     return MixtureRule(models, payoffs, [(1.0, ())], 0 * policy[0], key, "bayes", settings)

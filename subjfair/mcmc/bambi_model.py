@@ -1,4 +1,4 @@
-"""Predictions for new rows from a Bambi model, by its own `predict`."""
+"""A Bambi model's predictions by its own `predict`, for terms that cannot be held as data."""
 
 import re
 import warnings
@@ -21,45 +21,62 @@ _FOR_BAMBI = r"DataTree\.ds is deprecated|Constructing a Categorical with a dtyp
 _BINARY = re.compile(r"\b(binary|B)\(")
 
 
-class BambiModel:
-    """A fitted model of the Bernoulli or the categorical family."""
+def formula_columns(model: Any) -> list[str]:
+    """Return the columns that a model's formulas read, for any parameter."""
+    return columns_in([term for each in _formulas(model) for term in each.terms], model.data)
+
+
+def fitted_rows(model: Any) -> pd.DataFrame:
+    """Return the rows that were fitted, which under ``dropna=True`` are not all of the model's."""
+    if not model.dropna:
+        return model.data
+    response = model_description(model.formula.main).response
+    read = [*formula_columns(model), *columns_in([response], model.data)]
+    return model.data.dropna(subset=read)
+
+
+def _formulas(model: Any) -> list[Any]:
+    return [*map(model_description, model.formula.get_all_formulas())]
+
+
+class BambiPredictions:
+    """The draws of a fitted model's parameters, for any rows."""
 
     def __init__(self, model: Any, chains: Chains, sample_new_groups: bool) -> None:
-        if model.family.name not in ("bernoulli", "categorical"):
-            raise InputError(
-                f"The Bambi model's family must be 'bernoulli' or 'categorical', not "
-                f"{model.family.name!r}."
-            )
         self._model = model
+        self._parameters = model.parameters if hasattr(model, "parameters") else model.components
         self._sample_new_groups = sample_new_groups
-        term = getattr(model, "response_term", None) or model.response_component.term
-        observed = np.asarray(term.data).reshape(len(term.data), -1)
-        self.observed = observed.argmax(axis=1) if observed.shape[1] > 1 else observed[:, 0]
-        formula = model_description(model.formula.main)
-        #: The columns that the formula reads.
-        self.columns = _columns_in(formula.terms, model.data)
-        #: The rows that were fitted, which under ``dropna=True`` are not all of the model's.
-        self.rows = model.data
-        if model.dropna:
-            self.rows = model.data.dropna(subset=_columns_in([formula], model.data))
+        self._rows = fitted_rows(model)
+        formulas = _formulas(model)
+        terms = [term for each in formulas for term in each.terms]
+        offsets = [term for term in terms if term.name.startswith("offset(")]
+        if len(offsets) > (model.family.name not in ("cumulative", "sratio")):
+            raise InputError(
+                "Only Bambi can predict with some term of this model, and its predictions are "
+                "wrong under several offsets, or an ordinal model's. Make that term a column."
+            )
         kept = [name for name in chains.posterior if _ROWS not in chains.dims[name]]
-        self._posterior = {"posterior": {name: chains.posterior[name] for name in kept}}
-        self._labels = {
-            "coords": {dim: chains.coords[dim] for name in kept for dim in chains.dims[name]},
-            "dims": {name: chains.dims[name] for name in kept},
-        }
-        self._factors = _columns_in([each.factor for each in formula.group_terms], model.data)
+        #: The draws that predictions need. Those for each fitted row are left out.
+        self.draws = Chains(
+            posterior={name: chains.posterior[name] for name in kept},
+            dims={name: chains.dims[name] for name in kept},
+            coords={dim: chains.coords[dim] for name in kept for dim in chains.dims[name]},
+        )
+        #: The parameters that depend on the row.
+        self.with_formulas = [n for n, own in self._parameters.items() if hasattr(own, "design")]
+        factors = [term.factor for each in formulas for term in each.group_terms]
+        self._factors = columns_in(factors, model.data)
         # binary() looks for its level among the rows that it is given, so every level goes along.
-        binary = [each for each in formula.terms if _BINARY.search(each.name)]
-        coded = _columns_in(binary, model.data)
-        self._companions = self.rows.drop_duplicates(coded)[self.columns] if coded else None
+        coded = columns_in([term for term in terms if _BINARY.search(term.name)], model.data)
+        columns = formula_columns(model)
+        self._companions = self._rows.drop_duplicates(coded)[columns] if coded else None
 
-    def predict(self, rows: pd.DataFrame) -> FloatArray:
-        """Return ``probabilities[draw, row]`` of a Bernoulli's 1, or ``[draw, row, category]``."""
-        is_new = {name: ~rows[name].isin(self.rows[name]) for name in self._factors}
+    def predict(self, parameter: str, rows: pd.DataFrame) -> FloatArray:
+        """Return a parameter's ``[draw, row]``, or ``[draw, row, category]``, after its link."""
+        is_new = {name: ~rows[name].isin(self._rows[name]) for name in self._factors}
         with_new = [name for name, new in is_new.items() if new.any()]
         if not with_new:
-            return self._predict(rows, has_new_groups=False)
+            return self._predict(parameter, rows, has_new_groups=False)
         if not self._sample_new_groups:
             raise InputError(
                 f"These rows have new groups of {listing(with_new)}, for which the model has no "
@@ -69,29 +86,29 @@ class BambiModel:
             )
         # Bambi's draws for one factor's new level depend on which other factors have any.
         parts = [*rows.groupby([*is_new.values()]).indices.values()]
-        found = [self._predict(rows.iloc[part], has_new_groups=True) for part in parts]
+        found = [self._predict(parameter, rows.iloc[part], has_new_groups=True) for part in parts]
         return np.concatenate(found, axis=1)[:, np.concatenate(parts).argsort()]
 
-    def _predict(self, rows: pd.DataFrame, has_new_groups: bool) -> FloatArray:
+    def _predict(self, parameter: str, rows: pd.DataFrame, has_new_groups: bool) -> FloatArray:
         model = self._model
-        fit = container(self._posterior, **self._labels)
+        fit = container(
+            {"posterior": self.draws.posterior}, coords=self.draws.coords, dims=self.draws.dims
+        )
         asked = pd.concat([rows, self._companions], ignore_index=True)
-        parent = model.family.likelihood.parent
-        parameters = model.parameters if hasattr(model, "parameters") else model.components
+        own = self._parameters[parameter]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", _FOR_BAMBI)
             if has_new_groups:  # Model.predict takes this keyword only with a warning, since 0.21.
                 options = {"hsgp_dict": {}, "sample_new_groups": True, "random_seed": 0}
-                predicted = parameters[parent].predict(fit, asked, **options)
+                predicted = own.predict(fit, asked, **options)
             else:
                 model.predict(fit, data=asked)
-                predicted = fit.posterior[parameters[parent].alias or parent]
-        probabilities = predicted.transpose("chain", "draw", _ROWS, ...).to_numpy()[
-            :, :, : len(rows)
-        ]
-        return np.asarray(probabilities.reshape(-1, *probabilities.shape[2:]))
+                predicted = fit.posterior[own.alias or parameter]
+        draws = predicted.transpose("chain", "draw", _ROWS, ...).to_numpy()[:, :, : len(rows)]
+        return np.asarray(draws.reshape(-1, *draws.shape[2:]))
 
 
-def _columns_in(terms: Iterable[Any], data: pd.DataFrame) -> list[str]:
+def columns_in(terms: Iterable[Any], data: pd.DataFrame) -> list[str]:
+    """Return the columns of `data` that some terms of a formula read."""
     read = {name for term in terms for name in term.var_names}
     return [name for name in data if name in read]

@@ -11,20 +11,20 @@ _EVEN = 0.1  # Log weights within this of each other have no tail to fit, and ne
 
 
 def leave_one_out(
-    probabilities: FloatArray,
-    outcome: IntArray,
+    values: FloatArray,
+    log_likelihood: FloatArray,
     cluster: IntArray | None = None,
     power: FloatArray | None = None,
 ) -> tuple[FloatArray, BoolArray]:
-    """Reweight ``probabilities[draw, row, outcome]`` to forget each cluster, and flag failures.
+    """Average ``values[draw, row, value]`` so as to forget each cluster, and flag failures.
 
-    By default each row is a cluster, and its likelihood was fitted with a `power` of 1.
+    By default each row is a cluster, and its ``log_likelihood[draw, row]`` had a `power` of 1.
     """
-    n_draws = len(probabilities)
-    row = np.arange(len(outcome))
+    n_draws, n_rows = log_likelihood.shape
+    row = np.arange(n_rows)
     cluster = row if cluster is None else np.unique(cluster, return_inverse=True)[1]
-    by_cluster = sparse.csr_array((np.ones(len(row)) if power is None else power, (cluster, row)))
-    likelihood = by_cluster @ np.log(probabilities[:, row, outcome].T.clip(1e-300))
+    by_cluster = sparse.csr_array((np.ones(n_rows) if power is None else power, (cluster, row)))
+    likelihood = by_cluster @ log_likelihood.T.clip(-1e300)
     log_weights = -likelihood
     shape = np.zeros(len(likelihood))
     n_tail = int(min(n_draws / 5, 3 * np.sqrt(n_draws)))
@@ -37,7 +37,7 @@ def leave_one_out(
     weights = softmax(log_weights, axis=1)
     light_tail = shape <= min(1 - 1 / np.log10(max(n_draws, 2)), 0.7)
     reliable = np.where(tied, weights.max(axis=1) <= 1 / n_tied, light_tail)
-    return np.einsum("cd,dcy->cy", weights[cluster], probabilities), ~reliable[cluster]
+    return np.einsum("cd,dcy->cy", weights[cluster], values), ~reliable[cluster]
 
 
 def _has_ties(log_weights: FloatArray, n_tail: int, n_tied: int) -> BoolArray:

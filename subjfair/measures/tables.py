@@ -25,7 +25,14 @@ def expected_utility(decisions: FloatArray, utility: FloatArray) -> FloatArray:
 
 def action_gains(joint: FloatArray, utility: FloatArray) -> FloatArray:
     """Return ``gains[..., cell, action]``, P(x) E[U | x, a], so that utility is Σ π · gains."""
-    return without_groups(joint) @ utility
+    return by_action(without_groups(joint), utility)
+
+
+def by_action(weights: FloatArray, utility: FloatArray) -> FloatArray:
+    """Sum ``utility[(cell,) outcome, action]`` over outcomes by ``weights[..., cell, outcome]``."""
+    if utility.ndim == 2:
+        return weights @ utility
+    return np.asarray(np.einsum("...xy,xya->...xa", weights, utility))
 
 
 def without_groups(joint: FloatArray) -> FloatArray:

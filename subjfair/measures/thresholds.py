@@ -8,15 +8,23 @@ function of a ratio of two linear forms in s, which is what a soft threshold is:
     π(a | x) = softmax_a(w_a · s(x) / v · s(x)),    v > 0, w_0 = 0.
 
 Its parameters are ``[action, outcome × group]``: the first row is log v, and the others are w.
+
+A utility that depends on more than a label is not linear in s. What each later action is expected
+to gain over the first, g(x), then follows s among the scores, and joins each numerator:
+
+    π(a | x) = softmax_a((g_a(x) + w_a · s(x)) / v · s(x)).
+
+If s is the group alone, or 1, the probability of each action or a later one rises with its gain.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from subjfair.base.types import FloatArray
-from subjfair.measures.choice import best_actions, relative_to_best
+from subjfair.measures.choice import best_actions, relative_to_best, with_first
 
 
 def soft_policy(
@@ -37,17 +45,38 @@ def soft_policy(
     return np.where(low > high, expit(np.outer([-1, 1], (low + high) / 2)), policy)
 
 
-def hard_policy(utility: FloatArray, scores: FloatArray) -> FloatArray:
-    """Return the best action at each point, if the scores are taken at their word."""
-    probabilities = np.array([own.sum(axis=0) for own in np.split(scores, len(utility))])
-    return best_actions(probabilities.T @ relative_to_best(utility)).T
+class Scoring(NamedTuple):
+    """How scores give each action's utility: by a table, or else as their last rows, the gains."""
+
+    n_actions: int
+    table: FloatArray | None
+
+    @property
+    def n_gains(self) -> int:
+        """How many of the scores are gains."""
+        return self.n_actions - 1 if self.table is None else 0
+
+    def worth(self, scores: FloatArray) -> FloatArray:
+        """Return ``[action, point]``: expected utility, up to a constant and a positive factor."""
+        if self.table is None:
+            return with_first(scores[len(scores) - self.n_gains :])
+        probabilities = np.array([own.sum(axis=0) for own in np.split(scores, len(self.table))])
+        return np.asarray((probabilities.T @ relative_to_best(self.table)).T)
+
+    def hard(self, scores: FloatArray) -> FloatArray:
+        """Return the best action at each point, if the scores are taken at their word."""
+        return best_actions(self.worth(scores).T).T
+
+    def soft(self, parameters: FloatArray, scores: FloatArray, rising: bool) -> FloatArray:
+        """Return a soft threshold's policy. Under a table, a `rising` one is levelled."""
+        return soft_policy(parameters, scores, self.table if rising else None)
 
 
 def mixed_policy(
     parts: Sequence[tuple[float, Sequence[FloatArray]]],
     constant: FloatArray,
     folds: Sequence[FloatArray],
-    utility: FloatArray,
+    scoring: Scoring,
     rising: bool,
 ) -> FloatArray:
     """Return ``policy[point, action]``: weighted thresholds on each fold's scores, averaged.
@@ -58,10 +87,16 @@ def mixed_policy(
     for fold, scores in enumerate(folds):
         for weight, soft in parts:
             if soft:
-                total += weight * soft_policy(soft[fold], scores, utility if rising else None)
+                total += weight * scoring.soft(soft[fold], scores, rising)
             else:
-                total += weight * hard_policy(utility, scores)
+                total += weight * scoring.hard(scores)
     return np.asarray(np.minimum(total.T / len(folds) + constant, 1))
+
+
+def unit_of(gains: FloatArray) -> float:
+    """Return the size of a usual difference in ``gains[action, point]``. No ruinous one sets it."""
+    best = gains.max(axis=0)
+    return float(best.std() or np.abs(best).max() or 1.0)
 
 
 def soft_gradient(
@@ -71,15 +106,16 @@ def soft_gradient(
     policy, logits, divisor = parts
     slope = policy * (slope - (policy * slope).sum(axis=0)) / divisor
     slope[0] = -(slope[1:] * logits).sum(axis=0)
-    gradient = slope @ scores.T
+    gradient = slope @ scores[: parameters.shape[1]].T
     gradient[0] *= np.exp(parameters[0])
     return np.asarray(gradient)
 
 
 def soft_parts(parameters: FloatArray, scores: FloatArray) -> tuple[FloatArray, ...]:
     """Return the policy, with the logits and the divisor that its gradient needs."""
+    scores, gains = np.split(scores, [parameters.shape[1]])
     divisor = np.exp(parameters[0]) @ scores
-    logits = parameters[1:] @ scores / divisor
+    logits = (parameters[1:] @ scores + (gains if len(gains) else 0)) / divisor
     policy = np.vstack([np.zeros_like(divisor), logits])
     policy -= policy.max(axis=0)
     np.exp(policy, out=policy)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from subjfair.base.checks import listing
 from subjfair.base.errors import Argument, InputError, warn
-from subjfair.base.types import Label
+from subjfair.base.types import FloatArray, Label
 from subjfair.tables.column import as_label
 from subjfair.tables.naming import pool_name
 from subjfair.tables.spelling import find_label, fold
@@ -24,6 +26,13 @@ class Labels:
     positive: int | None
     selected: int | None
     also_selected: tuple[int, ...] = ()  # further actions of a rule that select
+    #: Where a rule's actions are in order: those whose rates, with any better action's, count.
+    levels: tuple[int, ...] = ()
+
+    @property
+    def by_level(self) -> FloatArray:
+        """``[level, action]``: whether the action is at each of the `levels`, or above it."""
+        return 1.0 * (np.arange(len(self.actions)) >= np.array(self.levels, int)[:, None])
 
     @property
     def selecting(self) -> tuple[int, ...]:

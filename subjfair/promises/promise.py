@@ -60,6 +60,12 @@ class Promise(ABC):
         return criterion if criterion.event == "right" else criterion._replace(event="positive")
 
     @property
+    def has_levels(self) -> bool:
+        """Whether it compares groups' decisions, and so can hold at each level of ordered ones."""
+        compared = self.compared
+        return isinstance(self, Parity) and compared.of == "decision" and compared.event != "right"
+
+    @property
     def topics(self) -> set[str]:
         """The kinds of figure that this is, which say what assumptions it rests on."""
         if self.compared.of == "outcome" or self.compared.event == "right":

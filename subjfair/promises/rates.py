@@ -64,6 +64,11 @@ def observed_rates(hits: FloatArray, misses: FloatArray) -> FloatArray:
         return hits / (hits + misses)
 
 
+def level_by_level(rates: FloatArray) -> FloatArray:
+    """Make each level of ``rates[condition, level, ...]`` a condition, so that none are summed."""
+    return rates.reshape(-1, 1, *rates.shape[2:])
+
+
 def total_variation(rates: FloatArray) -> FloatArray:
     """Return the widest distance between two groups in ``rates[condition, event, group, ...]``.
 

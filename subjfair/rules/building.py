@@ -8,24 +8,53 @@ import numpy as np
 
 from subjfair.base.checks import check_kind
 from subjfair.base.errors import warn
-from subjfair.base.types import FloatArray, Label
+from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
+from subjfair.beliefs.regressions.outcomes import check_defined
 from subjfair.measures.choice import FEW_PEOPLE, variety
-from subjfair.measures.tables import normalised
+from subjfair.measures.tables import by_action, normalised, without_groups
 from subjfair.rules.effects import Inversions, Ranking
 from subjfair.rules.kinds.formulas import Formula
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
+from subjfair.rules.utility_function import UtilityFunction
 from subjfair.tables.groups import Groups
 
 
-def read_problem(belief: Belief, utility: Any, actions: Sequence[Label] = ()) -> Utility:
-    """Check the belief, repeat its caveats as warnings, and return the utility table."""
+def read_problem(
+    belief: Belief, utility: Any, actions: Sequence[Label] = ()
+) -> tuple[Belief, Utility]:
+    """Check the belief, repeat its caveats as warnings, and return it with the utility.
+
+    Its cells then tell apart whatever the utility reads.
+    """
     check_kind("belief", belief, Belief, "a fitted belief, as from DirichletNetwork().fit(x, y, z)")
     for caveat in belief.caveats:
         warn(caveat)
-    return Utility.of(utility, belief.space.outcomes, actions)
+    if callable(utility):
+        function = UtilityFunction.of(utility, belief.readable_rows, belief.outcome_values)
+        utility = Utility.of_function(function, belief.space.outcomes)
+    payoffs = Utility.of(utility, belief.space.outcomes, actions)
+    return belief.reading(payoffs.columns), payoffs
+
+
+def values_in(belief: Belief, payoffs: Utility) -> FloatArray:
+    """Return the utility in a belief's tables, as ``values[(cell,) outcome, action]``.
+
+    Within bands of a numeric outcome it is each cell's mean, whichever the band.
+    """
+    if payoffs.table is not None:
+        return payoffs.table
+    n_cells, n_outcomes, _ = belief.space.shape
+    if isinstance(belief, RegressionBelief) and payoffs.edges is not None:
+        means = belief.regression.mean_of(
+            payoffs.on(belief.rows), belief.rows, len(payoffs.actions)
+        )
+        return np.asarray(means.T[:, None].repeat(n_outcomes, axis=1))
+    rows = belief.rows if isinstance(belief, RegressionBelief) else belief.readable_rows
+    y = belief.outcome_values[:, None].repeat(n_cells, axis=1)
+    return check_defined(payoffs.on(rows)(y, np.arange(n_cells))).T
 
 
 def build_rule(
@@ -44,30 +73,38 @@ def formula_rule(
     belief: RegressionBelief, payoffs: Utility, formula: Formula, method: str, **details: Any
 ) -> Rule:
     """Return a rule for any rows, whose table shows what it gives the fitted ones."""
-    policy = formula.policy_for(belief.rows, payoffs.values)
+    policy = formula.policy_for(belief.rows, payoffs)
     if belief.space.groups.among(belief.space.cells.names):
         details["settings"] = {**details.get("settings", {}), "reads_group": True}
     return build_rule(belief, payoffs, policy, method, formula=formula, **details)
 
 
-def cell_ranking(belief: Belief, payoffs: Utility, selected: int) -> Ranking:
-    """Score each cell by what selecting it gains: group by group, if the cells read the group."""
-    space = belief.space
-    worth = normalised(np.einsum("xyz->xy", belief.mean_joint()), axis=1) @ payoffs.values
-    read = [space.groups.among([name]) for name in space.cells.names]
-    block = np.zeros(len(worth), dtype=np.intp)
-    if any(read):
-        block = np.unique(space.cells.codes[:, read], axis=0, return_inverse=True)[1].ravel()
-    return Ranking(worth[:, selected] - worth[:, 1 - selected], block)
+def cell_worth(belief: Belief, values: FloatArray) -> FloatArray:
+    """Return each action's expected utility, as ``worth[action, cell]``."""
+    return by_action(normalised(without_groups(belief.mean_joint()), axis=1), values).T
 
 
-def noting_inversions(rule: Rule, belief: Belief) -> Rule:
+def cell_blocks(belief: Belief) -> IntArray:
+    """Return which cells are ranked together: each group's, if the cells read the group."""
+    cells = belief.space.cells
+    read = [belief.space.groups.among([name]) for name in cells.names]
+    if not any(read):
+        return np.zeros(len(cells), dtype=np.intp)
+    return np.unique(cells.codes[:, read], axis=0, return_inverse=True)[1].ravel()
+
+
+def cell_ranking(belief: Belief, values: FloatArray, selected: int) -> Ranking:
+    """Score each cell by what selecting it gains."""
+    worth = cell_worth(belief, values)
+    return Ranking(worth[selected] - worth[1 - selected], cell_blocks(belief))
+
+
+def noting_inversions(rule: Rule, belief: Belief, values: FloatArray) -> Rule:
     """Have a rule say so, if it balances the groups by passing over people with better scores."""
     if len(rule.payoffs.actions) != 2:
         return rule
-    selected = rule.payoffs.selecting(rule.positive_outcome(), None).selected
-    selected = 1 if selected is None else selected
-    ranking = cell_ranking(belief, rule.payoffs, selected)
+    selected = rule.selection()
+    ranking = cell_ranking(belief, values, selected)
     found = Inversions.of(rule.policy[:, selected], cell_shares(belief), ranking)
     return replace(rule, _notes=(found.describe(),)) if found.are_large else rule
 

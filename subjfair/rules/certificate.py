@@ -119,6 +119,9 @@ class Certificate(DetailedResult):
         as ``"assumptions"``. Those that ``assume=`` vouched for are `overruled`.
     selected : tuple
         The actions that a ratio or a budget counts, if there are three or more to choose from.
+    levels : tuple
+        Where three or more actions are in order: the gaps and ratios are of getting each of these,
+        or a better one, and hold for all of them together.
 
     Examples
     --------
@@ -157,6 +160,7 @@ class Certificate(DetailedResult):
     group_sizes: tuple[float, ...] = ()
     grouped_by: tuple[str, ...] = ()
     strata: tuple[str, ...] = ()
+    levels: tuple[Label, ...] = ()
 
     def __post_init__(self) -> None:
         if self.effects:  # They may be reported by themselves.
@@ -196,7 +200,7 @@ class Certificate(DetailedResult):
         claims = ", and ".join(each.claim(groups) for each in self.promises)
         parts = [
             f"With {level(self.credibility)} credibility, {claims} in the population.",
-            *([meaning_of_selected(self.selected)] if self.selected else []),
+            *self._what_is_counted(),
             *(f"{listing(members, most=50)} count as one group." for members in self.pooled),
         ]
         if self.left_out:
@@ -204,6 +208,15 @@ class Certificate(DetailedResult):
         if self.basis == "belief":
             parts.append("That holds only if the belief's model is right: no cases checked it.")
         return " ".join([*parts, *self.caveats])
+
+    def _what_is_counted(self) -> Iterator[str]:
+        if self.levels:
+            each = joined(f"{level!r} or better" for level in self.levels)
+            yield f"Groups are compared at each level: {each}."
+        if self.selected and self.levels:
+            yield f"The budget counts the decision {' or '.join(map(repr, self.selected))}."
+        elif self.selected:
+            yield meaning_of_selected(self.selected)
 
     def why_constant(self) -> str:
         """Say why the rule is nearly constant, or nothing if it is not."""

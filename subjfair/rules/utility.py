@@ -1,8 +1,9 @@
-"""The utility table that a rule is chosen by."""
+"""The utility that a rule is chosen by: a table, or a function."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ import xarray as xr
 from subjfair.base.checks import check_numbers, listing, refusal
 from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.limits import MAX_OUTCOMES
-from subjfair.base.types import FloatArray, Label
+from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.measures.quadrature import OfOutcome
 from subjfair.promises.labels import Labels, find_positive
+from subjfair.rules.utility_function import UtilityFunction
 from subjfair.tables.axis import Axis
-from subjfair.tables.column import as_label, positions_in
+from subjfair.tables.column import as_label, as_values, positions_in
 from subjfair.tables.naming import as_items
 from subjfair.tables.rows import as_frame
 from subjfair.tables.space import check_size
@@ -26,20 +29,41 @@ _REFUSING = re.compile(r"0|-1|no?|false|deny|(not|refus|reject|declin|deni).*")
 
 @dataclass(frozen=True, eq=False)
 class Utility:
-    """``values[outcome, action]``, with its labels."""
+    """``table[outcome, action]`` or a `function`, with the labels of its outcomes and actions."""
 
-    values: FloatArray
+    table: FloatArray | None
     outcomes: Axis
     actions: Axis
+    function: UtilityFunction | None = None
+
+    @classmethod
+    def of_function(cls, function: UtilityFunction, outcomes: Axis) -> "Utility":
+        """Return a function's utility. Its actions are in order, from the least favourable."""
+        actions = Axis.from_labels(function.actions)
+        check_size(actions, "actions", MAX_OUTCOMES)
+        return cls(None, outcomes, actions, function)
 
     @classmethod
     def of(cls, utility: Any, outcomes: Axis, expected: Sequence[Label] = ()) -> "Utility":
-        """Read a user's table.
+        """Read a user's table, or put a rule's own utility to other `outcomes`.
 
         None pays 1 for the action that names the outcome. A frame is matched to the outcomes by
         its index, and its columns name the actions. An array's actions are the `expected` ones if
         there are as many, and are otherwise numbered from 0.
         """
+        if isinstance(utility, Utility) and utility.function:
+            return replace(utility, outcomes=outcomes)
+        if callable(utility):
+            raise refusal("utility", "must be a table here, not a function.")
+        if _is_one_band(outcomes):
+            raise InputError(
+                "The outcome is a number, so ",
+                Argument("utility"),
+                " must be a function, such as lambda y, rows: {'refuse': 0, 'admit': y}. For a "
+                "table, give from_regression ",
+                Argument("outcome_bands"),
+                ".",
+            )
         if isinstance(utility, Utility):
             utility = utility.to_pandas()
         if utility is None:
@@ -62,8 +86,63 @@ class Utility:
         check_size(actions, "actions", MAX_OUTCOMES)
         return cls(values, outcomes, actions)
 
+    @property
+    def values(self) -> FloatArray:
+        """The `table`, for whatever cannot take a function."""
+        if self.table is None:
+            raise refusal("utility", "must be a table here, not a function.")
+        return self.table
+
+    @property
+    def columns(self) -> list[Label]:
+        """The columns of a person's row that it reads."""
+        return [*self.function.columns] if self.function else []
+
+    @property
+    def edges(self) -> tuple[float, ...] | None:
+        """Where a numeric outcome is cut into bands, or None if the outcomes are labels."""
+        return self.outcomes.columns[0].edges
+
+    def require_outcomes(self, purpose: str) -> None:
+        """Refuse to compare people with the same outcome, if no bands say who those are."""
+        if _is_one_band(self.outcomes):
+            raise InputError(
+                f"{purpose} compares people with the same outcome, and this outcome is a number. "
+                "Give from_regression ",
+                Argument("outcome_bands"),
+                ", or promise only selection rates, as by promises=sf.Ratio().",
+            )
+
+    def on(self, rows: pd.DataFrame) -> OfOutcome:
+        """Return the function from ``y[..., row]`` and those rows' places to ``[action, ...]``."""
+        if self.function:
+            return self.function.on(rows)
+
+        def looked_up(y: Any, _: IntArray) -> FloatArray:
+            if self.edges is not None:
+                return np.asarray(self.values.T[:, np.searchsorted(self.edges, y)])
+            at = pd.Index(as_values(self.outcomes.labels)).get_indexer(y.ravel())
+            return np.asarray(self.values.T[:, at.reshape(y.shape)])
+
+        return looked_up
+
+    def gains_on(self, rows: pd.DataFrame) -> OfOutcome:
+        """Return the same for what each later action gains over the first."""
+        utilities = self.on(rows)
+
+        def gains(y: Any, at: IntArray) -> FloatArray:
+            values = utilities(y, at)
+            with np.errstate(invalid="ignore"):
+                return np.asarray(values[1:] - values[0])
+
+        return gains
+
     def for_actions(self, actions: Axis) -> "Utility":
         """Return the table with its columns in the order of another rule's `actions`."""
+        if self.function:
+            if self.actions.labels != actions.labels:
+                raise refusal("utility", f"must give {listing(actions.labels)}, in that order.")
+            return self
         order = positions_in(self.actions.labels, actions.labels)
         if len(order) != len(self.actions) or (order < 0).any():
             raise InputError(f"utility must have a column for each of {listing(actions.labels)}.")
@@ -71,8 +150,12 @@ class Utility:
 
     def labels(self, positive: Any = None) -> Labels:
         """Return the outcomes and actions. The action that names the `positive` outcome selects."""
-        outcomes = self.outcomes.labels
+        outcomes = [] if _is_one_band(self.outcomes) else self.outcomes.labels
         actions = self.actions.labels
+        if self.edges and positive is None and len(outcomes) == 2:
+            positive = outcomes[1]  # As 1 is, beside 0.
+        elif self.edges and isinstance(positive, Real):
+            positive = outcomes[np.searchsorted(self.edges, float(positive))]
         at = find_positive(outcomes, positive)
         selected = actions.index(outcomes[at]) if at is not None and self.predicts else None
         return Labels(tuple(outcomes), tuple(actions), at, selected)
@@ -83,6 +166,8 @@ class Utility:
         if selected is not None:
             first, *others = _selecting(labels.actions, selected)
             return replace(labels, selected=first, also_selected=tuple(others))
+        if self.function:
+            return replace(labels, selected=1 if len(labels.actions) == 2 else None)
         if labels.selected is not None or labels.positive is None:
             return labels
         values = self.values[labels.positive]
@@ -98,7 +183,7 @@ class Utility:
     def is_accuracy(self) -> bool:
         """Whether the table pays 1 for naming the outcome, and otherwise nothing."""
         right = [[y == a for a in self.actions.labels] for y in self.outcomes.labels]
-        return np.array_equal(self.values, right)
+        return self.table is not None and np.array_equal(self.table, right)
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the table, outcomes by actions."""
@@ -114,6 +199,9 @@ def refuse_unless_plain(payoffs: Utility, labels: Labels, purpose: str) -> None:
             Argument("selected"),
             ", with one of them or a list of several.",
         )
+    if payoffs.function:
+        refuse_unless_in_order(payoffs, labels)
+        return
     if labels.selected is None or labels.positive is None:
         raise labels.unselected(purpose)
     guess = labels.actions[labels.selected]
@@ -127,6 +215,38 @@ def refuse_unless_plain(payoffs: Utility, labels: Labels, purpose: str) -> None:
             Argument("selected"),
             f" too: one of {listing(labels.actions)}.",
         )
+
+
+def refuse_unless_in_order(payoffs: Utility, labels: Labels) -> None:
+    """Refuse actions that do not seem to run from the least favourable to the most."""
+    first, *later = (bool(_REFUSING.fullmatch(fold(str(each)))) for each in labels.actions)
+    is_in_order = first or not any(later)
+    if payoffs.table is not None and labels.positive is not None:
+        is_in_order &= bool((np.diff(payoffs.table[labels.positive]) >= 0).all())
+    if not is_in_order:
+        raise refusal(
+            "utility",
+            f"must list its actions from the least favourable to the most, and "
+            f"{listing(labels.actions)} do not seem to be in that order.",
+        )
+
+
+def at_each_level(payoffs: Utility, labels: Labels) -> Labels:
+    """Have rates be those of each action or a better one. Any that select must be the best few."""
+    n_actions = len(labels.actions)
+    selecting = labels.selecting or tuple(range(1, n_actions))
+    if selecting != tuple(range(n_actions - len(selecting), n_actions)):
+        fault = (
+            f"must be the last of {listing(labels.actions)}, which are in order, or the last few."
+        )
+        raise refusal("selected", fault)
+    refuse_unless_in_order(payoffs, labels)
+    levels = tuple(range(1, n_actions))
+    return replace(labels, selected=selecting[0], also_selected=selecting[1:], levels=levels)
+
+
+def _is_one_band(outcomes: Axis) -> bool:
+    return outcomes.columns[0].edges == ()
 
 
 def _selecting(actions: Sequence[Label], selected: Any) -> list[int]:
@@ -171,6 +291,8 @@ def _rows_for(outcomes: Axis, rows: Axis) -> Any:
 def refuse_unless_right(payoffs: Utility, labels: Labels) -> None:
     """Refuse to count as right a decision that the utility says is a mistake."""
     for outcome, action in enumerate(labels.right or ()):
+        if payoffs.function:
+            raise refusal("utility", "must be a table for accuracy, to say which action is right.")
         if payoffs.values[outcome, action] < payoffs.values[outcome].max():
             raise InputError(
                 f"Accuracy would take the decision {labels.actions[action]!r} to be right for the "

@@ -73,6 +73,7 @@ class SavedCertificate(Struct, kw_only=True):
     group_sizes: tuple[float, ...] = ()
     grouped_by: tuple[str, ...] = ()
     strata: tuple[str, ...] = ()
+    levels: tuple[Label, ...] = ()
     assumptions: list[SavedAssumption] = msgspec.field(default_factory=list)
 
     @classmethod

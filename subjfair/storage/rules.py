@@ -8,11 +8,10 @@ import pandas as pd
 from msgspec import Struct
 
 from subjfair.base.checks import check_numbers
-from subjfair.base.errors import InputError
+from subjfair.base.errors import FormatError, InputError
 from subjfair.base.types import FilePath, Label
-from subjfair.beliefs.regressions.regression import Regression
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.cutoff import CutoffRule, WeightedScore
+from subjfair.rules.kinds.cutoff import CutoffRule, WeightedScore, as_plain_cutoffs
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.rules.kinds.models import ScoreModels
 from subjfair.rules.kinds.regression_scores import RegressionScores
@@ -20,30 +19,44 @@ from subjfair.rules.kinds.softmax import ParametricRule
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
 from subjfair.storage.certificates import SavedCertificate
+from subjfair.storage.code import Given, SavedFunction
 from subjfair.storage.documents import Document, Numbers, as_document, as_schema, write_document
+from subjfair.storage.formulas import SavedScores, opened_formula, saved_formula
 from subjfair.storage.migrations import upgraded_rule
 from subjfair.storage.models import Pack, SavedModels, Unpack
 from subjfair.storage.parts import SavedAxis, SavedFeatures
-from subjfair.storage.regressions import SavedScores, opened_formula, saved_formula
 from subjfair.tables.uniforms import KEY_BYTES
+
+_Cutoff = float | Literal["inf", "-inf"]
 
 
 class Opening(NamedTuple):
     """What a file cannot supply of its rule."""
 
     unpack: Unpack
-    offered: Regression | None = None
+    given: Given = Given()
 
 
-class SavedUtility(Struct):
-    """``values[outcome][action]``, with its labels."""
+class SavedUtility(Struct, omit_defaults=True):
+    """``values[outcome][action]`` or what is known of a `function`, with the labels."""
 
     outcomes: SavedAxis
     actions: list[Label]
-    values: Numbers
+    values: Numbers | None = None
+    function: SavedFunction | None = None
 
-    def opened(self) -> Utility:
+    @classmethod
+    def of(cls, payoffs: Utility) -> Self:
+        function = SavedFunction.of(payoffs.function) if payoffs.function else None
+        return cls(SavedAxis.of(payoffs.outcomes), payoffs.actions.labels, payoffs.table, function)
+
+    def opened(self, opening: Opening) -> Utility:
         outcomes = self.outcomes.opened()
+        code = opening.given.utility
+        if self.function is not None:
+            return Utility.of_function(self.function.opened(self.actions, code), outcomes)
+        if code is not None:
+            raise FormatError("holds its own table of utilities. Leave out utility=.")
         return Utility.of(pd.DataFrame(self.values, outcomes.labels, self.actions), outcomes)
 
 
@@ -59,11 +72,9 @@ class SavedRule(Struct, kw_only=True, omit_defaults=True):
     @staticmethod
     def shared(rule: DecisionRule) -> dict[str, Any]:
         """Return those fields of a rule."""
-        payoffs = rule.payoffs
-        outcomes = SavedAxis.of(payoffs.outcomes)
         return {
             "settings": {name: np.asarray(value).tolist() for name, value in rule.settings.items()},
-            "utility": SavedUtility(outcomes, payoffs.actions.labels, payoffs.values),
+            "utility": SavedUtility.of(rule.payoffs),
             "lottery_key": rule.lottery_key.hex() or None,
             "known_groups": () if rule.certificate else rule.known_groups,
             "notes": rule.notes,
@@ -91,6 +102,7 @@ class SavedTable(SavedRule, kw_only=True):
     formula: Any  # from draws or from scores
     table_first: bool
     by_digest: dict[str, list[float]] | None
+    scores: Numbers | None = None
 
     @classmethod
     def of(cls, rule: Rule, _: Pack) -> Self:
@@ -106,12 +118,13 @@ class SavedTable(SavedRule, kw_only=True):
             certificate=SavedCertificate.of(rule.certificate) if rule.certificate else None,
             formula=rule.formula and saved_formula(rule.formula),
             table_first=kept.table_first,
+            scores=kept.scores,
             # Sorted, since the order of the cells would rank the rows by their features.
             by_digest=None if kept.by_digest is None else dict(sorted(kept.by_digest.items())),
         )
 
     def opened(self, opening: Opening) -> Rule:
-        payoffs = self.utility.opened()
+        payoffs = self.utility.opened(opening)
         no_cells = np.empty((0, len(payoffs.actions)))
         return Rule(
             cells=self.cells.opened(),
@@ -124,9 +137,10 @@ class SavedTable(SavedRule, kw_only=True):
             steps={name: np.array(row) for name, row in self.trace.items()} if self.trace else None,
             certificate=self.certificate.opened() if self.certificate else None,
             key=self.key,
-            formula=self.formula and opened_formula(self.formula, opening.offered, payoffs),
+            formula=self.formula and opened_formula(self.formula, opening.given, payoffs),
             table_first=self.table_first,
             by_digest=self.by_digest,
+            scores=self.scores,
             _groups=self.known_groups,
             _notes=self.notes,
         )
@@ -143,10 +157,10 @@ class SavedSoftmax(SavedRule, kw_only=True):
         features = SavedFeatures.of(rule.features)
         return cls(**cls.shared(rule), features=features, coefficients=rule.coefficients.to_numpy())
 
-    def opened(self, _: Opening) -> ParametricRule:
+    def opened(self, opening: Opening) -> ParametricRule:
         return ParametricRule(
             features=self.features.opened(),
-            payoffs=self.utility.opened(),
+            payoffs=self.utility.opened(opening),
             _slopes=self.coefficients,
             settings=self.settings,
             key=self.key,
@@ -160,7 +174,7 @@ class SavedCutoffs(SavedRule, kw_only=True):
 
     groups: SavedAxis
     positions: list[int]
-    cutoffs: list[float | Literal["inf", "-inf"]]
+    cutoffs: list[_Cutoff | list[_Cutoff]]
     group_aware: bool
     lower_is_better: bool
     selected: Label
@@ -172,12 +186,11 @@ class SavedCutoffs(SavedRule, kw_only=True):
         score: Any = rule.source
         if isinstance(score, WeightedScore):
             score = {"weights": score.weights, "models": _saved_models(score.models, pack)}
-        cutoffs: Any = [each if np.isfinite(each) else str(each) for each in rule.values.tolist()]
         return cls(
             **cls.shared(rule),
             groups=SavedAxis.of(rule.groups),
             positions=rule.positions.tolist(),
-            cutoffs=cutoffs,
+            cutoffs=as_plain_cutoffs(rule.values),
             group_aware=rule.group_aware,
             lower_is_better=rule.lower_is_better,
             selected=rule.payoffs.actions.labels[rule.selected],
@@ -187,17 +200,24 @@ class SavedCutoffs(SavedRule, kw_only=True):
 
     def opened(self, opening: Opening) -> CutoffRule:
         groups = self.groups.opened()
-        payoffs = self.utility.opened()
+        payoffs = self.utility.opened(opening)
         values = np.array(self.cutoffs, float)
-        is_whole = len(self.positions) == len(groups) and {*self.positions} == {*range(len(values))}
+        n_levels, n_cutoffs = np.atleast_2d(values).shape
+        is_whole = len(self.positions) == len(groups) and {*self.positions} == {*range(n_cutoffs)}
         if np.isnan(values).any() or not is_whole:
             raise InputError("its cut-offs do not match its groups.")
+        if n_levels != len(payoffs.actions) - 1:
+            raise InputError("its cut-offs do not match its actions.")
         source: Any = self.score
         if isinstance(source, dict):
-            models = _opened_models(source["models"], opening)
-            source = WeightedScore(models, check_numbers("weights", source["weights"], signed=True))
-            if source.weights.shape != models.shape[1:2]:
+            models = _opened_models(source["models"], opening, payoffs)
+            weights = source["weights"]
+            if weights is not None:
+                weights = check_numbers("weights", weights, signed=True)
+            by_gains = getattr(models, "utility", None) is not None
+            if not by_gains if weights is None else weights.shape != models.shape[1:2]:
                 raise InputError("its weights do not match its outcomes.")
+            source = WeightedScore(models, weights)
         return CutoffRule(
             source=source,
             groups=groups,
@@ -242,15 +262,18 @@ class SavedMixture(SavedRule, kw_only=True):
         )
 
     def opened(self, opening: Opening) -> MixtureRule:
-        models = _opened_models(self.models, opening)
-        payoffs = self.utility.opened()
+        payoffs = self.utility.opened(opening)
+        models = _opened_models(self.models, opening, payoffs)
         constant = check_numbers("constant", self.constant)
         n_folds, n_outcomes, n_shares = models.shape
-        shapes = (0,), (n_folds, len(constant), n_outcomes * n_shares)
+        by_gains = getattr(models, "utility", None) is not None
+        n_scores = n_shares * (1 if by_gains and self.rising else n_outcomes)
+        shapes = (0,), (n_folds, len(constant), n_scores)
+        labelled = len(payoffs.outcomes), len(payoffs.actions)
         if (
-            payoffs.values.shape != (n_outcomes, *constant.shape)
+            labelled != (n_outcomes, *constant.shape)
             or any(part.parameters.shape not in shapes for part in self.thresholds)
-            or (self.rising and payoffs.values.shape != (2, 2))
+            or (self.rising and not by_gains and labelled != (2, 2))
         ):
             raise InputError("its thresholds do not match its models.")
         if abs(sum(part.weight for part in self.thresholds) + constant.sum() - 1) > 1e-6:
@@ -311,7 +334,7 @@ def _saved_models(models: Any, pack: Pack) -> SavedScores | SavedModels:
     return SavedModels.of(models, pack)
 
 
-def _opened_models(document: Document, opening: Opening) -> ScoreModels:
+def _opened_models(document: Document, opening: Opening, payoffs: Utility) -> ScoreModels:
     if "regression" in document:
-        return as_schema(document, SavedScores).opened(opening.offered)
+        return as_schema(document, SavedScores).opened(opening.given, payoffs)
     return as_schema(document, SavedModels).opened(opening.unpack)

@@ -1,7 +1,7 @@
 """One labelled column: its values in order, and its bins if it is numeric."""
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import pairwise
@@ -40,6 +40,11 @@ def as_label(value: Any) -> Label:
     if isinstance(value, datetime.date | np.datetime64):
         return str(pd.Timestamp(value).isoformat().removesuffix("T00:00:00"))
     return str(value)
+
+
+def as_values(labels: Sequence[Label]) -> Any:
+    """Return labels as an array: of numbers or truths if they all are, and else of objects."""
+    return np.array(labels, dtype=object if any(isinstance(each, str) for each in labels) else None)
 
 
 def positions_in(known: Iterable[Label], labels: Iterable[Label]) -> IntArray:

@@ -1,6 +1,6 @@
 """The one reader of users' outcomes, groups, features and decisions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -80,6 +80,7 @@ def read_cases(
     audited: bool = False,
     cut_at: Any = None,
     cutoffs: Mapping[str, float | str | None] | None = None,
+    outcome_edges: Sequence[float] | None = None,
 ) -> Cases:
     """Read an entry point's arguments, and refuse or point out whatever would mislead.
 
@@ -92,6 +93,9 @@ def read_cases(
     Without `clusters`, repeated people are sought in `data`, and in any `features`, which are
     further columns of the same rows. Decisions may be probabilities only if `randomized`, and are
     then the value "probability". An argument that has one of the `cutoffs` holds scores.
+
+    With `outcome_edges` the outcomes are numbers: those are the value "y", and their bands the
+    labels. No edges make one band.
     """
     assumptions = Assumptions.given(assume)
     cutoffs = {name: each for name, each in (cutoffs or {}).items() if each is not None}
@@ -100,6 +104,9 @@ def read_cases(
     if missing_outcomes is not None:
         check_choice("missing_outcomes", missing_outcomes, ["at_random"])
     labelled = [name for name in arguments if name in _ROLES]
+    numeric = [
+        name for name in labelled if _ROLES[name] == "outcomes" and outcome_edges is not None
+    ]
     whose = {} if clusters is None else {"clusters": clusters}
     cuts = plan_cuts(arguments, cut_at, cutoffs)
     has_amounts = amounts or bins is not None or bool(known)
@@ -108,7 +115,7 @@ def read_cases(
         data=data,
         weights=sample_weight,
         counts=counts,
-        most_values=_most_values(labelled, cutoffs, has_amounts),
+        most_values=_most_values(labelled, [*cutoffs, *numeric], has_amounts),
         cuts=cuts,
     )
 
@@ -126,7 +133,7 @@ def read_cases(
     if "x" in arguments:
         refuse_outcome_as_feature(rows.frames["x"], rows.frames["y"].iloc[:, 0])
     for name in reversed(labelled):  # An id among the groups is refused before other work.
-        if _ROLES[name] in ("outcomes", "groups"):
+        if _ROLES[name] in ("outcomes", "groups") and name not in numeric:
             refuse_too_many(name, rows.frames[name], _MOST[_ROLES[name]])
     coded: dict[str, Coded] = {}
     for name in (name for name in labelled if name != "decisions"):
@@ -135,6 +142,8 @@ def read_cases(
         if name == "y_true":
             _refuse_several(name, frame)
         columns = plan_columns(frame, rows.weights, bins if role == "cells" else None)
+        if name in numeric:
+            columns = (Column.binned(columns[0].name, outcome_edges or ()),)
         axis = known[role] if known else Axis.empty(columns)
         if role == "outcomes" and missing_outcomes:
             coded[role] = _read_some_labels(name, rows, axis)
@@ -150,6 +159,8 @@ def read_cases(
         columns=rows.columns,
         source=rows,
     )
+    for name in numeric:
+        cases = cases.assign(y=read_numbers(cases, name, "Every case needs its outcome."))
     if "decisions" in arguments:
         cases = read_decisions(cases, "decisions", randomized=randomized)
 
@@ -205,13 +216,11 @@ def read_numbers(cases: Cases, argument: str, advice: str, name: str | None = No
     return values
 
 
-def _most_values(
-    labelled: list[str], cutoffs: Mapping[str, Any], has_amounts: bool
-) -> dict[str, int]:
+def _most_values(labelled: list[str], numeric: list[str], has_amounts: bool) -> dict[str, int]:
     """Return the limit on each argument's distinct values. Amounts and scores have none."""
     most = {name: _MOST[_ROLES[name]] for name in labelled}
     most["decisions"] = MAX_CELLS  # They may be probabilities.
-    unlimited = {*cutoffs, "x"} if has_amounts else {*cutoffs}
+    unlimited = {*numeric, "x"} if has_amounts else {*numeric}
     return {name: limit for name, limit in most.items() if name not in unlimited}
 
 

@@ -185,7 +185,7 @@ def test_a_rule_that_earns_less_than_refusing_everyone_says_so():
         ({"repaid": np.ones(4000)}, "two outcomes"),
         ({"repaid": np.array(["no", "yes"])[REPAID]}, "which of 'no', 'yes' is"),
         ({"group": np.zeros(4000)}, "two or more groups"),
-        ({"utility": np.eye(2, 3), "selected": 1}, "two actions"),
+        ({"utility": np.eye(2, 3), "selected": 1}, "must be the last"),
         ({"promises": sf.Gap("calibration")}, "criterion must be one of"),
         ({"missing_outcomes": "unknown"}, "missing_outcomes must be"),
     ],

@@ -122,7 +122,8 @@ def test_a_categorical_model_and_one_with_no_data():
 def test_psis_recovers_exact_leave_one_out_and_flags_where_it_cannot():
     rng = np.random.default_rng(0)
     draws = np.column_stack([rng.beta(8, 4, 20_000)] * 2 + [rng.beta(1.02, 30, 20_000)])
-    found, failed = leave_one_out(np.stack([1 - draws, draws], axis=-1), np.array([1, 0, 1]))
+    seen = np.log(np.where([1, 0, 1], draws, 1 - draws))
+    found, failed = leave_one_out(np.stack([1 - draws, draws], axis=-1), seen)
     np.testing.assert_allclose(found[:2, 1], [7 / 11, 8 / 11], atol=0.007)
     assert failed.tolist() == [False, False, True]
 
@@ -132,7 +133,7 @@ def test_psis_takes_clipped_probabilities(outcome):
     logits = np.random.default_rng(0).normal([-6, -3.6, -3, -2.4, 0], 0.4, (1000, 5))
     draws = expit(logits).clip(0.05, 0.95)
     both = np.stack([1 - draws, draws], axis=-1)
-    found, failed = leave_one_out(both, np.full(5, outcome))
+    found, failed = leave_one_out(both, np.log(both[..., outcome]))
     plain = np.average(draws, axis=0, weights=1 / both[..., outcome])
     np.testing.assert_allclose(found[:, 1], plain, atol=0.002)
     assert not failed.any()

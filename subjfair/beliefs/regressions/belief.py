@@ -13,11 +13,12 @@ from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.base.wording import counted
 from subjfair.beliefs.belief import ARVIZ_DIMS, CHECKED_DRAWS, ScoredRule, pointwise
-from subjfair.beliefs.chained import ChainedBelief
+from subjfair.beliefs.chained import DRAW_NUMBER, ChainedBelief
 from subjfair.beliefs.regressions.groups import GroupPosterior
 from subjfair.beliefs.regressions.regression import Regression
 from subjfair.mcmc.chains import Chains, Draws
 from subjfair.measures.probabilities import with_outcomes
+from subjfair.measures.quadrature import OfOutcome
 from subjfair.measures.tables import draw_dirichlet, is_whole, normalised
 from subjfair.tables.cases import Cases
 from subjfair.tables.features import rows_of
@@ -55,6 +56,11 @@ class RegressionBelief(ChainedBelief):
         """The features of each cell."""
         return rows_of(self.space.cells)
 
+    @property
+    def readable_rows(self) -> pd.DataFrame:
+        """The rows, with the columns that a utility function may read."""
+        return self.rows.infer_objects()
+
     @cached_property
     def cell_sizes(self) -> FloatArray:
         """The number of cases in each cell."""
@@ -80,24 +86,31 @@ class RegressionBelief(ChainedBelief):
         """Return the marginal draw."""
         return self._mean_conditionals * normalised(self.cell_sizes, axis=0)[:, None, None]
 
-    def left_out(self, rows: Cases) -> tuple[FloatArray, int]:
+    def own_cases(self) -> Cases:
+        """Return the fitted cases, each with its outcome as the value "y"."""
+        cases = self.observed.as_cases()
+        return cases.assign(y=self.outcome_values[cases.outcome])
+
+    def left_out(self, rows: Cases, function: OfOutcome | None = None) -> tuple[FloatArray, int]:
         """Return ``probabilities[row, outcome]`` as if each fitted row's cluster had been left out.
 
+        The expectations of any `function`, which knows rows by their cells, are further columns.
         Also return how many cases have an unreliable estimate, if they are few enough. Where the
         belief's cases are independent, a row is as many of them as its weight.
         """
-        cell, outcome, group = map(rows.entries, ("cells", "outcomes", "groups"))
+        group = rows.entries("groups")
         if self.observed.sample is None:  # Cases that are alike need one estimate between them.
-            pairs, back = np.unique([cell, outcome], axis=1, return_inverse=True)
-            alone = np.arange(pairs.shape[1])
-            found = self._without(pairs[0], pairs[1], alone, np.ones(len(alone)))
+            alike = [rows.entries("cells"), pd.factorize(rows["y"])[0]]
+            alike += [] if rows.get("sides") is None else [rows["sides"]]
+            _, first, back = np.unique(alike, axis=1, return_index=True, return_inverse=True)
+            alone = np.arange(len(first))
+            found = self._without(rows.take(first), alone, np.ones(len(alone)), function)
             probabilities, failed = (each[back.ravel()] for each in found)
             weight = rows.weight
         else:
             assert rows.cluster is not None
-            probabilities, failed = self._without(
-                cell, outcome, rows.cluster, self._in_likelihood(rows)
-            )
+            power = self._in_likelihood(rows)
+            probabilities, failed = self._without(rows, rows.cluster, power, function)
             weight = self.observed.effective_weights
         unreliable, sizes = (np.bincount(group, weight * each) for each in (failed, 1))
         if (unreliable > _UNRELIABLE * sizes).any():
@@ -118,29 +131,51 @@ class RegressionBelief(ChainedBelief):
         return " ".join([*parts, "Mean shares by group and outcome:"])
 
     def _without(
-        self, cell: IntArray, outcome: IntArray, cluster: IntArray, power: FloatArray
+        self, rows: Cases, cluster: IntArray, power: FloatArray, function: OfOutcome | None
     ) -> tuple[FloatArray, FloatArray]:
         """Leave out each cluster by PSIS, a batch of whole clusters at a time."""
         from subjfair.mcmc.importance import leave_one_out
 
-        probabilities = np.empty((len(cell), self.space.shape[1]))
-        failed = np.empty(len(cell))
-        size = _DRAWS_AT_ONCE // (self.regression.n_draws * self.space.shape[1]) + 1
+        size = _DRAWS_AT_ONCE // (self.regression.n_draws * (self.space.shape[1] + 1)) + 1
         batch = (np.bincount(cluster).cumsum() // size)[cluster]
-        for own in pd.Series(batch).groupby(batch).indices.values():
-            draws = np.concatenate([*self.regression.batches(self.rows.iloc[cell[own]])], axis=1)
-            probabilities[own], failed[own] = leave_one_out(
-                with_outcomes(draws), outcome[own], cluster[own], power[own]
-            )
-        return probabilities, failed
+        parts = [*pd.Series(batch).groupby(batch).indices.values()]
+        found = [
+            leave_one_out(*self._draws_of(rows.take(own), function), cluster[own], power[own])
+            for own in parts
+        ]
+        back = np.concatenate(parts).argsort()
+        values, failed = (np.concatenate(each)[back] for each in zip(*found, strict=True))
+        return values, failed
+
+    def _draws_of(self, rows: Cases, function: OfOutcome | None) -> tuple[FloatArray, FloatArray]:
+        """Return some cases' ``values[draw, row, value]``, and their log likelihood."""
+        cell = rows.entries("cells")
+        values = []
+        log_likelihood = []
+        for batch in self.regression.predicted(self.rows.iloc[cell]):
+            own = rows.take(batch.rows)
+            log_likelihood.append(batch.log_likelihood(own["y"], own.get("sides")))
+            draws = [with_outcomes(batch.probabilities)]
+            if function:
+                by_cell = replace(batch, rows=cell[batch.rows])
+                draws.append(np.moveaxis(by_cell.expect(function), 0, -1))
+            values.append(np.concatenate(draws, axis=2))
+        return np.hstack(values), np.hstack(log_likelihood)
+
+    def held_expectations(self, function: OfOutcome) -> FloatArray:
+        """Return ``[output, draw, cell]``, for the draws that the belief holds."""
+        held = self.mcmc.pooled(DRAW_NUMBER) if DRAW_NUMBER in self.mcmc.posterior else slice(None)
+        batches = self.regression.predicted(self.rows)
+        return np.concatenate([batch.expect(function)[:, held] for batch in batches], axis=2)
 
     def _in_likelihood(self, rows: Cases) -> FloatArray:
         """Return the power to which the fit raised each row's likelihood."""
         return self.observed.effective_weights
 
-    @property
-    def _case_order(self) -> IntArray | None:
-        return None
+    def _log_likelihood(self, chains: Chains) -> dict[str, dict[str, Any]]:
+        batches = self._batches(np.arange(chains.size))
+        probabilities = (self.outcome_probabilities(chains, at) for at in batches)
+        return pointwise("outcomes", self.observed.table.sum(axis=2), probabilities, chains.shape)
 
     @cached_property
     def _misfits(self) -> tuple[str, ...]:
@@ -171,20 +206,11 @@ class RegressionBelief(ChainedBelief):
             return {**self._derived(joint, rule), "counts": counts}
 
         posterior = self._along(chains, measure, rng)
-        probabilities = (
-            self.outcome_probabilities(chains, at) for at in self._batches(np.arange(chains.size))
-        )
         groups: dict[str, dict[str, Any]] = {
             "posterior_predictive": {"counts": posterior.pop("counts")},
             "observed_data": {"counts": totals.astype(int) if is_whole(totals) else totals},
             "posterior": posterior,
-            **pointwise(
-                "outcomes",
-                self.observed.table.sum(axis=2),
-                probabilities,
-                chains.shape,
-                self._case_order,
-            ),
+            **self._log_likelihood(chains),
         }
         return groups, {**ARVIZ_DIMS, "counts": ("outcome", "group")}
 

@@ -1,6 +1,6 @@
 """Finding which of a frame's columns a user's model reads, and how."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,19 +53,33 @@ def pairing(first: Any, second: Any) -> dict[Any, Any] | None:
     return dict(pairs.to_numpy(object)) if pairs[0].is_unique and pairs[1].is_unique else None
 
 
-def matched(features: Mapping[str, Any], data: pd.DataFrame) -> tuple[Reader, list[Label]]:
-    """Find the column whose values each ``pm.Data`` holds, or holds codes for."""
-    sources = {
-        name: [_source(name, own, data) for own in values.reshape(len(data), -1).T]
-        for name, values in features.items()
-    }
+class Matched(NamedTuple):
+    """The columns behind each ``pm.Data``, and the shape of one of its rows."""
 
-    def read(rows: pd.DataFrame) -> dict[str, Any]:
-        found = {n: np.column_stack([s.values(rows) for s in own]) for n, own in sources.items()}
-        return {n: found[n].reshape(len(rows), *features[n].shape[1:]) for n in found}
+    sources: Mapping[str, Sequence[ColumnSource | Constant]]
+    shapes: Mapping[str, tuple[int, ...]]
 
-    used = {source.column for own in sources.values() for source in own}
-    return read, [name for name in data if name in used]
+    @classmethod
+    def of(cls, features: Mapping[str, Any], data: pd.DataFrame) -> "Matched":
+        """Find the column whose values each ``pm.Data`` holds, or holds codes for."""
+        sources = {
+            name: [_source(name, own, data) for own in values.reshape(len(data), -1).T]
+            for name, values in features.items()
+        }
+        return cls(sources, {name: values.shape[1:] for name, values in features.items()})
+
+    def __call__(self, rows: pd.DataFrame) -> dict[str, Any]:
+        """Return the model's data for some rows."""
+        data = {}
+        for name, sources in self.sources.items():
+            columns = np.column_stack([source.values(rows) for source in sources])
+            data[name] = columns.reshape(len(rows), *self.shapes[name])
+        return data
+
+    def among(self, data: pd.DataFrame) -> list[Label]:
+        """Return the columns that are read, in the order of `data`."""
+        used = {source.column for own in self.sources.values() for source in own}
+        return [name for name in data if name in used]
 
 
 def varied(rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,60 +1,57 @@
 """A posterior over P(y | x) that can be asked about any rows."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
 
 from subjfair.base.checks import refusal
-from subjfair.base.limits import batch_sizes
-from subjfair.base.types import FloatArray, Label
+from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.beliefs.regressions.outcomes import (
+    Outcome,
+    Predicted,
+    PredictedLabels,
+    PredictedNumbers,
+    check_defined,
+)
+from subjfair.beliefs.regressions.predictors import Predictor, Slopes
 from subjfair.measures.probabilities import mean_probabilities
+from subjfair.measures.quadrature import OfOutcome
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import Column, as_label
-from subjfair.tables.features import Features
 from subjfair.tables.rows import aligned_frames, as_frame
 
-_SHARE_OF_A_BATCH = 8  # Asking a user's model has a cost of its own, so its batches are larger.
-
-
-@dataclass(frozen=True, eq=False)
-class Slopes:
-    """Logistic regressions, which are plain numbers."""
-
-    features: Features
-    slopes: FloatArray  # [draw, term, outcome]
-
-    def __call__(self, rows: pd.DataFrame) -> FloatArray:
-        """Return the draws of the rows' probabilities."""
-        design = self.features.design(rows)
-        if self.slopes.shape[2] == 2:
-            return np.asarray(expit((self.slopes[..., 1] - self.slopes[..., 0]) @ design.T))
-        return np.asarray(softmax(design @ self.slopes, axis=-1))
+_IN_A_BATCH = 2_000_000  # numbers
 
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A function from rows to draws of their probabilities, as in `measures.probabilities`."""
+    """A function from rows to draws of the distribution of their outcomes."""
 
-    predict: Callable[[pd.DataFrame], FloatArray]
+    predict: Predictor
     #: The labels of each column that is read: None for numbers, and () if the model judges them.
     levels: Mapping[Label, tuple[Label, ...] | None]
     n_draws: int
-    outcomes: list[Label]
+    outcome: Outcome
     source: str  # such as "a Bambi model"
     dtypes: Mapping[Label, Any] = field(default_factory=dict)  # of the columns, in fitting
-    #: Moments of the probabilities among the fitted rows, by which a saved rule knows its model.
-    fingerprint: tuple[float, ...] = ()
+    #: Made-up rows, by whose predictions a saved rule knows a model that is code.
+    stand_ins: pd.DataFrame | None = None
     caveats: tuple[str, ...] = ()
     group_columns: tuple[Label, ...] = ()  # if it reads the whole of the group
 
     @classmethod
     def logistic(cls, model: Slopes, outcomes: list[Label]) -> "Regression":
         """Return the regression that some slopes make."""
-        return cls(model, model.features.levels, len(model.slopes), outcomes, "a logistic network")
+        levels = model.features.levels
+        return cls(model, levels, len(model.slopes), Outcome(outcomes), "a logistic network")
+
+    @property
+    def outcomes(self) -> list[Label]:
+        """The outcome's labels or bands."""
+        return self.outcome.labels
 
     def read(self, x: Any) -> pd.DataFrame:
         """Return the columns that the model reads, with the types that it knows."""
@@ -86,16 +83,55 @@ class Regression:
             rows[name] = given[name].array
         return rows
 
-    def batches(self, x: Any, width: int = 0) -> Iterator[FloatArray]:
+    def predicted(self, x: Any, width: int = 0) -> Iterator[Predicted]:
         """Yield the draws of a few rows at a time, leaving room for `width` numbers a row."""
-        rows = self.read(x)
+        outcome = self.outcome
+        kind = PredictedLabels if outcome.likelihood is None else PredictedNumbers
+        each = max(self.n_draws, width) * max(len(outcome.own_labels or self.outcomes) - 1, 1)
         start = 0
-        each = max(self.n_draws, width) * (len(self.outcomes) - 1) // _SHARE_OF_A_BATCH
-        for size in batch_sizes(len(rows), max(each, 1)):
-            yield self.predict(rows.iloc[start : (start := start + size)].reset_index(drop=True))
+        for size, draws in self.predict.batches(self.read(x), max(_IN_A_BATCH // each, 1)):
+            yield kind(outcome, np.arange(start, start + size), self.n_draws, draws)
+            start += size
+
+    def batches(self, x: Any, width: int = 0) -> Iterator[FloatArray]:
+        """Yield draws of the probabilities of the `outcomes`, as in `measures.probabilities`."""
+        return (batch.probabilities for batch in self.predicted(x, width))
 
     def mean(self, x: Any) -> FloatArray:
         """Return the posterior predictive, ``probabilities[row, outcome]``."""
+        if len(self.outcomes) == 1:
+            return np.ones((len(self.read(x)), 1))
         return np.vstack(
             [np.empty((0, len(self.outcomes))), *map(mean_probabilities, self.batches(x))]
         )
+
+    def mean_of(self, function: OfOutcome, x: Any, n_outputs: int) -> FloatArray:
+        """Return a function's expectation under the posterior predictive, as ``[output, row]``."""
+        means = (batch.mean_of(function) for batch in self.predicted(x))
+        return np.hstack([np.empty((n_outputs, 0)), *means])
+
+    def mean_with(
+        self, function: OfOutcome, x: Any, n_outputs: int
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return both `mean` and `mean_of`, from one pass over the draws."""
+
+        def both(y: Any, rows: IntArray) -> FloatArray:
+            return np.concatenate([self.outcome.in_bands(y, rows), function(y, rows)])
+
+        if len(self.outcomes) == 1:
+            means = self.mean_of(function, x, n_outputs)
+            return np.ones((means.shape[1], 1)), means
+        means = self.mean_of(both, x, len(self.outcomes) + n_outputs)
+        probabilities, others = np.split(means, [len(self.outcomes)])
+        return probabilities.T.clip(0, 1), others
+
+    def realised(self, function: OfOutcome, x: Any, y: Any, sides: IntArray | None) -> FloatArray:
+        """Return ``[output, row]`` at the recorded outcomes, or its mean beyond a censored one."""
+        values = np.array(function(y, np.arange(len(y))), dtype=float)
+        if sides is not None:
+            (censored,) = sides.nonzero()
+            for batch in self.predicted(self.read(x).iloc[censored]):
+                own = censored[batch.rows]
+                among = replace(batch, rows=own)
+                values[:, own] = among.mean_if_censored(function, y[own], sides[own])
+        return check_defined(values)

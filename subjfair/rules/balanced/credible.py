@@ -27,6 +27,7 @@ def credible_rule(
     p: float = 2,
     q: float = 2,
     *,
+    monotone: bool = False,
     method: str = "exact",
     draws: int | None = None,
     steps: int = 1000,
@@ -44,14 +45,17 @@ def credible_rule(
     ----------
     belief : Belief
         What is known of the population.
-    utility : array or DataFrame, optional
-        ``utility[outcome, action]``, as in `bayes_rule`.
+    utility : array, DataFrame or function, optional
+        As in `bayes_rule`.
     fairness_weight : float
         λ. At 0 this is the Bayes rule; at 1, the most useful rule with no dependence. C is often
         a hundredth of U or less, so most of the trade-off lies above 0.9: see `frontier`.
         Its effect depends on the units of `utility`.
     p, q : float
         The powers in C, each at least 1.
+    monotone : bool
+        Whether to forbid a probability of selection that falls as the expected gain rises: within
+        each group, if the rule reads it. With more actions, in order, that holds at each level.
     method : {"exact", "projected", "softmax"}
         "exact" solves the convex program to its optimum. The others are the paper's gradient
         ascent, on the probabilities or on softmax weights, and fill in ``rule.trace``.
@@ -82,10 +86,10 @@ def credible_rule(
     """
     if draws is not None:
         draws = check_count("draws", draws)
-    payoffs = read_problem(belief, utility)
+    belief, payoffs = read_problem(belief, utility)
     if draws is None and method != "exact" and belief.n_fixed_draws() is None:
         draws = _PAPER_DRAWS
-    program = Program(belief, payoffs, p, q, draws=draws, rng=rng)
+    program = Program(belief, payoffs, p, q, monotone=monotone, draws=draws, rng=rng)
     return warn_if_constant(_choose(program, fairness_weight, method, steps, step_size), belief)
 
 
@@ -96,6 +100,7 @@ def marginal_rule(
     p: float = 2,
     q: float = 2,
     *,
+    monotone: bool = False,
     method: str = "exact",
     steps: int = 1000,
     step_size: float | None = None,
@@ -114,7 +119,8 @@ def marginal_rule(
     >>> sf.marginal_rule(belief, fairness_weight=0).table.equals(sf.bayes_rule(belief).table)
     True
     """
-    program = Program(belief, read_problem(belief, utility), p, q, marginal=True)
+    belief, payoffs = read_problem(belief, utility)
+    program = Program(belief, payoffs, p, q, monotone=monotone, marginal=True)
     return warn_if_constant(_choose(program, fairness_weight, method, steps, step_size), belief)
 
 
@@ -124,6 +130,8 @@ def _choose(
     weight = check_share("fairness_weight", weight)
     if check_choice("method", method, _METHODS) == "exact":
         return program.best_rule(weight)
+    if program.monotone:
+        raise InputError(f"method={method!r} cannot keep a rule monotone. Leave it out.")
     if program.formula_only:
         raise InputError(
             f"method={method!r} is for a table of cells. Leave it out for a regression."

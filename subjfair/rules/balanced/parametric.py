@@ -21,7 +21,13 @@ from subjfair.rules.balanced.solvers.softmax_search import (
     SoftmaxObjective,
     search,
 )
-from subjfair.rules.building import build_rule, noting_inversions, read_problem, warn_if_constant
+from subjfair.rules.building import (
+    build_rule,
+    noting_inversions,
+    read_problem,
+    values_in,
+    warn_if_constant,
+)
 from subjfair.rules.kinds.softmax import ParametricRule
 from subjfair.rules.utility import Utility
 from subjfair.tables.features import Features, members_of
@@ -91,14 +97,16 @@ def parametric_rule(
     starts = check_count("starts", starts)
     rng = np.random.default_rng(rng)
     draws = None if draws is None else check_count("draws", draws)
-    payoffs = read_problem(belief, utility)
+    belief, payoffs = read_problem(belief, utility)
+    payoffs.require_outcomes("A balanced rule")
     features = _features(belief)
     design = features.design(members_of(belief.space.cells))
 
     # A softmax can never rule an action out, so one that is worse whatever happens is left out.
-    values = payoffs.values
-    useful = np.array([not (column < values.T).all(axis=1).any() for column in values.T])
-    losses = relative_to_best(values[:, useful])
+    values = values_in(belief, payoffs)
+    columns = values.reshape(-1, len(payoffs.actions)).T
+    useful = np.array([not (column < columns).all(axis=1).any() for column in columns])
+    losses = relative_to_best(values[..., useful])
     scale = (1 - weight) * (float(np.ptp(losses)) or 1.0)
     gains = action_gains(belief.mean_joint(), losses)
     dependence = _dependence(belief, payoffs, draws, rng)
@@ -114,7 +122,7 @@ def parametric_rule(
     slopes = np.zeros((len(features.terms), len(useful)))
     slopes[0] = _NEVER
     slopes[:, useful] = found.slopes
-    best_possible = belief.mean_joint().sum(axis=(0, 2)) @ values.max(axis=1)
+    best_possible = action_gains(belief.mean_joint(), values.max(axis=-1, keepdims=True)).sum()
 
     settings = {
         "fairness_weight": weight,
@@ -126,7 +134,7 @@ def parametric_rule(
         settings["reads_group"] = True
     policy = softmax(design @ slopes, axis=1)
     table = warn_if_constant(build_rule(belief, payoffs, policy, "parametric"), belief)
-    table = noting_inversions(table, belief)
+    table = noting_inversions(table, belief, values)
     return ParametricRule(
         features, payoffs, slopes, settings, _groups=table.known_groups, _notes=table.notes
     )

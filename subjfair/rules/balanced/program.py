@@ -14,17 +14,25 @@ from subjfair.base.types import FloatArray, Seed
 from subjfair.beliefs.belief import Belief, JointDraws
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.beliefs.regressions.users import UsersBelief
-from subjfair.measures.choice import bayes_policy, best_actions, relative_to_best
+from subjfair.measures.choice import bayes_policy, best_actions, level_gains, relative_to_best
 from subjfair.measures.dependence import check_powers, imbalance
 from subjfair.measures.quadratic import Quadratic, dirichlet_dependence, sum_of_squares
 from subjfair.measures.tables import action_gains
 from subjfair.rules.balanced.solvers.newton import maximise_quadratic
 from subjfair.rules.balanced.solvers.objective import Objective
-from subjfair.rules.balanced.thresholds import best_threshold
-from subjfair.rules.building import build_rule, cell_shares, formula_rule, noting_inversions
-from subjfair.rules.kinds.formulas import Formula
+from subjfair.rules.balanced.thresholds import HEAVIEST, bayes_threshold, best_threshold
+from subjfair.rules.building import (
+    build_rule,
+    cell_blocks,
+    cell_shares,
+    cell_worth,
+    formula_rule,
+    noting_inversions,
+    values_in,
+)
+from subjfair.rules.kinds.formulas import Formula, FromDraws, FromScores
 from subjfair.rules.kinds.table import Rule
-from subjfair.rules.utility import Utility
+from subjfair.rules.utility import Utility, refuse_unless_in_order
 
 # The default draws where the expected dependence has no closed form. A cone program grows with
 # every draw, while a quadratic one does not.
@@ -47,22 +55,28 @@ class Program:
         p: float,
         q: float,
         *,
+        monotone: bool = False,
         marginal: bool = False,
         draws: int | None = None,
         rng: Seed = None,
     ) -> None:
         check_powers(p, q)
         p, q = (power if isinstance(power, int | np.integer) else float(power) for power in (p, q))
+        payoffs.require_outcomes("A balanced rule")
+        if monotone and len(payoffs.actions) > 2:
+            refuse_unless_in_order(payoffs, payoffs.labels())
         self.payoffs = payoffs
+        self.monotone = bool(monotone)
+        self.values = values_in(belief, payoffs)
         self._belief = belief
         self._powers = (p, q)
         self._rng = rng
         self._mean = belief.mean_joint()
         self._marginal = marginal
-        self._gains = action_gains(self._mean, payoffs.values)
+        self._gains = action_gains(self._mean, self.values)
         # The solvers see only differences between actions, so no offset can cost them precision.
         self._losses = relative_to_best(
-            np.asfortranarray(action_gains(self._mean, relative_to_best(payoffs.values)))
+            np.asfortranarray(action_gains(self._mean, relative_to_best(self.values)))
         )
         whole = draws is None and not marginal
         self._concentration = belief.joint_concentration() if whole else None
@@ -70,7 +84,7 @@ class Program:
             marginal or belief.n_fixed_draws() or (p == q == 2 and self._concentration is not None)
         )
         # A user's regression gets a formula alone. A logistic network keeps its table beside one.
-        self.formula_only = isinstance(belief, UsersBelief)
+        self.formula_only = isinstance(belief, RegressionBelief if monotone else UsersBelief)
         if draws is None and not exact and self.formula_only:
             draws = self._few_draws
         if draws is None and not exact:
@@ -79,13 +93,15 @@ class Program:
 
     def best_rule(self, weight: float, start: FloatArray | None = None) -> Rule:
         """Return the optimal rule for λ = `weight`, searching from the policy `start`."""
-        if isinstance(self._belief, UsersBelief):
+        if isinstance(self._belief, RegressionBelief) and self.formula_only:
             formula = self._formula(self._belief, weight)
             settings = self._settings(weight)
             rule = formula_rule(self._belief, self.payoffs, formula, self._name, settings=settings)
-            return noting_inversions(rule, self._belief)
+            return noting_inversions(rule, self._belief, self.values)
         if weight == 0 or 1 in (*self._gains.shape, self._mean.shape[2]):
-            return self.as_rule(bayes_policy(self._mean, self.payoffs.values), weight)
+            return self.as_rule(bayes_policy(self._mean, self.values), weight)
+        if self.monotone:
+            return self.as_rule(self._best_in_order(weight), weight)
         if weight == 1:
             return self.as_rule(self._most_useful_balanced(), weight)
         if self._powers != (2, 2):
@@ -97,7 +113,7 @@ class Program:
         policy, gap = maximise_quadratic(
             (1 - weight) * self._losses,
             self.quadratic.scaled(weight),
-            bayes_policy(self._mean, self.payoffs.values) if start is None else start,
+            bayes_policy(self._mean, self.values) if start is None else start,
             cell_shares(self._belief),
         )
         return self.as_rule(policy, weight, optimality_gap=gap)
@@ -111,14 +127,16 @@ class Program:
     ) -> Rule:
         """Label a policy with the program's settings."""
         belief = self._belief
-        details = {}
+        details: dict[str, Any] = {"scores": self._level_gains}
         if isinstance(belief, RegressionBelief):
             details = {"formula": self._few._formula(belief, weight), "table_first": True}
         settings = self._settings(weight) | reported
         rule = build_rule(
             belief, self.payoffs, policy, self._name, settings=settings, steps=trace, **details
         )
-        return noting_inversions(rule, belief)
+        if rule.scores is not None and len(rule.scores) == 1 and rule.selection() == 0:
+            rule = replace(rule, scores=-rule.scores)
+        return noting_inversions(rule, belief, self.values)
 
     def objective(self, weight: float) -> Objective:
         """Return the objective over explicit draws."""
@@ -131,10 +149,43 @@ class Program:
     def _settings(self, weight: float) -> dict[str, object]:
         p, q = self._powers
         drawn = {} if self._draws is None else {"draws": self._draws}
-        return {"fairness_weight": weight, "p": p, "q": q, **drawn}
+        settings: dict[str, object] = {"fairness_weight": weight, "p": p, "q": q, **drawn}
+        if self.monotone:
+            settings["monotone"] = True
+            space = self._belief.space
+            if within := [name for name in space.cells.names if space.groups.among([name])]:
+                settings["monotone_within"] = within
+        return settings
 
     def _formula(self, belief: RegressionBelief, weight: float) -> Formula:
-        return best_threshold(belief, self.objective(weight), self.payoffs.values)
+        objective = self.objective(weight)
+        if weight == 0 or 1 in (len(self.payoffs.actions), belief.space.shape[2]):
+            return FromDraws(belief.doubted_regression, "bayes")
+        return best_threshold(*self._start, objective)
+
+    @cached_property
+    def _start(self) -> tuple[FromScores, FloatArray]:
+        """The Bayes rule as a soft threshold, and the fitted rows' scores for it."""
+        assert isinstance(self._belief, RegressionBelief)
+        return bayes_threshold(self._belief, self.payoffs, self.values, self.monotone)
+
+    @cached_property
+    def _level_gains(self) -> FloatArray | None:
+        if len(self.payoffs.actions) < 2:
+            return None
+        return level_gains(cell_worth(self._belief, self.values))
+
+    def _best_in_order(self, weight: float) -> FloatArray:
+        """Return the best table whose probabilities rise with the cells' gains."""
+        from subjfair.rules.balanced.solvers.conic import best_in_order
+
+        order = np.asarray(self._level_gains), cell_blocks(self._belief)
+        weight = min(weight, HEAVIEST)
+        with working("Solving the cone program"):
+            if self._powers == (2, 2):
+                return best_in_order(self._losses, weight, self.quadratic, *order)
+            objective = replace(self.objective(weight), gains=self._losses)
+            return best_in_order(self._losses, weight, objective, *order)
 
     @property
     def _few_draws(self) -> int:

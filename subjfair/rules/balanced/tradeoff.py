@@ -88,6 +88,7 @@ def frontier(
     q: float = 2,
     *,
     kind: str = "credible",
+    monotone: bool = False,
     positive: Any = None,
     selected: Any = None,
     groups: Sequence[Any] | None = None,
@@ -100,7 +101,7 @@ def frontier(
 
     Parameters
     ----------
-    belief, utility, p, q
+    belief, utility, p, q, monotone
         As in `credible_rule`.
     fairness_weights : list of float, optional
         The values of λ; by default 13 from 0 to 1, crowded towards 1.
@@ -124,7 +125,8 @@ def frontier(
         raise InputError("fairness_weights is empty.")
     marginal = check_choice("kind", kind, ("credible", "marginal")) == "marginal"
     fit_seed, judge_seed = np.random.default_rng(rng).integers(2**63, size=2).tolist()
-    program = Program(belief, read_problem(belief, utility), p, q, marginal=marginal, rng=fit_seed)
+    belief, payoffs = read_problem(belief, utility)
+    program = Program(belief, payoffs, p, q, monotone=monotone, marginal=marginal, rng=fit_seed)
 
     rules: dict[float, Rule] = {}
     rows = []

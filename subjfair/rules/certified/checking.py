@@ -93,7 +93,8 @@ class Check:
         return weights
 
     def _constant_excess(self, constant: FloatArray, promise: Promise) -> FloatArray:
-        rate = self.terms.by_event(constant[:, None])[self.terms.actions(promise)][0, 0]
+        rates = self.terms.by_event(constant[:, None])[self.terms.actions(promise)]
+        rate = rates.min()  # Of several levels, the rarest leaves the least room.
         return np.array([[(e.high - e.low) * rate - e.most] for e in promise.inequalities])
 
     def _excesses(

@@ -9,7 +9,7 @@ from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import Seed
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
-from subjfair.rules.building import groups_in, read_problem
+from subjfair.rules.building import groups_in, read_problem, values_in
 from subjfair.rules.certified.checking import Check
 from subjfair.rules.certified.families import Family
 from subjfair.rules.certified.families.cells import CellOrder, cell_points
@@ -70,8 +70,8 @@ def certified_rule(
     ----------
     belief : Belief
         What is known of the population.
-    utility : array or DataFrame, optional
-        ``utility[outcome, action]``, as in `bayes_rule`.
+    utility : array, DataFrame or function, optional
+        As in `bayes_rule`.
     criterion : str
         Which gap is promised: "equalized_odds", "equal_opportunity", "false_positive_rate",
         "demographic_parity" or "accuracy_parity".
@@ -103,11 +103,16 @@ def certified_rule(
     monotone : bool
         Whether to forbid a probability of selection that falls as a cell's prospects rise. A rule
         that has the group among its features always keeps to that, within each group.
+
+        With this or with cut-offs, three or more actions are taken to be in order, from the least
+        favourable. Each gap and ratio then holds at each level: for the rate of each action or a
+        better one. So does a ratio under a utility function, if no `selected` is given.
     positive : label, optional
-        The positive outcome; 1 if the outcomes are 0 and 1. Equal opportunity needs one.
+        The positive outcome; 1 if the outcomes are 0 and 1, and the higher of two bands. Equal
+        opportunity needs one. A number stands for its band.
     selected : label or list, optional
         The actions that a `Ratio` or a `Share` counts. Of two, it is by default the better for the
-        positive outcome. Among three or more it must be given.
+        positive outcome. Among three or more it must be given, except for a ratio at each level.
     pool, leave_out : optional
         As in `audit`. Nothing is promised within a pool, or to those left out, whose people still
         count towards utility.
@@ -139,7 +144,7 @@ def certified_rule(
     With 95% credibility, the demographic-parity gap between ... is at most 0.1 in the population.
     """
     refuse_options("certified_rule", refused, strata=strata, lottery=bool(randomized), exact=exact)
-    payoffs = read_problem(belief, utility)
+    belief, payoffs = read_problem(belief, utility)
     space = belief.space
     terms = read_terms(
         payoffs,
@@ -150,8 +155,10 @@ def certified_rule(
         selected=selected,
         pool=pool,
         leave_out=leave_out,
+        monotone=bool(monotone),
+        cutoffs=not randomized,
     )
-    monotone = terms.check_monotone(monotone)
+    monotone = bool(monotone)
     generator = np.random.default_rng(rng)
     reads_group = space.groups.among(space.cells.names)
     settings = settings_of(terms, positive, selected, monotone=monotone, reads_group=reads_group)
@@ -183,7 +190,7 @@ def certified_rule(
         raise InputError(
             "Cut-offs on a table need cases to check them: give ", Argument("held_out"), "."
         )
-    order = CellOrder.of(belief, terms, monotone)
+    order = CellOrder.of(belief, terms, values_in(belief, payoffs), monotone)
     assumptions = fitted_assumptions(belief, assume, on_cases=not trust_model)
     grounds = Grounds.of(
         terms,

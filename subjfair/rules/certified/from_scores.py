@@ -3,31 +3,41 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from subjfair.base.checks import listing, refusal, whole_seed
+from subjfair.base.checks import check_columns, listing, refusal, whole_seed
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, Seed
 from subjfair.evidence.signs.past_decisions import past_decision_signs
 from subjfair.promises.promise import Ratio, Share
-from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
-from subjfair.rules.certified.cutoffs.gains import smooth_gains
+from subjfair.rules.certified.cutoffs.choosing import (
+    certified_cutoffs,
+    first_selecting,
+)
+from subjfair.rules.certified.cutoffs.gains import smooth_amounts, smooth_gains
+from subjfair.rules.certified.cutoffs.levels import cutoffs_by_level
 from subjfair.rules.certified.grounds import filled_in, grounds_of
-from subjfair.rules.certified.scored import claimed_probability, for_certifying, in_order
+from subjfair.rules.certified.scored import claimed_probability, earned_in, for_certifying, in_order
 from subjfair.rules.certified.signs import LEAVES, is_never_wrong, matches_its_leaves, seen_rows
 from subjfair.rules.certified.terms import Terms, read_terms, settings_of
+from subjfair.rules.evaluating.earning import earned_by
 from subjfair.rules.kinds.cutoff import CutoffRule, read_scores
 from subjfair.rules.utility import Utility
+from subjfair.rules.utility_function import UtilityFunction
 from subjfair.tables.assumptions import Assumption
 from subjfair.tables.axis import Axis
+from subjfair.tables.bins import is_quantity
 from subjfair.tables.cases import Cases
 from subjfair.tables.checks import USE_THE_REST
-from subjfair.tables.column import as_label
+from subjfair.tables.column import as_label, as_values
 from subjfair.tables.combinations import refuse_options
 from subjfair.tables.cuts import plain_cuts
 from subjfair.tables.engines import rereadable
 from subjfair.tables.reading import given_among, read_cases
+from subjfair.tables.rows import as_frame
 
 _FROZEN = "The score was neither trained nor chosen on these cases."
+_MOST_LABELS = 10  # Under a utility function, more outcomes than this are numbers.
 _PLAINLY_FALLS = -3.0  # standard errors
 
 
@@ -72,8 +82,10 @@ def cutoff_rule(
         Whatever holds the named columns.
     promises : list of Gap, Ratio or Share, optional
         What must hold together in the population; by default four fifths.
-    utility : array or DataFrame, optional
-        ``utility[outcome, action]``, with two actions; by default 1 for naming the outcome.
+    utility : array, DataFrame or function, optional
+        As in `bayes_rule`; by default 1 for naming the outcome. Under a function, which may read
+        `data`, outcomes may be any numbers. Three or more actions are in order, from the least
+        favourable, and the promises then hold at each level.
     group_aware : bool
         Whether each group has a cut-off of its own. That gains utility, and is often unlawful.
     credibility : float
@@ -123,6 +135,11 @@ def cutoff_rule(
         missing_outcomes=missing_outcomes,
     )
     data = rereadable(data)
+    function = None
+    edges = None
+    if callable(utility):
+        data = None if data is None else as_frame("data", data)
+        function, edges = _read_function(utility, data, y_true, missing_outcomes)
     cases = read_cases(
         {"scores": scores}
         | given_among({"y_true": y_true})
@@ -136,17 +153,24 @@ def cutoff_rule(
         missing_outcomes=missing_outcomes,
         if_missing=USE_THE_REST,
         cut_at=cut_at,
+        outcome_edges=edges,
     )
     frame = cases.rows.frames["scores"]
     score = read_scores(frame, cases.rows)
     if not cases.labels("outcomes"):
         cases = cases.labelled("outcomes", Axis.from_labels([0, 1]), np.full(len(cases), -1))
     outcomes = cases.coded["outcomes"].axis
-    if len(outcomes) < 2:
+    if len(outcomes) < 2 and edges is None:
         fault = f"needs two outcomes or more, but is always {listing(outcomes.labels)}."
         raise refusal("y_true", fault)
 
-    payoffs = Utility.of(utility, outcomes, outcomes.labels)
+    if function:
+        payoffs = Utility.of_function(function, outcomes)
+        kept = slice(None) if cases.rows.positions is None else cases.rows.positions
+        rows = frame if data is None else data.iloc[kept]
+        cases = cases.assign(earned=earned_by(cases, rows, payoffs))
+    else:
+        payoffs = Utility.of(utility, outcomes, outcomes.labels)
     terms = read_terms(
         payoffs,
         cases.groups,
@@ -156,18 +180,24 @@ def cutoff_rule(
         selected=selected,
         pool=pool,
         leave_out=leave_out,
+        cutoffs=True,
     )
-    action = require_two_actions(terms)
+    action = first_selecting(terms)
+    if terms.labels.levels and (cases.outcome < 0).all():
+        raise refusal("y_true", "is needed, to place the cut-offs of more than two actions.")
 
     sign = -1 if lower_is_better else 1
     cases = cases.grouped(terms.groups).assign(score=sign * score)
     if (cases.outcome < 0).all():
         cases = cases.assign(probabilities=_as_probabilities(score, lower_is_better, terms))
     cases = in_order(for_certifying(cases).simplified())
-    cases = cases.assuming([*past_decision_signs(data, y_true, counts), _unseen_rows(cases)])
+    cases = cases.assuming(
+        [*past_decision_signs(data, y_true if edges is None else None, counts), _unseen_rows(cases)]
+    )
     _check_direction(cases, terms, lower_is_better)
     grounds = grounds_of(cases, terms, "posterior", aware=group_aware, notes=[_FROZEN])
-    cutoffs, certificate = certified_cutoffs(
+    certified = cutoffs_by_level if terms.labels.levels else certified_cutoffs
+    cutoffs, certificate = certified(
         cases, terms, grounds, aware=group_aware, exact=exact, seed=whole_seed(rng)
     )
     name = frame.columns[0]
@@ -183,6 +213,28 @@ def cutoff_rule(
         settings=settings_of(terms, positive, selected, cut_at=plain_cuts(cut_at)),
         certificate=certificate,
     )
+
+
+def _read_function(
+    utility: Any, data: pd.DataFrame | None, y_true: Any, missing_outcomes: str | None
+) -> tuple[UtilityFunction, tuple[float, ...] | None]:
+    """Return a utility function, and no edges if its outcome is a number and not a label."""
+    if y_true is None or missing_outcomes:
+        fault = "A utility function needs every outcome, as "
+        raise InputError(fault, Argument("y_true"), ".", code="no_method")
+    if is_named := data is not None and np.isscalar(y_true):
+        assert data is not None
+        check_columns([y_true], data.columns)
+        y = data[y_true]
+    else:
+        y = as_frame("y_true", y_true).iloc[:, 0]
+    rows = pd.DataFrame(index=range(len(y))) if data is None else data
+    rows = rows.drop(columns=[y_true] if is_named else [])
+    is_number = is_quantity(y) and y.nunique() > _MOST_LABELS
+    values = (
+        y.dropna().to_numpy() if is_number else as_values([*map(as_label, y.dropna().unique())])
+    )
+    return UtilityFunction.of(utility, rows, values), () if is_number else None
 
 
 def _as_probabilities(score: FloatArray, lower_is_better: bool, terms: Terms) -> FloatArray | None:
@@ -216,7 +268,12 @@ def _unseen_rows(cases: Cases) -> Assumption:
 
 
 def _check_direction(cases: Cases, terms: Terms, lower_is_better: bool) -> None:
-    if smooth_gains(cases, terms).rise < _PLAINLY_FALLS:
+    if terms.labels.levels:  # It is enough to compare the best action with the worst.
+        earned = earned_in(cases, terms)
+        trend = smooth_amounts(cases, earned[:, -1] - earned[:, 0])
+    else:
+        trend = smooth_gains(cases, terms)
+    if trend.rise < _PLAINLY_FALLS:
         # Good outcomes filled in for the refused turn the trend too, and reversing is no remedy.
         cases.assumptions.plus(filled_in(cases)).require()
         first = "Lower" if lower_is_better else "Higher"

@@ -68,7 +68,7 @@ def grounds_of(
 ) -> Grounds:
     """Say what a promise on scored cases rests on, and refuse one that they cannot support."""
     known = cases.outcome >= 0
-    shape = len(terms.utility), len(terms.groups)
+    shape = terms.n_outcomes, len(terms.groups)
     kind = np.where(known, cases.outcome, 0) * shape[1] + cases.group
     counted = known | (not terms.needs_outcomes)
     sizes = np.bincount(kind, cases.weight * counted, np.prod(shape)).reshape(shape).astype(float)
@@ -119,6 +119,8 @@ def filled_in(cases: Cases) -> Iterator[Assumption]:
     score = cases.values.get("final_score", cases["score"])[known]
     outcomes = np.unique(outcome)
     binary = len(outcomes) == 2
+    if len(cases.labels("outcomes")) == 1:  # It is a number, with no bands.
+        return
     for suspect in outcomes[1:] if binary else outcomes:
         signs = filled_in_signs(score, outcome == suspect, draws, cases.group[known], binary=binary)
         for each in signs:
@@ -144,7 +146,7 @@ def _by_band(cases: Cases, terms: Terms) -> FloatArray:
     band = np.unique((score_ranks(cases) * N_BANDS).astype(int), return_inverse=True)[1]
     n_groups = len(terms.groups)
     group = np.where(cases.blank, n_groups, cases.group)
-    table = np.zeros((band.max() + 1, len(terms.utility) + 1, n_groups + 1))
+    table = np.zeros((band.max() + 1, terms.n_outcomes + 1, n_groups + 1))
     np.add.at(table, (band, cases.outcome, group), cases.draws())
     return table
 

@@ -21,8 +21,10 @@ from subjfair.rules.certified.folds import (
     without_empty_folds,
 )
 from subjfair.rules.certified.scored import for_certifying
+from subjfair.rules.evaluating.earning import earned_by, with_sides
 from subjfair.rules.kinds.models import Estimates
 from subjfair.rules.kinds.regression_scores import RegressionScores
+from subjfair.rules.utility import Utility
 from subjfair.tables.assumptions import Assumption, Assumptions, refuted
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases
@@ -47,16 +49,18 @@ class HeldOut(NamedTuple):
     design: Mapping[str, Any]  # any sample_weight, counts, clusters and strata
     assume: Any
 
-    def read(self, belief: Belief, rng: np.random.Generator) -> Cases:
+    def read(self, belief: Belief, payoffs: Utility, rng: np.random.Generator) -> Cases:
         """Read a frame with the belief's columns, or features, outcomes and groups in a tuple.
 
-        The cases come in folds, under the belief's labels and with the value "features".
+        The cases come in folds, under the belief's labels and with the value "features". Under
+        a utility function they have "earned" too.
         """
         space = belief.space
         given, frame = self._arguments(belief)
         design = self._design(belief.observed, frame)
         given |= given_among({"strata": design.pop("strata", None)})
-        cases = read_cases(given, data=frame, assume=self.assume, amounts=True, **design)
+        design |= {"assume": self.assume, "outcome_edges": payoffs.edges}
+        cases = read_cases(given, data=frame, amounts=True, **design)
         x = cases.rows.frames["x"]
         outcome = _positions(space.outcomes, cases, "outcomes")
         group = _positions(space.groups, cases, "groups")
@@ -64,12 +68,19 @@ class HeldOut(NamedTuple):
             features = space.cells.select(x).set_axis(space.cells.names, axis="columns")
             if (space.groups.find(features) != group).any():
                 raise refusal("held_out", "has groups that differ from those among its features.")
-        signs = past_decision_signs(frame, given["y"], design.get("counts"))
+        signs = past_decision_signs(
+            frame, given["y"] if payoffs.edges is None else None, design.get("counts")
+        )
         signs.append(_unseen(belief, cases, frame, outcome, group))
         cases = cases.assuming(signs).assign(features=x)
         cases.assumptions.require()
         cases = cases.labelled("outcomes", space.outcomes, outcome)
         cases = cases.labelled("groups", space.groups, group)
+        regression = belief.regression if isinstance(belief, RegressionBelief) else None
+        cases = with_sides(cases, regression, frame)
+        if payoffs.function:
+            rows = space.cells.select(x).set_axis(space.cells.names, axis="columns")
+            cases = cases.assign(earned=earned_by(cases, rows, payoffs, regression))
         cases = into_folds(for_certifying(cases), rng)
         if len(np.unique(cases["fold"])) < N_FOLDS:
             raise refusal("held_out", f"has too few people to fill {N_FOLDS} folds.")
@@ -129,11 +140,15 @@ def leave_one_out(
     assumptions = fitted_assumptions(belief, assume)
     assumptions.require()
     sample = belief.observed.sample
-    cases = belief.observed.as_cases()
+    cases = belief.own_cases()
     cases = replace(cases, assumptions=assumptions)
     cases = without_empty_folds(into_folds(cases, rng))
     x = belief.rows.iloc[cases.entries("cells")].reset_index(drop=True)
-    probabilities, unreliable = belief.left_out(cases)
+    utility = scores.utility
+    found, unreliable = belief.left_out(cases, utility.gains_on(belief.rows) if utility else None)
+    probabilities, gains = np.split(found, [belief.space.shape[1]], axis=1)
+    if utility and utility.function:
+        cases = cases.assign(earned=earned_by(cases, x, utility, belief.regression))
     notes = [_LEFT_OUT]
     if unreliable:
         notes.append(f"That is rough for {counted(unreliable)}, under 1% of any group.")
@@ -142,7 +157,8 @@ def leave_one_out(
     else:
         effective = np.ones(len(x)) if sample is None else belief.observed.effective_weights
         given = belief.group_posterior.left_out(cases, effective)
-    return cases.relative().assign(features=x), scores.combined(probabilities, given), notes
+    estimates = scores.combined(probabilities, gains.T if utility else None, given)
+    return cases.relative().assign(features=x), estimates, notes
 
 
 def _positions(own: Axis, cases: Cases, role: str) -> IntArray:

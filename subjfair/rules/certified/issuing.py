@@ -9,13 +9,12 @@ from subjfair.base.wording import joined
 from subjfair.evidence.posterior import Posterior
 from subjfair.measures.choice import FEW_PEOPLE, variety
 from subjfair.measures.intervals import SUMMARY, summarise
-from subjfair.promises.promise import Gap, Parity, Share, usual_gaps
+from subjfair.promises.promise import Gap, Parity, usual_gaps
 from subjfair.rules.certificate import Certificate, meaning_of_selected
 from subjfair.rules.certified.checking import ROUNDING, Check
 from subjfair.rules.certified.families import gains_of
 from subjfair.rules.certified.grounds import Grounds
 from subjfair.rules.certified.points import Points
-from subjfair.rules.certified.terms import Terms
 from subjfair.rules.effects import Effects, Ranking
 
 # A rule is also nearly constant if it keeps this little of the unconstrained rule's variety.
@@ -39,7 +38,10 @@ def issue(
     faint = variety(policy.T, shares) <= max(FEW_PEOPLE, _SMALL_PART * variety(free.T, shares))
     compared = next((p for p in terms.promises if isinstance(p, Parity)), Gap("demographic_parity"))
     condition, group = _least_known(check.strictest(free, compared)[1])
+    n_levels = len(terms.labels.levels) if terms.is_by_level(compared) else 1
+    condition //= n_levels
     given = terms.conditions(compared)[condition]
+    is_of_one_outcome = given.sum() == 1 and bool(terms.labels.outcomes)
     effects = None
     if (selected := terms.labels.selected) is not None and len(policy) == 2:
         effects = Effects.of(
@@ -50,6 +52,11 @@ def issue(
     counted = [terms.labels.actions[at] for at in terms.labels.selecting if terms.counts_selected]
     if counted and len(policy) == 2:  # Among more actions, the promise itself says it.
         notes.append(meaning_of_selected(counted))
+    levels = [terms.labels.actions[at] for at in terms.labels.levels]
+    if not any(map(terms.is_by_level, terms.promises)):
+        levels = []
+    if levels and not terms.has_budget:
+        counted = []
     if terms.right is not None:
         pairs = zip(terms.labels.outcomes, terms.right, strict=True)
         right = joined(f"{terms.labels.actions[at]!r} for {outcome!r}" for outcome, at in pairs)
@@ -70,7 +77,7 @@ def issue(
         constrained=not np.array_equal(policy, free),
         near_constant=bool(faint or (policy @ shares).max() >= 1 - FEW_PEOPLE),
         limiting_group=terms.groups.compared[group],
-        limiting_outcome=terms.labels.outcomes[given.argmax()] if given.sum() == 1 else None,
+        limiting_outcome=terms.labels.outcomes[given.argmax()] if is_of_one_outcome else None,
         limiting_cases=float(terms.by_condition(grounds.cases, compared)[condition, group]),
         groups=tuple(terms.groups.compared),
         group_sizes=tuple(sizes[: groups.n_compared].tolist()),
@@ -87,20 +94,17 @@ def issue(
         notes=tuple(notes),
         rests_on=grounds.assumptions,
         selected=tuple(counted) if len(policy) > 2 else (),
+        levels=tuple(levels),
     )
     if certificate.near_constant:
         warn(certificate.why_constant())
-    if certificate.utility < certificate.constant_utility - ROUNDING and not _has_budget(terms):
+    if certificate.utility < certificate.constant_utility - ROUNDING and not terms.has_budget:
         best = terms.labels.actions[gains.sum(axis=1).argmax()]
         warn(
             f"The rule earns less than giving everyone the decision {best!r}, which would not keep "
             "the promises."
         )
     return certificate
-
-
-def _has_budget(terms: Terms) -> bool:
-    return any(isinstance(promise, Share) for promise in terms.promises)
 
 
 def _figures(check: Check, policy: FloatArray, grounds: Grounds) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subjfair.base.types import FloatArray
+from subjfair.measures.choice import with_first
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.certified.checking import Check
 from subjfair.rules.certified.families.soft import SoftThresholds
@@ -21,6 +22,7 @@ from subjfair.tables.cases import Cases
 
 # With fewer, over 1% of the population would score outside the range that the rows show.
 _ENOUGH_PEOPLE = 200
+_FAR = 10.0  # of a gain's unit
 
 
 class Lottery(NamedTuple):
@@ -48,7 +50,10 @@ def certified_lottery(
     The `estimates` are of models that never saw those cases. If the rule's own did, its
     estimates are `final`.
     """
-    rising = terms.has_one_score and (aware or monotone)
+    rising = (terms.has_one_score or terms.by_gains) and (aware or monotone)
+    if rising and terms.by_gains:
+        estimates = estimates.by_gains_alone()
+        final = final and final.by_gains_alone()
     groups = np.arange(len(terms.groups) if aware else 1)[:, None]
     support = cases.group * aware == groups
     points = as_points(cases, terms, estimates.scores, support)
@@ -81,27 +86,43 @@ def certified_lottery(
 def _by_fold(points: Points, cases: Cases, estimates: Estimates, aware: bool) -> list[Points]:
     """Part the points by fold, and add pseudo-counts for people whom a fold may have missed."""
     n_people = cases.weight.sum() / cases.together().design_effect()[0]
-    probabilities = estimates.probabilities
     folds = []
     for fold in range(cases["fold"].max() + 1):
         rows = np.flatnonzero(cases["fold"] == fold)
         own = points.take(rows)
         if aware:  # Each group gets the extreme scores of any group.
-            extremes = probabilities[:, rows[probabilities[:, rows].argmax(axis=1)]]
-            own = _with_extremes(own, extremes, estimates, aware)
+            own = _with_extremes(own, _extremes_among(estimates.take(rows)), aware)
         if n_people < _ENOUGH_PEOPLE:
-            own = _with_extremes(own, np.eye(len(probabilities)), estimates, aware)
+            own = _with_extremes(own, _extremes_possible(estimates), aware)
         folds.append(own)
     return folds
 
 
-def _with_extremes(
-    points: Points, extremes: FloatArray, estimates: Estimates, aware: bool
-) -> Points:
-    """Add a point in each group for each of the ``extremes[outcome, point]``."""
-    groups = np.eye(len(estimates.shares))
-    members = groups.repeat(extremes.shape[1], axis=1)
-    usual = None if estimates.stakes is None else np.ones(members.shape[1])
-    scores = Estimates(np.tile(extremes, len(groups)), members, usual).scores
+def _extremes_among(estimates: Estimates) -> Estimates:
+    if estimates.gains is None:
+        return estimates.take(estimates.probabilities.argmax(axis=1))
+    worth = with_first(estimates.gains)
+    return estimates.take((worth - worth.mean(axis=0)).argmax(axis=1))
+
+
+def _extremes_possible(estimates: Estimates) -> Estimates:
+    """Return a person who is sure to have each outcome, or to be best served by each action."""
+    if estimates.gains is None:
+        return estimates._replace(probabilities=np.eye(len(estimates.probabilities)))
+    worth = _FAR * np.eye(len(estimates.gains) + 1)
+    usual = estimates.probabilities.mean(axis=1, keepdims=True).repeat(len(worth), axis=1)
+    return estimates._replace(probabilities=usual, gains=worth[1:] - worth[0])
+
+
+def _with_extremes(points: Points, extremes: Estimates, aware: bool) -> Points:
+    """Add a point in each group for each of the `extremes`, whatever their own groups."""
+    groups = np.eye(len(extremes.shares))
+    members = groups.repeat(extremes.probabilities.shape[1], axis=1)
+    everywhere = Estimates(
+        probabilities=np.tile(extremes.probabilities, len(groups)),
+        shares=members,
+        stakes=None if extremes.stakes is None else np.ones(members.shape[1]),
+        gains=None if extremes.gains is None else np.tile(extremes.gains, len(groups)),
+    )
     support = members > 0 if aware else np.ones((1, members.shape[1]), bool)
-    return points.with_pseudo_counts(scores, support)
+    return points.with_pseudo_counts(everywhere.scores, support)

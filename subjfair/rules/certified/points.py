@@ -27,7 +27,8 @@ class Points(NamedTuple):
     counts: FloatArray  # [point, outcome, group]
     support: BoolArray  # [group or 1, point]: whether a member of the group could be there
     cluster: IntArray | None = None  # [point]: whose row it is, or −1 for a pseudo-count
-    stakes: FloatArray | None = None  # [point, outcome]: the cases times what is at stake in each
+    #: ``[point, action]``: the cases' total utility, if the table by itself does not give it.
+    earned: FloatArray | None = None
     #: ``[point, outcome, outcome, group]``: sums of products of each case's counts, where outcomes
     #: are estimated, so that a case is not a 1 at one outcome.
     products: FloatArray | None = None
@@ -44,18 +45,22 @@ class Points(NamedTuple):
         others: list[Any] = [None if each is None else each[points] for each in self[3:]]
         return Points(self.scores[:, points], self.counts[points], self.support[:, points], *others)
 
-    @property
-    def worth(self) -> FloatArray:
-        """``[point, outcome]``: what utility is summed over."""
-        return self.counts.sum(axis=2) if self.stakes is None else self.stakes
+    def worth(self, terms: Terms) -> FloatArray:
+        """Return the cases' total utility, as ``worth[point, action]``."""
+        if self.earned is not None:
+            return self.earned
+        assert terms.utility is not None
+        return np.asarray(self.counts.sum(axis=2) @ terms.utility)
 
     def ranking(self, terms: Terms) -> Ranking:
         """Rank the points by what selection gains. Groups with points of their own rank apart."""
-        probabilities = self.scores.reshape(len(terms.utility), -1, len(self.counts)).sum(axis=1)
-        gain = np.zeros(len(probabilities)) if terms.advantage is None else terms.advantage
-        return Ranking(
-            gain @ probabilities / probabilities.sum(axis=0), self.support.argmax(axis=0)
-        )
+        block = self.support.argmax(axis=0)
+        if len(terms.labels.actions) != 2:
+            return Ranking(np.zeros(len(block)), block)
+        if terms.advantage is None or terms.by_gains:
+            return Ranking(self.scores[-1] * (-1 if terms.labels.selected == 0 else 1), block)
+        probabilities = self.scores.reshape(terms.n_outcomes, -1, len(block)).sum(axis=1)
+        return Ranking(terms.advantage @ probabilities / probabilities.sum(axis=0), block)
 
     def with_pseudo_counts(self, scores: FloatArray, support: BoolArray) -> "Points":
         """Add points that hold no cases."""
@@ -69,7 +74,7 @@ class Points(NamedTuple):
             padded(self.counts),
             np.hstack([self.support, support]),
             None if self.cluster is None else padded(self.cluster, -1),
-            *(None if each is None else padded(each) for each in (self.stakes, self.products)),
+            *(None if each is None else padded(each) for each in (self.earned, self.products)),
         )
 
     def summary(self, budget: int | None = None) -> "Points":
@@ -80,7 +85,8 @@ class Points(NamedTuple):
             return self
         kinds = 0 if len(self.support) == 1 else np.arange(1, len(self.support) + 1) @ self.support
         # Cuts fall across the widest coordinate, so points of unlike support are parted first.
-        where = np.vstack([np.sqrt(self.scores), np.broadcast_to(2.0 * kinds, n_points)]).T
+        roots = np.sign(self.scores) * np.sqrt(np.abs(self.scores))
+        where = np.vstack([roots, np.broadcast_to(2.0 * kinds, n_points)]).T
         leaves = _leaves(cKDTree(where, leafsize=-(-n_points // budget)).tree)
         labels = np.empty(n_points, dtype=np.intp)
         labels[np.concatenate(leaves)] = np.repeat(np.arange(len(leaves)), list(map(len, leaves)))
@@ -100,7 +106,7 @@ class Points(NamedTuple):
 
         weights = self.counts.sum(axis=(1, 2)) + 1e-9
         scores = summed((self.scores * weights).T).T / summed(weights)
-        sums = [None if each is None else summed(each) for each in (self.stakes, self.products)]
+        sums = [None if each is None else summed(each) for each in (self.earned, self.products)]
         where = np.ascontiguousarray(scores), summed(self.counts), self.support[:, first]
         return Points(*where, None, *sums)
 

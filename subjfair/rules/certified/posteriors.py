@@ -15,7 +15,7 @@ from subjfair.evidence.posterior import (
 )
 from subjfair.measures.tables import normalised
 from subjfair.promises.promise import Promise
-from subjfair.promises.rates import FEW_EVENTS, wrong_and_right
+from subjfair.promises.rates import FEW_EVENTS, level_by_level, wrong_and_right
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import Terms
 
@@ -46,7 +46,9 @@ class PointPosterior(NamedTuple):
         mass = points.mass(terms, promise, policy)
         moments = rate_moments(policy, mass, ends, self.prior)
         rates = draw_rates(moments if mass.squares is None else moments.within_range(), n, rng)
-        if len(policy) > FEW_EVENTS:  # Sums over actions need them to move together.
+        if terms.is_by_level(promise):  # Taken to be independent, they err on the safe side.
+            rates = level_by_level(rates)
+        elif len(policy) > FEW_EVENTS:  # Sums over actions need them to move together.
             weights = mass.cases if mass.squares is None else mass.squares
             for condition, group in np.ndindex(weights.shape[:2]):
                 # A trace of weight everywhere gives a rate with no cases something to go by.
@@ -94,4 +96,5 @@ class BeliefPosterior(NamedTuple):
             unseen = rng.beta(alone + 1e-9, others + 1, (len(rates), 1, *alone.shape))
             rates += unseen * (fallback - rates)
         compared = np.einsum("ea,wacz->cezw", events, rates)
+        compared = level_by_level(compared) if terms.is_by_level(promise) else compared
         return Posterior(compared, weights, exact=belief.n_fixed_draws() is not None)

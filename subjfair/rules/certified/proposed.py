@@ -6,20 +6,33 @@ from typing import Any
 
 import numpy as np
 
+from subjfair.base.checks import refusal
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
-from subjfair.measures.tables import normalised
-from subjfair.measures.thresholds import mixed_policy
+from subjfair.measures.choice import with_first
+from subjfair.measures.thresholds import mixed_policy, unit_of
+from subjfair.rules.building import values_in
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, require_two_actions
+from subjfair.rules.certified.cutoffs.choosing import (
+    certified_cutoffs,
+    first_selecting,
+)
+from subjfair.rules.certified.cutoffs.levels import cutoffs_by_level
+from subjfair.rules.certified.families.cells import gains_in_cells, shares_in_cells
 from subjfair.rules.certified.grounds import Grounds, grounds_of
 from subjfair.rules.certified.held_out import UNSEEN, HeldOut, leave_one_out
 from subjfair.rules.certified.lottery import Lottery, certified_lottery
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.kinds.cutoff import CutoffRule, WeightedScore, averaged_cutoffs
+from subjfair.rules.kinds.cutoff import (
+    CutoffRule,
+    WeightedScore,
+    averaged_cutoffs,
+    highest_level,
+    score_of,
+)
 from subjfair.rules.kinds.explaining import score_weights
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.rules.kinds.models import Estimates
@@ -48,18 +61,23 @@ class Proposal:
         aware = belief.reads_group
         positions = self.terms.groups.positions
         scores = RegressionScores.of(belief, positions, guesses=not self.monotone)
+        scores = scores._replace(utility=self.payoffs if self.terms.by_gains else None)
         final = None
         if held_out.rows is None:
             cases, estimates, notes = leave_one_out(belief, scores, held_out.assume, self.rng)
             (final,) = scores.estimates(cases["features"], None)
         else:
-            cases = held_out.read(belief, self.rng)
+            cases = held_out.read(belief, self.payoffs, self.rng)
             (estimates,) = scores.estimates(cases["features"], None)
             notes = [UNSEEN]
         cases = cases.grouped(self.terms.groups).simplified()
         said = {"caveats": belief.caveats, "notes": notes}
 
         if self.randomized:
+            if estimates.gains is not None:
+                scores = scores._replace(unit=unit_of(estimates.gains))
+                estimates = estimates.in_unit(scores.unit)
+                final = final and final.in_unit(scores.unit)
             lottery = self._lottery(cases, estimates, aware=aware, final=final, **said)
             return MixtureRule(
                 models=scores._replace(n_folds=int(cases["fold"].max()) + 1),
@@ -67,7 +85,7 @@ class Proposal:
                 parts=lottery.parts,
                 constant=lottery.constant,
                 # A seed alone could be guessed, and with it each person's draw.
-                seed=key_from(self.rng.bytes(32) + estimates.probabilities.tobytes()),
+                seed=key_from(self.rng.bytes(32) + _secret(estimates).tobytes()),
                 method="certified",
                 settings=self.settings,
                 certificate=lottery.certificate,
@@ -82,7 +100,7 @@ class Proposal:
             group_aware=aware,
             lower_is_better=False,
             payoffs=self.payoffs,
-            selected=require_two_actions(self.terms),
+            selected=first_selecting(self.terms),
             settings=self.settings,
             certificate=certificate,
         )
@@ -90,32 +108,43 @@ class Proposal:
     def from_table(self, belief: Belief, held_out: HeldOut) -> Rule:
         """Return a table over the belief's cells, checked on `held_out` cases."""
         space = belief.space
-        cases = held_out.read(belief, self.rng).grouped(self.terms.groups).simplified()
-        mean = self.terms.groups.merge(belief.mean_joint())
-        # The fallback, and any cell that the belief rules out, is scored like everyone together.
-        padded = np.pad(mean, [(0, 1), (0, 0), (0, 0)]) + 1e-12 * mean.sum(axis=0)
-        joint = normalised(padded, axis=(1, 2))
-        shares = np.ones((1, len(joint))) if self.monotone else joint.sum(axis=1).T
+        cases = (
+            held_out.read(belief, self.payoffs, self.rng).grouped(self.terms.groups).simplified()
+        )
+        joint = shares_in_cells(self.terms.groups.merge(belief.mean_joint()))
+        shares = joint.sum(axis=1).T
+        if self.monotone and not (self.terms.by_gains and belief.reads_group):
+            shares = np.ones((1, len(joint)))
         cells = Estimates(joint.sum(axis=2).T, shares)
-        cell = space.cells.locate(cases["features"])
-        estimates = Estimates(cells.probabilities[:, cell], cells.shares[:, cell])
+        if self.terms.by_gains:
+            gains = gains_in_cells(cells.probabilities, self.terms, values_in(belief, self.payoffs))
+            cells = cells._replace(gains=gains / unit_of(gains))
+        estimates = cells.take(space.cells.locate(cases["features"]))
 
         if self.randomized:
             own = replace(self, monotone=self.monotone or belief.reads_group)
             parts, constant, rising, certificate = own._lottery(cases, estimates, notes=[UNSEEN])
-            folds = [cells.scores] * (cases["fold"].max() + 1)
-            policy = mixed_policy(parts, constant, folds, self.payoffs.values, rising)
+            read = cells.by_gains_alone() if rising and self.terms.by_gains else cells
+            folds = [read.scores] * (cases["fold"].max() + 1)
+            policy = mixed_policy(parts, constant, folds, self.terms.scoring, rising)
         else:
             cutoffs, certificate = self._cutoffs(cases, estimates, notes=[UNSEEN])
-            chosen = self._weights @ cells.probabilities >= averaged_cutoffs(cutoffs, cells.shares)
-            policy = np.eye(2)[(chosen == require_two_actions(self.terms)).astype(int)]
+            own_cutoffs = [averaged_cutoffs(each, cells.shares) for each in np.atleast_2d(cutoffs)]
+            chosen = highest_level(score_of(cells, self._weights) >= np.array(own_cutoffs))
+            if cutoffs.ndim == 1 and not first_selecting(self.terms):
+                chosen = 1 - chosen
+            policy = np.eye(len(self.payoffs.actions))[chosen]
         table = policy[:-1], policy[-1], "certified", self.settings
         return Rule(space.cells, self.payoffs, *table, certificate=certificate)
 
     @property
-    def _weights(self) -> FloatArray:
-        require_two_actions(self.terms)
-        return score_weights(np.asarray(self.terms.advantage))
+    def _weights(self) -> FloatArray | None:
+        """What each outcome's probability counts in a cut-off's score, unless that is a gain."""
+        if first_selecting(self.terms) == 0 and self.terms.utility is None:
+            raise refusal("selected", "must be the later action, since a function's are in order.")
+        if self.terms.advantage is None:
+            return None
+        return score_weights(self.terms.advantage)
 
     def _grounds(self, cases: Cases, basis: str, said: Mapping[str, Any]) -> Grounds:
         reads = self.reads_group
@@ -130,8 +159,7 @@ class Proposal:
         final: Estimates | None = None,
         **said: Any,
     ) -> Lottery:
-        final_score = None if final is None else final.probabilities[0]
-        cases = cases.assign(score=estimates.probabilities[0], final_score=final_score)
+        cases = cases.assign(score=_in_order(estimates), final_score=final and _in_order(final))
         return certified_lottery(
             cases,
             self.terms,
@@ -153,18 +181,18 @@ class Proposal:
         **said: Any,
     ) -> tuple[FloatArray, Certificate]:
         averaged = len(estimates.shares) > 1 and not aware
-        cases = cases.assign(
-            score=self._weights @ estimates.probabilities,
-            shares=estimates.shares.T if averaged else None,
-        )
         if final and self.exact:
             raise InputError("The finite-sample theorem needs ", Argument("held_out"), ".")
-        if final:
-            cases = cases.assign(
-                final_score=self._weights @ final.probabilities,
-                final_shares=final.shares.T if averaged else None,
-            )
-        return certified_cutoffs(
+        for prefix, own in (("", estimates), ("final_", final)):
+            if own is not None:
+                values = {
+                    "score": np.atleast_2d(score_of(own, self._weights))[0],
+                    "shares": own.shares.T if averaged else None,
+                    "expected": None if own.gains is None else with_first(own.gains).T,
+                }
+                cases = cases.assign(**{prefix + name: each for name, each in values.items()})
+        certified = cutoffs_by_level if self.terms.labels.levels else certified_cutoffs
+        return certified(
             cases,
             self.terms,
             self._grounds(cases, "posterior", said),
@@ -172,3 +200,13 @@ class Proposal:
             exact=False if final else self.exact,
             seed=int(self.rng.integers(2**32)),
         )
+
+
+def _in_order(estimates: Estimates) -> FloatArray:
+    """Return a number along which to look for signs against a promise's assumptions."""
+    return np.asarray(estimates.probabilities[0] if estimates.gains is None else estimates.gains[0])
+
+
+def _secret(estimates: Estimates) -> FloatArray:
+    """Return numbers that only the holder of the cases can know."""
+    return estimates.probabilities if estimates.gains is None else estimates.gains

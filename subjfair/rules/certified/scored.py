@@ -3,6 +3,8 @@
 The value "score" is higher for those who are more worth selecting. The cases may also have:
 
 - "stakes", by which each row's utility is multiplied;
+- "earned", ``[row, action]``: the utility of each action, if that is a function;
+- "eligible": whether a cut-off may select the row at all;
 - "probabilities", ``[row, outcome]``, which stand in if no outcome is known;
 - "shares", ``[row, group]``: P(z | x), by which a cut-off may be adjusted;
 - "final_score" and "final_shares": the rule's own, if the others come from models that were fitted
@@ -37,7 +39,10 @@ def in_order(cases: Cases) -> Cases:
     """Merge equal rows and sort them, so that no rule depends on how a table was laid out."""
     rank = np.unique(cases["score"], return_inverse=True)[1]
     is_blank = cases.blank.astype(int)
-    return cases.merged([cases.group, rank, cases.outcome, is_blank, cases.entries("strata")])
+    keys = [cases.group, rank, cases.outcome, is_blank, cases.entries("strata")]
+    if cases.get("earned") is not None:
+        keys.append(np.unique(cases["earned"], axis=0, return_inverse=True)[1].ravel())
+    return cases.merged(keys)
 
 
 def score_ranks(cases: Cases) -> FloatArray:
@@ -51,6 +56,8 @@ def claimed_probability(cases: Cases) -> FloatArray | None:
     """Return each row's probability of one outcome, if a model gave it or the score may be one."""
     if (probabilities := cases.get("probabilities")) is not None:
         return np.asarray(probabilities[:, 0])
+    if cases.get("earned") is not None:  # The score is then a gain, in any unit.
+        return None
     score = cases["score"] if cases["score"].max() > 0 else -cases["score"]
     return score if score.min() >= 0 and score.max() <= 1 else None
 
@@ -65,7 +72,7 @@ def outcome_counts(cases: Cases, terms: Terms, smooth: bool = False) -> FloatArr
     known = cases.outcome >= 0
     if not known.any():
         return _believed(cases, terms) * cases.weight[:, None]
-    counts = np.eye(len(terms.utility))[cases.outcome]
+    counts = np.eye(terms.n_outcomes)[cases.outcome]
     if known.all():
         return np.asarray(counts * cases.weight[:, None])
 
@@ -90,6 +97,14 @@ def outcome_counts(cases: Cases, terms: Terms, smooth: bool = False) -> FloatArr
     return np.asarray(counts * cases.weight[:, None])
 
 
+def earned_in(cases: Cases, terms: Terms) -> FloatArray:
+    """Return what each action earns for one of each row's people, as ``earned[row, action]``."""
+    if cases.get("earned") is not None:
+        return np.asarray(cases["earned"])
+    stakes = cases.values.get("stakes", 1) / cases.weight
+    return np.asarray(outcome_counts(cases, terms) * stakes[:, None] @ terms.utility)
+
+
 def as_points(
     cases: Cases, terms: Terms, scores: FloatArray, support: BoolArray, smooth: bool = False
 ) -> Points:
@@ -102,8 +117,11 @@ def as_points(
         if smooth:
             counts = outcome_counts(cases, terms, smooth=True)
             table = _by_group(cases, counts)
-    stakes = cases.get("stakes")
-    worth = None if stakes is None else counts * stakes[:, None]
+    worth = None
+    if cases.get("earned") is not None:
+        worth = cases["earned"] * cases.weight[:, None]
+    elif cases.get("stakes") is not None:
+        worth = counts * cases["stakes"][:, None] @ terms.utility
     return Points(scores, table, support, cases.cluster, worth, products)
 
 

@@ -79,6 +79,11 @@ class Search:
         selected = np.where(selects, totals, -np.inf).argmax()
         other = np.where(selects, -np.inf, totals).argmax()
         rules = shares * actions[selected] + (1 - shares) * actions[other]
+        if terms.labels.levels:  # Every level needs someone at it.
+            rules = shares * actions[-1] + (1 - shares) * actions[other]
+            if budget == Share():
+                lower = shares * actions[-1] + (1 - shares) * actions[totals[:-1].argmax()]
+                rules = np.vstack([rules, lower])
         return np.asarray(rules[np.argsort(-rules @ totals, kind="stable")])
 
     def choose(self) -> ChosenMixture:

@@ -1,6 +1,6 @@
 """The terms of a certificate: what is promised, to whom, and how surely."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,10 +16,11 @@ from subjfair.base.errors import Argument, InputError
 from subjfair.base.limits import MAX_COMPARED_GROUPS
 from subjfair.base.types import FloatArray
 from subjfair.evidence.posterior import compared_actions
+from subjfair.measures.thresholds import Scoring
 from subjfair.promises.criteria import CERTIFIABLE
 from subjfair.promises.labels import Labels
-from subjfair.promises.promise import Gap, Promise, Share, read_promises
-from subjfair.rules.utility import Utility, refuse_unless_plain, refuse_unless_right
+from subjfair.promises.promise import Gap, Promise, Ratio, Share, read_promises
+from subjfair.rules.utility import Utility, at_each_level, refuse_unless_plain, refuse_unless_right
 from subjfair.tables.column import as_label
 from subjfair.tables.groups import GroupOptions, Groups
 from subjfair.tables.naming import as_items
@@ -33,7 +34,18 @@ class Terms:
     credibility: float
     groups: Groups
     labels: Labels
-    utility: FloatArray  # [outcome, action]
+    utility: FloatArray | None  # [outcome, action], unless it is a function
+    by_gains: bool = False  # Whether rules go by each action's expected gain, and not by the table.
+
+    @property
+    def n_outcomes(self) -> int:
+        """How many outcomes cases are counted by. A number with no bands is one."""
+        return len(self.labels.outcomes) or 1
+
+    @property
+    def scoring(self) -> Scoring:
+        """How a point's scores give each action's utility."""
+        return Scoring(len(self.labels.actions), None if self.by_gains else self.utility)
 
     def conditions(self, promise: Promise) -> FloatArray:
         """Return the outcomes behind each compared rate, as ``conditions[condition, outcome]``."""
@@ -47,11 +59,12 @@ class Terms:
 
     @property
     def events(self) -> FloatArray:
-        """``[event, action]``: each action, and last being selected, if several actions select."""
+        """``[event, action]``: each action, any levels, and being selected if several select."""
         each = np.eye(len(self.labels.actions))
-        if not self.labels.also_selected:
-            return each
-        return np.vstack([each, each[list(self.labels.selecting)].sum(axis=0)])
+        events = [each, self.labels.by_level]
+        if self.labels.also_selected:
+            events.append(each[list(self.labels.selecting)].sum(axis=0))
+        return np.vstack(events)
 
     @cached_property
     def right(self) -> tuple[int, ...] | None:
@@ -70,7 +83,7 @@ class Terms:
 
     def by_event(self, policy: FloatArray) -> FloatArray:
         """Turn ``policy[action, point]`` into ``policy[event, point]``."""
-        events = self.events @ policy if self.labels.also_selected else policy
+        events = self.events @ policy if len(self.events) > len(policy) else policy
         if self.right is None:
             return events
         return np.vstack([np.tile(events, len(self.right)), policy[[*self.right]].ravel()])
@@ -89,10 +102,16 @@ class Terms:
         n_actions = len(self.labels.actions)
         if promise.compared.event == "right":
             return slice(self.n_events - 1, self.n_events)
+        if self.is_by_level(promise):
+            return slice(n_actions, n_actions + len(self.labels.levels))
         if isinstance(promise, Gap) or self.labels.selected is None:
             return slice(compared_actions(n_actions).start, n_actions)
-        event = n_actions if self.labels.also_selected else self.labels.selected
+        event = len(self.events) - 1 if self.labels.also_selected else self.labels.selected
         return slice(event, event + 1)
+
+    def is_by_level(self, promise: Promise) -> bool:
+        """Whether a promise is to hold at each level."""
+        return bool(self.labels.levels) and promise.has_levels
 
     def by_condition(self, table: FloatArray, promise: Promise) -> FloatArray:
         """Turn ``table[..., outcome, group]`` into ``table[..., condition, compared]``."""
@@ -112,6 +131,11 @@ class Terms:
         return not all(isinstance(promise, Gap) for promise in self.promises)
 
     @property
+    def has_budget(self) -> bool:
+        """Whether some promise limits the share of everyone who is selected."""
+        return any(isinstance(promise, Share) for promise in self.promises)
+
+    @property
     def topics(self) -> set[str]:
         """The kinds of figure that are promised, which say what assumptions they rest on."""
         return set().union(*(promise.topics for promise in self.promises))
@@ -124,7 +148,7 @@ class Terms:
     @property
     def advantage(self) -> FloatArray | None:
         """What selecting gains over the other action at each outcome, where there is one other."""
-        if len(self.labels.actions) != 2:
+        if len(self.labels.actions) != 2 or self.utility is None:
             return None
         at = 1 if self.labels.selected is None else self.labels.selected
         return np.asarray(self.utility[:, at] - self.utility[:, 1 - at])
@@ -132,11 +156,11 @@ class Terms:
     @property
     def has_one_score(self) -> bool:
         """Whether there are two outcomes and two actions, so that one number ranks people."""
-        return self.utility.shape == (2, 2)
+        return self.utility is not None and self.utility.shape == (2, 2)
 
     def check_monotone(self, monotone: bool) -> bool:
         """Refuse to order people's probabilities where there is no one score to order them by."""
-        if monotone and not self.has_one_score:
+        if monotone and not (self.has_one_score or self.by_gains):
             raise refusal(
                 "monotone", "needs two outcomes and two actions, so that one score ranks."
             )
@@ -153,22 +177,41 @@ def read_terms(
     selected: Any = None,
     pool: Any = None,
     leave_out: Any = None,
+    monotone: bool = False,
+    cutoffs: bool = False,
 ) -> Terms:
-    """Check a user's arguments against the labels of their data, whose `groups` are unpooled."""
+    """Check a user's arguments against the labels of their data, whose `groups` are unpooled.
+
+    A `monotone` rule, or one of `cutoffs`, takes more than two actions to be in order.
+    """
     listed = read_promises(promises)
     labels = payoffs.selecting(positive, selected)
     credibility = check_bound_credibility(credibility)
+    has_ratio = any(isinstance(promise, Ratio) for promise in listed)
+    # A function gives its actions in order, so a ratio that names none can hold at every level.
+    is_ordered = monotone or cutoffs or (payoffs.function and selected is None and has_ratio)
+    has_levels = bool(is_ordered) and len(labels.actions) > 2
+    is_order_known = payoffs.function or labels.positive is not None
     for promise in listed:  # A missing label is asked for before any work is done.
         check_choice("criterion", promise.criterion, CERTIFIABLE)
-        if selected is None and not isinstance(promise, Gap):
+        if promise.compared.given != "any" or promise.compared.event == "right":
+            payoffs.require_outcomes(f"The {promise.spelled}")
+        is_at_each = has_levels and is_order_known and isinstance(promise, Ratio)
+        if selected is None and not isinstance(promise, Gap) and not is_at_each:
             refuse_unless_plain(payoffs, labels, f"A promise on the {promise.spelled}")
+    if has_levels:
+        labels = at_each_level(
+            payoffs, labels if selected is not None else replace(labels, selected=None)
+        )
+    for promise in listed:
         if promise.rates(labels).right is not None:
             refuse_unless_right(payoffs, labels)
     # A rule decides on people of unknown group too, so they are promised as much as anyone.
     options = GroupOptions(pool, leave_out)
     groups = Groups.of(groups.axis, groups.weights, options, compares_unknown=True)
     groups = groups.checked(MAX_COMPARED_GROUPS).for_rule()
-    return Terms(tuple(listed), credibility, groups, labels, payoffs.values)
+    by_gains = payoffs.table is None or has_levels or (monotone and payoffs.table.shape != (2, 2))
+    return Terms(tuple(listed), credibility, groups, labels, payoffs.table, bool(by_gains))
 
 
 def promised(promises: Any, criterion: str, tolerance: float) -> Any:

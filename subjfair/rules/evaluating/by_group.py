@@ -38,7 +38,7 @@ def _named_rates(
 ) -> dict[str, tuple[FloatArray, FloatArray]]:
     """Return each metric's ``cases[group]`` and ``rates[draw, group]``."""
     overall, given = (normalised(each, 1, np.nan) for each in (decisions.sum(axis=2), decisions))
-    outcomes, actions, positive, selected, also_selected = astuple(labels)
+    outcomes, actions, positive, selected, also_selected, _ = astuple(labels)
     if also_selected:  # No one action is selection, so each is listed by its own name.
         selected = None
     if selected is not None and not outcomes:

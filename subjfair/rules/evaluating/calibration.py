@@ -92,7 +92,7 @@ def calibration(
     >>> sf.calibration(sf.bayes_rule(truth), truth).by_group.index.names
     FrozenList(['group', 'action'])
     """
-    policy, payoffs = policy_and_payoffs(rule, belief, None)
+    belief, policy, payoffs = policy_and_payoffs(rule, belief, None)
     at = require_positive(payoffs.outcomes.labels, rule.positive_outcome(positive), "Calibration")
     claimed = None if scores is None else _scores(scores, payoffs.actions.labels)
 
@@ -133,7 +133,7 @@ def balance(
     >>> sf.balance(sf.marginal_rule(truth, fairness_weight=1), truth).marginal_gap < 1e-6
     True
     """
-    policy, payoffs = policy_and_payoffs(rule, belief, None)
+    belief, policy, payoffs = policy_and_payoffs(rule, belief, None)
     actions = payoffs.actions.labels
     if scores is None and any(isinstance(action, str) for action in actions):
         raise InputError(f"Balance needs a score for each of {listing(actions)}. Give scores=.")

@@ -19,7 +19,7 @@ from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.measures.quadratic import dirichlet_dependence
 from subjfair.promises.bounds import Bound
 from subjfair.promises.labels import Labels
-from subjfair.promises.promise import Gap, Parity, Promise, Share, usual_gaps
+from subjfair.promises.promise import Gap, Parity, Promise, Ratio, Share, usual_gaps
 from subjfair.promises.rates import rates_of
 from subjfair.rules.building import groups_in, read_problem
 from subjfair.rules.evaluating.by_group import rates_by_group
@@ -34,11 +34,13 @@ from subjfair.rules.evaluating.promised import (
 from subjfair.rules.evaluating.result import Evaluation
 from subjfair.rules.evaluating.signs import row_signs, unknown_left_out_signs
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.utility import Utility, refuse_unless_plain, refuse_unless_right
+from subjfair.rules.utility import Utility, at_each_level, refuse_unless_plain, refuse_unless_right
+from subjfair.rules.utility_function import UtilityFunction
 from subjfair.tables.assumptions import BASE_RATES, OUTCOMES
-from subjfair.tables.column import as_label
+from subjfair.tables.column import as_label, as_values
 from subjfair.tables.combinations import refuse_options
 from subjfair.tables.groups import GroupOptions, Groups
+from subjfair.tables.rows import as_frame
 
 _DRAWS = 2000
 _OF_EVERYONE = {OUTCOMES, BASE_RATES, Share.name}  # what utility and dependence rest on
@@ -85,8 +87,8 @@ def evaluate(
     belief : Belief, or rows
         What is known of the population: a belief or, with `sensitive_features`, the features or
         scores that the rule decides on. Use rows that the rule was not fitted to.
-    utility : array or DataFrame, optional
-        Another utility table for the same actions; by default the rule's own.
+    utility : array, DataFrame or function, optional
+        Another utility for the same actions; by default the rule's own.
     y_true, sensitive_features : optional
         For rows: each one's outcome and group. They are values, or the names of the rows' columns.
         Without outcomes, only selection rates are measured.
@@ -147,10 +149,16 @@ def evaluate(
     _check_basis(belief, columns | {"assume": assume, "cut_at": cut_at})
     has_rows = not isinstance(belief, Belief)
     has_outcomes = not has_rows or y_true is not None
-    payoffs = _payoffs_on_rows(rule, utility) if has_rows else _payoffs(rule, utility, belief)
+    if has_rows:
+        payoffs = _payoffs_on_rows(rule, utility, belief, y_true)
+    else:
+        belief, payoffs = _payoffs(rule, utility, belief)
 
     asked = [criteria] if isinstance(criteria, str | Promise) else [*criteria]
     wanted = [each if isinstance(each, Promise) else Gap(each) for each in asked]
+    for promise in wanted:
+        if promise.compared.given != "any" or promise.compared.event == "right":
+            payoffs.require_outcomes(f"The {promise.spelled}")
     own_labels = _labels(rule, payoffs, None, None, has_outcomes)
     labels = _labels(rule, payoffs, positive, selected, has_outcomes, wanted)
     if any(promise.compared.event == "right" for promise in wanted):
@@ -178,7 +186,7 @@ def evaluate(
     found = draw(draws, generator)
 
     quantities = pd.DataFrame({"utility": found.utility})
-    quantities["dependence"] = dependence(found.decisions, *powers) if has_outcomes else np.nan
+    quantities["dependence"] = dependence(found.decisions, *powers) if labels.outcomes else np.nan
     for name, promise in figures.items():
         quantities[name] = figure_in(promise, found.decisions, labels, members)
     summaries = summarise(quantities.to_numpy(), found.weights, credibility)
@@ -186,6 +194,9 @@ def evaluate(
     summary.loc["utility", "mean"] = found.mean_utility
     bounds: dict[str, Bound] = {}
     within: tuple[str, ...] = ()
+    if strata is not None and labels.levels:
+        fault = "Rates within strata are of one set of actions. Give "
+        raise InputError(fault, Argument("selected"), ".", code="no_method")
     if strata is not None:
         within = cases.strata_names
         parities = [each for each in figures.values() if isinstance(each, Parity)]
@@ -218,6 +229,9 @@ def evaluate(
             caveats = (denied, *caveats)
         if denied and found.cases.any() and groups is None:
             warn(denied)
+    if labels.levels:
+        each = joined(f"{labels.actions[level]!r} or better" for level in labels.levels)
+        caveats = (*caveats, f"Each gap and ratio is the worst of those for {each}.")
     quantities["weight"] = found.weights
     by_group = rates_by_group(found, listed, labels, credibility)
     return Evaluation(
@@ -237,24 +251,36 @@ def rule_of(given: Any, name: str = "rule", wanted: str = "a Rule") -> DecisionR
 
 def policy_and_payoffs(
     rule: DecisionRule, belief: Belief, utility: Any
-) -> tuple[FloatArray, Utility]:
+) -> tuple[Belief, FloatArray, Utility]:
     """Line a rule and its utility up with a belief's cells and outcomes."""
     check_kind("rule", rule, DecisionRule, "a Rule")
-    payoffs = _payoffs(rule, utility, belief)
-    return rule.policy_on(belief.space.cells), payoffs
+    belief, payoffs = _payoffs(rule, utility, belief)
+    payoffs.require_outcomes("This check")
+    return belief, rule.policy_on(belief.space.cells), payoffs
 
 
-def _payoffs(rule: DecisionRule, utility: Any, belief: Belief) -> Utility:
+def _payoffs(rule: DecisionRule, utility: Any, belief: Belief) -> tuple[Belief, Utility]:
     actions = rule.payoffs.actions
-    table = rule.payoffs if utility is None else utility
-    return read_problem(belief, table, actions.labels).for_actions(actions)
+    belief, payoffs = read_problem(
+        belief, rule.payoffs if utility is None else utility, actions.labels
+    )
+    if rule.regression:  # It decides by whatever its own utility reads.
+        belief = belief.reading(rule.payoffs.columns)
+    return belief, payoffs.for_actions(actions)
 
 
-def _payoffs_on_rows(rule: DecisionRule, utility: Any) -> Utility:
+def _payoffs_on_rows(rule: DecisionRule, utility: Any, x: Any, y_true: Any) -> Utility:
     own = rule.payoffs
     if utility is None:
         return own
-    return Utility.of(utility, own.outcomes, own.actions.labels).for_actions(own.actions)
+    if not callable(utility):
+        return Utility.of(utility, own.outcomes, own.actions.labels).for_actions(own.actions)
+    outcomes = own.outcomes.labels
+    if own.edges is not None:
+        outcomes = own.function.outcomes if own.function else [*own.edges]
+    rows = as_frame("x", x).drop(columns=[y_true] if np.isscalar(y_true) else [], errors="ignore")
+    function = UtilityFunction.of(utility, rows, as_values(outcomes))
+    return Utility.of_function(function, own.outcomes).for_actions(own.actions)
 
 
 def _check_basis(basis: Any, about_rows: dict[str, Any]) -> None:
@@ -293,13 +319,24 @@ def _labels(
 ) -> Labels:
     """Name the positive outcome and, where that is given or plain, the actions that select."""
     labels = payoffs.labels(rule.positive_outcome(positive))
+    levels = rule.certificate.levels if rule.certificate and selected is None else ()
     selected = rule.settings.get("selected") if selected is None else selected
     promised = rule.certificate.promises if rule.certificate else ()
     is_promised = not all(isinstance(each, Gap) for each in promised)
     counts_selected = not all(isinstance(each, Gap) for each in asked)
     # Selection is the rule's own, whatever utility judges it, and a promise has settled it.
     own = rule.payoffs.selecting(rule.positive_outcome(None if is_promised else positive), selected)
-    if selected is None and not is_promised:
+    has_ratio = any(isinstance(each, Ratio) for each in asked)
+    has_budget = any(isinstance(each, Share) for each in asked)
+    is_ordered = rule.payoffs.function and len(own.actions) > 2 and selected is None
+    if levels and (selected is not None or not has_budget):
+        own = at_each_level(
+            rule.payoffs, own if selected is not None else replace(own, selected=None)
+        )
+        own = replace(own, levels=tuple(map(own.actions.index, levels)))
+    elif is_ordered and has_ratio and not has_budget:
+        own = at_each_level(rule.payoffs, own)
+    elif selected is None and (levels or not is_promised):
         try:
             refuse_unless_plain(rule.payoffs, own, "A ratio or a share")
             is_known = counts_selected or labels.selected is not None
@@ -309,7 +346,7 @@ def _labels(
             is_known = False
         if not is_known:  # The rates are then named by their actions.
             own = replace(own, selected=None)
-    labels = replace(labels, selected=own.selected, also_selected=own.also_selected)
+    labels = replace(own, outcomes=labels.outcomes, positive=labels.positive)
     return labels if has_outcomes else replace(labels, outcomes=(), positive=None)
 
 

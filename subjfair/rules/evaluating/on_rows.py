@@ -20,6 +20,7 @@ from subjfair.measures.tables import expected_utility
 from subjfair.promises.bounds import Bound
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Parity
+from subjfair.rules.evaluating.earning import earned_by, with_sides
 from subjfair.rules.evaluating.in_belief import DecisionDraws
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.cutoff import CutoffRule
@@ -37,7 +38,8 @@ def read_decided(
 ) -> Cases:
     """Apply a rule to `x`. The other `columns` are values, or the names of its own.
 
-    The cases get the values "policy" and "earned", and any "stakes" and "score".
+    The cases get the values "policy", "earned" by the rule and "worth" of each action by its own
+    utility, and any "score".
     """
     given = {name: _column(value, x) for name, value in given_among(columns).items()}
     table = rule.probabilities(x, given["sensitive_features"])
@@ -45,7 +47,7 @@ def read_decided(
     aligned_frames({"x": table if isinstance(x, pd.Series | pd.DataFrame) else policy, **given})
     features = table if issparse(x) else as_frame("x", x)
     design = {name: given.pop(name, None) for name in ("sample_weight", "counts", "clusters")}
-    cases = read_cases(given, features=features, **design, **options)
+    cases = read_cases(given, features=features, outcome_edges=payoffs.edges, **design, **options)
 
     kept = slice(None) if cases.rows.positions is None else cases.rows.positions
     policy = policy[kept]
@@ -58,11 +60,20 @@ def read_decided(
         return cases.assign(earned=np.full(len(cases), np.nan))
 
     cases = cases.labelled("outcomes", payoffs.outcomes, _outcomes(cases, payoffs))
-    earned = (policy * payoffs.values[cases.outcome]).sum(axis=1)
+    rows = features.iloc[kept]
+    cases = with_sides(cases, rule.regression, features)
+
+    def worth_by(utility: Utility) -> FloatArray:
+        if utility.table is None:
+            return earned_by(cases, rows, utility, rule.regression)
+        return utility.table[cases.outcome] * (1 if stakes is None else stakes[:, None])
+
+    worth = worth_by(payoffs)
     score = policy[:, 1] if policy.shape[1] == 2 else None
     if isinstance(rule, CutoffRule):
-        score = rule.explain(x, given["sensitive_features"])["score"].to_numpy()[kept]
-    return cases.assign(earned=earned if stakes is None else earned * stakes, score=score)
+        score = rule.explain(x, given["sensitive_features"]).iloc[:, 0].to_numpy()[kept]
+    own = worth if payoffs is rule.payoffs else worth_by(rule.payoffs)
+    return cases.assign(earned=(policy * worth).sum(axis=1), worth=own, score=score)
 
 
 def expected_decisions(cases: Cases) -> FloatArray:
@@ -82,9 +93,9 @@ def on_rows(
     decisions = draw_decisions(cases, len(sizes), design_effects, n, rng)
     if "outcomes" not in cases.coded:
         utility: FloatArray = np.full(n, np.nan)
-    elif cases.get("stakes") is None:
+    elif cases.get("stakes") is None and payoffs.table is not None:
         utility = expected_utility(decisions, payoffs.values)
-    else:  # A table of decisions does not hold them.
+    else:  # A table of decisions does not hold what is at stake for each person.
         size = cases.weight.sum() / design_effects[0]
         utility = draw_means(cases["earned"], cases.weight, size, n, rng)
     return DecisionDraws(

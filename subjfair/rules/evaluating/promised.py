@@ -12,7 +12,7 @@ from subjfair.promises.bounds import Bound
 from subjfair.promises.intervals import exact_limits
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Parity, Promise
-from subjfair.promises.rates import observed_rates, rates_of
+from subjfair.promises.rates import level_by_level, observed_rates, rates_of
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.evaluating.in_belief import DecisionDraws
 from subjfair.rules.evaluating.result import DENIED
@@ -87,7 +87,11 @@ def _rates(
 ) -> FloatArray:
     """Return ``rates[condition, event, compared, draw]``. A share is of everyone."""
     merged = decisions @ (members if isinstance(promise, Parity) else np.ones((len(members), 1)))
-    return observed_rates(*promise.rates(labels).split(np.moveaxis(merged, 0, -1)))
+    table = np.moveaxis(merged, 0, -1)
+    if labels.levels and promise.has_levels:
+        by_level = promise.rates(labels)._replace(events=labels.by_level)
+        return level_by_level(observed_rates(*by_level.split(table)))
+    return observed_rates(*promise.rates(labels).split(table))
 
 
 def _as_counts(rates: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:

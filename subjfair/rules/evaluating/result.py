@@ -132,7 +132,8 @@ class Evaluation(DetailedResult):
         criterion = "equalized_odds"
         among = "Between people with the same outcome, its"
         if criterion not in self.summary.index:
-            parts = ["No outcomes were given, so the rule's utility is not known."]
+            if np.isnan(self.utility):
+                parts = ["No outcomes were given, so the rule's utility is not known."]
             criterion = "demographic_parity"
             among = "Its"
         elif np.isnan(self.utility):

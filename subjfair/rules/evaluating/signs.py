@@ -114,9 +114,7 @@ def _unseen_rows(cases: Cases, rule: DecisionRule) -> Assumption:
 def _is_flattered(cases: Cases, rule: DecisionRule, certificate: Certificate) -> bool:
     """Whether the rule surely beats its certificate: in utility, and in its lead on a constant."""
     weights = cases.weight
-    worth = rule.payoffs.values[cases.outcome]  # [row, action]
-    if cases.get("stakes") is not None:
-        worth = worth * cases["stakes"][:, None]
+    worth = cases["worth"]  # [row, action]
     earned = (cases["policy"] * worth).sum(axis=1)
     utility = np.average(earned, weights=weights)
     constant = np.average(worth, axis=0, weights=weights).max()

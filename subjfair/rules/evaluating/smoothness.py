@@ -95,7 +95,7 @@ def smoothness(rule: Rule, belief: Belief, divergence: str = "kl") -> Smoothness
     inf
     """
     measure = DIVERGENCES[check_choice("divergence", divergence, DIVERGENCES)]
-    policy, _ = policy_and_payoffs(rule, belief, None)
+    belief, policy, _ = policy_and_payoffs(rule, belief, None)
     if not 2 <= len(policy) <= MAX_SMOOTHNESS_CELLS:
         raise InputError(
             f"Smoothness compares every pair of cells, so it takes from 2 to "
@@ -154,7 +154,8 @@ def belief_smoothness(
     measure = DIVERGENCES[check_choice("divergence", divergence, DIVERGENCES)]
     if len(rules) != len(beliefs) or len(rules) < 2:
         raise InputError("Give two or more beliefs, and one rule for each.")
-    policies = [policy_and_payoffs(r, b, None)[0] for r, b in zip(rules, beliefs, strict=True)]
+    lined_up = [policy_and_payoffs(r, b, None) for r, b in zip(rules, beliefs, strict=True)]
+    beliefs, policies, _ = zip(*lined_up, strict=True)
     if any(belief.space.coords != beliefs[0].space.coords for belief in beliefs):
         raise InputError("The beliefs must have the same cells, outcomes and groups.")
     if any(rule.payoffs.actions.labels != rules[0].payoffs.actions.labels for rule in rules):

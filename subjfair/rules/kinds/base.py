@@ -10,6 +10,7 @@ import pandas as pd
 from subjfair.base.checks import listing
 from subjfair.base.errors import InputError
 from subjfair.base.types import FilePath, FloatArray, Label, Seed
+from subjfair.beliefs.regressions.regression import Regression
 from subjfair.measures.dependence import dependence
 from subjfair.measures.tables import apply_policy, expected_utility
 from subjfair.presenting.blocks import MOST_ROWS, Block
@@ -48,9 +49,10 @@ class DecisionRule(DetailedResult):
     _notes: tuple[str, ...] = ()
 
     @property
-    def utility(self) -> pd.DataFrame:
-        """The utility table that the rule was chosen by, outcomes by actions."""
-        return self.payoffs.to_pandas()
+    def utility(self) -> Any:
+        """What the rule was chosen by: a table of outcomes by actions, or a function."""
+        function = self.payoffs.function
+        return function.code if function else self.payoffs.to_pandas()
 
     def probabilities(self, x: Any, sensitive_features: Any = None) -> pd.DataFrame:
         """Return the probability of each action for each row of `x`.
@@ -129,6 +131,16 @@ class DecisionRule(DetailedResult):
         return self.policy_for(rows_of(cells), sensitive_features)
 
     @property
+    def regression(self) -> Regression | None:
+        """The regression that scores people for the rule, if one does."""
+        return None
+
+    @property
+    def explains(self) -> bool:
+        """Whether `explain` can say where each person stands."""
+        return False
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What a rule with no certificate should say of itself, such as large inversions."""
         return self._notes
@@ -201,13 +213,15 @@ class DecisionRule(DetailedResult):
         labels = payoffs.labels(self.positive_outcome())
         gaps = dict.fromkeys([*usual_gaps(labels, of="decision"), *map(Gap, self.criteria)])
         scores = {
-            "utility": expected_utility(decisions, payoffs.values),
             "dependence": dependence(decisions, *self.powers),
             **{gap.name: gap.in_draws(decisions, labels) for gap in gaps},
         }
-        if "stakes" in self.settings:  # A table of decisions does not hold them.
-            del scores["utility"]
-        return scores
+        if not labels.outcomes:
+            del scores["dependence"]
+        # A table of decisions does not hold what is at stake for each person.
+        if payoffs.table is None or "stakes" in self.settings:
+            return scores
+        return {"utility": expected_utility(decisions, payoffs.table), **scores}
 
 
 def index_of(x: Any) -> pd.Index | None:

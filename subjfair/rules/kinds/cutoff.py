@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import called, check_columns, refusal
+from subjfair.base.checks import called, check_columns, listing, refusal
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.base.wording import counted
-from subjfair.presenting.blocks import Block, Field, Table
+from subjfair.beliefs.regressions.regression import Regression
+from subjfair.measures.choice import level_gains, with_first
+from subjfair.presenting.blocks import MOST_ROWS, Block, Field, Table
 from subjfair.presenting.common import group_field
 from subjfair.presenting.units import Unit
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule, index_of
-from subjfair.rules.kinds.explaining import REASONS, most_against
+from subjfair.rules.kinds.explaining import REASONS, at_level, most_against
 from subjfair.rules.kinds.models import Estimates, ScoreModels
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
@@ -25,15 +27,26 @@ from subjfair.tables.rows import Rows, aligned_frames, as_frame, first_row
 
 
 class WeightedScore(NamedTuple):
-    """A score from fitted models: the outcomes' probabilities, weighted, times any stakes."""
+    """A score from fitted models: the outcomes' probabilities, weighted, times any stakes.
+
+    With no `weights` there is a score for each level: what it is expected to gain.
+    """
 
     models: ScoreModels
-    weights: FloatArray  # [outcome]
+    weights: FloatArray | None  # [outcome]
 
     def of(self, estimates: Estimates) -> FloatArray:
-        """Return each row's score."""
-        stakes = 1 if estimates.stakes is None else estimates.stakes
-        return np.asarray(self.weights @ estimates.probabilities * stakes)
+        """Return each row's score, or ``scores[level, row]``."""
+        return score_of(estimates, self.weights)
+
+
+def score_of(estimates: Estimates, weights: FloatArray | None) -> FloatArray:
+    """Return a `WeightedScore`."""
+    if weights is None:
+        assert estimates.gains is not None
+        return level_gains(with_first(estimates.gains))
+    stakes = 1 if estimates.stakes is None else estimates.stakes
+    return np.asarray(weights @ estimates.probabilities * stakes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +55,9 @@ class CutoffRule(DecisionRule):
 
     It is also the rule of a `FairClassifier` with ``randomized=False``. If that is group-blind, a
     person's cut-off is the average of the groups', weighted by how likely their features make each.
+
+    With more than two actions, in order, each after the first has cut-offs of its own. A person
+    moves up from one action to the next for as long as they reach its cut-off.
 
     Attributes
     ----------
@@ -55,7 +71,7 @@ class CutoffRule(DecisionRule):
     source: WeightedScore | Label | None
     groups: Axis
     positions: IntArray  # [group], among the cut-offs
-    values: FloatArray  # the cut-offs
+    values: FloatArray  # the cut-offs, or ``[level, cut-off]`` for more than two actions
     group_aware: bool
     lower_is_better: bool
     payoffs: Utility
@@ -66,39 +82,56 @@ class CutoffRule(DecisionRule):
     method = "cut-off"
 
     @property
-    def cutoffs(self) -> pd.Series:
-        """Each group's cut-off. An infinite one selects everyone, or nobody."""
-        return pd.Series(self.values[self.positions], self.groups.index("group"), name="cutoff")
+    def cutoffs(self) -> Any:
+        """Each group's cut-off. An infinite one selects everyone, or nobody.
+
+        With more than two actions it is a frame, with a column for each after the first.
+        """
+        groups = self.groups.index("group")
+        if self.values.ndim == 1:
+            return pd.Series(self.values[self.positions], groups, name="cutoff")
+        return pd.DataFrame(self.values.T[self.positions], groups, self._actions[1:])
 
     def explain(self, x: Any, sensitive_features: Any = None) -> pd.DataFrame:
         """Return each row's ``score``, ``cutoff`` and ``margin``, and its ``decision``.
 
         The margin is how far the score is on the right side of the cut-off. The default learner
-        adds reasons, as `FairClassifier.explain` describes.
+        adds reasons, as `FairClassifier.explain` describes. With more than two actions, each level
+        has its own columns, such as ``score_from_large``.
         """
-        score, cutoff = self._scores_and_cutoffs(x, sensitive_features)
-        actions = self._actions[np.where(self._selects(score, cutoff), *self._sides)]
-        margin = cutoff - score if self.lower_is_better else score - cutoff
-        columns = {"score": score, "cutoff": cutoff, "margin": margin, "decision": actions}
-        if isinstance(self.source, WeightedScore):
-            models, weights = self.source
-            columns |= most_against(models.contributions(x, weights), REASONS)
+        scores, cutoffs = self._scores_and_cutoffs(x, sensitive_features)
+        columns: dict[str, Any] = {}
+        for level, (score, cutoff) in enumerate(zip(scores, cutoffs, strict=True), start=1):
+            margin = cutoff - score if self.lower_is_better else score - cutoff
+            found = {"score": score, "cutoff": cutoff, "margin": margin}
+            columns |= at_level(found, self.payoffs.actions.labels, level)
+        columns["decision"] = self._actions[self._chosen(scores, cutoffs)]
+        if isinstance(self.source, WeightedScore) and self.source.weights is not None:
+            models = self.source.models
+            columns |= most_against(models.contributions(x, self.source.weights), REASONS)
             columns |= most_against(models.contributions(x, -self.values, True), ("cutoff_reason",))
         return pd.DataFrame(columns, index_of(x))
 
+    @property
+    def explains(self) -> bool:
+        return True
+
+    @property
+    def regression(self) -> Regression | None:
+        return getattr(getattr(self.source, "models", None), "regression", None)
+
     def policy_for(self, x: Any, sensitive_features: Any) -> FloatArray:
-        selected = self._selects(*self._scores_and_cutoffs(x, sensitive_features))
-        return np.asarray(np.eye(2)[np.where(selected, *self._sides)])
+        chosen = self._chosen(*self._scores_and_cutoffs(x, sensitive_features))
+        return np.asarray(np.eye(len(self.payoffs.actions))[chosen])
 
     def statement(self) -> list[Block]:
         side = "below" if self.lower_is_better else "above"
-        selected, refused = (self.payoffs.actions.labels[at] for at in self._sides)
         cutoffs = self.to_pandas().set_axis(
             pd.Index(self.groups.labels, name="group", dtype=object)
         )
         whose = "their group's cut-off"
         group = group_field(self.groups.names if self.groups.is_named else ())
-        if len(set(self.values)) == 1:
+        if self._is_the_same_for_all:
             cutoffs = cutoffs.head(1).set_axis(pd.Index(["Everyone"], name="group"))
             group = group_field()
             whose = "the cut-off, which is the same for everyone"
@@ -114,27 +147,41 @@ class CutoffRule(DecisionRule):
                 return "all" if (cutoff > 0) == self.lower_is_better else "none"
             return f"{cutoff:,.8g} or {side}"
 
-        text = (
-            f"A person gets the decision {selected!r} if their score is at or {side} {whose}. "
-            f"Everyone else gets the decision {refused!r}.{self._what_the_score_is()}"
-        )
-        scores = Field("Scores that are selected", "cutoff", Unit("score", who))
-        return [text, Table("The cut-offs", cutoffs, [group, scores])]
+        actions = self.payoffs.actions.labels
+        unit = Unit("score", who)
+        if self.values.ndim == 1:
+            selected, refused = (actions[at] for at in self._sides)
+            text = (
+                f"A person gets the decision {selected!r} if their score is at or {side} {whose}. "
+                f"Everyone else gets the decision {refused!r}."
+            )
+            fields = [Field("Scores that are selected", "cutoff", unit)]
+        else:
+            text = (
+                f"Everyone starts at the decision {actions[0]!r}, and moves up through "
+                f"{listing(actions[1:], most=MOST_ROWS)} for as long as their score for the next "
+                f"is at or {side} {whose}."
+            )
+            cutoffs = cutoffs.add_prefix("Scores that move up to ")
+            fields = [Field(name, name, unit) for name in cutoffs]
+        return [text + self._what_the_score_is(), Table("The cut-offs", cutoffs, [group, *fields])]
 
     def _what_the_score_is(self) -> str:
         if not isinstance(self.source, WeightedScore):
             return "" if self.source is None else f" The score is the column {self.source!r}."
         weights = self.source.weights
         score = "what a model expects to gain by selecting them"
-        if sorted(weights) == [0, 1] and "stakes" not in self.settings:
+        if self.values.ndim > 1:
+            score = "what a model expects that decision, or a better one, to gain over those below"
+        if weights is not None and sorted(weights) == [0, 1] and "stakes" not in self.settings:
             outcome = self.payoffs.outcomes.labels[weights.argmax()]
             score = f"a model's estimate of the probability of the outcome {outcome!r}"
         return f" The score is {score}.{self._what_it_reads()}"
 
     def data(self) -> dict[str, Any]:
-        # JSON has no infinity.
-        cutoffs = [each if np.isfinite(each) else str(each) for each in self.cutoffs.tolist()]
-        pairs = zip(self.groups.labels, cutoffs, strict=True)
+        pairs = zip(
+            self.groups.labels, as_plain_cutoffs(self.values.T[self.positions]), strict=True
+        )
         return {"cutoffs": [{"group": group, "cutoff": cutoff} for group, cutoff in pairs]}
 
     def fingerprints(self) -> dict[str, tuple[Any, FloatArray]]:
@@ -142,11 +189,11 @@ class CutoffRule(DecisionRule):
 
     @property
     def moved_by_proxy(self) -> str:
-        return "cut-offs" if len(set(self.values)) > 1 else ""
+        return "" if self._is_the_same_for_all else "cut-offs"
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `cutoffs`."""
-        return self.cutoffs.to_frame()
+        return pd.DataFrame(self.cutoffs)
 
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:
@@ -167,13 +214,28 @@ class CutoffRule(DecisionRule):
     def _sides(self) -> tuple[int, int]:
         return self.selected, 1 - self.selected
 
-    def _selects(self, score: FloatArray, cutoff: FloatArray) -> BoolArray:
-        return score <= cutoff if self.lower_is_better else score >= cutoff
+    @property
+    def _is_the_same_for_all(self) -> bool:
+        return bool((self.values == self.values[..., :1]).all())
+
+    def _chosen(self, scores: FloatArray, cutoffs: FloatArray) -> IntArray:
+        reaches = scores <= cutoffs if self.lower_is_better else scores >= cutoffs
+        if self.values.ndim == 1:
+            return np.where(reaches[0], *self._sides)
+        return highest_level(reaches)
 
     def _scores_and_cutoffs(self, x: Any, groups: Any) -> tuple[FloatArray, FloatArray]:
+        """Return both as ``[level, row]``."""
+        by_level = np.atleast_2d(self.values)
         if isinstance(self.source, WeightedScore):
             estimates = Estimates.mean(self.source.models.estimates(x, groups))
-            return self.source.of(estimates), averaged_cutoffs(self.values, estimates.shares)
+            cutoffs = np.array([averaged_cutoffs(own, estimates.shares) for own in by_level])
+            return np.atleast_2d(self.source.of(estimates)), cutoffs
+        score, positions = self._given_scores(x, groups)
+        return np.tile(score, (len(by_level), 1)), by_level[:, positions]
+
+    def _given_scores(self, x: Any, groups: Any) -> tuple[FloatArray, IntArray]:
+        """Return each row's score, and its place among the cut-offs."""
         table = as_frame(
             "scores", np.atleast_1d(x) if isinstance(x, int | float | np.number) else x
         )
@@ -182,7 +244,7 @@ class CutoffRule(DecisionRule):
             check_columns([self.source], table.columns)
         score = read_scores(table[[self.source]] if named else table)
         if not self.group_aware:
-            return score, np.full(len(score), self.values[0])
+            return score, np.zeros(len(score), dtype=int)
         if groups is None:
             if not self.groups.is_named or not set(self.groups.names) <= set(table.columns):
                 raise InputError("A group-aware rule needs ", Argument("sensitive_features"), ".")
@@ -190,7 +252,17 @@ class CutoffRule(DecisionRule):
         groups = [groups] if np.isscalar(groups) and len(score) == 1 else groups
         rows = x if isinstance(x, pd.Series | pd.DataFrame) else score
         frame = aligned_frames({"scores": rows, "sensitive_features": groups})["sensitive_features"]
-        return score, self.values[self.positions[self.groups.locate_known(frame, "group")]]
+        return score, self.positions[self.groups.locate_known(frame, "group")]
+
+
+def highest_level(reaches: BoolArray) -> IntArray:
+    """Return how far each row moves up, given whether it ``reaches[level, row]`` each cut-off."""
+    return np.asarray(np.logical_and.accumulate(reaches, axis=0).sum(axis=0))
+
+
+def as_plain_cutoffs(cutoffs: FloatArray) -> Any:
+    """Return lists for JSON, which has no infinity."""
+    return np.where(np.isfinite(cutoffs), cutoffs.astype(object), cutoffs.astype(str)).tolist()
 
 
 def averaged_cutoffs(cutoffs: FloatArray, shares: FloatArray) -> FloatArray:

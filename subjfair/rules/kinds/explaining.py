@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.types import BoolArray, FloatArray
+from subjfair.base.types import BoolArray, FloatArray, Label
+from subjfair.measures.choice import level_gains, with_first
 from subjfair.rules.kinds.models import Estimates
 
 REASONS = ("reason_1", "reason_2", "reason_3")
 _DIGITS = 40  # binary digits of its range, to which a score is found
 _SCANNED = 4  # of those, by trying every value, since a blind rule's probability can fall again
 _ROUNDING = 1e-12
+_FURTHEST = 16.0  # A cut-off on gains is sought within the sinh of this, in their unit.
 
 
 def score_weights(advantage: FloatArray) -> FloatArray:
@@ -96,3 +99,40 @@ class Standing:
             low = np.where(there, low, middle)
             high = np.where(there, middle, high)
         return np.where(found.any(axis=0), high, np.nan)
+
+
+def standing_by_gains(
+    policy: Callable[[FloatArray], FloatArray], gains: FloatArray, unit: float, actions: list[Label]
+) -> dict[str, FloatArray]:
+    """Return the columns of `Standing` at each level, for a `policy` from ``gains[action, row]``.
+
+    A level's score is what it, or a better one, is expected to gain over those below it.
+    """
+    own = policy(gains)
+    columns: dict[str, FloatArray] = {}
+    for level, score in enumerate(level_gains(with_first(gains)), start=1):
+        is_raised = (np.arange(1, len(actions)) >= level)[:, None]
+        low = np.full(len(score), -_FURTHEST)
+        high = -low
+        for _ in range(_DIGITS):
+            middle = (low + high) / 2
+            reaches = policy(gains + is_raised * np.sinh(middle))[level:].sum(axis=0) >= 0.5
+            low = np.where(reaches, low, middle)
+            high = np.where(reaches, middle, high)
+        # A mixture with a constant may keep everyone on one side of a half.
+        margin = np.where(low == -_FURTHEST, np.inf, -np.sinh(high))
+        margin = np.where(high == _FURTHEST, np.nan, margin)
+        found = {
+            "score": score * unit,
+            "cutoff": (score - margin) * unit,
+            "margin": margin * unit,
+            "probability": own[level:].sum(axis=0),
+        }
+        columns |= at_level(found, actions, level)
+    return columns
+
+
+def at_level(columns: dict[str, Any], actions: list[Label], level: int) -> dict[str, Any]:
+    """Name columns after their level, if there are several."""
+    suffix = f"_from_{actions[level]}" if len(actions) > 2 else ""
+    return {name + suffix: values for name, values in columns.items()}

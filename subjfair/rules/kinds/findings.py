@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from subjfair.base.wording import level, points, share
+from subjfair.base.checks import listing
+from subjfair.base.wording import joined, level, points, share
 from subjfair.presenting import units
-from subjfair.presenting.blocks import Block, Bullets, Detail, Section, Table
+from subjfair.presenting.blocks import MOST_ROWS, Block, Bullets, Detail, Section, Table
 from subjfair.presenting.common import A_SAMPLE, THE_SCOPE, TRUE_OUTCOMES
 from subjfair.presenting.findings import Findings
 from subjfair.presenting.hiding import Hidden
@@ -137,7 +138,7 @@ def _who_is_selected(rule: "DecisionRule", effects: Effects, hidden: Hidden) -> 
     yield (
         effects.inversions() or f"{within} better score never lowers the probability of selection."
     )
-    if not hasattr(rule, "explain"):  # It has no score of its own.
+    if not rule.explains:  # It has no score of its own.
         yield "A better score means features that make selection likelier to pay off."
 
 
@@ -149,5 +150,9 @@ def _use_of_group(rule: "DecisionRule") -> list[Block]:
 
 
 def _utility(rule: "DecisionRule") -> list[Block]:
+    if rule.payoffs.function:
+        read = joined(["the outcome", *map(repr, rule.payoffs.columns)])
+        actions = listing(rule.payoffs.actions.labels, most=MOST_ROWS)
+        return [f"The rule was chosen by a function of {read}, which values each of {actions}."]
     frame = rule.utility.add_prefix("Decision ").rename_axis("Outcome")
     return [Table.of("The utility of each decision, which the rule was chosen by", frame)]

@@ -9,12 +9,19 @@ import pandas as pd
 
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, Label
-from subjfair.measures.thresholds import hard_policy, mixed_policy
+from subjfair.beliefs.regressions.regression import Regression
+from subjfair.measures.thresholds import Scoring, mixed_policy
 from subjfair.presenting import units
 from subjfair.presenting.blocks import Block, Field, Table
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule, index_of
-from subjfair.rules.kinds.explaining import REASONS, Standing, most_against, score_weights
+from subjfair.rules.kinds.explaining import (
+    REASONS,
+    Standing,
+    most_against,
+    score_weights,
+    standing_by_gains,
+)
 from subjfair.rules.kinds.models import Estimates, ScoreModels
 from subjfair.rules.utility import Utility
 from subjfair.tables.uniforms import key_from
@@ -66,7 +73,13 @@ class MixtureRule(DecisionRule):
         The cut-off is the score at which the person's probability of selection would reach one
         half, or NaN if they never do. The default learner adds reasons: see
         `FairClassifier.explain`.
+
+        Under a utility function the score is the expected gain. With more than two actions in
+        order, each level has its own columns, such as ``score_from_large``.
         """
+        folds = self.models.estimates(x, sensitive_features)
+        if (gains := folds[0].gains) is not None:
+            return pd.DataFrame(self._standing_by_gains(folds, gains), index_of(x))
         if len(self.constant) != 2:
             raise InputError(
                 f"explain needs two actions, so that one score ranks people, and this rule has "
@@ -75,7 +88,6 @@ class MixtureRule(DecisionRule):
         at = self.selection()
         utility = self.payoffs.values
         weights = score_weights(utility[:, at] - utility[:, 1 - at])
-        folds = self.models.estimates(x, sensitive_features)
         standing = Standing(lambda estimates: self._policy(estimates)[:, at], folds, weights)
         columns = standing.columns(rising=self.models.group_aware and len(weights) == 2)
         reasons = most_against(self.models.contributions(x, weights), REASONS)
@@ -84,13 +96,36 @@ class MixtureRule(DecisionRule):
     def policy_for(self, x: Any, sensitive_features: Any) -> FloatArray:
         return self._policy(self.models.estimates(x, sensitive_features))
 
+    @property
+    def explains(self) -> bool:
+        return len(self.constant) == 2 or self.scoring.table is None
+
+    @property
+    def regression(self) -> Regression | None:
+        return getattr(self.models, "regression", None)
+
+    @property
+    def scoring(self) -> Scoring:
+        """How the models' scores give each action's utility."""
+        by_gains = getattr(self.models, "utility", None) is not None
+        return Scoring(len(self.constant), None if by_gains else self.payoffs.values)
+
+    def _standing_by_gains(self, folds: list[Estimates], gains: FloatArray) -> dict[str, Any]:
+        def policy(moved: FloatArray) -> FloatArray:
+            return self._policy([fold._replace(gains=moved) for fold in folds]).T
+
+        unit = getattr(self.models, "unit", 1.0)
+        return standing_by_gains(policy, gains, unit, self.payoffs.actions.labels)
+
     def _policy(self, estimates: list[Estimates]) -> FloatArray:
+        scoring = self.scoring
+        if self.rising and scoring.table is None:
+            estimates = [each.by_gains_alone() for each in estimates]
         folds = [each.scores for each in estimates]
-        utility = self.payoffs.values
         # With nothing to certify, the folds need no care.
         if self.certificate is None or self.settings.get("tolerance") == 1:
-            return hard_policy(utility, np.mean(folds, axis=0)).T
-        return mixed_policy(self.parts, self.constant, folds, utility, self.rising)
+            return scoring.hard(np.mean(folds, axis=0)).T
+        return mixed_policy(self.parts, self.constant, folds, scoring, self.rising)
 
     @property
     def levels(self) -> dict[Label, tuple[Label, ...] | None]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from subjfair.base.types import FloatArray, Label
+from subjfair.base.types import FloatArray, IntArray, Label
 
 
 class Estimates(NamedTuple):
@@ -15,18 +15,39 @@ class Estimates(NamedTuple):
     #: [group, row]: P(z | x), or the group itself for an aware rule. One row if it is not used.
     shares: FloatArray
     stakes: FloatArray | None = None  # [row], as a multiple of the average in fitting
+    #: [action, row]: what each later action is expected to gain over the first, in some unit, if
+    #: the rule goes by that.
+    gains: FloatArray | None = None
 
     @classmethod
     def mean(cls, folds: list["Estimates"]) -> "Estimates":
         """Average several folds' estimates."""
-        probabilities, shares, stakes = zip(*folds, strict=True)
-        return cls(np.mean(probabilities, axis=0), np.mean(shares, axis=0), stakes[0])
+        probabilities, shares, stakes, gains = zip(*folds, strict=True)
+        mean_gains = None if gains[0] is None else np.mean(gains, axis=0)
+        return cls(np.mean(probabilities, axis=0), np.mean(shares, axis=0), stakes[0], mean_gains)
+
+    def take(self, rows: IntArray) -> "Estimates":
+        """Return some rows' estimates."""
+        own: list[Any] = [None if each is None else each[..., rows] for each in self]
+        return Estimates(*own)
+
+    def in_unit(self, unit: float) -> "Estimates":
+        """Divide any gains by a `unit`."""
+        return self if self.gains is None else self._replace(gains=self.gains / unit)
+
+    def by_gains_alone(self) -> "Estimates":
+        """Hide the outcomes' probabilities, so that a rule must rise with the gains."""
+        return self._replace(probabilities=np.ones((1, self.shares.shape[1])))
 
     @property
     def scores(self) -> FloatArray:
-        """P(y | x) P(z | x) as ``scores[outcome × group, row]``. Stakes are one more z."""
+        """P(y | x) P(z | x) as ``scores[outcome × group, row]``, and then any gains.
+
+        Stakes are one more z.
+        """
         shares = self.shares if self.stakes is None else np.vstack([self.shares, self.stakes])
-        return np.concatenate(self.probabilities[:, None] * shares)
+        joint = np.concatenate(self.probabilities[:, None] * shares)
+        return joint if self.gains is None else np.vstack([joint, self.gains])
 
 
 class ScoreModels(Protocol):

@@ -10,6 +10,7 @@ from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.beliefs.regressions.groups import GroupModel
 from subjfair.beliefs.regressions.regression import Regression
 from subjfair.rules.kinds.models import Estimates
+from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 
 
@@ -22,6 +23,8 @@ class RegressionScores(NamedTuple):
     group_aware: bool
     group_model: GroupModel | None
     n_folds: int = 1  # which all get the same estimates
+    utility: Utility | None = None  # if the rule goes by what each action is expected to gain
+    unit: float = 1.0  # of those gains
 
     @classmethod
     def of(
@@ -35,10 +38,21 @@ class RegressionScores(NamedTuple):
         return cls(belief.doubted_regression, groups, positions, aware, model)
 
     def joint(self, x: Any) -> FloatArray:
-        """Return P(y, z | x) as ``scores[outcome × group, row]``."""
+        """Return P(y, z | x) as ``scores[outcome × group, row]``, and then any gains."""
         rows = self.regression.read(x)
-        joint = self.regression.mean(rows)[..., None] * self.given_outcome(rows)
-        return np.ascontiguousarray(joint.reshape(len(rows), np.prod(joint.shape[1:])).T)
+        probabilities, gains = self.predictive(rows)
+        joint = probabilities[..., None] * self.given_outcome(rows)
+        joint = joint.reshape(len(rows), np.prod(joint.shape[1:])).T
+        return np.ascontiguousarray(joint if gains is None else np.vstack([joint, gains]))
+
+    def predictive(self, rows: pd.DataFrame) -> tuple[FloatArray, FloatArray | None]:
+        """Return ``probabilities[row, outcome]``, and any ``gains[action, row]`` in their unit."""
+        utility = self.utility
+        if utility is None:
+            return self.regression.mean(rows), None
+        n_gains = len(utility.actions) - 1
+        probabilities, gains = self.regression.mean_with(utility.gains_on(rows), rows, n_gains)
+        return probabilities, gains / self.unit
 
     def given_outcome(self, rows: pd.DataFrame) -> FloatArray:
         """Return P(z | x, y) as ``shares[row, outcome or 1, group]``."""
@@ -49,19 +63,21 @@ class RegressionScores(NamedTuple):
             self.group_model.given_outcome(rows) if self.group_model else np.ones((len(rows), 1, 1))
         )
 
-    def combined(self, probabilities: FloatArray, given_outcome: FloatArray) -> Estimates:
-        """Return the estimates from ``probabilities[row, outcome]`` and `given_outcome`."""
+    def combined(
+        self, probabilities: FloatArray, gains: FloatArray | None, given_outcome: FloatArray
+    ) -> Estimates:
+        """Return the estimates from what `predictive` and `given_outcome` give."""
         shares = given_outcome[:, 0]
         if self.group_model:
             shares = (probabilities[..., None] * given_outcome).sum(axis=1)
         if self.group_aware or self.group_model:
             shares = shares @ np.eye(self.positions.max() + 1)[self.positions]
-        return Estimates(probabilities.T, shares.T)
+        return Estimates(probabilities.T, shares.T, gains=gains)
 
     def estimates(self, x: Any, sensitive_features: Any) -> list[Estimates]:
         """Return each fold's estimates."""
         rows = self.regression.read(self.regression.with_groups(x, sensitive_features))
-        return [self.combined(self.regression.mean(rows), self.given_outcome(rows))] * self.n_folds
+        return [self.combined(*self.predictive(rows), self.given_outcome(rows))] * self.n_folds
 
     def contributions(self, x: Any, weights: FloatArray, of_groups: bool = False) -> None:
         """Return nothing, since a user's model does not say."""

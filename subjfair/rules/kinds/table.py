@@ -13,11 +13,13 @@ from subjfair.base.checks import check_numbers
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.base.wording import joined
+from subjfair.beliefs.regressions.regression import Regression
 from subjfair.presenting import units
 from subjfair.presenting.blocks import Block, Table
 from subjfair.rules.certificate import Certificate
-from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.base import DecisionRule, index_of
 from subjfair.rules.kinds.formulas import Formula
+from subjfair.rules.kinds.standing import standing_in
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import Column
@@ -54,6 +56,8 @@ class Rule(DecisionRule):
     table_first: bool = False  # Whether a fitted row keeps its own entry, not the formula's.
     #: Those entries by the rows' digests, once the rule has been saved without its rows.
     by_digest: Mapping[str, list[float]] | None = None
+    #: ``[level, cell]``: what each cell is expected to gain, if `explain` is to read a table.
+    scores: FloatArray | None = None
     _groups: tuple[Label, ...] = ()
     _notes: tuple[str, ...] = ()
 
@@ -65,6 +69,8 @@ class Rule(DecisionRule):
             if values.shape != shape or (np.abs(values.sum(axis=-1) - 1) > 1e-9).any():
                 raise InputError(f"Probabilities must have shape {shape}, and rows that sum to 1.")
             object.__setattr__(self, name, values)
+        if self.scores is not None and self.scores.shape != (n_actions - 1, len(self.cells)):
+            raise InputError("There must be a score for each cell, at each level.")
         # NumPy's scalars become Python's, which JSON can hold.
         plain = {name: np.asarray(value).tolist() for name, value in self.settings.items()}
         object.__setattr__(self, "settings", plain)
@@ -98,6 +104,39 @@ class Rule(DecisionRule):
         """The edges of each binned feature, in the form that `DirichletNetwork.fit` takes."""
         return {c.name: list(c.edges) for c in self.cells.columns if c.edges is not None}
 
+    def explain(self, x: Any, sensitive_features: Any = None) -> pd.DataFrame:
+        """Return each row's ``score``, ``cutoff`` and ``margin``, and its ``probability``.
+
+        This is for credible and marginal rules. The score is what selection is expected to gain.
+        The cut-off is the score at which the probability of selection reaches one half, or NaN if
+        there is no such score. With more than two actions in order, each level has its own
+        columns, such as ``score_from_large``.
+        """
+        if not self.explains:
+            raise InputError(
+                "explain is for a credible or marginal rule whose actions are two, or are in "
+                "order. Use this rule's probabilities instead."
+            )
+        policy = self.policy_for(x, sensitive_features)
+        if self.formula:
+            x = self.formula.regression.with_groups(x, sensitive_features)
+        return pd.DataFrame(standing_in(self, x, policy), index_of(x))
+
+    @property
+    def explains(self) -> bool:
+        is_ranked = len(self.payoffs.actions) == 2 or self.payoffs.function or self.is_monotone
+        is_scored = self.formula or self.scores is not None
+        return bool(self.method in ("credible", "marginal") and is_ranked and is_scored)
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether the rule was asked to rise with the score."""
+        return bool(self.settings.get("monotone"))
+
+    @property
+    def regression(self) -> Regression | None:
+        return self.formula.regression if self.formula else None
+
     def without_rows(self) -> "Rule":
         """Drop a regression's table, whose cells can be the fitted people's own features."""
         if not self.formula:
@@ -113,6 +152,7 @@ class Rule(DecisionRule):
             cells=Axis.empty(Column(name) for name in self.cells.names),
             policy=np.empty((0, len(self.payoffs.actions))),
             policy_error=None,
+            scores=None,
             key=self.lottery_key,
             table_first=False,
             by_digest=by_digest,
@@ -172,7 +212,7 @@ class Rule(DecisionRule):
     def policy_for(self, x: Any, sensitive_features: Any) -> FloatArray:
         if self.formula:
             x = self.formula.regression.with_groups(x, sensitive_features)
-            policy = self.formula.policy_for(x, self.payoffs.values)
+            policy = self.formula.policy_for(x, self.payoffs)
             if self.table_first:
                 entries = self.cells.find(as_frame("x", x))
                 policy[entries >= 0] = self.policy[entries[entries >= 0]]

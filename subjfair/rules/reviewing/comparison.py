@@ -15,7 +15,7 @@ from subjfair.base.wording import ENOUGH_CASES
 from subjfair.beliefs.belief import Belief
 from subjfair.measures.choice import bayes_policy
 from subjfair.promises.promise import Gap
-from subjfair.rules.building import build_rule, cell_ranking
+from subjfair.rules.building import build_rule, cell_ranking, values_in
 from subjfair.rules.effects import Effects
 from subjfair.rules.evaluating.evaluation import evaluate
 from subjfair.rules.evaluating.result import DENIED, Evaluation
@@ -49,7 +49,8 @@ def compare_with_unconstrained(
 ) -> Comparison:
     """Evaluate a rule and the Bayes rule for the same utility."""
     payoffs = Utility.of(rule.payoffs, belief.space.outcomes)
-    policy = bayes_policy(belief.mean_joint(), payoffs.values)
+    belief = belief.reading(payoffs.columns)
+    policy = bayes_policy(belief.mean_joint(), values_in(belief, payoffs))
     settings = {name: value for name, value in rule.settings.items() if name in _SHARED}
     unconstrained = build_rule(belief, payoffs, policy, "bayes", settings=settings)
     rules = {"unconstrained": unconstrained, "fair": rule}
@@ -98,7 +99,8 @@ def effects_in(rule: DecisionRule, belief: Belief) -> Effects | None:
     if len(payoffs.actions) != 2:
         return None
     at = rule.selection()
-    before = bayes_policy(joint, payoffs.values)[:, at]
+    values = values_in(belief, payoffs)
+    before = bayes_policy(joint, values)[:, at]
     after = rule.policy_on(space.cells)[:, at]
-    ranking = cell_ranking(belief, payoffs, at)
+    ranking = cell_ranking(belief, values, at)
     return Effects.of(before, after, joint.sum(axis=1), space.groups.labels, ranking)

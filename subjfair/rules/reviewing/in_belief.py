@@ -167,7 +167,7 @@ def _trade_off(rule: DecisionRule, comparison: Comparison, hidden: Hidden) -> It
     try:
         curve = frontier(
             comparison.belief,
-            rule.utility,
+            rule.payoffs,
             positive=comparison.positive,
             groups=[g for g in groups if g not in comparison.small_groups] if large else None,
             criteria=criterion,

@@ -7,7 +7,14 @@ from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.measures.choice import bayes_policy, best_actions, predictive, relative_to_best
-from subjfair.rules.building import build_rule, formula_rule, read_problem, warn_if_constant
+from subjfair.measures.tables import by_action
+from subjfair.rules.building import (
+    build_rule,
+    formula_rule,
+    read_problem,
+    values_in,
+    warn_if_constant,
+)
 from subjfair.rules.kinds.formulas import FromDraws
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
@@ -23,9 +30,14 @@ def bayes_rule(belief: Belief, utility: Any = None) -> Rule:
     ----------
     belief : Belief
         What is known of the population.
-    utility : array or DataFrame, optional
+    utility : array, DataFrame or function, optional
         ``utility[outcome, action]``. A frame's index names the outcomes and its columns the
         actions; an array's actions are numbered from 0. None pays 1 for naming the outcome.
+
+        Or ``utility(y, rows)``, which returns a dict from each action to its utility, in order
+        from the least favourable. `y` is an array of outcomes whose last axis is the rows, and
+        `rows` maps each column's name to an array. It may read any column of a regression's
+        `data`, or a table's features.
 
     Examples
     --------
@@ -37,7 +49,7 @@ def bayes_rule(belief: Belief, utility: Any = None) -> Rule:
     >>> sf.bayes_rule(sf.DirichletNetwork().fit_counts(counts), utility).table["approve"].tolist()
     [0.0, 1.0]
     """
-    return _rule(belief, read_problem(belief, utility), "bayes", bayes_policy)
+    return _rule(*read_problem(belief, utility), "bayes", bayes_policy)
 
 
 def dominance_rule(belief: Belief, utility: Any = None) -> Rule:
@@ -54,11 +66,11 @@ def dominance_rule(belief: Belief, utility: Any = None) -> Rule:
     >>> sf.dominance_rule(belief).table.loc[0].tolist()
     [0.7, 0.3]
     """
-    return _rule(belief, read_problem(belief, utility), "dominance", _dominance_policy)
+    return _rule(*read_problem(belief, utility), "dominance", _dominance_policy)
 
 
 def _dominance_policy(joint: FloatArray, utility: FloatArray) -> FloatArray:
-    return predictive(joint) @ best_actions(relative_to_best(utility))
+    return by_action(predictive(joint), best_actions(relative_to_best(utility)))
 
 
 def _rule(
@@ -70,5 +82,6 @@ def _rule(
     if isinstance(belief, RegressionBelief):
         rule = formula_rule(belief, payoffs, FromDraws(belief.doubted_regression, method), method)
     else:
-        rule = build_rule(belief, payoffs, policy(belief.mean_joint(), payoffs.values), method)
+        table = policy(belief.mean_joint(), values_in(belief, payoffs))
+        rule = build_rule(belief, payoffs, table, method)
     return warn_if_constant(rule, belief)

@@ -17,8 +17,14 @@ from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.measures.choice import best_actions, relative_to_best
 from subjfair.measures.probabilities import best_at, turning_points
-from subjfair.measures.tables import draw_dirichlet, normalised
-from subjfair.rules.building import build_rule, formula_rule, read_problem, warn_if_constant
+from subjfair.measures.tables import by_action, draw_dirichlet, normalised
+from subjfair.rules.building import (
+    build_rule,
+    formula_rule,
+    read_problem,
+    values_in,
+    warn_if_constant,
+)
 from subjfair.rules.kinds.formulas import FromDraws
 from subjfair.rules.kinds.table import Rule
 from subjfair.rules.utility import Utility
@@ -45,8 +51,8 @@ def thompson_rule(
     ----------
     belief : Belief
         What is known of the population.
-    utility : array or DataFrame, optional
-        ``utility[outcome, action]``, as in `bayes_rule`.
+    utility : array, DataFrame or function, optional
+        As in `bayes_rule`.
     k : int
         How many draws each decision averages over.
     draws : int
@@ -61,13 +67,13 @@ def thompson_rule(
     >>> sf.thompson_rule(belief).table.loc[0].tolist()
     [0.25, 0.75]
     """
-    payoffs = read_problem(belief, utility)
+    belief, payoffs = read_problem(belief, utility)
     k = check_count("k", k)
     draws = check_count("draws", draws, least=2)
     generator = np.random.default_rng(rng)
     if isinstance(belief, RegressionBelief):
         return warn_if_constant(_from_regression(belief, payoffs, k, draws, generator), belief)
-    values = relative_to_best(payoffs.values)
+    values = relative_to_best(values_in(belief, payoffs))
     policy = None
     errors = None
 
@@ -106,6 +112,8 @@ def _beta_policy(alpha: FloatArray, utility: FloatArray) -> FloatArray:
 
     P(y | x) is independent of P(x) under a Dirichlet, so conditioning on x changes nothing.
     """
+    if utility.ndim == 3:
+        return np.vstack([*map(_beta_policy, alpha[:, None], utility)])
     cuts = turning_points(utility)
     middles = (cuts[1:] + cuts[:-1]) / 2
     below, above = (tail(alpha[:, 1:], alpha[:, :1], cuts) for tail in (betainc, betaincc))
@@ -124,7 +132,7 @@ def _draws_given_cell(
     impossible = weights @ tables.sum(axis=2) == 0
     tables[:, impossible] = tables.sum(axis=1, keepdims=True)
     probabilities = normalised(weights[:, None] * tables.sum(axis=2), axis=0)
-    return normalised(tables, axis=2) @ utility, probabilities
+    return by_action(normalised(tables, axis=2), utility), probabilities
 
 
 def _enumerated_policy(worth: FloatArray, probabilities: FloatArray, k: int) -> FloatArray:
@@ -145,9 +153,12 @@ def _dirichlet_samples(
     alpha: FloatArray, utility: FloatArray, k: int, draws: int, rng: np.random.Generator
 ) -> Iterator[FloatArray]:
     for size in track(
-        list(batch_sizes(draws, len(alpha) * max(utility.shape))), "Sampling the posterior"
+        list(batch_sizes(draws, len(alpha) * max(utility.shape[-2:]))), "Sampling the posterior"
     ):
-        yield sum(draw_dirichlet(alpha, size, rng) for _ in range(k)) @ utility / k
+        yield (
+            by_action(np.asarray(sum(draw_dirichlet(alpha, size, rng) for _ in range(k))), utility)
+            / k
+        )
 
 
 def _finite_samples(

@@ -6,10 +6,12 @@ from fractions import Fraction
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 
 from subjfair.base.errors import InputError, SolverError
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, IntArray
 from subjfair.measures.choice import stakes
+from subjfair.measures.quadratic import Quadratic
 from subjfair.measures.tables import normalised
 from subjfair.rules.balanced.solvers.objective import Objective
 from subjfair.rules.balanced.solvers.simplex import optimality_gap
@@ -20,24 +22,13 @@ _PROVEN_GAP = 1e-5
 _RUINOUS = 1e7
 # CVXPY writes the reciprocal of a power as a fraction, with at most this denominator.
 _DENOMINATOR = 1024
+_MOST_ORDERED_CELLS = 2000  # Their program is dense.
 
 
 def maximise_objective(objective: Objective) -> FloatArray:
     """Return the policy that maximises the objective."""
-    p = _rounded(objective.p)
-    q = _rounded(objective.q)
-    if q == math.inf:
-        raise InputError(
-            f"q must be below {2 * _DENOMINATOR:,} for the exact method, not {objective.q:g}."
-        )
     policy, utility = _policy_and_utility(objective.gains)
-    c = cp.reshape(objective.rows @ policy, (len(objective.weights), -1), order="C")
-    # CVXPY writes other powers with second-order cones. Clarabel often stalls on power cones.
-    if p in (1, 2, math.inf):
-        sizes = cp.norm(c, p, axis=1)
-    else:
-        sizes = cp.hstack([cp.pnorm(c[joint_draw], p) for joint_draw in range(c.shape[0])])
-    dependence = objective.weights @ cp.power(sizes, q)
+    dependence = _dependence(objective, policy)
     weight = objective.fairness_weight
     # The solver's tolerances are absolute, so small stakes are scaled up to meet them.
     unit = min((1 - weight) * stakes(objective.gains), 1.0) or 1.0
@@ -46,6 +37,68 @@ def maximise_objective(objective: Objective) -> FloatArray:
     if status != cp.OPTIMAL and optimality_gap(objective.gradient(best), best) > _PROVEN_GAP * unit:
         raise _not_optimal(status)
     return best
+
+
+def best_in_order(
+    gains: FloatArray,
+    weight: float,
+    dependence: Objective | Quadratic,
+    scores: FloatArray,
+    block: IntArray,
+) -> FloatArray:
+    """Return the best policy in which no level is less likely for a cell with a higher score.
+
+    The cells of one `block` are compared, by their ``scores[level, cell]``.
+    """
+    policy, utility = _policy_and_utility(gains)
+    constraints = []
+    for level, score in enumerate(scores, start=1):
+        order = np.lexsort([score, block])
+        is_compared = np.diff(block[order]) == 0
+        lower = order[:-1][is_compared]
+        higher = order[1:][is_compared]
+        reached = cp.sum(policy[:, level:], axis=1)
+        is_tied = score[higher] - score[lower] <= 1e-12 * np.abs(score).max()
+        if len(lower):
+            constraints.append(reached[higher] >= reached[lower])
+        if is_tied.any():
+            constraints.append(reached[higher[is_tied]] <= reached[lower[is_tied]])
+    unit = (1 - weight) * stakes(gains) or 1.0
+    goal = ((1 - weight) * utility - weight * _dependence(dependence, policy)) / unit
+    best, status = _solve(goal, policy, constraints)
+    if status != cp.OPTIMAL:
+        raise _not_optimal(status)
+    return best
+
+
+def _dependence(of: Objective | Quadratic, policy: Any) -> Any:
+    if isinstance(of, Quadratic):
+        return cp.sum_squares(_root(of) @ policy)
+    p = _rounded(of.p)
+    q = _rounded(of.q)
+    if q == math.inf:
+        raise InputError(
+            f"q must be below {2 * _DENOMINATOR:,} for the exact method, not {of.q:g}."
+        )
+    c = cp.reshape(of.rows @ policy, (len(of.weights), -1), order="C")
+    # CVXPY writes other powers with second-order cones. Clarabel often stalls on power cones.
+    if p in (1, 2, math.inf):
+        sizes = cp.norm(c, p, axis=1)
+    else:
+        sizes = cp.hstack([cp.pnorm(c[joint_draw], p) for joint_draw in range(c.shape[0])])
+    return of.weights @ cp.power(sizes, q)
+
+
+def _root(quadratic: Quadratic) -> FloatArray:
+    """Return R with RᵀR = Q. Its low-rank part alone need not have one."""
+    n_cells = len(quadratic.diagonal)
+    if n_cells > _MOST_ORDERED_CELLS:
+        raise InputError(
+            f"A monotone balanced rule takes at most {_MOST_ORDERED_CELLS:,} cells, not "
+            f"{n_cells:,}. Use fewer bins, or a regression."
+        )
+    sizes, directions = np.linalg.eigh(quadratic.times(np.eye(n_cells)))
+    return np.asarray((directions * np.sqrt(sizes.clip(0))).T)
 
 
 def best_balanced_policy(gains: FloatArray, directions: FloatArray) -> FloatArray:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -56,9 +57,9 @@ def certified_cutoffs(
     return np.resize(cutoffs, len(terms.groups)), certificate
 
 
-def require_two_actions(terms: Terms) -> int:
-    """Return the action that a cut-off selects."""
-    if len(actions := terms.labels.actions) != 2:
+def first_selecting(terms: Terms) -> int:
+    """Return the action that a cut-off selects, or among several in order the first that counts."""
+    if len(actions := terms.labels.actions) != 2 and not terms.labels.levels:
         raise InputError(f"A cut-off chooses between two actions, but they are {listing(actions)}.")
     if terms.labels.selected is None:
         raise terms.labels.unselected("A cut-off")
@@ -89,19 +90,26 @@ class CutoffChoice:
         rules = [max(passed, key=lambda c: plan.selects(c) @ plan.gains)] if passed else []
         # A constant rule's accuracy is a base rate, so it would have had to pass.
         constants = [(1.0, -np.inf), (0.0, np.inf)] if plan.terms.right is None else []
+        if plan.cases.get("eligible") is not None and plan.terms.has_budget:
+            constants = constants[1:]  # All who are eligible are not everyone.
         for rate, cutoff in constants:
             rates = np.full((1, 1, 2, 1), rate)
             if all((promise.excess(rates) <= 0).all() for promise in plan.terms.promises):
                 rules.append(np.full(len(self.free), cutoff))
-        earned = self.points.worth[: len(plan.gains)] @ np.asarray(plan.terms.advantage)
-        return max(rules, key=lambda cutoffs: plan.selects(cutoffs) @ earned, default=None)
+        return max(rules, key=self.gained, default=None)
+
+    def gained(self, cutoffs: FloatArray) -> float:
+        """Return what selecting by some cut-offs would have gained among the cases."""
+        at = self.plan.terms.labels.selected or 0
+        worth = self.points.worth(self.plan.terms)[: len(self.plan.cases)]
+        return float(self.plan.selects(cutoffs) @ (worth[:, at] - worth[:, 1 - at]))
 
     @cached_property
     def free(self) -> FloatArray:
         """The best single cut-off with no promise to keep, once for each cut-off of the rule."""
         cases = self.plan.cases
         aware = self.plan.aware
-        ladder = Ladder.of(cases["score"], cases.weight, self.plan.gains[:, None])
+        ladder = Ladder.of(cases["score"], cases.weight, self.plan.table[:, -1:])
         n = len(self.plan.terms.groups) if aware or cases.get("shares") is not None else 1
         return np.full(n, ladder.cutoffs[ladder.sums[:, 0].argmax()])
 
@@ -122,11 +130,8 @@ class CutoffChoice:
 
         Both must pass. The rule's models have seen its rows, and the other may part equal people.
         """
-        plans = [self.plan]
+        plans = [*filter(None, [self.plan.final]), self.plan]
         own = cutoffs[: len(self.points.support)]
-        if (cases := self.plan.cases).get("final_score") is not None:
-            final = cases.assign(score=cases["final_score"], shares=cases.get("final_shares"))
-            plans.insert(0, replace(self.plan, cases=final))
         found = [np.concatenate([p.selects(cutoffs), own == -np.inf, own < np.inf]) for p in plans]
         order = 1 if self.plan.terms.labels.selected else -1
         return [np.array([1 - selected, selected][::order]) for selected in found]
@@ -134,16 +139,21 @@ class CutoffChoice:
     def certificate(self, cutoffs: FloatArray, grounds: Grounds) -> Certificate:
         """Describe cut-offs that have passed."""
         cases = self.plan.cases
+        score = None
+        if cases.get("shares") is not None:
+            score = np.pad(cases.values.get("final_score", cases["score"]), (0, 2))
+        return self.issued(self.policies(cutoffs), self.policies(self.free)[0], score, grounds)
+
+    def issued(
+        self, policies: list[FloatArray], free: FloatArray, score: Any, grounds: Grounds
+    ) -> Certificate:
+        """Describe a rule's `policies`. It selects in order within each block, or by a `score`."""
         terms = self.plan.terms
         points = self.points
-        policy, *others = self.policies(cutoffs)
-        free = self.policies(self.free)[0]
-        if cases.get("shares") is None:
-            # Within a block selection rises with the score, as it does here.
+        policy, *others = policies
+        if score is None:
             points, (policy, free, *others) = _fewer(points, [policy, free, *others])
             score = policy[terms.labels.selected]
-        else:
-            score = np.pad(cases.values.get("final_score", cases["score"]), (0, 2))
         n = len(score)
         everyone = points
         for _ in others:
@@ -216,6 +226,6 @@ def _fewer(points: Points, policies: list[FloatArray]) -> tuple[Points, list[Flo
         return points, policies
     labels = points.support.argmax(axis=0)
     for policy in policies:
-        labels = 2 * labels + policy[1].astype(int)
+        labels = len(policy) * labels + policy.argmax(axis=0)
     few = points._replace(scores=np.vstack(policies)).merged(labels)
     return few, np.split(few.scores.round(), len(policies))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, ndtri
 
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, IntArray
 from subjfair.measures.logistic import Laplace
 from subjfair.rules.certified.scored import outcome_counts, score_ranks
 from subjfair.rules.certified.terms import Terms
@@ -17,6 +17,7 @@ _KNOTS = np.linspace(-3, 3, 13)
 _BEND = 25.0
 _LEVEL = 10.0
 _SLOPE = 30.0
+_PER_LOG_ODDS = 4.0  # A unit of log odds is about half of an outcome's standard deviation.
 
 
 class Trend(NamedTuple):
@@ -28,33 +29,51 @@ class Trend(NamedTuple):
 
 def smooth_gains(cases: Cases, terms: Terms) -> Trend:
     """Fit a logistic spline in the score's rank, so that cut-offs do not chase single outcomes."""
+    if cases.get("earned") is not None:
+        at = terms.labels.selected or 0
+        return smooth_amounts(cases, cases["earned"][:, at] - cases["earned"][:, 1 - at])
     advantage = np.asarray(terms.advantage)
     known = cases.outcome >= 0
     stakes = cases.values.get("stakes", 1)
     if not known.any():
         return Trend(outcome_counts(cases, terms) @ advantage * stakes, 0.0)
-    step = (score_ranks(cases) * _STEPS).astype(int)
-    cells, cell = np.unique(step * len(terms.groups) + cases.group, return_inverse=True)
-    rank = ndtri((cells // len(terms.groups) + 0.5) / _STEPS)
-    group = cells % len(terms.groups)
+    cell, rank, design, precision = _spline(cases)
 
     least = advantage.min()
     width = np.ptp(advantage) or 1.0
     weight = cases.weight * known * stakes / np.mean(stakes) / cases.together().design_effect()[0]
     sizes = np.bincount(cell, weight).astype(float)
     hits = np.bincount(cell, weight * (advantage[cases.outcome] - least) / width).astype(float)
-    probability = _fitted(rank, np.eye(len(terms.groups))[group], hits, sizes)
+    probability = expit(design @ Laplace.of(design, hits, sizes, precision).slopes)
     mean = hits.sum() / sizes.sum()
     centred = rank - sizes @ rank / sizes.sum()
     rise = hits @ centred / np.sqrt(mean * (1 - mean) * sizes @ centred**2 + 1e-12)
     return Trend((least + width * probability[cell]) * cases.weight * stakes, float(rise))
 
 
-def _fitted(
-    rank: FloatArray, groups: FloatArray, hits: FloatArray, sizes: FloatArray
-) -> FloatArray:
+def smooth_amounts(cases: Cases, gains: FloatArray) -> Trend:
+    """Do the same by least squares, for what selecting each row would have gained."""
+    cell, rank, design, precision = _spline(cases)
+    weight = cases.weight / cases.together().design_effect()[0]
+    mean = np.average(gains, weights=weight)
+    sizes = np.bincount(cell, weight).astype(float)
+    sums = np.bincount(cell, weight * (gains - mean))
+    penalty = np.diag(precision * _PER_LOG_ODDS)
+    slopes = np.linalg.solve(design.T * sizes @ design + penalty, design.T @ sums)
+    centred = rank - sizes @ rank / sizes.sum()
+    variance = np.average((gains - mean) ** 2, weights=weight)
+    rise = sums @ centred / np.sqrt(variance * sizes @ centred**2 + 1e-300)
+    return Trend((mean + design @ slopes)[cell] * cases.weight, float(rise))
+
+
+def _spline(cases: Cases) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
+    """Return each row's cell, and the cells' normal ranks, design and prior precisions."""
+    n_groups = len(cases.groups)
+    step = (score_ranks(cases) * _STEPS).astype(int)
+    cells, cell = np.unique(step * n_groups + cases.group, return_inverse=True)
+    rank = ndtri((cells // n_groups + 0.5) / _STEPS)
+    groups = np.eye(n_groups)[cells % n_groups]
     bends = (rank[:, None] - _KNOTS[1:-1]).clip(0)
     design = np.column_stack([np.ones(len(rank)), rank, bends, groups, groups * rank[:, None]])
-    widths = [2, bends.shape[1], groups.shape[1], groups.shape[1]]
-    precision = np.repeat([0.1, _BEND, _LEVEL, _SLOPE], widths)
-    return np.asarray(expit(design @ Laplace.of(design, hits, sizes, precision).slopes))
+    precision = np.repeat([0.1, _BEND, _LEVEL, _SLOPE], [2, bends.shape[1], n_groups, n_groups])
+    return cell, rank, design, precision

@@ -56,7 +56,9 @@ class Plan:
         added = self._hits(selected=True)
         if self.terms.right is not None:
             added -= self._hits(selected=False)
-        return np.column_stack([added, self.gains])
+        table = np.column_stack([added, self.gains])
+        eligible = self.cases.get("eligible")
+        return table if eligible is None else table * eligible[:, None]
 
     @cached_property
     def floor(self) -> FloatArray:
@@ -153,8 +155,19 @@ class Plan:
         """Return 1 for each row that reaches its cut-off, and 0 for the others."""
         cases = self.cases
         if cases.get("shares") is not None:
-            return (cases["score"] >= averaged_cutoffs(cutoffs, cases["shares"].T)).astype(float)
-        return (cases["score"] >= cutoffs[cases.group * self.aware]).astype(float)
+            own = averaged_cutoffs(cutoffs, cases["shares"].T)
+        else:
+            own = cutoffs[cases.group * self.aware]
+        return np.asarray((cases["score"] >= own) * cases.values.get("eligible", 1.0), float)
+
+    @cached_property
+    def final(self) -> "Plan | None":
+        """The cases with the rule's own scores, if these are from fits that left each one out."""
+        values = self.cases.values
+        if "final_score" not in values:
+            return None
+        own = {name: values.get(f"final_{name}") for name in ("score", "shares", "eligible")}
+        return replace(self, cases=self.cases.assign(**own))
 
     def by_action(self, selected: FloatArray, everyone: FloatArray | float) -> FloatArray:
         """Lay ``selected[..., rate]`` out beside the rest, as the `limits` index them."""

@@ -137,10 +137,14 @@ class AveragedCutoffs(NamedTuple):
         unit = 4 * float(score.std()) or 1.0
         least = score.min()
         where = np.vstack([(score - least) / unit, shares.T])
-        rows = Points(where, weight[:, None, None], np.ones((1, len(score)), bool), stakes=table)
+        rows = Points(where, weight[:, None, None], np.ones((1, len(score)), bool), earned=table)
         few = rows.summary(_MOST_POINTS)
         return cls(
-            few.scores[0] + least / unit, few.scores[1:], few.worth, few.counts.ravel(), unit
+            few.scores[0] + least / unit,
+            few.scores[1:],
+            np.asarray(few.earned),
+            few.counts.ravel(),
+            unit,
         )
 
     def seeds(self) -> FloatArray:

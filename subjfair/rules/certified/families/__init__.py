@@ -36,4 +36,4 @@ class Family(Protocol):
 
 def gains_of(population: Points, terms: Terms) -> FloatArray:
     """Return each point's share of the utility of each action, as ``gains[action, point]``."""
-    return np.asarray(terms.utility.T @ population.worth.T / population.counts.sum())
+    return np.asarray(population.worth(terms).T / population.counts.sum())

@@ -7,7 +7,9 @@ from scipy.optimize import isotonic_regression
 
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.beliefs.belief import Belief
-from subjfair.measures.tables import normalised
+from subjfair.measures.choice import level_gains, with_first
+from subjfair.measures.tables import by_action, normalised
+from subjfair.measures.thresholds import unit_of
 from subjfair.rules.certified.points import Points
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.effects import Ranking
@@ -21,41 +23,82 @@ class CellOrder(NamedTuple):
     terms: Terms
     rising: bool  # Whether the probability of selection may not fall as the score rises.
     by_score_alone: bool
+    values: FloatArray  # the utility, as ``[(cell,) outcome, action]``
 
     @classmethod
-    def of(cls, belief: Belief, terms: Terms, monotone: bool) -> "CellOrder":
+    def of(cls, belief: Belief, terms: Terms, values: FloatArray, monotone: bool) -> "CellOrder":
         """Rank cells by the belief's mean: group by group, if the group is among the features."""
         mean = terms.groups.merge(belief.mean_joint())
-        block = _groups_of_cells(belief)
-        # A cell that the belief rules out is scored like the population as a whole.
-        padded = np.pad(mean, [(0, 1), (0, 0), (0, 0)]) + 1e-12 * mean.sum(axis=0)
-        population = cell_points(normalised(padded, axis=(1, 2)), mean)
-        ranking = population.ranking(terms)
-        if block is None:
-            return cls(population, ranking, terms, monotone, monotone)
+        population = cell_points(shares_in_cells(mean), mean)
+        if terms.by_gains:
+            gains = gains_in_cells(population.scores, terms, values)
+            earned = by_action(population.counts.sum(axis=2), _with_mean(values))
+            ranking = population._replace(scores=gains).ranking(terms)
+            population = population._replace(earned=earned)
+        else:
+            ranking = population.ranking(terms)
+        if (block := _groups_of_cells(belief)) is None:
+            return cls(population, ranking, terms, monotone, monotone, values)
         ranking = ranking._replace(block=np.append(block, 0))
-        return cls(population, ranking, terms, terms.has_one_score, False)
+        has_one_score = terms.has_one_score or (terms.by_gains and len(terms.labels.actions) == 2)
+        return cls(population, ranking, terms, monotone or has_one_score, False, values)
 
     def read(self, points: Points) -> Points:
-        """Hide from a rule what its scores say of the group, if it must go by the outcome alone."""
-        if not self.by_score_alone:
-            return points
-        return points._replace(scores=points.scores.reshape(2, -1, len(points.counts)).sum(axis=1))
+        """Return cells as a rule may see them: with any gains, and by their score if it must."""
+        scores = points.scores
+        if not self.terms.by_gains:
+            by_outcome = scores.reshape(self.terms.n_outcomes, -1, scores.shape[1]).sum(axis=1)
+            return points._replace(scores=by_outcome) if self.by_score_alone else points
+        gains = gains_in_cells(scores, self.terms, self.values) / unit_of(self._gains)
+        scores = np.ones((1, scores.shape[1])) if self.by_score_alone else scores
+        earned = by_action(points.counts.sum(axis=2), _with_mean(self.values))
+        return points._replace(scores=np.vstack([scores, gains]), earned=earned)
 
     def kept(self, policy: FloatArray) -> FloatArray:
         """Return the nearest policy to the given one that follows the order, if it must."""
         if not self.rising:
             return policy
-        at = 1 if self.terms.labels.selected is None else self.terms.labels.selected
-        selected = policy[at].copy()
+        if len(policy) == 2:
+            at = 1 if self.terms.labels.selected is None else self.terms.labels.selected
+            selected = self._rising(policy[at], self.ranking.score)
+            return np.array([1 - selected, selected] if at else [selected, 1 - selected])
+        scores = level_gains(with_first(self._gains))
+        reached = [*map(self._rising, self.terms.labels.by_level @ policy, scores)]
+        reached = np.minimum.accumulate(reached).tolist()  # A level cannot outnumber a lower one.
+        return -np.diff(reached, axis=0, prepend=1, append=0)
+
+    @property
+    def _gains(self) -> FloatArray:
+        return gains_in_cells(self.population.scores, self.terms, self.values)
+
+    def _rising(self, selected: FloatArray, score: FloatArray) -> FloatArray:
+        selected = selected.copy()
         people = self.population.counts.sum(axis=(1, 2)) + 1e-300
-        score, block = (each[:-1] for each in self.ranking)
+        block = self.ranking.block[:-1]
         for cells in (np.flatnonzero(block == own) for own in np.unique(block)):
             _, tie = np.unique(score[cells].round(12), return_inverse=True)
             weights = np.bincount(tie, people[cells])
             means = np.bincount(tie, people[cells] * selected[cells]) / weights
             selected[cells] = isotonic_regression(means, weights=weights).x[tie].clip(0, 1)
-        return np.array([1 - selected, selected] if at else [selected, 1 - selected])
+        return selected
+
+
+def shares_in_cells(mean: FloatArray) -> FloatArray:
+    """Return P(y, z | x). The fallback, and a cell that is ruled out, is like everyone together."""
+    padded = np.pad(mean, [(0, 1), (0, 0), (0, 0)]) + 1e-12 * mean.sum(axis=0)
+    return normalised(padded, axis=(1, 2))
+
+
+def gains_in_cells(scores: FloatArray, terms: Terms, values: FloatArray) -> FloatArray:
+    """Return ``gains[action, cell]`` over the first, from ``scores[outcome × group, cell]``."""
+    probabilities = scores.reshape(terms.n_outcomes, -1, scores.shape[1]).sum(axis=1)
+    worth = by_action(probabilities.T, _with_mean(values)).T
+    return np.asarray(worth[1:] - worth[0])
+
+
+def _with_mean(values: FloatArray) -> FloatArray:
+    """Give the fallback the average utility, if cells have their own."""
+    return values if values.ndim == 2 else np.concatenate([values, values.mean(axis=0)[None]])
 
 
 def cell_points(

@@ -36,7 +36,7 @@ class CountedTables:
         terms = order.terms
         counts = terms.groups.merge(belief.observed.table)
         mean = belief.mean_joint()
-        utility = terms.utility
+        utility = order.values
         dealt, squares = _folds(belief.observed, terms.groups, rng)
         rests = [np.delete(dealt, held, axis=0).sum(axis=0) for held in range(N_FOLDS)]
         folds = [*map(cell_points, map(smoothed, rests), dealt, squares)]
@@ -62,6 +62,7 @@ class CountedTables:
             np.pad(scores, [(0, 0), before]),
             np.pad(people, [before, (0, 0), (0, 0)]),
             np.pad(support, [(0, 0), before]),
+            earned=np.pad(order.population.worth(terms), [before, (0, 0)]),
         )
         self.ranking = Ranking(
             np.pad(order.ranking.score, before), np.pad(order.ranking.block, before)
@@ -74,7 +75,8 @@ class CountedTables:
         for target, soft in self.soft.propose():
             rules = [rule.policy for rule in soft]
             if not self.order.by_score_alone:
-                sharp = [(sharp_policy(rest, sizes, target, terms), rest) for rest in self.rests]
+                values = self.order.values
+                sharp = [(sharp_policy(r, values, sizes, target, terms), r) for r in self.rests]
                 held = [_in_unseen_cells_too(p, rest) for p, rest in sharp if p is not None]
                 rules += [np.hstack(held)] if len(held) == N_FOLDS else []
             yield target, [*map(self._with_average, rules)]

@@ -32,7 +32,7 @@ class BeliefTables:
         self.population = order.population
         self.ranking = order.ranking
         self.mean = self.population.counts[:-1]
-        free = bayes_policy(self.mean, self.terms.utility)
+        free = bayes_policy(self.mean, order.values)
         self.unconstrained = Candidate(with_fallback(free, self.mean))
 
     def propose(self) -> Iterator[tuple[Target, list[Candidate]]]:
@@ -40,7 +40,7 @@ class BeliefTables:
         terms = self.terms
         if (self.belief.n_fixed_draws() or np.inf) <= FEW_DRAWS and terms.right is None:
             shares, weights = map(np.concatenate, zip(*self._shares(), strict=True))
-            gains = action_gains(self.mean, terms.utility)
+            gains = action_gains(self.mean, self.order.values)
             limits = Limits.of(terms, terms.promises)
             best = best_for_draws(shares, weights, gains, terms.events, limits, terms.credibility)
             if best is not None:
@@ -52,7 +52,9 @@ class BeliefTables:
         tuner = Tuner(points.summary(), sizes, terms)
         for target in targets_for(terms, np.full(1, np.inf)):
             rules = [soft_policy(tuner.fit(target), points.scores)]
-            if (sharp := sharp_policy(self.mean, sizes, target, terms)) is not None:
+            if (
+                sharp := sharp_policy(self.mean, self.order.values, sizes, target, terms)
+            ) is not None:
                 rules.append(with_fallback(sharp, self.mean))
             yield target, [*map(self._candidate, rules)]
 

@@ -19,7 +19,7 @@ _INFEASIBLE = 2
 
 
 def sharp_policy(
-    table: FloatArray, sizes: FloatArray, target: Target, terms: Terms
+    table: FloatArray, values: FloatArray, sizes: FloatArray, target: Target, terms: Terms
 ) -> FloatArray | None:
     """Return the best ``policy[cell, action]`` in one draw, with room left for sampling error.
 
@@ -35,7 +35,7 @@ def sharp_policy(
     narrow = [room.max() > gap.at_most / 2 for gap in target if isinstance(gap, Gap)]
     if any(narrow) or table.size > _MOST_ENTRIES:
         return None
-    gains = action_gains(table, terms.utility)
+    gains = action_gains(table, values)
     limits = limits._replace(most=limits.most - room)
     shares = cell_shares(table[None], terms)
     return best_for_draws(shares, np.ones(1), gains, terms.events, limits, 1)

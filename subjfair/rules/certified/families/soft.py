@@ -8,7 +8,6 @@ import numpy as np
 from subjfair.base.types import FloatArray
 from subjfair.evidence.posterior import totals
 from subjfair.measures.tables import normalised
-from subjfair.measures.thresholds import hard_policy, soft_policy
 from subjfair.rules.certified.families import Candidate, Target
 from subjfair.rules.certified.families.tuning import Tuner, stacked, targets_for
 from subjfair.rules.certified.points import Points
@@ -45,7 +44,7 @@ class SoftThresholds:
         self.population = Points.join(folds)
         for each in final:
             self.population = self.population.with_pseudo_counts(each.scores, each.support)
-        self.unconstrained = Candidate(hard_policy(terms.utility, self.population.scores))
+        self.unconstrained = Candidate(terms.scoring.hard(self.population.scores))
         score, block = self.population.ranking(terms)
         fold = np.repeat(np.arange(len(self.folds)), [len(each.counts) for each in self.folds])
         self.ranking = Ranking(score, block * len(self.folds) + fold)
@@ -75,7 +74,6 @@ class SoftThresholds:
             yield target, rules
 
     def _candidate(self, parameters: list[FloatArray]) -> Candidate:
-        rising = self.terms.utility if self.rising else None
         pairs = zip(cycle(parameters), self.folds)
-        policies = [soft_policy(own, fold.scores, rising) for own, fold in pairs]
+        policies = [self.terms.scoring.soft(own, fold.scores, self.rising) for own, fold in pairs]
         return Candidate(np.hstack(policies), parameters)

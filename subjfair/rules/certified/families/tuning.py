@@ -10,7 +10,7 @@ from subjfair.base.types import FloatArray
 from subjfair.evidence.posterior import Mass, extremes, rate_moments, totals
 from subjfair.measures.choice import relative_to_best
 from subjfair.measures.tables import normalised
-from subjfair.measures.thresholds import hard_policy, soft_gradient, soft_parts
+from subjfair.measures.thresholds import soft_gradient, soft_parts
 from subjfair.promises.promise import Gap
 from subjfair.rules.certified.families import Target
 from subjfair.rules.certified.limits import Limits, tightened
@@ -63,18 +63,17 @@ class Tuner:
     """Fits thresholds to some points, if each rate will rest on `sizes` draws."""
 
     def __init__(self, points: Points, sizes: FloatArray, terms: Terms) -> None:
-        utility = terms.utility
         self.terms = terms
         self.loss = planning_loss(points, sizes, terms)
         self.scores = points.scores
         self.shares = normalised(stacked(points, terms).cases, axis=-1)
-        n_groups = len(points.scores) // len(utility)
-        self.start = np.repeat(_advantage(points, utility).T, n_groups, axis=1) / 2
+        self.start = _start(points, terms)
         # Scores are nearly collinear, so w is sought along axes on which they are not.
         weights = points.counts.sum(axis=(1, 2)) + 1e-9
-        spread, axes = np.linalg.eigh(points.scores * weights @ points.scores.T / weights.sum())
+        weighed = points.scores[: self.start.shape[1]]
+        spread, axes = np.linalg.eigh(weighed * weights @ weighed.T / weights.sum())
         self.stretch = axes / np.sqrt(spread + _FLOOR) @ axes.T / 2
-        shares = hard_policy(utility, points.scores) @ weights / weights.sum()
+        shares = terms.scoring.hard(points.scores) @ weights / weights.sum()
         self.selected = float(np.clip(shares[list(terms.labels.selecting or [0])].sum(), 0.1, 0.9))
         self.steps = np.zeros(self.start.size)
 
@@ -107,19 +106,23 @@ class Tuner:
         return value, self._stretched(gradient).ravel()  # `stretch` is symmetric.
 
 
-def _advantage(points: Points, utility: FloatArray) -> FloatArray:
-    """Return each action's utility over the first, in units that a ruinous action cannot set."""
-    losses = relative_to_best(utility)
-    used = hard_policy(losses, points.scores).sum(axis=1) > 0
-    used[(points.worth.sum(axis=0) @ losses).argmax()] = True
+def _start(points: Points, terms: Terms) -> FloatArray:
+    """Return a soft Bayes rule, in units that a ruinous action cannot set."""
+    scoring = terms.scoring
+    if scoring.table is None:
+        return np.zeros((scoring.n_actions, len(points.scores) - scoring.n_gains))
+    losses = relative_to_best(scoring.table)
+    used = scoring.hard(points.scores).sum(axis=1) > 0
+    used[points.worth(terms).sum(axis=0).argmax()] = True
     losses = np.maximum(losses / (np.ptp(losses[:, used]) or 1), -_RUINOUS)
-    return np.asarray(losses - losses[:, :1])
+    n_groups = len(points.scores) // len(losses)
+    return np.repeat((losses - losses[:, :1]).T, n_groups, axis=1) / 2
 
 
 def planning_loss(points: Points, sizes: FloatArray, terms: Terms) -> Loss:
     """Return utility forgone plus a penalty on the bound past the limits, with its gradient."""
     scores = points.scores
-    gains = _scaled_gains(points, terms.utility)
+    gains = _scaled_gains(points, terms)
     mass = stacked(points, terms)
     scale = (sizes / mass.cases.sum(axis=-1).clip(1e-300))[..., None]
     mass = Mass(mass.cases * scale, None if mass.squares is None else mass.squares * scale)
@@ -195,10 +198,10 @@ def union_bound(
     return bound, by_mean, by_rate(by_limit * limits.up**2, by_limit * limits.down**2)
 
 
-def _scaled_gains(points: Points, utility: FloatArray) -> FloatArray:
+def _scaled_gains(points: Points, terms: Terms) -> FloatArray:
     """Return ``gains[action, point]``: 0 for the best constant rule, about 1 for the best rule."""
-    gains = utility.T @ points.worth.T
-    gains -= gains[gains.sum(axis=1).argmax()]
-    reached = np.vdot(gains, hard_policy(utility, points.scores))
+    gains = points.worth(terms).T
+    gains = gains - gains[gains.sum(axis=1).argmax()]
+    reached = np.vdot(gains, terms.scoring.hard(points.scores))
     # Scores that are no use would leave no unit, so a share of what hindsight gains stands in.
     return np.asarray(gains / (max(reached, gains.max(axis=0).sum() / 20) or 1))

@@ -1,0 +1,248 @@
+"""Expectations over a numeric outcome, from nothing but its log density.
+
+Counts are summed. Anything else is integrated, with any mass that sits at an end of its range, as a
+hurdle's or a censored outcome's does. The probabilities must add up to 1 at every point where they
+are used, or the nodes are made finer, so a likelihood that cannot be integrated is refused.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from subjfair.base.errors import InputError
+from subjfair.base.types import BoolArray, FloatArray, IntArray
+from subjfair.measures.calculation import Calculation
+from subjfair.measures.interpolation import Values, at_draws, of_rows
+from subjfair.measures.quadrature import Grid, LogDensity, OfOutcome, Support
+
+Parameters = Sequence[FloatArray]  # each ``[draw or 1, row or 1]``
+
+_COUNTS = (16, 64, 256, 1024)  # that are summed one by one, before they are integrated instead
+_LARGE_COUNT = 200  # Past it, the density between two counts stands for them more smoothly.
+_GRIDS = ((6, 96), (9, 288), (12, 1200), (15, 4800))  # how far x reaches, and in how many nodes
+_MISSED_COUNTS = 1e-7  # of the probability
+_MISSED = 1e-3
+_NOISELESS = 1e-4
+_COARSE = 0.15  # of the probability, at one node
+_NEGLIGIBLE = 1e-12
+_PILOT_DRAWS = 4
+_AT_ONCE = 100_000  # numbers, which then stay in the processor's cache
+
+
+class Nodes(NamedTuple):
+    """Outcomes at which to take the density, and the width of each. A point mass has width 1."""
+
+    outcomes: FloatArray  # [row, node]
+    widths: FloatArray
+    grid: Grid | None  # of the first nodes, unless they are consecutive counts
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """The distribution of a numeric outcome, given its parameters."""
+
+    log_density: Calculation  # of the outcome, and then the parameters
+    is_discrete: bool
+    centre: float  # of the outcomes in fitting, from which a row's own are sought
+    spread: float
+    atoms: tuple[bool, bool] = (False, False)  # whether the least and the greatest hold mass
+
+    def with_atoms(self, parameters: Parameters) -> "Likelihood":
+        """Find at which ends the density is a mass, by which makes some rows' total 1."""
+        if self.is_discrete:
+            return replace(self, atoms=(True, True))
+        few = _pilot(parameters)
+
+        def error(atoms: tuple[bool, bool]) -> float:
+            own = replace(self, atoms=atoms)
+            nodes = own._on_grid(few, own._support(few), *_GRIDS[2])
+            total = own._mass(nodes.outcomes, nodes.widths, [each.T for each in few]).sum(axis=2)
+            return float(np.abs(total - 1).clip(None, 1).mean())
+
+        return replace(self, atoms=min(product((False, True), (False, True)), key=error))
+
+    def log_likelihood(self, outcomes: FloatArray, parameters: Parameters) -> FloatArray:
+        """Return the log density of ``outcomes[row]``, as ``[draw, row]``."""
+        return self._density(outcomes[None], parameters)
+
+    def expect(
+        self, function: OfOutcome, parameters: Parameters, rows: IntArray, n_draws: int
+    ) -> FloatArray:
+        """Return ``[output, draw, row]``: the expectation of a function, which knows the `rows`."""
+        function = partial(_among, function, rows)
+        anywhere = np.array([round(self.centre) if self.is_discrete else self.centre])
+        out = np.empty((len(function(anywhere, np.arange(1))), n_draws, len(rows)))
+        # The corners of a row's box may be parameters that no draw has, and that are not valid.
+        for row in self._fill(out, function, parameters, interpolate=True):
+            alone = np.array([row])
+            draws = [of_rows(each, alone) for each in parameters]
+            own = partial(_among, function, alone)
+            if len(self._fill(out[..., row : row + 1], own, draws, interpolate=False)):
+                raise InputError(
+                    "For some rows the model's probabilities of the outcomes do not add up to 1. "
+                    "Its parameters may be impossible there, as a negative rate is. Or its "
+                    "likelihood has a point mass inside its range, or a range that varies by draw."
+                )
+        return out
+
+    def _fill(
+        self, out: FloatArray, function: OfOutcome, parameters: Parameters, *, interpolate: bool
+    ) -> IntArray:
+        """Fill in the expectations, and return the rows for which no nodes were fine enough."""
+        rows = np.arange(out.shape[2])
+        few = _pilot(parameters)
+        few[0] = np.broadcast_to(few[0], (len(few[0]), len(rows)))
+        support = self._support(few)
+        for place in self._placings():
+            nodes = place([of_rows(each, rows) for each in few], support.take(rows))
+            values = self._values(partial(_among, function, rows), nodes)
+            integrate = partial(self._integrate, nodes, values)
+            found = out if len(rows) == out.shape[2] else np.empty((*out.shape[:2], len(rows)))
+            draws = [of_rows(each, rows) for each in parameters]
+            is_sound = at_draws(integrate, draws, found, interpolate=interpolate)
+            if found is not out:
+                out[..., rows] = found
+            rows = rows[~is_sound]
+            if not len(rows):
+                break
+        return rows
+
+    def _placings(self) -> Iterator["partial[Nodes]"]:
+        """Yield ever finer ways to place the nodes."""
+        if self.is_discrete:
+            yield from (partial(self._on_counts, n=n) for n in _COUNTS)
+        yield from (partial(self._on_grid, reach=reach, n=n) for reach, n in _GRIDS)
+
+    def _on_counts(self, _: Parameters, support: Support, n: int) -> Nodes:
+        first = np.where(np.isfinite(support.low), support.low, support.inside.round() - n // 2)
+        outcomes = first[:, None] + np.arange(n)
+        is_possible = outcomes <= support.high[:, None]
+        return Nodes(np.minimum(outcomes, support.high[:, None]), 1.0 * is_possible, None)
+
+    def _on_grid(self, few: Parameters, support: Support, reach: float, n: int) -> Nodes:
+        ends = np.column_stack(support[:2])
+        if self.is_discrete:  # A count stands for the numbers that round to it.
+            support = support._replace(low=support.low + 0.5, high=support.high - 0.5)
+        grid = Grid.of(self._in_draws(few), support, self.spread, np.linspace(-reach, reach, n))
+        outcomes, widths = grid.nodes()
+        has_mass = np.isfinite(ends) & self.atoms
+        outcomes = np.hstack([outcomes, np.where(has_mass, ends, support.inside[:, None])])
+        return Nodes(outcomes, np.hstack([widths, has_mass]), grid)
+
+    def _support(self, few: Parameters) -> Support:
+        density = self._in_draws([each[:1] for each in few])
+        low, high, inside = Support.of(density, self.centre, self.spread)
+        if self.is_discrete:
+            return Support(low.round(), high.round(), inside.round())
+        return Support(low, high, inside)
+
+    def _in_draws(self, few: Parameters) -> LogDensity:
+        return partial(self._density, parameters=[each.T[..., None] for each in few])
+
+    def _density(self, outcomes: FloatArray, parameters: Parameters) -> FloatArray:
+        if self.is_discrete:
+            outcomes = np.where(np.abs(outcomes) < _LARGE_COUNT, outcomes.round(), outcomes)
+        inputs = [outcomes, *parameters]
+        (found,) = self.log_density(inputs)
+        return np.broadcast_to(found, np.broadcast_shapes(*(each.shape for each in inputs)))
+
+    def _mass(self, outcomes: FloatArray, widths: FloatArray, points: Parameters) -> FloatArray:
+        """Return ``mass[row, point, node]``, given each parameter's ``[row or 1, point or 1]``."""
+        logs = self._density(outcomes[:, None], [each[..., None] for each in points])
+        with np.errstate(all="ignore"):
+            logs = logs + np.log(widths[:, None])
+            # Subnormal numbers are many times slower, and far too small to matter.
+            np.fmax(logs, -200, out=logs)
+            return np.asarray(np.exp(logs, out=logs))
+
+    def _values(self, function: OfOutcome, nodes: Nodes) -> FloatArray:
+        """Return ``values[row, node, output]``."""
+
+        def at(outcomes: FloatArray, rows: IntArray) -> FloatArray:
+            if self.is_discrete:
+                outcomes = outcomes.round().clip(-(2**62), 2**62).astype(np.int64)
+            return function(outcomes, rows)
+
+        values = np.array(at(nodes.outcomes.T, np.arange(len(nodes.outcomes))), dtype=float)
+        if nodes.grid is not None:
+            with np.errstate(all="ignore"):
+                values[:, :-2] = nodes.grid.allowing_for_steps(at, values[:, :-2])
+        return np.ascontiguousarray(values.T)
+
+    def _integrate(
+        self, nodes: Nodes, values: FloatArray, rows: IntArray, points: list[FloatArray]
+    ) -> Values:
+        """Return the expectations of some rows' `values`, at some points for each."""
+        n_points = max(each.shape[1] for each in points)
+        size = _AT_ONCE // (n_points * values.shape[1]) + 1
+        parts = []
+        for start in range(0, len(rows), size):
+            own = rows[start : start + size]
+            some = [each if len(each) == 1 else each[start : start + size] for each in points]
+            mass = self._mass(nodes.outcomes[own], nodes.widths[own], some)
+            parts.append(_weighed(mass, values[own], is_grid=nodes.grid is not None))
+        return Values(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _weighed(mass: FloatArray, values: FloatArray, *, is_grid: bool) -> Values:
+    """Average ``values[row, node, output]`` by ``mass[row, point, node]``, and check the masses."""
+    with np.errstate(all="ignore"):
+        total = mass.sum(axis=2)
+        most = mass.max(axis=1)
+        error = np.abs(total - 1).max(axis=1)
+        is_sound = error < (_MISSED if is_grid else _MISSED_COUNTS)
+        if is_grid:
+            is_sound &= most[:, :-2].max(axis=1) < _COARSE
+        is_defined = np.isfinite(values)
+        if not is_defined.all():
+            matters = (most > _NEGLIGIBLE) & is_sound[:, None]
+            if (matters[..., None] & ~is_defined).any():
+                raise InputError(
+                    "The utility is undefined or infinite at outcomes that the model allows, as a "
+                    "logarithm is below 0."
+                )
+        # So far out, the floor under the masses could outweigh them.
+        values = np.where(is_defined & (most[..., None] > 1e-30), values, 0)
+        if is_grid and (_never_settles(mass, values) & is_sound).any():
+            raise InputError(
+                "The utility has no expectation, since the model's tails are too heavy for it. "
+                "Bound the utility, as by np.clip."
+            )
+        means = mass @ values / total[..., None]
+        centre = means[:, :1]
+        scale = np.sqrt(most[:, None] @ (values - centre) ** 2) + 1e-9 * np.abs(centre)
+        # A density with a corner leaves noise in the means, which no polynomial should chase.
+        scale *= np.maximum(error / _NOISELESS, 1)[:, None, None]
+    return Values(np.nan_to_num(means), np.nan_to_num(scale[:, 0]), is_sound)
+
+
+def _never_settles(mass: FloatArray, values: FloatArray) -> BoolArray:
+    """Whether the outermost nodes add as much as those further in, at most of a row's points."""
+    n = mass.shape[2] - 2
+    at = [0, n - 1, n // 12, n - 1 - n // 12]
+    added = mass[:, :, at, None] * np.abs(values[:, None, at])
+    outer = added[:, :, :2]
+    inner = added[:, :, 2:]
+    is_level = (outer > 0.8 * inner) & (inner > 0) & (mass[:, :, at[:2], None] > _NEGLIGIBLE)
+    return np.asarray((is_level.mean(axis=1) > 0.5).any(axis=(1, 2)))
+
+
+def _among(function: OfOutcome, rows: IntArray, outcomes: FloatArray, at: IntArray) -> FloatArray:
+    return function(outcomes, rows[at])
+
+
+def _pilot(parameters: Parameters) -> list[FloatArray]:
+    """Return a few of the draws, from which to place each row's nodes."""
+    return [each[:: -(-len(each) // _PILOT_DRAWS)] for each in parameters]
+
+
+def entries(draws: FloatArray, by_row: bool) -> list[FloatArray]:
+    """Split a parameter's ``[draw, (row,) ...]`` into a ``[draw, row or 1]`` for each entry."""
+    draws = draws if by_row else draws[:, None]
+    flat = draws.reshape(*draws.shape[:2], math.prod(draws.shape[2:]))
+    return [*np.moveaxis(flat, -1, 0)]
