@@ -7,21 +7,49 @@ from scipy import stats
 import subjfair as sf
 
 
-def test_the_demo_audits_certifies_and_audits_again_with_real_figures(run):
-    output = " ".join(run("demo").stdout.split())
-    first, second, third = re.split(r"[23]\. [AC]", output)
-    assert "The impact ratio is below four fifths" in first
-    cutoff = int(re.search(r"Approve scores of (\d+)", second)[1])
-    everyone = sf.datasets.make_lending(400_000, scored=True, rng=2)
-    rates = (everyone["score"] >= cutoff).groupby(everyone["group"]).mean()
-    printed = float(re.search(r"Impact ratio ([\d.]+)", third)[1])
-    assert abs(printed - rates.min() / rates.max()) < 0.016  # Four standard errors
-    assert printed > 0.75
+def figures(output):
+    """Return each rule's printed profit and gap."""
+    rows = re.findall(r"^(\w+): .*? (-?\d\.\d{3}) +([\d.]+) *$", output, re.MULTILINE)
+    return {name: (float(profit), float(gap) / 100) for name, profit, gap in rows}
 
 
+@pytest.mark.slow
+@pytest.mark.pymc
+def test_the_demo_gives_the_populations_own_figures(run):
+    # So many past loans leave the certified rule little room below its promise.
+    result = run("demo --rows 200000")
+    assert result.exit_code == 0
+    # A check of fit may accuse a sound model by chance. Nothing else has anything to say.
+    assert all(re.match("Note: .* fits? ", line) for line in result.stderr.splitlines())
+    assert "pm.Bernoulli(" in result.stdout
+    found = figures(result.stdout)
+    assert [*found] == ["Bayes", "Thompson", "Credible", "Certified"]
+
+    # Two kinds of applicant lie near break-even, so the Bayes rule is one of a few cut-offs.
+    joint = sf.datasets.lending_population(["income", "history"]).mean().to_numpy()
+    repaid = joint[:, 1].sum(axis=1) / joint.sum(axis=(1, 2))
+    exact = []
+    for cutoff in (0.55, 0.6, 0.62):
+        approved = joint[repaid > cutoff].sum(axis=0)
+        rates = approved / joint.sum(axis=0)
+        exact.append((approved.sum(axis=1) @ [-3, 2], np.ptp(rates, axis=1).max()))
+    assert np.abs(np.subtract(exact, found["Bayes"])).max(axis=1).min() < 0.008  # Five errors
+    assert found["Credible"][1] < found["Bayes"][1]
+    assert 0.07 < found["Certified"][1] < 0.108
+    assert 0 < found["Certified"][0] < found["Bayes"][0]
+
+    bands = re.findall(r"^\d +([\d.]+)% +([\d.]+)% +([\d.]+)%", result.stdout, re.MULTILINE)
+    first, last, best = np.array(bands, dtype=float).T
+    assert first.tolist() == [22.2] * 5
+    assert last.tolist() == best.tolist()
+    assert re.search(r"applicants, (\d+) were", result.stdout)[1] == "0"
+
+
+@pytest.mark.slow
+@pytest.mark.pymc
 def test_the_demo_runs_on_as_few_rows_as_it_takes(run):
     result = run("demo --rows 100 --seed 1")
-    assert (result.exit_code, "What it costs" in result.stdout) == (0, True)
+    assert (result.exit_code, len(figures(result.stdout))) == (0, 4)
 
 
 @pytest.mark.slow
