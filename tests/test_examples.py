@@ -35,7 +35,7 @@ def cases(paths):
     return [
         pytest.param(path, id=path.name, marks=[pytest.mark.pymc] * uses_pymc)
         for path in sorted(paths)
-        for uses_pymc in [bool(re.search("import (pymc|arviz)", path.read_text("utf-8")))]
+        for uses_pymc in [bool(re.search("import (pymc|arviz|bambi)", path.read_text("utf-8")))]
     ]
 
 
@@ -47,6 +47,7 @@ def cases(paths):
 def test_the_examples_of_a_page_run_and_draw_no_warning(page, request, tmp_path, monkeypatch):
     # Whether a chain draws a warning is luck, and a seed gives another chain on another machine.
     warnings.filterwarnings("ignore", ".*MCMC", sf.SubjfairWarning)
+    warnings.filterwarnings("ignore", "DataTree.ds is deprecated")  # xarray, of Bambi's own code
     assert not "".join(run_examples(page, request, tmp_path, monkeypatch))
 
 

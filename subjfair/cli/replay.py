@@ -27,8 +27,15 @@ def replay(
     features: Annotated[
         list[str], about_cases(metavar="COL,COL", help="Numeric columns that describe a person.")
     ],
-    gain: Annotated[float, typer.Option(metavar="AMOUNT", help="What a good loan earns.")],
-    loss: Annotated[float, typer.Option(metavar="AMOUNT", help="What a bad loan costs.")] = 1.0,
+    gain: Annotated[
+        str, typer.Option(metavar="AMOUNT|COL", help="What a good loan earns, or its column.")
+    ],
+    loss: Annotated[
+        Any,
+        typer.Option(
+            metavar="AMOUNT|COL", parser=str, help="What a bad loan costs, or its column."
+        ),
+    ] = 1.0,
     lipschitz: Annotated[
         float, typer.Option(metavar="K", help="How far decisions may differ per unit of distance.")
     ] = 1.0,
@@ -80,7 +87,10 @@ def replay(
         columns = split_names(features) or []
         lists = sensitive or []
         refuse_repeats("features, with --outcome,", [*columns, outcome])
-        table = file.read(cases, columns=[*columns, outcome], lists=lists, compared=[outcome])
+        stakes = {"gain": _amount_or_column(gain), "loss": _amount_or_column(loss)}
+        own = {name: column for name, column in stakes.items() if isinstance(column, str)}
+        wanted = [*dict.fromkeys([*columns, outcome, *own.values()])]
+        table = file.read(cases, columns=wanted, lists=lists, compared=[outcome])
         groups = sensitive_columns(lists, table)
         table.index += 1
         if past >= len(table):
@@ -88,14 +98,20 @@ def replay(
         X = _features(table[columns], standardise)
         good = _went_well(table[outcome], positive)
         promise: dict[str, Any] = {"distance": distance, "lipschitz": lipschitz, "fade": fade}
+        # A column covers every row, so the policy's own amount is then never used.
+        common: dict[str, Any] = stakes | dict.fromkeys(own, 1.0)
         policy = sf.RegressionRatchet(
-            gain, loss, horizon=len(X) - past, on_misfit=on_misfit, **promise
+            **common, horizon=len(X) - past, on_misfit=on_misfit, **promise
         )
         if past:
-            policy.learn(X.iloc[:past], good.iloc[:past])
+            amounts = {name: table[column].iloc[:past] for name, column in own.items()}
+            policy.learn(X.iloc[:past], good.iloc[:past], **amounts)
         whose = table[groups].iloc[past:] if groups else None
         later = X.iloc[past:], good.iloc[past:]
-        result = sf.replay(policy, *later, sensitive_features=whose, delay=delay, rng=seed)
+        amounts = {name: table[column].iloc[past:] for name, column in own.items()}
+        result = sf.replay(
+            policy, *later, **amounts, sensitive_features=whose, delay=delay, rng=seed
+        )
         if try_lipschitz or try_fade:
             result = result.with_costs(
                 lipschitz=[lipschitz, *(try_lipschitz or [])], fade=[fade, *(try_fade or [])]
@@ -106,6 +122,13 @@ def replay(
             with atomic_path(plot, "plot") as temporary:
                 result.plot().savefig(temporary, format=plot.suffix[1:].lower(), dpi=150)
         run.deliver(result)
+
+
+def _amount_or_column(given: str) -> float | str:
+    try:
+        return float(given)
+    except ValueError:
+        return given
 
 
 def _features(table: "pd.DataFrame", standardise: bool) -> "pd.DataFrame":

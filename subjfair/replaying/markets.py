@@ -16,9 +16,11 @@ from subjfair.online.models.optimal import best_rule
 from subjfair.online.policies.baselines import UnconstrainedLearner
 from subjfair.online.policies.learner import Learner
 from subjfair.online.policies.policy import Policy
+from subjfair.online.regression.casebook import Applicants
 from subjfair.online.regression.gaussian import weak_prior, with_intercept
 from subjfair.online.regression.policy import RegressionRatchet
 from subjfair.online.regression.proposal import reference_rule
+from subjfair.online.regression.stakes import read_amounts, stakes_of, usual_break_even
 from subjfair.online.regression.survey import Survey
 from subjfair.tables.rows import aligned_frames
 
@@ -35,8 +37,8 @@ class Market(ABC):
         """Return a policy's decisions, when each outcome that it sees comes `delay` later."""
         values = np.empty(len(self.contexts))
         due = deque[tuple[int, int]]()
-        for row, context in enumerate(self.contexts):
-            decision = policy.decide(context)
+        for row in range(len(values)):
+            decision = self._decide(policy, row)
             values[row] = decision.value
             if self.uniforms[row] < decision.value:
                 due.append((decision.id, int(self.outcomes[row])))
@@ -45,6 +47,9 @@ class Market(ABC):
             if due and due[0][0] + delay <= decision.id:
                 policy.observe(*due.popleft())
         return values
+
+    def _decide(self, policy: Any, row: int) -> Any:
+        return policy.decide(self.contexts[row])
 
     def seen(self, values: FloatArray) -> BoolArray:
         """Return whose outcomes these decisions reveal."""
@@ -72,26 +77,41 @@ class FeatureMarket(Market):
 
     policy: RegressionRatchet
 
-    def __init__(self, policy: RegressionRatchet, X: Any, y: Any, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        policy: RegressionRatchet,
+        X: Any,
+        y: Any,
+        rng: np.random.Generator,
+        *,
+        gain: Any = None,
+        loss: Any = None,
+    ) -> None:
         self.policy = policy
         self.rows, self.outcomes, names = policy.features.read(X, y)
         policy.refuse_learned(self.rows)
         rows = self.rows.tolist()
         self.contexts = [dict(zip(names, row, strict=True)) for row in rows] if names else rows
         self.uniforms = rng.random(len(rows))
+        amounts = read_amounts(X, gain=gain, loss=loss)
+        self.stakes = stakes_of(amounts, policy.terms.gain, policy.terms.loss, len(rows))
+
+    def _decide(self, policy: Any, row: int) -> Any:
+        gain, loss = self.stakes[row]
+        return policy.decide(self.contexts[row], gain=gain, loss=loss)
 
     def profits(self, values: FloatArray) -> FloatArray:
         """Return what each decision earns."""
-        return values * np.where(self.outcomes, self.policy.terms.gain, -self.policy.terms.loss)
+        return values * np.where(self.outcomes, self.stakes[:, 0], -self.stakes[:, 1])
 
     def reference(self) -> FloatArray:
         """Return the policy's own rule, with no caution, on a fit to every row."""
-        terms = self.policy.terms
         survey = Survey.of(self.rows)
-        prior = weak_prior(survey, terms.break_even, 10)
+        usual = usual_break_even(self.rows, self.stakes, survey)
+        prior = weak_prior(survey, usual, 10)
         tame = ~survey.wild(self.rows).any(axis=1)
         belief = prior.given(with_intercept(self.rows[tame]), self.outcomes[tame].astype(float))
-        return reference_rule(self.rows, belief, terms)
+        return reference_rule(Applicants(self.rows, self.stakes, usual), belief, self.policy.terms)
 
     def unguarded(self) -> Learner:
         """Return the policy with no floor, and so with little caution."""

@@ -162,6 +162,8 @@ def replay(
     X: Any,
     y: Any,
     *,
+    gain: Any = None,
+    loss: Any = None,
     sensitive_features: Any = None,
     data: pd.DataFrame | None = None,
     delay: int = 0,
@@ -180,10 +182,12 @@ def replay(
         Each person's features, or listed context, oldest first. At most 200,000 rows.
     y : Series or array
         Their outcomes, as `observe` takes them.
+    gain, loss : Series or array, optional
+        Each person's stakes, for a `RegressionRatchet`. By default they are the policy's.
     sensitive_features : Series, DataFrame or array, optional
         Their groups, for an audit. The policy does not see them.
     data : DataFrame, optional
-        If given, `X`, `y` and `sensitive_features` name its columns.
+        If given, `X`, `y`, `gain`, `loss` and `sensitive_features` name its columns.
     delay : int
         How many decisions later each outcome comes.
     rng : int or Generator, optional
@@ -204,20 +208,25 @@ def replay(
     check_kind("policy", policy, Policy | RegressionRatchet, "an online policy")
     delay = check_count("delay", delay, least=0)
     generator = np.random.default_rng(rng)
-    given = {"X": X, "y": y, "sensitive_features": sensitive_features}
-    if sensitive_features is None:
-        del given["sensitive_features"]
+    optional = {"gain": gain, "loss": loss, "sensitive_features": sensitive_features}
+    given = {"X": X, "y": y} | {name: v for name, v in optional.items() if v is not None}
     if data is not None:
         check_kind("data", data, pd.DataFrame, "a pandas DataFrame")
         given = {name: columns_of(value, data) for name, value in given.items()}
-    X, y, *groups = aligned_frames(given).values()
+    frames = aligned_frames(given)
+    X = frames["X"]
     if len(X) > MAX_REPLAYED_ROWS:
         raise InputError(f"There are {len(X):,} rows, and the limit is {MAX_REPLAYED_ROWS:,}.")
-    y = y.set_axis(X.index)
+    y = frames["y"].set_axis(X.index)
+    stakes = {name: frames[name].set_axis(X.index) for name in ("gain", "loss") if name in frames}
     fresh = policy.restarted()
     market: Market
     if isinstance(fresh, RegressionRatchet):
-        market = FeatureMarket(fresh, X, y, generator)
+        market = FeatureMarket(fresh, X, y, generator, **stakes)
+    elif stakes:
+        raise InputError(
+            "gain and loss are for a RegressionRatchet. A problem has its own payoffs."
+        )
     else:
         market = ListedMarket(fresh, X, y)
 
@@ -237,10 +246,10 @@ def replay(
     }
     decisions["seen"] = market.seen(made["policy"])
     by_group = None
-    if groups:
+    if sensitive_features is not None:
         drawn = market.uniforms if isinstance(market, FeatureMarket) else generator.random(len(X))
         approved = 1 * (drawn < made["policy"])
-        whose = groups[0].reset_index(drop=True)
+        whose = frames["sensitive_features"].reset_index(drop=True)
         by_group = audit(market.outcomes, approved, sensitive_features=whose, rng=generator)
     found = pd.DataFrame(summary), decisions, profits, audits["policy"], by_group
     return Replay(*found, own.caveats, market, delay)

@@ -34,6 +34,19 @@ def test_it_gives_the_librarys_figures(run):
     assert_keys_of_sample(found, "replay-v1.json")
 
 
+def test_stakes_may_be_columns(run):
+    gain = np.exp(X[:, 1])
+    pd.read_csv("loans.csv").assign(margin=gain).to_csv("loans.csv", index=False)
+    command = REPAID.replace("--gain 0.8", "--loss 2") + " --gain"
+    found = summary(run(f"{command} margin --past 50 --json"))
+    policy = sf.RegressionRatchet(7, 2, horizon=150)
+    policy.learn(X[:50], GOOD[:50], gain=gain[:50])
+    direct = sf.replay(policy, X[50:], GOOD[50:], gain=gain[50:], rng=0)
+    assert found["summary"]["policy"] == pytest.approx(direct.summary.loc["policy"].to_dict())
+    assert_refused(run, f"{command} debt", "'debt'")
+    assert_refused(run, f"{command} margn", "margn")
+
+
 def test_the_text_has_the_verdict_the_assumption_and_the_costs(run):
     text = " ".join(run(f"{REPAID} --try-lipschitz 0.5 --standardise").stdout.split())
     for part in (

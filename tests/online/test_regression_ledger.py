@@ -88,12 +88,36 @@ def test_a_misfit_is_remembered(lender):
     assert lender(prior=prior).misfit_at == policy.misfit_at < 40
 
 
+def test_each_applicants_stakes_are_resumed(lender):
+    rng = np.random.default_rng(0)
+    X, good = applicants(50, rng)
+    gain = np.exp(X[:, 1] + rng.normal(size=50))
+    unbroken = lender(ledger=None)
+    for opened in (lambda: unbroken, lender):
+        opened().learn(X[:40], good[:40], gain=gain[:40])
+        for row in range(40, 50):
+            decision = opened().decide(X[row], gain=gain[row])
+            opened().observe(decision.id, good[row])
+    pd.testing.assert_frame_equal(lender().history(), unbroken.history(), check_exact=True)
+    assert lender().history()["gain"].tolist() == gain[40:].tolist()
+
+
+def test_the_sample_with_stakes_opens_whole(lender, tmp_path):
+    shutil.copy(SAMPLE.with_name("ledger-v2-stakes.db"), tmp_path / "loans.db")
+    policy = lender()
+    assert policy.history()[["gain", "loss"]].to_numpy().tolist() == [[3, 4], [0.5, 1], [1, 1]]
+    fresh = lender(ledger=None)
+    fresh.learn([[0], [1], [2]], [0, 1, 1], gain=[1, 2, 3], loss=[4, 4, 5])
+    assert policy.restarted().decide([1], gain=2) == fresh.decide([1], gain=2)
+
+
 def test_the_sample_opens_whole(lender, tmp_path):
     shutil.copy(SAMPLE, tmp_path / "loans.db")
     policy = lender(fade=0.001, lottery=True)
     history = policy.history()
     assert history.context.tolist() == [(1, 0), (-1, 2), (2, 0)]
     assert history.decision.tolist() == pytest.approx([0.7434486, 0.26470588, 1.0])
+    assert history.gain.tolist() == history.loss.tolist() == [1, 1, 1]
     assert history.approved.tolist() == [True, False, True]
     assert history.outcome.fillna(-1).tolist() == [1, -1, -1]
     assert policy.posterior.index.tolist() == ["intercept", "income", "debt"]

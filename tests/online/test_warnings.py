@@ -34,7 +34,8 @@ def test_a_steady_real_market_is_seldom_said_to_drift(compas):
     X = np.column_stack([compas["age"], np.log1p(compas["priors_count"])])
     good, alarms = 1.0 - compas["two_year_recid"].to_numpy(), 0
     for rows in np.random.default_rng(0).integers(len(X), size=(150, 1000)):
-        prior, design = weak_prior(Survey.of(X[rows]), 0, width=10), with_intercept(X[rows])
+        design = with_intercept(X[rows])
+        prior = weak_prior(Survey.of(X[rows]), np.zeros(design.shape[1]), width=10)
         looks = ((design[:n], good[rows][:n]) for n in (30, 60, 120, 250, 500, 750, 1000))
         alarms += any(has_changed(*seen, *prior.given(*seen)) for seen in looks)
     assert alarms <= most_alarms(150)

@@ -14,6 +14,7 @@ from scipy.linalg import block_diag
 from subjfair.base.types import FloatArray
 from subjfair.online.models.misfit import has_changed
 from subjfair.online.regression.gaussian import Gaussian, weak_prior, with_intercept
+from subjfair.online.regression.stakes import usual_break_even
 from subjfair.online.regression.survey import Survey
 
 _SCALING = 2000  # The first so many people are surveyed.
@@ -32,24 +33,34 @@ class Moment(NamedTuple):
     complete: int = 0  # decisions that no longer held up learning
 
 
+class Applicants(NamedTuple):
+    """Some people, and the coefficients of the `break_even` that is usual among them."""
+
+    features: FloatArray
+    stakes: FloatArray
+    break_even: FloatArray
+
+
 class Casebook:
     """People seen and cases learned, in order. With a finite `memory`, the intercept drifts."""
 
-    def __init__(self, prior: Gaussian | None, break_even: float, memory: float) -> None:
+    def __init__(self, prior: Gaussian | None, memory: float) -> None:
         self._prior = prior
-        self._break_even = break_even
         self.memory = memory
         self.width = 0 if prior is None else len(prior.mean) - 1
         self._people = array("d")
+        self._stakes = array("d")  # each person's gain and loss
         self._cases = array("d")  # A case is its id, outcome and features.
         self._surveyed: tuple[int, Survey] | None = None
+        self._centred: tuple[int, FloatArray] | None = None
         self.extremes: list[Sequence[float]] = []  # each feature's lowest value, and its highest
         self._folded: tuple[tuple[int, int], Gaussian] | None = None
 
-    def meet(self, features: Sequence[float]) -> None:
-        """Note a person."""
+    def meet(self, features: Sequence[float], stakes: FloatArray) -> None:
+        """Note a person, and their gain and loss."""
         self.width = len(features)
         self._people.extend(features)
+        self._stakes.extend(stakes)
         low, high = self.extremes or (features, features)
         self.extremes = [[*map(min, low, features)], [*map(max, high, features)]]
 
@@ -62,9 +73,9 @@ class Casebook:
         people = len(self._people) // max(self.width, 1)
         return Moment(people, len(self._cases) // (self.width + 2), made, complete)
 
-    def recent(self, moment: Moment) -> FloatArray:
-        """Return the features of the latest people."""
-        return self._rows(self._people, self.width, max(moment.people - _RECENT, 0), moment.people)
+    def recent(self, moment: Moment) -> Applicants:
+        """Return the latest people."""
+        return self._applicants(max(moment.people - _RECENT, 0), moment)
 
     def model(self, moment: Moment, start: int = 0) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return the design and the outcomes from case `start` on, and the spread of each drift.
@@ -85,7 +96,12 @@ class Casebook:
 
     def prior(self, moment: Moment, width: float = 1.0) -> Gaussian:
         """Return the user's prior, or else the weak one made `width` times as wide."""
-        return self._prior or weak_prior(self.survey(moment), self._break_even, width)
+        if self._prior:
+            return self._prior
+        count = min(moment.people, _SCALING)
+        if not self._centred or self._centred[0] != count:
+            self._centred = count, self._applicants(0, Moment(people=count)).break_even
+        return weak_prior(self.survey(moment), self._centred[1], width)
 
     def survey(self, moment: Moment) -> Survey:
         """Return what the first people show of the features."""
@@ -115,6 +131,11 @@ class Casebook:
         # The weak prior is widened, since a market that merely surprises it has not changed.
         fit = self.prior(moment, width=10).given(design, good)
         return bool(len(good)) and has_changed(design, good, *fit)
+
+    def _applicants(self, start: int, moment: Moment) -> Applicants:
+        features = self._rows(self._people, self.width, start, moment.people)
+        stakes = self._rows(self._stakes, 2, start, moment.people)
+        return Applicants(features, stakes, usual_break_even(features, stakes, self.survey(moment)))
 
     def _old_cases_folded(self, moment: Moment) -> tuple[int, Gaussian]:
         """Keep the frequent fits of a drifting intercept from growing with the whole history."""

@@ -33,15 +33,15 @@ class Fits:
             self.misfit = self._to_test if self._book.has_changed(self._to_test) else None
             self._tested = self._to_test
 
-    def propose(self, features: FloatArray, *, hold: bool) -> float:
+    def propose(self, features: FloatArray, stakes: FloatArray, *, hold: bool) -> float:
         """Return the latest fit's decision or, to `hold`, at most that at the misfit."""
         if not self.latest.people:  # The first applicant stands for all.
-            (book := copy.deepcopy(self._book)).meet(features.tolist())
-            return float(self._fit(book, Moment(people=1)).at(features))
+            (book := copy.deepcopy(self._book)).meet(features.tolist(), stakes)
+            return float(self._fit(book, Moment(people=1)).at(features, stakes))
         moments = [self.latest, *([self.misfit] if hold and self.misfit else [])]
         known = self._proposals
         self._proposals = {at: known.get(at) or self._fit(self._book, at) for at in moments}
-        return min(float(proposal.at(features)) for proposal in self._proposals.values())
+        return min(float(proposal.at(features, stakes)) for proposal in self._proposals.values())
 
     def _fit(self, book: Casebook, at: Moment) -> ProposedRule:
         belief = book.posterior(at)

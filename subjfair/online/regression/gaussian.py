@@ -21,10 +21,11 @@ class Gaussian(NamedTuple):
     mean: FloatArray
     root: FloatArray
 
-    def given(self, design: FloatArray, good: FloatArray) -> "Gaussian":
+    def given(self, design: FloatArray, good: FloatArray, sizes: Any = 1.0) -> "Gaussian":
         """Return the posterior after some cases, by Laplace's approximation."""
-        ones = np.ones(len(good)), np.ones(self.root.shape[1])
-        fit = Laplace.of(design @ self.root, good, *ones, offset=design @ self.mean)
+        sizes = np.broadcast_to(sizes, good.shape)
+        precision = np.ones(self.root.shape[1])
+        fit = Laplace.of(design @ self.root, good, sizes, precision, offset=design @ self.mean)
         root = np.linalg.solve(np.linalg.cholesky(fit.curvature), self.root.T).T
         return Gaussian(self.mean + self.root @ fit.slopes, root)
 
@@ -39,12 +40,12 @@ def with_intercept(features: FloatArray) -> FloatArray:
     return np.column_stack([np.ones(len(features)), features])
 
 
-def weak_prior(people: Survey, break_even: float, width: float = 1.0) -> Gaussian:
-    """Expect the average of these `people` to break even, in whatever units the features have."""
+def weak_prior(people: Survey, break_even: FloatArray, width: float = 1.0) -> Gaussian:
+    """Expect the coefficients at which `people` break even, whatever the features' units."""
     slopes = _SLOPE / people.scale
     root = np.diag(np.r_[_LEVEL, slopes])
     root[0, 1:] = -people.mean * slopes
-    return Gaussian(np.r_[break_even, np.zeros(len(slopes))], width * root)
+    return Gaussian(break_even, width * root)
 
 
 def prior_from(fit: Any) -> tuple[Gaussian | None, list[str]]:
@@ -55,26 +56,38 @@ def prior_from(fit: Any) -> tuple[Gaussian | None, list[str]]:
     intercept = [name for name in variables if str(name).casefold() == "intercept"]
     others = ["slopes"] if "slopes" in variables else [v for v in variables if v not in intercept]
     draws = draws_of(fit, intercept + others)
-    scalars = all(
-        each.ndim == 1 or (name, each.ndim) == ("slopes", 2) for name, each in draws.items()
-    )
-    if len(intercept) != 1 or not others or not scalars:
+    vectors = [name for name, each in draws.items() if each.ndim > 1 + (name == "slopes")]
+    if vectors:
+        raise refusal(
+            "prior",
+            f"has several numbers in each draw of {listing(vectors)}, and draws alone do not say "
+            "what they mean. For a fit with group effects, give from_regression(model, fit, ...) "
+            "as the prior, and name the groups' column as market.",
+        )
+    if len(intercept) != 1 or not others:
         raise refusal(
             "prior",
             "must have the variable 'intercept', and either 'slopes' or else one number for each "
             f"feature, under its name and with nothing more. It has {listing(variables, most=20)}.",
         )
-    table = np.column_stack([*draws.values()])
-    spread = table.std(axis=0)
-    enough = len(table) >= 10 * table.shape[1] and spread.all()
-    if not enough or np.linalg.eigvalsh(np.corrcoef(table.T))[0] < 1e-12:
-        raise refusal(
-            "prior",
-            "needs at least 10 draws for each coefficient, and none may be constant or follow "
-            "from the others.",
-        )
     if others == ["slopes"]:
         coords = getattr(variables["slopes"], "indexes", {})
         others = [n for dim in coords if dim not in ("chain", "draw") for n in coords[dim]]
     names = others if all(isinstance(name, str) for name in others) else []
-    return Gaussian(table.mean(axis=0), np.linalg.cholesky(np.cov(table.T))), names
+    return matched(np.column_stack([*draws.values()])), names
+
+
+def matched(draws: FloatArray, added: FloatArray | float = 0.0) -> Gaussian:
+    """Match the mean and covariance of ``draws[draw, term]``, with any covariance `added`."""
+    if len(draws) >= 10 * draws.shape[1]:
+        covariance = np.cov(draws.T) + added
+        mean = draws.mean(axis=0)
+        spread = np.sqrt(covariance.diagonal())
+        varies = (spread > 1e-12 * np.abs(mean)).all()
+        if varies and np.linalg.eigvalsh(covariance / np.outer(spread, spread))[0] >= 1e-12:
+            return Gaussian(mean, np.linalg.cholesky(covariance))
+    raise refusal(
+        "prior",
+        "needs at least 10 draws for each coefficient, and none may be constant or follow "
+        "from the others.",
+    )

@@ -1,9 +1,7 @@
 """A policy that decides on feature vectors, and learns a logistic regression as it goes."""
 
 import copy
-import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +10,7 @@ import pandas as pd
 from subjfair.base.checks import check_count, check_kind, refusal
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FilePath, FloatArray, Seed
+from subjfair.beliefs.belief import Belief
 from subjfair.online.labels import by_name
 from subjfair.online.ledger.events import Event
 from subjfair.online.ledger.identity import Description, sketch
@@ -23,7 +22,9 @@ from subjfair.online.regression.casebook import Casebook, Moment
 from subjfair.online.regression.cases import KnownFeatures, overlap
 from subjfair.online.regression.fits import Fits
 from subjfair.online.regression.gaussian import Gaussian, prior_from
+from subjfair.online.regression.hierarchical import prior_from_belief
 from subjfair.online.regression.proposal import LoanTerms, exploration
+from subjfair.online.regression.stakes import check_amount, read_amounts, stakes_of
 from subjfair.online.regression.survey import oddities
 from subjfair.online.regression.waiting import Waiting
 from subjfair.tables.uniforms import key_from, seed_of, uniforms_of
@@ -62,6 +63,7 @@ class RegressionRatchet(Learner):
     Parameters
     ----------
     gain, loss : float
+        Those of anyone for whom `decide` or `learn` is given none.
     horizon : int
         T, the number of decisions to plan for. The policy carries on past it, and stays fair.
     distance : {"euclidean", "cityblock", "chebyshev"}
@@ -71,9 +73,14 @@ class RegressionRatchet(Learner):
     fade : float
         How much a precedent weakens with each later decision. Above zero the promise is weaker,
         and the model follows a drifting market.
-    prior : InferenceData, DataTree, Dataset, DataFrame or dict of arrays, optional
+    prior : Belief, InferenceData, DataTree, Dataset, DataFrame or dict of arrays, optional
         Draws of ``intercept``, and of either ``slopes`` or one variable named for each feature, on
-        the log odds of outcome 1. Their mean and covariance replace the weak prior.
+        the log odds of outcome 1. Their mean and covariance replace the weak prior. Or a belief
+        from `from_regression`, whose log odds are linear in the features within each market.
+    market : str or dict, optional
+        For such a belief, the column of its groups. ``"branch"`` means a new branch, which may
+        differ as the fitted ones do. ``{"branch": "north"}`` means that one. A dict may name
+        several columns, and give one of them the level None, for a new one.
     lottery : bool
         Whether a decision is the chance of a whole loan. The policy then draws it, and awaits the
         outcomes of the approved alone.
@@ -112,6 +119,7 @@ class RegressionRatchet(Learner):
         lipschitz: float = 1.0,
         fade: float = 0.0,
         prior: Any = None,
+        market: Any = None,
         lottery: bool = False,
         rng: Seed = None,
         patience: int | None = None,
@@ -121,24 +129,36 @@ class RegressionRatchet(Learner):
         super().__init__(horizon, on_misfit)
         check_kind("lottery", lottery, bool | np.bool_, "True or False")
         self._space = MetricSpace(distance)
-        amounts = _amount("gain", gain), _amount("loss", loss)
+        amounts = check_amount("gain", gain), check_amount("loss", loss)
         self.terms = LoanTerms(*amounts, distance, check_lipschitz(lipschitz))
         self.allowance = Allowance(lipschitz, fade)
-        self._prior, self._prior_names = prior_from(prior)
+        self._prior, self._prior_names = _read_prior(prior, market)
         self._patience = None if patience is None else check_count("patience", patience, least=0)
         self._key = key_from(seed_of(rng)) if lottery else b""
         self._guarded = True
         self._open(ledger, self._description)
 
-    def decide(self, context: Any, *, applicant: Any = None) -> LendingDecision:
+    def decide(
+        self,
+        context: Any,
+        *,
+        gain: float | None = None,
+        loss: float | None = None,
+        applicant: Any = None,
+    ) -> LendingDecision:
         """Make the next decision, for a person with these features.
 
         Features in a Series, a dict or a one-row frame are matched by name, and others go by
         position. In a lottery, one `applicant` id has the same luck every time that they apply.
+
+        `gain` and `loss` are this person's own. The proposal uses the stakes that are usual for
+        such features, or their own if those are worse. The floor takes no account of stakes.
         """
         if applicant is not None and not self._key:
             raise refusal("applicant", "is for a lottery. Give the policy lottery=True.")
-        event = self._decide(lambda: self._decision(context, applicant))
+        given = {"gain": gain, "loss": loss}
+        amounts = {name: check_amount(name, v) for name, v in given.items() if v is not None}
+        event = self._decide(lambda: self._decision(context, amounts, applicant))
         approved = bool(event.outcome) if self._key else None
         return LendingDecision(event.decision, event.context, event.value, event.proposed, approved)
 
@@ -152,20 +172,22 @@ class RegressionRatchet(Learner):
         if self._key and not self._made[id - 1].outcome:
             warn(f"Decision {id} was not approved. Its outcome is recorded, but is the id right?")
 
-    def learn(self, X: Any, y: Any) -> None:
+    def learn(self, X: Any, y: Any, *, gain: Any = None, loss: Any = None) -> None:
         """Learn from past cases, oldest first, which set no precedents. `y` is 1 if they went well.
 
         A ledger keeps them. The same table a second time draws a warning, and is not counted.
-        One that overlaps an earlier one is refused.
+        One that overlaps an earlier one is refused. `gain` and `loss` have a value for each case,
+        and teach which stakes are usual.
         """
 
         def event() -> Event:  # Read under the ledger's lock, since others may name the features.
             rows, good, names = self._known().read(X, y)
+            amounts = read_amounts(X, gain=gain, loss=loss)
             cases = {"cases": rows.tolist(), "outcomes": good.tolist()}
             if any(cases.items() <= known.items() for known in self._past):
                 raise _AlreadyLearnedError
             self.refuse_learned(rows)
-            return Event("outcome", 0, setup=cases | self._notes(names))
+            return Event("outcome", 0, setup=cases | amounts | self._notes(names))
 
         try:
             self._record(event)
@@ -184,13 +206,16 @@ class RegressionRatchet(Learner):
         """Return every decision, by id.
 
         The columns are ``context``, ``decision``, ``outcome`` (missing until it is known),
-        ``pending`` (it is awaited), ``learned``, ``proposed`` and, in a lottery, ``approved``.
+        ``pending`` (it is awaited), ``learned``, ``proposed``, ``gain``, ``loss`` and, in a
+        lottery, ``approved``.
         """
         with self._lock:
             self._catch_up()
             table = self._history([event.context for event in self._made], self._waiting.complete)
             table["pending"] = table.index.isin(self._waiting.awaited)
             table["proposed"] = np.array([event.proposed for event in self._made], dtype=float)
+            stakes = [self._stakes(event.setup or {}) for event in self._made]
+            table[["gain", "loss"]] = np.reshape(stakes, (-1, 2))
             if self._key:
                 table["approved"] = np.array([event.outcome for event in self._made], dtype=bool)
             return table
@@ -247,7 +272,8 @@ class RegressionRatchet(Learner):
         old = {"lipschitz": self.terms.lipschitz, "fade": self.allowance.fade}
         self.allowance = Allowance(**old | promise)
         self.terms = self.terms._replace(lipschitz=check_lipschitz(self.allowance.lipschitz))
-        past = [{name: each[name] for name in ("cases", "outcomes")} for each in self._past]
+        kept = ("cases", "outcomes", "gain", "loss")
+        past = [{name: each[name] for name in kept if name in each} for each in self._past]
         names = {"features": self._names} if self._names else {}
         self._key = b""
         self._guarded = guarded
@@ -277,11 +303,11 @@ class RegressionRatchet(Learner):
         super()._check_setup(stored, present | {"lottery_key": key})
         self._key = bytes.fromhex(str(key))
 
-    def _decision(self, context: Any, applicant: Any) -> Event:
+    def _decision(self, context: Any, amounts: dict[str, float], applicant: Any) -> Event:
         features, names = by_name(context, self._names)
         key = self._space.key(features)
         self._known().check(point := np.array(key), names)
-        proposed = self._fits.propose(point, hold=self._holds)
+        proposed = self._fits.propose(point, self._stakes(amounts)[0], hold=self._holds)
         value = max(proposed, self._floors.limit(key).value) if self._guarded else proposed
         id = len(self._made) + 1
         approved = None
@@ -290,9 +316,11 @@ class RegressionRatchet(Learner):
                 [f"decision {id}" if applicant is None else applicant], name="applicant"
             )
             approved = int(uniforms_of(person, self._key)[0] < value)
-        return Event(
-            "decision", id, key, value, proposed, approved, setup=self._notes(names) or None
-        )
+        notes = amounts | self._notes(names)
+        return Event("decision", id, key, value, proposed, approved, setup=notes or None)
+
+    def _stakes(self, notes: dict[str, Any], rows: int = 1) -> FloatArray:
+        return stakes_of(notes, self.terms.gain, self.terms.loss, rows)
 
     def _outcome_event(self, id: int, outcome: int | None) -> Event:
         return Event("outcome", id, outcome=outcome, setup=self._notes(None) or None)
@@ -353,7 +381,7 @@ class RegressionRatchet(Learner):
 
     def _reset(self) -> None:
         super()._reset()
-        self._book = Casebook(self._prior, self.terms.break_even, _memory(self.allowance.fade))
+        self._book = Casebook(self._prior, _memory(self.allowance.fade))
         lasts = min(self._horizon, self._book.memory if self._guarded else _SHORTEST_MEMORY)
         self._fits = Fits(self._book, self.terms, self._horizon, lasts)
         self._waiting = Waiting(self._patience)
@@ -377,12 +405,15 @@ class RegressionRatchet(Learner):
             self._misfit_noted = True
         if "cases" in notes:
             self._past.append(notes)
-            for features, outcome in zip(notes["cases"], notes["outcomes"], strict=True):
-                book.meet(features)
+            stakes = self._stakes(notes, len(notes["cases"]))
+            for features, outcome, own in zip(
+                notes["cases"], notes["outcomes"], stakes, strict=True
+            ):
+                book.meet(features, own)
                 book.add(features, outcome, -np.inf)
         elif event.kind == "decision":
             self._file(event, position, 2)
-            book.meet(event.context)
+            book.meet(event.context, self._stakes(notes)[0])
             self._floors.add(event.context, event.value)
             waiting.decided(awaited=bool(event.outcome if self._key else event.value))
             if event.proposed > exploration(self._fits.latest, self._horizon):
@@ -406,7 +437,9 @@ def _memory(fade: float) -> float:
     return max(1 / fade, _SHORTEST_MEMORY) if fade else np.inf
 
 
-def _amount(name: str, value: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value < math.inf:
-        raise refusal(name, f"must be a finite number above 0, not {value!r}.")
-    return float(value)
+def _read_prior(prior: Any, market: Any) -> tuple[Gaussian | None, list[str]]:
+    if isinstance(prior, Belief):
+        return prior_from_belief(prior, market)
+    if market is not None:
+        raise refusal("market", "needs a prior that is a belief, which from_regression makes.")
+    return prior_from(prior)
