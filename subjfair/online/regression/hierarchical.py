@@ -58,6 +58,9 @@ def _regression_of(belief: Any) -> Any:
     regression = getattr(belief, "regression", None)
     if regression is None:
         raise refusal("prior", "is a belief with no regression. Make one with from_regression.")
+    if regression.outcome.edges is not None:
+        fault = "is a belief about a number, and the ratchet learns a logistic regression."
+        raise refusal("prior", fault)
     if set(regression.outcomes) != {0, 1}:
         raise refusal(
             "prior",
