@@ -21,7 +21,10 @@ _MOST_VARYING = 4
 _LAST = 2e-4
 _LAST_BUT_ONE = 4e-3
 _ROUNDING = 1e-9
-_WIDE = 3.0  # A positive parameter whose draws differ by this factor goes by its logarithm.
+# A positive parameter goes by its logarithm if its draws differ by this factor, and their mean is
+# this near their low end.
+_WIDE = 3.0
+_SKEWED = 0.35
 _AT_ONCE = 500_000  # numbers
 
 
@@ -51,6 +54,7 @@ class Span(NamedTuple):
         low = draws.min(axis=0)
         high = draws.max(axis=0)
         is_log = (low > 0) & (high > _WIDE * low)
+        is_log[is_log] = draws[:, is_log].mean(axis=0) < (low + _SKEWED * (high - low))[is_log]
         if is_log.any():
             draws, low, high = (np.log(a, out=a.copy(), where=is_log) for a in (draws, low, high))
         centre = (low + high) / 2

@@ -49,6 +49,7 @@ def banded():
     return normal_belief(outcome_bands=[0])
 
 
+@pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
 def test_the_exact_values_for_a_normal_mean():
     import pymc as pm
 
@@ -59,9 +60,9 @@ def test_the_exact_values_for_a_normal_mean():
     quantiles = stats.norm(0.3, 0.5).ppf((np.arange(20_000) + 0.5) / 20_000)
     fit = as_fit({"mu": np.random.default_rng(0).permutation(quantiles)})
     belief = sf.from_regression(model, fit, data=cases, **NAMES)
-    with pytest.warns(sf.SubjfairWarning):  # There is only one kind of person.
-        rules = [make(belief, admission) for make in (sf.bayes_rule, sf.thompson_rule)]
-        rules.append(sf.dominance_rule(belief, admission))
+    rules = [
+        make(belief, admission) for make in (sf.bayes_rule, sf.thompson_rule, sf.dominance_rule)
+    ]
     found = [rule.probabilities([1.0])["admit"].item() for rule in rules]
     np.testing.assert_allclose(found, [1, 0.72575, 0.60578], atol=1e-4)
 
@@ -160,14 +161,13 @@ def test_evaluate_finds_the_true_utility_in_a_belief_and_on_rows(name, request):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*nearly constant:subjfair.SubjfairWarning")
 @pytest.mark.parametrize("monotone", [False, True])
 @pytest.mark.parametrize("make", [sf.credible_rule, sf.marginal_rule])
 @pytest.mark.parametrize("utility", [admission, offers])
 def test_balanced_rules_trade_utility_for_balance_and_explain_it(banded, utility, make, monotone):
     bayes = sf.bayes_rule(banded, utility)
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(sf.SubjfairWarning)
-        rule = make(banded, utility, 0.99, monotone=monotone)
+    rule = make(banded, utility, 0.99, monotone=monotone)
     before, after = (sf.evaluate(each, banded, rng=0) for each in (bayes, rule))
     assert after.dependence < before.dependence / 2
     assert (

@@ -113,7 +113,7 @@ class Plan:
     @cached_property
     def sizes(self) -> FloatArray:
         """The cases behind each rate."""
-        parts = self.table[:, :-1] if self.terms.right is None else self._parts(lambda _: True)
+        parts = self._parts(lambda _: True)
         return np.asarray(np.ones(len(parts)) @ parts)
 
     @cached_property
