@@ -107,7 +107,6 @@ class Evidence:
     def _parity(self, promise: Parity) -> Judgement:
         rates = self.rates[promise]
         observed, mean, proof, most, can_clear = self.kind_for(rates).bound(promise, rates)
-        # Pooling may not explain away what the counts alone prove.
         bound = promise.bound(observed, proof.bound, max(most, proof.bound))
         verdict = bound.verdict(promise.allowed, can_clear=can_clear)
         judgement = Judgement(bound, promise.figure(mean), verdict)

@@ -1,6 +1,5 @@
 """A hierarchical model in which groups that share a trait lend each other their cases."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,23 +11,20 @@ from subjfair.base.types import FloatArray, IntArray, Seed
 from subjfair.mcmc.chains import Chains, Coords
 from subjfair.mcmc.sampling import sample
 
-# On the log-odds scale. The first leaves the common rate nearly flat on [0, 1]. The second puts
-# most groups within a factor of three in odds of what their traits predict, and allows far more.
-INTERCEPT_SD = 1.5
-SPREAD_SD = 1.0
-
-# The sampler's coordinates are nearly standard normal from the start, so it needs little tuning.
-_CHAINS = 2
-_TUNE = 300
+INTERCEPT_SD = 1.5  # On the log-odds scale, it leaves the common rate nearly flat on [0, 1].
 
 
 def pooled_model(
-    hits: FloatArray, misses: FloatArray, traits: Mapping[str, IntArray], coords: Coords
+    hits: FloatArray,
+    misses: FloatArray,
+    traits: Mapping[str, IntArray],
+    coords: Coords,
+    prior_scale: float,
 ) -> Any:
     """Return the model of ``hits[metric, group]``, given each group's level of each trait.
 
     logit rate = intercept + Σ effect of each trait's level + the group's own effect. Each set of
-    effects is normal, with a spread that is learned for each metric.
+    effects is normal, with a spread that is learned for each metric from a half-normal prior.
     """
     n_groups = hits.shape[1]
     levels = {"everyone": np.zeros(n_groups, dtype=int), **traits, "group": np.arange(n_groups)}
@@ -37,7 +33,7 @@ def pooled_model(
     noise = 1 / (hits + 0.5) + 1 / (misses + 0.5)
 
     with pm.Model(coords={**coords, "everyone": ["all"], "term": list(levels)[1:]}) as model:
-        spread = pm.HalfNormal("spread", SPREAD_SD, dims=("term", "metric"))
+        spread = pm.HalfNormal("spread", prior_scale, dims=("term", "metric"))
         variances = [
             INTERCEPT_SD**2,
             *(spread[term, :, None] ** 2 for term in range(len(levels) - 1)),
@@ -46,6 +42,7 @@ def pooled_model(
         for term, (dim, level) in enumerate(levels.items()):
             unexplained = sum(variances[term + 1 :], start=noise)
             log_odds += _effects(dim, level, variances[term], measured - log_odds, 1 / unexplained)
+        pm.Deterministic("log_odds", log_odds, dims=("metric", "group"))
         pm.Deterministic("rate", pm.math.sigmoid(log_odds), dims=("metric", "group"))
         # The binomial's log likelihood, written out because weights need not be whole.
         surprise = hits * pt.softplus(-log_odds) + misses * pt.softplus(log_odds)
@@ -66,6 +63,7 @@ def _effects(dim: str, level: IntArray, variance: Any, residual: Any, weight: An
     effect = evidence / precision + score / pt.sqrt(precision)
     # The normal log density, with the log Jacobian of the change of variables.
     pm.Potential(f"{dim}_prior", -(effect**2 / variance + pt.log(variance * precision)).sum() / 2)
+    pm.Deterministic(f"{dim}_effect", effect, dims=("metric", dim))
     return _through(effect, members.T)
 
 
@@ -76,22 +74,7 @@ def _through(values: Any, members: FloatArray) -> Any:
     return values if np.array_equal(members, np.eye(len(members))) else values @ members
 
 
-def sample_pooled(
-    hits: FloatArray,
-    misses: FloatArray,
-    traits: Mapping[str, IntArray],
-    coords: Coords,
-    draws: int,
-    rng: Seed,
-) -> Chains:
-    """Sample `pooled_model` for `draws` in all, and keep the rates and the spreads."""
-    return sample(
-        pooled_model(hits, misses, traits, coords),
-        chains=_CHAINS,
-        draws=math.ceil(draws / _CHAINS),
-        tune=_TUNE,
-        target_accept=0.95,
-        var_names=["spread", "rate"],
-        progress=False,
-        rng=rng,
-    )
+def sample_pooled(model: Any, rng: Seed, **options: Any) -> Chains:
+    """Sample a `pooled_model`, and keep the rates, the effects and their spreads."""
+    kept = ["spread", *(variable.name for variable in model.deterministics)]
+    return sample(model, var_names=kept, progress=False, rng=rng, **options)

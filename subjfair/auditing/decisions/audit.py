@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from subjfair.auditing.decisions.pooling import Pooling, read_pooling
 from subjfair.auditing.decisions.result import Audit, audit_counts
 from subjfair.auditing.decisions.tables import Question
 from subjfair.base.checks import (
@@ -54,7 +55,7 @@ def audit(
     proxy_assumption: str | None = None,
     tolerance: float = 0.05,
     credibility: float = 0.95,
-    pooling: bool = False,
+    pooling: bool | Pooling = False,
     rng: Seed = None,
 ) -> Audit:
     """Say whether decisions treat groups alike, allowing for how little a small group shows.
@@ -119,10 +120,10 @@ def audit(
         The largest acceptable gap. The impact ratio is held to four fifths instead.
     credibility : float
         How sure each interval and each bound is.
-    pooling : bool
+    pooling : bool or Pooling
         Estimate the rates with a hierarchical PyMC model, in which small groups borrow from those
-        that share a trait. It is far slower, and never changes an "exceeds". It clears what the
-        counts alone do not only with ``assume="groups_alike"``. `credibility` is at most 0.999.
+        that share a trait. A `Pooling` sets its prior and sampler. It is far slower, and never
+        changes a verdict or its bounds. `credibility` is at most 0.999.
     rng : int or Generator, optional
         The source of the draws behind each gap's mean and upper bound.
 
@@ -144,8 +145,8 @@ def audit(
     """
     tolerance = check_share("tolerance", tolerance)
     credibility = check_bound_credibility(credibility)
-    for name, value in (("pooling", pooling), ("randomized", randomized)):
-        check_kind(name, value, bool | np.bool_, "True or False")
+    check_kind("randomized", randomized, bool | np.bool_, "True or False")
+    settings = read_pooling(pooling)
     if pooling and credibility > MAX_POOLED_CREDIBILITY:
         raise InputError(
             f"With pooling, credibility can be at most {MAX_POOLED_CREDIBILITY}: "
@@ -215,14 +216,14 @@ def audit(
         tolerance=tolerance,
         credibility=credibility,
         seed=whole_seed(rng),
-        pooling=pooling,
+        pooling=settings,
         missing_outcomes=missing_outcomes,
         proxy_assumption=proxy_assumption,
     ).cut(cases, "decisions", cutoff)
     if missing_outcomes == "at_random" and not tally.proxy:
         tally = replace(tally, picked_by=picked_by(cases, data, question.cutoff))
     result = audit_counts(tally, question)
-    if result.diagnostics and "chains_converged" not in result.assumptions.refuted:
+    if result.diagnostics:
         # No verdict rests on the fit, but the estimates do.
         for problem in result.diagnostics.failures:
             warn(problem)

@@ -82,15 +82,30 @@ def selection_table(tally: Tally) -> pd.DataFrame | None:
     weights = tally.everyone.sum(axis=1)  # [action, group]
     rows = tally.sampled.everyone.sum(axis=1)
     rate = weights[tally.labels.selected] / weights.sum(axis=0)
-    compared = slice(tally.groups.n_compared)
-    ratio = np.full(len(rate), np.nan)
-    if (highest := rate[compared].max()) > 0:
-        ratio[compared] = rate[compared] / highest
     columns = {
         "n": rows.sum(axis=0),
         "selected": rows[tally.labels.selected],
+        **_against_highest(rate, tally.groups.n_compared),
+    }
+    return pd.DataFrame(columns, pd.Index(tally.groups.names, name="group"))
+
+
+def pooled_selection(
+    selection: pd.DataFrame, by_group: pd.DataFrame, n_compared: int
+) -> pd.DataFrame:
+    """Put the pooled rates in a `selection_table`. The law asks for the observed, so they stay."""
+    rate = by_group["mean"].xs("selection_rate", level="metric").to_numpy()
+    pooled = _against_highest(rate, n_compared)
+    observed = {f"observed_{name}": selection[name] for name in pooled}
+    return selection.assign(**pooled, **observed)
+
+
+def _against_highest(rate: FloatArray, n_compared: int) -> dict[str, Any]:
+    ratio = np.full(len(rate), np.nan)
+    if (highest := rate[:n_compared].max()) > 0:
+        ratio[:n_compared] = rate[:n_compared] / highest
+    return {
         "selection_rate": rate,
         "impact_ratio": ratio,
         "below_four_fifths": below_four_fifths(ratio),
     }
-    return pd.DataFrame(columns, pd.Index(tally.groups.names, name="group"))

@@ -17,11 +17,16 @@ if TYPE_CHECKING:
 _MOST_STRATA = 20
 
 
+def estimate_name(result: AuditTables) -> str:
+    """Say what kind of estimate a rate has."""
+    return "Pooled estimate" if result.question.pooling else "Estimate"
+
+
 def rates_figure(
     result: AuditTables, hidden: Hidden, metric: str, ax: "Axes | None" = None
 ) -> "Axes":
     """Draw each group's rate with its interval."""
-    tables = {"Estimate": hidden.frame(result.by_group)}
+    tables = {estimate_name(result): hidden.frame(result.by_group)}
     return charts.draw_intervals(tables, metric, result.credibility, ax)
 
 
@@ -45,6 +50,7 @@ def differences_figure(
             strata[strata["weight"].rank(method="first", ascending=False) <= _MOST_STRATA],
         ]
     name = f"{wording.words(metric)} minus that of {result.groups.called(result.reference)}"
+    name = f"pooled {name}" if result.question.pooling else name
     return charts.draw_differences(parts, name, result.credibility, ax)
 
 

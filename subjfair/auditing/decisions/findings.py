@@ -11,6 +11,7 @@ from subjfair.auditing.contrasts import bound_fields, verdict_field
 from subjfair.auditing.decisions import sentences
 from subjfair.auditing.decisions.figures import sensitivity_figure
 from subjfair.auditing.decisions.hiding import hidden_in
+from subjfair.auditing.decisions.pooled import MODEL_GAPS
 from subjfair.auditing.decisions.premises import assumed_by
 from subjfair.auditing.decisions.rate_blocks import (
     compared_metrics,
@@ -29,7 +30,7 @@ from subjfair.evidence.outcomes import Extrapolated
 from subjfair.evidence.tally import Tally
 from subjfair.measures.intervals import draws_for
 from subjfair.presenting import units
-from subjfair.presenting.blocks import Block, Detail, Facts, Field, Figure, Section, Table
+from subjfair.presenting.blocks import HIDDEN, Block, Detail, Facts, Field, Figure, Section, Table
 from subjfair.presenting.common import CRITERION
 from subjfair.presenting.findings import Findings
 from subjfair.presenting.hiding import Hidden
@@ -37,6 +38,10 @@ from subjfair.presenting.units import Unit
 from subjfair.promises.promise import Parity, Promise, Ratio
 
 _GAMMA = Unit("factor", lambda gamma: "any" if np.isinf(gamma) else f"{gamma:g}")
+# A share of a thousand draws shows no certainty.
+_PROBABILITY = Unit(
+    "probability", lambda p: "under 1%" if p < 0.01 else "over 99%" if p > 0.99 else f"{p:.0%}"
+)
 
 
 def audit_findings(result: AuditTables, hide_under: int) -> Findings:
@@ -71,7 +76,7 @@ def audit_findings(result: AuditTables, hide_under: int) -> Findings:
         caveats=result.caveats,
         assumptions=result.assumptions,
         assumed=assumed_by(result),
-        settings=_settings(result),
+        settings=_settings(result, hidden),
         columns=result.columns,
         data=partial(_data, result),
         fingerprints=partial(_fingerprints, result.tally),
@@ -82,7 +87,8 @@ def audit_findings(result: AuditTables, hide_under: int) -> Findings:
 
 def summary_of(result: AuditTables, hidden: Hidden) -> list[Block]:
     """Return the headline and the gaps of an audit that is part of larger findings."""
-    return [hidden.text(sentences.headline(result, hidden)), _gaps(result, hidden)]
+    headline = hidden.text(sentences.headline(result, hidden))
+    return [headline, _gaps(result, hidden), *_model_gaps(result, hidden)]
 
 
 def _verdicts(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
@@ -93,6 +99,7 @@ def _verdicts(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
             for promise in _most_telling(result)
         ]
     )
+    yield from _model_gaps(result, hidden)
 
 
 def _most_telling(result: AuditTables) -> list[Promise]:
@@ -108,7 +115,7 @@ def _gaps(result: AuditTables, hidden: Hidden) -> Table:
     table = Table(
         f"The largest gap between two groups{within_what(result)}, in percentage points "
         "(a ratio stays a ratio)",
-        result.gaps.drop(columns="mean"),
+        result.gaps[["observed", "lower", "upper", "verdict"]],
         [CRITERION, *bound_fields(), verdict_field(result.promises)],
     )
     # The bound that two open groups prove gives no hidden rate away, and nor does a share of all.
@@ -119,6 +126,23 @@ def _gaps(result: AuditTables, hidden: Hidden) -> Table:
     table = hidden.figures(table, ["observed"], is_parity)
     table = hidden.figures(table, ["lower"], is_parity & ~(is_open & ~is_ratio))
     return hidden.figures(table, ["upper"], is_parity & ~(is_open & is_ratio))
+
+
+def _model_gaps(result: AuditTables, hidden: Hidden) -> Iterator[Table]:
+    """Yield a pooled model's gaps, apart from the verdicts, which do not rest on them."""
+    if not result.question.pooling:
+        return
+    compares_groups = [isinstance(promise, Parity) for promise in result.promises]
+    fields = [
+        CRITERION,
+        Field("Pooled estimate", "mean", units.of_criterion),
+        Field("At least", "model_lower", units.of_criterion),
+        Field("At most", "model_upper", units.of_criterion),
+        Field("Probability past the limit", "model_probability_past_limit", _PROBABILITY),
+    ]
+    heading = "The same gaps, pooled. These figures rest on the model, and decide no verdict"
+    table = Table(heading, result.gaps.loc[compares_groups, MODEL_GAPS], fields)
+    yield hidden.figures(table, MODEL_GAPS)
 
 
 def _criteria(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
@@ -204,22 +228,25 @@ def _diagnostics(result: AuditTables, _: Hidden) -> Iterator[Block]:
         yield f"The upper bounds on gaps come from {draws}"
 
 
-def _settings(result: AuditTables) -> dict[str, Any]:
+def _settings(result: AuditTables, hidden: Hidden) -> dict[str, Any]:
     question = result.question
     labels = result.tally.labels
     assumed = question.missing_outcomes
+    pooling = question.pooling
     return {
         "promises": question.promises and [*question.promises],
         "tolerance": question.tolerance,
         "credibility": question.credibility,
-        "seed": question.seed,
+        # Repeating the fit to the last digit would confirm a guess at the hidden counts.
+        "seed": HIDDEN if pooling and hidden else question.seed,
         "positive": None if labels.positive is None else labels.outcomes[labels.positive],
         "selected": None if labels.selected is None else labels.actions[labels.selected],
         "cutoff": question.cutoff,
         "missing_outcomes": "extrapolated" if isinstance(assumed, Extrapolated) else assumed,
         "gamma": getattr(assumed, "gamma", None),
         "proxy_assumption": question.proxy_assumption,
-        "pooling": bool(question.pooling),
+        "pooling": bool(pooling),
+        "pooling_settings": pooling and {"prior_scale": pooling.prior_scale, **pooling.sampler},
     }
 
 

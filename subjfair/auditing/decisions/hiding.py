@@ -33,7 +33,9 @@ def hidden_in(result: AuditTables, under: int) -> tuple[Hidden, dict[Label, Hidd
     for at, audit in enumerate(audits):
         groups = {row[1]: size for row, size in sizes.items() if row[0] == at and row in hidden}
         compares_small = any((at, group) in small for group in audit.groups.compared)
-        gaps = compares_small or _sets_a_gap(audit, groups)
+        # Every compared group's rate bears on the pooled model's gaps.
+        is_modelled = bool(audit.question.pooling and groups.keys() & audit.groups.compared)
+        gaps = compares_small or is_modelled or _sets_a_gap(audit, groups)
         each.append(Hidden(groups, gaps=gaps, verbatim=audit.groups.scope()))
     own = replace(each[0], parts=_in_strata(result.tally, under))
     return own, dict(zip(result.columns_alone, each[1:], strict=True))
@@ -62,9 +64,12 @@ def _sums(audits: Sequence[AuditTables]) -> list[Sum]:
         or crossed.question.median
         or not all(isinstance(promise, Parity) for promise in crossed.promises)
     )
-    if not alone and not shows_total:
-        return []
     sums = []
+    if crossed.question.pooling:  # The rates shrink towards that of all the compared groups.
+        for at, audit in enumerate(audits):
+            sums.append(Sum(None, [(at, group) for group in audit.groups.compared]))
+    if not alone and not shows_total:
+        return sums
     for at, audit in enumerate(alone, start=1):
         pairs = pd.DataFrame({"whole": audit.groups.positions, "part": crossed.groups.positions})
         for whole, parts in pairs.drop_duplicates().groupby("whole")["part"]:

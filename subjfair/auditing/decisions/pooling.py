@@ -1,123 +1,124 @@
-"""Rates from a hierarchical model, in which small groups borrow from those that share a trait."""
+"""The prior and the sampler of a pooled audit, as the user sets them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from subjfair.auditing.decisions.estimates import count_metrics
-from subjfair.base.errors import Argument
-from subjfair.base.progress import working
-from subjfair.base.types import FloatArray, IntArray
-from subjfair.base.wording import joined, words
-from subjfair.evidence.complete import Complete
-from subjfair.evidence.gaps import GapDraws
-from subjfair.evidence.tally import Tally
-from subjfair.mcmc.chains import Chains
-from subjfair.mcmc.diagnostics import diagnose
-from subjfair.measures.intervals import draws_for, summarise
-from subjfair.promises.promise import Parity, Promise
-from subjfair.promises.rates import Rates, with_names
-from subjfair.tables.assumptions import Assumption, refuted
-from subjfair.tables.naming import pool_name
+from subjfair.base.checks import (
+    check_choice,
+    check_count,
+    check_kind,
+    check_share,
+    listing,
+    refusal,
+)
 
-_POOLED_DRAWS = 1000
-_COMPLEMENT = "false_negative_rate"  # of the true positive rate, so it needs no model of its own
+# Past these nothing more changes, and the variances begin to lose their digits.
+_LEAST_SCALE = 1e-9
+_MOST_SCALE = 1000
+_SAMPLERS = ("pymc", "nutpie", "numpyro", "blackjax")
+_INITS = ("auto", "adapt_diag", "jitter+adapt_diag", "jitter+adapt_diag_grad")
 
 
-def sample_pooled_rates(
-    tally: Tally, promises: Sequence[Promise], credibility: float, seed: int
-) -> Chains:
-    """Fit the model to the compared groups, with a trait for each crossed column."""
-    from subjfair.mcmc.pooled_rates import sample_pooled
-
-    metrics = count_metrics(tally, promises)
-    groups = tally.groups
-    coords: dict[str, Sequence[Any]] = {
-        "metric": [name for name in metrics if name != _COMPLEMENT],
-        "group": groups.compared,
-    }
-    traits, levels = traits_of(tally)
-    coords |= levels
-    counts = [metrics[name][:, : groups.n_compared] for name in coords["metric"]]
-    hits, misses = np.stack(counts, axis=1)
-    with working("Pooling the groups"):
-        return sample_pooled(
-            hits, misses, traits, coords, draws_for(credibility, _POOLED_DRAWS), seed
-        )
+def _check_flag(name: str, value: Any) -> bool:
+    check_kind(name, value, bool | np.bool_, "True or False")
+    return bool(value)
 
 
-def traits_of(tally: Tally) -> tuple[dict[str, IntArray], dict[str, list[str]]]:
-    """Return each compared group's level in each crossed column, and the levels' names."""
-    axis = tally.groups.axis
-    groups = tally.groups
-    levels = {}
-    traits: dict[str, IntArray] = {}
-    for i, column in enumerate(axis.columns if len(axis.columns) > 1 else ()):
-        # Numbered, since a column could be called anything, "group" included.
-        dim = f"column_{i + 1}"
-        members = np.arange(groups.n_compared)[:, None] == groups.positions
-        # A pool has the set of its members' values.
-        held = [tuple(np.unique(axis.codes[each, i]).tolist()) for each in members]
-        used = {codes: level for level, codes in enumerate(sorted(set(held)))}
-        traits[dim] = np.array([used[codes] for codes in held])
-        levels[dim] = [str(pool_name([column.levels[c] for c in codes])) for codes in used]
-    return traits, levels
+def _check_installed(name: str, value: Any) -> str:
+    sampler = check_choice(name, value, _SAMPLERS)
+    if find_spec(sampler) is None:
+        raise refusal(name, f"is {sampler!r}, which is not installed.")
+    return sampler
 
 
-class Pooled(Complete):
-    """The model's estimates and upper bounds, beside the lower bounds of the counts alone."""
+# PyMC passes over some keywords in silence, so only those that are known to act are taken.
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "draws": check_count,
+    "tune": partial(check_count, least=0),
+    "chains": check_count,
+    "nuts_sampler": _check_installed,
+    "progressbar": _check_flag,
+    "cores": check_count,
+    "init": partial(check_choice, choices=_INITS),
+    "max_treedepth": check_count,
+}
+_ONLY_PYMC = ("cores", "init", "max_treedepth")
 
-    def __init__(self, complete: Complete, chains: Chains) -> None:
-        vars(self).update(vars(complete))
-        self.unpooled = complete
-        by_metric = np.moveaxis(chains.posterior["rate"], 2, 0)
-        quantities = dict(zip(chains.coords["metric"], by_metric, strict=True))
-        self.diagnostics = diagnose(quantities, chains.divergences)
-        draws = np.moveaxis(chains.pooled("rate"), 0, -1)
-        self.rates = dict(zip(chains.coords["metric"], draws, strict=True))
-        if "true_positive_rate" in self.rates:
-            self.rates[_COMPLEMENT] = 1 - self.rates["true_positive_rate"]
-        gaps = {p: p.widest(self._modelled(p.rates(self.tally.labels))) for p in complete.gaps}
-        self.gaps = {promise: GapDraws(gap, gap) for promise, gap in gaps.items()}
 
-    def signs(self, cleared: Sequence[Parity]) -> list[Assumption]:
-        """Return what the `cleared` promises assume, of those that the counts alone do not clear.
+@dataclass(frozen=True, init=False, repr=False)
+class Pooling:
+    """The prior and the sampler of a pooled audit. Neither can change a verdict.
 
-        The model shrinks a group that is singled out as it does one that is unlucky, and the few
-        rows that would need it cannot tell the two apart. So only the user can vouch for it.
-        """
-        names = [
-            promise.name
-            for promise in cleared
-            if self.unpooled.bound(promise, promise.rates(self.tally.labels)).most > promise.limit
-        ]
-        if not names:
-            return []
-        sign = (
-            f"Only pooling clears {joined(map(words, names))}, and it would also clear a small "
-            "group that is singled out."
-        )
-        remedy = "A verdict needs more rows from the smallest groups."
-        found = [
-            refuted("groups_alike", sign, remedy, topics=names),
-            Assumption("chains_converged"),
-        ]
-        if problems := self.diagnostics.failures:
-            again = "Try another ", Argument("rng"), "."
-            found.append(refuted("chains_converged", " ".join(problems), *again, topics=names))
-        return found
+    Parameters
+    ----------
+    prior_scale : float
+        The scale of the half-normal prior on the spread of each set of effects, in log odds. At 1,
+        most groups are within a factor of three in odds of what their traits predict, and some may
+        be far further. A smaller scale draws the groups closer together. From 1e-9 to 1,000.
+    target_accept : float
+        The acceptance rate that NUTS tunes for. Raise it if draws diverge.
+    **sampler
+        For ``pm.sample``: ``draws``, ``tune``, ``chains``, ``nuts_sampler``, ``progressbar`` and,
+        with PyMC's own sampler, ``cores``, ``init`` and ``max_treedepth``. Any other is refused. By
+        default two chains tune for 300 steps and give 1,000 draws in all, or more at a credibility
+        over 0.98. The seed is the audit's ``rng``.
 
-    def summary(self, rates: Rates) -> FloatArray:
-        found = super().summary(rates)
-        draws = np.moveaxis(self._modelled(rates), -1, 0)
-        modelled = summarise(draws, np.ones(len(draws)), self.credibility)
-        found[:, :, : self.tally.groups.n_compared, 2:] = modelled
-        return found
+    Examples
+    --------
+    >>> import subjfair as sf
+    >>> sf.Pooling(prior_scale=0.5, chains=4)
+    Pooling(prior_scale=0.5, target_accept=0.95, chains=4)
+    """
 
-    def _modelled(self, rates: Rates) -> FloatArray:
-        """Return ``rates[condition, event, compared group, draw]``, NaN where it has no cases."""
-        rates, names = with_names(rates, self.tally.labels)
-        seen = np.add(*rates.split(self.tally.table[..., : self.tally.groups.n_compared])) > 0
-        draws = np.stack([self.rates[name] for name in names]).reshape(*seen.shape, -1)
-        return np.where(seen[..., None], draws, np.nan)
+    prior_scale: float
+    target_accept: float
+    _sampler: tuple[tuple[str, Any], ...]
+
+    def __init__(
+        self, prior_scale: float = 1.0, target_accept: float = 0.95, **sampler: Any
+    ) -> None:
+        if not isinstance(prior_scale, Real) or not _LEAST_SCALE <= prior_scale <= _MOST_SCALE:
+            limits = f"from {_LEAST_SCALE:g} to {_MOST_SCALE:,}"
+            raise refusal("prior_scale", f"must be a number {limits}, not {prior_scale!r}.")
+        target_accept = check_share("target_accept", target_accept, ends=False)
+        object.__setattr__(self, "prior_scale", float(prior_scale))
+        object.__setattr__(self, "target_accept", target_accept)
+        object.__setattr__(self, "_sampler", tuple(sorted(_read_sampler(sampler).items())))
+
+    @property
+    def sampler(self) -> dict[str, Any]:
+        """The keywords that go to the sampler."""
+        return {"target_accept": self.target_accept, **dict(self._sampler)}
+
+    def __repr__(self) -> str:
+        keywords = ", ".join(f"{name}={value!r}" for name, value in self.sampler.items())
+        return f"Pooling(prior_scale={self.prior_scale!r}, {keywords})"
+
+
+def _read_sampler(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Check the sampler's keywords, and choose the sampler on which they all act."""
+    for name in given:
+        if name in ("random_seed", "rng"):
+            raise refusal(name, "is not a setting of Pooling. Give the seed to audit, as rng.")
+        if name not in _CHECKS:
+            known = listing(["prior_scale", "target_accept", *_CHECKS], most=20)
+            raise refusal(name, f"is not a setting of Pooling, which takes {known}.")
+    options = {name: _CHECKS[name](name, value) for name, value in given.items()}
+    for name in _ONLY_PYMC:
+        if name in options and options.setdefault("nuts_sampler", "pymc") != "pymc":
+            raise refusal(name, f"is for PyMC's own sampler, not {options['nuts_sampler']!r}.")
+    return options
+
+
+def read_pooling(pooling: Any) -> Pooling | None:
+    """Read an audit's ``pooling=``, where True stands for the defaults."""
+    if isinstance(pooling, Pooling):
+        return pooling
+    check_kind("pooling", pooling, bool | np.bool_, "True, False or a Pooling")
+    return Pooling() if pooling else None

@@ -115,7 +115,7 @@ def assumed_by(result: AuditTables) -> list[str]:
         assumed.append(
             "The rates are partially pooled: a small group is taken to resemble the groups that it "
             "shares a trait with, until its own cases say otherwise. That can hide harm to one "
-            "small group, so no verdict rests on it unless the headline says so."
+            "small group, so no verdict rests on it."
         )
     else:
         assumed.append(

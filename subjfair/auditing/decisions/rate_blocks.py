@@ -5,10 +5,11 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 
 from subjfair.auditing.decisions import sentences
 from subjfair.auditing.decisions.estimates import below_four_fifths
-from subjfair.auditing.decisions.figures import differences_figure, rates_figure
+from subjfair.auditing.decisions.figures import differences_figure, estimate_name, rates_figure
 from subjfair.auditing.decisions.tables import AuditTables
 from subjfair.base import wording
 from subjfair.base.wording import level, title, words
@@ -27,7 +28,24 @@ def selection_blocks(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
     """Yield the selection rates and impact ratios, as a hiring audit gives them."""
     if result.selection is None:
         return
-    selection = result.selection
+    observed = result.selection
+    if result.question.pooling:
+        modelled = result.selection.iloc[: result.groups.n_compared]
+        yield _selection(result, hidden, modelled, "from the pooled model")
+        observed = observed.assign(
+            selection_rate=observed["observed_selection_rate"],
+            impact_ratio=observed["observed_impact_ratio"],
+        )
+    how = "with the survey weights" if result.tally.cases.is_survey else "as observed"
+    yield _selection(result, hidden, observed, how)
+    yield (
+        f"The group is unknown for {wording.counted(result.unknown)}. The observed ratios are "
+        "plain arithmetic on the rows, so a tiny group can set the highest rate or fall below four "
+        "fifths by chance. The verdict allows for that."
+    )
+
+
+def _selection(result: AuditTables, hidden: Hidden, selection: pd.DataFrame, how: str) -> Table:
     is_compared = selection.index.isin(result.groups.compared)
     ratios = selection["impact_ratio"]
     highest = "the highest"
@@ -39,7 +57,6 @@ def selection_blocks(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
         impact_ratio=ratios.astype(object).where(is_compared, None),
         below_four_fifths=np.where(below_four_fifths(ratios), "below", ""),
     )
-    how = "with the survey weights" if result.tally.cases.is_survey else "as observed"
     scored = result.question.median and result.tally.labels.selected == 1
     kind, counted = ("Scoring", "Above the median") if scored else ("Selection", "Selected")
     fields = [
@@ -51,12 +68,7 @@ def selection_blocks(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
         Field("Four fifths", "below_four_fifths", units.TEXT),
     ]
     heading = f"{kind} rates {how}, each as a ratio to {highest} (the four-fifths rule)"
-    yield hidden.rows(Table(heading, frame, fields))
-    yield (
-        f"The group is unknown for {wording.counted(result.unknown)}. These ratios are plain "
-        "arithmetic on the rows, so a tiny group can set the highest rate or fall below four "
-        "fifths by chance. The verdict allows for that."
-    )
+    return hidden.rows(Table(heading, frame, fields))
 
 
 def compared_metrics(result: AuditTables) -> list[str]:
@@ -78,7 +90,9 @@ def rate_table(result: AuditTables, hidden: Hidden, metric: str) -> Table:
         group_field(result.groups.columns),
         CASES,
         Field("Observed", "observed", units.SHARE),
-        Field(f"Estimate ({level(result.credibility)} interval)", ESTIMATE, units.SHARE),
+        Field(
+            f"{estimate_name(result)} ({level(result.credibility)} interval)", ESTIMATE, units.SHARE
+        ),
     ]
     heading = _name(metric) + (f": {METRICS[metric].share()}" if metric in METRICS else "")
     return hidden.rows(Table(heading, result.by_group.xs(metric, level="metric"), fields))
@@ -100,6 +114,7 @@ def reference_blocks(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
         frame = result.against_reference.xs(metric, level="metric")
         frame = frame[frame.index != result.reference]
         heading = f"{_name(metric)} against {reference}{within_what(result)}"
+        heading += ", from the pooled model" * bool(result.question.pooling)
         yield hidden.rows(Table(heading, frame, fields))
         if at < MOST_PLOTS and len(hidden.groups) < len(frame) <= MOST_PLOTTED_GROUPS:
             caption = f"The difference in {words(metric)}. Zero is the reference group."

@@ -1,24 +1,23 @@
 """The result of an audit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from subjfair.auditing.decisions.draws import audit_container
 from subjfair.auditing.decisions.estimates import (
-    count_metrics,
+    pooled_selection,
     rates_table,
     reference_table,
     selection_table,
 )
 from subjfair.auditing.decisions.findings import audit_findings
-from subjfair.auditing.decisions.pooling import Pooled, sample_pooled_rates
+from subjfair.auditing.decisions.pooled import Pooled, sample_pooled_rates
 from subjfair.auditing.decisions.strata import strata_caveats, strata_table
 from subjfair.auditing.decisions.tables import AuditTables, Question
 from subjfair.auditing.decisions.verdicts import gap_tables, sensitivity_table
-from subjfair.base.errors import InputError
 from subjfair.base.types import Label
 from subjfair.evidence.evidence import Evidence
 from subjfair.evidence.layers import Strata
@@ -46,7 +45,9 @@ class Audit(AuditTables):
     gaps : DataFrame
         Index criterion; columns observed, mean, lower, upper and verdict. Each of the two bounds
         holds with the audit's credibility. The row ``impact_ratio`` is the lowest selection rate
-        over the highest, and "exceeds" there means that it is surely under four fifths.
+        over the highest, and "exceeds" there means that it is surely under four fifths. With
+        pooling, `mean` is the model's, and so are three more columns that decide no verdict: the
+        bounds model_lower and model_upper, and model_probability_past_limit.
     reasons : DataFrame
         Index criterion; columns metric, group, higher_group and more_rows. For "exceeds", the
         rate and the pair that are furthest apart or, if that could be chance, surest to be. For
@@ -56,7 +57,8 @@ class Audit(AuditTables):
         groups, it is how many of the incomplete rows to complete at random.
     against_reference : DataFrame
         Index (group, metric); columns ratio, ratio_lower, ratio_upper, and the same for
-        difference. Each is the group's rate against that of `reference`, within any strata.
+        difference. Each is the group's rate against that of `reference`, within any strata. With
+        pooling they compare the means of `by_group`, and the intervals are the model's.
     by_stratum : DataFrame or None
         Index (stratum, group, metric); columns n, observed, weight, and the difference from the
         reference with its interval.
@@ -65,7 +67,8 @@ class Audit(AuditTables):
         includes the largest Γ at which each verdict holds.
     selection : DataFrame or None
         The table of a hiring audit, if one decision selects. Index group; columns n, selected,
-        selection_rate, impact_ratio and below_four_fifths, all as observed.
+        selection_rate, impact_ratio and below_four_fifths, all as observed. With pooling the last
+        three rest on the means of `by_group`, and each is repeated as observed, after "observed_".
     assumptions : Assumptions
         What the verdicts rest on. One that rests on an assumption in its ``refuted`` is undecided.
     caveats : tuple of str
@@ -80,11 +83,15 @@ class Audit(AuditTables):
 
     @cached_property
     def by_column(self) -> dict[Label, "Audit"]:
-        """An unpooled audit by each sensitive column alone, of those with two or more values."""
+        """The audit by each sensitive column alone, of those with two or more values.
+
+        With pooling, the model is fitted again to each of several columns.
+        """
+        if len(self.groups.axis.columns) == 1:
+            return {self.groups.axis.names[0]: self}
         tallies = {name: self.tally.along(i) for i, name in enumerate(self.groups.axis.names)}
-        question = replace(self.question, pooling=False)
         return {
-            name: audit_counts(tally, question)
+            name: audit_counts(tally, self.question)
             for name, tally in tallies.items()
             if tally.groups.n_compared >= 2
         }
@@ -108,30 +115,20 @@ class Audit(AuditTables):
         """Return `gaps`."""
         return self.gaps.copy()
 
-    def to_arviz(self) -> Any:
+    def to_arviz(self, metric: str | None = None) -> Any:
         """Return draws of ``rate[metric, group]`` in ArviZ's container.
 
-        A pooled audit adds the ``spread`` of each set of effects, and the sampler's statistics.
-        Without pooling, each rate is drawn by itself from its Beta posterior.
-        """
-        from subjfair.mcmc.containers import container
+        Without pooling, each rate is drawn by itself from its Beta posterior. A pooled audit adds
+        the ``intercept``, the ``spread`` of each set of effects, the sampler's statistics and, for
+        a column such as race, ``race_effect`` and ``race_contrast`` in log odds.
 
-        if chains := self.mcmc:
-            groups = {"posterior": chains.posterior, "sample_stats": chains.sample_stats}
-            return container(groups, coords=chains.coords, dims=chains.dims)
-        if self.tally.is_incomplete:
-            raise InputError(
-                "With missing outcomes or groups, a rate has a range and no one posterior to draw "
-                "from. Its interval is in by_group."
-            )
-        metrics = count_metrics(self.tally, self.promises)
-        hits, misses = np.stack([*metrics.values()], axis=1)
-        draws = np.random.default_rng(self.seed).beta(hits + 1, misses + 1, (4, 500, *hits.shape))
-        return container(
-            {"posterior": {"rate": draws}},
-            coords={"metric": list(metrics), "group": self.groups.names},
-            dims={"rate": ["metric", "group"]},
-        )
+        Parameters
+        ----------
+        metric : str, optional
+            The only metric to keep, without that dimension, as ArviZ 0.23's ``summary`` needs. A
+            pooled audit has the log likelihood of this metric's cases, or else of the first's.
+        """
+        return audit_container(self, metric)
 
 
 def audit_counts(tally: Tally, question: Question) -> Audit:
@@ -144,15 +141,19 @@ def audit_counts(tally: Tally, question: Question) -> Audit:
     evidence = Evidence(tally, promises, credibility, question.seed, question.missing_outcomes)
     chains = pooled = None
     if question.pooling:
-        chains = sample_pooled_rates(tally, promises, credibility, question.seed)
+        chains = sample_pooled_rates(tally, promises, question.pooling, credibility, question.seed)
         evidence.complete = pooled = Pooled(evidence.complete, chains)
 
     judged = {promise: evidence.judged[promise] for promise in evidence.rates}
     assumptions = find_assumptions(evidence)
-    if pooled:
-        cleared = [promise for promise, each in judged.items() if each.verdict == "within"]
-        assumptions = assumptions.plus(pooled.signs(cleared))
     gaps, reasons = gap_tables(evidence, assumptions)
+    by_group = rates_table(evidence)
+    selection = selection_table(tally)
+    if pooled:
+        assumptions = assumptions.plus(pooled.signs(evidence))
+        gaps = pooled.with_model(gaps)
+        if selection is not None:
+            selection = pooled_selection(selection, by_group, tally.groups.n_compared)
 
     caveats = assumptions.caveats
     by_stratum = sensitivity = None
@@ -164,10 +165,10 @@ def audit_counts(tally: Tally, question: Question) -> Audit:
     if isinstance(question.missing_outcomes, Extrapolated):
         sensitivity = sensitivity_table(evidence, assumptions)
     return Audit(
-        by_group=rates_table(evidence),
+        by_group=by_group,
         gaps=gaps,
         reasons=reasons,
-        selection=selection_table(tally),
+        selection=selection,
         against_reference=reference_table(evidence),
         by_stratum=by_stratum,
         sensitivity=sensitivity,

@@ -145,7 +145,8 @@ def meaning(result: AuditTables, promise: Promise) -> str:
 def _reason(result: AuditTables, promise: Promise) -> str:
     called = result.groups.called
     metric, group, higher, more_rows = result.reasons.loc[promise.name]
-    observed, _, lower, upper, verdict = result.gaps.loc[promise.name]
+    gap = result.gaps.loc[promise.name]
+    observed, lower, upper, verdict = gap[["observed", "lower", "upper", "verdict"]]
     if verdict == "undecided" and (against := result.assumptions.against(promise.topics)):
         needs = joined(dict.fromkeys(each.statement for each in against))
         return f"a verdict would assume that {needs}, and the rows put that in doubt."
@@ -175,6 +176,7 @@ def _reason(result: AuditTables, promise: Promise) -> str:
         return f"{waits} {follow_up(result, promise)}"
     if higher is not None:
         shares = rates["observed"].to_dict()
+        rate = f"observed {rate}" if result.question.pooling else rate
         sure = (
             f"the {rate} is {share(shares[group])} for {name} against "
             f"{share(shares[higher])} for {called(higher)}, too far apart to be chance."
@@ -253,7 +255,10 @@ def reading(result: AuditTables) -> list[str]:
             "of the comparisons."
         )
     if result.diagnostics:
-        lines.append(f"The rates are partially pooled. {result.diagnostics.describe()}")
+        lines.append(
+            "The estimates are partially pooled, and the verdicts rest on the counts alone. "
+            + result.diagnostics.describe()
+        )
     return lines
 
 

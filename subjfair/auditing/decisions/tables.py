@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from subjfair.auditing.audited import Audited
+from subjfair.auditing.decisions.pooling import Pooling
 from subjfair.base.types import Label
 from subjfair.evidence.incomplete import FollowUp
 from subjfair.evidence.outcomes import Extrapolated
@@ -25,7 +26,7 @@ class Question:
     credibility: float
     seed: int
     tolerance: float = Gap.at_most
-    pooling: bool = False
+    pooling: Pooling | None = None
     missing_outcomes: Extrapolated | str | None = None
     proxy_assumption: str | None = None
     cutoff: float | None = None
