@@ -17,7 +17,7 @@ from benchmarks.promise_populations import read
 # The table, who is selected, the columns, and the rows in a sample.
 SETTINGS = [
     ("mortgages", "low_priced == 1", ["race", "sex"], 2000),
-    ("compas", "decile_score >= 5", ["sex"], 3000),
+    ("compas", "decile_score >= 5", ["sex"], 12_000),
 ]
 
 
