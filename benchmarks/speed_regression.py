@@ -1,5 +1,10 @@
-"""Time a Thompson rule on 100,000 new rows under 2,000 draws, beside plain NumPy."""
+"""Time rules from regressions on 100,000 rows under 2,000 draws, beside plain NumPy.
 
+python -m benchmarks.speed_regression [scoring] [reports]
+"""
+
+import sys
+import tempfile
 import tracemalloc
 import warnings
 
@@ -13,21 +18,44 @@ import subjfair as sf
 from benchmarks.timing import seconds
 
 COLUMNS = [f"x{at}" for at in range(10)]
-NAMES = {"outcome": "y", "sensitive_features": "z"}
+TERMS = " + ".join(COLUMNS)
+SAMPLING = {
+    "draws": 1000,
+    "tune": 200,
+    "chains": 2,
+    "cores": 1,
+    "random_seed": 0,
+    "progressbar": False,
+}
 
 
 def people(n, rng):
-    x = pd.DataFrame(rng.normal(size=(n, len(COLUMNS))), columns=COLUMNS)
-    return x.assign(y=1 * (rng.random(n) < expit(x.sum(axis=1) / 2)), z=rng.integers(2, size=n))
+    z = rng.integers(2, size=n)
+    x = pd.DataFrame(rng.normal(0.1 * z[:, None], size=(n, len(COLUMNS))), columns=COLUMNS)
+    score = x.sum(axis=1) / 2
+    y = 1 * (rng.random(n) < expit(score))
+    return x.assign(y=y, grade=rng.normal(score / 2), cost=rng.uniform(0.5, 1.5, n), z=z)
 
 
-def main():
-    warnings.simplefilter("ignore")
-    rng = np.random.default_rng(0)
+def offers(y, rows):
+    return {"refuse": 0, "admit": y, "scholarship": 2 * y - rows["cost"]}
+
+
+def pass_mark(y, rows):
+    return {"refuse": 0, "admit": np.where(y > 0, 1, -rows["cost"])}
+
+
+def bambi_belief(cases, outcome, family, **options):
+    model = bmb.Model(f"{outcome} ~ 0 + {TERMS}", cases, family=family)
+    fit = model.fit(**SAMPLING)
+    return sf.from_regression(model, fit, outcome=outcome, sensitive_features="z", **options)
+
+
+def scoring(rng):
     cases, new = people(500, rng), people(100_000, rng)
-    formula = bmb.Model(f"y ~ 0 + {' + '.join(COLUMNS)}", cases, family="bernoulli")
-    fit = formula.fit(1000, 200, chains=2, cores=1, random_seed=0, progressbar=False)
-    slopes = np.column_stack([fit.posterior[name].to_numpy().ravel() for name in COLUMNS])
+    names = {"data": cases, "outcome": "y", "sensitive_features": "z"}
+    bambi = bambi_belief(cases, "y", "bernoulli")
+    slopes = np.column_stack([bambi.fit.pooled(name) for name in COLUMNS])
     with pm.Model() as model:
         logits = pm.Data("x", cases[COLUMNS]) @ pm.Normal("slopes", shape=len(COLUMNS))
         pm.Bernoulli("y", logit_p=logits, observed=cases["y"])
@@ -39,21 +67,49 @@ def main():
         parts = np.array_split(new[COLUMNS].to_numpy(), 100)
         return np.concatenate([(expit(slopes @ x.T) > 0.5).mean(axis=0) for x in parts])
 
-    beliefs = {
-        "A function": sf.from_regression(function, data=cases, **NAMES),
-        "PyMC": sf.from_regression(model, data=cases, **NAMES, tune=200, rng=0, progress=False),
-        "Bambi": sf.from_regression(formula, fit, **NAMES),
+    gaussian = bambi_belief(cases, "grade", "gaussian")
+    rules = {
+        "Thompson, a function": sf.thompson_rule(sf.from_regression(function, **names)),
+        "Thompson, PyMC": sf.thompson_rule(
+            sf.from_regression(model, **names, tune=200, chains=2, rng=0, progress=False)
+        ),
+        "Thompson, Bambi": sf.thompson_rule(bambi),
+        "Thompson, Gaussian, three actions": sf.thompson_rule(gaussian, offers),
+        "Thompson, Gaussian, a step": sf.thompson_rule(gaussian, pass_mark),
+        "Bayes, Gaussian, three actions": sf.bayes_rule(gaussian, offers),
+        "Dominance, Gaussian, three actions": sf.dominance_rule(gaussian, offers),
     }
     print(f"NumPy: {(least := seconds(plain)):.2f} s")
-    for name, belief in beliefs.items():
-        rule = sf.thompson_rule(belief)
+    for name, rule in rules.items():
         taken = seconds(lambda rule=rule: rule.probabilities(new))
         tracemalloc.start()
         rule.probabilities(new)
         peak = tracemalloc.get_traced_memory()[1] / 1e9
         tracemalloc.stop()
-        print(f"{name}: {taken:.2f} s, {taken / least:.1f}× the time, {peak:.2f} GB")
+        print(f"{name}: {taken:.2f} s, {taken / least:.1f}× the time, {peak:.2f} GB", flush=True)
+
+
+def reports(rng):
+    """Time a report with its belief, beside the scoring of the rows that were fitted."""
+    for n in (2000, 20_000, 100_000):
+        cases = people(n, rng)
+        rules = {
+            "Bernoulli": (bambi_belief(cases, "y", "bernoulli"), None),
+            "Gaussian": (bambi_belief(cases, "grade", "gaussian", outcome_bands=[0]), offers),
+        }
+        for name, (belief, utility) in rules.items():
+            rule = sf.thompson_rule(belief, utility)
+            least = seconds(lambda rule=rule, cases=cases: rule.probabilities(cases))
+            with tempfile.TemporaryDirectory() as folder:
+                taken = seconds(
+                    lambda r=rule, b=belief: sf.write_report(r, f"{folder}/r.html", belief=b)
+                )
+            print(
+                f"{n:,} rows, {name}: {taken:.1f} s, {taken / least:.1f}× the scoring", flush=True
+            )
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore")
+    for part in sys.argv[1:] or ["scoring", "reports"]:
+        {"scoring": scoring, "reports": reports}[part](np.random.default_rng(0))

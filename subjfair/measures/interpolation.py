@@ -20,12 +20,12 @@ _MOST_VARYING = 4
 # As shares of the scale of the values: what the last two coefficients may be, and what is rounding.
 _LAST = 2e-4
 _LAST_BUT_ONE = 4e-3
-_ROUNDING = 1e-9
+_ROUNDING = 1e-6
 # A positive parameter goes by its logarithm if its draws differ by this factor, and their mean is
 # this near their low end.
 _WIDE = 3.0
 _SKEWED = 0.35
-_AT_ONCE = 500_000  # numbers
+_IN_CACHE = 150_000  # numbers
 
 
 class Values(NamedTuple):
@@ -80,9 +80,10 @@ def at_draws(
 ) -> BoolArray:
     """Fill ``out[output, draw, row]``, and return for which rows the function was sound.
 
-    Each parameter is ``[draw or 1, row or 1]``.
+    Each parameter is ``[draw or 1, row or 1]``. If `out` has room for one draw, it gets the mean.
     """
-    _, n_draws, n_rows = out.shape
+    n_rows = out.shape[2]
+    n_draws = max(map(len, parameters))
     is_sound = np.ones(n_rows, dtype=bool)
     varying = [at for at, draws in enumerate(parameters) if len(draws) > 1]
     if not interpolate or not 0 < len(varying) <= _MOST_VARYING:
@@ -106,7 +107,8 @@ def at_draws(
         coefficients = _coefficients(found, orders)
         is_rough = _is_rough(coefficients, found.scale.T) & found.is_sound[:, None]
         done = found.is_sound & ~is_rough.any(axis=1)
-        _fill(out, rows[done], coefficients[..., done], ranges)
+        if done.any():
+            _fill(out, rows[done], coefficients[..., done], ranges)
         for raised in np.unique(is_rough[is_rough.any(axis=1)], axis=0):
             pending.append((rows[(is_rough == raised).all(axis=1)], levels + raised))
     return is_sound
@@ -116,7 +118,8 @@ def _directly(
     function: Function, parameters: Sequence[FloatArray], rows: IntArray, out: FloatArray
 ) -> BoolArray:
     found = function(rows, [of_rows(draws, rows).T for draws in parameters])
-    out[..., rows] = found.values.T
+    values = found.values.T
+    out[..., rows] = values if out.shape[1] > 1 else values.mean(axis=1, keepdims=True)
     return found.is_sound
 
 
@@ -149,38 +152,43 @@ def _fill(out: FloatArray, rows: IntArray, coefficients: FloatArray, ranges: lis
     n_own = sum(each.places.shape[1] > 1 for each in ranges)
     # The parameters that all rows share are summed over by one matrix product.
     bases = [
-        chebyshev.chebvander(each.places[:, 0], order - 1)
+        _polynomials(each.places[:, 0], order)
         for each, order in zip(ranges[n_own:], orders[n_own:], strict=True)
     ]
-    basis: FloatArray = reduce(_row_products, bases, np.ones((out.shape[1], 1)))
-    coefficients = coefficients.reshape(*orders[:n_own], basis.shape[1], len(out), len(rows))
-    coefficients = coefficients.swapaxes(-2, -3)
-    size = _AT_ONCE // (orders[:n_own].prod() * len(out) * len(basis)) + 1
-    for start in range(0, len(rows), size):
-        own = _as_slice(rows[start : start + size])
-        series = coefficients[..., start : start + size]
-        if basis.shape[1] > 1:
-            series = basis @ series
-        for each in ranges[:n_own]:
-            series = _summed(series, each.places[:, own])
-        out[..., own] = series
+    shared: FloatArray = reduce(_crossed, bases, np.ones((1, len(ranges[0].places))))
+    coefficients = np.ascontiguousarray(coefficients).reshape(-1, len(shared), len(out), len(rows))
+    own = slice(None) if len(rows) == out.shape[2] else rows
+    moments = np.zeros((len(coefficients), len(shared), len(rows)))
+    size = _IN_CACHE // coefficients[:, 0].size + 1
+    for start in range(0, shared.shape[1], size):
+        draws = slice(start, start + size)
+        bases = [
+            _polynomials(each.places[draws, own], order)
+            for each, order in zip(ranges[:n_own], orders[:n_own], strict=True)
+        ]
+        basis = reduce(_crossed, bases) if bases else np.ones((1, len(shared.T[draws]), 1))
+        if out.shape[1] == 1:
+            moments += shared[:, draws] @ basis
+            continue
+        series = coefficients.swapaxes(1, 2)  # [own degree, output, shared degree, row]
+        if len(shared) > 1:
+            series = shared.T[draws] @ series
+        out[:, draws, own] = np.einsum("i...,i...->...", basis[:, None], series)
+    if out.shape[1] == 1:
+        out[:, 0, own] = np.einsum("ijr,ijkr->kr", moments, coefficients) / shared.shape[1]
 
 
-def _summed(series: FloatArray, places: FloatArray) -> FloatArray:
-    """Sum a Chebyshev series along its first axis, by Clenshaw's recurrence."""
-    if len(series) == 1:
-        return np.asarray(series[0])
-    last = series[-1]
-    before = series[-2]
-    for coefficient in series[-3::-1]:
-        last, before = before + last * (2 * places), coefficient - last
-    return np.asarray(before + last * places)
+def _polynomials(places: FloatArray, order: int) -> FloatArray:
+    """Return Chebyshev's polynomials at some places, as ``[degree, ...]``."""
+    found = np.empty((order, *places.shape))
+    found[0] = 1
+    found[1:2] = places
+    twice = 2 * places
+    for degree in range(2, order):
+        np.multiply(twice, found[degree - 1], out=found[degree])
+        found[degree] -= found[degree - 2]
+    return found
 
 
-def _row_products(first: FloatArray, second: FloatArray) -> FloatArray:
-    return (first[:, :, None] * second[:, None, :]).reshape(len(first), -1)
-
-
-def _as_slice(rows: IntArray) -> IntArray | slice:
-    """Return consecutive rows as a slice, which NumPy need not copy."""
-    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
+def _crossed(first: FloatArray, second: FloatArray) -> FloatArray:
+    return (first[:, None] * second).reshape(-1, *second.shape[1:])

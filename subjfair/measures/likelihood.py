@@ -19,19 +19,21 @@ from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.measures.calculation import Calculation
 from subjfair.measures.interpolation import Values, at_draws, of_rows
 from subjfair.measures.quadrature import Grid, LogDensity, OfOutcome, Support
+from subjfair.measures.tables import normalised
 
 Parameters = Sequence[FloatArray]  # each ``[draw or 1, row or 1]``
 
 _COUNTS = (16, 64, 256, 1024)  # that are summed one by one, before they are integrated instead
 _LARGE_COUNT = 200  # Past it, the density between two counts stands for them more smoothly.
-_GRIDS = ((6, 96), (9, 288), (12, 1200), (15, 4800))  # how far x reaches, and in how many nodes
+# How far x reaches, and in how many nodes. The first serves only if its ends have no mass at all.
+_GRIDS = ((3, 48), (6, 96), (9, 288), (12, 1200), (15, 4800))
 _MISSED_COUNTS = 1e-7  # of the probability
 _MISSED = 1e-3
 _NOISELESS = 1e-4
 _COARSE = 0.15  # of the probability, at one node
 _NEGLIGIBLE = 1e-12
 _PILOT_DRAWS = 4
-_AT_ONCE = 100_000  # numbers, which then stay in the processor's cache
+_AT_ONCE = 50_000  # numbers, which then stay in the processor's cache
 
 
 class Nodes(NamedTuple):
@@ -60,7 +62,7 @@ class Likelihood:
 
         def error(atoms: tuple[bool, bool]) -> float:
             own = replace(self, atoms=atoms)
-            nodes = own._on_grid(few, own._support(few), *_GRIDS[2])
+            nodes = own._on_grid(few, own._support(few), *_GRIDS[3])
             total = own._mass(nodes.outcomes, nodes.widths, [each.T for each in few]).sum(axis=2)
             return float(np.abs(total - 1).clip(None, 1).mean())
 
@@ -73,7 +75,10 @@ class Likelihood:
     def expect(
         self, function: OfOutcome, parameters: Parameters, rows: IntArray, n_draws: int
     ) -> FloatArray:
-        """Return ``[output, draw, row]``: the expectation of a function, which knows the `rows`."""
+        """Return ``[output, draw, row]``: the expectation of a function, which knows the `rows`.
+
+        With `n_draws` of 1 it is the mean over the draws, which is quicker.
+        """
         function = partial(_among, function, rows)
         anywhere = np.array([round(self.centre) if self.is_discrete else self.centre])
         out = np.empty((len(function(anywhere, np.arange(1))), n_draws, len(rows)))
@@ -198,6 +203,8 @@ def _weighed(mass: FloatArray, values: FloatArray, *, is_grid: bool) -> Values:
         is_sound = error < (_MISSED if is_grid else _MISSED_COUNTS)
         if is_grid:
             is_sound &= most[:, :-2].max(axis=1) < _COARSE
+        if is_grid and most.shape[1] - 2 == _GRIDS[0][1]:
+            is_sound &= most[:, [0, -3]].max(axis=1) < _NEGLIGIBLE
         is_defined = np.isfinite(values)
         if not is_defined.all():
             matters = (most > _NEGLIGIBLE) & is_sound[:, None]
@@ -215,7 +222,9 @@ def _weighed(mass: FloatArray, values: FloatArray, *, is_grid: bool) -> Values:
             )
         means = mass @ values / total[..., None]
         centre = means[:, :1]
-        scale = np.sqrt(most[:, None] @ (values - centre) ** 2) + 1e-9 * np.abs(centre)
+        scale = np.sqrt(normalised(most, axis=1)[:, None] @ (values - centre) ** 2) + 1e-6 * np.abs(
+            centre
+        )
         # A density with a corner leaves noise in the means, which no polynomial should chase.
         scale *= np.maximum(error / _NOISELESS, 1)[:, None, None]
     return Values(np.nan_to_num(means), np.nan_to_num(scale[:, 0]), is_sound)

@@ -47,6 +47,8 @@ def values_in(belief: Belief, payoffs: Utility) -> FloatArray:
     if payoffs.table is not None:
         return payoffs.table
     n_cells, n_outcomes, _ = belief.space.shape
+    if payoffs.by_draw is not None:
+        return np.asarray(payoffs.by_draw.mean(axis=0)[:, None].repeat(n_outcomes, axis=1))
     if isinstance(belief, RegressionBelief) and payoffs.edges is not None:
         means = belief.regression.mean_of(
             payoffs.on(belief.rows), belief.rows, len(payoffs.actions)

@@ -35,6 +35,8 @@ class Utility:
     outcomes: Axis
     actions: Axis
     function: UtilityFunction | None = None
+    #: ``[draw, cell, action]``: the function's expectations, if they go with one sampled belief.
+    by_draw: FloatArray | None = None
 
     @classmethod
     def of_function(cls, function: UtilityFunction, outcomes: Axis) -> "Utility":
@@ -96,7 +98,7 @@ class Utility:
     @property
     def columns(self) -> list[Label]:
         """The columns of a person's row that it reads."""
-        return [*self.function.columns] if self.function else []
+        return [*self.function.columns] if self.function and self.by_draw is None else []
 
     @property
     def edges(self) -> tuple[float, ...] | None:

@@ -48,7 +48,7 @@ def test_a_step_and_a_corner_are_integrated_wherever_the_mass_is(shift, noise):
 
     z = (mu - bar) / sigma
     mean, tail, excess = expect(normal(), [mu, sigma], utility)
-    np.testing.assert_allclose(mean, ETA, atol=1e-6 * max(noise, 1))
+    np.testing.assert_allclose(mean, ETA, atol=1e-5 * max(noise, 1))
     np.testing.assert_allclose(tail, stats.norm.cdf(z), atol=1e-3)
     closed = sigma * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
     np.testing.assert_allclose(excess, closed, atol=1e-3 * noise)

@@ -162,11 +162,17 @@ class RegressionBelief(ChainedBelief):
             values.append(np.concatenate(draws, axis=2))
         return np.hstack(values), np.hstack(log_likelihood)
 
-    def held_expectations(self, function: OfOutcome) -> FloatArray:
-        """Return ``[output, draw, cell]``, for the draws that the belief holds."""
-        held = self.mcmc.pooled(DRAW_NUMBER) if DRAW_NUMBER in self.mcmc.posterior else slice(None)
+    def conditionals_at(self, at: IntArray) -> Iterator[FloatArray]:
+        """Yield the `conditionals` of some of the belief's own draws, in batches."""
+        return (self.conditionals(self.mcmc, some) for some in self._batches(at))
+
+    def held_expectations(self, function: OfOutcome, at: Any = slice(None)) -> FloatArray:
+        """Return ``[output, draw, cell]``, for the draws that the belief holds or some of those."""
+        held = np.arange(self.mcmc.size)
+        if DRAW_NUMBER in self.mcmc.posterior:
+            held = self.mcmc.pooled(DRAW_NUMBER)
         batches = self.regression.predicted(self.rows)
-        return np.concatenate([batch.expect(function)[:, held] for batch in batches], axis=2)
+        return np.concatenate([each.at(held[at]).expect(function) for each in batches], axis=2)
 
     def _in_likelihood(self, rows: Cases) -> FloatArray:
         """Return the power to which the fit raised each row's likelihood."""
@@ -216,8 +222,5 @@ class RegressionBelief(ChainedBelief):
 
     @cached_property
     def _mean_conditionals(self) -> FloatArray:
-        every = np.arange(self.mcmc.size)
-        total = np.zeros(self.space.shape)
-        for at in self._batches(every):
-            total += self.conditionals(self.mcmc, at).sum(axis=0)
-        return total / len(every)
+        batches = self.conditionals_at(np.arange(self.mcmc.size))
+        return np.asarray(sum(each.sum(axis=0) for each in batches) / self.mcmc.size)

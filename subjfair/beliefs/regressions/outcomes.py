@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -88,12 +88,16 @@ class Predicted(ABC):
         return np.moveaxis(self.expect(self.outcome.in_bands).clip(0, 1), 0, -1)
 
     @abstractmethod
+    def at(self, draws: IntArray) -> "Predicted":
+        """Return only some of the draws."""
+
+    @abstractmethod
     def expect(self, function: OfOutcome) -> FloatArray:
         """Return a function's expectation in each draw, as ``[output, draw, row]``."""
 
+    @abstractmethod
     def mean_of(self, function: OfOutcome) -> FloatArray:
         """Return its expectation under the posterior predictive, as ``[output, row]``."""
-        return np.asarray(self.expect(function).mean(axis=1))
 
     @abstractmethod
     def log_likelihood(self, y: Any, sides: IntArray | None) -> FloatArray:
@@ -130,6 +134,9 @@ class PredictedLabels(Predicted):
     def probabilities(self) -> FloatArray:
         return self.draws if self.outcome.edges is None else super().probabilities
 
+    def at(self, draws: IntArray) -> Predicted:
+        return replace(self, n_draws=len(draws), draws=self.draws[draws])
+
     def expect(self, function: OfOutcome) -> FloatArray:
         values = self._at_each_label(function)
         if self.draws.ndim == 2:
@@ -161,8 +168,15 @@ class PredictedNumbers(Predicted):
         assert self.outcome.likelihood is not None
         return self.outcome.likelihood
 
+    def at(self, draws: IntArray) -> Predicted:
+        parameters = [each[draws] if len(each) > 1 else each for each in self.parameters]
+        return replace(self, n_draws=len(draws), parameters=parameters)
+
     def expect(self, function: OfOutcome) -> FloatArray:
         return self._likelihood.expect(function, self.parameters, self.rows, self.n_draws)
+
+    def mean_of(self, function: OfOutcome) -> FloatArray:
+        return self._likelihood.expect(function, self.parameters, self.rows, 1)[:, 0]
 
     def log_likelihood(self, y: Any, sides: IntArray | None) -> FloatArray:
         found = self._likelihood.log_likelihood(1.0 * y, self.parameters)

@@ -101,6 +101,8 @@ class Regression:
         """Return the posterior predictive, ``probabilities[row, outcome]``."""
         if len(self.outcomes) == 1:
             return np.ones((len(self.read(x)), 1))
+        if self.outcome.edges is not None:
+            return self.mean_of(self.outcome.in_bands, x, len(self.outcomes)).T.clip(0, 1)
         return np.vstack(
             [np.empty((0, len(self.outcomes))), *map(mean_probabilities, self.batches(x))]
         )

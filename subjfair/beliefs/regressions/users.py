@@ -127,7 +127,9 @@ class UsersBelief(RegressionBelief):
         np.add.at(table, (cell, self.cases.group), seen.T / self.observed.design_effect)
         space = replace(self.space, outcomes=Axis.from_labels(outcome.labels))
         kept = generator.permutation(self.mcmc.pooled(DRAW_NUMBER))[:CHECKED_DRAWS]
-        draws = np.concatenate([each[kept] for each in banded.batches(self.rows)], axis=1)
+        draws = np.concatenate(
+            [each.at(kept).probabilities for each in banded.predicted(self.rows)], axis=1
+        )
         draws = with_outcomes(draws)[..., None]
         mean = np.broadcast_to(draws.mean(axis=0), space.shape)
         batches = (np.broadcast_to(own, (len(own), *space.shape)) for own in self._batches(draws))
@@ -236,7 +238,9 @@ class UsersBelief(RegressionBelief):
         held = self.mcmc.pooled(DRAW_NUMBER)
         if len(self.model.outcomes) == 1:
             return np.broadcast_to(1.0, (len(held), len(self.rows), 1))
-        return np.concatenate([each[held] for each in self.regression.batches(self.rows)], axis=1)
+        return np.concatenate(
+            [each.at(held).probabilities for each in self.regression.predicted(self.rows)], axis=1
+        )
 
     @cached_property
     def _group_slopes(self) -> FloatArray:

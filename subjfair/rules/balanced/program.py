@@ -230,7 +230,7 @@ class Program:
         if self._n_draws * self._mean.size > MAX_ENTRIES:
             raise self._too_large()
         rows, weights = zip(*((_rows(joint), w) for joint, w in self._joint_draws()), strict=True)
-        return np.concatenate(rows), np.concatenate(weights)
+        return np.ascontiguousarray(np.concatenate(rows)), np.concatenate(weights)
 
     @property
     def _n_draws(self) -> int:

@@ -24,7 +24,7 @@ from subjfair.rules.evaluating.evaluation import evaluate
 from subjfair.rules.kinds.table import Rule
 
 # Dependence is small beside utility, so the steps crowd towards 1.
-_WEIGHTS = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999, 1)
+WEIGHTS = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999, 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,7 +119,7 @@ def frontier(
     >>> trade_off.table["dependence", "mean"].is_monotonic_decreasing
     True
     """
-    given = _WEIGHTS if fairness_weights is None else np.ravel(fairness_weights).tolist()
+    given = WEIGHTS if fairness_weights is None else np.ravel(fairness_weights).tolist()
     weights = sorted({check_share("Each fairness weight", weight) for weight in given})
     if not weights:
         raise InputError("fairness_weights is empty.")

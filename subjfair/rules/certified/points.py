@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import cKDTree
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.evidence.posterior import Mass
+from subjfair.measures.neighbours import neighbourhoods
 from subjfair.promises.promise import Promise
 from subjfair.rules.certified.terms import Terms
 from subjfair.rules.effects import Ranking
@@ -87,10 +87,7 @@ class Points(NamedTuple):
         # Cuts fall across the widest coordinate, so points of unlike support are parted first.
         roots = np.sign(self.scores) * np.sqrt(np.abs(self.scores))
         where = np.vstack([roots, np.broadcast_to(2.0 * kinds, n_points)]).T
-        leaves = _leaves(cKDTree(where, leafsize=-(-n_points // budget)).tree)
-        labels = np.empty(n_points, dtype=np.intp)
-        labels[np.concatenate(leaves)] = np.repeat(np.arange(len(leaves)), list(map(len, leaves)))
-        labels = labels * (len(self.support) + 1) + kinds
+        labels = neighbourhoods(where, budget) * (len(self.support) + 1) + kinds
         # Each score's highest point stays apart, since the prior sits at a rule's extremes.
         labels[self.scores.argmax(axis=1)] = -1 - np.arange(len(self.scores))
         return self.merged(labels)
@@ -175,7 +172,3 @@ class Points(NamedTuple):
 
 def _points_last(table: FloatArray) -> FloatArray:
     return np.ascontiguousarray(np.moveaxis(table, 0, -1))
-
-
-def _leaves(node: Any) -> list[IntArray]:
-    return [node.indices] if node.lesser is None else _leaves(node.lesser) + _leaves(node.greater)

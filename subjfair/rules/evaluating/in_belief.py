@@ -8,6 +8,7 @@ from subjfair.base.checks import check_numbers
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
 from subjfair.beliefs.regressions.belief import RegressionBelief
+from subjfair.beliefs.sampled import SampledBelief
 from subjfair.measures.tables import apply_policy, expected_utility
 from subjfair.rules.building import groups_in, values_in
 from subjfair.rules.kinds.base import DecisionRule
@@ -45,6 +46,12 @@ def in_belief(
         decisions, weights = belief.decided_draws(policy, n, rng)
         earned = expected_utility(decisions, payoffs.values)
         mean = float(expected_utility(apply_policy(policy, belief.mean_joint()), payoffs.values))
+    elif policy is not None and payoffs.by_draw is not None and isinstance(belief, SampledBelief):
+        decisions, weights = belief.decided_draws(policy, n, rng)
+        earned = np.einsum(
+            "dxyz,dx->d", belief.joint_tables, (payoffs.by_draw * policy).sum(axis=2)
+        )
+        mean = float(weights @ earned)
     else:
         policies = _policy_of_each_group(rule, belief) if policy is None else policy[None]
         policies = np.broadcast_to(policies, (space.shape[2], *policies.shape[1:]))

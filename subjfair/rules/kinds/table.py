@@ -231,7 +231,9 @@ class Rule(DecisionRule):
         return self._rows(entries)
 
     def policy_on(self, cells: Axis, sensitive_features: Any = None) -> FloatArray:
-        if self.formula and cells is not self.cells:
+        if cells is self.cells:
+            return self.policy.copy()
+        if self.formula:
             return super().policy_on(cells)
         entries = self.cells.match(cells)
         if unseen := (entries < 0).sum():

@@ -1,9 +1,9 @@
 """A rule beside the unconstrained one, as a belief sees both."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from subjfair.base.checks import whole_seed
 from subjfair.base.types import Label, Seed
 from subjfair.base.wording import ENOUGH_CASES
 from subjfair.beliefs.belief import Belief
+from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.measures.choice import bayes_policy
 from subjfair.promises.promise import Gap
 from subjfair.rules.building import build_rule, cell_ranking, values_in
@@ -20,6 +21,7 @@ from subjfair.rules.effects import Effects
 from subjfair.rules.evaluating.evaluation import evaluate
 from subjfair.rules.evaluating.result import DENIED, Evaluation
 from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.reviewing.summary import Applied, summarised
 from subjfair.rules.utility import Utility
 
 _SHARED = ("selected", "stakes")  # the settings that say what the figures of both rules mean
@@ -37,6 +39,9 @@ class Comparison:
     #: The gaps between the other groups, if some are small and two or more are not.
     large_group_gaps: Mapping[str, pd.DataFrame] | None
     seed: int
+    #: What the rules were evaluated on: the belief, or a summary of a regression's rows.
+    basis: Applied
+    effects: Callable[[DecisionRule], Effects | None]
 
 
 def compare_with_unconstrained(
@@ -50,10 +55,21 @@ def compare_with_unconstrained(
     """Evaluate a rule and the Bayes rule for the same utility."""
     payoffs = Utility.of(rule.payoffs, belief.space.outcomes)
     belief = belief.reading(payoffs.columns)
-    policy = bayes_policy(belief.mean_joint(), values_in(belief, payoffs))
+    values = values_in(belief, payoffs)
+    # One seed for every evaluation, so that gaps among some groups never exceed those of all.
+    seed = whole_seed(rng)
+    policy = cache(partial(rule.policy_on, belief.space.cells))
+    bayes = bayes_policy(belief.mean_joint(), values)
+    basis = Applied(belief, payoffs, bayes, bayes)
+    fair = rule
+    has_one_table = belief.reads_group or not rule.reads_group
+    if isinstance(belief, RegressionBelief) and has_one_table and "stakes" not in rule.settings:
+        basis = summarised(basis._replace(policy=policy()), values, np.random.default_rng(seed))
+        details: dict[str, Any] = {"settings": rule.settings, "certificate": rule.certificate}
+        fair = build_rule(basis.belief, basis.payoffs, basis.policy, rule.method, **details)
     settings = {name: value for name, value in rule.settings.items() if name in _SHARED}
-    unconstrained = build_rule(belief, payoffs, policy, "bayes", settings=settings)
-    rules = {"unconstrained": unconstrained, "fair": rule}
+    free = build_rule(basis.belief, basis.payoffs, basis.unconstrained, "bayes", settings=settings)
+    rules = {"unconstrained": free, "fair": fair}
 
     if credibility is None:
         credibility = rule.certificate.credibility if rule.certificate else 0.95
@@ -62,11 +78,9 @@ def compare_with_unconstrained(
     criteria = []
     if certificate := rule.certificate:  # The trade-off is drawn against the first one's gap.
         criteria = [Gap(certificate.criterion), *certificate.promises]
-    # One seed for every evaluation, so that gaps among some groups never exceed those of all.
-    seed = whole_seed(rng)
     evaluated = partial(
         evaluate,
-        belief=belief,
+        belief=basis.belief,
         positive=positive,
         criteria=criteria,
         p=p,
@@ -88,19 +102,14 @@ def compare_with_unconstrained(
         gaps = {name: evaluated(each, groups=large).gaps for name, each in rules.items()}
     at = payoffs.labels(positive).positive
     label = None if at is None else belief.space.outcomes.labels[at]
-    return Comparison(belief, evaluations, label, small, gaps, seed)
 
+    def effects(informed: DecisionRule) -> Effects | None:
+        """Return what a rule with two actions does under the belief's posterior mean."""
+        if len(payoffs.actions) != 2:
+            return None
+        at = informed.selection()
+        people = belief.mean_joint().sum(axis=1)
+        ranking = cell_ranking(belief, values, at)
+        return Effects.of(bayes[:, at], policy()[:, at], people, groups, ranking)
 
-def effects_in(rule: DecisionRule, belief: Belief) -> Effects | None:
-    """Return what a rule with two actions does under the belief's posterior mean."""
-    space = belief.space
-    joint = belief.mean_joint()
-    payoffs = Utility.of(rule.payoffs, space.outcomes)
-    if len(payoffs.actions) != 2:
-        return None
-    at = rule.selection()
-    values = values_in(belief, payoffs)
-    before = bayes_policy(joint, values)[:, at]
-    after = rule.policy_on(space.cells)[:, at]
-    ranking = cell_ranking(belief, values, at)
-    return Effects.of(before, after, joint.sum(axis=1), space.groups.labels, ranking)
+    return Comparison(belief, evaluations, label, small, gaps, seed, basis, effects)

@@ -18,12 +18,13 @@ from subjfair.presenting.findings import Findings
 from subjfair.presenting.hiding import Hidden, small_among
 from subjfair.presenting.json import plain
 from subjfair.promises.criteria import CRITERIA, METRICS
-from subjfair.rules.balanced.tradeoff import frontier
+from subjfair.rules.balanced.thresholds import HEAVIEST
+from subjfair.rules.balanced.tradeoff import WEIGHTS, frontier
 from subjfair.rules.evaluating.result import gaps_tables, rate_blocks, utility_table
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.findings import rule_findings, usefulness
 from subjfair.rules.kinds.table import Rule
-from subjfair.rules.reviewing.comparison import Comparison, effects_in
+from subjfair.rules.reviewing.comparison import Comparison
 
 _NAMES = {"unconstrained": "Unconstrained", "fair": "This rule"}
 
@@ -41,7 +42,7 @@ def with_belief(rule: DecisionRule, comparison: Comparison, hide_under: int) -> 
     if rule.levels and belief.space.groups.among(rule.levels):
         known["reads_group"] = True
     informed = replace(rule, settings={**known, **rule.settings})  # type: ignore[type-var]
-    effects = (certificate and certificate.effects) or effects_in(informed, belief)
+    effects = (certificate and certificate.effects) or comparison.effects(informed)
     own = rule_findings(informed, effects, hidden)
 
     def section(heading: str, blocks: Callable[..., Any], detail: Detail = Detail.FULL) -> Section:
@@ -99,12 +100,17 @@ def _headline(rule: DecisionRule, comparison: Comparison, hidden: Hidden) -> str
     if not _has_gaps_to_show(comparison, hidden):
         return "This rule makes no promise, and its groups are too small for gaps to be shown."
     gaps = comparison.large_group_gaps or {key: each.gaps for key, each in both.items()}
-    gap = {key: points(each.loc["equalized_odds", "mean"]) for key, each in gaps.items()}
+    criterion = "equalized_odds"
+    whom = "for people with the same outcome"
+    if criterion not in gaps["fair"].index:
+        criterion = "demographic_parity"
+        whom = "in how often people get each decision"
+    gap = {key: points(each.loc[criterion, "mean"]) for key, each in gaps.items()}
     among = "the groups with enough cases" if comparison.large_group_gaps else "groups"
     name, unit = usefulness(rule)
     utility = {key: unit.write(each.utility) for key, each in both.items()}
     return (
-        "This rule makes no promise: for people with the same outcome, it leaves a gap of about "
+        f"This rule makes no promise: {whom}, it leaves a gap of about "
         f"{gap['fair']} percentage points between {among} (unconstrained, "
         f"{gap['unconstrained']}), at an expected {name.lower()} of {utility['fair']} "
         f"(unconstrained, {utility['unconstrained']})."
@@ -164,10 +170,16 @@ def _trade_off(rule: DecisionRule, comparison: Comparison, hidden: Hidden) -> It
     own = comparison.evaluations["fair"]
     large = comparison.large_group_gaps
     groups = comparison.belief.space.groups.labels
+    basis = comparison.basis
+    if not basis.payoffs.labels().outcomes:
+        yield "There is no trade-off to trace without bands of the outcome."
+        return
     try:
         curve = frontier(
-            comparison.belief,
-            rule.payoffs,
+            basis.belief,
+            basis.payoffs,
+            # Balance in every one of a summary's draws would leave only constant rules.
+            None if basis.belief is comparison.belief else [*WEIGHTS[:-1], HEAVIEST],
             positive=comparison.positive,
             groups=[g for g in groups if g not in comparison.small_groups] if large else None,
             criteria=criterion,
