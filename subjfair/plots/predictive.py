@@ -38,10 +38,11 @@ def plot_predictive_check(
     'Share who had it'
     """
     check_kind("belief", belief, Belief, "a fitted belief")
-    outcomes = belief.space.outcomes.labels
+    table = belief.predictive_check(rng=rng).table
+    outcomes = table.index.unique("outcome").tolist()
     if (outcome := outcomes[-1] if outcome is None else outcome) not in outcomes:
         raise refusal("outcome", f"must be one of {listing(outcomes)}, not {outcome!r}.")
-    table = belief.predictive_check(rng=rng).table.xs(outcome, level="outcome")
+    table = table.xs(outcome, level="outcome")
     ax = axes_or_new(ax)
     ax.plot([0, 1], [0, 1], color=GUIDE, linestyle="--", linewidth=1)
     drawn = []

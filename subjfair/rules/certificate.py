@@ -211,7 +211,7 @@ class Certificate(DetailedResult):
 
     def _what_is_counted(self) -> Iterator[str]:
         if self.levels:
-            each = joined(f"{level!r} or better" for level in self.levels)
+            each = ", and ".join(f"{level!r} or better" for level in self.levels)
             yield f"Groups are compared at each level: {each}."
         if self.selected and self.levels:
             yield f"The budget counts the decision {' or '.join(map(repr, self.selected))}."

@@ -243,6 +243,10 @@ def test_the_predictive_check_finds_a_group_whose_outcomes_are_shifted_or_wider(
     assert normal_belief(HELD_OUT).predictive_check(rng=0).by_group["p_value"].min() > 1e-5
 
 
+def test_the_predictive_check_is_drawn_with_no_bands(blind):
+    assert len(sf.plots.plot_predictive_check(blind, rng=0).get_legend().get_texts()) >= 2
+
+
 def test_arviz_gets_the_density_of_each_outcome(blind):
     draws = exact_draws(CASES)
     mu = draws["intercept"][:, None] + draws["slope"][:, None] * CASES["test"].to_numpy()

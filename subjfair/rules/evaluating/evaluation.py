@@ -230,7 +230,7 @@ def evaluate(
         if denied and found.cases.any() and groups is None:
             warn(denied)
     if labels.levels:
-        each = joined(f"{labels.actions[level]!r} or better" for level in labels.levels)
+        each = ", and ".join(f"{labels.actions[level]!r} or better" for level in labels.levels)
         caveats = (*caveats, f"Each gap and ratio is the worst of those for {each}.")
     quantities["weight"] = found.weights
     by_group = rates_by_group(found, listed, labels, credibility)
