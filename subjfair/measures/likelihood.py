@@ -23,10 +23,15 @@ from subjfair.measures.tables import normalised
 
 Parameters = Sequence[FloatArray]  # each ``[draw or 1, row or 1]``
 
-_COUNTS = (16, 64, 256, 1024)  # that are summed one by one, before they are integrated instead
+_COUNTS = (16, 64, 256, 1024)  # that are summed one by one
+_FIRST_COUNTS = 256  # that still are, where the rest are integrated
 _LARGE_COUNT = 200  # Past it, the density between two counts stands for them more smoothly.
-# How far x reaches, and in how many nodes. The first serves only if its ends have no mass at all.
-_GRIDS = ((3, 48), (6, 96), (9, 288), (12, 1200), (15, 4800))
+# How far x reaches, and in how many nodes. The furthest is ten billion times a row's scale.
+_FURTHEST = 24
+_GRIDS = ((3, 48), (6, 96), (9, 288), (_FURTHEST, 384), (_FURTHEST, 2400), (_FURTHEST, 9600))
+# What a unit of x may add at a grid's end, as a share of the whole: if it is to serve, and at all.
+_SETTLED = 1e-5
+_UNSETTLED = 2e-3
 _MISSED_COUNTS = 1e-7  # of the probability
 _MISSED = 1e-3
 _NOISELESS = 1e-4
@@ -62,7 +67,7 @@ class Likelihood:
 
         def error(atoms: tuple[bool, bool]) -> float:
             own = replace(self, atoms=atoms)
-            nodes = own._on_grid(few, own._support(few), *_GRIDS[3])
+            nodes = own._on_grid(few, own._support(few), *_GRIDS[4])
             total = own._mass(nodes.outcomes, nodes.widths, [each.T for each in few]).sum(axis=2)
             return float(np.abs(total - 1).clip(None, 1).mean())
 
@@ -130,13 +135,17 @@ class Likelihood:
         return Nodes(np.minimum(outcomes, support.high[:, None]), 1.0 * is_possible, None)
 
     def _on_grid(self, few: Parameters, support: Support, reach: float, n: int) -> Nodes:
-        ends = np.column_stack(support[:2])
+        points = np.column_stack(support[:2])
+        has_mass = np.isfinite(points) & self.atoms
         if self.is_discrete:  # A count stands for the numbers that round to it.
-            support = support._replace(low=support.low + 0.5, high=support.high - 0.5)
+            first = support.low[:, None] + np.arange(_FIRST_COUNTS)
+            points = np.column_stack([first, support.high])
+            has_mass = np.isfinite(points)
+            has_mass[:, :-1] &= first < support.high[:, None]
+            support = support._replace(low=first[:, -1] + 0.5, high=support.high - 0.5)
         grid = Grid.of(self._in_draws(few), support, self.spread, np.linspace(-reach, reach, n))
         outcomes, widths = grid.nodes()
-        has_mass = np.isfinite(ends) & self.atoms
-        outcomes = np.hstack([outcomes, np.where(has_mass, ends, support.inside[:, None])])
+        outcomes = np.hstack([outcomes, np.where(has_mass, points, support.inside[:, None])])
         return Nodes(outcomes, np.hstack([widths, has_mass]), grid)
 
     def _support(self, few: Parameters) -> Support:
@@ -173,11 +182,16 @@ class Likelihood:
                 outcomes = outcomes.round().clip(-(2**62), 2**62).astype(np.int64)
             return function(outcomes, rows)
 
-        values = np.array(at(nodes.outcomes.T, np.arange(len(nodes.outcomes))), dtype=float)
-        if nodes.grid is not None:
+        n_nodes = len(nodes.grid.x) if nodes.grid else 0
+        rows = np.arange(len(nodes.outcomes))
+        values = [at(nodes.outcomes.T[n_nodes:], rows)]
+        if nodes.grid:
+            size = _AT_ONCE // (2 * n_nodes) + 1
+            parts = [rows[start : start + size] for start in range(0, len(rows), size)]
             with np.errstate(all="ignore"):
-                values[:, :-2] = nodes.grid.allowing_for_steps(at, values[:, :-2])
-        return np.ascontiguousarray(values.T)
+                found = [nodes.grid.take(own).values(partial(_among, at, own)) for own in parts]
+            values.insert(0, np.concatenate(found, axis=2))
+        return np.ascontiguousarray(np.concatenate(values, axis=1, dtype=float).T)
 
     def _integrate(
         self, nodes: Nodes, values: FloatArray, rows: IntArray, points: list[FloatArray]
@@ -190,21 +204,19 @@ class Likelihood:
             own = rows[start : start + size]
             some = [each if len(each) == 1 else each[start : start + size] for each in points]
             mass = self._mass(nodes.outcomes[own], nodes.widths[own], some)
-            parts.append(_weighed(mass, values[own], is_grid=nodes.grid is not None))
+            parts.append(_weighed(mass, values[own], nodes.grid))
         return Values(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _weighed(mass: FloatArray, values: FloatArray, *, is_grid: bool) -> Values:
+def _weighed(mass: FloatArray, values: FloatArray, grid: Grid | None) -> Values:
     """Average ``values[row, node, output]`` by ``mass[row, point, node]``, and check the masses."""
     with np.errstate(all="ignore"):
         total = mass.sum(axis=2)
         most = mass.max(axis=1)
         error = np.abs(total - 1).max(axis=1)
-        is_sound = error < (_MISSED if is_grid else _MISSED_COUNTS)
-        if is_grid:
-            is_sound &= most[:, :-2].max(axis=1) < _COARSE
-        if is_grid and most.shape[1] - 2 == _GRIDS[0][1]:
-            is_sound &= most[:, [0, -3]].max(axis=1) < _NEGLIGIBLE
+        is_sound = error < (_MISSED if grid else _MISSED_COUNTS)
+        if grid:
+            is_sound &= most[:, : len(grid.x)].max(axis=1) < _COARSE
         is_defined = np.isfinite(values)
         if not is_defined.all():
             matters = (most > _NEGLIGIBLE) & is_sound[:, None]
@@ -214,31 +226,37 @@ def _weighed(mass: FloatArray, values: FloatArray, *, is_grid: bool) -> Values:
                     "logarithm is below 0."
                 )
         # So far out, the floor under the masses could outweigh them.
-        values = np.where(is_defined & (most[..., None] > 1e-30), values, 0)
-        if is_grid and (_never_settles(mass, values) & is_sound).any():
-            raise InputError(
-                "The utility has no expectation, since the model's tails are too heavy for it. "
-                "Bound the utility, as by np.clip."
-            )
+        values = np.where(is_defined & (most[..., None] > 1e-60), values, 0)
+        weights = normalised(most, axis=1)[:, None]
+        size = (weights @ np.abs(values))[:, 0]
+        # A probability needs no more digits for being small.
+        size = np.where(np.abs(values).max(axis=1) < 1.5, np.maximum(size, 0.01), size)
+        is_sound &= _has_settled(mass, values, size, grid, is_sound)
         means = mass @ values / total[..., None]
-        centre = means[:, :1]
-        scale = np.sqrt(normalised(most, axis=1)[:, None] @ (values - centre) ** 2) + 1e-6 * np.abs(
-            centre
-        )
+        spread = np.sqrt(weights @ (values - means[:, :1]) ** 2)[:, 0]
+        scale = np.clip(spread, 1e-3 * size, 3 * size)
         # A density with a corner leaves noise in the means, which no polynomial should chase.
-        scale *= np.maximum(error / _NOISELESS, 1)[:, None, None]
-    return Values(np.nan_to_num(means), np.nan_to_num(scale[:, 0]), is_sound)
+        scale *= np.maximum(error / _NOISELESS, 1)[:, None]
+    return Values(np.nan_to_num(means), np.nan_to_num(scale), is_sound)
 
 
-def _never_settles(mass: FloatArray, values: FloatArray) -> BoolArray:
-    """Whether the outermost nodes add as much as those further in, at most of a row's points."""
-    n = mass.shape[2] - 2
-    at = [0, n - 1, n // 12, n - 1 - n // 12]
-    added = mass[:, :, at, None] * np.abs(values[:, None, at])
-    outer = added[:, :, :2]
-    inner = added[:, :, 2:]
-    is_level = (outer > 0.8 * inner) & (inner > 0) & (mass[:, :, at[:2], None] > _NEGLIGIBLE)
-    return np.asarray((is_level.mean(axis=1) > 0.5).any(axis=(1, 2)))
+def _has_settled(
+    mass: FloatArray, values: FloatArray, size: FloatArray, grid: Grid | None, is_sound: BoolArray
+) -> BoolArray:
+    """Whether the outermost nodes add next to nothing, beside the ``size[row, output]`` of all."""
+    ends = [0, len(grid.x) - 1] if grid else [-1]
+    spacing = grid.x[1] - grid.x[0] if grid else 1
+    added = mass[:, :, ends] @ np.abs(values[:, ends]) / spacing  # [row, point, output]
+    if grid is None or grid.x[-1] < _FURTHEST:
+        return np.asarray((added <= _SETTLED * size[:, None]).all(axis=(1, 2)))
+    # The heaviest tails among a row's points may be those of hardly any draw.
+    usual = np.median(added / (mass @ np.abs(values)).clip(1e-9 * size[:, None]), axis=1)
+    if (usual[is_sound] > _UNSETTLED).any():
+        raise InputError(
+            "The utility has no expectation that can be found, since the model's tails are too "
+            "heavy for it. Bound the utility, as by np.clip."
+        )
+    return is_sound
 
 
 def _among(function: OfOutcome, rows: IntArray, outcomes: FloatArray, at: IntArray) -> FloatArray:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, logit, sici, softmax
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 
@@ -15,7 +15,10 @@ _SEARCHED = np.sinh(np.linspace(-8, 8, 33))  # spreads from the centre, for a po
 _ENDLESS = 1e6  # spreads. A density that ends further out has only overflowed.
 _PILOT = np.linspace(-4, 4, 25)
 _MOST_ZOOMS = 40
-_HALVINGS = 14  # of the way between two nodes, to find a step in a function
+_FINER = 8  # places at which a function is searched for steps, for each node
+_HALVINGS = 12  # of the way between two of those, to find a step
+_AROUND = np.arange(-9, 11)  # the nodes that a step affects
+_DAMPING = 5.5  # nodes
 
 #: The log density of ``outcomes[row, draw or 1, node]``, as ``[row, draw, node]``.
 LogDensity = Callable[[FloatArray], FloatArray]
@@ -129,6 +132,10 @@ class Grid(NamedTuple):
         scale = np.hypot(scale.min(axis=1), centre.std(axis=1))
         return cls(support, centre.mean(axis=1)[:, 0], scale[:, 0], x)
 
+    def take(self, rows: IntArray) -> "Grid":
+        """Return some of the rows."""
+        return Grid(self.support.take(rows), self.centre[rows], self.scale[rows], self.x)
+
     def nodes(self) -> tuple[FloatArray, FloatArray]:
         """Return ``outcomes[row, node]``, and the width that each stands for."""
         scale = self.scale[:, None]
@@ -141,35 +148,50 @@ class Grid(NamedTuple):
         outcomes = np.where(is_kept, outcomes, self.support.inside[:, None])
         return outcomes, np.where(is_kept, widths, 0)
 
-    def allowing_for_steps(self, function: OfOutcome, values: FloatArray) -> FloatArray:
-        """Adjust ``values[output, node, row]`` beside each step in the function.
+    def values(self, function: OfOutcome) -> FloatArray:
+        """Return ``values[output, node, row]``, adjusted around each step in the function.
 
-        A step between two nodes would otherwise count as if it lay halfway. The adjustment is
-        Euler and Maclaurin's, for a sum that starts at the step.
+        A step between two nodes would otherwise count as if it lay halfway, and two close ones
+        could be missed. Each is sought on a finer grid, and replaced by a sine integral, whose sum
+        is exact for any density that the nodes resolve (Stenger, 1981).
         """
-        rises = np.diff(values, axis=1)
-        unusual = np.abs(np.diff(rises, n=2, axis=1))
-        output, node, row = np.nonzero(
-            (unusual > np.abs(rises[:, 1:-1]) / 2) & (rises[:, 1:-1] != 0)
-        )
-        if not len(row):
-            return values
+        x = np.linspace(self.x[0], self.x[-1], _FINER * (len(self.x) - 1) + 1)
+        line = self.centre[:, None] + self.scale[:, None] * np.sinh(x)
+        outcomes = self.support.outcomes(line)[0]
+        outcomes = np.where(np.isfinite(outcomes), outcomes, self.support.inside[:, None])
+        fine = function(np.ascontiguousarray(outcomes.T), np.arange(len(line)))
+        values = np.array(fine[:, ::_FINER], dtype=float)
+        output, place, row, size = self._steps(function, x, fine)
+
+        nodes = np.floor(place / _FINER).astype(int)[:, None] + _AROUND
+        distance = nodes - place[:, None] / _FINER
+        ripple = sici(np.pi * distance)[0] / np.pi - np.where(distance > 0, 0.5, -0.5)
+        ripple *= np.exp(-((distance / _DAMPING) ** 4)) * (nodes >= 0) * (nodes < len(self.x))
+        at = output[:, None], nodes.clip(0, len(self.x) - 1), row[:, None]
+        np.add.at(values, at, size[:, None] * ripple)
+        return values
+
+    def _steps(
+        self, function: OfOutcome, x: FloatArray, values: FloatArray
+    ) -> tuple[IntArray, FloatArray, IntArray, FloatArray]:
+        """Return each step's output, its place among the `x`, its row and its size."""
+        rises = np.diff(np.asarray(values, dtype=float), axis=1)
+        inner = rises[:, 1:-1]
+        is_unusual = np.abs(2 * inner - rises[:, :-2] - rises[:, 2:]) > np.abs(inner) / 4
+        output, node, row = np.nonzero(is_unusual & (inner != 0))
         node += 1
         support = self.support.take(row)
-        spacing = self.x[1] - self.x[0]
-        before = values[output, node, row]
-        after = values[output, node + 1, row]
-        place = np.full(len(row), 0.5)
-        for halving in range(_HALVINGS):
-            line = self.centre[row] + self.scale[row] * np.sinh(self.x[node] + place * spacing)
+        before = 1.0 * values[output, node, row]
+        after = 1.0 * values[output, node + 1, row]
+        place = node + 0.5
+        for halving in range(_HALVINGS if len(row) else 0):
+            line = self.centre[row] + self.scale[row] * np.sinh(x[0] + place * (x[1] - x[0]))
             middle = function(support.outcomes(line)[0], row)[output, np.arange(len(row))]
             is_earlier = np.abs(middle - before) > np.abs(after - middle)
             after = np.where(is_earlier, middle, after)
             before = np.where(is_earlier, before, middle)
             place += np.where(is_earlier, -1, 1) / 2 ** (halving + 2)
-        step = np.nan_to_num(after - before, posinf=0, neginf=0)
-        bend = 1 / 12 - place**2 / 2
-        values = values.copy()
-        values[output, node, row] += step * (0.5 - place - bend)
-        values[output, node + 1, row] += step * bend
-        return values
+        size = after - before
+        # Where the function is only steep, the rise halves with the distance.
+        is_step = np.isfinite(size) & (np.abs(size) > np.abs(rises[output, node, row]) / 20)
+        return output[is_step], place[is_step], row[is_step], size[is_step]

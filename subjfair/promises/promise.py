@@ -237,7 +237,8 @@ class Ratio(Parity):
 
     def excess(self, rates: FloatArray) -> FloatArray:
         # Zero is four fifths of zero, but a rule that selects nobody has no ratio to show.
-        return np.where(_selects_nobody(rates), 1e-3 * self.at_least, super().excess(rates))
+        least = np.where(_selects_nobody(rates), 1e-3 * self.at_least, -np.inf)
+        return np.asarray(np.maximum(super().excess(rates), least))
 
     def claim(self, groups: str) -> str:
         own = self.criterion == Ratio.criterion

@@ -203,6 +203,7 @@ def refuse_unless_plain(payoffs: Utility, labels: Labels, purpose: str) -> None:
         )
     if payoffs.function:
         refuse_unless_in_order(payoffs, labels)
+        _refuse_if_reversed(payoffs)
         return
     if labels.selected is None or labels.positive is None:
         raise labels.unselected(purpose)
@@ -233,6 +234,18 @@ def refuse_unless_in_order(payoffs: Utility, labels: Labels) -> None:
         )
 
 
+def _refuse_if_reversed(payoffs: Utility) -> None:
+    if payoffs.function and payoffs.function.seems_reversed:
+        last = payoffs.actions.labels[-1]
+        raise InputError(
+            f"The utility's last action, {last!r}, would count as the most favourable, but it is "
+            "worth the same whatever the outcome, as a refusal is. List the actions from the least "
+            "favourable. If they already are, say which count by ",
+            Argument("selected"),
+            ".",
+        )
+
+
 def at_each_level(payoffs: Utility, labels: Labels) -> Labels:
     """Have rates be those of each action or a better one. Any that select must be the best few."""
     n_actions = len(labels.actions)
@@ -243,6 +256,8 @@ def at_each_level(payoffs: Utility, labels: Labels) -> Labels:
         )
         raise refusal("selected", fault)
     refuse_unless_in_order(payoffs, labels)
+    if not labels.selecting:
+        _refuse_if_reversed(payoffs)
     levels = tuple(range(1, n_actions))
     return replace(labels, selected=selecting[0], also_selected=selecting[1:], levels=levels)
 

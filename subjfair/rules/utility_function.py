@@ -55,11 +55,22 @@ class UtilityFunction:
         """Whether its outcomes are integers, with which it may index."""
         return isinstance(self.outcomes[0], int)
 
+    @property
+    def seems_reversed(self) -> bool:
+        """Whether the outcome matters to the first action and not to the last, as to a refusal."""
+        if self.code is None:
+            return False
+        values = np.nan_to_num(self._tried())
+        first, *_, last = (values != values[:, :1]).any(axis=(1, 2))
+        return bool(first and not last)
+
     def measured(self) -> FloatArray:
         """Return the fingerprint of the code that this holds."""
+        return fingerprint(self._tried())
+
+    def _tried(self) -> FloatArray:
         n_rows = len(self.stand_ins)
-        values = self.on(self.stand_ins)(_as_grid(self.outcomes, n_rows), np.arange(n_rows))
-        return fingerprint(values)
+        return self.on(self.stand_ins)(_as_grid(self.outcomes, n_rows), np.arange(n_rows))
 
     def on(self, rows: pd.DataFrame) -> OfOutcome:
         """Return the function from ``y[..., row]`` and those rows' places to ``[action, ...]``."""

@@ -224,6 +224,35 @@ def test_equalized_odds_are_certified_in_bands_by_leave_one_out(banded, options)
     assert rates.groupby(level=0).agg(np.ptp).max(axis=None) <= 0.25
 
 
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+@pytest.mark.parametrize(
+    "utility",
+    [
+        lambda y, rows: {"refuse": 0, "admit": y, "scholarship": 2 * y - 50},
+        lambda y, rows: {"refuse": 0, "admit": y - 1.8},
+    ],
+)
+def test_a_level_that_hardly_anyone_reaches_hides_no_ratio(utility):
+    belief = normal_belief(students(300, 14))
+    rule = sf.certified_rule(belief, utility, promises=sf.Ratio(), credibility=0.999)
+    assert (true_ratios(rule) >= 0.8).all()
+
+
+def test_actions_that_seem_reversed_must_be_confirmed(blind):
+    for utility in ({"hire": 1, "skip": 0}, {"large": 2, "small": 1, "skip": 0}):
+        with pytest.raises(sf.InputError) as refusal:
+            sf.certified_rule(blind, lambda y, _, u=utility: {a: y * u[a] for a in u}, **SURE)
+        assert refusal.value.argument == "selected"
+
+
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")
+def test_a_promise_is_not_judged_in_other_bands(banded):
+    rule = sf.certified_rule(banded, admission, "equal_opportunity", 0.3, randomized=False)
+    with pytest.raises(sf.InputError) as refusal:
+        sf.evaluate(rule, normal_belief(outcome_bands=[-1]))
+    assert refusal.value.argument == "outcome_bands"
+
+
 def test_leave_one_out_matches_the_closed_form(blind):
     cases = blind.own_cases()
     found, _ = blind.left_out(cases, lambda y, rows: y[None])

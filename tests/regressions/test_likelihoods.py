@@ -54,6 +54,17 @@ def test_a_step_and_a_corner_are_integrated_wherever_the_mass_is(shift, noise):
     np.testing.assert_allclose(excess, closed, atol=1e-3 * noise)
 
 
+def test_a_narrow_window_and_a_rare_large_loss_count_in_full():
+    def utility(y, rows):
+        return np.array([50 * ((y > 0) & (y <= 0.05)), 1e6 * (y > 4.5), np.exp(3 * y)])
+
+    window, loss, growth = expect(normal(), [ETA, SCALE], utility)
+    outcome = stats.norm(ETA, SCALE)
+    np.testing.assert_allclose(window, 50 * (outcome.cdf(0.05) - outcome.cdf(0)), atol=1e-3)
+    np.testing.assert_allclose(loss, 1e6 * outcome.sf(4.5), rtol=0.01, atol=0.3)
+    np.testing.assert_allclose(growth, np.exp(3 * ETA + 4.5 * SCALE**2), rtol=0.005)
+
+
 def test_a_row_gets_the_same_alone_as_in_a_batch():
     together = expect(normal(), [ETA, SCALE])
     for row in range(ETA.shape[1]):
@@ -180,3 +191,14 @@ def test_a_cauchy_outcome_has_probabilities_and_no_mean():
     np.testing.assert_allclose(tail, stats.cauchy.sf(STEP, ETA, SCALE), atol=1e-3)
     with pytest.raises(sf.InputError, match="no expectation"):
         expect(*cauchy)
+
+
+@pytest.mark.slow
+@pytest.mark.pymc
+def test_a_heavy_tail_and_one_count_among_thousands_count_in_full():
+    student = traced(lambda pm, a, b: pm.StudentT.dist(1.5, 0 * a, sigma=b))
+    (size,) = expect(*student, lambda y, rows: np.abs(y)[None])
+    np.testing.assert_allclose(size / SCALE, 2 * stats.t(1.5).expect(lb=0), rtol=2e-3)
+    counts = traced(lambda pm, a, b: pm.NegativeBinomial.dist(mu=150 * np.exp(a), alpha=0.5))
+    (fifty,) = expect(*counts, lambda y, rows: (y == 50)[None])
+    np.testing.assert_allclose(fifty, stats.nbinom.pmf(50, 0.5, 1 / (1 + 300 * MU)), rtol=2e-3)

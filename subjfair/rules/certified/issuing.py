@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from subjfair.base.errors import warn
+from subjfair.base.errors import SolverError, warn
 from subjfair.base.types import FloatArray
 from subjfair.base.wording import joined
 from subjfair.evidence.posterior import Posterior
@@ -19,6 +19,7 @@ from subjfair.rules.effects import Effects, Ranking
 
 # A rule is also nearly constant if it keeps this little of the unconstrained rule's variety.
 _SMALL_PART = 0.1
+_PLAINLY_FAILS = 3  # times the risk that is allowed, which is far past any Monte Carlo error
 
 
 def issue(
@@ -66,6 +67,8 @@ def issue(
     probability = float(gaps.loc[terms.promises[0].name, "probability"])
     if terms.promises[1:] and not proved:
         probability = check.probability(policy)
+    if grounds.basis != "audit" and 1 - probability > _PLAINLY_FAILS * (1 - terms.credibility):
+        raise SolverError("The search for a certified rule gave one that fails its own check.")
     certificate = Certificate(
         criterion=terms.promises[0].criterion,
         tolerance=terms.promises[0].stated,

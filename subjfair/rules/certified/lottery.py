@@ -7,6 +7,7 @@ import numpy as np
 
 from subjfair.base.types import FloatArray
 from subjfair.measures.choice import with_first
+from subjfair.promises.promise import Ratio
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.certified.checking import Check
 from subjfair.rules.certified.families.soft import SoftThresholds
@@ -22,7 +23,7 @@ from subjfair.tables.cases import Cases
 
 # With fewer, over 1% of the population would score outside the range that the rows show.
 _ENOUGH_PEOPLE = 200
-_FAR = 10.0  # of a gain's unit
+_FAR = 10.0  # times the largest gain
 
 
 class Lottery(NamedTuple):
@@ -57,13 +58,13 @@ def certified_lottery(
     groups = np.arange(len(terms.groups) if aware else 1)[:, None]
     support = cases.group * aware == groups
     points = as_points(cases, terms, estimates.scores, support)
-    folds = _by_fold(points, cases, estimates, aware)
+    folds = _by_fold(points, cases, terms, estimates, aware)
     final_folds = []
     if final is None:
         smooth = as_points(cases, terms, estimates.scores, support, smooth=True)
-        for_tuning = _by_fold(smooth, cases, estimates, aware)
+        for_tuning = _by_fold(smooth, cases, terms, estimates, aware)
     else:  # Leaving a case out moves its score away from its outcome, which tuning would find.
-        final_folds = _by_fold(points._replace(scores=final.scores), cases, final, aware)
+        final_folds = _by_fold(points._replace(scores=final.scores), cases, terms, final, aware)
         for_tuning = final_folds
     family = SoftThresholds(folds, terms, rising, for_tuning, final_folds)
 
@@ -83,16 +84,20 @@ def certified_lottery(
     return Lottery(parts, choice.constant, rising, certificate)
 
 
-def _by_fold(points: Points, cases: Cases, estimates: Estimates, aware: bool) -> list[Points]:
+def _by_fold(
+    points: Points, cases: Cases, terms: Terms, estimates: Estimates, aware: bool
+) -> list[Points]:
     """Part the points by fold, and add pseudo-counts for people whom a fold may have missed."""
     n_people = cases.weight.sum() / cases.together().design_effect()[0]
+    # A ratio of small rates can turn on a few people whose scores are beyond any in the sample.
+    has_ratio = any(isinstance(promise, Ratio) for promise in terms.promises)
     folds = []
     for fold in range(cases["fold"].max() + 1):
         rows = np.flatnonzero(cases["fold"] == fold)
         own = points.take(rows)
         if aware:  # Each group gets the extreme scores of any group.
             own = _with_extremes(own, _extremes_among(estimates.take(rows)), aware)
-        if n_people < _ENOUGH_PEOPLE:
+        if n_people < _ENOUGH_PEOPLE or has_ratio:
             own = _with_extremes(own, _extremes_possible(estimates), aware)
         folds.append(own)
     return folds
@@ -109,7 +114,7 @@ def _extremes_possible(estimates: Estimates) -> Estimates:
     """Return a person who is sure to have each outcome, or to be best served by each action."""
     if estimates.gains is None:
         return estimates._replace(probabilities=np.eye(len(estimates.probabilities)))
-    worth = _FAR * np.eye(len(estimates.gains) + 1)
+    worth = _FAR * (1 + np.abs(estimates.gains).max()) * np.eye(len(estimates.gains) + 1)
     usual = estimates.probabilities.mean(axis=1, keepdims=True).repeat(len(worth), axis=1)
     return estimates._replace(probabilities=usual, gains=worth[1:] - worth[0])
 

@@ -264,6 +264,14 @@ def _payoffs(rule: DecisionRule, utility: Any, belief: Belief) -> tuple[Belief, 
     belief, payoffs = read_problem(
         belief, rule.payoffs if utility is None else utility, actions.labels
     )
+    promised = rule.certificate.promises if rule.certificate else ()
+    if payoffs.edges != rule.payoffs.edges and any(p.compared.given != "any" for p in promised):
+        raise InputError(
+            f"The rule's promise is within the bands {listing(rule.payoffs.outcomes.labels)}. Give "
+            "this belief the same ",
+            Argument("outcome_bands"),
+            ".",
+        )
     if rule.regression:  # It decides by whatever its own utility reads.
         belief = belief.reading(rule.payoffs.columns)
     return belief, payoffs.for_actions(actions)
