@@ -78,7 +78,7 @@ class MixtureRule(DecisionRule):
         order, each level has its own columns, such as ``score_from_large``.
         """
         folds = self.models.estimates(x, sensitive_features)
-        if (gains := folds[0].gains) is not None:
+        if (gains := Estimates.mean(folds).gains) is not None:
             return pd.DataFrame(self._standing_by_gains(folds, gains), index_of(x))
         if len(self.constant) != 2:
             raise InputError(
@@ -112,7 +112,8 @@ class MixtureRule(DecisionRule):
 
     def _standing_by_gains(self, folds: list[Estimates], gains: FloatArray) -> dict[str, Any]:
         def policy(moved: FloatArray) -> FloatArray:
-            return self._policy([fold._replace(gains=moved) for fold in folds]).T
+            shift = moved - gains  # A classifier's folds each have gains of their own.
+            return self._policy([fold._replace(gains=shift + fold.gains) for fold in folds]).T
 
         unit = getattr(self.models, "unit", 1.0)
         return standing_by_gains(policy, gains, unit, self.payoffs.actions.labels)
