@@ -57,13 +57,13 @@ def certified_lottery(
     groups = np.arange(len(terms.groups) if aware else 1)[:, None]
     support = cases.group * aware == groups
     points = as_points(cases, terms, estimates.scores, support)
-    folds = _by_fold(points, cases, estimates, aware)
+    folds = _by_fold(points, cases, terms, estimates, aware)
     final_folds = []
     if final is None:
         smooth = as_points(cases, terms, estimates.scores, support, smooth=True)
-        for_tuning = _by_fold(smooth, cases, estimates, aware)
+        for_tuning = _by_fold(smooth, cases, terms, estimates, aware)
     else:  # Leaving a case out moves its score away from its outcome, which tuning would find.
-        final_folds = _by_fold(points._replace(scores=final.scores), cases, final, aware)
+        final_folds = _by_fold(points._replace(scores=final.scores), cases, terms, final, aware)
         for_tuning = final_folds
     family = SoftThresholds(folds, terms, rising, for_tuning, final_folds)
 
@@ -83,16 +83,20 @@ def certified_lottery(
     return Lottery(parts, choice.constant, rising, certificate)
 
 
-def _by_fold(points: Points, cases: Cases, estimates: Estimates, aware: bool) -> list[Points]:
+def _by_fold(
+    points: Points, cases: Cases, terms: Terms, estimates: Estimates, aware: bool
+) -> list[Points]:
     """Part the points by fold, and add pseudo-counts for people whom a fold may have missed."""
     n_people = cases.weight.sum() / cases.together().design_effect()[0]
+    # A level may be all but empty, and its ratio then turns on people who score beyond these.
+    has_rare_level = bool(terms.labels.levels) and terms.counts_selected
     folds = []
     for fold in range(cases["fold"].max() + 1):
         rows = np.flatnonzero(cases["fold"] == fold)
         own = points.take(rows)
         if aware:  # Each group gets the extreme scores of any group.
             own = _with_extremes(own, _extremes_among(estimates.take(rows)), aware)
-        if n_people < _ENOUGH_PEOPLE:
+        if n_people < _ENOUGH_PEOPLE or has_rare_level:
             own = _with_extremes(own, _extremes_possible(estimates), aware)
         folds.append(own)
     return folds

@@ -15,6 +15,7 @@ from subjfair.rules.certified.terms import Terms
 from subjfair.rules.effects import Ranking
 
 _WORTH_MENDING = 0.3  # standard errors
+_NEVER = -1e12  # a weight that no gain makes up for
 
 
 class SoftThresholds:
@@ -71,9 +72,19 @@ class SoftThresholds:
             # Correcting for that bias shows a fold's tuning one number for each rate, and no case.
             if (errors**2 * (sizes + 1) > _WORTH_MENDING**2 * (square - found**2) + 1e-12).any():
                 rules.append(self._candidate([tuner.fit(target, errors) for tuner in tuners]))
+            # An empty level keeps any ratio, where one that is nearly empty needs much diluting.
+            for level in terms.labels.levels[1:] if terms.counts_selected else ():
+                rules.append(self._candidate([_closed(own, level) for own in first.parameters]))
             yield target, rules
 
     def _candidate(self, parameters: list[FloatArray]) -> Candidate:
         pairs = zip(cycle(parameters), self.folds)
         policies = [self.terms.scoring.soft(own, fold.scores, self.rising) for own, fold in pairs]
         return Candidate(np.hstack(policies), parameters)
+
+
+def _closed(parameters: FloatArray, level: int) -> FloatArray:
+    """Return a soft threshold that gives nobody the action at a `level`, or a better one."""
+    closed = parameters.copy()
+    closed[level:] = _NEVER
+    return closed
