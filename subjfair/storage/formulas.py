@@ -60,7 +60,7 @@ class SavedScores(Struct, omit_defaults=True):
         )
 
     def opened(self, given: Given, payoffs: Utility) -> RegressionScores:
-        _require_code(payoffs)
+        require_code(payoffs)
         regression = self.regression.opened(given)
         groups = self.groups.opened()
         if len(self.positions) != len(groups):
@@ -99,7 +99,7 @@ def saved_formula(formula: Formula) -> SavedScores | SavedDraws:
 
 def opened_formula(document: Document, given: Given, payoffs: Utility) -> Formula:
     """Rebuild the formula of a rule with these `payoffs`."""
-    _require_code(payoffs)
+    require_code(payoffs)
     formula: Formula
     if "parameters" in document:
         saved = as_schema(document, SavedScores)
@@ -118,7 +118,8 @@ def opened_formula(document: Document, given: Given, payoffs: Utility) -> Formul
     return formula
 
 
-def _require_code(payoffs: Utility) -> None:
+def require_code(payoffs: Utility) -> None:
+    """Refuse to open a rule that decides by a utility function, without that function."""
     if payoffs.function and payoffs.function.code is None:
         read = joined(["the outcome", *map(repr, payoffs.columns)])
         raise FormatError(

@@ -337,4 +337,4 @@ def _saved_models(models: Any, pack: Pack) -> SavedScores | SavedModels:
 def _opened_models(document: Document, opening: Opening, payoffs: Utility) -> ScoreModels:
     if "regression" in document:
         return as_schema(document, SavedScores).opened(opening.given, payoffs)
-    return as_schema(document, SavedModels).opened(opening.unpack)
+    return as_schema(document, SavedModels).opened(opening.unpack, payoffs)
