@@ -19,13 +19,14 @@ from subjfair.base.types import FilePath, FloatArray
 from subjfair.estimator.drawing import repeatable_actions, tells_people_apart
 from subjfair.estimator.fitting import fit_rule
 from subjfair.estimator.inputs import Inputs, check_indexes, has_names, read_stakes
+from subjfair.estimator.models import models_of, values_on
 from subjfair.estimator.training import read_training
 from subjfair.rules.kinds.ids import check_ids
 from subjfair.rules.kinds.lottery import draw_actions
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.storage.pickles import pickled_state, unpickled_state
 from subjfair.storage.released_names import keep_released_names
-from subjfair.tables.column import Column
+from subjfair.tables.column import Column, positions_in
 from subjfair.tables.combinations import refuse_options
 
 _ROUTED = {"sensitive_features": True}
@@ -48,9 +49,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         also fits a copy of it to the groups.
     criterion, tolerance, credibility
         The promise, as in `certified_rule`.
-    utility : array or DataFrame, optional
+    utility : array, DataFrame or function, optional
         ``utility[outcome, action]``; by default 1 for naming the outcome. A square array's rows and
-        columns are both the sorted classes. A frame's columns name the actions.
+        columns are both the sorted classes. A frame's columns name the actions. A function is as in
+        `bayes_rule`, of the class and the columns of X. It may read the group's column only if
+        the rule is `group_aware`.
     group_aware : bool
         Whether decisions read `sensitive_features`. That gains utility, and is often unlawful.
     random_state : int or Generator, optional
@@ -71,13 +74,15 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         each person's cut-off by what their features say of their group.
     monotone : bool
         Whether the probability of selection must follow the score alone, and never fall as it
-        rises. A learner that is not frozen is then fitted once, as above.
+        rises. A learner that is not frozen is then fitted once, as above. With this or with
+        cut-offs, three or more actions are in order, and the promises hold at each level, as in
+        `certified_rule`.
     exact : bool, optional
         As in `cutoff_rule`. Cut-offs that move with the features have the theorem only if asked.
     missing_outcomes : {None, "at_random"}
         Whether to refuse rows that have no outcome, or to sharpen the promise with them.
     stakes : label, optional
-        A column of X, such as the amount lent, that multiplies each row's utility.
+        A column of X, such as the amount lent, that multiplies each row's table of utilities.
 
     Attributes
     ----------
@@ -206,7 +211,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         )
         rule = fit_rule(self.get_params(deep=False), inputs, X, cases, classes)
         self.rule_ = rule
-        self.classes_ = classes if rule.payoffs.predicts else rule.utility.columns.to_numpy()
+        payoffs = rule.payoffs
+        if payoffs.predicts:  # The classes keep their type.
+            self.classes_ = classes[positions_in(payoffs.outcomes.labels, payoffs.actions.labels)]
+        else:
+            self.classes_ = payoffs.actions.index("action").to_numpy()
         self._distinct = rule.certificate is not None and tells_people_apart(X)
         self._by_order = True  # False for an earlier release's: see `repeatable_actions`
         self.certificate_ = rule.certificate
@@ -254,19 +263,23 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         check_consistent_length(probabilities, y, sample_weight)
         outcomes = Column("y", tuple(self.rule_.payoffs.outcomes.labels))
         seen = outcomes.encode(pd.Series(column_or_1d(y), name=getattr(y, "name", None)))
-        earned = probabilities * self.rule_.payoffs.values[seen]
+        values = values_on(self.rule_.payoffs, models_of(self.rule_).inputs, X)
+        earned = probabilities * np.take_along_axis(values, seen[None, None], axis=1)[:, 0].T
         if self.stakes is not None:
             earned *= read_stakes(X, self.stakes)[:, None]
         return float(np.average(earned.sum(axis=1), weights=sample_weight))
 
     def explain(self, X: Any, sensitive_features: Any = None) -> pd.DataFrame:
-        """Return where each person stands, under a rule with two actions.
+        """Return where each person stands, under a rule with two actions or with ordered ones.
 
         ``score`` is the chance of the outcome that favours selection. With more than two outcomes,
         or cut-offs with stakes, it is the expected gain from selecting. ``margin`` is the score
         less the person's ``cutoff``. Cut-offs give a ``decision``. A lottery gives the
         ``probability`` of selection, and its cut-off is the score at which that would reach one
         half, or NaN if it never does.
+
+        Under a utility function or ordered actions, the score is the expected gain, and there are
+        no reasons. Each level has its own columns, such as ``score_from_large``.
 
         For the default learner, ``reason_1`` to ``reason_3`` name the columns that lower the
         person's log odds most, against the average person in fitting. They are missing where

@@ -2,9 +2,13 @@
 
 import numpy as np
 
+from subjfair.base.checks import refusal
+from subjfair.base.errors import Argument, InputError
 from subjfair.estimator.frozen import n_terms, steady_stand_in
 from subjfair.estimator.held_out import Fitting
+from subjfair.measures.choice import with_first
 from subjfair.rules.certified.cutoffs.choosing import certified_cutoffs, first_selecting
+from subjfair.rules.certified.cutoffs.levels import cutoffs_by_level
 from subjfair.rules.certified.grounds import grounds_of
 from subjfair.rules.kinds.cutoff import CutoffRule, WeightedScore
 from subjfair.rules.kinds.explaining import score_weights
@@ -18,6 +22,7 @@ def fit_cutoffs(fitting: Fitting, exact: bool | None) -> CutoffRule:
     terms = fitting.terms
     X = fitting.cases["features"]
     selected = first_selecting(terms)
+    _check_levels(fitting, selected)
     adjusted = not fitting.aware and not fitting.monotone
     if adjusted:
         is_default = fitting.inputs.text is not None
@@ -34,20 +39,28 @@ def fit_cutoffs(fitting: Fitting, exact: bool | None) -> CutoffRule:
         crossed = _ROWS_FOR_EACH_TERM * slopes <= len(fitting.cases)
     models, cases, estimates = fitting.cross_fitted() if crossed else fitting.fitted_once()
 
-    advantage = np.asarray(terms.advantage)
-    weights = score_weights(advantage) if fitting.stakes is None else advantage * models.mean_stake
+    weights = terms.advantage  # Without one, each level's score is its expected gain.
+    if weights is not None:
+        weights = score_weights(weights) if fitting.stakes is None else weights * models.mean_stake
+    else:
+        models = models._replace(unit=1 / models.mean_stake)  # The scores are then utilities.
+        estimates = estimates.in_unit(models.unit)
     source = WeightedScore(models, weights)
-    cases = cases.assign(score=source.of(estimates))
+    expected = None if estimates.gains is None else with_first(estimates.gains).T
+    cases = cases.assign(score=np.atleast_2d(source.of(estimates))[0], expected=expected)
     if adjusted:
         cases = cases.assign(shares=estimates.shares.T)
     if crossed:
         folds = [scorer.estimates(cases["features"], None) for scorer in models.scorers]
         cases = cases.assign(
-            final_score=cases["score"], final_shares=Estimates.mean(folds).shares.T
+            final_score=cases["score"],
+            final_expected=expected,
+            final_shares=Estimates.mean(folds).shares.T,
         )
     seed = int(fitting.rng.integers(2**32))
     grounds = grounds_of(cases, terms, "posterior", aware=fitting.aware, caveats=fitting.caveats)
-    cutoffs, certificate = certified_cutoffs(
+    certified = cutoffs_by_level if terms.labels.levels else certified_cutoffs
+    cutoffs, certificate = certified(
         cases.assign(features=None), terms, grounds, aware=fitting.aware, exact=exact, seed=seed
     )
     return CutoffRule(
@@ -62,3 +75,18 @@ def fit_cutoffs(fitting: Fitting, exact: bool | None) -> CutoffRule:
         settings=fitting.settings,
         certificate=certificate,
     )
+
+
+def _check_levels(fitting: Fitting, selected: int) -> None:
+    """Refuse what cut-offs on expected gains cannot do."""
+    terms = fitting.terms
+    if fitting.payoffs.function and selected == 0:
+        raise refusal("selected", "must be the later action, since a function's are in order.")
+    # Outcomes would have to be missing at random along every level's score, and one is checked.
+    if terms.labels.levels and terms.needs_outcomes and (fitting.cases.outcome < 0).any():
+        raise InputError(
+            "Cut-offs for more than two actions need every outcome, for this promise. Give ",
+            Argument("randomized", "{}=True"),
+            ", or promise only selection rates.",
+            code="no_method",
+        )

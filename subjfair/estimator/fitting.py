@@ -17,6 +17,7 @@ from subjfair.estimator.lottery import fit_lottery
 from subjfair.estimator.models import ClassifierModels
 from subjfair.estimator.scoring import FoldScorer
 from subjfair.estimator.training import with_features
+from subjfair.estimator.utilities import read_function, read_table
 from subjfair.measures.thresholds import Scoring
 from subjfair.rules.building import check_variety
 from subjfair.rules.certified.terms import label_settings, promised, read_terms, settings_of
@@ -48,9 +49,13 @@ def fit_rule(
     if stakes is not None and not cases["stakes"].any():
         raise InputError("Nothing is at stake in any row of ", Argument("stakes"), ".")
     learners = Learners.of(options["estimator"], options["prefit"], cases["features"])
-    outcomes = cases.coded["outcomes"].axis
-    payoffs = Utility.of(options["utility"], outcomes, outcomes.labels)
-    payoffs = payoffs.for_actions(outcomes) if payoffs.predicts else payoffs
+    monotone = bool(options["monotone"])
+    has_cutoffs = not options["randomized"]
+    if callable(options["utility"]):
+        payoffs = read_function(options["utility"], inputs, cases, aware=aware)
+    else:
+        ordered = (monotone or has_cutoffs) and "groups" in cases.coded
+        payoffs = read_table(options["utility"], cases, ordered=ordered)
     seed = options["random_state"]
     legacy = isinstance(seed, np.random.RandomState)  # It is copied, so that two fits agree.
     rng = np.random.default_rng(deepcopy(seed).randint(2**31) if legacy else seed)
@@ -61,7 +66,8 @@ def fit_rule(
         scorer = FoldScorer(learners.of_outcomes(cases, classes, rng), None, classes, 1)
         scorer = scorer.plain(inputs, cases["features"], cases.weight)
         settings = label_settings(positive, selected)
-        return _unconstrained(ClassifierModels(inputs, [scorer]), cases, payoffs, key, settings)
+        models = ClassifierModels(inputs, [scorer], utility=payoffs if payoffs.function else None)
+        return _unconstrained(models, cases, payoffs, key, settings)
 
     terms = read_terms(
         payoffs,
@@ -72,9 +78,10 @@ def fit_rule(
         selected=selected,
         pool=options["pool"],
         leave_out=options["leave_out"],
+        monotone=monotone,
+        cutoffs=has_cutoffs,
     )
     groups = terms.groups
-    monotone = terms.check_monotone(options["monotone"])
     settings = settings_of(
         terms,
         positive,
@@ -97,7 +104,7 @@ def fit_rule(
         settings=settings,
         rng=rng,
     )
-    if not options["randomized"]:
+    if has_cutoffs:
         return fit_cutoffs(fitting, options["exact"])
     if options["exact"]:
         raise InputError(
@@ -114,7 +121,8 @@ def _unconstrained(
     settings: Mapping[str, Any],
 ) -> MixtureRule:
     warn("fit was given no sensitive_features, so the classifier promises nothing.")
-    scores = models.scorers[0].estimates(cases["features"], None).scores
-    policy = Scoring(len(payoffs.actions), payoffs.values).hard(scores).T
+    X = cases["features"]
+    (estimates,) = models.with_gains([models.scorers[0].estimates(X, None)], X)
+    policy = Scoring(len(payoffs.actions), payoffs.table).hard(estimates.scores).T
     check_variety("classifier", policy, cases.weight / cases.weight.sum(), payoffs.actions.labels)
     return MixtureRule(models, payoffs, [(1.0, ())], 0 * policy[0], key, "bayes", settings)

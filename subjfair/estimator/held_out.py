@@ -17,6 +17,7 @@ from subjfair.estimator.models import ClassifierModels
 from subjfair.estimator.scoring import FoldScorer
 from subjfair.rules.certified.folds import into_even_folds, split, without_empty_folds
 from subjfair.rules.certified.terms import Terms
+from subjfair.rules.evaluating.earning import earned_by
 from subjfair.rules.kinds.models import Estimates
 from subjfair.rules.utility import Utility
 from subjfair.tables.assumptions import Assumption
@@ -108,11 +109,17 @@ class Fitting:
     def _scored(self, scorers: list[FoldScorer], cases: Cases, estimates: Estimates) -> Scored:
         cases = cases.assuming(self._signs(cases, estimates))
         cases = cases.assign(probabilities=estimates.probabilities.T).simplified()
-        if self.stakes is None:
-            return Scored(ClassifierModels(self.inputs, scorers), cases, estimates)
-        unit = float(cases["stakes"].mean()) or 1.0
-        models = ClassifierModels(self.inputs, scorers, self.stakes, unit)
-        return Scored(models, cases, estimates._replace(stakes=cases["stakes"] / unit))
+        utility = self.payoffs if self.terms.by_gains else None
+        models = ClassifierModels(self.inputs, scorers, utility=utility)
+        if self.stakes is not None:
+            mean_stake = float(cases["stakes"].mean()) or 1.0
+            models = models._replace(stakes=self.stakes, mean_stake=mean_stake)
+            estimates = estimates._replace(stakes=cases["stakes"] / mean_stake)
+        if self.payoffs.function:
+            rows = self.inputs.rows(cases["features"])
+            cases = cases.assign(earned=earned_by(cases, rows, self.payoffs))
+        (estimates,) = models.with_gains([estimates], cases["features"])
+        return Scored(models, cases, estimates)
 
     def _signs(self, cases: Cases, estimates: Estimates) -> Iterator[Assumption]:
         """Look for estimates that know the outcomes better than they will know new people's."""

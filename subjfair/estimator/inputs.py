@@ -84,6 +84,18 @@ class Inputs:
         # scikit-learn takes a column's name for its position if it is a number.
         return frame.rename(columns=str) if has_names(self.names) else frame
 
+    def rows(self, X: Any) -> pd.DataFrame:
+        """Return X as a utility function reads it, with its columns named as in fitting."""
+        if sparse.issparse(X):
+            return pd.DataFrame(index=range(X.shape[0]))
+        table = as_table(X)
+        if not self.names and nw.dependencies.is_into_dataframe(X):
+            return table.set_axis(range(table.shape[1]), axis="columns")
+        if self.names and not has_names(table.columns):
+            check_width(len(self.names), table)
+            return table.set_axis(self.labels, axis="columns")
+        return table
+
     def group_of(self, X: Any, sensitive_features: Any) -> IntArray | None:
         """Return each row's position among the compared groups, if the rule reads them."""
         if self.groups is None or self.positions is None:

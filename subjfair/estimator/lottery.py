@@ -2,6 +2,7 @@
 
 from subjfair.estimator.frozen import stand_in
 from subjfair.estimator.held_out import Fitting
+from subjfair.measures.thresholds import unit_of
 from subjfair.rules.certified.grounds import grounds_of
 from subjfair.rules.certified.lottery import certified_lottery
 from subjfair.rules.kinds.mixture import MixtureRule
@@ -22,6 +23,9 @@ def fit_lottery(fitting: Fitting, key: bytes) -> MixtureRule:
         fitting = fitting.with_group_learner(learner)
     # Selection can follow one score only if there is one model.
     models, cases, estimates = fitting.fitted_once() if fitting.monotone else fitting.cross_fitted()
+    if estimates.gains is not None:
+        models = models._replace(unit=unit_of(estimates.gains))
+        estimates = estimates.in_unit(models.unit)
     probabilities = estimates.probabilities
     score = probabilities[0] if terms.advantage is None else terms.advantage @ probabilities
     cases = cases.assign(score=score)

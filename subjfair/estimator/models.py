@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.types import FloatArray, Label
+from subjfair.beliefs.regressions.outcomes import check_defined
 from subjfair.estimator.inputs import Inputs, read_stakes
 from subjfair.estimator.linear import LinearModel
 from subjfair.estimator.scoring import FoldScorer
 from subjfair.rules.kinds.models import Estimates
-from subjfair.tables.column import as_label
+from subjfair.rules.utility import Utility
+from subjfair.tables.column import as_label, as_values
 
 
 class ClassifierModels(NamedTuple):
@@ -20,6 +22,8 @@ class ClassifierModels(NamedTuple):
     scorers: list[FoldScorer]
     stakes: Label | None = None  # the column, if the rule reads it
     mean_stake: float = 1.0
+    utility: Utility | None = None  # if the rule goes by what each action is expected to gain
+    unit: float = 1.0  # of those gains
 
     def estimates(self, x: Any, sensitive_features: Any) -> list[Estimates]:
         """Return each fold's estimates."""
@@ -35,7 +39,17 @@ class ClassifierModels(NamedTuple):
                 else None
             )
             folds.append(scorer.estimates(features, groups, shared)._replace(stakes=stakes))
-        return folds
+        return self.with_gains(folds, x)
+
+    def with_gains(self, folds: list[Estimates], x: Any) -> list[Estimates]:
+        """Add what each later action is expected to gain, if the rule goes by that."""
+        if self.utility is None:
+            return folds
+        values = values_on(self.utility, self.inputs, x)
+        gains = (values[1:] - values[0]) / self.unit
+        if folds[0].stakes is not None:
+            gains = gains * folds[0].stakes
+        return [fold._replace(gains=(gains * fold.probabilities).sum(axis=1)) for fold in folds]
 
     def contributions(
         self, x: Any, weights: FloatArray, of_groups: bool = False
@@ -70,3 +84,18 @@ class ClassifierModels(NamedTuple):
         first = self.scorers[0]
         shares = first.n_groups if self.group_aware or first.group_model is not None else 1
         return len(self.scorers), len(first.outcomes), shares + (self.stakes is not None)
+
+
+def models_of(rule: Any) -> ClassifierModels:
+    """Return the models of a classifier's lottery or cut-offs."""
+    models: ClassifierModels = rule.models if hasattr(rule, "models") else rule.source.models
+    return models
+
+
+def values_on(payoffs: Utility, inputs: Inputs, x: Any) -> FloatArray:
+    """Return the utility as ``values[action, outcome, row]``. A table has one row for everyone."""
+    if payoffs.table is not None:
+        return payoffs.table.T[..., None]
+    rows = inputs.rows(x)
+    y = as_values(payoffs.outcomes.labels)[:, None].repeat(len(rows), axis=1)
+    return check_defined(payoffs.on(rows)(y, np.arange(len(rows))))

@@ -14,7 +14,9 @@ from subjfair.estimator.inputs import Inputs
 from subjfair.estimator.linear import ColumnTerm, LinearModel
 from subjfair.estimator.models import ClassifierModels
 from subjfair.estimator.scoring import FoldScorer
+from subjfair.rules.utility import Utility
 from subjfair.storage.documents import Document, Numbers
+from subjfair.storage.formulas import require_code
 from subjfair.storage.parts import SavedAxis
 from subjfair.tables.column import Column, as_label
 
@@ -79,6 +81,8 @@ class SavedModels(Struct, omit_defaults=True):
     folds: list[dict[Literal["outcome", "group"], _Position | None]]
     linear: list[SavedLinear] | None = None
     skops: Document | None = None
+    #: The unit of the gains, if the rule goes by those.
+    unit: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
     @classmethod
     def of(cls, models: ClassifierModels, pack: Pack) -> Self:
@@ -99,6 +103,7 @@ class SavedModels(Struct, omit_defaults=True):
             stakes=None if models.stakes is None else as_label(models.stakes),
             mean_stake=models.mean_stake,
             folds=[{"outcome": position[id(y)], "group": position.get(id(z))} for y, z in pairs],
+            unit=models.unit if models.utility else None,
         )
         if inputs.text is None:
             saved.skops = pack([*distinct.values()])
@@ -106,7 +111,8 @@ class SavedModels(Struct, omit_defaults=True):
             saved.linear = [SavedLinear.of(model, inputs.labels) for model in distinct.values()]
         return saved
 
-    def opened(self, unpack: Unpack) -> ClassifierModels:
+    def opened(self, unpack: Unpack, payoffs: Utility) -> ClassifierModels:
+        require_code(payoffs)
         inputs = self._inputs()
         if self.linear is None:
             models = unpack(self.skops or {})
@@ -126,7 +132,8 @@ class SavedModels(Struct, omit_defaults=True):
             if of_outcomes is None:
                 raise InputError("a fold has no model of the outcome.")
             scorers.append(FoldScorer(of_outcomes, of_groups, self.outcomes, self.n_groups))
-        return ClassifierModels(inputs, scorers, self.stakes, self.mean_stake)
+        opened = ClassifierModels(inputs, scorers, self.stakes, self.mean_stake)
+        return opened if self.unit is None else opened._replace(utility=payoffs, unit=self.unit)
 
     def _inputs(self) -> Inputs:
         names = [column.name for column in self.columns]

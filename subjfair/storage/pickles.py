@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from subjfair.base.errors import FormatError
+from subjfair.estimator.models import models_of
 from subjfair.promises.promise import Promise
 from subjfair.rules.kinds.mixture import MixtureRule
+from subjfair.storage.code import Given
 from subjfair.storage.documents import Document, check_version
 from subjfair.storage.learners import unwrapped, wrapped
 from subjfair.storage.parts import opened_promise, saved_promise
@@ -40,7 +42,7 @@ def pickled_state(state: dict[str, Any]) -> dict[str, Any]:
         learners.extend(bare)
         return {"wrappers": wrappers}
 
-    inputs = _models_of(rule).inputs
+    inputs = models_of(rule).inputs
     state[_RULE] = {
         "document": rule_document(rule, keep),
         # A file holds none of these: the user's own objects, and the seed of draws without ids.
@@ -49,6 +51,8 @@ def pickled_state(state: dict[str, Any]) -> dict[str, Any]:
         "categorical": inputs.categorical,
         "seed": getattr(rule, "seed", b""),
     }
+    if rule.payoffs.function:  # The parameter may have been set to another since fitting.
+        state[_RULE]["utility"] = rule.payoffs.function.code
     return state
 
 
@@ -69,9 +73,13 @@ def unpickled_state(state: dict[str, Any]) -> dict[str, Any]:
 
     saved = state.pop(_RULE)
     check_version(saved["document"], "The pickled classifier")
-    opening = Opening(lambda packed: wrapped(saved["learners"], packed["wrappers"]))
-    rule: Any = opened_rule(saved["document"], opening)
-    models = _models_of(rule)
+    given = Given(utility=saved.get("utility"))
+    opening = Opening(lambda packed: wrapped(saved["learners"], packed["wrappers"]), given)
+    try:
+        rule: Any = opened_rule(saved["document"], opening)
+    except FormatError as error:
+        raise FormatError(f"The pickled classifier {error}") from None
+    models = models_of(rule)
     inputs = replace(models.inputs, names=saved["names"], categorical=saved["categorical"])
     models = models._replace(inputs=inputs)
     if isinstance(rule, MixtureRule):
@@ -79,7 +87,3 @@ def unpickled_state(state: dict[str, Any]) -> dict[str, Any]:
     else:
         rule = replace(rule, source=rule.source._replace(models=models))
     return state | {"rule_": rule, "certificate_": rule.certificate}
-
-
-def _models_of(rule: Any) -> Any:
-    return rule.models if isinstance(rule, MixtureRule) else rule.source.models

@@ -234,8 +234,8 @@ def test_probabilities_rise_with_the_score_at_each_stake_and_cost_no_utility():
         ({"stakes": "amount"}, "no column 'amount'"),
         ({"stakes": 0}, "stakes, 0, has .* negative"),
         ({"exact": True}, "randomized=False"),
-        ({"monotone": True, "utility": np.eye(2, 3)}, "two outcomes and two actions"),
-        ({"randomized": False, "utility": np.eye(2, 3)}, "between two actions"),
+        ({"monotone": True, "utility": np.eye(2, 3)}, "least favourable"),
+        ({"randomized": False, "utility": np.eye(2, 3)}, "least favourable"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(options, message):
