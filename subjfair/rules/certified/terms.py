@@ -6,12 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from subjfair.base.checks import (
-    check_bound_credibility,
-    check_choice,
-    check_share,
-    refusal,
-)
+from subjfair.base.checks import check_bound_credibility, check_choice, check_share
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.limits import MAX_COMPARED_GROUPS
 from subjfair.base.types import FloatArray
@@ -157,14 +152,6 @@ class Terms:
     def has_one_score(self) -> bool:
         """Whether there are two outcomes and two actions, so that one number ranks people."""
         return self.utility is not None and self.utility.shape == (2, 2)
-
-    def check_monotone(self, monotone: bool) -> bool:
-        """Refuse to order people's probabilities where there is no one score to order them by."""
-        if monotone and not (self.has_one_score or self.by_gains):
-            raise refusal(
-                "monotone", "needs two outcomes and two actions, so that one score ranks."
-            )
-        return bool(monotone)
 
 
 def read_terms(
