@@ -44,7 +44,8 @@ class CertifiedFrontier(Result):
     table : DataFrame
         For each limit: whether a rule is ``certified``, its ``utility`` for each person, its
         ``cost`` beside the rule that promises nothing, and the ``share_selected`` of the groups
-        that it compares. The figures are estimates, and NaN where there is no rule.
+        that it compares. The figures are estimates, and NaN where there is no rule. The share
+        is NaN too for a rule with more than two actions.
     promise : Gap, Ratio or Share
         The promise whose limit varies.
     credibility : float

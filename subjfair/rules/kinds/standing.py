@@ -10,6 +10,7 @@ from subjfair.measures.thresholds import soft_policy
 from subjfair.rules.kinds.explaining import Standing, at_level, standing_by_gains
 from subjfair.rules.kinds.formulas import Formula, FromScores
 from subjfair.rules.kinds.models import Estimates
+from subjfair.rules.utility import refuse_unless_in_order
 from subjfair.tables.rows import as_frame
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 def standing_in(rule: "Rule", x: Any, policy: FloatArray) -> dict[str, Any]:
     """Return the columns of `Rule.explain`, given the rows' ``policy[row, action]``."""
     actions = rule.payoffs.actions.labels
+    if rule.payoffs.function:  # Otherwise a refusal would be explained as a selection.
+        refuse_unless_in_order(rule.payoffs, rule.payoffs.labels())
     if len(actions) == 2 and rule.selection() == 0:
         policy = policy[:, ::-1]
     reached = policy[:, ::-1].cumsum(axis=1).T[::-1][1:]  # [level, row]

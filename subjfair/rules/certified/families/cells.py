@@ -1,5 +1,6 @@
 """A table's cells as points, and keeping their probabilities in the order of their scores."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -63,9 +64,12 @@ class CellOrder(NamedTuple):
             selected = self._rising(policy[at], self.ranking.score)
             return np.array([1 - selected, selected] if at else [selected, 1 - selected])
         scores = level_gains(with_first(self._gains))
-        reached = [*map(self._rising, self.terms.labels.by_level @ policy, scores)]
-        reached = np.minimum.accumulate(reached).tolist()  # A level cannot outnumber a lower one.
-        return -np.diff(reached, axis=0, prepend=1, append=0)
+        reached = [np.ones(policy.shape[1])]
+        for own, score in zip(self.terms.labels.by_level @ policy, scores, strict=True):
+            # A level cannot outnumber the one below, and each level has an order of its own.
+            most = self._least_above(reached[-1], score)
+            reached.append(np.minimum(self._rising(own, score), most))
+        return -np.diff(reached, axis=0, append=0)
 
     @property
     def _gains(self) -> FloatArray:
@@ -74,13 +78,26 @@ class CellOrder(NamedTuple):
     def _rising(self, selected: FloatArray, score: FloatArray) -> FloatArray:
         selected = selected.copy()
         people = self.population.counts.sum(axis=(1, 2)) + 1e-300
-        block = self.ranking.block[:-1]
-        for cells in (np.flatnonzero(block == own) for own in np.unique(block)):
-            _, tie = np.unique(score[cells].round(12), return_inverse=True)
+        for cells, tie in self._ranks(score):
             weights = np.bincount(tie, people[cells])
             means = np.bincount(tie, people[cells] * selected[cells]) / weights
             selected[cells] = isotonic_regression(means, weights=weights).x[tie].clip(0, 1)
         return selected
+
+    def _least_above(self, reached: FloatArray, score: FloatArray) -> FloatArray:
+        """Return the least probability among the cells that score as high as each, or higher."""
+        least = reached.copy()
+        for cells, tie in self._ranks(score):
+            by_rank = np.ones(tie.max() + 1)
+            np.minimum.at(by_rank, tie, reached[cells])
+            least[cells] = np.minimum.accumulate(by_rank[::-1])[::-1][tie]
+        return least
+
+    def _ranks(self, score: FloatArray) -> Iterator[tuple[IntArray, IntArray]]:
+        """Yield the cells that are ranked together, and their ranks. Equal scores share one."""
+        block = self.ranking.block[:-1]
+        for cells in (np.flatnonzero(block == own) for own in np.unique(block)):
+            yield cells, np.unique(score[cells].round(12), return_inverse=True)[1]
 
 
 def shares_in_cells(mean: FloatArray) -> FloatArray:
