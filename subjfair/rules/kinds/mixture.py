@@ -111,12 +111,16 @@ class MixtureRule(DecisionRule):
         return Scoring(len(self.constant), None if by_gains else self.payoffs.values)
 
     def _standing_by_gains(self, folds: list[Estimates], gains: FloatArray) -> dict[str, Any]:
+        sign = -1 if len(self.constant) == 2 and self.selection() == 0 else 1
+
         def policy(moved: FloatArray) -> FloatArray:
-            shift = moved - gains  # A classifier's folds each have gains of their own.
-            return self._policy([fold._replace(gains=shift + fold.gains) for fold in folds]).T
+            # A classifier's folds each have gains of their own, which move together.
+            shifted = sign * moved - gains + np.array([fold.gains for fold in folds])
+            pairs = zip(folds, shifted, strict=True)
+            return self._policy([fold._replace(gains=own) for fold, own in pairs]).T[::sign]
 
         unit = getattr(self.models, "unit", 1.0)
-        return standing_by_gains(policy, gains, unit, self.payoffs.actions.labels)
+        return standing_by_gains(policy, sign * gains, unit, self.payoffs.actions.labels)
 
     def _policy(self, estimates: list[Estimates]) -> FloatArray:
         scoring = self.scoring
