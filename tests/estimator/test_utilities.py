@@ -164,11 +164,33 @@ def test_a_function_that_equals_a_table_gives_its_rule(options):
     np.testing.assert_allclose(first.predict_proba(X, Z), second.predict_proba(X, Z), atol=1e-6)
 
 
-def test_a_monotone_rule_rises_at_each_level():
-    found = fitted("monotone").explain(X[:300], Z[:300])
+def test_a_monotone_rule_rises_with_a_persons_own_gains():
+    larger = X.assign(amount=X["amount"] + 0.5)  # Only a large loan then gains less.
+    model = fitted("monotone")
+    folds = model.rule_.models.estimates(X, Z)
+    before, after = (model.rule_.models.with_gains(folds, rows) for rows in (X, larger))
+    change = model.rule_._policy(after) - model.rule_._policy(before)
+    assert change[:, 2].max() <= 1e-12 < -change[:, 2].min()
+    assert change[:, 0].min() >= -1e-12
+
+
+@pytest.mark.slow
+def test_a_monotone_table_rises_at_each_level():
+    found = fitted("monotone table").explain(X[:300], Z[:300])
     for level in ("small", "large"):
         ranked = found.sort_values(f"score_from_{level}")[f"probability_from_{level}"]
         assert ranked.groupby(Z).diff().min() > -1e-9
+
+
+def test_explain_is_of_the_action_that_selects_though_it_comes_first():
+    grade = Y + (X["a"] > 1)
+    utility = pd.DataFrame({"admit": [-1, 0.5, 1], "refuse": 0})
+    options = {"monotone": True, "selected": "admit", "promises": [sf.Ratio(at_least=0.3)]}
+    model = fit(X, grade, Z, utility=utility, **options)
+    found = model.explain(X)
+    np.testing.assert_array_equal(found["probability"], model.predict_proba(X)[:, 0])
+    np.testing.assert_array_equal(found["margin"] >= 0, found["probability"] >= 0.5)
+    assert found["score"].corr(grade) > 0.5
 
 
 @pytest.mark.parametrize("stakes", [None, "amount"])
