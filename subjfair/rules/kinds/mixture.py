@@ -78,7 +78,7 @@ class MixtureRule(DecisionRule):
         order, each level has its own columns, such as ``score_from_large``.
         """
         folds = self.models.estimates(x, sensitive_features)
-        if (gains := folds[0].gains) is not None:
+        if (gains := Estimates.mean(folds).gains) is not None:
             return pd.DataFrame(self._standing_by_gains(folds, gains), index_of(x))
         if len(self.constant) != 2:
             raise InputError(
@@ -111,11 +111,16 @@ class MixtureRule(DecisionRule):
         return Scoring(len(self.constant), None if by_gains else self.payoffs.values)
 
     def _standing_by_gains(self, folds: list[Estimates], gains: FloatArray) -> dict[str, Any]:
+        sign = -1 if len(self.constant) == 2 and self.selection() == 0 else 1
+
         def policy(moved: FloatArray) -> FloatArray:
-            return self._policy([fold._replace(gains=moved) for fold in folds]).T
+            # A classifier's folds each have gains of their own, which move together.
+            shifted = sign * moved - gains + np.array([fold.gains for fold in folds])
+            pairs = zip(folds, shifted, strict=True)
+            return self._policy([fold._replace(gains=own) for fold, own in pairs]).T[::sign]
 
         unit = getattr(self.models, "unit", 1.0)
-        return standing_by_gains(policy, gains, unit, self.payoffs.actions.labels)
+        return standing_by_gains(policy, sign * gains, unit, self.payoffs.actions.labels)
 
     def _policy(self, estimates: list[Estimates]) -> FloatArray:
         scoring = self.scoring
