@@ -16,7 +16,14 @@ from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray
 from subjfair.mcmc.bambi_model import columns_in
 from subjfair.mcmc.chains import Chains
-from subjfair.mcmc.likelihoods import ONE_OUTCOME, Shape, is_labelled, log_density, probabilities
+from subjfair.mcmc.likelihoods import (
+    ONE_OUTCOME,
+    Shape,
+    is_discrete,
+    is_labelled,
+    log_density,
+    probabilities,
+)
 from subjfair.mcmc.sampling import without_noise
 from subjfair.measures.calculation import Calculation
 
@@ -36,13 +43,19 @@ class BambiResponse:
                 "A weighted() response leaves it unknown how many people each row is. Fit the "
                 "model without it, and give certified_rule the held-out cases' weights."
             )
+        if term.is_truncated:
+            raise InputError(
+                "A truncated() response says that people with other outcomes are missing from the "
+                "data, so its rows cannot show what a rule does to everyone. If no outcome can "
+                "pass those limits, write constrained() instead."
+            )
         if variable.ndim != 1:
             raise InputError(ONE_OUTCOME)
         self.observed = np.asarray(model.backend.model.rvs_to_values[variable].eval())
         # Censoring is of what was seen of a case. A decision is about the outcome itself.
         self._variable = variable.owner.inputs[0] if term.is_censored else variable
         self.is_labelled = is_labelled(variable)
-        self.is_discrete = np.dtype(variable.dtype).kind != "f"
+        self.is_discrete = is_discrete(variable)
         named = rows[columns_in([model_description(model.formula.main).response], rows)]
         #: The column that says which outcomes are censored.
         self.censored_by = _status_column(named) if term.is_censored else None
@@ -64,6 +77,7 @@ class BambiResponse:
             own = self._backend.model[_label(component)] if linked else component.output
             is_constant = own.ndim == 0 or own.type.shape[0] == 1
             parameters[own] = (1, *shape)[: own.ndim] if is_constant else (n_rows, *shape)
+        by_row = [*parameters, *self.columns]
         shared = []
         for name, component in self._backend.components.items():
             if name not in shapes and isinstance(component.output, Variable):
@@ -73,8 +87,8 @@ class BambiResponse:
                 parameters[component.output] = shared[-1].shape[1:]
         parameters |= dict.fromkeys(self.columns, (n_rows,))
         if self.is_labelled:
-            return probabilities(self._variable, parameters, n_rows), shared
-        return log_density(self._variable, parameters, n_rows, {}), shared
+            return probabilities(self._variable, parameters, by_row), shared
+        return log_density(self._variable, parameters, by_row, n_rows, {}), shared
 
     def _columns_read(self, named: pd.DataFrame) -> dict[Any, str]:
         """Find the columns of the response that Bambi put into the graph as constants."""

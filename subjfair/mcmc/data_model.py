@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from subjfair.mcmc.chains import Chains
 from subjfair.mcmc.likelihoods import (
     ONE_OUTCOME,
     distribution_of,
+    is_discrete,
     is_labelled,
     log_density,
     parameters_of,
@@ -34,12 +36,18 @@ class DataModel:
 
     def __init__(self, model: Any, outcome: Any) -> None:
         variable = _outcome_variable(model, outcome)
+        base = variable.name.removesuffix("_observed")
+        if f"{base}_unobserved" in model.named_vars:
+            raise InputError(
+                f"The model imputes missing values of {base!r}. If those people are like the rest, "
+                "and not ones whom an earlier rule refused, fit it to only the others."
+            )
         self.observed = np.asarray(model.rvs_to_values[variable].eval(mode="FAST_COMPILE"))
         if self.observed.ndim != 1 or distribution_of(variable).ndim_supp:
             raise InputError(ONE_OUTCOME)
         self.name = variable.name
         self.is_labelled = is_labelled(variable)
-        self.is_discrete = np.dtype(variable.dtype).kind != "f"
+        self.is_discrete = is_discrete(variable)
         target = _probabilities_of(variable) if self.is_labelled else variable
         others = [each for each in model.basic_RVs if each is not variable]
         behind = set(ancestors([target], blockers=others)) - {variable}
@@ -83,13 +91,14 @@ class DataModel:
             each: draws.shape[1:]
             for each, draws in zip(self._outputs, self._run(chains.thinned(1, 1), {}), strict=True)
         }
-        for each, by_row in zip(self._outputs, self._by_row, strict=True):
-            if by_row != (shapes[each][:1] == self.observed.shape):
+        by_row = [*compress(self._outputs, self._by_row)]
+        for each in by_row:
+            if shapes[each][:1] != self.observed.shape:
                 raise InputError(
                     "Each parameter of the likelihood must come from a case's features in pm.Data, "
                     "or be the same for all cases. Wrap any array with a row for each in pm.Data."
                 )
-        return log_density(self._target, shapes, len(self.observed), known)
+        return log_density(self._target, shapes, by_row, len(self.observed), known)
 
     def predict(self, chains: Chains, features: Mapping[str, Any]) -> Any:
         """Return a numeric outcome's parameters, or else probabilities.

@@ -35,6 +35,13 @@ def is_labelled(variable: Any) -> bool:
     return isinstance(distribution_of(variable), pm.Bernoulli | pm.Categorical)
 
 
+def is_discrete(variable: Any) -> bool:
+    """Whether the outcomes are whole numbers. Censoring at a float gives counts a float's type."""
+    if isinstance(distribution_of(variable), pm.Censored):
+        variable = variable.owner.inputs[0]
+    return np.dtype(variable.dtype).kind != "f"
+
+
 def read_by(outputs: Sequence[Any]) -> set[Any]:
     """Return the variables whose values, and not only shapes, some outputs depend on."""
 
@@ -90,9 +97,16 @@ def _is_link(variable: Any, varying: list[Any]) -> bool:
 
 
 def log_density(
-    variable: Any, parameters: Mapping[Any, Shape], n_rows: int, known: Mapping[Any, Any]
+    variable: Any,
+    parameters: Mapping[Any, Shape],
+    by_row: Collection[Any],
+    n_rows: int,
+    known: Mapping[Any, Any],
 ) -> Calculation:
-    """Return a variable's log density, in the outcome and then each entry of the `parameters`."""
+    """Return a variable's log density, in the outcome and then each entry of the `parameters`.
+
+    Those that are `by_row` have the rows as their first axis.
+    """
     # PyMC rewrites some graphs to find their density, and would lose a parameter within one.
     stand_ins = {each: each.type() for each in parameters}
     outcome = pt.vector(dtype=variable.dtype)
@@ -100,24 +114,26 @@ def log_density(
         density = pm.logp(clone_replace(variable, stand_ins), outcome, warn_rvs=False)
     except NotImplementedError as error:
         raise InputError(f"PyMC has no log density for the outcome: {error}") from None
-    numbers = _numbered([*parameters.values()], n_rows, first=1)
+    numbers = _numbered(parameters, by_row, first=1)
     inputs = {outcome: np.zeros(n_rows, dtype=int)}
     inputs |= dict(zip(stand_ins.values(), numbers, strict=True))
     return trace(density, inputs, known)
 
 
-def probabilities(variable: Any, parameters: Mapping[Any, Shape], n_rows: int) -> Calculation:
+def probabilities(
+    variable: Any, parameters: Mapping[Any, Shape], by_row: Collection[Any]
+) -> Calculation:
     """Return the probability of a Bernoulli's 1, or of each category."""
-    numbers = _numbered([*parameters.values()], n_rows, first=0)
+    numbers = _numbered(parameters, by_row, first=0)
     (given,) = variable.owner.op.dist_params(variable.owner)
     return trace(given, dict(zip(parameters, numbers, strict=True)), {})
 
 
-def _numbered(shapes: Sequence[Shape], n_rows: int, first: int) -> list[IntArray]:
+def _numbered(shapes: Mapping[Any, Shape], by_row: Collection[Any], first: int) -> list[IntArray]:
     """Number the entries of some parameters, so that every row has the same numbers."""
     numbers: list[IntArray] = []
-    for shape in shapes:
-        own = shape[1:] if shape[:1] == (n_rows,) else shape
+    for parameter, shape in shapes.items():
+        own = shape[1:] if parameter in by_row else shape
         numbers.append(np.broadcast_to(first + np.arange(math.prod(own)).reshape(own), shape))
         first += math.prod(own)
     return numbers

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import msgspec
 import numpy as np
 import pandas as pd
 from msgspec import Struct
@@ -61,7 +62,7 @@ class SavedFunction(Struct):
 
     kinds: list[Literal["number", "whole number", "number or gap", "truth", "label"]]
     stand_ins: SavedRows
-    outcomes: list[Label]
+    outcomes: Annotated[list[Label], msgspec.Meta(min_length=1)]
     fingerprint: Numbers
 
     @classmethod
@@ -155,19 +156,22 @@ class SavedCode(Struct, omit_defaults=True):
             found.append(replace(unready, predict=predict, outcome=outcome, stand_ins=rows))
             return _measured(found[0], rows)
 
-        self._check_given(unready.source, given)
-        _check_same("model", measured, self.fingerprint)
+        by_function = unready.source == PYMC and self.data is None
+        name = "model or function of features" if by_function else "model"
+        _check_same(name, measured, self.fingerprint)
         return found[0]
 
-    def _check_given(self, source: str, given: Given) -> None:
+    def lacking(self, source: str, given: Given) -> dict[str, str]:
+        """Return each keyword of `load` that is needed and was not given, with what it is for."""
+        lacking: dict[str, str] = {}
         if given.belief is not None and given.model is None:
-            return
-        reads = f"decides by {source} of {listing(self.columns, most=20)}"
+            return lacking
         if source_of(given.model) != source:
-            held = "" if self.draws is None else " It holds the draws, so no fit is needed."
-            raise FormatError(f"{reads}, which is code. Give that to load as model=.{held}")
+            held = "" if self.draws is None else " (whose draws it holds, so no fit is needed)"
+            lacking["model"] = f"{source} of {listing(self.columns, most=20)}{held}"
         if source == PYMC and self.data is None and given.features is None:
-            raise FormatError(f"{reads}, through a function. Give that to load as features=.")
+            lacking["features"] = "a function of features"
+        return lacking
 
     def _fitted(self, source: str, given: Given) -> Predictions:
         if given.belief is not None and given.model is None:

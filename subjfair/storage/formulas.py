@@ -10,6 +10,7 @@ from subjfair.base.errors import FormatError, InputError
 from subjfair.base.types import FloatArray
 from subjfair.base.wording import joined
 from subjfair.beliefs.regressions.groups import GroupModel
+from subjfair.beliefs.regressions.regression import Regression
 from subjfair.rules.kinds.formulas import Formula, FromDraws, FromScores
 from subjfair.rules.kinds.regression_scores import RegressionScores
 from subjfair.rules.utility import Utility
@@ -60,10 +61,9 @@ class SavedScores(Struct, omit_defaults=True):
         )
 
     def opened(self, given: Given, payoffs: Utility) -> RegressionScores:
-        _require_code(payoffs)
-        regression = self.regression.opened(given)
+        regression = _opened_regression(self.regression, given, payoffs)
         groups = self.groups.opened()
-        if len(self.positions) != len(groups):
+        if len(self.positions) != len(groups) or max(self.positions) >= len(groups):
             raise InputError("its models do not match its groups.")
         model = None
         if self.group_model is not None:
@@ -99,7 +99,6 @@ def saved_formula(formula: Formula) -> SavedScores | SavedDraws:
 
 def opened_formula(document: Document, given: Given, payoffs: Utility) -> Formula:
     """Rebuild the formula of a rule with these `payoffs`."""
-    _require_code(payoffs)
     formula: Formula
     if "parameters" in document:
         saved = as_schema(document, SavedScores)
@@ -111,17 +110,25 @@ def opened_formula(document: Document, given: Given, payoffs: Utility) -> Formul
             raise InputError("its threshold does not match its models.")
     else:
         drawn = as_schema(document, SavedDraws)
-        regression = drawn.regression.opened(given)
+        regression = _opened_regression(drawn.regression, given, payoffs)
         formula = FromDraws(regression, drawn.method, drawn.k, drawn.draws, drawn.seed)
     if len(formula.regression.outcomes) != len(payoffs.outcomes):
         raise InputError("its regression does not match its outcomes.")
     return formula
 
 
-def _require_code(payoffs: Utility) -> None:
+def _opened_regression(saved: SavedRegression, given: Given, payoffs: Utility) -> Regression:
+    """Open a regression, or name all of the code that its rule lacks."""
+    model = saved.model
+    lacking = model.code.lacking(model.source, given) if model and model.code else {}
     if payoffs.function and payoffs.function.code is None:
         read = joined(["the outcome", *map(repr, payoffs.columns)])
+        lacking["utility"] = f"a utility function of {read}"
+    if lacking:
+        keywords = joined([f"{name}=" for name in lacking])
+        options = joined([f"--{name}" for name in lacking])
         raise FormatError(
-            f"decides by a utility function of {read}, which is code. Give that to load as "
-            "utility=, or to the command as --utility."
+            f"decides by code, which a file cannot hold: {'; '.join(lacking.values())}. Give that "
+            f"to load as {keywords}, or to subjfair decide as {options}."
         )
+    return saved.opened(given)

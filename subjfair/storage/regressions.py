@@ -25,6 +25,7 @@ from subjfair.storage.designs import SavedPredictor
 from subjfair.storage.documents import Numbers
 from subjfair.storage.parts import SavedFeatures
 from subjfair.tables.column import as_label
+from subjfair.tables.stand_ins import are_alike, fingerprint
 
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 _AGREEMENT = 1e-6  # between a saved fingerprint and the model that is offered for it
@@ -65,6 +66,8 @@ class SavedLikelihood(Struct):
         return cls(**values)
 
     def opened(self) -> Likelihood:
+        if len(self.log_density.outputs) != 1:
+            raise InputError("its log density is not one number.")
         values = msgspec.structs.asdict(self)
         values["log_density"] = self.log_density.opened()
         return Likelihood(**values)
@@ -91,7 +94,7 @@ class SavedBambi(Struct):
         n_entries = sum(sizes) + sum(each[0].size for each in self.shared) + len(self.columns)
         n_taken = likelihood.log_density.n_inputs - 1 if likelihood else link and link.n_inputs
         lengths = {*(each.n_draws for each in predictors), *map(len, self.shared)}
-        if n_entries != n_taken or lengths != {n_draws}:
+        if n_entries != n_taken or lengths != {n_draws} or (link and likelihood):
             raise InputError("its draws do not match its likelihood.")
         return Linear(predictors, (*self.shared,), (*self.columns,), link)
 
@@ -157,10 +160,11 @@ class SavedModel(Struct, omit_defaults=True):
         likelihood = self.likelihood.opened() if self.likelihood else None
         edges = None if self.edges is None else (*self.edges,)
         order = None if self.order is None else np.array(self.order)
-        if sorted(self.order or ()) != [*range(len(self.labels))] or bool(likelihood) == bool(
-            self.order
-        ):
+        has_each_label = sorted(self.order or ()) == [*range(len(self.labels))]
+        if not has_each_label or (likelihood is None) == (order is None):
             raise InputError("its labels do not match its likelihood.")
+        if (np.diff(self.edges or ()) <= 0).any():
+            raise InputError("the edges of its bands are out of order.")
         model: Any = self.linear and self.linear.opened(self.n_draws, likelihood)
         regression = Regression(
             predict=Checked(model, order),
@@ -176,6 +180,8 @@ class SavedModel(Struct, omit_defaults=True):
             return self.code.opened(regression, order, given)
         if model is None:
             raise InputError("its regression has neither numbers nor code.")
+        if given.belief is not None and not _has_draws_of(model, given.belief):
+            raise FormatError("was made with another belief. It needs none, so leave that out.")
         return regression
 
 
@@ -234,6 +240,16 @@ class SavedRegression(Struct, omit_defaults=True):
                 "the same data. A new fit needs a new rule."
             )
         return offered
+
+
+def _has_draws_of(model: Linear, belief: RegressionBelief) -> bool:
+    offered = getattr(belief.regression.predict, "model", None)
+    return isinstance(offered, Linear) and are_alike(_in_brief(model), _in_brief(offered))
+
+
+def _in_brief(model: Linear) -> FloatArray:
+    draws = [term.coefficients for each in model.predictors for term in each.terms]
+    return fingerprint(np.concatenate([each.ravel() for each in (*draws, *model.shared)]))
 
 
 def _moments(belief: RegressionBelief) -> FloatArray:

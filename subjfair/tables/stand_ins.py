@@ -8,16 +8,20 @@ import pandas as pd
 from subjfair.base.limits import HIDE_UNDER
 from subjfair.base.types import FloatArray
 
-_N_ROWS = 32
+_N_ROWS = 128
+_MOST_MEANS = 32
 _ROUNDING = 1e-7
 
 
 def stand_ins(rows: pd.DataFrame) -> pd.DataFrame:
-    """Return rows in which each value is one that several people share, or the mean of several."""
+    """Return rows in which each value is one that several people share, or is between means."""
     generator = np.random.default_rng(0)
     columns = {}
     for name, values in rows.items():
         usual = usual_values(values)
+        if values.dtype.kind == "f" and values.nunique() > len(usual) and not _are_whole(values):
+            # The closer they are, the less a threshold on the column can move unnoticed.
+            usual = np.quantile(usual, np.linspace(0, 1, _N_ROWS)).tolist()
         # Each column is shuffled by itself, so that no row is anybody's.
         columns[name] = [usual[at % len(usual)] for at in generator.permutation(_N_ROWS)]
     return pd.DataFrame(columns, range(_N_ROWS))
@@ -31,9 +35,13 @@ def usual_values(values: pd.Series) -> list[Any]:
         kept = shared if len(shared) else sizes.index[:1]
         return kept[:: len(kept) // _N_ROWS + 1].tolist() or [None]
     numbers = np.sort(values.dropna().to_numpy(float))
-    parts = np.array_split(numbers, np.clip(len(numbers) // HIDE_UNDER, 1, _N_ROWS))
+    parts = np.array_split(numbers, np.clip(len(numbers) // HIDE_UNDER, 1, _MOST_MEANS))
     means = [float(part.mean()) for part in parts] if len(numbers) else [0.0]
-    return [*map(round, means)] if (numbers % 1 == 0).all() else means
+    return [*map(round, means)] if _are_whole(values) else means
+
+
+def _are_whole(values: pd.Series) -> bool:
+    return bool((values.dropna() % 1 == 0).all())
 
 
 def fingerprint(values: FloatArray) -> FloatArray:
