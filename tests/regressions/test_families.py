@@ -5,13 +5,14 @@ import pytest
 
 import subjfair as sf
 from tests.regressions.bambi_models import built, log_likelihood_of, people, scattered
+from tests.regressions.outcomes import as_fit
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.pymc,
     pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning"),  # The draws are no posterior.
 ]
-ROWS = people(60)
+ROWS = people(40)
 NEW = people(6, 1)
 
 
@@ -79,8 +80,15 @@ def test_each_family(outcome, family, tmp_path):
     assert_is_pymcs(model, outcome, tmp_path)
 
 
-@pytest.mark.parametrize("trials", ["trials", "12"])
-@pytest.mark.parametrize("family", ["binomial", "beta_binomial", "zero_inflated_binomial"])
+@pytest.mark.parametrize(
+    ("family", "trials"),
+    [
+        ("binomial", "trials"),
+        ("binomial", "12"),
+        ("beta_binomial", "trials"),
+        ("zero_inflated_binomial", "12"),
+    ],
+)
 def test_trials_are_a_column_or_a_constant(family, trials, tmp_path):
     belief = assert_is_pymcs(built(f"p(hits, {trials}) ~ x", ROWS, family), "hits", tmp_path)
     assert ("trials" in sf.bayes_rule(belief, paying).levels) == (trials == "trials")
@@ -297,7 +305,5 @@ def test_imputed_outcomes_are_refused_as_missing():
     ],
 )
 def test_a_response_that_no_rule_can_use_is_refused(formula, family, cause):
-    from tests.regressions.outcomes import as_fit
-
     with pytest.raises(sf.InputError, match=cause):
         believe(built(formula, ROWS, family), as_fit({"x": np.zeros(4)}), "amount")

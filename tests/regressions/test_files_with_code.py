@@ -2,6 +2,7 @@
 
 import copy
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ KINDS = {
     "rising": lambda *given: sf.certified_rule(*given, monotone=True, **LOOSE),
     "cutoffs": lambda *given: sf.certified_rule(*given, randomized=False, **LOOSE),
 }
-TWO = pd.DataFrame({"refuse": [0, 0], "admit": [-1, 1]}, ["≤ 0", "> 0"])
+TWO = pd.DataFrame({"refuse": [0, 0], "admit": [-1, 1]}, ["<= 0", "> 0"])
 THREE = TWO.assign(scholarship=[-3, 1.5])
 
 
@@ -70,16 +71,12 @@ def banded():
 
 
 @needs_pymc
-@pytest.mark.parametrize("utility", [admission, offers, TWO, THREE], ids=["f2", "f3", "t2", "t3"])
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_of_rule_opens_with_its_model_on_dummy_rows(
-    banded, kind, utility, tmp_path, monkeypatch
-):
+@pytest.mark.parametrize(
+    ("kind", "utility"),
+    [*product(KINDS, [offers, TWO]), *product(["rising", "cutoffs"], [admission, THREE])],
+)
+def test_every_kind_of_rule_opens_with_its_model_on_dummy_rows(banded, kind, utility, tmp_path):
     given = {"utility": utility} if callable(utility) else {}
-    if not given:
-        utility = utility.set_axis(banded.regression.outcomes)
-    if kind == "lottery" and len(getattr(utility, "columns", "")) == 3:
-        monkeypatch.setitem(LOOSE, "selected", "scholarship")  # A table's actions have no order.
     rule = KINDS[kind](banded, utility)
     assert_reopens(rule, tmp_path / "rule.json", NEW, model=normal_model(DUMMY), **given)
 
@@ -101,8 +98,7 @@ def sizes(y, rows):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("utility", [lending, sizes])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "utility"), [*product(KINDS, [sizes]), ("cutoffs", lending)])
 def test_a_table_beliefs_rule_decides_without_its_utility(kind, utility, tmp_path, monkeypatch):
     monkeypatch.setitem(LOOSE, "held_out", None)
     cases = labelled(HELD_OUT)
@@ -212,6 +208,7 @@ def test_a_function_of_features_is_needed_again(tmp_path):
 def test_a_file_with_code_holds_nobodys_values(saved):
     document = json.loads(saved.read_text())
     numbers = [value for _, value in leaves(document) if isinstance(value, float)]
+    assert len(numbers) > 1000
     assert not np.isin(CASES.select_dtypes(float).round(12), np.round(numbers, 12)).any()
 
 

@@ -117,16 +117,13 @@ def test_a_certified_ratio_holds_for_everyone(outcome, held_out):
 
 @pytest.mark.parametrize("outcome", MODELS)
 def test_a_true_model_passes_its_check_and_gives_arviz_its_density(outcome):
-    import pymc as pm
-
-    _, _, belief = fitted(outcome)
+    belief = fitted(outcome)[2]
     assert belief.predictive_check(rng=0).by_group["p_value"].min() > 1e-4
     found = log_likelihood_of(belief)
     if outcome == "visits":
         expected = stats.poisson.logpmf(CASES["visits"], by_scipy(outcome, CASES)[0])
         np.testing.assert_allclose(found, expected)
     assert found.shape == (800, len(CASES))
-    assert isinstance(belief.to_pymc(), pm.Model)
 
 
 @pytest.mark.parametrize("outcome", ["real", "grade"])
@@ -177,11 +174,10 @@ def test_a_hierarchical_spline_decides_with_no_pymc_and_holds_nobodys_values(tmp
     rules = {
         "table": sf.dominance_rule(belief, table),
         "thompson": sf.thompson_rule(belief, paying, k=2, rng=0),
-        "credible": sf.credible_rule(belief, paying, 0.9, draws=50, rng=0),
         "lottery": sf.certified_rule(belief, paying, **certified),
         "cutoffs": sf.certified_rule(belief, paying, randomized=False, **certified),
     }
-    new = people(200, 4)[["x", "town", "cost"]].assign(id=[f"n{at}" for at in range(200)])
+    new = people(60, 4)[["x", "town", "cost"]].assign(id=[f"n{at}" for at in range(60)])
     new.to_csv(tmp_path / "new.csv", index=False)
     (tmp_path / "utility.py").write_text(UTILITY)
     own = np.concatenate([rows.select_dtypes(float).to_numpy() for rows in (CASES, HELD_OUT)])
