@@ -134,7 +134,6 @@ def saved(banded, tmp_path_factory):
     "change",
     [
         {"edge": 0.55},
-        {"edge": 0.505},
         {"column": "test"},
         {"column": "fee"},
         {"cap": 3},

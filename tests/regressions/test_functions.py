@@ -105,9 +105,9 @@ def test_a_rule_repeats_saves_and_reports(belief, kind, tmp_path):
     assert [*rule.levels] == ["income", "debt", "town"]
 
     rule.save(path)
-    with pytest.raises(sf.FormatError, match=r"decides by a function of 'income'.*belief="):
+    with pytest.raises(sf.FormatError, match=r"a function of 'income'.*model="):
         sf.load(path)
-    with pytest.raises(sf.FormatError, match="this belief is another"):
+    with pytest.raises(sf.FormatError, match="another model"):
         sf.load(path, belief=believe(posterior(CASES.iloc[1:])))
     opened = sf.load(path, belief=believe(MODEL))
     pd.testing.assert_series_equal(opened.decide(NEW, ids=NEW.index), decided)
@@ -247,7 +247,7 @@ def test_nothing_about_a_model_or_its_group_is_guessed(tmp_path):
         )
 
     sf.bayes_rule(by_town(0.2, 0.8)).save(tmp_path / "rule.json")
-    with pytest.raises(sf.FormatError, match="this belief is another"):
+    with pytest.raises(sf.FormatError, match="another model"):
         sf.load(tmp_path / "rule.json", belief=by_town(0.8, 0.2))
 
     rule = sf.thompson_rule(believe(posterior(CASES, with_sex), group_aware=True))
