@@ -77,6 +77,26 @@ class Likelihood:
         """Return the log density of ``outcomes[row]``, as ``[draw, row]``."""
         return self._density(outcomes[None], parameters)
 
+    def log_beyond(self, limits: FloatArray, side: int, parameters: Parameters) -> FloatArray:
+        """Return ``[draw, row]``: the log probability of a limit or beyond, on the `side` −1 or 1.
+
+        The nodes start at the limit, so that a far tail has as many digits as a near one.
+        """
+        few = _pilot(parameters)
+        few[0] = np.broadcast_to(few[0], (len(few[0]), len(limits)))
+        low, high, _ = self._support(few)
+        if side > 0:
+            support = Support(limits, high, np.minimum(limits + self.spread, (limits + high) / 2))
+        else:
+            support = Support(low, limits, np.maximum(limits - self.spread, (limits + low) / 2))
+        own = replace(self, atoms=(self.atoms[0] and side < 0, self.atoms[1] and side > 0))
+        nodes = own._on_grid(few, support, *_GRIDS[1])
+        found = []
+        for row in np.arange(len(limits))[:, None]:
+            draws = [of_rows(each, row).T for each in parameters]
+            found.append(self._mass(nodes.outcomes[row], nodes.widths[row], draws).sum(axis=2)[0])
+        return np.log(found).T
+
     def expect(
         self, function: OfOutcome, parameters: Parameters, rows: IntArray, n_draws: int
     ) -> FloatArray:

@@ -70,7 +70,11 @@ class UtilityFunction:
 
     def _tried(self) -> FloatArray:
         n_rows = len(self.stand_ins)
-        return self.on(self.stand_ins)(_as_grid(self.outcomes, n_rows), np.arange(n_rows))
+        y = _as_grid(self.outcomes, n_rows)
+        if y.dtype.kind == "f":  # Each row tries other outcomes, so that a step cannot move unseen.
+            y = np.sort(y, axis=0)
+            y[:-1] += np.diff(y, axis=0) * np.arange(n_rows) / n_rows
+        return self.on(self.stand_ins)(y, np.arange(n_rows))
 
     def on(self, rows: pd.DataFrame) -> OfOutcome:
         """Return the function from ``y[..., row]`` and those rows' places to ``[action, ...]``."""

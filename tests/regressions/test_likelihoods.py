@@ -65,6 +65,13 @@ def test_a_narrow_window_and_a_rare_large_loss_count_in_full():
     np.testing.assert_allclose(growth, np.exp(3 * ETA + 4.5 * SCALE**2), rtol=0.005)
 
 
+@pytest.mark.parametrize(("side", "closed"), [(1, stats.norm.logsf), (-1, stats.norm.logcdf)])
+def test_a_censored_outcome_has_its_likelihood_however_far_out(side, closed):
+    limits = np.linspace(-8, 8, 6)
+    found = normal().log_beyond(limits, side, [ETA, SCALE])
+    np.testing.assert_allclose(found, closed(limits, ETA, SCALE), atol=2e-3)
+
+
 def test_a_row_gets_the_same_alone_as_in_a_batch():
     together = expect(normal(), [ETA, SCALE])
     for row in range(ETA.shape[1]):

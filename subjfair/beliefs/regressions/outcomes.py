@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 from subjfair.base.checks import check_columns, listing
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, IntArray, Label
+from subjfair.measures.interpolation import of_rows
 from subjfair.measures.likelihood import Likelihood, Parameters
 from subjfair.measures.probabilities import mean_probabilities, with_outcomes
 from subjfair.measures.quadrature import OfOutcome
@@ -103,18 +104,12 @@ class Predicted(ABC):
     def log_likelihood(self, y: Any, sides: IntArray | None) -> FloatArray:
         """Return ``[draw, row]``, given what was recorded of this batch's outcomes."""
 
-    def _only_beyond(
-        self, y: FloatArray, sides: IntArray, outcomes: FloatArray, rows: IntArray
-    ) -> FloatArray:
-        """Return 1 for the outcomes that each of this batch's censored rows can have had."""
-        own = np.searchsorted(self.rows, rows)
-        return 1.0 * ((outcomes - y[own]) * sides[own] >= 0)[None]
-
     def mean_if_censored(self, function: OfOutcome, y: FloatArray, sides: IntArray) -> FloatArray:
         """Return ``[output, row]``: a function's mean, given that each outcome is beyond `y`."""
 
         def beyond(outcomes: FloatArray, rows: IntArray) -> FloatArray:
-            is_possible = self._only_beyond(y, sides, outcomes, rows)
+            own = np.searchsorted(self.rows, rows)
+            is_possible = 1.0 * ((outcomes - y[own]) * sides[own] >= 0)[None]
             values = np.where(is_possible, function(outcomes, rows), 0)
             return np.concatenate([is_possible, values])
 
@@ -180,11 +175,12 @@ class PredictedNumbers(Predicted):
 
     def log_likelihood(self, y: Any, sides: IntArray | None) -> FloatArray:
         found = self._likelihood.log_likelihood(1.0 * y, self.parameters)
-        found = np.broadcast_to(found, (self.n_draws, len(y)))
-        if sides is None:
-            return found
-        (beyond,) = self.expect(partial(self._only_beyond, y, sides))
-        return np.where(sides == 0, found, np.log(beyond.clip(1e-12)))
+        found = np.array(np.broadcast_to(found, (self.n_draws, len(y))))
+        for side in () if sides is None else set(sides.tolist()) - {0}:
+            (own,) = np.nonzero(sides == side)
+            parameters = [of_rows(each, own) for each in self.parameters]
+            found[:, own] = self._likelihood.log_beyond(1.0 * y[own], side, parameters)
+        return found
 
 
 def check_defined(utilities: FloatArray) -> FloatArray:

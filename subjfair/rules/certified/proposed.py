@@ -1,7 +1,8 @@
 """Rules that a belief proposes and real cases check, so that a wrong belief costs only utility."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,13 @@ from subjfair.rules.certified.cutoffs.choosing import (
     first_selecting,
 )
 from subjfair.rules.certified.cutoffs.levels import cutoffs_by_level
+from subjfair.rules.certified.cutoffs.proving import PLANNING
 from subjfair.rules.certified.families.cells import gains_in_cells, shares_in_cells
 from subjfair.rules.certified.grounds import Grounds, grounds_of
 from subjfair.rules.certified.held_out import UNSEEN, HeldOut, leave_one_out
 from subjfair.rules.certified.lottery import Lottery, certified_lottery
 from subjfair.rules.certified.terms import Terms
+from subjfair.rules.evaluating.earning import earned_by
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.cutoff import (
     CutoffRule,
@@ -91,7 +94,10 @@ class Proposal:
                 certificate=lottery.certificate,
                 rising=lottery.rising,
             )
-        cutoffs, certificate = self._cutoffs(cases, estimates, aware=aware, final=final, **said)
+        others = None if final else self._fitted_cases(belief, scores, cases)
+        cutoffs, certificate = self._cutoffs(
+            cases, estimates, aware=aware, final=final, others=others, **said
+        )
         return CutoffRule(
             source=WeightedScore(scores, self._weights),
             groups=belief.space.groups,
@@ -137,6 +143,36 @@ class Proposal:
         table = policy[:-1], policy[-1], "certified", self.settings
         return Rule(space.cells, self.payoffs, *table, certificate=certificate)
 
+    def _fitted_cases(
+        self, belief: RegressionBelief, scores: RegressionScores, held_out: Cases
+    ) -> Cases | None:
+        """Return the belief's own cases with their scores, if the theorem may plan on those.
+
+        Then every held-out case can check. A model flatters its own cases' outcomes, so that is
+        only for promises about selection, and not for a function, which may have memorised them.
+        """
+        terms = self.terms
+        if self.exact is False or terms.labels.levels or terms.needs_outcomes:
+            return None
+        is_plain = belief.diagnostics is not None and belief.observed.sample is None
+        if not is_plain or belief.cell_sizes.sum() < PLANNING * held_out.weight.sum():
+            return None
+        cases = belief.own_cases().grouped(terms.groups)
+        rows = belief.rows.iloc[cases.entries("cells")]
+        if self.payoffs.function:
+            cases = cases.assign(earned=earned_by(cases, rows, self.payoffs, belief.regression))
+        (estimates,) = scores.estimates(rows, None)
+        return self._scored(cases, estimates, belief.reads_group)
+
+    def _scored(self, cases: Cases, estimates: Estimates, aware: bool, prefix: str = "") -> Cases:
+        """Give cases the values that a search for cut-offs reads."""
+        values = {
+            "score": np.atleast_2d(score_of(estimates, self._weights))[0],
+            "shares": estimates.shares.T if len(estimates.shares) > 1 and not aware else None,
+            "expected": None if estimates.gains is None else with_first(estimates.gains).T,
+        }
+        return cases.assign(**{prefix + name: each for name, each in values.items()})
+
     @property
     def _weights(self) -> FloatArray | None:
         """What each outcome's probability counts in a cut-off's score, unless that is a gain."""
@@ -178,20 +214,17 @@ class Proposal:
         *,
         aware: bool = False,
         final: Estimates | None = None,
+        others: Cases | None = None,
         **said: Any,
     ) -> tuple[FloatArray, Certificate]:
-        averaged = len(estimates.shares) > 1 and not aware
         if final and self.exact:
             raise InputError("The finite-sample theorem needs ", Argument("held_out"), ".")
-        for prefix, own in (("", estimates), ("final_", final)):
-            if own is not None:
-                values = {
-                    "score": np.atleast_2d(score_of(own, self._weights))[0],
-                    "shares": own.shares.T if averaged else None,
-                    "expected": None if own.gains is None else with_first(own.gains).T,
-                }
-                cases = cases.assign(**{prefix + name: each for name, each in values.items()})
-        certified = cutoffs_by_level if self.terms.labels.levels else certified_cutoffs
+        cases = self._scored(cases, estimates, aware)
+        if final:
+            cases = self._scored(cases, final, aware, "final_")
+        certified: Callable[..., Any] = partial(certified_cutoffs, others=others)
+        if self.terms.labels.levels:
+            certified = cutoffs_by_level
         return certified(
             cases,
             self.terms,

@@ -33,14 +33,26 @@ _INEXACT = Argument("exact", "{}=False", "--no-exact")
 
 
 def certified_cutoffs(
-    cases: Cases, terms: Terms, grounds: Grounds, *, aware: bool, exact: bool | None, seed: int
+    cases: Cases,
+    terms: Terms,
+    grounds: Grounds,
+    *,
+    aware: bool,
+    exact: bool | None,
+    seed: int,
+    others: Cases | None = None,
 ) -> tuple[FloatArray, Certificate]:
-    """Return a cut-off for each group of the terms, and their certificate."""
+    """Return a cut-off for each group of the terms, and their certificate.
+
+    The theorem may plan on `others`, who are none of these people.
+    """
     grounds = grounds._replace(randomized=False)
     hindrance = _hindrance(cases, terms)
     if exact and hindrance:
         raise InputError(f"The finite-sample theorem needs {hindrance}. Give ", _INEXACT, ".")
-    choice = CutoffChoice(Plan(cases, terms, aware), exact is not False and not hindrance, seed)
+    choice = CutoffChoice(
+        Plan(cases, terms, aware), exact is not False and not hindrance, seed, others
+    )
     if exact is None and choice.exact and choice.passed is None:
         choice = replace(choice, exact=False)
     if choice.exact:
@@ -73,6 +85,7 @@ class CutoffChoice:
     plan: Plan
     exact: bool
     seed: int
+    others: Cases | None = None  # on which the theorem may plan
 
     @cached_property
     def passed(self) -> list[FloatArray] | None:
@@ -80,7 +93,7 @@ class CutoffChoice:
         rng = np.random.default_rng(self.seed)
         if "strata" in self.plan.cases.coded:
             return passed_within_strata(self.plan, rng)
-        return proved(self.plan, self.free, rng) if self.exact else self._credible(rng)
+        return proved(self.plan, self.free, rng, self.others) if self.exact else self._credible(rng)
 
     @cached_property
     def best(self) -> FloatArray | None:
@@ -182,7 +195,7 @@ class CutoffChoice:
             return replace(self, plan=replace(plan, terms=terms)).best is not None
 
         # A theorem checks on fewer rows, and needs room for the error of its plan.
-        draws = self._draws * (1 - PLANNING * self.exact)
+        draws = self._draws * (1 - PLANNING * (self.exact and self.others is None))
         needed = ndtri(plan.terms.credibility) + 0.5 + self.exact
 
         def enough(times: float) -> bool:

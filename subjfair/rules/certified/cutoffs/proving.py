@@ -1,7 +1,7 @@
 """Cut-offs whose promises are theorems: some cases plan them, and the rest check them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,26 +22,34 @@ _NEARBY = 0.1
 _BEYOND = np.arange(1, 11)[:, None] / 100
 
 
-def proved(everyone: Plan, free: FloatArray, rng: np.random.Generator) -> list[FloatArray] | None:
+def proved(
+    everyone: Plan, free: FloatArray, rng: np.random.Generator, others: Cases | None = None
+) -> list[FloatArray] | None:
     """Return cut-offs that all keep the promises at once, with the stated credibility.
 
     This is None if ties hide the ranks that were planned. The `free` cut-offs are preferred where
-    they are covered.
+    they are covered. Given `others` to plan on, no case is set aside for that.
     """
     terms = everyone.terms
     weight = everyone.cases.weight
-    aside = set_aside(everyone.cases, PLANNING, rng)
-    if not 0 < aside.sum() < weight.sum():
-        return []
-    plan, checking = everyone.parted(aside)
+    if others is None:
+        aside = set_aside(everyone.cases, PLANNING, rng)
+        if not 0 < aside.sum() < weight.sum():
+            return []
+        plan, checking = everyone.parted(aside)
+        draws = plan.sizes * (1 / PLANNING - 1)
+    else:
+        plan = replace(everyone, cases=others)
+        checking = everyone
+        draws = plan.sizes * weight.sum() / others.weight.sum()
     only_a_budget = all(isinstance(promise, Share) for promise in terms.promises)
     conditions = np.unique(np.vstack([*map(terms.conditions, terms.promises)]), axis=0)
     has_one_rate = len(conditions) == 1 and terms.right is None
     if plan.cases.get("shares") is None and (plan.aware or only_a_budget) and has_one_rate:
-        ranks = ByRank(plan, checking, conditions[0], rng)
+        ranks = ByRank(plan, checking, draws, conditions[0], rng)
         if ranks.ties.max() < _COARSE:
             return ranks.proved(free)
-    return [*_in_sequence(plan, checking, rng)]
+    return [*_in_sequence(plan, checking, draws, rng)]
 
 
 def set_aside(cases: Cases, share: float, rng: np.random.Generator) -> FloatArray:
@@ -51,9 +59,11 @@ def set_aside(cases: Cases, share: float, rng: np.random.Generator) -> FloatArra
     return split(cases.weight, cases.cluster, share, rng, columns)
 
 
-def in_order_of_safety(plan: Plan, rng: np.random.Generator) -> Iterator[FloatArray]:
-    """Yield the cut-offs that the other cases are to test, from the safest to the most useful."""
-    settings = plan.path(plan.shape, plan.sizes * (1 / PLANNING - 1), rng).settings
+def in_order_of_safety(
+    plan: Plan, draws: FloatArray, rng: np.random.Generator
+) -> Iterator[FloatArray]:
+    """Yield cut-offs to be tested on so many `draws`, from the safest to the most useful."""
+    settings = plan.path(plan.shape, draws, rng).settings
     # The plan may have stopped short of the best cut-offs, and going further costs nothing.
     onward = settings[-1] - settings[0]
     further = settings[-1] + _BEYOND * onward / (np.abs(onward).max() or 1)
@@ -64,10 +74,12 @@ def in_order_of_safety(plan: Plan, rng: np.random.Generator) -> Iterator[FloatAr
             yield cutoffs
 
 
-def _in_sequence(plan: Plan, checking: Plan, rng: np.random.Generator) -> Iterator[FloatArray]:
+def _in_sequence(
+    plan: Plan, checking: Plan, draws: FloatArray, rng: np.random.Generator
+) -> Iterator[FloatArray]:
     sizes = np.tile(checking.sizes, plan.terms.n_events).round()
     alpha = 1 - plan.terms.credibility
-    for cutoffs in in_order_of_safety(plan, rng):
+    for cutoffs in in_order_of_safety(plan, draws, rng):
         added = checking.selects(cutoffs) @ checking.table[:, :-1]
         hits = plan.by_action(checking.floor + added, checking.sizes)
         if not passes_exactly(hits.round(), sizes, plan.limits, alpha):
@@ -85,6 +97,7 @@ class ByRank:
 
     plan: Plan
     checking: Plan
+    draws: FloatArray  # that the plan expects behind each rate
     condition: FloatArray
     rng: np.random.Generator
 
@@ -93,7 +106,7 @@ class ByRank:
         """The shares of each block that might pass, from the most useful to the safest."""
         plan = self.plan
         shape = OwnCutoffs(self.plan.ladders, between=True)
-        settings, safety = plan.path(shape, plan.sizes * (1 / PLANNING - 1), self.rng)
+        settings, safety = plan.path(shape, self.draws, self.rng)
         return np.asarray(
             settings[safety >= min(ndtri(plan.terms.credibility) - 1, safety[0])][::-1]
         )

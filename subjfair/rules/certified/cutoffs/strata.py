@@ -30,7 +30,7 @@ def passed_within_strata(everyone: Plan, rng: np.random.Generator) -> list[Float
     plan, checking = everyone.parted(aside)
     terms = plan.terms
     passed = []
-    for cutoffs in in_order_of_safety(plan, rng):
+    for cutoffs in in_order_of_safety(plan, plan.sizes * (1 / PLANNING - 1), rng):
         evidence = _audit(checking, cutoffs, terms.credibility)
         if any(each.verdict != "within" for each in evidence.judged.values()):
             break
