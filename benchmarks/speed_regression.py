@@ -16,17 +16,11 @@ from scipy.special import expit
 
 import subjfair as sf
 from benchmarks.timing import seconds
+from subjfair.mcmc.containers import container
+from subjfair.measures.logistic import Laplace
 
 COLUMNS = [f"x{at}" for at in range(10)]
 TERMS = " + ".join(COLUMNS)
-SAMPLING = {
-    "draws": 1000,
-    "tune": 200,
-    "chains": 2,
-    "cores": 1,
-    "random_seed": 0,
-    "progressbar": False,
-}
 
 
 def people(n, rng):
@@ -46,8 +40,20 @@ def pass_mark(y, rows):
 
 
 def bambi_belief(cases, outcome, family, **options):
+    """Return a belief whose draws are from Laplace's approximation, since sampling is not timed."""
+    rng = np.random.default_rng(0)
+    x = cases[COLUMNS].to_numpy()
+    y = cases[outcome].to_numpy()
+    posterior = {}
+    if family == "bernoulli":
+        slopes = Laplace.of(x, y, np.ones(len(y)), np.ones(len(COLUMNS))).draws(2000, rng)
+    else:
+        mean, (squares,), *_ = np.linalg.lstsq(x, y)
+        slopes = rng.multivariate_normal(mean, np.linalg.inv(x.T @ x) * squares / len(y), 2000)
+        posterior["sigma"] = np.sqrt(squares / rng.chisquare(len(y), (2, 1000)))
+    posterior |= dict(zip(COLUMNS, slopes.T.reshape(-1, 2, 1000), strict=True))
+    fit = container({"posterior": posterior}, coords={}, dims={})
     model = bmb.Model(f"{outcome} ~ 0 + {TERMS}", cases, family=family)
-    fit = model.fit(**SAMPLING)
     return sf.from_regression(model, fit, outcome=outcome, sensitive_features="z", **options)
 
 
@@ -81,7 +87,7 @@ def scoring(rng):
     }
     print(f"NumPy: {(least := seconds(plain)):.2f} s")
     for name, rule in rules.items():
-        taken = seconds(lambda rule=rule: rule.probabilities(new))
+        taken = seconds(lambda rule=rule: rule.probabilities(new), 3)
         tracemalloc.start()
         rule.probabilities(new)
         peak = tracemalloc.get_traced_memory()[1] / 1e9
@@ -99,10 +105,10 @@ def reports(rng):
         }
         for name, (belief, utility) in rules.items():
             rule = sf.thompson_rule(belief, utility)
-            least = seconds(lambda rule=rule, cases=cases: rule.probabilities(cases))
+            least = seconds(lambda rule=rule, cases=cases: rule.probabilities(cases), 3)
             with tempfile.TemporaryDirectory() as folder:
                 taken = seconds(
-                    lambda r=rule, b=belief: sf.write_report(r, f"{folder}/r.html", belief=b)
+                    lambda r=rule, b=belief: sf.write_report(r, f"{folder}/r.html", belief=b), 3
                 )
             print(
                 f"{n:,} rows, {name}: {taken:.1f} s, {taken / least:.1f}× the scoring", flush=True

@@ -1,5 +1,6 @@
 """What selecting a person is expected to gain, as a smooth function of their score and group."""
 
+from itertools import product, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ _BEND = 25.0
 _LEVEL = 10.0
 _SLOPE = 30.0
 _PER_LOG_ODDS = 4.0  # A unit of log odds is about half of an outcome's standard deviation.
+_STIFFNESS = (1, 30, 1000)  # times those precisions
 
 
 class Trend(NamedTuple):
@@ -31,7 +33,9 @@ def smooth_gains(cases: Cases, terms: Terms) -> Trend:
     """Fit a logistic spline in the score's rank, so that cut-offs do not chase single outcomes."""
     if cases.get("earned") is not None:
         at = terms.labels.selected or 0
-        return smooth_amounts(cases, cases["earned"][:, at] - cases["earned"][:, 1 - at])
+        gained = cases["earned"][:, at] - cases["earned"][:, 1 - at]
+        is_a_gain = cases.get("expected") is not None
+        return smooth_amounts(cases, gained, cases["score"] if is_a_gain else 0.0)
     advantage = np.asarray(terms.advantage)
     known = cases.outcome >= 0
     stakes = cases.values.get("stakes", 1)
@@ -51,19 +55,33 @@ def smooth_gains(cases: Cases, terms: Terms) -> Trend:
     return Trend((least + width * probability[cell]) * cases.weight * stakes, float(rise))
 
 
-def smooth_amounts(cases: Cases, gains: FloatArray) -> Trend:
-    """Do the same by least squares, for what selecting each row would have gained."""
+def smooth_amounts(cases: Cases, gains: FloatArray, expected: FloatArray | float = 0.0) -> Trend:
+    """Do the same by least squares, for what selecting each row would have gained.
+
+    The spline is of the errors in what a model `expected`, and is as stiff as makes them
+    likeliest. So a good model is followed closely, and a poor one is not.
+    """
     cell, rank, design, precision = _spline(cases)
     weight = cases.weight / cases.together().design_effect()[0]
-    mean = np.average(gains, weights=weight)
+    errors = gains - expected
+    variance = float(np.cov(errors, aweights=weight, bias=True)) or 1.0
     sizes = np.bincount(cell, weight).astype(float)
-    sums = np.bincount(cell, weight * (gains - mean))
-    penalty = np.diag(precision * _PER_LOG_ODDS)
-    slopes = np.linalg.solve(design.T * sizes @ design + penalty, design.T @ sums)
-    centred = rank - sizes @ rank / sizes.sum()
-    variance = np.average((gains - mean) ** 2, weights=weight)
-    rise = sums @ centred / np.sqrt(variance * sizes @ centred**2 + 1e-300)
-    return Trend((mean + design @ slopes)[cell] * cases.weight, float(rise))
+    sums = design.T @ np.bincount(cell, weight * errors)
+    of_groups = np.arange(len(precision)) >= len(precision) - 2 * len(cases.groups)
+
+    def fitted(curve: float, groups: float) -> tuple[float, FloatArray]:
+        prior = precision * _PER_LOG_ODDS * np.where(of_groups, groups, curve)
+        posterior = design.T * sizes @ design + np.diag(prior)
+        slopes = np.linalg.solve(posterior, sums)
+        complexity = np.linalg.slogdet(posterior)[1] - np.log(prior).sum()
+        return sums @ slopes / variance - complexity, slopes
+
+    fits = starmap(fitted, product(_STIFFNESS, repeat=2))
+    _, slopes = max(fits, key=lambda fit: fit[0])
+    centred = (rank - sizes @ rank / sizes.sum())[cell]
+    spread = np.cov(gains, aweights=weight, bias=True) * (weight @ centred**2)
+    rise = weight @ (gains * centred) / np.sqrt(spread + 1e-300)
+    return Trend((expected + (design @ slopes)[cell]) * cases.weight, float(rise))
 
 
 def _spline(cases: Cases) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
