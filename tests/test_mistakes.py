@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import subjfair as sf
 from subjfair.measures.divergences import kl_divergence
-from subjfair.measures.thresholds import hard_policy
+from subjfair.measures.thresholds import Scoring
 
 FEATURES = ["income", "history"]
 CASES = sf.datasets.make_lending(1000, rng=0).astype({"income": object})
@@ -96,7 +96,7 @@ def test_scores_that_are_not_probabilities_get_no_certificate():
 
 
 def test_a_score_that_rounds_below_zero_still_has_a_best_action():
-    assert hard_policy(np.eye(2), np.array([[-1e-17], [1.0]])).tolist() == [[0], [1]]
+    assert Scoring(2, np.eye(2)).hard(np.array([[-1e-17], [1.0]])).tolist() == [[0], [1]]
 
 
 def test_a_negative_zero_is_as_impossible_as_zero():
