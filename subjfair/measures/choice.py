@@ -37,8 +37,9 @@ def with_first(gains: FloatArray) -> FloatArray:
 
 def best_by_gains(gains: FloatArray) -> FloatArray:
     """Return ``policy[action, ...]`` from what each later action gains over the first."""
-    losses = relative_to_best(np.moveaxis(with_first(gains), 0, -1))
-    return np.moveaxis(best_actions(losses), -1, 0)
+    worth = with_first(gains)
+    is_best = worth == worth.max(axis=0)
+    return np.asarray(is_best / is_best.sum(axis=0))
 
 
 def share_best(gains: FloatArray) -> FloatArray:

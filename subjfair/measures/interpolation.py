@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
 
-_ORDERS = (4, 7, 12, 20, 32, 64)
+_ORDERS = (4, 6, 9, 14, 22, 36, 64)
 _MOST_VARYING = 4
 # As shares of the scale of the values: what the last two coefficients may be, and what is rounding.
 _LAST = 2e-4
@@ -158,13 +158,16 @@ def _fill(out: FloatArray, rows: IntArray, coefficients: FloatArray, ranges: lis
     shared: FloatArray = reduce(_crossed, bases, np.ones((1, len(ranges[0].places))))
     coefficients = np.ascontiguousarray(coefficients).reshape(-1, len(shared), len(out), len(rows))
     own = slice(None) if len(rows) == out.shape[2] else rows
+    places = [
+        each.places if isinstance(own, slice) else each.places.take(own, 1)
+        for each in ranges[:n_own]
+    ]
     moments = np.zeros((len(coefficients), len(shared), len(rows)))
-    size = _IN_CACHE // coefficients[:, 0].size + 1
+    size = _IN_CACHE // (len(coefficients) * len(rows) * min(out.shape[1], len(out))) + 1
     for start in range(0, shared.shape[1], size):
         draws = slice(start, start + size)
         bases = [
-            _polynomials(each.places[draws, own], order)
-            for each, order in zip(ranges[:n_own], orders[:n_own], strict=True)
+            _polynomials(each[draws], order) for each, order in zip(places, orders, strict=False)
         ]
         basis = reduce(_crossed, bases) if bases else np.ones((1, len(shared.T[draws]), 1))
         if out.shape[1] == 1:

@@ -51,12 +51,13 @@ class FromDraws(NamedTuple):
 
         def best_for(y: Any, at: IntArray) -> FloatArray:
             with np.errstate(invalid="ignore"):
-                return best_by_gains(gains(y, at))
+                return best_by_gains(gains(y, at))[1:]
 
         if self.method == "bayes":
             return best_by_gains(self.regression.mean_of(gains, rows, n_actions - 1))
         if self.method == "dominance":
-            return normalised(self.regression.mean_of(best_for, rows, n_actions).clip(0), axis=0)
+            later = self.regression.mean_of(best_for, rows, n_actions - 1)
+            return normalised(np.vstack([1 - later.sum(axis=0), later]).clip(0), axis=0)
         width = max(self.draws, self.regression.n_draws) * -(-n_actions // _USUAL_ACTIONS)
         batches = (batch.expect(gains) for batch in self.regression.predicted(rows, width))
         if self.k > 1:
