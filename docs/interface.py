@@ -17,8 +17,8 @@ INTERNAL = {
     "failures features joint_concentration mcmc mean_joint n_fixed_draws observed "
     "outcome_concentration over space joint_draws categories doubted_regression "
     "group_posterior left_out outcome_probabilities reads_group regression rows "
-    "cases conditionals_at fit held_expectations model numbered_draws outcome_values own_cases past probe pymc "
-    "readable_rows reading",
+    "cases conditionals_at fit held_expectations model numbered_draws outcome_values own_cases "
+    "past probe pymc readable_rows reading",
     "DirichletNetwork": "pseudo_counts",
     "SamplerSettings": "posterior_given slopes_model",
     "PredictiveCheck": "of",

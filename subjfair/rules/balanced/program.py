@@ -32,7 +32,8 @@ from subjfair.rules.building import (
 )
 from subjfair.rules.kinds.formulas import Formula, FromDraws, FromScores
 from subjfair.rules.kinds.table import Rule
-from subjfair.rules.utility import Utility, refuse_unless_in_order
+from subjfair.rules.selecting import refuse_unless_in_order
+from subjfair.rules.utility import Utility
 
 # The default draws where the expected dependence has no closed form. A cone program grows with
 # every draw, while a quadratic one does not.

@@ -15,7 +15,8 @@ from subjfair.measures.thresholds import Scoring
 from subjfair.promises.criteria import CERTIFIABLE
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Gap, Promise, Ratio, Share, read_promises
-from subjfair.rules.utility import Utility, at_each_level, refuse_unless_plain, refuse_unless_right
+from subjfair.rules.selecting import at_each_level, refuse_unless_plain, refuse_unless_right
+from subjfair.rules.utility import Utility
 from subjfair.tables.column import as_label
 from subjfair.tables.groups import GroupOptions, Groups
 from subjfair.tables.naming import as_items

@@ -16,7 +16,7 @@ from subjfair.measures.tables import apply_policy, normalised
 from subjfair.presenting.result import Result
 from subjfair.promises.labels import require_positive
 from subjfair.promises.promise import Gap
-from subjfair.rules.evaluating.evaluation import policy_and_payoffs
+from subjfair.rules.evaluating.lining_up import policy_and_payoffs
 from subjfair.rules.kinds.base import DecisionRule
 
 

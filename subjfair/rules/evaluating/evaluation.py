@@ -1,7 +1,6 @@
 """What a rule will do in the population, with the uncertainty of a belief or of rows."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -19,11 +18,12 @@ from subjfair.measures.intervals import SUMMARY, summarise
 from subjfair.measures.quadratic import dirichlet_dependence
 from subjfair.promises.bounds import Bound
 from subjfair.promises.labels import Labels
-from subjfair.promises.promise import Gap, Parity, Promise, Ratio, Share, usual_gaps
+from subjfair.promises.promise import Gap, Parity, Promise, Share, usual_gaps
 from subjfair.promises.rates import rates_of
-from subjfair.rules.building import groups_in, read_problem
+from subjfair.rules.building import groups_in
 from subjfair.rules.evaluating.by_group import rates_by_group
 from subjfair.rules.evaluating.in_belief import DecisionDraws, in_belief
+from subjfair.rules.evaluating.lining_up import labels_of, payoffs_in, payoffs_on_rows
 from subjfair.rules.evaluating.on_rows import on_rows, read_decided, within_strata
 from subjfair.rules.evaluating.promised import (
     denial,
@@ -34,13 +34,11 @@ from subjfair.rules.evaluating.promised import (
 from subjfair.rules.evaluating.result import Evaluation
 from subjfair.rules.evaluating.signs import row_signs, unknown_left_out_signs
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.utility import Utility, at_each_level, refuse_unless_plain, refuse_unless_right
-from subjfair.rules.utility_function import UtilityFunction
+from subjfair.rules.selecting import refuse_unless_right
 from subjfair.tables.assumptions import BASE_RATES, OUTCOMES
-from subjfair.tables.column import as_label, as_values
+from subjfair.tables.column import as_label
 from subjfair.tables.combinations import refuse_options
 from subjfair.tables.groups import GroupOptions, Groups
-from subjfair.tables.rows import as_frame
 
 _DRAWS = 2000
 _OF_EVERYONE = {OUTCOMES, BASE_RATES, Share.name}  # what utility and dependence rest on
@@ -150,17 +148,17 @@ def evaluate(
     has_rows = not isinstance(belief, Belief)
     has_outcomes = not has_rows or y_true is not None
     if has_rows:
-        payoffs = _payoffs_on_rows(rule, utility, belief, y_true)
+        payoffs = payoffs_on_rows(rule, utility, belief, y_true)
     else:
-        belief, payoffs = _payoffs(rule, utility, belief)
+        belief, payoffs = payoffs_in(rule, utility, belief)
 
     asked = [criteria] if isinstance(criteria, str | Promise) else [*criteria]
     wanted = [each if isinstance(each, Promise) else Gap(each) for each in asked]
     for promise in wanted:
         if promise.compared.given != "any" or promise.compared.event == "right":
             payoffs.require_outcomes(f"The {promise.spelled}")
-    own_labels = _labels(rule, payoffs, None, None, has_outcomes)
-    labels = _labels(rule, payoffs, positive, selected, has_outcomes, wanted)
+    own_labels = labels_of(rule, payoffs, None, None, has_outcomes)
+    labels = labels_of(rule, payoffs, positive, selected, has_outcomes, wanted)
     if any(promise.compared.event == "right" for promise in wanted):
         refuse_unless_right(rule.payoffs, labels)
     promised = rule.certificate.promises if rule.certificate else ()
@@ -249,48 +247,6 @@ def rule_of(given: Any, name: str = "rule", wanted: str = "a Rule") -> DecisionR
     return cast(DecisionRule, given)
 
 
-def policy_and_payoffs(
-    rule: DecisionRule, belief: Belief, utility: Any
-) -> tuple[Belief, FloatArray, Utility]:
-    """Line a rule and its utility up with a belief's cells and outcomes."""
-    check_kind("rule", rule, DecisionRule, "a Rule")
-    belief, payoffs = _payoffs(rule, utility, belief)
-    payoffs.require_outcomes("This check")
-    return belief, rule.policy_on(belief.space.cells), payoffs
-
-
-def _payoffs(rule: DecisionRule, utility: Any, belief: Belief) -> tuple[Belief, Utility]:
-    actions = rule.payoffs.actions
-    belief, payoffs = read_problem(
-        belief, rule.payoffs if utility is None else utility, actions.labels
-    )
-    promised = rule.certificate.promises if rule.certificate else ()
-    if payoffs.edges != rule.payoffs.edges and any(p.compared.given != "any" for p in promised):
-        raise InputError(
-            f"The rule's promise is within the bands {listing(rule.payoffs.outcomes.labels)}. Give "
-            "this belief the same ",
-            Argument("outcome_bands"),
-            ".",
-        )
-    if rule.regression:  # It decides by whatever its own utility reads.
-        belief = belief.reading(rule.payoffs.columns)
-    return belief, payoffs.for_actions(actions)
-
-
-def _payoffs_on_rows(rule: DecisionRule, utility: Any, x: Any, y_true: Any) -> Utility:
-    own = rule.payoffs
-    if utility is None:
-        return own
-    if not callable(utility):
-        return Utility.of(utility, own.outcomes, own.actions.labels).for_actions(own.actions)
-    outcomes = own.outcomes.labels
-    if own.edges is not None:
-        outcomes = own.function.outcomes if own.function else [*own.edges]
-    rows = as_frame("x", x).drop(columns=[y_true] if np.isscalar(y_true) else [], errors="ignore")
-    function = UtilityFunction.of(utility, rows, as_values(outcomes))
-    return Utility.of_function(function, own.outcomes).for_actions(own.actions)
-
-
 def _check_basis(basis: Any, about_rows: dict[str, Any]) -> None:
     """Refuse a belief that comes with arguments for rows, and rows without their groups."""
     given = [name for name, value in about_rows.items() if value is not None]
@@ -315,47 +271,6 @@ def _allow_for_pairs(
             nearest = promise.figure(proven_distance(promise, found, labels, members, credibility))
             _, lower, upper = summary.loc[promise.name]
             summary.loc[promise.name, ["lower", "upper"]] = min(lower, nearest), max(upper, nearest)
-
-
-def _labels(
-    rule: DecisionRule,
-    payoffs: Utility,
-    positive: Any,
-    selected: Any,
-    has_outcomes: bool,
-    asked: Iterable[Promise] = (),
-) -> Labels:
-    """Name the positive outcome and, where that is given or plain, the actions that select."""
-    labels = payoffs.labels(rule.positive_outcome(positive))
-    levels = rule.certificate.levels if rule.certificate and selected is None else ()
-    selected = rule.settings.get("selected") if selected is None else selected
-    promised = rule.certificate.promises if rule.certificate else ()
-    is_promised = not all(isinstance(each, Gap) for each in promised)
-    counts_selected = not all(isinstance(each, Gap) for each in asked)
-    # Selection is the rule's own, whatever utility judges it, and a promise has settled it.
-    own = rule.payoffs.selecting(rule.positive_outcome(None if is_promised else positive), selected)
-    has_ratio = any(isinstance(each, Ratio) for each in asked)
-    has_budget = any(isinstance(each, Share) for each in asked)
-    is_ordered = rule.payoffs.function and len(own.actions) > 2 and selected is None
-    if levels and (selected is not None or not has_budget):
-        own = at_each_level(
-            rule.payoffs, own if selected is not None else replace(own, selected=None)
-        )
-        own = replace(own, levels=tuple(map(own.actions.index, levels)))
-    elif is_ordered and has_ratio and not has_budget:
-        own = at_each_level(rule.payoffs, own)
-    elif selected is None and (levels or not is_promised):
-        try:
-            refuse_unless_plain(rule.payoffs, own, "A ratio or a share")
-            is_known = counts_selected or labels.selected is not None
-        except InputError:
-            if counts_selected:
-                raise
-            is_known = False
-        if not is_known:  # The rates are then named by their actions.
-            own = replace(own, selected=None)
-    labels = replace(own, outcomes=labels.outcomes, positive=labels.positive)
-    return labels if has_outcomes else replace(labels, outcomes=(), positive=None)
 
 
 def _compared(

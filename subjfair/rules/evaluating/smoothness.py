@@ -20,7 +20,7 @@ from subjfair.measures.divergences import DIVERGENCES, network_kl, network_total
 from subjfair.measures.networks import STRUCTURES
 from subjfair.measures.tables import normalised
 from subjfair.presenting.result import Result
-from subjfair.rules.evaluating.evaluation import policy_and_payoffs
+from subjfair.rules.evaluating.lining_up import policy_and_payoffs
 from subjfair.rules.kinds.table import Rule
 
 _ROUNDING = 1e-13

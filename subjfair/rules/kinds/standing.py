@@ -10,7 +10,7 @@ from subjfair.measures.thresholds import soft_policy
 from subjfair.rules.kinds.explaining import Standing, at_level, standing_by_gains
 from subjfair.rules.kinds.formulas import Formula, FromScores
 from subjfair.rules.kinds.models import Estimates
-from subjfair.rules.utility import refuse_unless_in_order
+from subjfair.rules.selecting import refuse_unless_in_order
 from subjfair.tables.rows import as_frame
 
 if TYPE_CHECKING:
