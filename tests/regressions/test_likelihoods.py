@@ -165,15 +165,14 @@ FAMILIES = {
 def traced(make):
     import pymc as pm
     import pytensor.tensor as pt
+    from pytensor.graph import ancestors
 
     from subjfair.mcmc.likelihoods import log_density
 
     eta, scale = pt.vector(), pt.scalar()
     variable = make(pm, eta, scale)
-    from pytensor.graph import ancestors
-
     used = [each for each in (eta, scale) if each in set(ancestors([variable]))]
-    density = log_density(variable, {v: (6,) if v is eta else () for v in used}, 6, {})
+    density = log_density(variable, {v: (6,) if v is eta else () for v in used}, [eta], 6, {})
     parameters = [ETA if each is eta else SCALE for each in used]
     likelihood = Likelihood(density, variable.dtype.startswith("int"), 0.5, 1.0)
     return likelihood.with_atoms(parameters), parameters

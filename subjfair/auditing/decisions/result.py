@@ -68,7 +68,7 @@ class Audit(AuditTables):
     selection : DataFrame or None
         The table of a hiring audit, if one decision selects. Index group; columns n, selected,
         selection_rate, impact_ratio and below_four_fifths, all as observed. With pooling the last
-        three rest on the means of `by_group`, and each is repeated as observed, after ``observed_``.
+        three rest on the means of `by_group`, and the observed ones follow ``observed_``.
     assumptions : Assumptions
         What the verdicts rest on. One that rests on an assumption in its ``refuted`` is undecided.
     caveats : tuple of str

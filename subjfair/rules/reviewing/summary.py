@@ -72,7 +72,10 @@ def summarised(whole: Applied, values: FloatArray, rng: np.random.Generator) -> 
     cases = Counts(points, _merged(parts, belief.observed.table[None])[0])
     policy = np.eye(whole.policy.shape[1])[action[first]]
     return Applied(
-        SampledBelief.over(cases, joint), payoffs, policy, whole.unconstrained[cell[first]]
+        SampledBelief.over(cases, joint, caveats=belief.caveats),
+        payoffs,
+        policy,
+        whole.unconstrained[cell[first]],
     )
 
 
