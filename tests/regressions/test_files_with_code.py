@@ -276,5 +276,5 @@ def test_a_file_that_is_wrong_under_a_right_checksum_gives_no_traceback(tmp_path
         except (sf.FormatError, sf.InputError) as error:  # The latter is of a changed column.
             refusals.append(error)
         else:
-            assert found.sum(axis=None) == pytest.approx(1)
+            assert found.to_numpy().sum() == pytest.approx(1)
     assert sum(isinstance(each, sf.FormatError) for each in refusals) > 100
