@@ -12,7 +12,7 @@ import interface
 project, release = "subjfair", sf.__version__
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 root_doc = "docs/contents"
-include_patterns = ["*.md", "docs/*.md", "notebooks/*.ipynb"]
+include_patterns = ["*.md", "docs/**.md", "notebooks/*.ipynb"]
 exclude_patterns = [".*", "site", "jupyter_execute"]
 html_theme, html_title, html_show_copyright = "furo", "subjfair", False
 html_extra_path = ["index.html"]

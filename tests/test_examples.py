@@ -1,71 +1,73 @@
-"""The examples in the README and the docs run, and so do the notebooks."""
+"""The examples in the README and the docs print what is shown, and the notebooks run."""
 
 import re
-import shlex
 import warnings
-from pathlib import Path
 
+import matplotlib.pyplot as plt
 import nbclient
 import nbformat
 import pytest
-from typer.testing import CliRunner
 
 import subjfair as sf
-from subjfair.cli import app
+from docs.examples import PAGES, ROOT, examples, run, shows
 
-ROOT = Path(__file__).parents[1]
-
-
-def examples(path):
-    """Return a page's Python blocks and its `subjfair` command lines, in order."""
-    blocks = re.findall(r"^```(python|console)\n(.*?)^```", path.read_text("utf-8"), re.M | re.S)
-    return [
-        (kind, code)
-        for kind, text in blocks
-        for code in (
-            [text]
-            if kind == "python"
-            else re.findall(r"^\$ subjfair (.*)", text.replace("\\\n", ""), re.M)
-        )
-    ]
+USES_PYMC = re.compile("import (pymc|arviz|bambi)|<!-- within")
 
 
 def cases(paths):
     """Mark the files that use PyMC or ArviZ, so that they run on both generations."""
     return [
-        pytest.param(path, id=path.name, marks=[pytest.mark.pymc] * uses_pymc)
+        pytest.param(
+            path, id=path.relative_to(ROOT).as_posix(), marks=[pytest.mark.pymc] * uses_pymc
+        )
         for path in sorted(paths)
-        for uses_pymc in [bool(re.search("import (pymc|arviz|bambi)", path.read_text("utf-8")))]
+        for uses_pymc in [bool(USES_PYMC.search(path.read_text("utf-8")))]
     ]
 
 
 @pytest.mark.slow
 @pytest.mark.fixed_seed
-@pytest.mark.parametrize(
-    "page", cases(filter(examples, [ROOT / "README.md", *ROOT.glob("docs/*.md")]))
-)
-def test_the_examples_of_a_page_run_and_draw_no_warning(page, request, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", cases(filter(examples, PAGES)))
+def test_the_examples_of_a_page_print_what_it_shows(page, request, tmp_path, monkeypatch):
     # Whether a chain draws a warning is luck, and a seed gives another chain on another machine.
     warnings.filterwarnings("ignore", ".*MCMC", sf.SubjfairWarning)
     warnings.filterwarnings("ignore", "DataTree.ds is deprecated")  # xarray, of Bambi's own code
-    assert not "".join(run_examples(page, request, tmp_path, monkeypatch))
+    for example, printed, notes in run_page(page, request, tmp_path, monkeypatch):
+        assert not notes
+        assert shows(example.shown, printed, example.tolerance), f"{example.code}\n{printed}"
+        if example.picture:
+            assert plt.get_fignums(), example.code
+            assert (page.parent / example.picture).exists()
 
 
-def run_examples(page, request, tmp_path, monkeypatch):
-    """Run a page, and return what each of its commands wrote to standard error."""
-    if any("load_compas" in code for _, code in examples(page)):
+def run_page(page, request, tmp_path, monkeypatch):
+    if any("load_compas" in example.code for example in examples(page)):
         request.getfixturevalue("data_folder")
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    notes = []
-    for kind, code in examples(page):
-        if kind == "python":
-            exec(compile(code, page.name, "exec"), namespace)
-        else:
-            result = CliRunner().invoke(app, shlex.split(code), catch_exceptions=False)
-            assert result.exit_code == 0, result.output
-            notes.append(result.stderr)
-    return notes
+    return run(page)
+
+
+@pytest.mark.parametrize(
+    ("shown", "tolerance", "expected"),
+    [
+        ("Gap 0.051\nwithin, 95%\n1,000 rows\n", 0, True),
+        ("Gap   0.052 within, 95% 1,000 rows\n", 0, True),
+        ("Gap 0.053\nwithin, 95%\n1,000 rows\n", 0, False),
+        ("Gap 0.051\nwithin, 95%\n1,001 rows\n", 0, False),
+        ("Gap 0.07\nwithin, 94%\n1,010 rows\n", 0.02, True),
+        ("Gap 0.08\nwithin, 95%\n1,000 rows\n", 0.02, False),
+        ("Gap 0.051\nwithin, 90%\n1,000 rows\n", 0.02, False),
+        ("Gap 0.051\nexceeds, 95%\n1,000 rows\n", 0.5, False),
+        ("Gap 0.051\n", 0, False),
+        ("", 0, False),
+        ("Gap 0.051\n...\n", 0, True),
+        ("...\nwithin, 95%\n...\n", 0, True),
+        ("...\nwithin, 95%\n", 0, False),
+        ("...\n1,000 rows\n...\nGap 0.051\n...\n", 0, False),
+    ],
+)
+def test_an_output_may_differ_only_by_rounding_sampling_or_marked_lines(shown, tolerance, expected):
+    assert shows(shown, "Gap 0.051\nwithin, 95%\n1,000 rows\n", tolerance) == expected
 
 
 def subjfair_warnings(cells):
@@ -84,12 +86,3 @@ def test_a_notebook_is_saved_with_its_outputs_and_runs(path, request, tmp_path):
     assert not subjfair_warnings(code)
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=900, kernel_name="python3")
     assert not subjfair_warnings(code)
-
-
-@pytest.mark.fixed_seed
-def test_the_readmes_example_prints_what_its_comments_say(capsys):
-    code = examples(ROOT / "README.md")[0][1]
-    exec(code, {})
-    claims = re.findall(r"(?m)^# (.*)", code)
-    assert len(claims) == 3
-    assert re.search(".*".join(map(re.escape, claims)), capsys.readouterr().out, re.S)

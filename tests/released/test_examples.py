@@ -7,6 +7,7 @@ import re
 import pytest
 
 from docs import interface
+from docs.examples import ROOT, examples
 from tests import test_examples as today
 from tests.released.calls import SAMPLES, recorded
 
@@ -21,10 +22,14 @@ SENTENCE = re.compile(r"[a-z]+ [a-z]+ [a-z]+")
 ERROR = re.compile(r"\w+Error:")
 
 
+def code_of(page):
+    return [example.code for example in examples(page)]
+
+
 def is_still_shown(page):
-    path = today.ROOT / ("" if page.stem == "README" else "docs") / page.name
-    then = today.examples(page)
-    return path.exists() and today.examples(path)[: len(then)] == then
+    path = ROOT / ("" if page.stem == "README" else "docs") / page.name
+    then = code_of(page)
+    return path.exists() and code_of(path)[: len(then)] == then
 
 
 def changed_docstrings():
@@ -47,7 +52,7 @@ PAGES = [page for page in SAMPLES.glob("*/pages/*.md") if not is_still_shown(pag
 
 @pytest.mark.parametrize("page", today.cases(PAGES))
 def test_a_page_that_has_changed_still_runs_as_it_was(page, request, tmp_path, monkeypatch):
-    today.run_examples(page, request, tmp_path, monkeypatch)
+    assert list(today.run_page(page, request, tmp_path, monkeypatch))
 
 
 @pytest.mark.parametrize("name", changed_docstrings())
