@@ -1,6 +1,6 @@
 """The options that say how to read a file, which every command has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -51,6 +51,13 @@ class FileOptions(Bundle):
         from subjfair.tables.files.reading import read_table
 
         return read_table(path, find_files(path), **wanted, **self._how())
+
+    def stream(self, path: Path, **wanted: Any) -> Iterator[Any]:
+        """Yield the table of `read` in batches of rows, once all of it has been checked."""
+        from subjfair.tables.files.finding import find_files
+        from subjfair.tables.files.reading import stream_table
+
+        return stream_table(path, find_files(path), **wanted, **self._how())
 
     def read_audited(
         self,

@@ -24,6 +24,7 @@ from subjfair.tables.files import finding
 from subjfair.tables.files.delimited import open_delimited
 from subjfair.tables.files.layout import NoCasesError
 from subjfair.tables.files.request import TEXT, RawTable, Request, split_lists
+from subjfair.tables.files.streaming import settle, spooled
 from subjfair.tables.files.typed import open_parquet, open_statistical
 from subjfair.tables.files.values import CellError, by_side, read_column
 from subjfair.tables.files.workbooks import open_workbook
@@ -50,6 +51,17 @@ def count_table(
 ) -> pd.DataFrame | CountedRows:
     """Read as `read_table` does, but past the first rows, count equal ones as they stream by."""
     return _Reader(Path(path), files, Request(**asked)).read(_ROWS_HELD)
+
+
+def stream_table(
+    path: FilePath, files: Sequence[Path] = (), **asked: Any
+) -> Iterator[pd.DataFrame]:
+    """Yield the table of `read_table` in batches of rows, with its index and its types.
+
+    Every refusal and note comes before the first batch. Memory grows with the number of distinct
+    labels, but not with that of numbers, ids or rows.
+    """
+    return _Reader(Path(path), files, Request(**asked)).stream()
 
 
 @dataclass(frozen=True)
@@ -125,6 +137,27 @@ class _Reader:
         source = _FileSource(self._path, self._files, self._request, first, self._matches)
         return CountedRows(table, sizes, source)
 
+    def stream(self) -> Iterator[pd.DataFrame]:
+        """Put the text aside, settle how each column is read, and then yield the rows."""
+        with spooled(self.parts(0)) as spool:
+            if not spool.n_batches:
+                raise InputError(f"Cannot read {self._path}. It has a header but no cases.")
+            request = self._with_lists_compared()
+            readings = {}
+            for name in track(self._names, "Checking"):
+                if self._may_be_index(name) and pd.concat(spool.column(name)).is_unique:
+                    warn(f"Column {name!r} was pandas' index, so it is left out as an id.")
+                    continue
+                with self._placing():
+                    cells = partial(spool.column, name)
+                    readings[name] = settle(name, cells, request, self._source)
+            done = 0
+            for batch in track(spool.batches(), "Working", total=spool.n_batches):
+                index = pd.RangeIndex(done, done + len(batch))
+                values = {name: reading(batch[name]) for name, reading in readings.items()}
+                yield pd.DataFrame(values, copy=False).set_axis(index)
+                done += len(batch)
+
     def parts(self, n_whole: int) -> Iterator[pd.DataFrame]:
         """Yield the files' rows as text, at least the first `n_whole` with any `rest`."""
         for number, file in enumerate(self._files):
@@ -183,20 +216,32 @@ class _Reader:
 
     def _interpret(self, table: pd.DataFrame, sizes: IntArray) -> pd.DataFrame:
         """Turn the text into numbers and labels. Each row stands for `sizes` of the files'."""
-        listed = split_lists(self._request.lists, table)
-        request = replace(self._request, compared=[*self._request.compared, *listed])
+        request = self._with_lists_compared()
         values = {}
         for name, column in table.items():
-            unasked = name not in (*request.named, *listed)
-            if unasked and name == self._source.index and column.is_unique:
+            if self._may_be_index(name) and column.is_unique:
                 warn(f"Column {name!r} was pandas' index, so it is left out as an id.")
                 continue
-            try:
+            with self._placing():
                 values[name] = read_column(column, sizes, request, self._source)
-            except CellError as error:
-                number, row = divmod(error.row, _FILE)
-                raise InputError(f"Cannot read {self._files[number]}. Row {row} {error}") from None
         return pd.DataFrame(values, pd.RangeIndex(len(table)), copy=False)
+
+    def _with_lists_compared(self) -> Request:
+        listed = split_lists(self._request.lists, self._names)
+        return replace(self._request, compared=[*self._request.compared, *listed])
+
+    def _may_be_index(self, name: str) -> bool:
+        asked = [*self._request.named, *split_lists(self._request.lists, self._names)]
+        return name == self._source.index and name not in asked
+
+    @contextmanager
+    def _placing(self) -> Iterator[None]:
+        """Say in which file and row a cell cannot be read."""
+        try:
+            yield
+        except CellError as error:
+            number, row = divmod(error.row, _FILE)
+            raise InputError(f"Cannot read {self._files[number]}. Row {row} {error}") from None
 
 
 def _plain_ids(first: pd.DataFrame | None) -> list[Any]:

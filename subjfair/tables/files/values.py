@@ -28,6 +28,7 @@ _INITIALS = {"y": "yes", "n": "no"}
 
 # A scale such as 0, 1, 2, 3+ has few numbers, and its other labels are bands or are common.
 _LONGEST_SCALE = 12
+_NUMBERS_KEPT = 100  # distinct ones in a batch, which is more than any scale has
 _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(?:\+|(?:-|–|to) ?\d+|(?:or|and) \w+)")
 
 # Numbers well within a float's range, since some versions of Arrow refuse the others.
@@ -107,6 +108,60 @@ def by_side(scores: pd.Series, cutoff: float, request: Request) -> pd.Series:
     return pd.Series(scores.array.take(taken), scores.index)
 
 
+def tidied(cells: pd.Series) -> pd.Series:
+    """Apply `tidy` where it may change something, as it seldom does among millions of numbers."""
+    untidy = ~cells.str.fullmatch(r"[!-~](?:[ -~]*[!-~])?").to_numpy(dtype=bool)
+    if not untidy.any():
+        return cells
+    text = cells.copy()
+    text.array[untidy] = pd.array([tidy(each) for each in cells[untidy].tolist()], TEXT)
+    return text
+
+
+def thin_ids(cells: pd.Series) -> pd.Series:
+    """Write each ordinary id as the first such one, since only the others bear on the reading."""
+    text = tidied(cells)
+    odd = text.isin(["", "NA"]) | text.str.fullmatch(_FLOAT.pattern)
+    ordinary = np.flatnonzero(~odd.to_numpy(dtype=bool))
+    taken = np.arange(len(cells))
+    taken[ordinary] = ordinary[:1]
+    return pd.Series(cells.array.take(taken), cells.index, name=cells.name)
+
+
+def thin_numbers(cells: pd.Series, request: Request) -> pd.Series:
+    """Write all but the first few numbers as the first of their kind.
+
+    Two numbers are of a kind if `read_column` draws the same conclusions from either. So it makes
+    the same of the thinned column as of the whole one, provided that it takes them for numbers.
+    """
+    codes, distinct = pd.factorize(cells)
+    if len(distinct) <= _NUMBERS_KEPT:
+        return cells
+    raw = pd.Series(distinct)
+    numbers = read_numbers(raw, request.decimal)
+    ordinary = np.isfinite(numbers) & ~numbers.isin(_missing_numbers(request))
+    later = np.flatnonzero(ordinary)[_NUMBERS_KEPT:]
+    text = tidied(raw.iloc[later])
+    signs = [
+        _is_whole(numbers.iloc[later]),
+        text.isin(list(TRUTH)),
+        text.str.isdigit(),
+        text.str.fullmatch(f"(?:{CODE.pattern})"),
+        text.str.contains(".", regex=False),
+        text.str.fullmatch(_POINT_THOUSANDS),
+    ]
+    kinds = sum(sign.to_numpy(dtype=int) << at for at, sign in enumerate(signs))
+    taken = np.arange(len(distinct))
+    for kind in pd.unique(kinds):
+        same = later[kinds == kind]
+        taken[same] = same[0]
+    return pd.Series(distinct.array.take(taken[codes]), cells.index, name=cells.name)
+
+
+def _is_whole(numbers: pd.Series) -> pd.Series:
+    return (numbers == np.floor(numbers)) & (numbers.abs() <= 2**53)
+
+
 def read_column(
     column: pd.Series, sizes: IntArray, request: Request, source: RawTable
 ) -> pd.Series:
@@ -116,9 +171,7 @@ def read_column(
     # Codes are given in order, so a value comes first where their running maximum rises.
     first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
     raw = pd.Series(distinct, column.index[first])
-    text = raw.copy()  # Numbers, which may be millions, seldom need tidying.
-    untidy = ~raw.str.fullmatch(r"[!-~]+").to_numpy(dtype=bool)
-    text.array[untidy] = pd.array([tidy(each) for each in raw[untidy].tolist()], TEXT)
+    text = tidied(raw)
     # Each cell is a number or else a word, but an id is neither.
     meant = raw.iloc[:0] if name in request.text else raw
     numbers = read_numbers(meant, request.decimal)
@@ -144,7 +197,8 @@ def _interpret(name: str, cells: pd.DataFrame, request: Request, source: RawTabl
     there = _with_initials_spelt_out(cells[shown])
 
     if name in request.text or name in request.labels:
-        lost = there.text[[_has_lost_digits(text) for text in there.text.tolist()]]
+        floats = there.text[there.text.str.fullmatch(_FLOAT.pattern)]
+        lost = floats[[_has_lost_digits(text) for text in floats.tolist()]]
         advice = "It has lost digits, so different ids may have become one."
         _refuse_any(name, lost, f"{advice} Take them from their source again, as text.")
         values = _as_labels(name, cells.text.where(shown))
@@ -172,7 +226,7 @@ def _interpret(name: str, cells: pd.DataFrame, request: Request, source: RawTabl
         missing |= cells.word.isin(MARKERS)
         values = cells.number.fillna(there.word.dropna().map(TRUTH).astype(float)).mask(missing)
         _refuse_any(name, values[np.isinf(values)], "Correct the cell or empty it.")
-        if ((values % 1 == 0) & (values.abs() <= 2**53)).all():
+        if _is_whole(values).all():
             values = values.astype(np.int64)  # so that 1.0 and 1 are the same label
     if missing.any():
         rows = f"{cells.rows[missing].sum():,} of {cells.rows.sum():,} rows"

@@ -1,0 +1,134 @@
+"""Reading a table a batch at a time, though its last cell may change how its first one is read.
+
+The text is put aside in a temporary file, each column's reading is settled from its distinct
+cells, and the batches are then read by looking their cells up.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from tempfile import SpooledTemporaryFile
+from typing import IO, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from subjfair.base.types import IntArray
+from subjfair.tables.engines import count_parts
+from subjfair.tables.files.request import TEXT, RawTable, Request
+from subjfair.tables.files.values import (
+    read_column,
+    read_numbers,
+    thin_ids,
+    thin_numbers,
+    tidied,
+)
+
+_BATCH_ROWS = 2**17
+_BATCH_CELLS = 2**21
+_IN_MEMORY = 2**24  # bytes. A larger spool goes to a file that has no name.
+
+
+class Spool(NamedTuple):
+    """Batches of text, each of whose first column numbers its rows."""
+
+    file: IO[bytes]
+    names: Sequence[str]
+    n_batches: int
+
+    def batches(self, names: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
+        """Yield the batches, with all their columns or with some."""
+        names = self.names if names is None else names
+        fields = [0, *(self.names.index(name) + 1 for name in names)]
+        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
+        reader = pa.ipc.open_file(self.file, options=options)
+        for at in range(self.n_batches):
+            rows, *cells = reader.get_batch(at).columns
+            columns = {name: pd.array(each, TEXT) for name, each in zip(names, cells, strict=True)}
+            yield pd.DataFrame(columns, rows.to_numpy(), copy=False)
+
+    def column(self, name: str) -> Iterator[pd.Series]:
+        """Yield one column of each batch."""
+        return (batch[name] for batch in self.batches([name]))
+
+
+@contextmanager
+def spooled(parts: Iterable[pd.DataFrame]) -> Iterator[Spool]:
+    """Put parts of text aside, as batches of about one size."""
+    parts = iter(parts)
+    with SpooledTemporaryFile(_IN_MEMORY) as file:
+        if (first := next(parts, None)) is None:
+            yield Spool(file, [], 0)
+            return
+        names = list(first.columns)
+        schema = _as_arrow(first, names).schema
+        tables = (_as_arrow(part, names) for part in chain([first], parts))
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        with pa.ipc.new_file(file, schema, options=options) as writer:
+            for batch in _regrouped(tables, min(_BATCH_ROWS, _BATCH_CELLS // len(schema))):
+                writer.write_table(batch.combine_chunks())
+            n_batches = writer.stats.num_record_batches
+        yield Spool(file, names, n_batches)
+
+
+def _as_arrow(part: pd.DataFrame, names: Sequence[str]) -> pa.Table:
+    columns = [part.index.to_numpy(), *(pa.array(part[name]) for name in names)]
+    return pa.table(columns, names=[str(at) for at in range(len(columns))])
+
+
+def _regrouped(tables: Iterable[pa.Table], n_rows: int) -> Iterator[pa.Table]:
+    waiting = None
+    for table in tables:
+        waiting = table if waiting is None else pa.concat_tables([waiting, table])
+        while len(waiting) >= n_rows:
+            yield waiting.slice(0, n_rows)
+            waiting = waiting.slice(n_rows)
+    if waiting:
+        yield waiting
+
+
+class Reading(NamedTuple):
+    """How one column is read: what some cells mean, and how to read the ordinary ones."""
+
+    cells: pa.Array
+    meanings: pd.Series
+    read_ordinary: Callable[[pd.Series], pd.Series]
+
+    def __call__(self, cells: pd.Series) -> pd.Series:
+        """Interpret a batch of the column."""
+        found = np.asarray(pc.index_in(pa.array(cells), self.cells).fill_null(-1))
+        ordinary = found < 0
+        values = self.meanings
+        if ordinary.any():
+            others = self.read_ordinary(cells[ordinary]).astype(values.dtype)
+            found = np.where(ordinary, len(values) + np.cumsum(ordinary) - 1, found)
+            values = pd.concat([values, others])
+        return pd.Series(values.array.take(found), dtype=values.dtype, copy=False)
+
+
+def settle(
+    name: str, batches: Callable[[], Iterable[pd.Series]], request: Request, source: RawTable
+) -> Reading:
+    """Decide how a column is read, with the refusals and notes that the whole of it would get."""
+    if name in request.text:
+        cells, sizes = _distinct(map(thin_ids, batches()))
+        return Reading(pa.array(cells), read_column(cells, sizes, request, source), tidied)
+    holds_numbers = name not in request.labels
+    if holds_numbers:
+        cells, sizes = _distinct(thin_numbers(batch, request) for batch in batches())
+        with warnings.catch_warnings(action="ignore"):
+            holds_numbers = read_column(cells, sizes, request, source).dtype.kind in "if"
+    if not holds_numbers:  # Among labels, every number matters.
+        cells, sizes = _distinct(batches())
+    meanings = read_column(cells, sizes, request, source)
+    return Reading(pa.array(cells), meanings, partial(read_numbers, decimal=request.decimal))
+
+
+def _distinct(batches: Iterable[pd.Series]) -> tuple[pd.Series, IntArray]:
+    table, sizes = count_parts(batch.to_frame() for batch in batches)
+    assert table is not None
+    return table.iloc[:, 0], sizes
