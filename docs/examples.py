@@ -12,6 +12,7 @@ import re
 import shlex
 import sys
 import tempfile
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -23,6 +24,7 @@ from subjfair.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+WIDTH = 100
 
 BLOCK = re.compile(
     r"(?:^<!-- within (?P<tolerance>[\d.]+) -->\n+)?"
@@ -69,7 +71,7 @@ def examples(page):
 def run(page):
     """Run a page in the working folder. Yield each example, its output, and a command's notes."""
     namespace = {"__name__": "__main__"}
-    with mock.patch.dict(os.environ, COLUMNS="100"):
+    with mock.patch.dict(os.environ, COLUMNS=str(WIDTH)):
         for example in examples(page):
             plt.close("all")
             if example.kind == "python":
@@ -116,6 +118,12 @@ def agree(shown, printed, tolerance):
     return difference <= max(rounding, tolerance * scale)
 
 
+def wrapped(line):
+    """Wrap a sentence as a terminal would, and leave a row of a table whole."""
+    line = line.rstrip()
+    return line if "  " in line else textwrap.fill(line, WIDTH, break_on_hyphens=False)
+
+
 def refresh(page):
     """Rewrite the outputs that differ, and save each picture."""
     outputs = []
@@ -132,7 +140,7 @@ def refresh(page):
 
     text = page.read_text("utf-8")
     for example, printed in reversed(outputs):
-        output = "".join(f"{line.rstrip()}\n" for line in printed.strip("\n").splitlines())
+        output = "".join(f"{wrapped(line)}\n" for line in printed.strip("\n").splitlines())
         if example.kind == "python" and output:
             output = f"\n```text\n{output}```\n"
         start, end = example.span
