@@ -3,10 +3,9 @@
 import inspect
 import sys
 from functools import cached_property
+from types import UnionType
 
 import subjfair as sf
-from subjfair.auditing.classes import ClassAudit
-from subjfair.auditing.decisions.result import Audit
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.classes import ComparedClass
 from subjfair.rules.effects import Effects
@@ -14,7 +13,7 @@ from subjfair.rules.kinds.improvement import Improvement
 from subjfair.rules.kinds.mixture import MixtureRule
 
 # Types that no annotation names by itself.
-RETURNED = [Audit, ClassAudit, Certificate, ComparedClass, Effects, Improvement, MixtureRule]
+RETURNED = [Certificate, ComparedClass, Effects, Improvement, MixtureRule]
 ON_EVERY_RESULT = {"describe", "findings", "to_pandas"}
 # Members that the layers use among themselves. They are left out, and may change.
 INTERNAL = {
@@ -36,7 +35,7 @@ INTERNAL = {
     "Certificate": "blocks compared hidden use_of_group utility_between warnings",
     "Audited": "columns groups",
     "Audit": "adjusted_for bracketed columns_alone has_ends incomplete mcmc question ranged tally",
-    "AmountAudit": "controls overall_means promises ranges raw surest_pair",
+    "AmountAudit": "controls on_proxy overall_means promises ranges raw surest_pair",
     "NumericAudit": "assumed is_part people reading scope",
     "ScoreAudit": "asked asking judge",
     "ModelComparison": "cases",
@@ -107,10 +106,12 @@ def result_types(objects):
             returned = function.__annotations__.get("return")
             if isinstance(returned, str):
                 returned = getattr(sys.modules[function.__module__], returned, None)
-            ours = inspect.isclass(returned) and returned.__module__.startswith("subjfair")
-            if ours and returned not in known:
-                known.append(returned)
-                found.append(returned)
+            is_union = isinstance(returned, UnionType)
+            for cls in returned.__args__ if is_union else [returned]:
+                ours = inspect.isclass(cls) and cls.__module__.startswith("subjfair")
+                if ours and cls not in known:
+                    known.append(cls)
+                    found.append(cls)
     return found
 
 

@@ -9,8 +9,10 @@ that exists is left as it is.
 """
 
 import gzip
+import inspect
 import json
 import pickle
+import re
 import warnings
 from functools import cache
 from pathlib import Path
@@ -27,6 +29,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import subjfair as sf
+from docs import interface
 from tests.released import calls
 from tests.released.calls import FEATURES, SAMPLES
 
@@ -164,6 +167,49 @@ def classifiers(folder):
     return found
 
 
+def listed():
+    """Yield each name, class and member that the API reference lists, and its value."""
+    names = list(interface.public_names())
+    for prefix, name, value in names:
+        yield f"{prefix}.{name}", value
+    public = [value for *_, value in names]
+    for cls in filter(inspect.isclass, [*public, *interface.result_types(public)]):
+        yield cls.__name__, cls
+        for name, _, member in interface.members(cls):
+            yield f"{cls.__name__}.{name}", member
+
+
+def reference():
+    """Return the parameters of whatever users call, and the attributes of each class."""
+    found = {}
+    for name, value in listed():
+        if inspect.isfunction(value) or inspect.ismethod(value):
+            found[name] = {"parameters": calls.parameters(value)}
+        elif not inspect.isclass(value) or interface.is_error(value) or value is sf.Rule:
+            found[name] = {}
+        elif name.startswith("sf."):
+            is_built = not inspect.isabstract(value)
+            found[name] = {"parameters": calls.parameters(value)} if is_built else {}
+        else:
+            found[name] = {"attributes": attributes(value)}
+    return found
+
+
+def attributes(cls):
+    """Return the attributes that a class's docstrings list."""
+    texts = [inspect.cleandoc(base.__doc__ or "") for base in cls.__mro__]
+    lists = [text.partition("Attributes\n---")[2].split("\n\n")[0] for text in texts]
+    heads = re.findall(r"(?m)^\w[\w, ]*", "\n".join(lists))
+    return sorted(set(re.findall(r"\w+", " ".join(heads))))
+
+
+def docstrings():
+    """Return the examples of each docstring that the API reference shows."""
+    texts = {inspect.getdoc(value) or "": name for name, value in listed()}
+    examples = {name: text.partition("Examples\n--------\n")[2] for text, name in texts.items()}
+    return {name: text for name, text in examples.items() if text}
+
+
 def write(path, make):
     path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists():
@@ -178,6 +224,8 @@ def main():
     write(FOLDER / "rules.json", rules)
     write(FOLDER / "beliefs.json", beliefs)
     write(FOLDER / "commands.json", calls.commands)
+    write(FOLDER / "reference.json", reference)
+    write(FOLDER / "docstrings.json", docstrings)
     folder = FOLDER / f"scikit-learn-{sklearn.__version__}"
     write(folder / "classifiers.json", lambda: classifiers(folder))
 

@@ -9,7 +9,8 @@ import pytest
 from docs import interface
 from docs.examples import ROOT, examples
 from tests import test_examples as today
-from tests.released.calls import SAMPLES, recorded
+from tests.released import calls, second
+from tests.released.calls import SAMPLES
 
 pytestmark = [
     pytest.mark.slow,
@@ -17,7 +18,11 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning"),
 ]
 
-DOCSTRINGS = recorded("docstrings.json")
+DOCSTRINGS = {
+    f"{version}:{name}": text
+    for version, release in {"0.1.0": calls, "0.2.0": second}.items()
+    for name, text in release.recorded("docstrings.json").items()
+}
 SENTENCE = re.compile(r"[a-z]+ [a-z]+ [a-z]+")
 ERROR = re.compile(r"\w+Error:")
 

@@ -29,7 +29,7 @@ def public_class(name):
 def assert_takes(now, then):
     """Every call that was right still is, and gets the same defaults."""
     positional = [each for each in then if "POSITIONAL" in each[1]]
-    assert now[: len(positional)] == positional
+    assert [each[:2] for each in now[: len(positional)]] == [each[:2] for each in positional]
     optional = [[name, kind, None] for name, kind, _ in now]  # A required one may gain a default.
     assert [each for each in then if each not in now + optional] == []
     required = [each for each in now if each[2] is None and not each[1].startswith("VAR")]
@@ -71,6 +71,19 @@ def test_an_object_has_the_same_members(name):
             assert set(now["columns"]) >= set(shape["columns"]), member
         elif "dims" in shape:
             assert now == shape, member
+
+
+def test_all_that_the_second_releases_reference_listed_is_still_listed():
+    now = second.reference()
+    for name, then in second.recorded("reference.json").items():
+        owner, _, member = name.rpartition(".")
+        if name not in now:  # A property may have become an attribute.
+            assert member in now[owner]["attributes"], name
+        # Its second argument may now be groups or ids, which test_shared_draws.py tries.
+        if "parameters" in then and name != "CutoffRule.decide":
+            assert_takes(now[name]["parameters"], then["parameters"])
+        for attribute in then.get("attributes", []):
+            assert attribute in now[name]["attributes"] or f"{name}.{attribute}" in now
 
 
 @pytest.mark.parametrize(
