@@ -143,7 +143,7 @@ class Trial:
 
     @cached_property
     def alphas(self) -> tuple[float, float]:
-        """What the tests of the costs may risk, and those of the benefit."""
+        """The alpha of the tests of the costs, and that of the tests of the benefit."""
         problem = self.problem
         alpha = 1 - problem.terms.credibility
         share = 1 - _TIGHTER_END if problem.promised else _TIGHTER_END

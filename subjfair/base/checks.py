@@ -106,5 +106,5 @@ def check_bound_credibility(credibility: float) -> float:
     """Return a credibility at which a one-sided bound means something, and can be drawn."""
     if not isinstance(credibility, Real) or not 0.5 <= credibility <= MAX_CREDIBILITY:
         limits = f"must be from 0.5 to {MAX_CREDIBILITY}, not {credibility!r}."
-        raise refusal("credibility", f"{limits} For a 5% risk, give 0.95.")
+        raise refusal("credibility", f"{limits} For an error rate of 5%, give 0.95.")
     return float(credibility)

@@ -285,7 +285,7 @@ def _sparseness(counts: FloatArray) -> tuple[str, ...]:
     if len(table) < _MANY_CELLS or not table.any() or not is_whole(table):
         return ()
     seen, unseen = accuracy_in_and_out_of_sample(table)
-    # Leaving one out overstates the loss in an even cell, where luck adds at most about ½√n cases.
+    # Leaving one out overstates the loss in an even cell, where chance adds up to about ½√n cases.
     unseen = max(unseen, seen - np.sqrt(table.sum(axis=1)).sum() / (2 * table.sum()))
     if seen - unseen < _FLATTERY:
         return ()

@@ -15,7 +15,7 @@ from subjfair.tables.counts import Counts
 
 _BANDS = 5
 _FALSE_ALARMS = 0.01  # of sound models at most, over all of their groups
-_ON_TOTALS = 0.8  # the share of that risk spent on whole groups, where a missing term shows first
+_ON_TOTALS = 0.8  # the share of alpha spent on whole groups, where a missing term shows first
 _MATTERS = 0.02  # the average error in a group's bands
 
 
@@ -122,7 +122,7 @@ def _with_total(bands: FloatArray) -> FloatArray:
 
 
 def _surprise(seen: FloatArray, expected: FloatArray, noise: FloatArray) -> FloatArray:
-    """Return each group's least two-sided tail, over its share of the risk (Bonferroni)."""
+    """Return each group's least two-sided tail, over its share of alpha (Bonferroni)."""
     # A count that is expected near 0 has a longer tail than a normal one, so the spread is padded.
     distance = seen - expected
     sd = np.sqrt(noise + np.abs(distance) / 3 + 0.25)

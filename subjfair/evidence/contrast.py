@@ -1,8 +1,8 @@
 """Two groups' means whose errors move together, because the same clusters hold both.
 
 The error of a contrast is the sum of its clusters' influences, in which whatever a cluster does
-to both groups cancels. Its limit is the Bayesian bootstrap's over the clusters, with one imagined
-cluster that is as adverse as any could be. So it holds where few clusters differ, or none.
+to both groups cancels. Its limit is the Bayesian bootstrap's over the clusters, with one
+pseudo-cluster that is as adverse as any could be. So it holds where few clusters differ, or none.
 """
 
 from collections.abc import Callable
@@ -75,31 +75,31 @@ class PairedMeans:
         return np.array([ratio, ratio_lower, ratio_upper, difference, lower, upper])
 
     def p_value(self) -> float:
-        """Return the two-sided risk at which the difference's interval just leaves 0 out."""
+        """Return the two-sided alpha at which the difference's interval just leaves 0 out."""
         higher = self if self.own.mean > self.other.mean else self.swapped()
         centre, sd, skew = higher._moments(1.0)
         if centre <= 0:
             return 1.0
-        # `gamma_quantile`, solved for its risk.
+        # `gamma_quantile`, solved for its alpha.
         errors = centre / max(sd, _TINY)
         root = np.cbrt(1 + skew * errors / 2)
         z = 3 * errors / (root**2 + root + 1) + skew / 6
         return float(2 * ndtr(-z))
 
-    def imagined(self, influence: FloatArray, times: float) -> float:
+    def pseudo_cluster(self, influence: FloatArray, times: float) -> float:
         """Return how far a cluster like any that was seen could lower the contrast."""
         down = self.own.share * (self.own.mean - self.own.least)
         up = self.other.share * (self.other.most - self.other.mean)
         return float((down + times * up).max())
 
     def _moments(self, times: float) -> tuple[float, float, float]:
-        """Return the contrast's mean, deviation and downward skew, with the imagined cluster."""
+        """Return the contrast's mean, deviation and downward skew, with the pseudo-cluster."""
         influence = self.own.influence - times * self.other.influence
-        step = self.imagined(influence, times)
+        step = self.pseudo_cluster(influence, times)
         squares = influence**2
         sd = np.sqrt(squares.sum() + step**2)
         skew = 2 * (step**3 - squares @ influence) / max(sd**3, _TINY)
-        # The imagined cluster's tail is long, however short the others make that side look.
+        # The pseudo-cluster's tail is long, however short the others make that side look.
         return self.own.mean - times * self.other.mean - step, sd, max(skew, 0.0)
 
 
@@ -182,7 +182,7 @@ class PairBounds(NamedTuple):
         """Tighten the limits of the `limited` pairs that could set a bound on the widest.
 
         `paired` takes an index, and gives None if no cluster of those groups is mixed. Any pair
-        could prove a gap by chance, so the lower limits share the risk `alpha`.
+        could prove a gap by chance, so the lower limits share `alpha`.
         """
         least = self.least.copy()
         most = self.most.copy()

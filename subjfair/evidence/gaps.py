@@ -41,7 +41,7 @@ class GapDraws(NamedTuple):
 def proven_gap(hits: FloatArray, misses: FloatArray, promise: Parity, credibility: float) -> Proof:
     """Return a lower bound on the largest gap, from ``hits[condition, event, group]``.
 
-    Each ordered pair that is limited gets an equal share of the risk (Bonferroni), so looking at
+    Each ordered pair that is limited gets an equal share of alpha (Bonferroni), so looking at
     many pairs does not find a gap by chance. A pair's exact limits are combined by squaring and
     adding (Newcombe's method, and Donner and Zou's form of it for a ratio).
     """
@@ -75,9 +75,9 @@ def proven_gap(hits: FloatArray, misses: FloatArray, promise: Parity, credibilit
 
 
 def _sets_of_events(shares: FloatArray, pairs: BoolArray) -> list[tuple[BoolArray, float]]:
-    """Return sets in which groups may differ, given ``shares[event, group]``, and each one's risk.
+    """Return sets in which groups may differ, given ``shares[event, group]``, and each one's alpha.
 
-    With many events, a third of the risk goes to single ones, a third to the runs that a cut-off
+    With many events, a third of alpha goes to single ones, a third to the runs that a cut-off
     would select, and a third to every set there is, of which only the most promising is tried.
     """
     n = len(shares)

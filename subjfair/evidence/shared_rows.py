@@ -20,7 +20,7 @@ class SharedRows(NamedTuple):
     """One mean less a multiple of another. Each array holds a polynomial in that multiple."""
 
     estimate: FloatArray
-    step: FloatArray  # how far imagined draws, as adverse as any could be, would lower it
+    step: FloatArray  # how far pseudo-counts, as adverse as any could be, would lower it
     squares: FloatArray  # the sum of the draws' squared influences
     cubes: FloatArray
 

@@ -90,7 +90,7 @@ def exact_limits(
 
 
 def gamma_quantile(skew: Any, alpha: Any) -> FloatArray:
-    """Return the deviations above its mean that a gamma passes at that risk (Wilson, Hilferty)."""
+    """Return the deviations above its mean that a gamma passes at that alpha (Wilson, Hilferty)."""
     u = -ndtri(alpha) / 6 - skew / 36
     return np.asarray(2 * u * (3 + 3 * skew * u + (skew * u) ** 2))
 

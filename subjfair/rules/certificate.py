@@ -55,13 +55,13 @@ _BACKING = {
     "theorem": "A theorem backs this, whatever the number of cases. Of all the random samples "
     "that could have been drawn, at most {alpha} lead to a rule that breaks the promise.",
     "posterior": "This rests on a statistical estimate from the same cases that chose the "
-    "cut-offs, which leaves a risk of about {alpha}. No theorem backs it.",
+    "cut-offs, which leaves an error rate of about {alpha}. No theorem backs it.",
     "cross-fitting": "This rests on testing the rule on cases that played no part in choosing it, "
-    "which leaves a risk of about {alpha}. So it can look worse than a plain estimate.",
+    "which leaves an error rate of about {alpha}. So it can look worse than a plain estimate.",
     "audit": "This rests on an audit of cases that played no part in planning the cut-offs, which "
-    "leaves a risk of about {alpha}.",
-    "belief": "This rests on a model of the population, under which the risk is at most {alpha}. "
-    "No cases checked it.",
+    "leaves an error rate of about {alpha}.",
+    "belief": "This rests on a model of the population, under which the error rate is at most "
+    "{alpha}. No cases checked it.",
 }
 _WITHIN_STRATA = "It is within strata, so the groups' overall rates may differ by more."
 _TESTED = ("theorem", "audit")  # These show that a limit is kept, and no tighter bound.

@@ -94,7 +94,7 @@ def fit_too_well(shares: FloatArray, cases: FloatArray) -> bool:
     if not freedom:
         return False
     expected = expected[used]
-    # Whole numbers can match exactly by luck, so each is taken to be half a case out.
+    # Whole numbers can match exactly by chance, so each is taken to be half a case out.
     statistic = (((cases[used] - expected) ** 2 + 0.25) / expected).sum()
     scale = 2 + (1 / expected).sum() / freedom
     return bool(gammainc(freedom / scale, statistic / scale) < _BY_CHANCE)

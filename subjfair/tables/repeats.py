@@ -30,7 +30,7 @@ from subjfair.tables.spelling import fold
 
 # What R, readr and pandas call a column of row numbers. It sets copies apart, and means nothing.
 ROW_NUMBERS = {"rownames", "row.names", "row_names", "rowname", "...1", "unnamed: 0"}
-_NEGLIGIBLE = 1.1  # a design effect, at which a 5% risk is under 6%
+_NEGLIGIBLE = 1.1  # a design effect, at which a 5% error rate is under 6%
 _OVERSAMPLED = 1.3  # times as many copies of one outcome's people as of another's
 _PLAINLY = 4  # standard errors
 _MOST_KEYS = 3  # Each costs a pass over the table.

@@ -14,13 +14,13 @@ _FEWEST_CARRIERS = 10  # clusters, to show how far apart the groups get within o
 
 
 class PairedAmounts(PairedMeans):
-    """Amounts have no ends, so the imagined cluster lies just beyond the clusters seen."""
+    """Amounts have no ends, so the pseudo-cluster lies just beyond the clusters seen."""
 
-    def imagined(self, influence: FloatArray, times: float) -> float:
+    def pseudo_cluster(self, influence: FloatArray, times: float) -> float:
         """Return how far that cluster could lower the contrast, or any if few show a spread."""
         own = self.own
         other = self.other
-        worst = super().imagined(influence, times)
+        worst = super().pseudo_cluster(influence, times)
         seen = np.sort(influence[(own.share > 0) | (other.share > 0)])
         sample = SortedSample(seen, np.ones(len(seen)))
         if carriers(sample) < _FEWEST_CARRIERS:

@@ -77,7 +77,7 @@ def past_tolerance(
     ends = np.full((2, len(axis)), [[np.inf], [-np.inf]])
     np.minimum.at(ends[0], mix.stratum[cases.compared], values[cases.compared])
     np.maximum.at(ends[1], mix.stratum[cases.compared], values[cases.compared])
-    # Strata share the risk by their sizes, so that many thin ones cannot hide a large one.
+    # Strata share alpha by their sizes, so that many thin ones cannot hide a large one.
     sizes = cells.draws.sum(axis=1, keepdims=True)
     alpha = (1 - credibility) / n_pairs * sizes / sizes.sum()
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -3,7 +3,7 @@
 A gap is the largest of many contrasts, each a rate and an ordered pair of groups, so it is not
 smooth. But the change is the largest, over the new model's contrasts, of the least, over the old
 one's, of their difference, and each such difference is smooth. Only the truly largest new contrast
-can make the upper bound fail, so the risk is divided among the old ones alone.
+can make the upper bound fail, so alpha is divided among the old ones alone.
 """
 
 from typing import NamedTuple

@@ -94,7 +94,7 @@ def compare(
         What each decision is worth under each outcome. It takes the place of accuracy, which is
         left out, with a warning, if the decision 0 selects while the outcome 1 is positive.
     credibility : float
-        How sure the verdicts are. The models and the promises share the risk.
+        How sure the verdicts are. The models and the promises share alpha.
     rng : int or Generator, optional
         For each model's own audit. The comparison draws nothing.
 

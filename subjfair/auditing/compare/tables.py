@@ -31,7 +31,7 @@ def changes_table(
     promises: Sequence[Parity],
     credibility: float,
 ) -> pd.DataFrame:
-    """Return ``changes``. The models and the promises share the risk."""
+    """Return ``changes``. The models and the promises share alpha."""
     pairs = list(product(range(1, len(models)), promises))
     alpha = (1 - credibility) / len(pairs)
     found = {

@@ -19,7 +19,7 @@ class GroupFigure(NamedTuple):
 
     n: FloatArray
     observed: FloatArray
-    limits: Callable[[float], tuple[FloatArray, FloatArray]]  # each wrong with that risk
+    limits: Callable[[float], tuple[FloatArray, FloatArray]]  # each wrong with that alpha
     signed: bool = False  # Ratios of it mean nothing.
     jumps: bool = False  # as a quantile does, from one tied value to the next
     slack: tuple[Any, Any] = (0, 0)  # how far down and up unplaced cases could move `observed`
@@ -74,7 +74,7 @@ class GroupFigure(NamedTuple):
         return bounds.narrowed(pairs, self.paired, alpha) if self.paired else bounds
 
     def p_values(self, reference: int) -> FloatArray:
-        """Return the two-sided risk at which each group's interval just leaves the reference."""
+        """Return the two-sided alpha at which each group's interval just leaves the reference."""
         if self.jumps:  # Its limits are too coarse to say.
             return np.full_like(self.observed, np.nan)
         apart = []

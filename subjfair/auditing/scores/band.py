@@ -1,7 +1,7 @@
 """Bounds on a promise's figure that hold at every cut-off at once.
 
 As the cut-off moves, a pair of groups' standardised error is a Gaussian process, which on the
-logit scale of the rates wanders for no longer than 2 log n for each group. The risk of a single
+logit scale of the rates wanders for no longer than 2 log n for each group. The alpha of a single
 look is set so that the whole path rarely crosses its limit (Miller and Siegmund, 1982). Each look
 then uses binomial limits, so that the tails and tiny groups need no normal approximation.
 """
@@ -23,7 +23,7 @@ from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Parity, Ratio
 from subjfair.promises.rates import observed_rates, with_names
 
-_FOR_SHARES = 0.1  # the part of the risk that says which cut-off selects a top share
+_FOR_SHARES = 0.1  # the part of alpha that says which cut-off selects a top share
 _MANY = 50  # hits and misses, from which a closed form stands in for the exact limit
 # for all groups together, and however many they are
 _RUNS = 8000
@@ -136,7 +136,7 @@ class CutoffBand:
             )
 
         path = ndtr(-brentq(excess, 1, 40)) if excess(1) > 0 else ndtr(-1)
-        # A short scale, such as deciles, has so few cut-offs that they can share the risk evenly.
+        # A short scale, such as deciles, has so few cut-offs that they can share alpha evenly.
         return float(max(path, alpha / (len(self.distinct) + 1)))
 
 

@@ -131,7 +131,7 @@ def _past_limit(
             allowed = np.full(len(parts.value), promise.limit)
             if isinstance(promise, Ratio):  # Its distance is the gap as a share of the higher rate.
                 allowed *= (gap.middles(part) + np.abs(parts.value) / 2).clip(0)
-            # Parts share the risk by their sizes, so that many thin ones cannot hide a large one.
+            # Parts share alpha by their sizes, so that many thin ones cannot hide a large one.
             sizes = gap.information(part).clip(1e-9)
             alpha = (1 - credibility) / n_tests * sizes / sizes.sum()
             if (parts.value - parts.margin(alpha) > allowed).any():

@@ -24,7 +24,7 @@ BY_CHANCE = 0.001  # how often honest rows may show a sign
 # Good decisions can leave one outcome rare in a single group, or among the selected. So there only
 # its total absence is a sign, and only among this many.
 _MANY_CASES = 500
-_MANY_REFUSED = 200  # A good score can be right about fewer than this by luck.
+_MANY_REFUSED = 200  # A good score can be right about fewer than this by chance.
 _OVERRIDDEN = 0.01  # of the refused may have been approved after all, and so have a true outcome
 _KEEP_THE_REFUSED = (
     "Keep every row, leave unknown outcomes blank, and give ",

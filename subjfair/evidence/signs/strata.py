@@ -113,7 +113,7 @@ def _past_limit(tally: Tally, promise: Parity, credibility: float) -> str | None
     limited = promise.pairs(len(names))
     n_comparisons = len(metrics) * limited.sum()
 
-    # Strata share the risk by their sizes, so that many thin ones cannot hide a large one.
+    # Strata share alpha by their sizes, so that many thin ones cannot hide a large one.
     sizes = cases.sum(axis=(0, 1))
     alpha = (1 - credibility) / n_comparisons * (sizes / sizes.sum()).clip(_TINY)
     limits = Interval.exact(hits, (cases - hits).clip(0), alpha)

@@ -149,7 +149,7 @@ class RegressionRatchet(Learner):
         """Make the next decision, for a person with these features.
 
         Features in a Series, a dict or a one-row frame are matched by name, and others go by
-        position. In a lottery, one `applicant` id has the same luck every time that they apply.
+        position. In a lottery, one `applicant` id has the same uniform draw every time they apply.
 
         `gain` and `loss` are this person's own. The proposal uses the stakes that are usual for
         such features, or their own if those are worse. The floor takes no account of stakes.

@@ -37,7 +37,7 @@ class Check:
         if (key := (policy.tobytes(), promise)) not in self._recent:
             if len(self._recent) >= max(_KEPT, len(self.terms.promises)):
                 del self._recent[next(iter(self._recent))]
-            # The same draws every time, so that no rule wins by their luck.
+            # The same draws every time, so that no rule wins by chance.
             self._recent[key] = [
                 each.posterior(policy, self.terms, promise, n, np.random.default_rng(self.seed))
                 for each in self.sources

@@ -23,7 +23,7 @@ from subjfair.tables.scope import distinct_names
 
 # A rule is also nearly constant if it keeps this little of the unconstrained rule's variety.
 _SMALL_PART = 0.1
-_PLAINLY_FAILS = 3  # times the risk that is allowed, which is far past any Monte Carlo error
+_PLAINLY_FAILS = 3  # times alpha, which is far past any Monte Carlo error
 
 
 class Limiting(NamedTuple):

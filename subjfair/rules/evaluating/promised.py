@@ -41,7 +41,7 @@ def proven_distance(
     """Return how far apart some one pair of groups surely is, as an audit would bound it.
 
     The widest of many uncertain gaps is surely wide, so its own posterior shows gaps that are not
-    there. Each pair gets a share of the risk instead.
+    there. Each pair gets a share of alpha instead.
     """
     rates = _rates(promise, found.decisions, labels, members)
     return proven_gap(*_as_counts(rates, found.weights), promise, credibility).bound
@@ -99,7 +99,7 @@ def _rates(
 def _as_counts(rates: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return the hits and misses whose Beta has each rate's mean and variance.
 
-    A Beta has tails far beyond the last draw, which the small risk of one pair among many needs.
+    A Beta has tails far beyond the last draw, which the small alpha of one pair among many needs.
     With several events, the least certain sets the number of cases.
     """
     mass = np.where(np.isnan(rates), 0, weights)

@@ -138,7 +138,7 @@ def _audits(plan: Plan, cutoffs: FloatArray, credibility: float) -> list[Evidenc
 def audits_of(
     everyone: Cases, terms: Terms, is_selected: BoolArray, credibility: float
 ) -> list[Evidence]:
-    """Audit each class. A rule must pass in all of them, so each may take the whole risk."""
+    """Audit each class. A rule must pass in all of them, so each may take all of alpha."""
     action = np.where(is_selected, terms.labels.selected or 0, 1 - (terms.labels.selected or 0))
     labels = terms.labels
     if not terms.needs_outcomes:

@@ -1,7 +1,7 @@
 """Cut-offs for three or more actions in order: one level after another, from the lowest.
 
 A level is a choice between two actions, to move up or not, among those who reached the level below.
-Its rates are still shares of each whole group. Each level has an equal part of the risk, so that
+Its rates are still shares of each whole group. Each level has an equal part of alpha, so that
 the promises hold at all of them together.
 """
 

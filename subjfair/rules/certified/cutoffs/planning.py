@@ -26,7 +26,7 @@ _LEVELS = np.concatenate(
 _CHILDREN = 300
 _ROUNDS = 6
 _WAY = np.linspace(0, 1, 33)[:, None]
-# In standard errors: room for the luck of the chosen rule, and more for one that stands alone.
+# In standard errors: room for the optimism of the chosen rule, and more for one that stands alone.
 _FOR_CHOOSING = 0.15
 _PLAINLY = 1.6
 
@@ -208,7 +208,7 @@ class Plan:
     def likely(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
         """Return the cut-offs that may pass on these same cases, from the most useful.
 
-        Among many that just break a promise, one will look safe by luck. So unless it is plainly
+        Among many that just break a promise, one will look safe by chance. So unless it is plainly
         safe, a candidate needs every rule on the way to it from a safer one to look safe too.
         """
         shape = self.shape

@@ -107,7 +107,7 @@ class ByRank:
         return np.array(found)
 
     def proved(self, free: FloatArray) -> list[FloatArray] | None:
-        """Return the best cut-offs in the most useful box whose risk is small enough."""
+        """Return the best cut-offs in the most useful box that is safe at alpha."""
         terms = self.plan.terms
         ladders = self._ladders(self.checking)
         sizes = np.array([ladder.sums[-1, 0] for ladder in ladders])

@@ -18,7 +18,7 @@ from subjfair.promises.promise import Parity
 from subjfair.rules.certified.terms import Terms
 
 _NODES = np.linspace(-5, 8, 260)  # in standard deviations
-_FOR_GROUP_SIZES = 0.08  # the part of the risk that allows for them, under a budget
+_FOR_GROUP_SIZES = 0.08  # the part of alpha that allows for them, under a budget
 
 
 class Box(NamedTuple):

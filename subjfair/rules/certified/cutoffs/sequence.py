@@ -1,8 +1,8 @@
 """The theorem for any cut-offs: exact tests, in an order fixed beforehand, until one fails.
 
 If any rule that passes breaks a promise, so does the first in the order that breaks one, and it
-passed. That rule does not depend on the cases that test it, so it passes with the tests' own risk.
-It breaks some limit, so each limit may be tested at the whole of that risk.
+passed. That rule does not depend on the cases that test it, so it passes with the tests' own alpha.
+It breaks some limit, so each limit may be tested at the whole of alpha.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from subjfair.base.types import FloatArray, IntArray
 from subjfair.promises.intervals import exact_limits
 from subjfair.rules.certified.limits import Limits
 
-# The part of the risk that each of three far tails gets: two of one rate, and one of the other.
+# The part of alpha that each of three far tails gets: two of one rate, and one of the other.
 _FAR = 0.002
 _STEPS = 8, 32, 160  # The coarser ones settle the plain cases quickly.
 _FURTHEST = 1e-9  # Counts that are less likely than this are lumped together.
