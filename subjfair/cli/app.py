@@ -26,6 +26,7 @@ _OPTIONS = {
     "y": "outcome",
     "y_true": "outcome",
 }
+_OUT_OF_MEMORY = "Out of memory. Try fewer rows or columns, or a machine with more memory."
 
 
 class _Commands(TyperGroup):
@@ -72,7 +73,7 @@ def subjfair() -> None:
 
 @contextmanager
 def plain_messages() -> Iterator[list[str]]:
-    """Turn bad input into one line and exit status 1, and warnings into notes after the output.
+    """Turn bad input or full memory into one line and exit status 1, and warnings into notes.
 
     Yields the list of notes so far, for commands that also put them in JSON or a report.
     """
@@ -88,13 +89,20 @@ def plain_messages() -> Iterator[list[str]]:
             warnings.simplefilter("always", SubjfairWarning)
             warnings.showwarning = keep  # type: ignore[assignment]
             yield notes
-    except (InputError, SolverError, OSError) as error:
-        _say(f"Error: {error}")
+    except (InputError, SolverError, OSError, MemoryError) as error:
+        _say(f"Error: {_OUT_OF_MEMORY if _ran_out_of_memory(error) else error}")
         raise typer.Exit(1) from None
     finally:
         SPELLING.reset(spelling)
     for note in notes:
         _say(f"Note: {note}")
+
+
+def _ran_out_of_memory(error: BaseException | None) -> bool:
+    """Look behind an error too, since a reader blames the file for whatever stopped it."""
+    if error is None:
+        return False
+    return isinstance(error, MemoryError) or _ran_out_of_memory(error.__context__)
 
 
 def _as_option(argument: Argument) -> str:

@@ -80,7 +80,7 @@ def running(
 
     The other files that it writes come under the names of their kinds, such as ``table``.
     """
-    with plain_messages() as notes:
+    with plain_messages() as notes, _undone_without_memory(*written.values(), output.report):
         refuse_overwriting([source, *also_read], **written, report=output.report)
         if output.notes and output.report is None:
             raise InputError("--notes go into a report, so give --report too.")
@@ -98,3 +98,15 @@ def running(
         print_findings(findings)
         if run.last_words:
             print_blocks("", *run.last_words)
+
+
+@contextmanager
+def _undone_without_memory(*outputs: Path | None) -> Iterator[None]:
+    """Remove the new files of a command that runs out of memory after it has written some."""
+    new = [path for path in outputs if path and not path.exists()]
+    try:
+        yield
+    except MemoryError:
+        for path in new:
+            path.unlink(missing_ok=True)
+        raise
