@@ -31,7 +31,7 @@ INTERNAL = {
     "known_groups notes data draws_lots fingerprints moved_by_proxy selection "
     "statement by_digest fallback_policy key table_first without_rows "
     "payoffs policy policy_error policy_on positive_outcome powers scores_in steps "
-    "explains is_monotone regression scores scoring",
+    "explains expression is_monotone regression scores scoring",
     "Certificate": "blocks compared hidden use_of_group utility_between warnings",
     "Audited": "columns groups",
     "Audit": "adjusted_for bracketed columns_alone has_ends incomplete mcmc question ranged tally",

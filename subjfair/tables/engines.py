@@ -18,6 +18,7 @@ from subjfair.tables.sources import FIRST_ROWS
 _FIRST_LOOK = 2_000
 _ROWS_MERGED = 200_000
 _NEARLY_ALL = 0.9
+_MOST_FOLLOWED = 200_000  # rows
 
 
 class Banded(NamedTuple):
@@ -36,14 +37,24 @@ class EngineSource(NamedTuple):
         return self._fetch(None, lambda lazy, _: lazy.head(FIRST_ROWS))
 
     def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
-        def agreeing(lazy: nw.LazyFrame[Any], aliases: Mapping[str, str]) -> nw.LazyFrame[Any]:
-            on = [aliases[name] for name in key]
-            return lazy.join(lazy.select(on).head(n), on=on, how="semi")
-
-        return self._fetch(None, agreeing)
+        return self._fetch(None, lambda lazy, names: _like_first(lazy, n, [names[k] for k in key]))
 
     def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:
         return self._fetch(columns, lambda lazy, _: lazy)
+
+    def first_of(self, columns: Sequence[Any]) -> pd.DataFrame:
+        """Return some columns of the first rows. Of Dask's, only the first partition is read."""
+        in_dask = nw.from_native(self.data).implementation.is_dask()
+        source = EngineSource(self.data.partitions[0]) if in_dask else self
+        return source._fetch(columns, lambda lazy, _: lazy.head(FIRST_ROWS))
+
+    def following(self, columns: Sequence[Any], ids: Any) -> pd.DataFrame:
+        """Return some columns of the rows that have the first rows' `ids`, up to a limit."""
+
+        def pick(lazy: nw.LazyFrame[Any], aliases: Mapping[str, str]) -> nw.LazyFrame[Any]:
+            return _like_first(lazy, FIRST_ROWS, [aliases[ids]]).head(_MOST_FOLLOWED)
+
+        return self._fetch(columns, pick)
 
     def _fetch(
         self, columns: Sequence[Any] | None, pick: Callable[..., nw.LazyFrame[Any]]
@@ -61,28 +72,34 @@ class EngineSource(NamedTuple):
         return table.set_axis(list(aliases), axis=1).reset_index(drop=True)
 
 
-def rereadable(data: Any) -> Any:
-    """Return a table that gives the same rows each time that it is read.
-
-    DuckDB does not say whether it scans an Arrow table or a stream, which its first query uses up.
-    """
-    frame = nw.from_native(data, pass_through=True)
-    in_duckdb = isinstance(frame, nw.LazyFrame) and frame.implementation.is_duckdb()
-    if in_duckdb and "ARROW_SCAN" in data.explain():
-        return frame.collect().to_native()
-    return data
-
-
-def count_in_engine(
-    data: Any, keys: Sequence[str | Banded], most_values: Mapping[str, int]
-) -> tuple[pd.DataFrame, IntArray]:
-    """Return the distinct rows of the `keys` columns, and how often each one comes."""
+def as_engine_table(data: Any) -> nw.DataFrame[Any] | nw.LazyFrame[Any]:
+    """Wrap a table of one of the engines, and refuse anything else."""
     frame = nw.from_native(data, pass_through=True)
     if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
         raise InputError(
             "data must be a pandas, Polars, PyArrow, DuckDB or Dask table, "
             f"not {type(data).__name__}."
         )
+    return frame
+
+
+def rereadable(data: Any) -> Any:
+    """Return a table that gives the same rows each time that it is read."""
+    return nw.from_native(data).collect().to_native() if may_be_stream(data) else data
+
+
+def may_be_stream(data: Any) -> bool:
+    """Whether DuckDB scans Arrow. It does not say if that is a stream, which one query uses up."""
+    frame = nw.from_native(data, pass_through=True)
+    in_duckdb = isinstance(frame, nw.LazyFrame) and frame.implementation.is_duckdb()
+    return in_duckdb and "ARROW_SCAN" in data.explain()
+
+
+def count_in_engine(
+    data: Any, keys: Sequence[str | Banded], most_values: Mapping[str, int]
+) -> tuple[pd.DataFrame, IntArray]:
+    """Return the distinct rows of the `keys` columns, and how often each one comes."""
+    frame = as_engine_table(data)
     schema = frame.collect_schema()
     read = [key.column if isinstance(key, Banded) else key for key in keys]
     used = list(dict.fromkeys(read))
@@ -195,6 +212,10 @@ def _select(
     else:
         native = frame.lazy().select(nw.nth(at).alias(a) for a, at in positions.items())
     return nw.from_native(native).lazy(), ordered
+
+
+def _like_first(lazy: nw.LazyFrame[Any], n: int, on: list[str]) -> nw.LazyFrame[Any]:
+    return lazy.join(lazy.select(on).head(n), on=on, how="semi")
 
 
 def _unordered(part: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:

@@ -1,10 +1,11 @@
 """What every rule does, whichever kind it is."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
@@ -20,11 +21,13 @@ from subjfair.presenting.hiding import Hidden
 from subjfair.presenting.result import DetailedResult
 from subjfair.promises.promise import Gap, Parity, usual_gaps
 from subjfair.rules.certificate import Certificate
+from subjfair.rules.kinds.engines import add_decisions
 from subjfair.rules.kinds.findings import rule_findings, use_of_group
 from subjfair.rules.kinds.ids import check_ids, groups_or_ids
 from subjfair.rules.kinds.lottery import draw_actions
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
+from subjfair.tables.extending import EngineColumns
 from subjfair.tables.features import rows_of
 from subjfair.tables.space import Space
 
@@ -93,6 +96,53 @@ class DecisionRule(DetailedResult):
         """
         probabilities = self.probabilities(x, sensitive_features)
         return draw_actions(probabilities, check_ids(x, ids, len(probabilities)), rng, self)
+
+    def with_decisions(
+        self,
+        data: Any,
+        *,
+        ids: str | None = None,
+        rng: Seed = None,
+        features: str | Sequence[str] | None = None,
+        sensitive_features: str | Sequence[str] | None = None,
+        name: str = "decision",
+    ) -> Any:
+        """Return a table with a further column of decisions, made by the table's own engine.
+
+        Each id gets the decision that `decide` gives it. A lazy table stays lazy, so a bad row
+        beyond the first ones is refused when the result is read.
+
+        Parameters
+        ----------
+        data : pandas, Polars, PyArrow, DuckDB or Dask table
+            The people to decide on. The result is a table of the same kind.
+        ids : str, optional
+            The column that identifies people. It is needed if any decision is left to chance.
+        rng : int or numpy.random.Generator, optional
+            As in `decide`.
+        features : str or list of str, optional
+            The columns of the features, or of the score, if they had no names in fitting.
+        sensitive_features : str or list of str, optional
+            The columns of the groups, likewise. Only a group-aware rule reads them.
+        name : str
+            What to call the new column.
+        """
+        return add_decisions(
+            self,
+            data,
+            ids=ids,
+            rng=rng,
+            features=features,
+            sensitive_features=sensitive_features,
+            name=name,
+        )
+
+    def expression(self, x: EngineColumns, groups: EngineColumns) -> nw.Expr | None:
+        """Return the position of each row's action, if an engine can work it out by itself.
+
+        It is null for a row that `policy_for` would refuse.
+        """
+        return None
 
     def save(self, path: FilePath) -> None:
         """Write the rule as versioned JSON, whole or not at all. `load` opens it."""

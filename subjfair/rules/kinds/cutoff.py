@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
@@ -21,12 +22,14 @@ from subjfair.presenting.units import Unit
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule, index_of
 from subjfair.rules.kinds.explaining import REASONS, at_level, most_against
+from subjfair.rules.kinds.expressions import is_plain_number, level_reached, memberships
 from subjfair.rules.kinds.improvement import Improvement
 from subjfair.rules.kinds.models import Estimates, ScoreModels, has_group_model
 from subjfair.rules.kinds.scorecard import Scorecard
 from subjfair.rules.utility import Utility
 from subjfair.tables.axis import Axis
 from subjfair.tables.column import as_numbers
+from subjfair.tables.extending import EngineColumns
 from subjfair.tables.rows import Rows, aligned_frames, as_frame, first_row
 
 
@@ -156,6 +159,26 @@ class CutoffRule(DecisionRule):
     def policy_for(self, x: Any, sensitive_features: Any) -> FloatArray:
         chosen = self._chosen(*self._scores_and_cutoffs(x, sensitive_features))
         return np.asarray(np.eye(len(self.payoffs.actions))[chosen])
+
+    def expression(self, x: EngineColumns, groups: EngineColumns) -> nw.Expr | None:
+        if isinstance(self.source, WeightedScore | Scorecard):
+            return None
+        header = pd.DataFrame(columns=[*x])
+        score, *others = (x[name] for name in self._score_in(header))
+        if others or not is_plain_number(score):
+            return None
+        cutoffs = np.atleast_2d(self.values).T
+        levels = [level_reached(score, own, self.lower_is_better) for own in cutoffs]
+        level = levels[0]
+        if self.group_aware:
+            given = pd.DataFrame(columns=[*groups]) if groups else self._groups_in(header)
+            columns = [(groups or x)[name] for name in self.groups.select(given)]
+            if (members := memberships(self.groups, columns)) is None:
+                return None
+            pairs = zip(members, self.positions, strict=True)
+            level = nw.coalesce(nw.when(member).then(levels[at]) for member, at in pairs)
+        chosen = 1 - level if self.values.ndim == 1 and self.selected == 0 else level
+        return nw.when(score.values.is_finite()).then(chosen)
 
     def statement(self) -> list[Block]:
         side = "below" if self.lower_is_better else "above"
@@ -289,20 +312,27 @@ class CutoffRule(DecisionRule):
         table = as_frame(
             "scores", np.atleast_1d(x) if isinstance(x, int | float | np.number) else x
         )
-        named = self.source is not None and (table.shape[1] > 1 or self.source in table)
-        if named:
-            check_columns([self.source], table.columns)
-        score = read_scores(table[[self.source]] if named else table)
+        score = read_scores(self._score_in(table))
         if not self.group_aware:
             return score, np.zeros(len(score), dtype=int)
         if groups is None:
-            if not self.groups.is_named or not set(self.groups.names) <= set(table.columns):
-                raise InputError("A group-aware rule needs ", Argument("sensitive_features"), ".")
-            groups = table[self.groups.names]
+            groups = self._groups_in(table)
         groups = [groups] if np.isscalar(groups) and len(score) == 1 else groups
         rows = x if isinstance(x, pd.Series | pd.DataFrame) else score
         frame = aligned_frames({"scores": rows, "sensitive_features": groups})["sensitive_features"]
         return score, self.positions[self.groups.locate_known(frame, "group")]
+
+    def _score_in(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Pick the score by its name. A table's only column may have any name."""
+        if self.source is None or (table.shape[1] <= 1 and self.source not in table):
+            return table
+        check_columns([self.source], table.columns)
+        return table[[self.source]]
+
+    def _groups_in(self, table: pd.DataFrame) -> pd.DataFrame:
+        if not self.groups.is_named or not set(self.groups.names) <= set(table.columns):
+            raise InputError("A group-aware rule needs ", Argument("sensitive_features"), ".")
+        return table[self.groups.names]
 
 
 def highest_level(reaches: BoolArray) -> IntArray:
