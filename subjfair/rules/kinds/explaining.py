@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from subjfair.base.types import BoolArray, FloatArray, Label
+from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.contributions.reasons import N_REASONS
 from subjfair.measures.choice import level_gains, with_first
-from subjfair.rules.kinds.models import Estimates
+from subjfair.rules.kinds.selection_curve import SelectionCurve, SoftLogits
 
 REASONS = tuple(f"reason_{rank + 1}" for rank in range(N_REASONS))
 _DIGITS = 40  # binary digits of its range, to which a score is found
@@ -18,32 +19,52 @@ _SCANNED = 4  # of those, by trying every value, since a blind rule's probabilit
 _ROUNDING = 1e-12
 _FURTHEST = 16.0  # A cut-off on gains is sought within the sinh of this, in their unit.
 
+_Rows = IntArray | slice
+#: What is asked of some rows, given a score for each and its probability of selection there.
+_Condition = Callable[[FloatArray, FloatArray, _Rows], BoolArray]
+
 
 def score_weights(advantage: FloatArray) -> FloatArray:
     """Weigh the outcomes: of two, the better one alone, and of more, each by its gain."""
     return np.eye(2)[advantage.argmax()] if len(advantage) == 2 else advantage
 
 
+def break_even(advantage: FloatArray) -> float:
+    """Return the score at which selection is expected to gain nothing."""
+    if len(advantage) > 2:
+        return 0.0
+    if advantage[0] == advantage[1]:
+        return -np.inf if advantage[0] > 0 else np.inf
+    return float(-advantage.min() / np.ptp(advantage))
+
+
 def most_against(contributions: pd.DataFrame | None, names: tuple[str, ...]) -> dict[str, pd.Index]:
     """Name the columns of each row's most negative contributions, and then None."""
     if contributions is None:
         return {}
-    # Columns of zeros come first, so that they win a tie and pad a short list.
-    labels = pd.Index([*[None] * len(names), *contributions.columns], dtype=object)
-    values = np.hstack(
-        [np.zeros((len(contributions), len(names))), contributions.to_numpy().round(9)]
-    )
-    order = values.argsort(axis=1, kind="stable")
-    return {name: labels[order[:, rank]] for rank, name in enumerate(names)}
+    # A column of zeros comes first, so that it wins a tie and pads a short list.
+    labels = pd.Index([None, *contributions.columns], dtype=object)
+    values = np.zeros((len(contributions), len(labels)))
+    values[:, 1:] = np.fmin(contributions.to_numpy().round(9), 0)
+    reasons = {}
+    for name in names:
+        worst = values.argmin(axis=1)
+        reasons[name] = labels[worst]
+        values[np.arange(len(values)), worst] = 0
+    return reasons
 
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """Each person's probability of selection by their score, with all else as it is."""
+    """A lottery between two actions, and what it knows of each person."""
 
-    selection: Callable[[list[Estimates]], FloatArray]
-    folds: list[Estimates]
+    own: FloatArray  # [row], the probability of selection
+    probabilities: FloatArray  # [fold, outcome, row]
     weights: FloatArray  # [outcome], of the score
+    soft: SoftLogits
+    hard_cutoff: float = 0.0
+    hard_weight: float = 0.0
+    constant: float = 0.0
 
     def columns(self, rising: bool) -> dict[str, FloatArray]:
         """Return each person's score, cut-off, margin and probability.
@@ -52,54 +73,91 @@ class Standing:
         the score is then the one which, in every fold, would give the person the probability that
         they have.
         """
-        own = self.selection(self.folds)
-        scores = np.array([self.weights @ f.probabilities for f in self.folds])
-        low = scores.min(0)
-        high = scores.max(0)
-        probabilities = Estimates.mean(self.folds).probabilities
-        score = mean = scores.mean(axis=0).clip(low, high)
-
-        def matches(at: FloatArray) -> BoolArray:
-            more = self._selection_at(at, probabilities) - own
-            return np.asarray((more > _ROUNDING) | ((more >= -_ROUNDING) & (at >= mean)))
-
+        scores = np.array([self.weights @ fold for fold in self.probabilities])
+        low = scores.min(axis=0)
+        high = scores.max(axis=0)
+        score = scores.mean(axis=0).clip(low, high)
+        curve = self._curve()
         if rising and (low < high).any():
-            score = np.fmin(self._lowest(matches, 0), high).clip(low)
+            score = np.fmin(self._matching_score(curve, score), high).clip(low)
+        cutoff = self._cutoff(curve, score)
+        return {"score": score, "cutoff": cutoff, "margin": score - cutoff, "probability": self.own}
 
-        def reaches(at: FloatArray) -> BoolArray:
-            # The margin takes its sign from the person's real probability, even where the folds
-            # disagree.
-            half = self._selection_at(at, probabilities) >= 0.5
-            return np.where(own >= 0.5, half | (at >= score), half & (at > score))
+    def _curve(self) -> SelectionCurve:
+        """Move the outcomes' probabilities towards the best or the worst, with the score."""
+        certain = np.eye(len(self.weights))[..., None].repeat(len(self.own), axis=2)
+        low = certain[self.weights.argmin()]
+        high = certain[self.weights.argmax()]
+        if len(self.weights) > 2:  # The path bends at the person, and the cut-off is on one side.
+            probabilities = self.probabilities.mean(axis=0)
+            low = np.where(self.own >= 0.5, low, probabilities)
+            high = np.where(self.own >= 0.5, probabilities, high)
+        ends = np.array([self.weights @ low, self.weights @ high])
+        soft = self.soft.between(low, high)
+        return SelectionCurve(soft, ends, self.hard_cutoff, self.hard_weight, self.constant)
 
-        cutoff = self._lowest(reaches, _SCANNED)
-        cutoff = np.where(own >= 0.5, np.fmin(cutoff, score), cutoff)
-        return {"score": score, "cutoff": cutoff, "margin": score - cutoff, "probability": own}
+    def _matching_score(self, curve: SelectionCurve, mean: FloatArray) -> FloatArray:
+        """Return the score nearest to the `mean` that gives each person their own probability."""
 
-    def _selection_at(self, score: FloatArray, probabilities: FloatArray) -> FloatArray:
-        """Move the outcomes' probabilities towards the best or the worst, as far as `score`."""
-        gap = score - (start := self.weights @ probabilities)
-        end = np.where(gap > 0, self.weights.argmax(), self.weights.argmin())
-        way = self.weights[end] - start
-        step = np.divide(gap, way, out=np.zeros_like(gap), where=way != 0)
-        moved = probabilities + step * (np.eye(len(probabilities))[:, end] - probabilities)
-        return self.selection([fold._replace(probabilities=moved) for fold in self.folds])
+        def matches(at: FloatArray, selection: FloatArray, rows: _Rows) -> BoolArray:
+            more = selection - self.own[rows]
+            return np.asarray((more > _ROUNDING) | ((more >= -_ROUNDING) & (at >= mean[rows])))
 
-    def _lowest(self, holds: Callable[[FloatArray], BoolArray], scanned: int) -> FloatArray:
+        at_mean = curve.at(mean)
+        nearest = at_mean.clip(self.own - _ROUNDING, self.own + _ROUNDING)
+        guess = np.where(nearest == at_mean, mean, curve.guess(nearest))
+        return self._lowest(curve, matches, guess, scanned=0)
+
+    def _cutoff(self, curve: SelectionCurve, score: FloatArray) -> FloatArray:
+        """Return the lowest score at which each person's probability reaches a half."""
+        # The margin takes its sign from the person's real probability, even where folds disagree.
+        is_likely = self.own >= 0.5
+
+        def reaches(at: FloatArray, selection: FloatArray, rows: _Rows) -> BoolArray:
+            half = selection >= 0.5
+            return np.where(is_likely[rows], half | (at >= score[rows]), half & (at > score[rows]))
+
+        halfway = curve.guess(np.full_like(score, 0.5))
+        guess = np.where(is_likely, np.fmin(halfway, score), np.fmax(halfway, score))
+        cutoff = self._lowest(curve, reaches, guess, _SCANNED)
+        return np.where(is_likely, np.fmin(cutoff, score), cutoff)
+
+    def _lowest(
+        self, curve: SelectionCurve, holds: _Condition, guess: FloatArray, scanned: int
+    ) -> FloatArray:
         """Return each row's lowest score at which something `holds`, or NaN if there is none.
 
-        Everyone is searched on one grid, so that rounding cannot put two people out of order.
+        Everyone's is on one grid, so that rounding cannot put two people out of order. Where the
+        curve never falls, two neighbouring points confirm a `guess`. The other rows are searched.
         """
-        grid = np.linspace(self.weights.min(), self.weights.max(), 2**scanned + 1)
-        found = np.array([holds(np.full(self.folds[0].probabilities.shape[1], at)) for at in grid])
-        first = found.argmax(axis=0)
-        low = grid[(first - 1).clip(0)]
-        high = grid[first]
-        for _ in range(_DIGITS - scanned):
-            there = holds(middle := (low + high) / 2)
-            low = np.where(there, low, middle)
-            high = np.where(there, middle, high)
-        return np.where(found.any(axis=0), high, np.nan)
+        last = 2**_DIGITS
+        start = self.weights.min()
+        spacing = np.ptp(self.weights) / last
+
+        def holds_at(some: SelectionCurve, rows: _Rows, point: IntArray) -> BoolArray:
+            at = start + spacing * point
+            return (holds(at, some.at(at), rows) & (point >= 0)) | (point > last)
+
+        for_all = partial(holds_at, curve, slice(None))
+        steps = np.nan_to_num((guess - start) / (spacing or 1))
+        point = np.ceil(steps).clip(0, last).astype(np.int64)
+        there = for_all(point)
+        beside = for_all(np.where(there, point - 1, point + 1))
+        point += ~there
+        if len(unsure := np.flatnonzero((there == beside) | ~curve.never_falls())):
+            for_unsure = partial(holds_at, curve.take(unsure), unsure)
+            point[unsure] = _first_point(for_unsure, len(unsure), scanned)
+        return np.where(point > last, np.nan, start + spacing * point)
+
+
+def _first_point(holds: Callable[[IntArray], BoolArray], n_rows: int, scanned: int) -> IntArray:
+    """Scan the grid coarsely and then bisect. A row that never `holds` gets a point beyond it."""
+    stride = 2 ** (_DIGITS - scanned)
+    found = [holds(np.full(n_rows, at * stride)) for at in range(2**scanned + 2)]
+    point = np.argmax(found, axis=0) * stride
+    while stride := stride // 2:
+        point -= stride * holds(point - stride)
+    return np.asarray(point)
 
 
 def standing_by_gains(

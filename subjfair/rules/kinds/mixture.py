@@ -18,11 +18,13 @@ from subjfair.rules.kinds.base import DecisionRule, index_of
 from subjfair.rules.kinds.explaining import (
     REASONS,
     Standing,
+    break_even,
     most_against,
     score_weights,
     standing_by_gains,
 )
 from subjfair.rules.kinds.models import Estimates, ScoreModels, has_group_model
+from subjfair.rules.kinds.selection_curve import SoftLogits
 from subjfair.rules.utility import Utility
 from subjfair.tables.uniforms import key_from
 
@@ -81,21 +83,23 @@ class MixtureRule(DecisionRule):
         Under a utility function the score is the expected gain. With more than two actions in
         order, each level has its own columns, such as ``score_from_large``.
         """
+        return self.explained_policy(x, sensitive_features)[1]
+
+    def explained_policy(self, x: Any, sensitive_features: Any) -> tuple[FloatArray, pd.DataFrame]:
+        """Return what `policy_for` and `explain` do, and ask the models only once."""
         folds = self.models.estimates(x, sensitive_features)
+        policy = self._policy(folds)
         if (gains := Estimates.mean(folds).gains) is not None:
-            return pd.DataFrame(self._standing_by_gains(folds, gains), index_of(x))
+            return policy, pd.DataFrame(self._standing_by_gains(folds, gains), index_of(x))
         if len(self.constant) != 2:
             raise InputError(
                 f"explain needs two actions, so that one score ranks people, and this rule has "
                 f"{len(self.constant)}. Use its probabilities instead."
             )
-        at = self.selection()
-        utility = self.payoffs.values
-        weights = score_weights(utility[:, at] - utility[:, 1 - at])
-        standing = Standing(lambda estimates: self._policy(estimates)[:, at], folds, weights)
-        columns = standing.columns(rising=self.models.group_aware and len(weights) == 2)
-        reasons = most_against(self.models.contributions(x, weights), REASONS)
-        return pd.DataFrame({**columns, **reasons}, index_of(x))
+        standing = self._standing(folds, policy)
+        columns = standing.columns(rising=self.models.group_aware and len(standing.weights) == 2)
+        reasons = most_against(self.models.contributions(x, standing.weights), REASONS)
+        return policy, pd.DataFrame({**columns, **reasons}, index_of(x))
 
     def policy_for(self, x: Any, sensitive_features: Any) -> FloatArray:
         return self._policy(self.models.estimates(x, sensitive_features))
@@ -114,6 +118,26 @@ class MixtureRule(DecisionRule):
         by_gains = getattr(self.models, "utility", None) is not None
         return Scoring(len(self.constant), None if by_gains else self.payoffs.values)
 
+    @property
+    def _is_unconstrained(self) -> bool:
+        """Whether there was nothing to certify, so that the folds need no care."""
+        return self.certificate is None or self.settings.get("tolerance") == 1
+
+    def _standing(self, folds: list[Estimates], policy: FloatArray) -> Standing:
+        at = self.selection()
+        advantage = self.payoffs.values[:, at] - self.payoffs.values[:, 1 - at]
+        parts = [(1.0, [])] if self._is_unconstrained else self.parts
+        soft = _soft_logits(parts, folds, sign=1 if at else -1)
+        return Standing(
+            own=policy[:, at],
+            probabilities=np.array([fold.probabilities for fold in folds]),
+            weights=score_weights(advantage),
+            soft=soft.levelled(*advantage.argsort()) if self.rising else soft,
+            hard_cutoff=break_even(advantage),
+            hard_weight=sum(weight for weight, parameters in parts if not parameters),
+            constant=0.0 if self._is_unconstrained else self.constant[at],
+        )
+
     def _standing_by_gains(self, folds: list[Estimates], gains: FloatArray) -> dict[str, Any]:
         sign = -1 if len(self.constant) == 2 and self.selection() == 0 else 1
 
@@ -131,8 +155,7 @@ class MixtureRule(DecisionRule):
         if self.rising and scoring.table is None:
             estimates = [each.by_gains_alone() for each in estimates]
         folds = [each.scores for each in estimates]
-        # With nothing to certify, the folds need no care.
-        if self.certificate is None or self.settings.get("tolerance") == 1:
+        if self._is_unconstrained:
             return scoring.hard(np.mean(folds, axis=0)).T
         return mixed_policy(self.parts, self.constant, folds, scoring, self.rising)
 
@@ -143,3 +166,23 @@ class MixtureRule(DecisionRule):
     @property
     def lottery_key(self) -> bytes:
         return self.key or key_from(self.seed)
+
+
+def _soft_logits(
+    parts: Sequence[tuple[float, Sequence[FloatArray]]], folds: list[Estimates], sign: int
+) -> SoftLogits:
+    """Return each fold's threshold in each soft part. A `sign` of −1 selects the first action."""
+    n_outcomes, n_rows = folds[0].probabilities.shape
+    thresholds = [
+        (weight, parameters, fold.shares_and_stakes)
+        for weight, by_fold in parts
+        for parameters, fold in zip(by_fold, folds, strict=False)
+    ]
+    numerators = np.empty((n_outcomes, len(thresholds), n_rows))
+    divisors = np.empty_like(numerators)
+    for at, (_, parameters, shares) in enumerate(thresholds):
+        log_divisor, numerator = parameters.reshape(2, n_outcomes, -1)
+        numerators[:, at] = sign * numerator @ shares
+        divisors[:, at] = np.exp(log_divisor) @ shares
+    weights = np.array([weight / len(folds) for weight, _, _ in thresholds])
+    return SoftLogits(numerators, divisors, weights)

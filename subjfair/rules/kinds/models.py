@@ -41,13 +41,14 @@ class Estimates(NamedTuple):
         return self._replace(probabilities=np.ones((1, self.shares.shape[1])))
 
     @property
-    def scores(self) -> FloatArray:
-        """P(y | x) P(z | x) as ``scores[outcome × group, row]``, and then any gains.
+    def shares_and_stakes(self) -> FloatArray:
+        """The shares, with any stakes as one more group."""
+        return self.shares if self.stakes is None else np.vstack([self.shares, self.stakes])
 
-        Stakes are one more z.
-        """
-        shares = self.shares if self.stakes is None else np.vstack([self.shares, self.stakes])
-        joint = np.concatenate(self.probabilities[:, None] * shares)
+    @property
+    def scores(self) -> FloatArray:
+        """P(y | x) P(z | x) as ``scores[outcome × group, row]``, and then any gains."""
+        joint = np.concatenate(self.probabilities[:, None] * self.shares_and_stakes)
         return joint if self.gains is None else np.vstack([joint, self.gains])
 
 

@@ -9,7 +9,7 @@ from subjfair.measures.choice import level_gains, with_first
 from subjfair.measures.thresholds import soft_policy
 from subjfair.rules.kinds.explaining import Standing, at_level, standing_by_gains
 from subjfair.rules.kinds.formulas import Formula, FromScores
-from subjfair.rules.kinds.models import Estimates
+from subjfair.rules.kinds.selection_curve import SoftLogits
 from subjfair.rules.selecting import refuse_unless_in_order
 from subjfair.tables.rows import as_frame
 
@@ -79,13 +79,15 @@ def _in_formula(rule: "Rule", formula: Formula, x: Any) -> tuple[FloatArray, Flo
 def _by_probabilities(
     formula: FromScores, rows: Any, advantage: FloatArray, sign: int
 ) -> tuple[FloatArray, FloatArray]:
-    given = formula.scores.given_outcome(rows)
-    estimates = Estimates(formula.regression.mean(rows).T, np.ones((1, len(rows))))
-
-    def selection(folds: list[Estimates]) -> FloatArray:
-        joint = folds[0].probabilities.T[..., None] * given
-        scores = joint.reshape(len(rows), formula.parameters.shape[1]).T
-        return np.asarray(soft_policy(formula.parameters, scores)[::sign][1])
-
-    columns = Standing(selection, [estimates], advantage).columns(rising=False)
+    given = formula.scores.given_outcome(rows)  # [row, outcome, group]
+    probabilities = formula.regression.mean(rows)
+    joint = (probabilities[..., None] * given).reshape(len(rows), formula.parameters.shape[1])
+    own = soft_policy(formula.parameters, joint.T)[::sign][1]
+    log_divisor, numerator = formula.parameters.reshape(2, len(advantage), -1)
+    soft = SoftLogits(
+        numerators=sign * (given * numerator).sum(axis=2).T[:, None],
+        divisors=(given * np.exp(log_divisor)).sum(axis=2).T[:, None],
+        weights=np.ones(1),
+    )
+    columns = Standing(own, probabilities.T[None], advantage, soft).columns(rising=False)
     return columns["score"][None], columns["cutoff"][None]
