@@ -1,5 +1,6 @@
 """`subjfair decide`: apply a saved rule to new cases."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -68,13 +69,13 @@ def decide(
     """Apply a saved rule to new cases, and write each decision with what lies behind it."""
     with plain_messages():
         from subjfair.base.display import printable
-        from subjfair.base.progress import working
         from subjfair.base.wording import counted
         from subjfair.cli.code import named_code
-        from subjfair.cli.decide_table import decided, read_as_fitted
+        from subjfair.cli.decide_input import stream_cases
+        from subjfair.cli.decide_table import Decisions
         from subjfair.rules.kinds.base import DecisionRule
         from subjfair.storage.loading import load
-        from subjfair.tables.files.writing import write_table
+        from subjfair.tables.files.writing import write_batches
 
         refuse_overwriting([rule_file, cases], table=out)
         code = named_code(utility=utility, model=model, features=features)
@@ -84,15 +85,11 @@ def decide(
             raise InputError(unfit)
         if {type(name) for name in rule.levels} != {str}:
             raise InputError(f"{unfit} Fit it on a frame's columns, not on arrays, to use it here.")
-        table = read_as_fitted(cases, rule.levels, file, id_column)
-        with working("Deciding"):
-            written = decided(rule, table, id_column, seed, reasons=reasons)
-            write_table(written, out)
+        decisions = Decisions(rule, id_column, seed, reasons=reasons)
+        with closing(stream_cases(cases, rule.levels, file, id_column, out)) as batches:
+            write_batches(decisions.of(batches, out.resolve().parent), out)
 
-        counts = (
-            written["decision"].value_counts().reindex(rule.payoffs.actions.labels, fill_value=0)
-        )
-        given = "; ".join(
-            f"{n:,} got {action} ({n / len(table):.1%})" for action, n in counts.items()
-        )
-        typer.echo(printable(f"Wrote {counted(len(table), 'decision')} to {out}: {given}."))
+        total = decisions.counts.total()
+        counts = {action: decisions.counts[action] for action in rule.payoffs.actions.labels}
+        given = "; ".join(f"{n:,} got {action} ({n / total:.1%})" for action, n in counts.items())
+        typer.echo(printable(f"Wrote {counted(total, 'decision')} to {out}: {given}."))

@@ -1,105 +1,123 @@
-"""The table that `subjfair decide` reads, and the one that it writes."""
+"""The table that `subjfair decide` writes, a batch of rows at a time."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import replace
+import warnings
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from subjfair.base.errors import InputError, warn
-from subjfair.base.types import Label
-from subjfair.cli.files import FileOptions
+from subjfair.base.errors import InputError, SubjfairWarning, warn
+from subjfair.base.types import FloatArray, Label
+from subjfair.cli.decide_draws import Assessed, drawn_as_a_whole, with_ids_checked
+from subjfair.cli.decide_input import spelt_as_fitted
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.explaining import REASONS
-from subjfair.rules.kinds.ids import counts_from_the_start, row_numbers_refusal
 from subjfair.rules.kinds.learned import without_costly_reasons
-from subjfair.rules.kinds.lottery import could_recur, draw_actions
-from subjfair.rules.kinds.table import Rule
-from subjfair.tables.column import MISSING, Column
-from subjfair.tables.files.values import respell
-from subjfair.tables.spelling import fold
+from subjfair.rules.kinds.lottery import actions_at, key_of
+from subjfair.rules.kinds.mixture import MixtureRule
+from subjfair.rules.kinds.table import Rule, warn_of_fallback
+from subjfair.tables.files.request import TEXT
+from subjfair.tables.uniforms import uniforms_of
 
-# What pandas, R, Stata and people call a column that numbers the rows of one file.
-_ROW_NUMBERS = re.compile(
-    r"(row|line|obs)[ _.]?(n[or]?|num(ber)?|names?)?|index|idx|_n|#|n[or]|\.\.\.1|unnamed: 0"
-)
+_REASONS = (*REASONS, "cutoff_reason")
 
 
-def read_as_fitted(
-    path: Path,
-    read: Mapping[Any, tuple[Label, ...] | None],
-    file: FileOptions,
-    id_column: str | None = None,
-) -> pd.DataFrame:
-    """Read a rule's columns, with labels spelt as in fitting, and any ids."""
-    if id_column in read:
-        raise InputError(f"Column {id_column!r} is one of the rule's features, not an id.")
-    # Read as text, so that a small batch is not taken for numbers or for yes and no.
-    text = [
-        name
-        for name, levels in read.items()
-        if levels == () or any(isinstance(each, str) and each != MISSING for each in levels or ())
-    ]
-    known = {level for name in text for level in read[name] or ()}
-    if "NA" in known and MISSING not in known:  # The rule learned it as a label, quoted or not.
-        file = replace(file, not_missing=[*(file.not_missing or ()), "NA"])
-    table = file.read(path, columns=list(read), labels=text, text=[*filter(None, [id_column])])
-    for name, levels in read.items():
-        if levels:
-            table[name] = respell(table[name], levels)
-            # A learner only warns of a new label, as cross-validation needs. Here it is refused.
-            Column(name, levels).encode(table[name])
-    return table
+class Decisions:
+    """Applies a rule to batches of cases, and counts who has got each action."""
+
+    def __init__(
+        self, rule: DecisionRule, id_column: str | None, seed: int | None, *, reasons: bool
+    ) -> None:
+        self.counts: Counter[Label] = Counter()
+        self._rule = rule if reasons else without_costly_reasons(rule)
+        self._id_column = id_column
+        self._seed = seed
+        self._unwanted = ["decision", "probability", *(() if reasons else _REASONS)]
+        self._explains = _ranks_for_a_known_decision(rule)
+        if seed is not None and not rule.lottery_key:
+            warn("This rule draws no lots, so --seed changes nothing.")
+
+    def of(self, cases: Iterator[pd.DataFrame], folder: Path) -> Iterator[pd.DataFrame]:
+        """Yield each row's id, decision and probabilities, and whatever explains them.
+
+        Some refusals come only after the last batch. Temporary files go in the `folder`.
+        """
+        batches = self._assessed(cases)
+        if self._rule.lottery_key and self._id_column:
+            batches = with_ids_checked(batches, self._id_column, folder)
+        elif self._rule.lottery_key:
+            batches = drawn_as_a_whole(batches, self._rule, self._seed or 0, folder)
+        for ids, probabilities, explained, uniforms in batches:
+            # Every batch's decisions then have one type, even if the actions mix numbers and text.
+            actions = pd.CategoricalDtype(probabilities.columns)
+            decisions = actions_at(probabilities, uniforms).astype(actions)
+            parts = [ids, decisions, probabilities.add_prefix("probability_"), explained]
+            written = pd.concat(parts, axis="columns")
+            if written.columns.has_duplicates:
+                raise InputError(f"The output needs the name {ids.name!r}. Rename the id column.")
+            self.counts.update(decisions.value_counts().to_dict())
+            yield written
+
+    def _assessed(self, cases: Iterator[pd.DataFrame]) -> Iterator[Assessed]:
+        n_rows = 0
+        n_unseen = 0
+        for table in cases:
+            try:
+                batch = self._assess(table)
+            except InputError as error:
+                if n_rows == 0 and next(cases, None) is None:
+                    raise
+                # The message counts the rows of this batch alone.
+                among = f"Among cases {n_rows + 1:,} to {n_rows + len(table):,}: "
+                raise error.after(among) from None
+            n_rows += len(table)
+            n_unseen += np.sum(batch.explained.get("fallback", 0))
+            yield batch
+        warn_of_fallback(n_unseen, n_rows)
+
+    def _assess(self, table: pd.DataFrame) -> Assessed:
+        rule = self._rule
+        numbers = table.index + 1
+        # A message names a case by its index, unless that counts from 0.
+        table = spelt_as_fitted(table.set_axis(numbers) if table.index[0] else table, rule.levels)
+        if isinstance(rule, Rule) and not rule.formula and not rule.cells.is_complete:
+            # One note covers the fallbacks of the whole file.
+            with warnings.catch_warnings(action="ignore", category=SubjfairWarning):
+                probabilities, explained = self._explained(table)
+            explained.insert(0, "fallback", (rule.cells.locate(table) < 0).astype(int))
+        else:
+            probabilities, explained = self._explained(table)
+        ids = pd.Series(numbers, table.index, name="row")
+        uniforms: FloatArray = np.zeros(len(table))
+        if self._id_column:
+            ids = table[self._id_column].astype(TEXT)
+            if rule.lottery_key:
+                uniforms = uniforms_of(ids, key_of(rule, self._seed))
+        return Assessed(ids, probabilities, explained, uniforms)
+
+    def _explained(self, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the probabilities, and any scores, cut-offs and reasons."""
+        rule = self._rule
+        if not self._explains:
+            return rule.probabilities(table), table[[]]
+        if isinstance(rule, MixtureRule):
+            probabilities, explained = rule.probabilities_explained(table)
+        else:
+            probabilities = rule.probabilities(table)
+            explained = rule.explain(table)  # type: ignore[attr-defined]
+        explained = explained.drop(columns=self._unwanted, errors="ignore")
+        reasons = explained.columns.intersection(_REASONS)
+        return probabilities, explained.astype(dict.fromkeys(reasons, TEXT))
 
 
-def decided(
-    rule: DecisionRule,
-    table: pd.DataFrame,
-    id_column: str | None,
-    seed: int | None,
-    *,
-    reasons: bool,
-) -> pd.DataFrame:
-    """Return each row's id, decision and probabilities, and whatever explains them."""
-    probabilities = rule.probabilities(table)
-    drawn = (probabilities.max(axis="columns") < 1).sum()
-    if id_column is None:
-        ids = pd.Series(table.index + 1, name="row")
-        decisions = draw_actions(probabilities, None, seed or 0, rule)
-    else:
-        ids = table[id_column]
-        if drawn and _ROW_NUMBERS.fullmatch(fold(id_column)) and counts_from_the_start(ids):
-            raise row_numbers_refusal(ids)
-        decisions = draw_actions(probabilities, ids, seed, rule)
-    parts = [ids, decisions, probabilities.add_prefix("probability_")]
-    if isinstance(rule, Rule) and not rule.formula and not rule.cells.is_complete:
-        parts.append(pd.Series(rule.cells.locate(table) < 0, name="fallback").astype(int))
-    written = pd.concat([*parts, _explained(rule, table, reasons)], axis="columns")
-    if written.columns.has_duplicates:
-        raise InputError(f"The output needs the name {ids.name!r}. Rename the id column.")
-    if id_column is None and drawn and not could_recur(probabilities.to_numpy()):
-        warn(
-            f"{drawn:,} decisions were drawn for this file as a whole, so they change if any row "
-            "does. Give --id to tie them to the person."
-        )
-    if seed is not None and not rule.lottery_key:
-        warn("This rule draws no lots, so --seed changes nothing.")
-    return written
-
-
-def _explained(rule: DecisionRule, table: pd.DataFrame, reasons: bool) -> pd.DataFrame | None:
-    """Return scores, cut-offs and reasons, if one score ranks people for a known decision."""
+def _ranks_for_a_known_decision(rule: DecisionRule) -> bool:
+    """Whether one score ranks people, and it is known which decision they hope for."""
     if not rule.explains:
-        return None
+        return False
     labels = rule.payoffs.selecting(rule.positive_outcome(), rule.settings.get("selected"))
     if labels.selected is None and len(labels.actions) == 2:
         warn("The rule was fitted with no --positive, so nothing says what counts against anyone.")
-        return None
-    unwanted = ["decision", "probability"]
-    if not reasons:
-        rule = without_costly_reasons(rule)
-        unwanted += [*REASONS, "cutoff_reason"]
-    explained = rule.explain(table)  # type: ignore[attr-defined]
-    return explained.drop(columns=unwanted, errors="ignore")
+        return False
+    return True

@@ -15,7 +15,7 @@ from subjfair.base.errors import FormatError, InputError
 from subjfair.base.types import Label
 from subjfair.beliefs.regressions.belief import RegressionBelief
 from subjfair.cli.code import named_code
-from subjfair.cli.decide_table import read_as_fitted
+from subjfair.cli.decide_input import read_as_fitted
 from subjfair.cli.files import FileOptions
 from subjfair.cli.fit_input import Past, Roles, read_past
 from subjfair.cli.options import refuse_repeats, split_names

@@ -80,7 +80,7 @@ def replay(
     with running(output, cases, table=out, plot=plot) as run:
         import subjfair as sf
         from subjfair.base.atomic import atomic_path
-        from subjfair.tables.files.writing import write_table
+        from subjfair.tables.files.writing import check_length, write_table
 
         if plot and plot.suffix.lower() not in _PICTURES:
             raise InputError(f"Cannot draw {plot}: end its name in .png, .svg or .pdf.")
@@ -95,6 +95,8 @@ def replay(
         table.index += 1
         if past >= len(table):
             raise InputError(f"There are {len(table):,} rows, so --past {past} leaves none.")
+        if out:
+            check_length(len(table) - past, out)
         X = _features(table[columns], standardise)
         good = _went_well(table[outcome], positive)
         promise: dict[str, Any] = {"distance": distance, "lipschitz": lipschitz, "fade": fade}

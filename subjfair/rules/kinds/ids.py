@@ -1,6 +1,6 @@
 """Reading the ids that a lottery draws by, and refusing whatever does not name people."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -11,7 +11,7 @@ import pandas as pd
 
 from subjfair.base.checks import called, check_columns
 from subjfair.base.errors import Argument, InputError, warn
-from subjfair.base.types import FloatArray
+from subjfair.base.types import BoolArray, FloatArray, IntArray
 from subjfair.tables.column import factorize
 from subjfair.tables.rows import aligned_frames, as_frame
 
@@ -63,30 +63,56 @@ def check_ids(x: Any, ids: Any, n_rows: int) -> pd.Series | None:
     return frame.squeeze(axis="columns") if frame.shape[1] else pd.Series([])
 
 
-def refuse_shared_ids(ids: pd.Series, uniforms: FloatArray, probabilities: FloatArray) -> None:
-    """Refuse a few ids that stand for many rows, and point out one person's rows that differ."""
-    person = pd.factorize(uniforms)[0]
-    values = f"{called(ids.name, 'ids')} has {ids.nunique():,} different values in {len(ids):,}"
-    rows_of_one = np.bincount(person)[person].mean()
-    if rows_of_one > _MOST_ROWS_OF_ONE and len(person) / rows_of_one < _FEW_DRAWS:
+def is_drawn(probabilities: FloatArray) -> BoolArray:
+    """Whether each row's decision is left to chance."""
+    return np.asarray((probabilities < 1).all(axis=1))
+
+
+def refuse_shared_ids(name: Any, parts: Iterable[tuple[FloatArray, FloatArray]]) -> None:
+    """Refuse a few ids that stand for many rows, and point out one person's rows that differ.
+
+    Each part is some people's uniform draws and probabilities, and has all of their rows.
+    """
+    n_rows = 0
+    n_ids = 0
+    n_drawn = 0
+    n_pairs = 0  # of drawn rows with one id, each row with itself too
+    differ = False
+    for uniforms, probabilities in parts:
+        person, distinct = pd.factorize(uniforms)
+        n_rows += len(person)
+        n_ids += len(distinct)
+        drawn = is_drawn(probabilities)
+        n_drawn += drawn.sum()
+        n_pairs += (np.bincount(person[drawn]) ** 2).sum()
+        if len(distinct) < len(person):
+            differ |= _differ(person[drawn], probabilities[drawn])
+    values = f"{called(name, 'ids')} has {n_ids:,} different values in {n_rows:,}"
+    rows_of_one = n_pairs / max(n_drawn, 1)
+    if rows_of_one > _MOST_ROWS_OF_ONE and n_drawn / rows_of_one < _FEW_DRAWS:
         raise InputError(
             f"{values} rows, and so many rows share one that they cannot be one person's. They "
             "would share one draw, and the rule's rates and any promise would not hold. Give ",
             IDS,
             " only for a column that names each person.",
         )
-    last = np.empty(len(person), dtype=int)
-    last[person] = np.arange(len(person))
-    if (np.abs(probabilities - probabilities[last[person]]) > _ROUNDING).any():
+    if differ:
         warn(
             f"{values} rows, some shared by rows with different features. Rows with one id are "
             "taken for one person's, and share one draw."
         )
 
 
+def _differ(person: IntArray, probabilities: FloatArray) -> bool:
+    """Whether any row's probabilities are not those of its person's last row."""
+    last = np.empty(person.max(initial=0) + 1, dtype=int)
+    last[person] = np.arange(len(person))
+    return bool((np.abs(probabilities - probabilities[last[person]]) > _ROUNDING).any())
+
+
 def refuse_restarted_ids(ids: pd.Series, probabilities: FloatArray, rule: Any) -> None:
     """Refuse a rule's third small batch of other people whose ids count from 0 or 1 again."""
-    if len(ids) >= _SMALL_BATCH or not counts_from_the_start(ids):
+    if len(ids) >= _SMALL_BATCH or not (counts_from(ids, 0) or counts_from(ids, 1)):
         return
     before, restarts = _NUMBERED.get(rule, (probabilities, 0))
     both = min(len(before), len(probabilities))
@@ -96,11 +122,9 @@ def refuse_restarted_ids(ids: pd.Series, probabilities: FloatArray, rule: Any) -
     _NUMBERED[rule] = probabilities, restarts + differs
 
 
-def counts_from_the_start(ids: pd.Series) -> bool:
-    """Whether the ids are 0, 1, 2, … or 1, 2, 3, …."""
-    written = [str(label) for label in ids.tolist()]
-    numbers = [str(number) for number in range(len(ids) + 1)]
-    return bool(written) and written in (numbers[:-1], numbers[1:])
+def counts_from(ids: pd.Series, start: int) -> bool:
+    """Whether the ids are `start` and the numbers that follow it."""
+    return all(str(label) == str(number) for number, label in enumerate(ids.tolist(), start))
 
 
 def row_numbers_refusal(ids: pd.Series) -> InputError:

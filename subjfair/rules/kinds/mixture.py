@@ -83,14 +83,17 @@ class MixtureRule(DecisionRule):
         Under a utility function the score is the expected gain. With more than two actions in
         order, each level has its own columns, such as ``score_from_large``.
         """
-        return self.explained_policy(x, sensitive_features)[1]
+        return self.probabilities_explained(x, sensitive_features)[1]
 
-    def explained_policy(self, x: Any, sensitive_features: Any) -> tuple[FloatArray, pd.DataFrame]:
-        """Return what `policy_for` and `explain` do, and ask the models only once."""
+    def probabilities_explained(
+        self, x: Any, sensitive_features: Any = None
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return what `probabilities` and `explain` do, and ask the models only once."""
         folds = self.models.estimates(x, sensitive_features)
         policy = self._policy(folds)
+        probabilities = pd.DataFrame(policy, index_of(x), self._actions)
         if (gains := Estimates.mean(folds).gains) is not None:
-            return policy, pd.DataFrame(self._standing_by_gains(folds, gains), index_of(x))
+            return probabilities, pd.DataFrame(self._standing_by_gains(folds, gains), index_of(x))
         if len(self.constant) != 2:
             raise InputError(
                 f"explain needs two actions, so that one score ranks people, and this rule has "
@@ -99,7 +102,7 @@ class MixtureRule(DecisionRule):
         standing = self._standing(folds, policy)
         columns = standing.columns(rising=self.models.group_aware and len(standing.weights) == 2)
         reasons = most_against(self.models.contributions(x, standing.weights), REASONS)
-        return policy, pd.DataFrame({**columns, **reasons}, index_of(x))
+        return probabilities, pd.DataFrame({**columns, **reasons}, index_of(x))
 
     def policy_for(self, x: Any, sensitive_features: Any) -> FloatArray:
         return self._policy(self.models.estimates(x, sensitive_features))

@@ -45,7 +45,7 @@ class SoftLogits(NamedTuple):
         return SoftLogits(numerators, np.einsum("eor,otr->etr", ends, self.divisors), self.weights)
 
     def added_at(self, way: FloatArray) -> FloatArray:
-        """Return what the thresholds add to each probability, part of the `way` between the ends."""
+        """Return what the thresholds add to each probability, some `way` between the ends."""
         added = np.zeros_like(way)
         for at, weight in enumerate(self.weights):
             added += weight * self._selection_and_divisor(at, way)[0]

@@ -229,11 +229,7 @@ class Rule(DecisionRule):
                     policy[row] = self.by_digest.get(digests[entry], policy[row])
             return policy
         entries = self.cells.locate(as_frame("x", x))
-        if unseen := (entries < 0).sum():
-            warn(
-                f"{unseen:,} of {len(entries):,} rows combine feature values in a way that fitting "
-                "never saw. They get the rule's fallback probabilities."
-            )
+        warn_of_fallback((entries < 0).sum(), len(entries))
         return self._rows(entries)
 
     def policy_on(self, cells: Axis, sensitive_features: Any = None) -> FloatArray:
@@ -261,3 +257,12 @@ class Rule(DecisionRule):
 
     def _by_cell(self, values: FloatArray) -> pd.DataFrame:
         return pd.DataFrame(values, self.cells.index("cell"), self._actions, copy=True)
+
+
+def warn_of_fallback(n_unseen: int, n_rows: int) -> None:
+    """Say how many rows get a table's fallback, if any do."""
+    if n_unseen:
+        warn(
+            f"{n_unseen:,} of {n_rows:,} rows combine feature values in a way that fitting "
+            "never saw. They get the rule's fallback probabilities."
+        )

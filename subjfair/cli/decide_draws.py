@@ -1,0 +1,93 @@
+"""The draws of `subjfair decide`: a batch at a time, and the same as for the file at once."""
+
+import pickle
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.errors import warn
+from subjfair.base.progress import track
+from subjfair.base.types import FloatArray
+from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.kinds.ids import counts_from, is_drawn, refuse_shared_ids, row_numbers_refusal
+from subjfair.rules.kinds.lottery import BatchDraws
+from subjfair.tables.spelling import fold
+
+# What pandas, R, Stata and people call a column that numbers the rows of one file.
+_ROW_NUMBERS = re.compile(
+    r"(row|line|obs)[ _.]?(n[or]?|num(ber)?|names?)?|index|idx|_n|#|n[or]|\.\.\.1|unnamed: 0"
+)
+_N_PILES = 32  # of ids, each of which is searched for repeats by itself
+
+
+class Assessed(NamedTuple):
+    """A batch of people, with everything but their decisions."""
+
+    ids: pd.Series
+    probabilities: pd.DataFrame
+    explained: pd.DataFrame
+    uniforms: FloatArray  # the draws by id, or else zeros
+
+
+def with_ids_checked(batches: Iterable[Assessed], name: str, folder: Path) -> Iterator[Assessed]:
+    """Pass the batches on, and after the last one refuse ids that do not name people."""
+    # The numbers from which the ids have counted so far, if they are named like row numbers.
+    starts = [0, 1] if _ROW_NUMBERS.fullmatch(fold(name)) else []
+    any_drawn = False
+    with ExitStack() as stack:
+        piles = [stack.enter_context(TemporaryFile(dir=folder)) for _ in range(_N_PILES)]
+        for batch in batches:
+            probabilities = batch.probabilities.to_numpy()
+            _deal(batch.uniforms, probabilities, piles)
+            any_drawn |= bool(is_drawn(probabilities).any())
+            starts = [at + len(batch.ids) for at in starts if counts_from(batch.ids, at)]
+            yield batch
+        if any_drawn and starts:
+            raise row_numbers_refusal(batch.ids)
+        refuse_shared_ids(name, (_read_pile(pile, probabilities.shape[1]) for pile in piles))
+
+
+def _deal(uniforms: FloatArray, probabilities: FloatArray, piles: list[IO[bytes]]) -> None:
+    """Put each row on the pile that its draw picks, so that one id's rows meet."""
+    rows = np.column_stack([uniforms, probabilities])
+    picked = (uniforms * len(piles)).astype(np.uint8)
+    for at, pile in enumerate(piles):
+        pile.write(rows.compress(picked == at, axis=0).tobytes())
+
+
+def _read_pile(pile: IO[bytes], n_actions: int) -> tuple[FloatArray, FloatArray]:
+    pile.seek(0)
+    rows = np.frombuffer(pile.read()).reshape(-1, 1 + n_actions)
+    return rows[:, 0], rows[:, 1:]
+
+
+def drawn_as_a_whole(
+    batches: Iterable[Assessed], rule: DecisionRule, seed: int, folder: Path
+) -> Iterator[Assessed]:
+    """Draw with a seed that every row bears on, so the batches wait in a file with no name."""
+    draws = BatchDraws(rule, seed)
+    n_batches = 0
+    n_drawn = 0
+    with TemporaryFile(dir=folder) as waiting:
+        for batch in batches:
+            probabilities = batch.probabilities.to_numpy()
+            draws.add(probabilities)
+            n_drawn += is_drawn(probabilities).sum()
+            pickle.dump(batch, waiting, pickle.HIGHEST_PROTOCOL)
+            n_batches += 1
+        generator = draws.generator()
+        if n_drawn and not draws.could_recur:
+            warn(
+                f"{n_drawn:,} decisions were drawn for this file as a whole, so they change if any "
+                "row does. Give --id to tie them to the person."
+            )
+        waiting.seek(0)
+        for _ in track(range(n_batches), "Writing"):
+            batch = pickle.load(waiting)
+            yield batch._replace(uniforms=generator.random(len(batch.ids)))
