@@ -7,7 +7,7 @@ import pytest
 
 from subjfair.base.errors import InputError, SubjfairWarning
 from subjfair.tables.files.reading import read_table
-from subjfair.tables.files.writing import write_table
+from subjfair.tables.files.writing import write_batches, write_table
 
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", "\r=1", " =1", "-1+1"]
 
@@ -37,6 +37,40 @@ def test_a_text_file_disarms_formulas_and_keeps_numbers(tmp_path, dtype):
     assert names == ("'=name", *(f"'{text}" for text in FORMULAS), "a\r=1", "")
     assert set(numbers) == {"n", "-1.5"}
     pd.testing.assert_frame_equal(frame, before)
+
+
+@pytest.mark.parametrize(("name", "separator"), [("out.csv", ","), ("out.tsv", "\t")])
+def test_batches_give_the_text_that_pandas_writes(tmp_path, name, separator):
+    frame = pd.DataFrame(
+        {
+            "text": ["a,b", "a\tb", 'a"b', "", None, "Ås"],
+            "float": [1.0, np.nan, -np.inf, 1e22, 123456789012.0, 0.1],
+            "single": np.float32([0.7, 1, 2, 3, 4, np.nan]),
+            "whole": pd.array([2**62, None, -1, 0, 1, 2], "Int64"),
+            "truth": [True, False] * 3,
+            "day": pd.to_datetime(["2020-01-01", None] * 3),
+            "label": pd.Categorical([1, "two", None] * 2),
+            "nothing": None,
+            7: [10**30, 1.5, "x"] * 2,
+        }
+    )
+    write_batches([frame[:1], frame[1:1], frame[1:]], tmp_path / name)
+    expected = frame.to_csv(sep=separator, index=False, lineterminator="\r\n")
+    assert (tmp_path / name).read_bytes().decode() == expected
+
+
+def test_a_text_file_keeps_every_digit_of_a_number(tmp_path):
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=2000) * 10.0 ** rng.integers(-30, 30, 2000)
+    write_table(pd.DataFrame({"x": numbers}), tmp_path / "out.csv")
+    assert [*map(float, (tmp_path / "out.csv").read_text().split()[1:])] == numbers.tolist()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_a_table_with_no_rows_has_its_header(tmp_path, suffix):
+    write_table(pd.DataFrame({"a": [1.5], "b": ["x"]})[:0], tmp_path / f"out.{suffix}")
+    read = getattr(pd, "read_excel" if suffix == "xlsx" else f"read_{suffix}")
+    assert read(tmp_path / f"out.{suffix}").columns.tolist() == ["a", "b"]
 
 
 def test_a_sheet_keeps_text_as_text_and_numbers_as_numbers(tmp_path):
