@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -53,7 +53,7 @@ def with_ids_checked(batches: Iterable[Assessed], name: str, folder: Path) -> It
         refuse_shared_ids(name, (_read_pile(pile, probabilities.shape[1]) for pile in piles))
 
 
-def _deal(uniforms: FloatArray, probabilities: FloatArray, piles: list[IO[bytes]]) -> None:
+def _deal(uniforms: FloatArray, probabilities: FloatArray, piles: Sequence[IO[bytes]]) -> None:
     """Put each row on the pile that its draw picks, so that one id's rows meet."""
     rows = np.column_stack([uniforms, probabilities])
     picked = (uniforms * len(piles)).astype(np.uint8)

@@ -106,7 +106,7 @@ class Decisions:
             probabilities, explained = rule.probabilities_explained(table)
         else:
             probabilities = rule.probabilities(table)
-            explained = rule.explain(table)  # type: ignore[attr-defined]
+            explained = rule.explain(table)  # type: ignore[union-attr]
         explained = explained.drop(columns=self._unwanted, errors="ignore")
         reasons = explained.columns.intersection(_REASONS)
         return probabilities, explained.astype(dict.fromkeys(reasons, TEXT))
