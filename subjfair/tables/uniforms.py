@@ -36,7 +36,10 @@ def uniforms_of(ids: pd.Series, key: bytes) -> FloatArray:
             f"{where} is missing in {counted(missing, 'row')}, and every person needs an id."
         )
     check_exact_ids(ids)
-    digests = b"".join(
-        hashlib.blake2b(str(label).encode(), key=key, digest_size=8).digest() for label in labels
-    )
+    keyed = hashlib.blake2b(key=key, digest_size=8)
+    digests = bytearray()
+    for label in labels:
+        own = keyed.copy()  # quicker than keying it again
+        own.update(str(label).encode())
+        digests += own.digest()
     return (np.frombuffer(digests, dtype="<u8") >> 11)[codes] / 2.0**53

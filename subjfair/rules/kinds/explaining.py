@@ -11,7 +11,7 @@ import pandas as pd
 from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.contributions.reasons import N_REASONS
 from subjfair.measures.choice import level_gains, with_first
-from subjfair.rules.kinds.selection_curve import SelectionCurve, SoftLogits
+from subjfair.rules.kinds.selection_curve import Mixing, SelectionCurve, SoftLogits
 
 REASONS = tuple(f"reason_{rank + 1}" for rank in range(N_REASONS))
 _DIGITS = 40  # binary digits of its range, to which a score is found
@@ -62,9 +62,7 @@ class Standing:
     probabilities: FloatArray  # [fold, outcome, row]
     weights: FloatArray  # [outcome], of the score
     soft: SoftLogits
-    hard_cutoff: float = 0.0
-    hard_weight: float = 0.0
-    constant: float = 0.0
+    mixing: Mixing
 
     def columns(self, rising: bool) -> dict[str, FloatArray]:
         """Return each person's score, cut-off, margin and probability.
@@ -94,7 +92,7 @@ class Standing:
             high = np.where(self.own >= 0.5, probabilities, high)
         ends = np.array([self.weights @ low, self.weights @ high])
         soft = self.soft.between(low, high)
-        return SelectionCurve(soft, ends, self.hard_cutoff, self.hard_weight, self.constant)
+        return SelectionCurve(soft, ends, self.mixing)
 
     def _matching_score(self, curve: SelectionCurve, mean: FloatArray) -> FloatArray:
         """Return the score nearest to the `mean` that gives each person their own probability."""

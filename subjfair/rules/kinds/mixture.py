@@ -24,7 +24,7 @@ from subjfair.rules.kinds.explaining import (
     standing_by_gains,
 )
 from subjfair.rules.kinds.models import Estimates, ScoreModels, has_group_model
-from subjfair.rules.kinds.selection_curve import SoftLogits
+from subjfair.rules.kinds.selection_curve import Mixing, SoftLogits
 from subjfair.rules.utility import Utility
 from subjfair.tables.uniforms import key_from
 
@@ -131,14 +131,18 @@ class MixtureRule(DecisionRule):
         advantage = self.payoffs.values[:, at] - self.payoffs.values[:, 1 - at]
         parts = [(1.0, [])] if self._is_unconstrained else self.parts
         soft = _soft_logits(parts, folds, sign=1 if at else -1)
+        mixing = Mixing(
+            parts=[(weight, bool(parameters)) for weight, parameters in parts],
+            n_folds=len(folds),
+            constant=0.0 if self._is_unconstrained else self.constant[at],
+            hard_cutoff=break_even(advantage),
+        )
         return Standing(
             own=policy[:, at],
             probabilities=np.array([fold.probabilities for fold in folds]),
             weights=score_weights(advantage),
             soft=soft.levelled(*advantage.argsort()) if self.rising else soft,
-            hard_cutoff=break_even(advantage),
-            hard_weight=sum(weight for weight, parameters in parts if not parameters),
-            constant=0.0 if self._is_unconstrained else self.constant[at],
+            mixing=mixing,
         )
 
     def _standing_by_gains(self, folds: list[Estimates], gains: FloatArray) -> dict[str, Any]:
@@ -177,9 +181,10 @@ def _soft_logits(
     """Return each fold's threshold in each soft part. A `sign` of −1 selects the first action."""
     n_outcomes, n_rows = folds[0].probabilities.shape
     thresholds = [
-        (weight, parameters, fold.shares_and_stakes)
-        for weight, by_fold in parts
-        for parameters, fold in zip(by_fold, folds, strict=False)
+        (weight, soft[number], fold.shares_and_stakes)
+        for number, fold in enumerate(folds)
+        for weight, soft in parts
+        if soft
     ]
     numerators = np.empty((n_outcomes, len(thresholds), n_rows))
     divisors = np.empty_like(numerators)

@@ -4,6 +4,7 @@ A soft threshold's logit is a ratio of two sums that are linear in the outcomes'
 as the score moves, it is a ratio of two straight lines, and four numbers a person describe it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,28 +45,20 @@ class SoftLogits(NamedTuple):
         numerators = np.einsum("eor,otr->etr", ends, self.numerators)
         return SoftLogits(numerators, np.einsum("eor,otr->etr", ends, self.divisors), self.weights)
 
-    def added_at(self, way: FloatArray) -> FloatArray:
-        """Return what the thresholds add to each probability, some `way` between the ends."""
-        added = np.zeros_like(way)
-        for at, weight in enumerate(self.weights):
-            added += weight * self._selection_and_divisor(at, way)[0]
-        return added
+    def selection_at(self, way: FloatArray) -> FloatArray:
+        """Return ``[threshold, row]``: the probability of selection some `way` between the ends."""
+        logits = _between(self.numerators, way) / _between(self.divisors, way)
+        return np.asarray(1 / (1 + np.exp(np.minimum(-logits, _SUREST))))
 
     def way_to(self, wanted: FloatArray) -> FloatArray:
         """Estimate the way at which rising thresholds add what is `wanted`. It may be infinite."""
-        always = self.added_at(np.zeros_like(wanted)) >= wanted
-        never = self.added_at(np.ones_like(wanted)) < wanted
+        always = self.weights @ self.selection_at(np.zeros(1)) >= wanted
+        never = self.weights @ self.selection_at(np.ones(1)) < wanted
         way = np.where(always, -np.inf, np.inf)
         if len(rows := np.flatnonzero(~always & ~never)):
             with np.errstate(all="ignore"):  # Where a step is no number, the bounds are halved.
                 way[rows] = self.take(rows)._solve(logit(wanted[rows] / self.weights.sum()))
         return way
-
-    def _selection_and_divisor(self, at: int, way: FloatArray) -> tuple[FloatArray, FloatArray]:
-        back = 1 - way
-        numerator = back * self.numerators[0, at] + way * self.numerators[1, at]
-        divisor = back * self.divisors[0, at] + way * self.divisors[1, at]
-        return 1 / (1 + np.exp(np.minimum(-numerator / divisor, _SUREST))), divisor
 
     def _solve(self, target: FloatArray) -> FloatArray:
         """Return the way at which the logit of the thresholds' mean is the `target`."""
@@ -96,24 +89,34 @@ class SoftLogits(NamedTuple):
         return np.asarray(ways)
 
     def _logit_and_slope(self, way: FloatArray) -> tuple[FloatArray, FloatArray]:
-        mean = np.zeros_like(way)
-        slope = np.zeros_like(way)
-        for at, share in enumerate(self.weights / self.weights.sum()):
-            selection, divisor = self._selection_and_divisor(at, way)
-            low, high = self.numerators[:, at] * self.divisors[::-1, at]
-            mean += share * selection
-            slope += share * selection * (1 - selection) * (high - low) / divisor**2
+        shares = self.weights / self.weights.sum()
+        selection = self.selection_at(way)
+        low, high = self.numerators * self.divisors[::-1]
+        logit_slopes = (high - low) / _between(self.divisors, way) ** 2
+        mean = shares @ selection
+        slope = shares @ (selection * (1 - selection) * logit_slopes)
         return np.log(mean / (1 - mean)), slope / (mean * (1 - mean))
 
 
-class SelectionCurve(NamedTuple):
-    """A mixture of soft thresholds, a hard one and a constant, between each row's two `ends`."""
+def _between(ends: FloatArray, way: FloatArray) -> FloatArray:
+    return np.asarray((1 - way) * ends[0] + way * ends[1])
 
-    soft: SoftLogits
+
+class Mixing(NamedTuple):
+    """How a rule adds its thresholds up. By default it is one soft threshold."""
+
+    parts: Sequence[tuple[float, bool]] = ((1.0, True),)  # each weight, and whether it is soft
+    n_folds: int = 1
+    constant: float = 0.0
+    hard_cutoff: float = 0.0
+
+
+class SelectionCurve(NamedTuple):
+    """Each row's probability of selection, by its score between two `ends`."""
+
+    soft: SoftLogits  # by fold, and then by part
     ends: FloatArray  # [end, row], the lower score and the higher
-    hard_cutoff: float
-    hard_weight: float
-    constant: float
+    mixing: Mixing
 
     def take(self, rows: IntArray) -> "SelectionCurve":
         """Return some rows' curves."""
@@ -123,10 +126,14 @@ class SelectionCurve(NamedTuple):
         """Return each row's probability of selection at a score of its own."""
         low, high = self.ends
         way = np.divide(score - low, high - low, out=np.zeros_like(score), where=high > low)
-        probability = self.soft.added_at(way.clip(0, 1)) + self.constant
-        if self.hard_weight:
-            probability += self.hard_weight * (1 + np.sign(score - self.hard_cutoff)) / 2
-        return probability
+        soft = iter(self.soft.selection_at(way.clip(0, 1)))
+        hard = (1 + np.sign(score - self.mixing.hard_cutoff)) / 2
+        # Added in the order of `mixed_policy`, since a curve may be level at exactly a half.
+        total = np.zeros_like(score)
+        for _ in range(self.mixing.n_folds):
+            for weight, is_soft in self.mixing.parts:
+                total += weight * (next(soft) if is_soft else hard)
+        return total / self.mixing.n_folds + self.mixing.constant
 
     def never_falls(self) -> BoolArray:
         """Whether each row's curve is sure not to fall, since none of its thresholds does."""
@@ -138,11 +145,13 @@ class SelectionCurve(NamedTuple):
 
         It is infinite if the curve is always above that, or always below.
         """
-        alone = self._soft_reaches(probability - self.constant)
-        if not self.hard_weight:
+        wanted = probability - self.mixing.constant
+        alone = self._soft_reaches(wanted)
+        hard_weight = sum(weight for weight, is_soft in self.mixing.parts if not is_soft)
+        if not hard_weight:
             return alone
-        helped = self._soft_reaches(probability - self.constant - self.hard_weight)
-        return np.minimum(alone, np.maximum(helped, self.hard_cutoff))
+        helped = self._soft_reaches(wanted - hard_weight)
+        return np.minimum(alone, np.maximum(helped, self.mixing.hard_cutoff))
 
     def _soft_reaches(self, wanted: FloatArray) -> FloatArray:
         low, high = self.ends

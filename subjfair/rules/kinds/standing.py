@@ -9,7 +9,7 @@ from subjfair.measures.choice import level_gains, with_first
 from subjfair.measures.thresholds import soft_policy
 from subjfair.rules.kinds.explaining import Standing, at_level, standing_by_gains
 from subjfair.rules.kinds.formulas import Formula, FromScores
-from subjfair.rules.kinds.selection_curve import SoftLogits
+from subjfair.rules.kinds.selection_curve import Mixing, SoftLogits
 from subjfair.rules.selecting import refuse_unless_in_order
 from subjfair.tables.rows import as_frame
 
@@ -89,5 +89,6 @@ def _by_probabilities(
         divisors=(given * np.exp(log_divisor)).sum(axis=2).T[:, None],
         weights=np.ones(1),
     )
-    columns = Standing(own, probabilities.T[None], advantage, soft).columns(rising=False)
+    standing = Standing(own, probabilities.T[None], advantage, soft, Mixing())
+    columns = standing.columns(rising=False)
     return columns["score"][None], columns["cutoff"][None]
