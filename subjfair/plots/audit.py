@@ -1,20 +1,30 @@
 """The plots of an audit."""
 
+import pandas as pd
 from matplotlib.axes import Axes
 
-from subjfair.auditing.decisions.figures import differences_figure, rates_figure, sensitivity_figure
+from subjfair.auditing.classes import ClassAudit
+from subjfair.auditing.decisions.figures import (
+    class_differences_figure,
+    differences_figure,
+    rates_figure,
+    sensitivity_figure,
+)
 from subjfair.auditing.decisions.result import Audit
 from subjfair.base.checks import check_choice, check_kind, refusal
+from subjfair.plots.parts import parts_of
 from subjfair.presenting.hiding import Hidden
 
 
-def plot_audit(result: Audit, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+def plot_audit(
+    result: Audit | ClassAudit, metric: str | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw each group's rate with its credible interval, beside the plain observed value.
 
     Parameters
     ----------
-    result : Audit
-        From `audit`.
+    result : Audit or ClassAudit
+        From `audit`. The groups of several classes are drawn one under another.
     metric : str, optional
         A metric of ``by_group``, such as "false_positive_rate"; by default the first.
     ax : Axes, optional
@@ -27,12 +37,14 @@ def plot_audit(result: Audit, metric: str | None = None, *, ax: Axes | None = No
     >>> sf.plots.plot_audit(result).get_xlabel()
     'Selection rate, with 95% interval'
     """
-    check_kind("result", result, Audit, "a result of audit")
+    parts = parts_of(result, Audit, "a result of audit")
     metric = result.by_group.index.unique("metric")[0] if metric is None else metric
-    return rates_figure(result, Hidden(), metric, ax)
+    return rates_figure(parts[0], result.by_group, metric, ax)
 
 
-def plot_gaps(result: Audit, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+def plot_gaps(
+    result: Audit | ClassAudit, metric: str | None = None, *, ax: Axes | None = None
+) -> Axes:
     r"""Draw each group's difference from the reference group, with its interval.
 
     With strata, it also draws the difference without them, and in each of the twenty heaviest.
@@ -40,8 +52,8 @@ def plot_gaps(result: Audit, metric: str | None = None, *, ax: Axes | None = Non
 
     Parameters
     ----------
-    result : Audit
-        From `audit`.
+    result : Audit or ClassAudit
+        From `audit`. The groups of several classes are drawn one under another.
     metric : str, optional
         A metric of ``against_reference``, or with strata of ``by_stratum``; by default the first.
     ax : Axes, optional
@@ -54,10 +66,14 @@ def plot_gaps(result: Audit, metric: str | None = None, *, ax: Axes | None = Non
     >>> sf.plots.plot_gaps(result).get_xlabel()
     'Selection rate minus that of m\n(percentage points, with 95% interval)'
     """
-    check_kind("result", result, Audit, "a result of audit")
-    known = result.against_reference if result.by_stratum is None else result.by_stratum
-    metrics = known.index.unique("metric")
+    parts = parts_of(result, Audit, "a result of audit")
+    known = [
+        each.against_reference if each.by_stratum is None else each.by_stratum for each in parts
+    ]
+    metrics = pd.concat(known).index.unique("metric")
     metric = check_choice("metric", next(iter(metrics), "") if metric is None else metric, metrics)
+    if isinstance(result, ClassAudit):
+        return class_differences_figure(result.by_class, metric, ax)
     return differences_figure(result, Hidden(), metric, ax)
 
 

@@ -1,14 +1,13 @@
 """The plots of audits of scores and of amounts."""
 
-from typing import Any
-
 from matplotlib.axes import Axes
 
 from subjfair.auditing.amounts.result import AmountAudit
 from subjfair.auditing.classes import ClassAudit
 from subjfair.auditing.scores.cutoffs import band_figure, calibration_figure
 from subjfair.auditing.scores.result import ScoreAudit
-from subjfair.base.checks import check_choice, check_kind, refusal
+from subjfair.base.checks import check_choice, refusal
+from subjfair.plots.parts import parts_of
 from subjfair.presenting import charts
 
 
@@ -34,7 +33,7 @@ def plot_scores(
     >>> sf.plots.plot_scores(result, "impact_ratio").get_ylabel()
     'Impact ratio'
     """
-    parts = _parts(result, ScoreAudit, "a result of audit_scores")
+    parts = parts_of(result, ScoreAudit, "a result of audit_scores")
     bands = {promise.name: (part, promise) for part in parts for promise in part.judge.promises}
     metrics = [*result.by_group.index.unique("metric")]
     calibration = result.calibration
@@ -71,13 +70,6 @@ def plot_amounts(
     >>> sf.plots.plot_amounts(result).get_xlabel()
     'Mean, with 95% interval'
     """
-    parts = _parts(result, AmountAudit, "a result of audit_amounts")
+    parts = parts_of(result, AmountAudit, "a result of audit_amounts")
     check_choice("metric", metric, result.by_group.index.unique("metric"))
     return charts.draw_metric(result.by_group, metric, parts[0].credibility, ax)
-
-
-def _parts(result: Any, kind: type, called: str) -> list[Any]:
-    """Return the audit of each class, which must be of that `kind`."""
-    parts = [*result.parts.values()] if isinstance(result, ClassAudit) else [result]
-    check_kind("result", parts[0], kind, called)
-    return parts

@@ -268,6 +268,37 @@ def test_crossed_groups_are_all_hidden_beside_a_class_if_one_is_small(people):
     assert result.findings(hide_under=5).hidden.groups.keys() >= set(crossed)
 
 
+def drawn_intervals(ax):
+    return sorted(tuple(segment[:, 0]) for segment in ax.collections[0].get_segments())
+
+
+@pytest.mark.parametrize("plot", ["plot_audit", "plot_gaps"])
+@pytest.mark.parametrize("options", [{}, {"strata": "job"}, {"controls": "job"}])
+def test_a_plot_draws_what_it_draws_for_each_class_alone(people, plot, options):
+    draw = getattr(sf.plots, plot)
+    result = by_class(people, **options)
+    alone = [row for part in result.by_class.values() for row in drawn_intervals(draw(part))]
+    assert drawn_intervals(draw(result)) == sorted(alone)
+
+
+def test_a_plot_of_gaps_names_each_class_and_leaves_out_those_without_the_metric(people):
+    promises = [sf.Ratio(by="race", reference="White"), sf.Gap("accuracy_parity", by="sex")]
+    result = by_class(people, "repaid", reference=None, promises=promises)
+    race = result.by_class["race"].against_reference.xs("selection_rate", level="metric")
+    ax = sf.plots.plot_gaps(result)
+    assert ax.get_yticklabels()[0].get_text() == "race, against White: Asian"
+    assert ax.collections[1].get_offsets()[0, 0] == 100 * race.loc["Asian", "difference"]
+    assert len(drawn_intervals(sf.plots.plot_gaps(result, "accuracy"))) == 1
+
+
+def test_the_plots_of_decisions_refuse_the_classes_of_another_audit(people):
+    result = sf.audit_amounts(
+        None, "score", sensitive_features=[*CLASSES], reference=CLASSES, data=people
+    )
+    with pytest.raises(sf.InputError, match="AmountAudit"):
+        sf.plots.plot_gaps(result)
+
+
 def run(*arguments):
     return CliRunner().invoke(app, ["audit", *map(str, arguments)])
 

@@ -86,8 +86,8 @@ def compared_metrics(result: AuditTables) -> list[str]:
 def rate_blocks(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
     """Yield each compared metric by group."""
     tables = {metric: rate_table(result, hidden, metric) for metric in compared_metrics(result)}
-    any_shown = len(hidden.frame(result.by_group))
-    return with_figures(tables, partial(rates_figure, result, hidden) if any_shown else None)
+    shown = hidden.frame(result.by_group)
+    return with_figures(tables, partial(rates_figure, result, shown) if len(shown) else None)
 
 
 def rate_table(result: AuditTables, hidden: Hidden, metric: str) -> Table:
