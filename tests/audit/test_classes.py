@@ -286,7 +286,7 @@ def test_a_plot_of_gaps_names_each_class_and_leaves_out_those_without_the_metric
     result = by_class(people, "repaid", reference=None, promises=promises)
     race = result.by_class["race"].against_reference.xs("selection_rate", level="metric")
     ax = sf.plots.plot_gaps(result)
-    assert ax.get_yticklabels()[0].get_text() == "race, against White: Asian"
+    assert ax.get_yticklabels()[0].get_text() == "race: Asian (vs White)"
     assert ax.collections[1].get_offsets()[0, 0] == 100 * race.loc["Asian", "difference"]
     assert len(drawn_intervals(sf.plots.plot_gaps(result, "accuracy"))) == 1
 

@@ -51,9 +51,10 @@ def class_differences_figure(
     """Draw the differences of several classes together, each from its own reference."""
     classes = []
     for column, audit in by_class.items():
-        prefix = f"{column}, against {audit.reference}: "
         own = _differences(audit, Hidden(), metric)
-        classes.append([part.add_prefix(prefix, axis="index") for part in own])
+        for part in own:
+            part.index = [f"{column}: {row} (vs {audit.reference})" for row in part.index]
+        classes.append(own)
     parts = [pd.concat(alike) for alike in zip(*classes, strict=True)]
     first = next(iter(by_class.values()))
     name = _difference_name(first, metric, "the reference group")
