@@ -103,7 +103,9 @@ class Standing:
 
         at_mean = curve.at(mean)
         nearest = at_mean.clip(self.own - _ROUNDING, self.own + _ROUNDING)
-        guess = np.where(nearest == at_mean, mean, curve.guess(nearest))
+        moved = np.flatnonzero(nearest != at_mean)
+        guess = mean.copy()
+        guess[moved] = curve.take(moved).guess(nearest[moved])
         return self._lowest(curve, matches, guess, scanned=0)
 
     def _cutoff(self, curve: SelectionCurve, score: FloatArray) -> FloatArray:

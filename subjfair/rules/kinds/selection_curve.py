@@ -14,6 +14,7 @@ from subjfair.base.types import BoolArray, FloatArray, IntArray
 
 _MOST_STEPS = 20
 _LAST_STEP = 1e-9  # After one so small, Newton's method is as near as rounding allows.
+_NEAREST = 4e-16  # of a probability. Where the curve is level, no step can get nearer.
 _SUREST = 700.0  # a logit, whose exponential is still finite
 
 
@@ -57,13 +58,13 @@ class SoftLogits(NamedTuple):
         way = np.where(always, -np.inf, np.inf)
         if len(rows := np.flatnonzero(~always & ~never)):
             with np.errstate(all="ignore"):  # Where a step is no number, the bounds are halved.
-                way[rows] = self.take(rows)._solve(logit(wanted[rows] / self.weights.sum()))
+                way[rows] = self.take(rows)._solve(wanted[rows] / self.weights.sum())
         return way
 
     def _solve(self, target: FloatArray) -> FloatArray:
-        """Return the way at which the logit of the thresholds' mean is the `target`."""
+        """Return the way at which the thresholds' mean is the `target`, by Newton's method."""
         # Each threshold reaches it in closed form, and their mean does so between those points.
-        short, over = self.numerators - target * self.divisors
+        short, over = self.numerators - logit(target) * self.divisors
         crossings = np.where(short >= 0, 0, np.where(over <= 0, 1, short / (short - over)))
         low = crossings.min(axis=0)
         high = crossings.max(axis=0)
@@ -72,30 +73,32 @@ class SoftLogits(NamedTuple):
         left = self
         for _ in range(_MOST_STEPS):
             way = ways[rows]
-            reached, slope = left._logit_and_slope(way)
-            miss = reached - target[rows]
+            mean, slope = left._mean_and_slope(way)
+            miss = mean - target
             low = np.where(miss < 0, way, low)
             high = np.where(miss < 0, high, way)
-            newton = way - miss / slope
-            is_found = np.abs(newton - way) < _LAST_STEP
+            # On the logit's scale the curve is nearly straight.
+            step = (logit(mean) - logit(target)) * mean * (1 - mean) / slope
+            step[np.abs(miss) < _NEAREST * target] = 0
+            newton = way - step
+            is_found = np.abs(step) < _LAST_STEP
             is_inside = (low < newton) & (newton < high)
             ways[rows] = np.where(is_found | is_inside, newton, (low + high) / 2)
             if not len(going := np.flatnonzero(~is_found)):
                 break
             rows = rows[going]
+            target = target[going]
             low = low[going]
             high = high[going]
             left = left.take(going)
         return np.asarray(ways)
 
-    def _logit_and_slope(self, way: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def _mean_and_slope(self, way: FloatArray) -> tuple[FloatArray, FloatArray]:
         shares = self.weights / self.weights.sum()
         selection = self.selection_at(way)
         low, high = self.numerators * self.divisors[::-1]
         logit_slopes = (high - low) / _between(self.divisors, way) ** 2
-        mean = shares @ selection
-        slope = shares @ (selection * (1 - selection) * logit_slopes)
-        return np.log(mean / (1 - mean)), slope / (mean * (1 - mean))
+        return shares @ selection, shares @ (selection * (1 - selection) * logit_slopes)
 
 
 def _between(ends: FloatArray, way: FloatArray) -> FloatArray:
