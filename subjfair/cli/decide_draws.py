@@ -55,10 +55,11 @@ def with_ids_checked(batches: Iterable[Assessed], name: str, folder: Path) -> It
 
 def _deal(uniforms: FloatArray, probabilities: FloatArray, piles: Sequence[IO[bytes]]) -> None:
     """Put each row on the pile that its draw picks, so that one id's rows meet."""
-    rows = np.column_stack([uniforms, probabilities])
     picked = (uniforms * len(piles)).astype(np.uint8)
-    for at, pile in enumerate(piles):
-        pile.write(rows.compress(picked == at, axis=0).tobytes())
+    rows = np.column_stack([uniforms, probabilities]).take(picked.argsort(kind="stable"), axis=0)
+    ends = np.bincount(picked, minlength=len(piles)).cumsum()
+    for pile, own in zip(piles, np.split(rows, ends[:-1]), strict=True):
+        pile.write(own.tobytes())
 
 
 def _read_pile(pile: IO[bytes], n_actions: int) -> tuple[FloatArray, FloatArray]:

@@ -18,7 +18,7 @@ from subjfair.tables.files.writing import check_length, table_suffix
 #: The labels of each column that a rule reads: None for numbers, () for free text.
 Levels = Mapping[Any, tuple[Label, ...] | None]
 
-_BATCH_ROWS = 2**15  # A rule's arrays for so many rows are small, and its overhead is too.
+_BATCH_ROWS = 2**14  # With more, a rule's arrays outgrow the cache. With fewer, overhead grows.
 
 
 def read_as_fitted(path: Path, read: Levels, file: FileOptions) -> pd.DataFrame:

@@ -117,7 +117,9 @@ class Standing:
             half = selection >= 0.5
             return np.where(is_likely[rows], half | (at >= score[rows]), half & (at > score[rows]))
 
-        halfway = curve.guess(np.full_like(score, 0.5))
+        # Under an aware rule, a whole group has one curve.
+        distinct, place = curve.distinct()
+        halfway = distinct.guess(np.full(distinct.ends.shape[1], 0.5))[place]
         guess = np.where(is_likely, np.fmin(halfway, score), np.fmax(halfway, score))
         cutoff = self._lowest(curve, reaches, guess, _SCANNED)
         return np.where(is_likely, np.fmin(cutoff, score), cutoff)

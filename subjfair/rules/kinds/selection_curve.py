@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import logit
 
 from subjfair.base.types import BoolArray, FloatArray, IntArray
@@ -124,6 +125,13 @@ class SelectionCurve(NamedTuple):
     def take(self, rows: IntArray) -> "SelectionCurve":
         """Return some rows' curves."""
         return self._replace(soft=self.soft.take(rows), ends=self.ends.take(rows, axis=1))
+
+    def distinct(self) -> tuple["SelectionCurve", IntArray]:
+        """Return one of each set of curves that look alike, and each row's place among those."""
+        place, sums = pd.factorize(self.soft.numerators.sum(axis=(0, 1)), use_na_sentinel=False)
+        rows = np.empty(len(sums), dtype=int)
+        rows[place] = np.arange(len(place))
+        return self.take(rows), place
 
     def at(self, score: FloatArray) -> FloatArray:
         """Return each row's probability of selection at a score of its own."""
