@@ -16,6 +16,8 @@ from subjfair.tables.groups import GroupOptions, Groups
 from subjfair.tables.naming import pool_name
 from subjfair.tables.scope import CROSSED, Scope, shares_subtotals
 
+_MOST_NAMED = 12
+
 
 @dataclass(frozen=True)
 class ComparedClass:
@@ -72,7 +74,11 @@ class ComparedClass:
 
     def named(self, columns: Sequence[str]) -> str:
         """List the groups as `Promise.claim` takes them, given all of the sensitive `columns`."""
-        names = listing(self.groups if self.reference is None else self.groups[1:], most=12)
+        groups = self.groups if self.reference is None else self.groups[1:]
+        if len(groups) > _MOST_NAMED:
+            names = listing(groups, most=_MOST_NAMED)
+        else:
+            names = joined(listing([group]) for group in groups)
         if len(columns) < 2:
             return names
         return f"{names} ({' / '.join(map(str, self.by or columns))})"
