@@ -32,6 +32,7 @@ def test_the_examples_of_a_page_print_what_it_shows(page, request, tmp_path, mon
     # Whether a chain draws a warning is luck, and a seed gives another chain on another machine.
     warnings.filterwarnings("ignore", ".*MCMC", sf.SubjfairWarning)
     warnings.filterwarnings("ignore", "DataTree.ds is deprecated")  # xarray, of Bambi's own code
+    warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")  # about the machine
     for example, printed, notes in run_page(page, request, tmp_path, monkeypatch):
         assert not notes
         assert shows(example.shown, printed, example.tolerance), f"{example.code}\n{printed}"

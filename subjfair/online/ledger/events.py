@@ -10,7 +10,7 @@ from subjfair.online.labels import as_key
 
 
 class Event(NamedTuple):
-    """One thing that happened. docs/ledger.md says which fields each kind fills."""
+    """One thing that happened. docs/methods/ledger.md says which fields each kind fills."""
 
     kind: str
     decision: int
