@@ -81,7 +81,8 @@ def running(
     The other files that it writes come under the names of their kinds, such as ``table``.
     """
     with plain_messages() as notes, _undone_without_memory(*written.values(), output.report):
-        refuse_overwriting([source, *also_read], **written, report=output.report)
+        if output.report or any(written.values()):
+            refuse_overwriting([source, *also_read], **written, report=output.report)
         if output.notes and output.report is None:
             raise InputError("--notes go into a report, so give --report too.")
         run = Run(output, source, notes)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -21,6 +22,7 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().strip(" \x00\u200b\ufeff"))
 
 
+@lru_cache(maxsize=2**14)  # Finding a header folds each of the first cells several times.
 def fold(text: str) -> str:
     """Reduce a text to what its spellings share, whatever their case, spaces or final full stop."""
     folded = " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())

@@ -162,8 +162,8 @@ def test_a_full_disk_names_the_file(saved, tmp_path, monkeypatch):
 
 # The command waits where it would open the unpacked table, so that the signal cannot miss.
 WAITING = """
-import time, subjfair.cli, subjfair.tables.files.reading as reading
-reading.open_delimited = lambda *_: (print("unpacked", flush=True), time.sleep(600))
+import time, subjfair.cli, subjfair.tables.files.scanning as scanning
+scanning.open_delimited = lambda *_: (print("unpacked", flush=True), time.sleep(600))
 subjfair.cli.main()
 """
 

@@ -8,8 +8,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from subjfair.base.errors import InputError, SubjfairWarning
-from subjfair.tables.files.delimited import _one_ahead
 from subjfair.tables.files.reading import read_table
+from subjfair.tables.files.splitting import _in_threads
 
 CLEAN = """\
 id,sex,région,age,income,repaid
@@ -258,13 +258,12 @@ def test_a_path_is_only_ever_a_path(read, tmp_path):
 def test_an_abandoned_reading_does_not_wait_for_its_thread():
     released, finished = threading.Event(), threading.Event()
 
-    def blocks():
-        yield "first"
+    def slow():
         released.wait(10)
         finished.set()
 
-    reading = _one_ahead(blocks())
-    assert next(reading) == "first"
+    reading = _in_threads(iter([lambda: "first", lambda: "second", slow]))
+    assert [next(reading), next(reading)] == ["first", "second"]
     reading.close()
     assert not finished.is_set()
     released.set()

@@ -10,7 +10,7 @@ import pytest
 import subjfair as sf
 from subjfair.cli.files import FileOptions
 from subjfair.tables import engines
-from subjfair.tables.files import delimited, reading, typed
+from subjfair.tables.files import delimited, parts, reading, splitting, typed
 from subjfair.tables.reading import read_cases
 from subjfair.tables.sources import CountedRows
 
@@ -21,6 +21,7 @@ AUDIT = "audit a.csv --decision hired --outcome good --sensitive sex"
 def shrink(patch):
     patch.setattr(reading, "_ROWS_HELD", 500)
     patch.setattr(delimited, "_BLOCK", 9000)
+    patch.setattr(parts, "_BATCH_ROWS", 400)
     patch.setattr(typed, "_BATCH", 300)
     patch.setattr(engines, "_ROWS_MERGED", 200)
 
@@ -122,16 +123,16 @@ def test_arrow_and_the_csv_module_split_alike(row, end, tmp_path):
     plain = f"1,p,q{end}" * 101
     (tmp_path / "a.csv").write_bytes(f'a,b,c{end}{plain}{row}{end}8,"r",s'.encode())
 
-    def read(name, value):
+    def read(module, name, value):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(delimited, name, value)
+            patch.setattr(module, name, value)
             try:
                 return reading.read_table(tmp_path / "a.csv", columns=["a"], text=["b"]).to_csv()
             except sf.InputError as error:
                 return str(error)
 
-    expected = read("_has_plain_quotes", lambda *_: False)
-    assert {read("_BLOCK", len(plain) + past) for past in (-1, 1, 99)} == {expected}
+    expected = read(splitting, "_has_plain_quotes", lambda *_: False)
+    assert {read(delimited, "_BLOCK", len(plain) + past) for past in (-1, 1, 99)} == {expected}
 
 
 @pytest.mark.slow

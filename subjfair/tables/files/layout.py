@@ -2,7 +2,8 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -13,15 +14,15 @@ import pyarrow.compute as pc
 
 from subjfair.base.errors import InputError
 from subjfair.base.types import BoolArray, IntArray
-from subjfair.tables.files.request import TEXT, Request, count_named
+from subjfair.tables.files.parts import Part, as_frame
+from subjfair.tables.files.request import Request, count_named
 from subjfair.tables.files.values import MARKERS, read_numbers
 from subjfair.tables.spelling import fold, number_reader, tidy
 
 Row: TypeAlias = tuple[int, list[str]]
-# Some columns of some rows, and a way to get all their columns.
-Block: TypeAlias = tuple[pd.DataFrame, Callable[[], pd.DataFrame]]
-# Reads at least the given columns of a file, from its first case. It may be called again.
-Scan: TypeAlias = Callable[[Sequence[int]], Iterable[Block]]
+# Reads at least the given columns of a file, from its first case. It may be called again. The
+# number is of the first rows that are likely to be wanted whole.
+Scan: TypeAlias = Callable[[Sequence[int], int], Iterable[Part]]
 
 # The rows at the top of a file, among which the header must be.
 HEAD = 100
@@ -29,6 +30,7 @@ HEAD = 100
 _ENOUGH_ROWS = 20  # to show that a label of the first row is like no other
 _TOTAL = r"(?:grand |sub-? ?)?totals?|gesamt|summe"
 _SUMMARY = rf"(?:(?:{_TOTAL})(?:[ :].*)?|.* total|sum|average|mean):?"
+_IN_SUMMARY = "total|gesamt|sum|average|mean"  # Whatever matches that holds one of these.
 
 _ALSO_NAMES = {"sum", "mean", "average"}  # of people, or of a grade
 
@@ -42,12 +44,16 @@ def count_filled(cells: Iterable[str]) -> int:
     return sum(bool(tidy(cell)) for cell in cells)
 
 
-def find_header(rows: Iterable[Row], request: Request) -> tuple[list[str], list[Row]]:
-    """Return the names of the columns, and the first cases."""
+def find_header(
+    rows: Iterable[Row], request: Request, *, is_first: bool = False
+) -> tuple[list[str], list[Row]]:
+    """Return the names of the columns, and the first cases. The header may be known to be first."""
     head = list(islice((row for row in rows if "".join(row[1]).strip()), HEAD + 1))
     if not head:
         raise NoCasesError("It is empty.")
     cells = [row for _, row in head]
+    if is_first and len(head) > 1:
+        return cells[0], head[1:]
     if request.header:
         if len(cells[0]) != len(request.header):
             named = len(request.header)
@@ -124,7 +130,7 @@ def _find_header(head: Sequence[list[str]], wanted: Sequence[str]) -> int:
     return widest if widest == top + 1 and named[widest] == named[top] > 1 else top
 
 
-def pack(rows: Iterable[Row], width: int) -> pd.DataFrame:
+def pack(rows: Iterable[Row], width: int) -> Part:
     """Pack rows into Arrow's strings, which take a fraction of the memory of Python's."""
     numbers: list[int] = []
     # One flat list: keeping a list for each row would keep the garbage collector busy.
@@ -139,49 +145,46 @@ def pack(rows: Iterable[Row], width: int) -> pd.DataFrame:
             )
         numbers.append(number)
         flat += cells
-    columns = {at: pd.array(flat[at::width], TEXT) for at in range(width)}
-    return pd.DataFrame(columns, np.array(numbers, dtype=int))
+    columns = {at: pa.array(flat[at::width], pa.large_string()) for at in range(width)}
+    return Part(np.array(numbers, dtype=int), columns)
 
 
 def cases(
     header: Sequence[str], scan: Scan, decimal: str | None, positions: Sequence[int], n_whole: int
-) -> Iterator[pd.DataFrame]:
+) -> Iterator[Part]:
     """Yield the parts of a table, as `RawTable.parts` does, and refuse a row that is no case.
 
     One column is watched for each kind of row, and the others are read only where it shows one.
     """
-    named = {at: tidy(name) for at, name in enumerate(header) if tidy(name)}
+    named = {at: name for at, name in enumerate(map(tidy, header)) if name}
     watched = next((at for at in (*positions, *named) if at in named), 0)
-    ends: deque[Callable[[], pd.DataFrame]] = deque(maxlen=2)
+    # Below such a name, a cell of digits shows that its row is not the header again.
+    starts_with_word = 0 in named and not any(map(str.isdigit, named.values()))
+    ends: deque[Part] = deque(maxlen=2)
     n_rows = 0
     has_summary = False
     numbers = np.empty(0, dtype=int)
-    for part, whole in scan(sorted({0, watched, *positions})):
-        if not len(part):
-            continue
-        if len(named) > 1 and _is_name(pd.Series(part[watched].unique()), named.values()).any():
-            again = whole()
-            for at in named:
-                again = again[_is_name(again[at], named.values())]
-            _refuse_any(again.index, "the header again")
+    for part in filter(len, scan(sorted({0, watched, *positions}), n_whole)):
+        has_words = pc.ascii_is_decimal(part.columns[0]).false_count > 0
+        if len(named) > 1 and (has_words or not starts_with_word):
+            _refuse_any(_headers(part, named, watched), "the header again")
         if len(header) == 1:
-            numbers = np.concatenate([numbers[-2:], part.index])
+            numbers = np.concatenate([numbers[-2:], part.rows])
             if len(numbers) > 2:  # Fewer were checked with the header.
                 _refuse_blank_rows(numbers)
         if not n_rows:
-            top = whole().head(HEAD).map(tidy)
-        words = pa.array(part[0])
-        words = pc.unique(pc.filter(words, pc.invert(pc.ascii_is_decimal(words))))
-        has_summary = has_summary or bool(_is_summary(words).any())
-        yield whole() if n_rows < n_whole else part
+            first = part
+        has_summary = has_summary or (has_words and _has_summary(part.columns[0]))
+        yield part.whole() if n_rows < n_whole else part
         n_rows += len(part)
-        ends.append(whole)
+        ends.append(part)
     if n_rows < 2:
         return
-    tail = pd.concat(whole().tail(HEAD) for whole in ends).tail(HEAD)
-    _refuse_any(_totals(scan, top, tail.iloc[-1], has_summary, n_rows, decimal), "a total")
+    totals = _Totals(scan, first, ends[-1].whole(slice(-1, None)), decimal)
+    _refuse_any(totals.marked(has_summary), "a total")
+    _refuse_any(totals.unmarked(n_rows), "a total")
     if len(named) > 1:
-        _refuse_any(_footnotes(tail), "a note")
+        _refuse_any(_footnotes(ends), "a note")
 
 
 def _refuse_any(rows: Iterable[int], kind: str) -> None:
@@ -189,9 +192,26 @@ def _refuse_any(rows: Iterable[int], kind: str) -> None:
         raise InputError(f"Row {row} looks like {kind}, not a case. Delete it.")
 
 
-def _is_name(cells: pd.Series, names: Iterable[str]) -> pd.Series:
-    # Of two files joined, the second brings its byte-order mark, which hides a quotation mark.
-    return cells.str.strip('\ufeff" ').isin(list(names))
+def _headers(part: Part, named: Mapping[int, str], watched: int) -> Iterable[int]:
+    """Find the rows that have one of the header's names in each `named` column."""
+    names = pa.array(named.values(), pa.large_string())
+
+    def is_name(cells: pa.Array) -> BoolArray:
+        # Of two files joined, the second brings its byte-order mark, which hides a quotation mark.
+        return np.asarray(pc.is_in(pc.utf8_trim(cells, '\ufeff" '), names))
+
+    if not is_name(pc.unique(part.columns[watched])).any():
+        return []
+    again = part.whole(np.flatnonzero(is_name(part.columns[watched])))
+    return again.rows[np.all([is_name(again.columns[at]) for at in named], axis=0)]
+
+
+def _has_summary(cells: pa.Array) -> bool:
+    # One search of all the cells' bytes is several times quicker than one of each cell.
+    joined = pa.scalar(cells.buffers()[2].to_pybytes())
+    if not pc.match_substring_regex(joined, _IN_SUMMARY, ignore_case=True).as_py():
+        return False
+    return bool(_is_summary(pc.unique(cells)).any())
 
 
 def _is_summary(cells: pa.Array) -> BoolArray:
@@ -199,62 +219,97 @@ def _is_summary(cells: pa.Array) -> BoolArray:
     return np.asarray(pc.match_substring_regex(trimmed, f"^{_SUMMARY}$", ignore_case=True))
 
 
-def _totals(
-    scan: Scan, top: pd.DataFrame, foot: pd.Series, has_summary: bool, n_rows: int, mark: str | None
-) -> Iterator[int]:
-    """Find rows that sum up others. A case may be called "Total loss", so a word is not enough.
+class _Totals:
+    """Finds rows that sum up others. A case may be called "Total loss", so a word is not enough.
 
     The file is read again only if its last row, the `foot`, or its first column gives cause.
     """
-    filled = {*top.columns[(top != "").mean() >= 0.5]}
-    lettered = {*top.columns[top.map(str.casefold).map(str.islower).mean() >= 0.5]}
-    last = [fold(cell) for cell in foot]
-    marked = [at for at, cell in enumerate(last) if re.fullmatch(_SUMMARY, cell)]
-    plain = re.fullmatch(rf"(?:{_TOTAL})(?: ?[:(].*)?", last[0])
 
-    def column(at: int) -> Iterator[pd.Series]:
-        return (part[at] for part, _ in scan([at]))
+    def __init__(self, scan: Scan, first: Part, foot: Part, decimal: str | None) -> None:
+        self._scan = scan
+        self._first = first
+        self._decimal = decimal
+        self._last_row = int(foot.rows[0])
+        self._foot = [cells[0].as_py() for cells in foot.columns.values()]
+        self._last = [fold(cell) for cell in self._foot]
+        self._marked = [at for at, cell in enumerate(self._last) if re.fullmatch(_SUMMARY, cell)]
 
-    def rows(at: int, labels: set[int]) -> Iterator[tuple[Any, ...]]:
-        for part, _ in scan(sorted({at, *labels})):
-            yield from part.loc[_is_summary(pa.array(part[at])), list(labels)].itertuples()
+    def marked(self, has_summary: bool) -> Iterator[int]:
+        """Find rows that a word marks, in the first column or in one where the foot has it."""
+        plain = re.fullmatch(rf"(?:{_TOTAL})(?: ?[:(].*)?", self._last[0])
+        for at in sorted({*self._marked, *([0] if has_summary else [])}):
+            # A total leaves out the labels that cases have, or stands alone at the foot.
+            labels = (self._filled & self._lettered) - {at} or self._filled
+            sure = self._last_row if plain and at == 0 else None
+            rows = self._rows_marked(at, labels)
+            bare = (row == sure or not all(map(str.strip, cells)) for row, *cells in rows)
+            if all(bare) and not self._are_cases(at):
+                yield from (row for row, *_ in self._rows_marked(at, labels))
 
-    def are_cases(at: int) -> bool:
+    def unmarked(self, n_rows: int) -> Iterator[int]:
+        """Find a foot of one word in any language, and of sums, or if it is marked, of means."""
+        read = number_reader(self._decimal)
+        cells = {at: read(tidy(cell)) for at, cell in enumerate(self._foot)}
+        numbers = {at: number for at, number in cells.items() if number is not None}
+        words = count_filled(self._last) - len(numbers)
+        if words > 1 or not numbers:
+            return
+        alone = any(
+            sum(cells.eq(self._foot[at]).sum() for cells in self._column(at)) == 1
+            for at in self._marked
+        )
+        by_chance = words and n_rows <= 3
+        is_full = all(self._last) or all(self._last[at] for at in self._filled)
+
+        def sums_up(at: int) -> bool:
+            above = self._numbers(at).iloc[:-1]
+            results = [above.sum(), above.mean()] if alone else [above.sum()]
+            return numbers[at] != above.max() and any(np.isclose(numbers[at], results, rtol=1e-4))
+
+        if (alone or not (by_chance or is_full)) and all(map(sums_up, numbers)):
+            yield self._last_row
+
+    @cached_property
+    def _top(self) -> dict[int, list[str]]:
+        columns = self._first.whole(slice(HEAD)).columns
+        return {at: [*map(tidy, cells.to_pylist())] for at, cells in columns.items()}
+
+    @cached_property
+    def _filled(self) -> set[int]:
+        return self._mostly(bool)
+
+    @cached_property
+    def _lettered(self) -> set[int]:
+        return self._mostly(lambda cell: cell.casefold().islower())
+
+    def _mostly(self, holds: Callable[[str], bool]) -> set[int]:
+        return {at for at, cells in self._top.items() if 2 * sum(map(holds, cells)) >= len(cells)}
+
+    def _column(self, at: int) -> Iterator[pd.Series]:
+        return (part.series(at) for part in self._scan([at], 0))
+
+    def _numbers(self, at: int) -> pd.Series:
+        return pd.concat(read_numbers(cells, self._decimal) for cells in self._column(at))
+
+    def _rows_marked(self, at: int, labels: Collection[int]) -> Iterator[tuple[Any, ...]]:
+        for part in filter(len, self._scan(sorted({at, *labels}), 0)):
+            table = as_frame([part])
+            yield from table.loc[_is_summary(part.columns[at]), list(labels)].itertuples()
+
+    def _are_cases(self, at: int) -> bool:
         """Whether the rows marked in this column only bear a name, and have a case's numbers."""
-        words = pd.concat(cells[_is_summary(pa.array(cells))] for cells in column(at)).map(fold)
+        marks = (cells[_is_summary(pa.array(cells))] for cells in self._column(at))
+        words = pd.concat(marks).map(fold)
         if not words.isin(_ALSO_NAMES).all():
             return False
         has_numbers = False
-        for other in sorted(filled - lettered - {at}):
-            numbers = pd.concat(read_numbers(cells, mark) for cells in column(other)).dropna()
+        for other in sorted(self._filled - self._lettered - {at}):
+            numbers = self._numbers(other).dropna()
             own = numbers.index.isin(words.index)
             if _summarise(numbers[own], numbers[~own], as_means=(words != "sum").any()):
                 return False
             has_numbers = has_numbers or own.any()
         return has_numbers
-
-    for at in sorted({*marked, *([0] if has_summary else [])}):
-        # A total leaves out the labels that cases have, or stands alone at the foot.
-        labels = (filled & lettered) - {at} or filled
-        sure = foot.name if plain and at == 0 else None
-        bare = (row == sure or not all(map(str.strip, cells)) for row, *cells in rows(at, labels))
-        if all(bare) and not are_cases(at):
-            yield from (row for row, *_ in rows(at, labels))
-
-    # The last row may be a word, in any language, and the sums above it, or if marked, the means.
-    alone = any(sum(cells.eq(foot[at]).sum() for cells in column(at)) == 1 for at in marked)
-    numbers = read_numbers(foot.astype(TEXT), mark).dropna()
-    words = count_filled(last) - len(numbers)
-    by_chance = words and n_rows <= 3
-    suspect = alone or not (by_chance or all(last[at] for at in filled))
-
-    def sums_up(at: int) -> bool:
-        above = pd.concat(read_numbers(cells, mark) for cells in column(at)).iloc[:-1]
-        results = [above.sum(), above.mean()] if alone else [above.sum()]
-        return numbers[at] != above.max() and any(np.isclose(numbers[at], results, rtol=1e-4))
-
-    if suspect and words <= 1 and len(numbers) and all(map(sums_up, numbers.index)):
-        yield foot.name
 
 
 def _summarise(own: pd.Series, others: pd.Series, *, as_means: bool) -> bool:
@@ -268,8 +323,11 @@ def _summarise(own: pd.Series, others: pd.Series, *, as_means: bool) -> bool:
     return as_means and bool(fractional or is_mean or len(own) > 1)
 
 
-def _footnotes(tail: pd.DataFrame) -> Iterable[int]:
+def _footnotes(ends: Sequence[Part]) -> Iterable[int]:
     """Find rows of one cell each, set apart at the end by a blank row."""
-    gaps = np.flatnonzero(np.diff(tail.index) > 1)
-    notes = tail.iloc[gaps[-1] + 1 if len(gaps) else len(tail) :]
+    last = np.concatenate([part.rows[-HEAD:] for part in ends])[-HEAD:]
+    gaps = np.flatnonzero(np.diff(last) > 1)
+    if not len(gaps):
+        return []
+    notes = as_frame(part.whole(slice(-HEAD, None)) for part in ends).loc[last[gaps[-1] + 1 :]]
     return notes.index if all(count_filled(row) == 1 for row in notes.to_numpy()) else []

@@ -19,7 +19,8 @@ import pyarrow.compute as pc
 
 from subjfair.base.types import IntArray
 from subjfair.tables.engines import count_parts
-from subjfair.tables.files.request import TEXT, RawTable, Request
+from subjfair.tables.files.parts import TEXT
+from subjfair.tables.files.request import RawTable, Request
 from subjfair.tables.files.values import (
     read_column,
     read_numbers,
@@ -28,8 +29,6 @@ from subjfair.tables.files.values import (
     tidied,
 )
 
-_BATCH_ROWS = 2**17
-_BATCH_CELLS = 2**21
 _IN_MEMORY = 2**24  # bytes. A larger spool goes to a file that has no name.
 
 
@@ -57,38 +56,21 @@ class Spool(NamedTuple):
 
 
 @contextmanager
-def spooled(parts: Iterable[pd.DataFrame]) -> Iterator[Spool]:
-    """Put parts of text aside, as batches of about one size."""
-    parts = iter(parts)
+def spooled(batches: Iterator[pd.DataFrame]) -> Iterator[Spool]:
+    """Put aside one or more batches of text, which have the same columns."""
+    first = next(batches)
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with SpooledTemporaryFile(_IN_MEMORY) as file:
-        if (first := next(parts, None)) is None:
-            yield Spool(file, [], 0)
-            return
-        names = list(first.columns)
-        schema = _as_arrow(first, names).schema
-        tables = (_as_arrow(part, names) for part in chain([first], parts))
-        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-        with pa.ipc.new_file(file, schema, options=options) as writer:
-            for batch in _regrouped(tables, min(_BATCH_ROWS, _BATCH_CELLS // len(schema))):
-                writer.write_table(batch.combine_chunks())
+        with pa.ipc.new_file(file, _as_arrow(first).schema, options=options) as writer:
+            for batch in chain([first], batches):
+                writer.write_table(_as_arrow(batch))
             n_batches = writer.stats.num_record_batches
-        yield Spool(file, names, n_batches)
+        yield Spool(file, list(first.columns), n_batches)
 
 
-def _as_arrow(part: pd.DataFrame, names: Sequence[str]) -> pa.Table:
-    columns = [part.index.to_numpy(), *(pa.array(part[name]) for name in names)]
-    return pa.table(columns, names=[str(at) for at in range(len(columns))])
-
-
-def _regrouped(tables: Iterable[pa.Table], n_rows: int) -> Iterator[pa.Table]:
-    waiting = None
-    for table in tables:
-        waiting = table if waiting is None else pa.concat_tables([waiting, table])
-        while len(waiting) >= n_rows:
-            yield waiting.slice(0, n_rows)
-            waiting = waiting.slice(n_rows)
-    if waiting:
-        yield waiting
+def _as_arrow(batch: pd.DataFrame) -> pa.Table:
+    columns = [batch.index.to_numpy(), *(pa.array(cells) for _, cells in batch.items())]
+    return pa.table(columns, names=[str(at) for at in range(len(columns))]).combine_chunks()
 
 
 class Reading(NamedTuple):
@@ -96,7 +78,13 @@ class Reading(NamedTuple):
 
     cells: pa.Array
     meanings: pd.Series
-    read_ordinary: Callable[[pd.Series], pd.Series]
+    read_ordinary: Callable[[pd.Series], pd.Series] = tidied
+
+    @classmethod
+    def of(cls, cells: pd.Series, meanings: pd.Series) -> "Reading":
+        """Recall how some cells were read."""
+        first = ~cells.duplicated().to_numpy()
+        return cls(pa.array(cells[first]), meanings[first])
 
     def __call__(self, cells: pd.Series) -> pd.Series:
         """Interpret a batch of the column."""
@@ -116,7 +104,7 @@ def settle(
     """Decide how a column is read, with the refusals and notes that the whole of it would get."""
     if name in request.text:
         cells, sizes = _distinct(map(thin_ids, batches()))
-        return Reading(pa.array(cells), read_column(cells, sizes, request, source), tidied)
+        return Reading.of(cells, read_column(cells, sizes, request, source))
     holds_numbers = name not in request.labels
     if holds_numbers:
         cells, sizes = _distinct(thin_numbers(batch, request) for batch in batches())

@@ -7,14 +7,14 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from subjfair.base.errors import InputError
 from subjfair.tables.column import EXACT_BELOW, check_exact_ids
 from subjfair.tables.files.finding import find_catalog
-from subjfair.tables.files.request import TEXT, RawTable, Request, count_named
+from subjfair.tables.files.parts import TEXT, Part
+from subjfair.tables.files.request import RawTable, Request, count_named
 from subjfair.tables.files.scales import without_scale_ends
 from subjfair.tables.files.values import map_distinct, value_text
 
@@ -50,7 +50,7 @@ def open_parquet(path: Path, request: Request) -> RawTable:
                 header.append(name)
                 stored.append(_UNNAMED_INDEX)
 
-    def parts(positions: Sequence[int], n_whole: int) -> Iterator[pd.DataFrame]:
+    def parts(positions: Sequence[int], n_whole: int) -> Iterator[Part]:
         used = [stored[at] for at in positions]
         done = 0
         try:
@@ -70,7 +70,7 @@ def open_parquet(path: Path, request: Request) -> RawTable:
         except (pa.ArrowException, OSError) as error:
             raise _damaged(error) from None
 
-    def convert(batch: pa.RecordBatch, done: int, positions: Sequence[int]) -> pd.DataFrame:
+    def convert(batch: pa.RecordBatch, done: int, positions: Sequence[int]) -> Part:
         columns = {}
         for at, name in enumerate(stored):
             if counting and name == _UNNAMED_INDEX:
@@ -85,7 +85,7 @@ def open_parquet(path: Path, request: Request) -> RawTable:
                 columns[at] = values.view(f"int{values.type.bit_width}").to_pandas().array
             elif not pa.types.is_nested(values.type):
                 columns[at] = values.to_pandas().array
-        return pd.DataFrame(columns, pd.RangeIndex(done + 1, done + len(batch) + 1))
+        return Part(done + 1 + np.arange(len(batch)), columns)
 
     return RawTable(header, parts, n_rows // _BATCH + 1, tells_by="types", index=index)
 
@@ -124,24 +124,24 @@ def open_statistical(path: Path, request: Request) -> RawTable:
         ) from None
     header = list(table.columns)
 
-    def text(name: str) -> Any:
+    def text(name: str) -> pa.Array:
         labels = labelling.value_labels.get(about.variable_to_label.get(name), {})
         labels = without_scale_ends(labels, table[name])
         if labels or table[name].dtype.kind not in "fi":
             cells = map_distinct(
                 table[name], lambda value: value_text(labels.get(value, value), request.decimal)
             )
-            return cells.astype(TEXT).fillna("").array
+            return pa.array(cells.astype(TEXT).fillna("").tolist(), pa.large_string())
         single = about.readstat_variable_types[name] == "float"
         return _as_text(
             name, pa.array(table[name].astype(np.float32) if single else table[name]), request
         )
 
-    def parts(positions: Sequence[int], _: int) -> Iterator[pd.DataFrame]:
+    def parts(positions: Sequence[int], _: int) -> Iterator[Part]:
         columns = {
             at: text(n) if at in positions else table[n].array for at, n in enumerate(header)
         }
-        yield pd.DataFrame(columns, pd.RangeIndex(1, len(table) + 1))
+        yield Part(1 + np.arange(len(table)), columns)
 
     return RawTable(header, parts, tells_by="types")
 
@@ -165,7 +165,7 @@ def _damaged(error: Exception) -> InputError:
     return InputError(f"It is damaged or not a Parquet file: {error}")
 
 
-def _as_text(name: str, values: pa.Array, request: Request) -> Any:
+def _as_text(name: str, values: pa.Array, request: Request) -> pa.Array:
     """Write values in their shortest digits, so that a 32-bit 0.1 is the 0.1 of any other file."""
     kind = values.type
     exact = count_named([name], [*request.text, *request.labels])
@@ -191,7 +191,7 @@ def _as_text(name: str, values: pa.Array, request: Request) -> Any:
             text = values.cast(pa.string())
     except pa.ArrowException:
         raise InputError(f"Column {name!r} holds {kind}, not plain values.") from None
-    return pd.array(text.fill_null("").cast(pa.large_string()), TEXT)
+    return text.fill_null("").cast(pa.large_string())
 
 
 def _decimal_text(number: Decimal | None) -> str:

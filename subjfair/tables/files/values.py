@@ -16,7 +16,8 @@ from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.tables.column import EXACT_BELOW
-from subjfair.tables.files.request import TEXT, RawTable, Request, split_lists
+from subjfair.tables.files.parts import TEXT
+from subjfair.tables.files.request import RawTable, Request, split_lists
 from subjfair.tables.spelling import CODE, TRUTH, fold, match_spellings, number_reader, tidy
 
 # These stand for a missing value among numbers or yes and no. Among labels they may be labels.

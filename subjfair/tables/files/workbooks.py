@@ -83,9 +83,7 @@ def open_workbook(path: Path, request: Request) -> RawTable:
                 raise InputError(message)
             warn(message)
     table = pack(rows.items(), len(header))
-    return RawTable(
-        header, partial(cases, header, lambda _: [(table, table.copy)], request.decimal)
-    )
+    return RawTable(header, partial(cases, header, lambda *_: [table], request.decimal))
 
 
 def _load_xlsx(file: IO[bytes], size: int) -> Any:
