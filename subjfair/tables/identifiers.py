@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from subjfair.base.types import IntArray
 from subjfair.tables.hashing import value_hashes
@@ -95,6 +96,10 @@ def has_fractions(numbers: pd.Series | None) -> bool:
 
 def labels_of(values: pd.Series) -> IntArray:
     """Number a column's values, with −1 for a blank."""
+    if isinstance(values.array, pd.arrays.ArrowStringArray):  # A wide file has hundreds of these.
+        encoded = pa.chunked_array(pa.array(values.array)).dictionary_encode().combine_chunks()
+        codes = encoded.indices.fill_null(-1).to_numpy().astype(int)
+        return np.where(codes == encoded.dictionary.index("").as_py(), -1, codes)
     try:
         codes = pd.factorize(values)[0]
     except (TypeError, ValueError):  # Lists, say.
@@ -112,6 +117,8 @@ def _is_blank(values: pd.Series) -> Any:
 def _clusters(values: pd.Series) -> IntArray:
     """Number a column's values. A row that has none is a cluster by itself."""
     labels = labels_of(values)
+    if (labels >= 0).all():
+        return labels
     return np.asarray(pd.factorize(np.where(labels < 0, -1 - np.arange(len(labels)), labels))[0])
 
 
@@ -142,11 +149,13 @@ def _keeps_to_groups(clusters: IntArray, group: IntArray) -> bool:
     if not len(group):
         return False
     shares = np.bincount(group) / len(group)
-    sizes, n_of_size = np.unique(np.bincount(clusters), return_counts=True)
+    rows = np.bincount(clusters)
+    sizes, n_of_size = np.unique(rows, return_counts=True)
     in_one_group = (shares ** sizes[:, None]).sum(axis=1).clip(0, 1)
     expected = n_of_size @ (1 - in_one_group)
-    pairs = pd.unique(clusters * len(shares) + group)
-    mixed = (np.bincount(pairs // len(shares)) > 1).sum()
+    some_group = np.empty_like(rows)
+    some_group[clusters] = group
+    mixed = np.count_nonzero(np.bincount(clusters, group != some_group[clusters]))
     return bool(expected >= _FEWEST_MIXED and mixed <= _MISRECORDED * expected)
 
 

@@ -120,7 +120,10 @@ class RepeatSearch(NamedTuple):
         # Labels alone make a table's cells. It takes features or a score to tell people apart.
         if not others and not any(_is_score(table[name]) for name in self.scores):
             return None
-        columns = column_hashes(table[[*others, *self.arguments]])
+        rows = table[[*others, *self.arguments]]
+        if _differ_in_first_columns(rows):
+            return None
+        columns = column_hashes(rows)
         labels = [label for label in labelled if label is not None]
         return find_copies(columns, labels, has_features=bool(others))
 
@@ -141,9 +144,15 @@ class RepeatSearch(NamedTuple):
 
 def likely_ids(first: pd.DataFrame) -> list[Any]:
     """List the columns that give the first rows a value each, and so may identify people."""
-    unique = [name for name, values in first.items() if _n_values(values) >= 0.95 * len(first)]
+    unique = [name for name, values in first.items() if _seldom_repeats(values)]
     whole = [name for name in unique if not has_fractions(numbers_in(first[name].iloc[:100]))]
     return sorted(whole, key=lambda name: not is_named_as_id(name))[:_MOST_KEYS] or unique[:1]
+
+
+def _seldom_repeats(values: pd.Series) -> bool:
+    # Most columns repeat too often within their first tenth.
+    samples = values.iloc[: len(values) // 10], values
+    return all(len(some) - _n_values(some) <= len(values) / 20 for some in samples)
 
 
 def _samples(
@@ -153,7 +162,7 @@ def _samples(
     if ids := likely_ids(first):
         yield from ((FOLLOWED, [name]) for name in ids)
         return
-    n_kinds = _n_kinds(first)
+    n_kinds = len(first) if _differ_in_first_columns(first) else _n_kinds(first)
     if n_kinds < FEWEST_PEOPLE or (n_kinds < _COARSE * len(first) and not may_be_stacked):
         return
     # Few columns, so that the sample also has rows which are nearly copies, to judge chance by.
@@ -172,12 +181,18 @@ def _is_score(values: pd.Series) -> bool:
     return _n_values(values) >= FEWEST_PEOPLE and numbers_in(values.iloc[:100]) is not None
 
 
+def _differ_in_first_columns(rows: pd.DataFrame) -> bool:
+    """Whether a few columns tell all the rows apart, which spares hashing a wide table."""
+    widths = (width for width in (1, 4, 16) if 4 * width <= rows.shape[1])
+    return any(_n_kinds(rows.iloc[:, :width]) == len(rows) for width in widths)
+
+
 def _n_kinds(rows: pd.DataFrame) -> int:
     return len(pd.unique(row_hashes(column_hashes(rows))))
 
 
 def _n_values(values: pd.Series) -> int:
-    return len(pd.unique(labels_of(values)))
+    return int(np.count_nonzero(np.bincount(labels_of(values) + 1)))
 
 
 def _one_draw(what: str) -> Assumption:
