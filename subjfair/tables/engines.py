@@ -1,12 +1,11 @@
 """Counting rows in the engine that holds them, so that only the counts come back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from subjfair.base.checks import check_columns, too_many_values
 from subjfair.base.errors import InputError
@@ -16,8 +15,6 @@ from subjfair.tables.cuts import in_single_precision
 from subjfair.tables.sources import FIRST_ROWS
 
 _FIRST_LOOK = 2_000
-_ROWS_MERGED = 200_000
-_NEARLY_ALL = 0.9
 _MOST_FOLLOWED = 200_000  # rows
 
 
@@ -124,45 +121,6 @@ def count_in_engine(
         ]
     rows = table[grouped].set_axis(read, axis=1)
     return rows, table["size"].to_numpy(dtype=np.int64)
-
-
-def count_parts(parts: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame | None, IntArray]:
-    """Count the equal rows of a stream of text frames, and index each by its first appearance.
-
-    Where rows seldom repeat, counting would save nothing, so equal ones may stay apart.
-    """
-    apart: list[pa.Table] = []
-    recent: list[pa.Table] = []
-    all_differ = False
-    for part in parts:
-        # Arrow groups its short strings twice as fast as pandas' long ones.
-        columns = {f"c{at}": pa.array(part[name]).cast(pa.string()) for at, name in enumerate(part)}
-        ones = np.ones(len(part), dtype=np.int64)
-        table = pa.table({**columns, "row": part.index.to_numpy(), "size": ones})
-        if all_differ:
-            apart.append(table)
-            continue
-        recent.append(_merged([table]))
-        if sum(map(len, recent)) > _ROWS_MERGED:
-            recent = [table := _merged(recent)]
-            if len(table) > _ROWS_MERGED / 2:
-                apart.append(recent.pop())
-                all_differ = len(table) > _NEARLY_ALL * table["size"].to_numpy().sum()
-    apart += [_merged(recent)] if recent else []
-    if not apart:
-        return None, np.zeros(0, dtype=np.int64)
-    table = pa.concat_tables(apart)
-    frame = table.select(list(columns)).to_pandas(types_mapper=lambda _: part.dtypes.iloc[0])
-    frame.columns = part.columns
-    frame.index = table["row"].to_numpy()
-    return frame, table["size"].to_numpy()
-
-
-def _merged(tables: Sequence[pa.Table]) -> pa.Table:
-    *keys, row, size = names = tables[0].column_names
-    groups = pa.concat_tables(tables).group_by(keys, use_threads=False)
-    totals = groups.aggregate([(row, "min"), (size, "sum")])
-    return totals.select([*keys, f"{row}_min", f"{size}_sum"]).rename_columns(names).sort_by(row)
 
 
 def _band(key: Banded, alias: str, dtype: Any, in_dask: bool) -> nw.Expr:

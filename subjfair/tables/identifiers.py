@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from subjfair.base.types import IntArray
 from subjfair.tables.hashing import value_hashes
@@ -97,7 +96,7 @@ def has_fractions(numbers: pd.Series | None) -> bool:
 def labels_of(values: pd.Series) -> IntArray:
     """Number a column's values, with −1 for a blank."""
     if isinstance(values.array, pd.arrays.ArrowStringArray):  # A wide file has hundreds of these.
-        encoded = pa.chunked_array(pa.array(values.array)).dictionary_encode().combine_chunks()
+        encoded = values.array.__arrow_array__().combine_chunks().dictionary_encode()
         codes = encoded.indices.fill_null(-1).to_numpy().astype(int)
         return np.where(codes == encoded.dictionary.index("").as_py(), -1, codes)
     try:

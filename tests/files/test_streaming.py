@@ -9,8 +9,7 @@ import pytest
 
 import subjfair as sf
 from subjfair.cli.files import FileOptions
-from subjfair.tables import engines
-from subjfair.tables.files import delimited, parts, reading, splitting, typed
+from subjfair.tables.files import counting, delimited, parts, reading, splitting, typed
 from subjfair.tables.reading import read_cases
 from subjfair.tables.sources import CountedRows
 
@@ -23,7 +22,7 @@ def shrink(patch):
     patch.setattr(delimited, "_BLOCK", 9000)
     patch.setattr(parts, "_BATCH_ROWS", 400)
     patch.setattr(typed, "_BATCH", 300)
-    patch.setattr(engines, "_ROWS_MERGED", 200)
+    patch.setattr(counting, "_ROWS_MERGED", 200)
 
 
 def comparable(output):

@@ -6,12 +6,12 @@ look is set so that the whole path rarely crosses its limit (Miller and Siegmund
 then uses binomial limits, so that the tails and tiny groups need no normal approximation.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import betaincinv, ndtr, ndtri
 
 from subjfair.auditing.numeric.samples import unseen_share
@@ -28,6 +28,8 @@ _MANY = 50  # hits and misses, from which a closed form stands in for the exact 
 # for all groups together, and however many they are
 _RUNS = 8000
 _FEWEST_RUNS = 500
+_HIGHEST_Z = 40
+_Z_STEP = 2**-48
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,12 +132,15 @@ class CutoffBand:
     def _alpha_of_a_look(self, alpha: float, sizes: list[float]) -> float:
         length = 2 * np.log1p(sizes).sum()
 
-        def excess(z: float) -> float:
-            return float(
-                ndtr(-z) + length / 2 * z * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) - alpha
+        def is_enough(steps: int) -> bool:
+            z = 1 + steps * _Z_STEP
+            return bool(
+                ndtr(-z) + length / 2 * z * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) <= alpha
             )
 
-        path = ndtr(-brentq(excess, 1, 40)) if excess(1) > 0 else ndtr(-1)
+        # Importing SciPy's root finders would take longer than most audits do.
+        steps = bisect_left(range(int(_HIGHEST_Z / _Z_STEP)), True, key=is_enough)
+        path = ndtr(-(1 + steps * _Z_STEP))
         # A short scale, such as deciles, has so few cut-offs that they can share alpha evenly.
         return float(max(path, alpha / (len(self.distinct) + 1)))
 

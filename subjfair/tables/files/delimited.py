@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from io import TextIOWrapper
 from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 from subjfair.base.errors import InputError
 from subjfair.tables.files.layout import HEAD, cases, find_header
@@ -60,7 +60,7 @@ def _same_opening(lines: Sequence[str], earlier: RawTable | None) -> str | None:
 
 
 @contextmanager
-def _text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
+def _text(path: Path, encoding: str | None) -> Iterator[TextIO]:
     try:
         codec = codecs.lookup(encoding or "utf-8").name
         file = path.open(encoding=_UTF_8 if codec == "utf-8" else codec, newline="")
@@ -75,13 +75,13 @@ def _text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
             raise InputError(f"It is not a table: {error}.") from None
 
 
-def _in_utf_8(file: TextIOWrapper) -> Iterator[bytes]:
+def _in_utf_8(file: TextIO) -> Iterator[bytes]:
     """Yield a file's text in pieces. What is already UTF-8 is not decoded, nor yet checked."""
     if file.encoding != _UTF_8:
         yield from map(str.encode, iter(partial(file.read, _BLOCK), ""))
         return
-    if file.buffer.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
-        file.buffer.seek(0)
+    start = file.buffer.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+    yield start + file.buffer.read(_BLOCK)
     yield from iter(partial(file.buffer.read, _BLOCK), b"")
 
 

@@ -11,8 +11,6 @@ import pyarrow as pa
 
 from subjfair.base.types import IntArray
 
-TEXT = pd.StringDtype("pyarrow")
-
 _BATCH_ROWS = 2**17
 _BATCH_CELLS = 2**21
 
@@ -48,6 +46,11 @@ class Part:
             return self[which]
         return Part(self.rows[at], {name: cells.take(at) for name, cells in self.columns.items()})
 
+    def rewritten(self, name: Any, rewrite: Callable[[pd.Series], IntArray]) -> "Part":
+        """Replace each cell of a column by the one at the position that `rewrite` gives it."""
+        cells = self.columns[name].take(rewrite(self.series(name)))
+        return Part(self.rows, {**self.columns, name: cells})
+
     def series(self, name: Any) -> pd.Series:
         """Return one column in pandas."""
         return pd.Series(_joined([self.columns[name]]), self.rows, name=name)
@@ -76,8 +79,18 @@ def _joined(pieces: Sequence[Any]) -> Any:
     return pd.concat(pd.Series(piece) for piece in pieces).array
 
 
-def in_batches(parts: Iterable[Part]) -> Iterator[pd.DataFrame]:
-    """Regroup parts into frames that are long enough to be quick, and short enough to be small."""
+def concatenated(parts: Sequence[Part]) -> Part:
+    """Join parts that have the same columns of text."""
+    if len(parts) == 1:
+        return parts[0]
+    columns = {
+        name: pa.concat_arrays([part.columns[name] for part in parts]) for name in parts[0].columns
+    }
+    return Part(np.concatenate([part.rows for part in parts]), columns)
+
+
+def in_batches(parts: Iterable[Part]) -> Iterator[Part]:
+    """Regroup parts of text into ones that are long enough to be quick, and small in memory."""
     waiting: list[Part] = []
     n_waiting = 0
     for part in parts:
@@ -85,10 +98,10 @@ def in_batches(parts: Iterable[Part]) -> Iterator[pd.DataFrame]:
         for start in range(0, len(part), n_rows):
             piece = part[start : start + n_rows]
             if waiting and n_waiting + len(piece) > n_rows:
-                yield as_frame(waiting)
+                yield concatenated(waiting)
                 waiting = []
                 n_waiting = 0
             waiting.append(piece)
             n_waiting += len(piece)
     if waiting:
-        yield as_frame(waiting)
+        yield concatenated(waiting)

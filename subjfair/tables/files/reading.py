@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 
 from subjfair.base.progress import track
 from subjfair.base.types import BoolArray, FilePath, IntArray
-from subjfair.tables.engines import count_parts
+from subjfair.tables.files.counting import count_rows
 from subjfair.tables.files.parts import Part, as_frame, in_batches
-from subjfair.tables.files.request import Request, split_lists
+from subjfair.tables.files.request import TEXT, Request, split_lists
 from subjfair.tables.files.scanning import Scanner
 from subjfair.tables.files.streaming import Reading, settle, spooled
 from subjfair.tables.files.values import by_side, read_column
@@ -51,31 +51,35 @@ def stream_table(
     with spooled(in_batches(part.select(scanner.names) for part in scanner.parts())) as spool:
         readings = {}
         for name in track(scanner.names, "Checking"):
-            batches = partial(spool.column, name)
-            if not scanner.leaves_out(name, batches):
+            if not scanner.leaves_out(name, spool.column):
                 with scanner.interpreting() as (request, source):
-                    readings[name] = settle(name, batches, request, source)
+                    readings[name] = settle(name, spool, request, source)
         done = 0
-        for batch in track(spool.batches(), "Working", total=spool.n_batches):
-            values = {name: reading(batch[name]) for name, reading in readings.items()}
+        for batch in track(spool.batches(scanner.names), "Working", total=spool.n_batches):
+            values = {name: reading(batch.series(name)) for name, reading in readings.items()}
             index = pd.RangeIndex(done, done + len(batch))
             yield pd.DataFrame(values, copy=False).set_axis(index)
             done += len(batch)
 
 
 def count_table(
-    path: FilePath, files: Sequence[Path] = (), **asked: Any
+    path: FilePath, files: Sequence[Path] = (), *, only_if_long: bool = False, **asked: Any
 ) -> pd.DataFrame | CountedRows:
-    """Read as `read_table` does, but count the equal rows of a large table as they stream by."""
+    """Read as `read_table` does, but count the equal rows of a large table as they stream by.
+
+    With `only_if_long`, a table that is large only for being wide is returned whole.
+    """
     scanner = Scanner(Path(path), files, Request(**asked))
-    parts = scanner.parts(None, _rows_held)
+    parts = scanner.parts(_rows_held, ids=None)
     held = []
     n_rows = 0
     for part in parts:
         held.append(part[:])
         n_rows += len(part)
         if n_rows > scanner.n_whole:
-            return _counted(scanner, held, parts)
+            counted = _counted(scanner, held, parts)
+            is_long = counted.sizes.sum() > _ROWS_HELD
+            return counted.source.load() if only_if_long and not is_long else counted
     return _with_rest(scanner, as_frame(held))
 
 
@@ -97,12 +101,16 @@ class _FileSource(NamedTuple):
         if any(self.matches.get(column) == FOLLOWED for column in key):
             return self._labelled(followed)
         with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
-            parts = self._again().parts(key, to_widen=True)
+            parts = self._again().parts(ids=self.scanner.ids, also=key)
             found = as_frame(_agreeing(part, followed, key) for part in parts)
         return self._labelled(found.reindex(columns=followed.columns))
 
     def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:
-        return _read(self._again(), columns)
+        scanner = self._again()
+        table = _read(scanner, columns)
+        for name in table.columns.difference(scanner.names, sort=False):
+            table[name] = _compact(table[name])
+        return table
 
     def _again(self) -> Scanner:
         return Scanner(self.scanner.path, self.scanner.files, self.scanner.request)
@@ -118,10 +126,17 @@ def _rows_held(width: int) -> int:
 def _read(scanner: Scanner, rest: Sequence[Any] | None = None) -> pd.DataFrame:
     """Hold every row. Of any `rest` of the columns, hold those that are listed, or else all."""
     if rest is None:
-        parts = (part[:] for part in scanner.parts(n_whole=lambda _: sys.maxsize))
+        parts = (part[:] for part in scanner.parts(lambda _: sys.maxsize))
     else:
-        parts = (part.select([*scanner.names, *rest]) for part in scanner.parts(rest))
+        parts = (part.select([*scanner.names, *rest]) for part in scanner.parts(also=rest))
     return _with_rest(scanner, as_frame(parts))
+
+
+def _compact(cells: pd.Series) -> pd.Series:
+    """Hold text as integers, which are quicker to compare, if they give back the very same text."""
+    if cells.dtype != TEXT or not cells.str.fullmatch("0|[1-9][0-9]{0,14}").fillna(False).all():
+        return cells
+    return pd.Series(np.asarray(pa.array(cells).cast(pa.int64())), cells.index)
 
 
 def _with_rest(scanner: Scanner, text: pd.DataFrame) -> pd.DataFrame:
@@ -134,7 +149,7 @@ def _interpreted(scanner: Scanner, text: pd.DataFrame, sizes: IntArray) -> pd.Da
     """Turn the text into numbers and labels. Each row stands for `sizes` of the files'."""
     values = {}
     for name in track(scanner.names, "Checking", show=len(text) > _ROWS_HELD):
-        if not scanner.leaves_out(name, partial(iter, [text[name]])):
+        if not scanner.leaves_out(name, text.get):
             with scanner.interpreting() as (request, source):
                 values[name] = read_column(text[name], sizes, request, source)
     return pd.DataFrame(values, pd.RangeIndex(len(text)), copy=False)
@@ -148,19 +163,18 @@ def _counted(scanner: Scanner, held: Sequence[Part], later: Iterator[Part]) -> C
     if cut and cut[0] in split_lists(request.lists, scanner.names):
         cut = None
     matches: Counter[Any] = Counter()
+    wanted = {column: followed[column] for column in scanner.ids}
 
-    def batches() -> Iterator[pd.DataFrame]:
-        read = [*scanner.names, *scanner.ids]
-        for batch in in_batches(part.select(read) for part in chain(held, later)):
-            for column in batch.columns.intersection(scanner.ids):
-                matches[column] += _are_among(batch[column], followed[column]).sum()
-            counted = batch[scanner.names]
-            if cut:
-                counted = counted.assign(**{cut[0]: by_side(batch[cut[0]], cut[1], request)})
-            yield counted
+    def asked_for(part: Part) -> Part:
+        for column in wanted.keys() & part.columns.keys():
+            matches[column] += _are_among(part.columns[column], wanted[column]).sum()
+        return part.select(scanner.names)
 
-    text, sizes = count_parts(batches())
-    assert text is not None
+    batches = in_batches(map(asked_for, chain(held, later)))
+    if cut:
+        sides = partial(by_side, cutoff=cut[1], request=request)
+        batches = (batch.rewritten(cut[0], sides) for batch in batches)
+    text, sizes = count_rows(batches)
     table = _interpreted(scanner, text, sizes)
     labels = {
         name: Reading.of(text[name], table[name])
@@ -172,13 +186,17 @@ def _counted(scanner: Scanner, held: Sequence[Part], later: Iterator[Part]) -> C
 
 def _agreeing(part: Part, followed: pd.DataFrame, key: Sequence[Any]) -> Part:
     """Return the rows that agree with a followed one. Only those are read in every column."""
-    keys = as_frame([part.select(key)]).reindex(columns=key).reset_index(drop=True)
-    near = keys[_are_among(keys[key[0]], followed[key[0]])]
-    return part.whole(agreeing(near, followed, key).index.to_numpy())
+    if not part.columns.keys() >= {*key}:
+        return part[:0]
+    near = np.flatnonzero(_are_among(part.columns[key[0]], followed[key[0]]))
+    if len(key) > 1 and len(near):
+        keys = as_frame([part.select(key).whole(near)]).set_axis(near)
+        near = agreeing(keys, followed, key).index.to_numpy()
+    return part.whole(near)
 
 
-def _are_among(cells: pd.Series, wanted: pd.Series) -> BoolArray:
-    if cells.dtype != wanted.dtype or not isinstance(cells.dtype, pd.StringDtype):
-        return np.asarray(cells.isin(wanted))
-    # Through Arrow, since pandas would turn each wanted cell into an object for every batch.
-    return np.asarray(pc.is_in(pa.array(cells), pa.array(wanted)))
+def _are_among(cells: Any, wanted: pd.Series) -> BoolArray:
+    known = wanted.dropna()
+    if isinstance(cells, pa.Array) and wanted.dtype == TEXT:
+        return np.asarray(pc.is_in(cells, pa.array(known)))
+    return np.asarray(pd.Series(cells).isin(known))

@@ -1,13 +1,16 @@
 """What a command asks of a file, and what each format gives back."""
 
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import pandas as pd
+
 from subjfair.tables.files.parts import Part
 from subjfair.tables.spelling import fold
+
+TEXT = pd.StringDtype("pyarrow")
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,6 @@ class RawTable:
     # How the file tells the label NA from a missing value, if it does.
     tells_by: Literal["quotes", "types"] | None = None
     index: str | None = None  # the column that was pandas' index
-
-    @property
-    def n_to_widen(self) -> int:
-        """The n at which every part can give its other columns. Lines can be split again."""
-        return 0 if self.separator else sys.maxsize
 
 
 def count_named(cells: Iterable[str], names: Iterable[str]) -> int:

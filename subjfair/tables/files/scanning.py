@@ -1,12 +1,14 @@
 """Files of any format, read one after another as one run of text."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from subjfair.base.checks import check_choice, listing
 from subjfair.base.errors import InputError, warn
@@ -15,7 +17,7 @@ from subjfair.tables.files import finding
 from subjfair.tables.files.delimited import open_delimited
 from subjfair.tables.files.layout import NoCasesError
 from subjfair.tables.files.naming import Naming
-from subjfair.tables.files.parts import TEXT, Part, as_frame
+from subjfair.tables.files.parts import Part, as_frame
 from subjfair.tables.files.request import RawTable, Request, split_lists
 from subjfair.tables.files.typed import open_parquet, open_statistical
 from subjfair.tables.files.values import CellError
@@ -46,15 +48,16 @@ class Scanner:
 
     def parts(
         self,
-        also: Collection[Any] | None = (),
         n_whole: Callable[[int], int] = lambda _width: 0,
         *,
-        to_widen: bool = False,
+        ids: Collection[Any] | None = (),
+        also: Collection[Any] = (),
     ) -> Iterator[Part]:
-        """Yield the rows, with the unread columns `also`, or if that is None, with likely ids.
+        """Yield the rows, with the columns that were asked for and with some of the `rest`.
 
-        The first rows have all the `rest`: `n_whole` says how many, given the number of columns.
-        With `to_widen`, every part can give the rest through `Part.whole`.
+        The first rows have all of those: `n_whole` says how many, given the number of columns.
+        Every row has the `ids` as text, or if they are None, the likely ones. Every row has the
+        columns `also` as they are, and then `Part.whole` can give all the others.
         """
         each_shown = len(self.files) < _MANY_FILES
         source = None
@@ -68,11 +71,8 @@ class Scanner:
                 naming = self._naming_of(source, [*outside])
                 if not n_rows:
                     self.n_whole = n_whole(len(source.header))
-                    self.ids = (
-                        self._likely_ids(source, naming, outside) if also is None else [*also]
-                    )
-                left = source.n_to_widen if to_widen else self.n_whole - n_rows
-                parts = source.parts(naming.to_read(self.ids), left if naming.has_rest else 0)
+                    self.ids = self._likely_ids(source, naming, outside) if ids is None else [*ids]
+                parts = self._parts_of(source, naming, self.n_whole - n_rows, also)
                 for part in track(parts, "Reading", total=source.n_parts, show=each_shown):
                     if len(part):
                         self._agree(source, naming.names)
@@ -93,14 +93,23 @@ class Scanner:
             number, row = divmod(error.row, _FILE)
             raise InputError(f"Cannot read {self.files[number]}. Row {row} {error}") from None
 
-    def leaves_out(self, name: str, batches: Callable[[], Iterable[pd.Series]]) -> bool:
+    def leaves_out(self, name: str, column: Callable[[str], pd.Series]) -> bool:
         """Whether a column that nobody named is pandas' index of ids. If so, note that."""
         assert self._source is not None
         asked = [*self.request.named, *split_lists(self.request.lists, self.names)]
-        if name != self._source.index or name in asked or not pd.concat(batches()).is_unique:
+        if name != self._source.index or name in asked or not column(name).is_unique:
             return False
         warn(f"Column {name!r} was pandas' index, so it is left out as an id.")
         return True
+
+    def _parts_of(
+        self, source: RawTable, naming: Naming, n_whole: int, also: Collection[Any]
+    ) -> Iterator[Part]:
+        if not naming.has_rest:
+            return source.parts(naming.to_read(()), 0)
+        if source.separator:  # Its lines can be split again for any other column.
+            return source.parts(naming.to_read([*self.ids, *also]), n_whole)
+        return source.parts(naming.to_read(self.ids), sys.maxsize if also else n_whole)
 
     def _naming_of(self, source: RawTable, outside: list[str]) -> Naming:
         if self._naming is None or self._naming.given != (source.header, outside):
@@ -111,12 +120,12 @@ class Scanner:
         """Glance at a long table's first rows, for columns of text or numbers that may be ids."""
         if not naming.has_rest or source.n_parts == len(self.files) == 1:
             return []
-        parts = source.parts(naming.to_read(()), source.n_to_widen)
+        parts = source.parts(naming.to_read(()), 0 if source.separator else 1)
         if (part := next(parts, None)) is None:
             return []
-        first = as_frame([naming.named(part.whole(slice(_ROWS_GLANCED)), outside)])
-        plain = [name for name, kind in first.dtypes.items() if kind == TEXT or kind.kind in "iuf"]
-        return likely_ids(first[plain])
+        first = naming.named(part.whole(slice(_ROWS_GLANCED)), outside)
+        plain = [name for name, cells in first.columns.items() if _may_be_ids(cells)]
+        return likely_ids(as_frame([first.select(plain)]))
 
     @contextmanager
     def _blaming(self, file: Path) -> Iterator[None]:
@@ -138,6 +147,12 @@ class Scanner:
             self._source = replace(self._source, tells_by=None)
         if source.separator in (";", "\t"):
             self._source = replace(self._source, separator=source.separator)
+
+
+def _may_be_ids(cells: Any) -> bool:
+    if isinstance(cells, pa.Array):  # Arrow rules out most columns of a wide file quickly.
+        return len(cells.unique()) > 0.9 * len(cells)
+    return bool(isinstance(cells.dtype, pd.StringDtype) or cells.dtype.kind in "iuf")
 
 
 def _open(path: Path, request: Request, earlier: RawTable | None) -> RawTable:

@@ -5,7 +5,7 @@ cells, and the batches are then read by looking their cells up.
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from subjfair.base.types import IntArray
-from subjfair.tables.engines import count_parts
-from subjfair.tables.files.parts import TEXT
+from subjfair.tables.files.counting import count_rows
+from subjfair.tables.files.parts import Part, as_frame
 from subjfair.tables.files.request import RawTable, Request
 from subjfair.tables.files.values import (
     read_column,
@@ -39,38 +39,36 @@ class Spool(NamedTuple):
     names: Sequence[str]
     n_batches: int
 
-    def batches(self, names: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
-        """Yield the batches, with all their columns or with some."""
-        names = self.names if names is None else names
+    def batches(self, names: Sequence[str]) -> Iterator[Part]:
+        """Yield some columns of the batches, which must be named in their order."""
         fields = [0, *(self.names.index(name) + 1 for name in names)]
         options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
         reader = pa.ipc.open_file(self.file, options=options)
         for at in range(self.n_batches):
-            rows, *cells = reader.get_batch(at).columns
-            columns = {name: pd.array(each, TEXT) for name, each in zip(names, cells, strict=True)}
-            yield pd.DataFrame(columns, rows.to_numpy(), copy=False)
+            rows, *columns = reader.get_batch(at).columns
+            yield Part(rows.to_numpy(), dict(zip(names, columns, strict=True)))
 
-    def column(self, name: str) -> Iterator[pd.Series]:
-        """Yield one column of each batch."""
-        return (batch[name] for batch in self.batches([name]))
+    def column(self, name: str) -> pd.Series:
+        """Return the whole of one column."""
+        return as_frame(self.batches([name]))[name]
 
 
 @contextmanager
-def spooled(batches: Iterator[pd.DataFrame]) -> Iterator[Spool]:
+def spooled(batches: Iterator[Part]) -> Iterator[Spool]:
     """Put aside one or more batches of text, which have the same columns."""
     first = next(batches)
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with SpooledTemporaryFile(_IN_MEMORY) as file:
-        with pa.ipc.new_file(file, _as_arrow(first).schema, options=options) as writer:
+        with pa.ipc.new_file(file, _as_record(first).schema, options=options) as writer:
             for batch in chain([first], batches):
-                writer.write_table(_as_arrow(batch))
+                writer.write_batch(_as_record(batch))
             n_batches = writer.stats.num_record_batches
         yield Spool(file, list(first.columns), n_batches)
 
 
-def _as_arrow(batch: pd.DataFrame) -> pa.Table:
-    columns = [batch.index.to_numpy(), *(pa.array(cells) for _, cells in batch.items())]
-    return pa.table(columns, names=[str(at) for at in range(len(columns))]).combine_chunks()
+def _as_record(batch: Part) -> pa.RecordBatch:
+    columns = [pa.array(batch.rows), *batch.columns.values()]
+    return pa.record_batch(columns, names=[str(at) for at in range(len(columns))])
 
 
 class Reading(NamedTuple):
@@ -98,25 +96,23 @@ class Reading(NamedTuple):
         return pd.Series(values.array.take(found), dtype=values.dtype, copy=False)
 
 
-def settle(
-    name: str, batches: Callable[[], Iterable[pd.Series]], request: Request, source: RawTable
-) -> Reading:
+def settle(name: str, spool: Spool, request: Request, source: RawTable) -> Reading:
     """Decide how a column is read, with the refusals and notes that the whole of it would get."""
+
+    def count(thin: Callable[[pd.Series], IntArray] | None) -> tuple[pd.Series, IntArray]:
+        batches = spool.batches([name])
+        text, sizes = count_rows(each.rewritten(name, thin) if thin else each for each in batches)
+        return text[name], sizes
+
     if name in request.text:
-        cells, sizes = _distinct(map(thin_ids, batches()))
+        cells, sizes = count(thin_ids)
         return Reading.of(cells, read_column(cells, sizes, request, source))
     holds_numbers = name not in request.labels
     if holds_numbers:
-        cells, sizes = _distinct(thin_numbers(batch, request) for batch in batches())
+        cells, sizes = count(partial(thin_numbers, request=request))
         with warnings.catch_warnings(action="ignore"):
             holds_numbers = read_column(cells, sizes, request, source).dtype.kind in "if"
     if not holds_numbers:  # Among labels, every number matters.
-        cells, sizes = _distinct(batches())
+        cells, sizes = count(None)
     meanings = read_column(cells, sizes, request, source)
     return Reading(pa.array(cells), meanings, partial(read_numbers, decimal=request.decimal))
-
-
-def _distinct(batches: Iterable[pd.Series]) -> tuple[pd.Series, IntArray]:
-    table, sizes = count_parts(batch.to_frame() for batch in batches)
-    assert table is not None
-    return table.iloc[:, 0], sizes

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from subjfair.base.errors import InputError
 from subjfair.tables.column import EXACT_BELOW, check_exact_ids
 from subjfair.tables.files.finding import find_catalog
-from subjfair.tables.files.parts import TEXT, Part
-from subjfair.tables.files.request import RawTable, Request, count_named
+from subjfair.tables.files.parts import Part
+from subjfair.tables.files.request import TEXT, RawTable, Request, count_named
 from subjfair.tables.files.scales import without_scale_ends
 from subjfair.tables.files.values import map_distinct, value_text
 

@@ -16,8 +16,7 @@ from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import BoolArray, FloatArray, IntArray, Label
 from subjfair.tables.column import EXACT_BELOW
-from subjfair.tables.files.parts import TEXT
-from subjfair.tables.files.request import RawTable, Request, split_lists
+from subjfair.tables.files.request import TEXT, RawTable, Request, split_lists
 from subjfair.tables.spelling import CODE, TRUTH, fold, match_spellings, number_reader, tidy
 
 # These stand for a missing value among numbers or yes and no. Among labels they may be labels.
@@ -78,6 +77,8 @@ def read_numbers(cells: pd.Series, decimal: str | None) -> pd.Series:
     """Return each text's number, or NaN. Arrow reads the plain ones, which may be millions."""
     mark = decimal or "."
     plain = cells.str.fullmatch(_PLAIN.replace(".", mark)).to_numpy(dtype=bool)
+    if plain.all():
+        return pd.Series(_plain_numbers(cells, mark), cells.index, name=cells.name)
     read = number_reader(decimal)
     numbers = np.empty(len(cells))
     numbers[plain] = _plain_numbers(cells[plain], mark)
@@ -96,8 +97,8 @@ def _missing_numbers(request: Request) -> list[float]:
     return list(read_numbers(pd.Series(request.missing, dtype=TEXT), request.decimal).dropna())
 
 
-def by_side(scores: pd.Series, cutoff: float, request: Request) -> pd.Series:
-    """Write long decimals as the first one on their side of a cut-off, so that rows repeat."""
+def by_side(scores: pd.Series, cutoff: float, request: Request) -> IntArray:
+    """Point long decimals to the first one on their side of a cut-off, so that rows repeat."""
     mark = request.decimal or "."
     taken = np.arange(len(scores))
     long = scores.str.fullmatch(_LONG_DECIMAL.replace(".", mark)).to_numpy(dtype=bool)
@@ -106,7 +107,7 @@ def by_side(scores: pd.Series, cutoff: float, request: Request) -> pd.Series:
     for side in (numbers < cutoff, numbers >= cutoff):
         at = np.flatnonzero(long)[side & there]
         taken[at] = at[:1]
-    return pd.Series(scores.array.take(taken), scores.index)
+    return taken
 
 
 def tidied(cells: pd.Series) -> pd.Series:
@@ -119,25 +120,26 @@ def tidied(cells: pd.Series) -> pd.Series:
     return text
 
 
-def thin_ids(cells: pd.Series) -> pd.Series:
-    """Write each ordinary id as the first such one, since only the others bear on the reading."""
+def thin_ids(cells: pd.Series) -> IntArray:
+    """Point each ordinary id to the first such one, since only the others bear on the reading."""
     text = tidied(cells)
     odd = text.isin(["", "NA"]) | text.str.fullmatch(_FLOAT.pattern)
     ordinary = np.flatnonzero(~odd.to_numpy(dtype=bool))
     taken = np.arange(len(cells))
     taken[ordinary] = ordinary[:1]
-    return pd.Series(cells.array.take(taken), cells.index, name=cells.name)
+    return taken
 
 
-def thin_numbers(cells: pd.Series, request: Request) -> pd.Series:
-    """Write all but the first few numbers as the first of their kind.
+def thin_numbers(cells: pd.Series, request: Request) -> IntArray:
+    """Point all but the first few numbers to the first of their kind.
 
     Two numbers are of a kind if `read_column` draws the same conclusions from either. So it makes
     the same of the thinned column as of the whole one, provided that it takes them for numbers.
     """
     codes, distinct = pd.factorize(cells)
+    taken = first_of_each(codes)
     if len(distinct) <= _NUMBERS_KEPT:
-        return cells
+        return np.asarray(taken[codes])
     raw = pd.Series(distinct)
     numbers = read_numbers(raw, request.decimal)
     ordinary = np.isfinite(numbers) & ~numbers.isin(_missing_numbers(request))
@@ -152,15 +154,20 @@ def thin_numbers(cells: pd.Series, request: Request) -> pd.Series:
         text.str.fullmatch(_POINT_THOUSANDS),
     ]
     kinds = sum(sign.to_numpy(dtype=int) << at for at, sign in enumerate(signs))
-    taken = np.arange(len(distinct))
     for kind in pd.unique(kinds):
         same = later[kinds == kind]
-        taken[same] = same[0]
-    return pd.Series(distinct.array.take(taken[codes]), cells.index, name=cells.name)
+        taken[same] = taken[same[0]]
+    return np.asarray(taken[codes])
 
 
 def _is_whole(numbers: pd.Series) -> pd.Series:
     return (numbers == np.floor(numbers)) & (numbers.abs() <= 2**53)
+
+
+def first_of_each(codes: IntArray) -> IntArray:
+    """Find where each code first comes. They are given in order, so their maximum rises there."""
+    highest = np.maximum.accumulate(codes)
+    return np.searchsorted(highest, np.arange(highest[-1] + 1))
 
 
 def read_column(
@@ -169,9 +176,7 @@ def read_column(
     """Interpret a column of text, each of whose rows stands for `sizes` rows of the file."""
     name = column.name
     codes, distinct = pd.factorize(column)
-    # Codes are given in order, so a value comes first where their running maximum rises.
-    first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    raw = pd.Series(distinct, column.index[first])
+    raw = pd.Series(distinct, column.index[first_of_each(codes)])
     text = tidied(raw)
     # Each cell is a number or else a word, but an id is neither.
     meant = raw.iloc[:0] if name in request.text else raw

@@ -1,0 +1,56 @@
+"""Counting the equal rows of a stream of text."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from subjfair.base.types import IntArray
+from subjfair.tables.files.parts import Part, as_frame, concatenated
+from subjfair.tables.files.values import first_of_each
+
+_ROWS_MERGED = 200_000
+_NEARLY_ALL = 0.9
+
+
+class _Counts(NamedTuple):
+    part: Part
+    sizes: IntArray
+
+
+def count_rows(batches: Iterable[Part]) -> tuple[pd.DataFrame, IntArray]:
+    """Return the distinct rows, each indexed by its first appearance, and how often they come.
+
+    Where rows seldom repeat, counting would save nothing, so equal ones may stay apart.
+    """
+    apart: list[_Counts] = []
+    recent: list[_Counts] = []
+    all_differ = False
+    for batch in batches:
+        counts = _Counts(batch, np.ones(len(batch), dtype=int))
+        if all_differ:
+            apart.append(counts)
+            continue
+        recent.append(_merged([counts]))
+        if sum(len(each.part) for each in recent) > _ROWS_MERGED:
+            counts = _merged(recent)
+            recent = [counts]
+            if len(counts.part) > _ROWS_MERGED / 2:
+                apart.append(recent.pop())
+                all_differ = len(counts.part) > _NEARLY_ALL * counts.sizes.sum()
+    if recent:
+        apart.append(_merged(recent))
+    return as_frame(each.part for each in apart), np.concatenate([each.sizes for each in apart])
+
+
+def _merged(counts: Sequence[_Counts]) -> _Counts:
+    part = concatenated([each.part for each in counts])
+    kinds = None
+    for cells in part.columns.values():
+        encoded = cells.dictionary_encode()
+        codes = encoded.indices.to_numpy().astype(int)
+        kinds = codes if kinds is None else pd.factorize(kinds * len(encoded.dictionary) + codes)[0]
+    assert kinds is not None
+    sizes = np.bincount(kinds, np.concatenate([each.sizes for each in counts]))
+    return _Counts(part.whole(first_of_each(kinds)), sizes.astype(int))
