@@ -8,7 +8,7 @@ import pytest
 
 import subjfair as sf
 from subjfair.cli.files import FileOptions
-from subjfair.tables.files import delimited, parts, streaming
+from subjfair.tables.files import delimited, streaming
 
 N = 900
 _RNG = np.random.default_rng(0)
@@ -26,7 +26,7 @@ LATE = ["", "NA", '"NA"', "0.5", "007", " 7 ", "-999", "1e999", "1.2E+17", "Exem
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK", 5000)
-    monkeypatch.setattr(parts, "_BATCH_ROWS", 400)
+    monkeypatch.setattr(streaming, "_BATCH_ROWS", 400)
     monkeypatch.setattr(streaming, "_IN_MEMORY", 1000)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import subjfair as sf
 from subjfair.cli.files import FileOptions
-from subjfair.tables.files import counting, delimited, parts, reading, splitting, typed
+from subjfair.tables.files import counting, delimited, reading, splitting, streaming, typed
 from subjfair.tables.reading import read_cases
 from subjfair.tables.sources import CountedRows
 
@@ -20,7 +20,7 @@ AUDIT = "audit a.csv --decision hired --outcome good --sensitive sex"
 def shrink(patch):
     patch.setattr(reading, "_ROWS_HELD", 500)
     patch.setattr(delimited, "_BLOCK", 9000)
-    patch.setattr(parts, "_BATCH_ROWS", 400)
+    patch.setattr(streaming, "_BATCH_ROWS", 400)
     patch.setattr(typed, "_BATCH", 300)
     patch.setattr(counting, "_ROWS_MERGED", 200)
 

@@ -1,6 +1,6 @@
 """Some rows of a file. They stay in Arrow, since a pandas frame costs more than a small file."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -10,9 +10,6 @@ import pandas as pd
 import pyarrow as pa
 
 from subjfair.base.types import IntArray
-
-_BATCH_ROWS = 2**17
-_BATCH_CELLS = 2**21
 
 
 @dataclass(frozen=True)
@@ -87,21 +84,3 @@ def concatenated(parts: Sequence[Part]) -> Part:
         name: pa.concat_arrays([part.columns[name] for part in parts]) for name in parts[0].columns
     }
     return Part(np.concatenate([part.rows for part in parts]), columns)
-
-
-def in_batches(parts: Iterable[Part]) -> Iterator[Part]:
-    """Regroup parts of text into ones that are long enough to be quick, and small in memory."""
-    waiting: list[Part] = []
-    n_waiting = 0
-    for part in parts:
-        n_rows = min(_BATCH_ROWS, _BATCH_CELLS // max(len(part.columns), 1))
-        for start in range(0, len(part), n_rows):
-            piece = part[start : start + n_rows]
-            if waiting and n_waiting + len(piece) > n_rows:
-                yield concatenated(waiting)
-                waiting = []
-                n_waiting = 0
-            waiting.append(piece)
-            n_waiting += len(piece)
-    if waiting:
-        yield concatenated(waiting)

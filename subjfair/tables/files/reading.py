@@ -17,10 +17,10 @@ import pyarrow.compute as pc
 from subjfair.base.progress import track
 from subjfair.base.types import BoolArray, FilePath, IntArray
 from subjfair.tables.files.counting import count_rows
-from subjfair.tables.files.parts import Part, as_frame, in_batches
+from subjfair.tables.files.parts import Part, as_frame
 from subjfair.tables.files.request import TEXT, Request, split_lists
 from subjfair.tables.files.scanning import Scanner
-from subjfair.tables.files.streaming import Reading, settle, spooled
+from subjfair.tables.files.streaming import Reading, in_batches, settle, spooled
 from subjfair.tables.files.values import by_side, read_column
 from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, CountedRows, agreeing
 

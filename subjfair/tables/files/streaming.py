@@ -5,7 +5,7 @@ cells, and the batches are then read by looking their cells up.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from subjfair.base.types import IntArray
 from subjfair.tables.files.counting import count_rows
-from subjfair.tables.files.parts import Part, as_frame
+from subjfair.tables.files.parts import Part, as_frame, concatenated
 from subjfair.tables.files.request import RawTable, Request
 from subjfair.tables.files.values import (
     read_column,
@@ -29,7 +29,27 @@ from subjfair.tables.files.values import (
     tidied,
 )
 
+_BATCH_ROWS = 2**17
+_BATCH_CELLS = 2**21
 _IN_MEMORY = 2**24  # bytes. A larger spool goes to a file that has no name.
+
+
+def in_batches(parts: Iterable[Part]) -> Iterator[Part]:
+    """Regroup parts of text into ones that are long enough to be quick, and small in memory."""
+    waiting: list[Part] = []
+    n_waiting = 0
+    for part in parts:
+        n_rows = min(_BATCH_ROWS, _BATCH_CELLS // max(len(part.columns), 1))
+        for start in range(0, len(part), n_rows):
+            piece = part[start : start + n_rows]
+            if waiting and n_waiting + len(piece) > n_rows:
+                yield concatenated(waiting)
+                waiting = []
+                n_waiting = 0
+            waiting.append(piece)
+            n_waiting += len(piece)
+    if waiting:
+        yield concatenated(waiting)
 
 
 class Spool(NamedTuple):
