@@ -14,7 +14,7 @@ _ROWS_MERGED = 200_000
 _NEARLY_ALL = 0.9
 
 
-class _Counts(NamedTuple):
+class _CountedPart(NamedTuple):
     part: Part
     sizes: IntArray
 
@@ -24,11 +24,11 @@ def count_rows(batches: Iterable[Part]) -> tuple[pd.DataFrame, IntArray]:
 
     Where rows seldom repeat, counting would save nothing, so equal ones may stay apart.
     """
-    apart: list[_Counts] = []
-    recent: list[_Counts] = []
+    apart: list[_CountedPart] = []
+    recent: list[_CountedPart] = []
     all_differ = False
     for batch in batches:
-        counts = _Counts(batch, np.ones(len(batch), dtype=int))
+        counts = _CountedPart(batch, np.ones(len(batch), dtype=int))
         if all_differ:
             apart.append(counts)
             continue
@@ -44,7 +44,7 @@ def count_rows(batches: Iterable[Part]) -> tuple[pd.DataFrame, IntArray]:
     return as_frame(each.part for each in apart), np.concatenate([each.sizes for each in apart])
 
 
-def _merged(counts: Sequence[_Counts]) -> _Counts:
+def _merged(counts: Sequence[_CountedPart]) -> _CountedPart:
     part = concatenated([each.part for each in counts])
     kinds = None
     for cells in part.columns.values():
@@ -53,4 +53,4 @@ def _merged(counts: Sequence[_Counts]) -> _Counts:
         kinds = codes if kinds is None else pd.factorize(kinds * len(encoded.dictionary) + codes)[0]
     assert kinds is not None
     sizes = np.bincount(kinds, np.concatenate([each.sizes for each in counts]))
-    return _Counts(part.whole(first_of_each(kinds)), sizes.astype(int))
+    return _CountedPart(part.whole(first_of_each(kinds)), sizes.astype(int))

@@ -20,7 +20,7 @@ from subjfair.tables.files.counting import count_rows
 from subjfair.tables.files.parts import Part, as_frame
 from subjfair.tables.files.request import TEXT, Request, split_lists
 from subjfair.tables.files.scanning import Scanner
-from subjfair.tables.files.streaming import Reading, in_batches, settle, spooled
+from subjfair.tables.files.streaming import ColumnReader, in_batches, settle, spooled
 from subjfair.tables.files.values import by_side, read_column
 from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, CountedRows, agreeing
 
@@ -88,7 +88,7 @@ class _FileSource(NamedTuple):
 
     scanner: Scanner  # that counted it
     first: pd.DataFrame  # as the file has them
-    labels: Mapping[str, Reading]
+    labels: Mapping[str, ColumnReader]
     #: For the columns that were watched as the file was counted: how many rows have the value of
     #: one that is followed. Where those are only the rows themselves, that saves a second pass.
     matches: Mapping[Any, int]
@@ -177,7 +177,7 @@ def _counted(scanner: Scanner, held: Sequence[Part], later: Iterator[Part]) -> C
     text, sizes = count_rows(batches)
     table = _interpreted(scanner, text, sizes)
     labels = {
-        name: Reading.of(text[name], table[name])
+        name: ColumnReader.of(text[name], table[name])
         for name in table
         if not (cut and name == cut[0]) and first[name].nunique() <= _MOST_LABELS
     }

@@ -91,7 +91,7 @@ def _as_record(batch: Part) -> pa.RecordBatch:
     return pa.record_batch(columns, names=[str(at) for at in range(len(columns))])
 
 
-class Reading(NamedTuple):
+class ColumnReader(NamedTuple):
     """How one column is read: what some cells mean, and how to read the ordinary ones."""
 
     cells: pa.Array
@@ -99,7 +99,7 @@ class Reading(NamedTuple):
     read_ordinary: Callable[[pd.Series], pd.Series] = tidied
 
     @classmethod
-    def of(cls, cells: pd.Series, meanings: pd.Series) -> "Reading":
+    def of(cls, cells: pd.Series, meanings: pd.Series) -> "ColumnReader":
         """Recall how some cells were read."""
         first = ~cells.duplicated().to_numpy()
         return cls(pa.array(cells[first]), meanings[first])
@@ -116,7 +116,7 @@ class Reading(NamedTuple):
         return pd.Series(values.array.take(found), dtype=values.dtype, copy=False)
 
 
-def settle(name: str, spool: Spool, request: Request, source: RawTable) -> Reading:
+def settle(name: str, spool: Spool, request: Request, source: RawTable) -> ColumnReader:
     """Decide how a column is read, with the refusals and notes that the whole of it would get."""
 
     def count(thin: Callable[[pd.Series], IntArray] | None) -> tuple[pd.Series, IntArray]:
@@ -126,7 +126,7 @@ def settle(name: str, spool: Spool, request: Request, source: RawTable) -> Readi
 
     if name in request.text:
         cells, sizes = count(thin_ids)
-        return Reading.of(cells, read_column(cells, sizes, request, source))
+        return ColumnReader.of(cells, read_column(cells, sizes, request, source))
     holds_numbers = name not in request.labels
     if holds_numbers:
         cells, sizes = count(partial(thin_numbers, request=request))
@@ -135,4 +135,4 @@ def settle(name: str, spool: Spool, request: Request, source: RawTable) -> Readi
     if not holds_numbers:  # Among labels, every number matters.
         cells, sizes = count(None)
     meanings = read_column(cells, sizes, request, source)
-    return Reading(pa.array(cells), meanings, partial(read_numbers, decimal=request.decimal))
+    return ColumnReader(pa.array(cells), meanings, partial(read_numbers, decimal=request.decimal))
