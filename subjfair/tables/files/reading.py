@@ -27,6 +27,7 @@ from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, CountedRows, agreeing
 # A longer table is counted as it streams by, and so is a wide one with more than its first rows.
 _ROWS_HELD = 200_000
 _CELLS_HELD = 4_000_000
+_INTEGER = "(?:0|[1-9][0-9]{0,14})"
 _MOST_LABELS = 1_000  # among the first rows. A column with more holds scores or amounts.
 
 
@@ -134,7 +135,7 @@ def _read(scanner: Scanner, rest: Sequence[Any] | None = None) -> pd.DataFrame:
 
 def _compact(cells: pd.Series) -> pd.Series:
     """Hold text as integers, which are quicker to compare, if they give back the very same text."""
-    if cells.dtype != TEXT or not cells.str.fullmatch("0|[1-9][0-9]{0,14}").fillna(False).all():
+    if cells.dtype != TEXT or not cells.str.fullmatch(_INTEGER).fillna(False).all():
         return cells
     return pd.Series(np.asarray(pa.array(cells).cast(pa.int64())), cells.index)
 
