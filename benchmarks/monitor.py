@@ -10,7 +10,7 @@ SUBJFAIR_DATA names the folder of real tables.
     python -m benchmarks.monitor proxy
     python -m benchmarks.monitor clusters
     python -m benchmarks.monitor windows
-    python -m benchmarks.monitor speed --runs 15
+    python -m benchmarks.monitor speed
 """
 
 import argparse
@@ -244,8 +244,8 @@ def windows(runs, rng):
     print("Ever a false alarm: {:.1%}. Ever a false within: {:.1%}.".format(*wrong / runs))
 
 
-def speed(runs, rng):
-    """Time updates of 20 groups from batch 50 and from batch 500, in turn, on the same batches."""
+def speed(_runs, rng):
+    """Time the 21 updates of 20 groups around batch 50 and around batch 500, in turn."""
 
     def batch(size):
         return pd.DataFrame({"d": rng.integers(2, size=size), "z": rng.integers(20, size=size)})
@@ -258,10 +258,10 @@ def speed(runs, rng):
     for size in (500, 5000):
         young = sf.Monitor(PARITY)
         old = sf.Monitor(PARITY)
-        for monitor, length in [(young, 49 - runs // 2), (old, 499 - runs // 2)]:
+        for monitor, length in [(young, 39), (old, 489)]:
             for _ in range(length):
                 seconds(monitor, batch(size))
-        tables = [batch(size) for _ in range(runs)]
+        tables = [batch(size) for _ in range(21)]
         early, late = np.median([[seconds(m, each) for m in (young, old)] for each in tables], 0)
         took = f"{1000 * early:.0f} ms at batch 50 and {1000 * late:.0f} ms at 500"
         print(f"{size:,} rows: {took} ({old.verdict}), or {late / early:.2f} times", flush=True)

@@ -114,7 +114,10 @@ def add_batch(
     overlaps = [each._replace(returns=each.returns.clip(repeat.suspected)) for each in overlaps]
     grown.returns[-1] = [each.returns for each in overlaps]
     signs = _overlap_signs(max(overlaps, key=lambda each: each.returns.max()))
-    batch = replace(grown.each[-1], assumptions=cases.assumptions.plus([*renamed, *signs]))
+    assumptions = cases.assumptions.plus([*renamed, *signs])
+    if batches.each and assumptions == batches.each[-1].assumptions:
+        assumptions = batches.each[-1].assumptions  # One object is quick to compare with itself.
+    batch = replace(grown.each[-1], assumptions=assumptions)
     return replace(grown, each=(*batches.each, batch))
 
 

@@ -29,7 +29,7 @@ class ClassBatches(Batches):
     def listed(self) -> Groups:
         """The groups, with any reference first. Survey weights add no cases to them."""
         axis, places = self._classified
-        sizes = self.counts.sum(axis=(1, 2))
+        sizes = self._crossed_sizes
         scale = np.array([batch.n for batch in self.each]) / sizes.sum(axis=1)
         return self._listing(axis, np.bincount(places, scale @ sizes).astype(float))
 
@@ -45,7 +45,7 @@ class ClassBatches(Batches):
     @cached_property
     def sizes(self) -> FloatArray:
         """The weight in ``[batch, listed group]``."""
-        return self._merged(self.counts.sum(axis=(1, 2)))
+        return self._merged(self._crossed_sizes)
 
     @cached_property
     def effects(self) -> FloatArray:
@@ -115,6 +115,10 @@ class ClassBatches(Batches):
         return cases.grouped(self.listed).design_effect(rates)[self._group_positions]
 
     @cached_property
+    def _crossed_sizes(self) -> FloatArray:
+        return np.asarray(self.counts.sum(axis=(1, 2)))
+
+    @cached_property
     def _classified(self) -> tuple[Axis, IntArray]:
         """The class's own groups, with any reference first, and each crossed group's place."""
         axis, places = self.scope.classify(self.groups)
@@ -148,7 +152,7 @@ class ClassBatches(Batches):
     def _pooled(self, values: FloatArray) -> FloatArray:
         """Average its own ``values[batch, scope, group]`` over the cases of each listed group."""
         own = values[:, self.settings.scopes.index(self.scope)]
-        totals = self._merged(self.counts.sum(axis=(1, 2)) * own)
+        totals = self._merged(self._crossed_sizes * own)
         return np.divide(totals, self.sizes, out=np.zeros_like(totals), where=self.sizes > 0)
 
     def _label_positions(self) -> tuple[IntArray, IntArray]:

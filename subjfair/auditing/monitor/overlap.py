@@ -104,9 +104,10 @@ def _shares(
     ones = np.ones(len(group))
     looked_up = of_sampled(ones)
     matches = of_matches(ones)
-    false_matches = np.array([[each.false_matches] for each in earlier])
-    usual, most = _chance_ties(people.sketch, np.array([[each.ties] for each in earlier]))
-    expected = looked_up * false_matches + np.array([[each.share] for each in earlier]) * most
+    false_matches = np.array([each.false_matches for each in earlier])[:, None]
+    sampled_shares = np.array([each.share for each in earlier])[:, None]
+    usual, most = _chance_ties(people.sketch, np.array([each.ties for each in earlier])[:, None])
+    expected = looked_up * false_matches + sampled_shares * most
     # People with many rows may be the ones who come back, and they weigh the most.
     weighted = of_matches(squares) / of_sampled(squares).clip(_TINY)
     observed = np.maximum(matches / looked_up.clip(_TINY), weighted)
@@ -130,7 +131,9 @@ def _chance_ties(own: Sketch, other_ties: IntArray) -> tuple[FloatArray, FloatAr
     if is_id(own.source):
         return usual, usual
     most_own = gammaincinv(own.ties + 1, 1 - BY_CHANCE)
-    return usual, 2 * np.sqrt(most_own * gammaincinv(other_ties + 1, 1 - BY_CHANCE))
+    distinct, which = np.unique(other_ties.ravel(), return_inverse=True)
+    most_others = gammaincinv(distinct + 1, 1 - BY_CHANCE)[which, None]
+    return usual, 2 * np.sqrt(most_own * most_others)
 
 
 def _is_too_many(count: FloatArray, mean: FloatArray, alpha: float) -> BoolArray:

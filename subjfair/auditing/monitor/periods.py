@@ -21,6 +21,7 @@ from subjfair.promises.promise import Parity
 
 _ANGLES = np.linspace(0, np.pi / 2, 5)
 _TINY = 1e-100
+_ROUNDING = 1e-12
 
 # These only withhold a "within", so they spend none of its risk.
 SUSPICION = 0.2  # shared by the pairs
@@ -95,14 +96,21 @@ def most_apart(hits: FloatArray, misses: FloatArray, promise: Parity, alpha: Any
     The risk's normal score is shared between a pair's exact limits in each of several ways, and the
     worst is taken. Squaring and adding the limits, as an audit does, fails at risks this small.
     """
+    return _widest(*_shared_limits(hits, misses, alpha), promise)
+
+
+def _shared_limits(
+    hits: FloatArray, misses: FloatArray, alpha: Any
+) -> tuple[FloatArray, FloatArray]:
+    """Return the least and the most of each rate, as ``[way, period, rate, group]``."""
     radius = ndtri(alpha) / np.cos(_ANGLES[1] / 2)  # The polygon then holds the whole circle.
-    least, most = exact_limits(hits, misses, ndtr(np.cos(_ANGLES)[:, None, None, None] * radius))
-    limited = promise.pairs(hits.shape[-1])
-    bounds = [
-        promise.distance(high[..., None], low[..., None, :])[..., limited].max(axis=(1, 2))
-        for high, low in zip(most, least[::-1], strict=True)
-    ]
-    return np.asarray(np.max(bounds, axis=0).clip(0, 1))
+    return exact_limits(hits, misses, ndtr(np.cos(_ANGLES)[:, None, None, None] * radius))
+
+
+def _widest(least: FloatArray, most: FloatArray, promise: Parity) -> FloatArray:
+    limited = promise.pairs(least.shape[-1])
+    distances = promise.distance(most[..., None], least[::-1, ..., None, :])
+    return np.asarray(distances[..., limited].max(axis=(0, 2, 3)).clip(0, 1))
 
 
 def list_periods(n: int, alpha: float) -> tuple[IntArray, FloatArray]:
@@ -140,6 +148,8 @@ def _pool(
 
 def overlap_effect(variances: FloatArray, returns: Any, lengths: IntArray) -> FloatArray:
     """Return each period's design effect of people in several batches: at most its length."""
+    if not np.any(returns):
+        return np.ones((len(lengths), *variances.shape[1:]))
     alone, shared = (x[::-1].cumsum(axis=0)[lengths - 1] for x in (variances, variances * returns))
     return np.asarray(np.minimum(1 + 2 * shared / alone.clip(_TINY), lengths[:, None, None]))
 
@@ -150,24 +160,54 @@ def period_alpha(n: int, length: int, alpha: float) -> float:
     return float(alphas[np.searchsorted(lengths, length)])
 
 
-def _batch_by_batch(*counts: FloatArray, promise: Parity, alpha: float) -> tuple[float, Any]:
+def _batch_by_batch(
+    hits: FloatArray, misses: FloatArray, promise: Parity, alpha: float
+) -> tuple[float, Any]:
     """Bound the widest distance, with the same weight on a batch for both groups of a pair.
 
-    The weights are Mantel and Haenszel's. Also return the rate and the groups with that bound.
+    Also return the rate and the groups with that bound.
     """
+    limited = promise.pairs(hits.shape[-1])
     # Any reference is then the first of each pair, as the promise expects.
-    pairs = np.argwhere(np.triu(promise.pairs(counts[0].shape[-1])))
-    hits, misses = (each.take(pairs.T, axis=-1) for each in counts)  # [batch, rate, 2, pair]
-    n = hits + misses
-    # A batch's weight is n n' / (n + n'), so a row's is the other group's share of the pair.
-    each = n[:, :, ::-1] / n.sum(axis=2, keepdims=True).clip(_TINY)
-    weight, squares, k, m = (
-        np.einsum("brgp,brgp->rpg", each, x) for x in (n, each * n, hits, misses)
-    )
-    k, m = ((x * weight / squares.clip(_TINY)).reshape(-1, 1, 2) for x in (k, m))
-    bounds = most_apart(k, m, promise, alpha)
-    rate, pair = divmod(int(bounds.argmax()), len(pairs))
+    pairs = np.argwhere(np.triu(limited))
+    compared = limited | limited.T
+    k, m = _weighted_counts(hits, misses, compared)
+
+    # Exact limits are slow, so most pairs are ruled out by limits that hold against any partner.
+    fewest = [each.min(axis=2, where=compared, initial=np.inf) for each in (k, m)]
+    largest = [each.max(axis=2, where=compared, initial=0) for each in (k, m)]
+    least = _shared_limits(fewest[0], largest[1], alpha)[0]
+    most = _shared_limits(largest[0], fewest[1], alpha)[1]
+    least, most = (each[..., pairs].reshape(len(_ANGLES), -1, 1, 2) for each in (least, most))
+    ceilings = _widest(least, most, promise)
+
+    k, m = (each[:, pairs, pairs[:, ::-1]].reshape(-1, 1, 2) for each in (k, m))
+    likeliest = [ceilings.argmax()]
+    floor = most_apart(k[likeliest], m[likeliest], promise, alpha)
+    candidates = np.flatnonzero(ceilings >= floor - _ROUNDING)
+    bounds = most_apart(k[candidates], m[candidates], promise, alpha)
+    widest = candidates[bounds >= bounds.max() - _ROUNDING]
+    rate, pair = divmod(int(widest[0]), len(pairs))
     return float(bounds.max()), (rate, *pairs[pair])
+
+
+def _weighted_counts(hits: FloatArray, misses: FloatArray, compared: BoolArray) -> FloatArray:
+    """Return the effective counts, as ``[hits or misses, rate, group, partner]``.
+
+    A batch's weight is Mantel and Haenszel's, n n' / (n + n'), so a row's is the partner's share of
+    the pair.
+    """
+    counts = np.ascontiguousarray(np.stack([hits, misses]).transpose(3, 2, 1, 0))
+    sizes = counts[..., 0] + counts[..., 1]  # [group, rate, batch]
+    weighted = np.zeros((2, hits.shape[1], *compared.shape))
+    for group, partners in enumerate(compared):
+        other = sizes[partners].swapaxes(0, 1)
+        shares = other / np.maximum(other + sizes[group, :, None], _TINY)
+        sums = shares @ counts[group]  # [rate, partner, hits or misses]
+        squares = shares**2 @ sizes[group, ..., None]
+        effective = sums * sums.sum(axis=-1, keepdims=True) / np.maximum(squares, _TINY)
+        weighted[:, :, group, partners] = effective.transpose(2, 0, 1)
+    return weighted
 
 
 def _looks_broken(hits: FloatArray, misses: FloatArray, promise: Parity) -> BoolArray:

@@ -7,10 +7,10 @@ chance, so a part counts only if it is also surely unlike the other batches.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, compress
+from itertools import chain, compress, groupby
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtri
 
 from subjfair.auditing.monitor.bets import allowance
 from subjfair.auditing.monitor.classes import ClassBatches
@@ -34,6 +34,14 @@ def spoilt_batches(batches: ClassBatches, promise: Parity) -> list[Assumptions]:
     return found
 
 
+def sound_batches(by_batch: Sequence[Assumptions], promise: Parity) -> BoolArray:
+    """Say which batches may raise the alarm, given `spoilt_batches`."""
+    sound = []
+    for assumptions, run in groupby(by_batch):  # Most batches assume alike.
+        sound += [assumptions.withhold("exceeds", promise.topics) == "exceeds"] * len([*run])
+    return np.array(sound)
+
+
 def period_assumptions(
     batches: ClassBatches,
     period: BoolArray,
@@ -43,7 +51,8 @@ def period_assumptions(
 ) -> Assumptions:
     """Return what a verdict on some batches assumes, given its `alpha` and `spoilt_batches`."""
     numbers = np.flatnonzero(period)
-    found = _overruling(batches, period).plus(chain(*compress(by_batch, period)))
+    runs = (each for each, _ in groupby(compress(by_batch, period)))
+    found = _overruling(batches, period).plus(chain(*runs))
     found = found.plus(_signs_in(batches, period, promise, alpha))
     lengths = 2 ** np.arange(1, (len(numbers) - 1).bit_length())
     latest = period & (np.arange(len(batches)) >= numbers[-lengths, None])
@@ -119,14 +128,14 @@ def _are_unlike_the_rest(batches: ClassBatches, parts: BoolArray | None = None) 
     for table in (by_outcome, by_knowledge):
         cells = table.reshape(-1, len(batches)).T
         own = cells if parts is None else parts @ cells
-        unlike |= _chi_squared_tail(own, cells.sum(axis=0)) < alpha
+        unlike |= _fails_chi_squared(own, cells.sum(axis=0), alpha)
     return unlike
 
 
-def _chi_squared_tail(own: FloatArray, total: FloatArray) -> FloatArray:
+def _fails_chi_squared(own: FloatArray, total: FloatArray, alpha: float) -> BoolArray:
     """Test each row of ``own[part, cell]`` against the rest of the `total`."""
     share = own.sum(axis=1, keepdims=True) / max(total.sum(), _TINY)
     variance = total * share * (1 - share)
     # One more than the variance keeps a rare cell from looking sure.
     statistic = ((own - total * share) ** 2 / (variance + 1)).sum(axis=1)
-    return np.asarray(chdtrc(max(np.count_nonzero(total) - 1, 1), statistic))
+    return np.asarray(statistic > chdtri(max(np.count_nonzero(total) - 1, 1), alpha))

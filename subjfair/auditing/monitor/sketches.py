@@ -64,15 +64,19 @@ def look_up(
     """
     sizes = np.array([each.n for each in sketches])
     sampled = np.searchsorted(sorted_places, [each.share for each in sketches])
-    bits = np.frombuffer(b"".join(each.bits for each in sketches), dtype=np.uint8)
     width = len(sketches[0].bits)
     found = []
     n_parts = len(sketches) * sampled.max() // _MOST_AT_ONCE + 1
-    for part in np.array_split(np.argsort(sampled), min(n_parts, len(sketches))):
-        slots = _slots(sorted_places[: sampled[part[-1]]], sizes[part, None])
-        byte = bits.take((slots >> 3) + width * part[:, None], mode="clip")
-        is_taken = byte >> (slots.astype(np.uint8) & 7) & 1
-        row, person = np.divmod(np.flatnonzero(is_taken.view(bool)), slots.shape[1])
+    for part in np.array_split(np.argsort(-sizes), min(n_parts, len(sketches))):
+        bits = np.frombuffer(b"".join([sketches[at].bits for at in part.tolist()]), dtype=np.uint8)
+        # Sketches of one size put a person in the same slot.
+        distinct, size = np.unique(sizes[part], return_inverse=True)
+        slots = _slots(sorted_places[: sampled[part[-1]]], distinct[:, None])
+        positions = (slots >> 3)[size]
+        positions += width * np.arange(len(part))[:, None]
+        masks = (1 << (slots.astype(np.uint8) & 7))[size]
+        is_taken = (bits.take(positions, mode="clip") & masks) != 0
+        row, person = np.divmod(np.flatnonzero(is_taken), slots.shape[1])
         is_sampled = person < sampled[part[row]]
         found.append([part[row[is_sampled]], person[is_sampled]])
     sketch, person = np.concatenate(found, axis=1)

@@ -12,7 +12,7 @@ from subjfair.auditing.monitor.periods import bound_period, period_alpha, surely
 from subjfair.auditing.monitor.proxy.verdicts import proxy_alarm, proxy_period
 from subjfair.auditing.monitor.readings import Reading
 from subjfair.auditing.monitor.settings import needs_outcomes
-from subjfair.auditing.monitor.signs import period_assumptions, spoilt_batches
+from subjfair.auditing.monitor.signs import period_assumptions, sound_batches, spoilt_batches
 from subjfair.base.types import BoolArray, FloatArray
 from subjfair.promises.promise import Parity
 from subjfair.promises.rates import observed_rates
@@ -54,8 +54,7 @@ def read_promise(
     alpha = batches.settings.alpha
     by_batch = spoilt_batches(batches, promise)
     # A spoilt batch may neither raise the alarm, nor stand in the way of a later one.
-    topics = promise.topics
-    sound = np.array([each.withhold("exceeds", topics) == "exceeds" for each in by_batch])
+    sound = sound_batches(by_batch, promise)
     by_proxy = batches.settings.by_proxy
     if by_proxy:
         alarm = proxy_alarm(batches, promise, sound)
@@ -64,7 +63,7 @@ def read_promise(
 
     def judged(reading: Reading, among: BoolArray) -> tuple[Reading, Assumptions]:
         assumptions = _assumptions(batches, promise, reading, among, by_batch)
-        verdict = assumptions.withhold(reading.verdict, topics)
+        verdict = assumptions.withhold(reading.verdict, promise.topics)
         return reading._replace(verdict=verdict), assumptions
 
     if before.verdict == "exceeds":
