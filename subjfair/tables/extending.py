@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -34,7 +33,7 @@ class NewColumn:
     reads: Sequence[str]
     #: Returns each row's position among the labels, or refuses the rows.
     choose: Callable[[pd.DataFrame], IntArray]
-    #: Returns the same as an expression, with a null for a row that must be refused, or else None.
+    #: Returns the same as an expression, if there is one, with −1 for a row to refuse.
     express: Callable[[EngineColumns], nw.Expr | None]
     refusal: str  # of such a row, where the engine cannot raise Python's errors
 
@@ -55,9 +54,11 @@ class NewColumn:
         frame = nw.from_native(data, eager_only=True)
         rows = frame.select(nw.col(name).alias(f"c{at}") for at, name in enumerate(self.reads))
         expression = self._expression(rows.schema)
-        chosen = None if expression is None else rows.select(chosen=expression)["chosen"]
+        chosen = None if expression is None else rows.select(at=expression)["at"].to_numpy()
+        if chosen is None or (chosen < 0).any():  # pandas says what is wrong with a row.
+            chosen = self._by_pandas(rows.to_native())
         labels = nw.new_series(self.name, self.labels, backend=frame.implementation)
-        return frame.with_columns(labels[self._positions(rows, chosen)]).to_native()
+        return frame.with_columns(labels[chosen]).to_native()
 
     def _in_polars(self, data: Any) -> Any:
         import polars as pl
@@ -75,9 +76,11 @@ class NewColumn:
         labels = pl.Series(self.labels)
 
         def labelled(batch: Any) -> Any:
-            rows = nw.from_native(batch.struct.unnest(), eager_only=True)
-            chosen = None if expression is None else rows[prefix]
-            return labels.gather(self._positions(rows.select(*read), chosen))
+            rows = batch.struct.unnest()
+            chosen = None if expression is None else rows.drop_in_place(prefix).to_numpy()
+            if chosen is None or (chosen < 0).any():
+                chosen = self._by_pandas(rows)
+            return labels.gather(chosen)
 
         column = pl.struct(added).map_batches(labelled, labels.dtype, is_elementwise=True)
         extended = table.to_native().with_columns(column.alias(self.name)).drop(added)
@@ -92,7 +95,7 @@ class NewColumn:
         schema = table.collect_schema()
         read = [f"c{data.columns.index(name)}" for name in self.reads]
         if (expression := self._expression({each: schema[each] for each in read})) is None:
-            decided = _mapped(plain, read, partial(self._positions, chosen=None))
+            decided = _mapped(plain, read, self._by_pandas)
         else:
             decided = table.with_columns(chosen=expression).to_native()
         chosen = duckdb.ColumnExpression("chosen")
@@ -108,10 +111,9 @@ class NewColumn:
         columns = [EngineColumn(nw.col(alias), dtype) for alias, dtype in schema.items()]
         return self.express(dict(zip(self.reads, columns, strict=True)))
 
-    def _positions(self, rows: nw.DataFrame[Any], chosen: nw.Series[Any] | None) -> IntArray:
-        """Return what an expression has `chosen` if that is complete, or else ask pandas."""
-        if chosen is not None and not chosen.null_count():
-            return np.asarray(chosen.to_numpy(), dtype=np.intp)
+    def _by_pandas(self, table: Any) -> IntArray:
+        """Apply `choose` to a table of the columns that it reads, a part at a time."""
+        rows = nw.from_native(table, eager_only=True)
         positions = np.empty(len(rows), dtype=np.intp)
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
@@ -128,7 +130,7 @@ def _mapped(table: Any, read: Sequence[str], choose: Callable[..., IntArray]) ->
     import duckdb
 
     def with_chosen(batch: pd.DataFrame) -> pd.DataFrame:
-        return batch[["packed", "digest"]].assign(chosen=choose(nw.from_native(batch[read])))
+        return batch[["packed", "digest"]].assign(chosen=choose(batch[read]))
 
     row = f"struct_pack({', '.join(table.columns)})"
     schema = nw.from_native(table).collect_schema()

@@ -125,10 +125,12 @@ def test_each_person_gets_the_decision_of_pandas(engine, kind, options):
 @pytest.mark.parametrize("lower", [False, True])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_scores_beside_a_cutoff_fall_on_the_same_side(engine, dtype, lower):
-    points = np.array([0.7, 0.1, 1 / 3, -0.30000001, 0, np.inf, -np.inf])
-    near = points[:5].astype(dtype)
+    long = np.random.default_rng(0).normal(size=40)  # A query must keep all of their digits.
+    points = np.array([*long, 0.7, 0.1, -0.30000001, 0, np.inf, -np.inf])
+    near = points[:-2].astype(dtype)
     scores = np.concatenate([near, np.nextafter(near, dtype(9)), np.nextafter(near, dtype(-9))])
-    frame = pd.DataFrame({"score": np.tile(scores, 7), "group": np.repeat(range(7), len(scores))})
+    groups = np.repeat(range(len(points)), len(scores))
+    frame = pd.DataFrame({"score": np.tile(scores, len(points)), "group": groups})
     rule = cutoffs(frame["group"], points, lower=lower, selected=0)
     assert decided(engine, rule, frame) == rule.decide(frame).tolist()
 
@@ -193,6 +195,16 @@ def test_a_nan_that_is_no_null_is_refused():
         rule.with_decisions(frame)
     with pytest.raises(duckdb.InvalidInputException):
         rule.with_decisions(duckdb.connect().from_arrow(frame.to_arrow())).fetchall()
+
+
+@pytest.mark.parametrize("column", ["score", "group"])
+def test_a_gap_in_a_nullable_column_is_refused(column):
+    frame = pd.DataFrame({"score": range(500), "group": [0, 1] * 250}, dtype="Int64")
+    rule = cutoffs(frame["group"], [100, 200])
+    assert rule.with_decisions(frame)["decision"].equals(rule.decide(frame))
+    frame.loc[499, column] = None
+    with pytest.raises(sf.InputError):
+        rule.with_decisions(frame)
 
 
 def test_a_lottery_needs_ids_that_name_people(engine):

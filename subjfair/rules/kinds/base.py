@@ -140,7 +140,7 @@ class DecisionRule(DetailedResult):
     def expression(self, x: EngineColumns, groups: EngineColumns) -> nw.Expr | None:
         """Return the position of each row's action, if an engine can work it out by itself.
 
-        It is null for a row that `policy_for` would refuse.
+        It is −1 for a row that `policy_for` would refuse.
         """
         return None
 

@@ -22,7 +22,12 @@ from subjfair.presenting.units import Unit
 from subjfair.rules.certificate import Certificate
 from subjfair.rules.kinds.base import DecisionRule, index_of
 from subjfair.rules.kinds.explaining import REASONS, at_level, most_against
-from subjfair.rules.kinds.expressions import is_plain_number, level_reached, memberships
+from subjfair.rules.kinds.expressions import (
+    first_that_holds,
+    is_plain_number,
+    level_reached,
+    memberships,
+)
 from subjfair.rules.kinds.improvement import Improvement
 from subjfair.rules.kinds.models import Estimates, ScoreModels, has_group_model
 from subjfair.rules.kinds.scorecard import Scorecard
@@ -168,17 +173,17 @@ class CutoffRule(DecisionRule):
         if others or not is_plain_number(score):
             return None
         cutoffs = np.atleast_2d(self.values).T
-        levels = [level_reached(score, own, self.lower_is_better) for own in cutoffs]
-        level = levels[0]
+        actions = [level_reached(score, own, self.lower_is_better) for own in cutoffs]
+        if self.values.ndim == 1 and self.selected == 0:
+            actions = [1 - each for each in actions]
+        chosen = actions[0]
         if self.group_aware:
             given = pd.DataFrame(columns=[*groups]) if groups else self._groups_in(header)
             columns = [(groups or x)[name] for name in self.groups.select(given)]
             if (members := memberships(self.groups, columns)) is None:
                 return None
-            pairs = zip(members, self.positions, strict=True)
-            level = nw.coalesce(nw.when(member).then(levels[at]) for member, at in pairs)
-        chosen = 1 - level if self.values.ndim == 1 and self.selected == 0 else level
-        return nw.when(score.values.is_finite()).then(chosen)
+            chosen = first_that_holds(members, [actions[at] for at in self.positions])
+        return first_that_holds([score.values.is_finite()], [chosen])
 
     def statement(self) -> list[Block]:
         side = "below" if self.lower_is_better else "above"

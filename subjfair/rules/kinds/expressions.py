@@ -11,6 +11,8 @@ from subjfair.tables.column import MISSING, Column
 from subjfair.tables.cuts import in_single_precision
 from subjfair.tables.extending import EngineColumn
 
+_MOST_GROUPS = 50  # Each nests the expression deeper.
+
 
 def is_plain_number(score: EngineColumn) -> bool:
     """Whether every engine makes the same float of a score. They round decimals differently."""
@@ -25,12 +27,22 @@ def level_reached(score: EngineColumn, cutoffs: FloatArray, lower_is_better: boo
         points = in_single_precision(points)
     number = score.values.cast(nw.Float64)
     reached = [number <= -each if lower_is_better else number >= each for each in points.tolist()]
-    first, *others = (each.cast(nw.Int32) for each in reached)
+    first, *others = (each.cast(nw.Int16) for each in reached)
     return sum(others, start=first)
+
+
+def first_that_holds(conditions: Sequence[nw.Expr], values: Sequence[nw.Expr]) -> nw.Expr:
+    """Return the value of each row's first true condition, or −1."""
+    found = nw.lit(-1, nw.Int16)
+    for condition, value in zip(conditions[::-1], values[::-1], strict=True):
+        found = nw.when(condition).then(value).otherwise(found)
+    return found
 
 
 def memberships(groups: Axis, columns: Sequence[EngineColumn]) -> list[nw.Expr] | None:
     """Return whether a row is in each group, unless it takes pandas to match the labels."""
+    if len(groups) > _MOST_GROUPS:
+        return None
     by_column = []
     for known, column in zip(groups.columns, columns, strict=True):
         if (matches := _matches(known, column)) is None:
