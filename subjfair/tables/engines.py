@@ -34,7 +34,11 @@ class EngineSource(NamedTuple):
         return self._fetch(None, lambda lazy, _: lazy.head(FIRST_ROWS))
 
     def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
-        return self._fetch(None, lambda lazy, names: _like_first(lazy, n, [names[k] for k in key]))
+        def agreeing(lazy: nw.LazyFrame[Any], aliases: Mapping[str, str]) -> nw.LazyFrame[Any]:
+            on = [aliases[name] for name in key]
+            return lazy.join(lazy.select(on).head(n), on=on, how="semi")
+
+        return self._fetch(None, agreeing)
 
     def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:
         return self._fetch(columns, lambda lazy, _: lazy)
@@ -45,11 +49,13 @@ class EngineSource(NamedTuple):
         source = EngineSource(self.data.partitions[0]) if in_dask else self
         return source._fetch(columns, lambda lazy, _: lazy.head(FIRST_ROWS))
 
-    def following(self, columns: Sequence[Any], ids: Any) -> pd.DataFrame:
-        """Return some columns of the rows that have the first rows' `ids`, up to a limit."""
+    def most_repeated(self, columns: Sequence[Any], ids: Any) -> pd.DataFrame:
+        """Return some columns of the rows that have the commonest `ids`, up to a limit."""
 
         def pick(lazy: nw.LazyFrame[Any], aliases: Mapping[str, str]) -> nw.LazyFrame[Any]:
-            return _like_first(lazy, FIRST_ROWS, [aliases[ids]]).head(_MOST_FOLLOWED)
+            on = aliases[ids]
+            commonest = lazy.group_by(on).agg(size=nw.len()).top_k(FIRST_ROWS, by="size")
+            return lazy.join(commonest.select(on), on=on, how="semi").head(_MOST_FOLLOWED)
 
         return self._fetch(columns, pick)
 
@@ -170,10 +176,6 @@ def _select(
     else:
         native = frame.lazy().select(nw.nth(at).alias(a) for a, at in positions.items())
     return nw.from_native(native).lazy(), ordered
-
-
-def _like_first(lazy: nw.LazyFrame[Any], n: int, on: list[str]) -> nw.LazyFrame[Any]:
-    return lazy.join(lazy.select(on).head(n), on=on, how="semi")
 
 
 def _unordered(part: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:

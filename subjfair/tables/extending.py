@@ -128,6 +128,7 @@ def _mapped(table: Any, read: Sequence[str], choose: Callable[..., IntArray]) ->
     So each row passes through as text, and its hash shows that it came back as it was.
     """
     import duckdb
+    from duckdb.sqltypes import BIGINT, UBIGINT, VARCHAR
 
     def with_chosen(batch: pd.DataFrame) -> pd.DataFrame:
         return batch[["packed", "digest"]].assign(chosen=choose(batch[read]))
@@ -136,8 +137,9 @@ def _mapped(table: Any, read: Sequence[str], choose: Callable[..., IntArray]) ->
     schema = nw.from_native(table).collect_schema()
     values = [f"{each}::BIGINT AS {each}" if _is_long(schema[each]) else each for each in read]
     packed = table.project(", ".join([f"{row}::VARCHAR AS packed, hash({row}) AS digest", *values]))
-    types = {"packed": "VARCHAR", "digest": "UBIGINT", "chosen": "BIGINT"}
-    mapped = packed.map(with_chosen, schema={name: duckdb.sqltype(types[name]) for name in types})
+    mapped = packed.map(
+        with_chosen, schema={"packed": VARCHAR, "digest": UBIGINT, "chosen": BIGINT}
+    )
     row_type = duckdb.struct_type(dict(zip(table.columns, table.types, strict=True)))
     own = duckdb.ColumnExpression("packed").cast(row_type).alias("own")
     changed = "A column changes when it is cast to text and back. Leave it out, and join it later."

@@ -215,6 +215,14 @@ def test_a_lottery_needs_ids_that_name_people(engine):
         assert refusal.value.argument == "ids"
 
 
+def test_a_placeholder_for_ids_is_refused_beyond_the_first_rows(engine):
+    frame = people().copy()
+    frame.loc[2000:, "text"] = "unknown"
+    with pytest.raises(sf.InputError) as refusal:
+        decided(engine, fitted("table"), frame, ids="text")
+    assert refusal.value.argument == "ids"
+
+
 def test_ids_that_start_again_in_each_partition_are_pointed_out(engine):
     frame = people().assign(number=np.arange(3000) % 1000)
     with pytest.warns(sf.SubjfairWarning, match="share one draw"):

@@ -64,14 +64,14 @@ class Deciding:
 
     def try_on(self, source: EngineSource) -> None:
         """Refuse now what the first rows show, and ids that do not name people."""
-        if len(first := source.first_of(self.reads)):
+        first = source.first_of(self.reads)
+        if len(first):
             self.choose(first)
+        if self.ids is None or not self.key:
+            return
         # A batch cannot tell whether its ids come again in the others.
-        if (
-            self.ids is not None
-            and self.key
-            and len(rows := source.following(self.reads, self.ids))
-        ):
+        rows = source.most_repeated(self.reads, self.ids)
+        if len(rows):
             groups = self._groups_in(rows)
             self.rule.decide(rows[self.features], ids=rows[self.ids], sensitive_features=groups)
 
@@ -95,7 +95,7 @@ def add_decisions(
         raise refusal("name", f"must be a name for the column of decisions, not {name!r}.")
     if name.lower() in {str(each).lower() for each in present}:  # DuckDB ignores case.
         raise InputError(
-            f"The table has a column {name!r} already. Give another ", Argument("name")
+            f"The table has a column {name!r} already. Give another ", Argument("name"), "."
         )
     if not isinstance(ids, str | None):
         raise refusal("ids", "must be the name of one column.")
@@ -125,8 +125,10 @@ def add_decisions(
 
 
 def _names(argument: str, given: Any) -> list[str]:
-    if given is None or isinstance(given, str):
-        return [] if given is None else [given]
+    if given is None:
+        return []
+    if isinstance(given, str):
+        return [given]
     if not isinstance(given, list | tuple) or not all(isinstance(each, str) for each in given):
         raise refusal(argument, "must be the name of a column, or a list of names.")
     return [*given]
