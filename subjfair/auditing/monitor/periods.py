@@ -66,8 +66,8 @@ def bound_period(
             at = np.flatnonzero(broken)[-1]
             return Period(int(lengths[at]), float(bounds[at]), False, worsened=True)
         overlap = overlap_effect((hits + misses) * effects, returns, lengths[[at]])
-        draws = ((counts / effects / overlap)[-lengths[at] :] for counts in (hits, misses))
-        bound, pair = _batch_by_batch(*draws, promise=promise, alpha=alphas[at])
+        k, m = ((counts / effects / overlap)[-lengths[at] :] for counts in (hits, misses))
+        bound, pair = _batch_by_batch(k, m, promise, alphas[at])
         bounds[at] = max(bounds[at], bound)
         if promise.bound(np.nan, 0, bound).verdict(promise.allowed) == "within":
             return Period(int(lengths[at]), float(bounds[at]), True)
