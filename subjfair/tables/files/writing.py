@@ -95,7 +95,8 @@ def _write_parquet(first: pd.DataFrame, others: Iterator[pd.DataFrame], file: Bi
         return pa.array(column.astype(TEXT) if is_mixed else column)
 
     def as_table(batch: pd.DataFrame) -> pa.Table:
-        return pa.table({str(name): _through_labels(typed, own) for name, own in batch.items()})
+        columns = [_through_labels(typed, column) for _, column in batch.items()]
+        return pa.table(columns, names=[str(name) for name in batch.columns])
 
     table = as_table(first)
     with pyarrow.parquet.ParquetWriter(file, table.schema) as writer:
