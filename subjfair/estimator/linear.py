@@ -9,9 +9,11 @@ import pandas as pd
 from scipy.special import softmax
 
 from subjfair.base.checks import check_numbers
+from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, Label
 from subjfair.estimator.inputs import check_width
 from subjfair.tables.column import Column, as_label
+from subjfair.tables.rows import first_row
 
 
 class ColumnTerm(NamedTuple):
@@ -103,5 +105,11 @@ class LinearModel:
         for term, (name, values) in zip(self.terms, columns, strict=True):
             if term.average.ndim:
                 yield term.of(values.to_numpy(int))
+            elif values.hasnans:
+                faulty = values.isna() | values.isin([np.inf, -np.inf])
+                raise InputError(
+                    f"Column {name!r} has {faulty.sum():,} missing or infinite values"
+                    f"{first_row(values.index, faulty)}."
+                )
             else:
                 yield term.of(check_numbers(f"Column {name!r}", values, signed=True))

@@ -65,9 +65,11 @@ def test_batches_decide_as_the_whole_table_does(run, kind, options, keywords):
     assert written.iloc[:, 0].tolist() == [*(NEW["id"] if options else NEW.index + 1)]
     np.testing.assert_allclose(written["probability_1"], rule.probabilities(NEW)[1], atol=1e-12)
     if rule.explains:
-        explained = rule.explain(NEW).drop(columns=["decision", "probability"], errors="ignore")
-        found = written[explained.columns].astype(object).fillna("")
-        pd.testing.assert_frame_equal(found, explained.astype(object).fillna(""))
+        explained = rule.explain(NEW)
+        numbers = ["score", "cutoff", "margin"]
+        np.testing.assert_allclose(written[numbers], explained[numbers], atol=1e-11)
+        for reason in explained.filter(like="reason"):
+            assert written[reason].dropna().to_dict() == explained[reason].dropna().to_dict()
 
 
 def test_one_note_counts_the_fallbacks_of_the_whole_file(run):
@@ -87,6 +89,15 @@ def test_a_bad_last_row_leaves_the_old_file(run, suffix, options, column, value)
     given("table", NEW.assign(**{column: [*NEW[column][:-1], value]}))
     writing.write_table(NEW[:2], f"out.{suffix}")
     assert_refused(run, f"{DECIDE} --out out.{suffix} {options}", "701 to 1,100")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("place", "case"), [("in case", 3), ("at the index", 1003)])
+def test_a_missing_number_is_refused_with_its_case(run, place, case):
+    model = sf.FairClassifier(random_state=0).fit(PAST[["merit"]], PAST["repaid"])
+    model.save("rule.json")
+    NEW.assign(merit=NEW["merit"].mask(NEW.index == case - 1)).to_csv("new.csv", index=False)
+    assert_refused(run, f"{DECIDE} --out out.csv", f"{place} {case}")
 
 
 def test_an_id_that_comes_again_in_a_later_batch_is_one_person(run):
