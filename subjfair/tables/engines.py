@@ -54,7 +54,8 @@ class EngineSource(NamedTuple):
 
         def pick(lazy: nw.LazyFrame[Any], aliases: Mapping[str, str]) -> nw.LazyFrame[Any]:
             on = aliases[ids]
-            commonest = lazy.group_by(on).agg(size=nw.len()).top_k(FIRST_ROWS, by="size")
+            sizes = lazy.group_by(on).agg(size=nw.len())
+            commonest = sizes.sort("size", descending=True).head(FIRST_ROWS)
             if lazy.implementation.is_dask():  # Its optimiser would drop the column to rank by.
                 commonest = nw.from_native(commonest.to_native().persist())
             return lazy.join(commonest.select(on), on=on, how="semi").head(_MOST_FOLLOWED)
