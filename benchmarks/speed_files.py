@@ -3,8 +3,9 @@
     python -m benchmarks.speed_files [--scale 1] [--repeats 3] [--only WORD] [--folder PATH]
 
 The files are made up, and written to a temporary folder: a long one, a wide one, and a folder of
-small ones. Each program runs in a new process, and its imports are counted. Each figure is the
-median of its runs.
+small ones. Each program runs in a new process, and its imports are counted. A first run of each
+is not timed, so that the file is cached and the modules are compiled, as installing them does.
+Each figure is the median of the other runs.
 """
 
 import argparse
@@ -157,12 +158,12 @@ def compare(job, folder, repeats):
     arguments = [word.format(path=path, monitor=monitor) for word in job.command.split()]
     our_runs = []
     their_runs = []
-    for _ in range(repeats):
+    for _ in range(1 + repeats):
         monitor.unlink(missing_ok=True)
         our_runs.append(measure(SUBJFAIR, *arguments))
         their_runs.append(measure(PANDAS, path, "race", job.column))
-    ours = median(our_runs)
-    theirs = median(their_runs)
+    ours = median(our_runs[1:])
+    theirs = median(their_runs[1:])
     print(
         f"{job.title:30}"
         f"{ours.seconds:6.2f} s {ours.seconds / theirs.seconds:5.2f}×"
@@ -185,6 +186,8 @@ def main():
         write_files(options.folder, options.scale)
         return
     with tempfile.TemporaryDirectory() as temporary:
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", str(Path(temporary) / "compiled"))
         folder = options.folder or Path(temporary) / "files"
         if not folder.exists():
             # A child's peak memory starts from its parent's, so the parent stays small.

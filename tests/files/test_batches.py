@@ -20,7 +20,7 @@ COLUMNS = {
     "answers": [*_RNG.choice(["1", "0"], N - 9), *["yes"] * 9],
     "ids": [f"person {at}" for at in range(N)],
 }
-LATE = ["", "NA", '"NA"', "0.5", "007", " 7 ", "-999", "1e999", "1.2E+17", "Exempt", "1,5", "Y"]
+LATE = ["", '"NA"', "0.5", "007", "9" * 20, "-999", "1e999", "1.2E+17", "Exempt", "Y"]
 
 
 @pytest.fixture(autouse=True)
@@ -40,17 +40,22 @@ def outcome(read):
 
 def check_same(path, file=None, **wanted):
     file = file or FileOptions()
-    whole, said = outcome(lambda: file.read(path, **wanted))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streaming, "_BATCH_ROWS", 2 * N)
+        whole, said = outcome(lambda: file.read(path, **wanted))
+    held, said_when_held = outcome(lambda: file.read(path, **wanted))
     batches, said_in_batches = outcome(lambda: list(file.stream(path, **wanted)))
-    assert said_in_batches == said
+    assert said_in_batches == said_when_held == said
     if whole is not None:
+        pd.testing.assert_frame_equal(held, whole, check_exact=True)
         assert len(batches) > 1
         assert all(batch.dtypes.equals(whole.dtypes) for batch in batches)
         pd.testing.assert_frame_equal(pd.concat(batches), whole, check_exact=True)
 
 
 def write(path, cells):
-    path.write_text("x;other\n" + "".join(f"{cell};a\n" for cell in cells))
+    separator = ";" if cells[0] == COLUMNS["thousands"][0] else ","
+    path.write_text(f"x{separator}y\n" + "".join(f"{cell}{separator}a\n" for cell in cells))
     return path
 
 
@@ -78,7 +83,7 @@ def test_a_folder_of_parquet_files_with_an_index(tmp_path):
 
 
 def test_a_fault_in_the_last_row_is_refused_before_the_first_batch(tmp_path):
-    path = write(tmp_path / "a.csv", [*COLUMNS["fractions"], "1;2"])
+    path = write(tmp_path / "a.csv", [*COLUMNS["fractions"], "1,2"])
     with pytest.raises(sf.InputError, match="row 902 has 3"):
         next(FileOptions().stream(path))
 

@@ -8,7 +8,7 @@ import pytest
 
 import subjfair as sf
 from subjfair.cli.files import FileOptions
-from subjfair.tables.files import delimited, reading
+from subjfair.tables.files import delimited, reading, typed
 from subjfair.tables.files.reading import read_table
 from subjfair.tables.sources import FIRST_ROWS, CountedRows
 
@@ -33,8 +33,8 @@ def all_are_wide(monkeypatch):
 def save(table, form):
     if form == "folder":
         Path("a.folder").mkdir()
-        for start in range(0, len(table), 700):
-            table[start : start + 700].to_csv(f"a.folder/{start}.csv", index=False)
+        for start in range(0, len(table), 3000):
+            table[start : start + 3000].to_csv(f"a.folder/{start}.csv", index=False)
     else:
         getattr(table, f"to_{form}")(f"a.{form}", index=False)
     return f"a.{form}"
@@ -72,6 +72,19 @@ def test_a_wide_file_is_counted_and_only_what_is_asked_for_is_loaded(people, tmp
     assert [*loaded] == ["hired", "sex", "x0", "x1"]
     assert loaded["x0"].tolist() == people["x0"].tolist()
     assert loaded["x1"].str.len().eq(3).all()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_watched_ids_are_loaded_without_the_file(suffix, people, run, monkeypatch):
+    monkeypatch.setattr(reading, "_ROWS_HELD", 5000)
+    monkeypatch.setattr(delimited, "_BLOCK", 2**17)
+    monkeypatch.setattr(typed, "_BATCH", 4000)
+    people["customer_id"] = people.index.map("c{}".format)
+    path = Path(save(people, suffix))
+    data, _ = FileOptions().read_audited(path, ["sex"], ["hired"])
+    path.unlink()
+    loaded = data.source.load([data.source.first_rows().columns[-1]]).rename(columns=str)
+    assert loaded.to_dict("list") == people[["hired", "sex", "customer_id"]].to_dict("list")
 
 
 @pytest.mark.slow

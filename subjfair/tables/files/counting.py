@@ -1,6 +1,6 @@
 """Counting the equal rows of a stream of text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,25 +14,36 @@ _ROWS_MERGED = 200_000
 _NEARLY_ALL = 0.9
 
 
-class _CountedPart(NamedTuple):
+class CountedPart(NamedTuple):
+    """Rows of text, each of which stands for `sizes` rows of the file."""
+
     part: Part
     sizes: IntArray
 
+    @classmethod
+    def of(cls, part: Part) -> "CountedPart":
+        """Let each row stand for itself."""
+        return cls(part, np.ones(len(part), dtype=int))
 
-def count_rows(batches: Iterable[Part]) -> tuple[pd.DataFrame, IntArray]:
+    def rewritten(self, name: str, rewrite: Callable[[pd.Series], IntArray]) -> "CountedPart":
+        """Replace each cell of a column by the one at the position that `rewrite` gives it."""
+        cells = self.part.columns[name].take(rewrite(self.part.series(name)))
+        return CountedPart(Part(self.part.rows, {**self.part.columns, name: cells}), self.sizes)
+
+
+def count_rows(batches: Iterable[CountedPart]) -> tuple[pd.DataFrame, IntArray]:
     """Return the distinct rows, each indexed by its first appearance, and how often they come.
 
     Where rows seldom repeat, counting would save nothing, so equal ones may stay apart.
     """
-    apart: list[_CountedPart] = []
-    recent: list[_CountedPart] = []
+    apart: list[CountedPart] = []
+    recent: list[CountedPart] = []
     all_differ = False
     for batch in batches:
-        counts = _CountedPart(batch, np.ones(len(batch), dtype=int))
         if all_differ:
-            apart.append(counts)
+            apart.append(batch)
             continue
-        recent.append(_merged([counts]))
+        recent.append(_merged([batch]))
         if sum(len(each.part) for each in recent) > _ROWS_MERGED:
             counts = _merged(recent)
             recent = [counts]
@@ -44,7 +55,7 @@ def count_rows(batches: Iterable[Part]) -> tuple[pd.DataFrame, IntArray]:
     return as_frame(each.part for each in apart), np.concatenate([each.sizes for each in apart])
 
 
-def _merged(counts: Sequence[_CountedPart]) -> _CountedPart:
+def _merged(counts: Sequence[CountedPart]) -> CountedPart:
     part = concatenated([each.part for each in counts])
     kinds = None
     for cells in part.columns.values():
@@ -53,4 +64,4 @@ def _merged(counts: Sequence[_CountedPart]) -> _CountedPart:
         kinds = codes if kinds is None else pd.factorize(kinds * len(encoded.dictionary) + codes)[0]
     assert kinds is not None
     sizes = np.bincount(kinds, np.concatenate([each.sizes for each in counts]))
-    return _CountedPart(part.whole(first_of_each(kinds)), sizes.astype(int))
+    return CountedPart(part.whole(first_of_each(kinds)), sizes.astype(int))

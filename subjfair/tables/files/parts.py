@@ -43,11 +43,6 @@ class Part:
             return self[which]
         return Part(self.rows[at], {name: cells.take(at) for name, cells in self.columns.items()})
 
-    def rewritten(self, name: Any, rewrite: Callable[[pd.Series], IntArray]) -> "Part":
-        """Replace each cell of a column by the one at the position that `rewrite` gives it."""
-        cells = self.columns[name].take(rewrite(self.series(name)))
-        return Part(self.rows, {**self.columns, name: cells})
-
     def series(self, name: Any) -> pd.Series:
         """Return one column in pandas."""
         return pd.Series(_joined([self.columns[name]]), self.rows, name=name)

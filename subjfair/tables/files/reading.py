@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -16,17 +16,24 @@ import pyarrow.compute as pc
 
 from subjfair.base.progress import track
 from subjfair.base.types import BoolArray, FilePath, IntArray
-from subjfair.tables.files.counting import count_rows
+from subjfair.tables.files.counting import CountedPart, count_rows
 from subjfair.tables.files.parts import Part, as_frame
-from subjfair.tables.files.request import TEXT, Request, split_lists
+from subjfair.tables.files.request import TEXT, RawTable, Request, split_lists
 from subjfair.tables.files.scanning import Scanner
-from subjfair.tables.files.streaming import ColumnReader, in_batches, settle, spooled
-from subjfair.tables.files.values import by_side, read_column
+from subjfair.tables.files.streaming import (
+    ColumnReader,
+    in_batches,
+    read_in_batches,
+    settle,
+    spooled,
+)
+from subjfair.tables.files.values import by_side
 from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, CountedRows, agreeing
 
 # A longer table is counted as it streams by, and so is a wide one with more than its first rows.
 _ROWS_HELD = 200_000
 _CELLS_HELD = 4_000_000
+_PARTS_HELD = 16
 _INTEGER = "(?:0|[1-9][0-9]{0,14})"
 _MOST_LABELS = 1_000  # among the first rows. A column with more holds scores or amounts.
 
@@ -54,7 +61,7 @@ def stream_table(
         for name in track(scanner.names, "Checking"):
             if not scanner.leaves_out(name, spool.column):
                 with scanner.interpreting() as (request, source):
-                    readings[name] = settle(name, spool, request, source)
+                    readings[name] = settle(name, partial(spool.counted, name), request, source)
         done = 0
         for batch in track(spool.batches(scanner.names), "Working", total=spool.n_batches):
             values = {name: reading(batch.series(name)) for name, reading in readings.items()}
@@ -84,22 +91,45 @@ def count_table(
     return _with_rest(scanner, as_frame(held))
 
 
+class _Watch:
+    """What is noted of likely ids as a file is counted, since it may save a second pass."""
+
+    def __init__(self, scanner: Scanner, followed: pd.DataFrame) -> None:
+        self._scanner = scanner
+        self._followed = {column: followed[column] for column in scanner.ids}
+        self._n_cells = 0
+        #: How many rows have the value of one that is followed.
+        self.matches: Counter[Any] = Counter()
+        #: Every row of these columns and of those that were asked for, unless they are too many.
+        self.kept: list[Part] = []
+
+    def asked_for(self, part: Part) -> Part:
+        """Take note of a part, and return its columns that are to be counted."""
+        narrow = part.select([*self._scanner.names, *self._followed])
+        for column in self._followed.keys() & narrow.columns.keys():
+            among = _are_among(narrow.columns[column], self._followed[column])
+            self.matches[column] += np.count_nonzero(among)
+        self._n_cells += len(narrow) * len(narrow.columns)
+        self.kept.append(narrow)
+        if self._n_cells > _CELLS_HELD:
+            self.kept.clear()
+        return narrow.select(self._scanner.names)
+
+
 class _FileSource(NamedTuple):
     """A large file, as a `Source`. In its samples, all but the columns of labels are text."""
 
     scanner: Scanner  # that counted it
     first: pd.DataFrame  # as the file has them
     labels: Mapping[str, ColumnReader]
-    #: For the columns that were watched as the file was counted: how many rows have the value of
-    #: one that is followed. Where those are only the rows themselves, that saves a second pass.
-    matches: Mapping[Any, int]
+    watch: _Watch
 
     def first_rows(self) -> pd.DataFrame:
         return self._labelled(self.first)
 
     def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
         followed = self.first.iloc[:n]
-        if any(self.matches.get(column) == FOLLOWED for column in key):
+        if any(self.watch.matches.get(column) == FOLLOWED for column in key):
             return self._labelled(followed)
         with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
             parts = self._again().parts(ids=self.scanner.ids, also=key)
@@ -107,8 +137,13 @@ class _FileSource(NamedTuple):
         return self._labelled(found.reindex(columns=followed.columns))
 
     def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:
-        scanner = self._again()
-        table = _read(scanner, columns)
+        scanner = self.scanner
+        kept = self.watch.kept
+        if kept and columns is not None and {*columns} <= {*scanner.names, *scanner.ids}:
+            wanted = [*scanner.names, *columns]
+            table = _with_rest(scanner, as_frame(part.select(wanted) for part in kept))
+        else:
+            table = _read(self._again(), columns)
         for name in table.columns.difference(scanner.names, sort=False):
             table[name] = _compact(table[name])
         return table
@@ -120,8 +155,9 @@ class _FileSource(NamedTuple):
         return rows.assign(**{name: read(rows[name]).array for name, read in self.labels.items()})
 
 
-def _rows_held(width: int) -> int:
-    return min(_ROWS_HELD, max(_CELLS_HELD // width, FIRST_ROWS))
+def _rows_held(source: RawTable) -> int:
+    room = _CELLS_HELD // len(source.header) if source.n_parts <= _PARTS_HELD else 0
+    return min(_ROWS_HELD, max(room, FIRST_ROWS))
 
 
 def _read(scanner: Scanner, rest: Sequence[Any] | None = None) -> pd.DataFrame:
@@ -152,37 +188,28 @@ def _interpreted(scanner: Scanner, text: pd.DataFrame, sizes: IntArray) -> pd.Da
     for name in track(scanner.names, "Checking", show=len(text) > _ROWS_HELD):
         if not scanner.leaves_out(name, text.get):
             with scanner.interpreting() as (request, source):
-                values[name] = read_column(text[name], sizes, request, source)
+                values[name] = read_in_batches(text[name], sizes, request, source)
     return pd.DataFrame(values, pd.RangeIndex(len(text)), copy=False)
 
 
 def _counted(scanner: Scanner, held: Sequence[Part], later: Iterator[Part]) -> CountedRows:
     first = as_frame(held).iloc[: min(FIRST_ROWS, scanner.n_whole)]
-    followed = first.iloc[:FOLLOWED]
+    watch = _Watch(scanner, first.iloc[:FOLLOWED])
+    batches: Iterable[CountedPart]
+    batches = map(CountedPart.of, in_batches(map(watch.asked_for, chain(held, later))))
     request = scanner.request
-    cut = request.cut
-    if cut and cut[0] in split_lists(request.lists, scanner.names):
-        cut = None
-    matches: Counter[Any] = Counter()
-    wanted = {column: followed[column] for column in scanner.ids}
-
-    def asked_for(part: Part) -> Part:
-        for column in wanted.keys() & part.columns.keys():
-            matches[column] += _are_among(part.columns[column], wanted[column]).sum()
-        return part.select(scanner.names)
-
-    batches = in_batches(map(asked_for, chain(held, later)))
-    if cut:
-        sides = partial(by_side, cutoff=cut[1], request=request)
-        batches = (batch.rewritten(cut[0], sides) for batch in batches)
+    scores, cutoff = request.cut or (None, 0)
+    if scores and scores not in split_lists(request.lists, scanner.names):
+        sides = partial(by_side, cutoff=cutoff, request=request)
+        batches = (batch.rewritten(scores, sides) for batch in batches)
     text, sizes = count_rows(batches)
     table = _interpreted(scanner, text, sizes)
     labels = {
         name: ColumnReader.of(text[name], table[name])
         for name in table
-        if not (cut and name == cut[0]) and first[name].nunique() <= _MOST_LABELS
+        if name != scores and first[name].nunique() <= _MOST_LABELS
     }
-    return CountedRows(table, sizes, _FileSource(scanner, first, labels, matches))
+    return CountedRows(table, sizes, _FileSource(scanner, first, labels, watch))
 
 
 def _agreeing(part: Part, followed: pd.DataFrame, key: Sequence[Any]) -> Part:
@@ -197,7 +224,6 @@ def _agreeing(part: Part, followed: pd.DataFrame, key: Sequence[Any]) -> Part:
 
 
 def _are_among(cells: Any, wanted: pd.Series) -> BoolArray:
-    known = wanted.dropna()
     if isinstance(cells, pa.Array) and wanted.dtype == TEXT:
-        return np.asarray(pc.is_in(cells, pa.array(known)))
-    return np.asarray(pd.Series(cells).isin(known))
+        return np.asarray(pc.is_in(cells, pa.array(wanted.array)))
+    return np.asarray(pd.Series(cells).isin(wanted.dropna()))

@@ -48,14 +48,14 @@ class Scanner:
 
     def parts(
         self,
-        n_whole: Callable[[int], int] = lambda _width: 0,
+        n_whole: Callable[[RawTable], int] = lambda _: 0,
         *,
         ids: Collection[Any] | None = (),
         also: Collection[Any] = (),
     ) -> Iterator[Part]:
         """Yield the rows, with the columns that were asked for and with some of the `rest`.
 
-        The first rows have all of those: `n_whole` says how many, given the number of columns.
+        The first rows have all of those: `n_whole` says how many, given the first file.
         Every row has the `ids` as text, or if they are None, the likely ones. Every row has the
         columns `also` as they are, and then `Part.whole` can give all the others.
         """
@@ -70,7 +70,7 @@ class Scanner:
                 outside = finding.partition_values(file, self.path)
                 naming = self._naming_of(source, [*outside])
                 if not n_rows:
-                    self.n_whole = n_whole(len(source.header))
+                    self.n_whole = n_whole(source)
                     self.ids = self._likely_ids(source, naming, outside) if ids is None else [*ids]
                 parts = self._parts_of(source, naming, self.n_whole - n_rows, also)
                 for part in track(parts, "Reading", total=source.n_parts, show=each_shown):

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from subjfair.base.types import IntArray
-from subjfair.tables.files.counting import count_rows
+from subjfair.tables.files.counting import CountedPart, count_rows
 from subjfair.tables.files.parts import Part, as_frame, concatenated
 from subjfair.tables.files.request import RawTable, Request
 from subjfair.tables.files.values import (
@@ -68,6 +68,10 @@ class Spool(NamedTuple):
             rows, *columns = reader.get_batch(at).columns
             yield Part(rows.to_numpy(), dict(zip(names, columns, strict=True)))
 
+    def counted(self, name: str) -> Iterator[CountedPart]:
+        """Yield one column of each batch, to be counted."""
+        return map(CountedPart.of, self.batches([name]))
+
     def column(self, name: str) -> pd.Series:
         """Return the whole of one column."""
         return as_frame(self.batches([name]))[name]
@@ -116,12 +120,13 @@ class ColumnReader(NamedTuple):
         return pd.Series(values.array.take(found), dtype=values.dtype, copy=False)
 
 
-def settle(name: str, spool: Spool, request: Request, source: RawTable) -> ColumnReader:
+def settle(
+    name: str, batches: Callable[[], Iterable[CountedPart]], request: Request, source: RawTable
+) -> ColumnReader:
     """Decide how a column is read, with the refusals and notes that the whole of it would get."""
 
     def count(thin: Callable[[pd.Series], IntArray] | None) -> tuple[pd.Series, IntArray]:
-        batches = spool.batches([name])
-        text, sizes = count_rows(each.rewritten(name, thin) if thin else each for each in batches)
+        text, sizes = count_rows(each.rewritten(name, thin) if thin else each for each in batches())
         return text[name], sizes
 
     if name in request.text:
@@ -129,10 +134,27 @@ def settle(name: str, spool: Spool, request: Request, source: RawTable) -> Colum
         return ColumnReader.of(cells, read_column(cells, sizes, request, source))
     holds_numbers = name not in request.labels
     if holds_numbers:
-        cells, sizes = count(partial(thin_numbers, request=request))
+        cells, sizes = count(partial(thin_numbers, request=request, source=source))
         with warnings.catch_warnings(action="ignore"):
             holds_numbers = read_column(cells, sizes, request, source).dtype.kind in "if"
     if not holds_numbers:  # Among labels, every number matters.
         cells, sizes = count(None)
     meanings = read_column(cells, sizes, request, source)
     return ColumnReader(pa.array(cells), meanings, partial(read_numbers, decimal=request.decimal))
+
+
+def read_in_batches(
+    column: pd.Series, sizes: IntArray, request: Request, source: RawTable
+) -> pd.Series:
+    """Do as `read_column` does, which on millions of numbers needs several copies of their text."""
+    if len(column) <= _BATCH_ROWS:
+        return read_column(column, sizes, request, source)
+    name = column.name
+    batches = [slice(start, start + _BATCH_ROWS) for start in range(0, len(column), _BATCH_ROWS)]
+
+    def counted(rows: slice) -> CountedPart:
+        cells = column.array[rows].__arrow_array__().combine_chunks()
+        return CountedPart(Part(column.index[rows].to_numpy(), {name: cells}), sizes[rows])
+
+    read = settle(name, lambda: map(counted, batches), request, source)
+    return pd.concat((read(column.iloc[rows]) for rows in batches), ignore_index=True)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError, warn
@@ -28,7 +29,8 @@ _INITIALS = {"y": "yes", "n": "no"}
 
 # A scale such as 0, 1, 2, 3+ has few numbers, and its other labels are bands or are common.
 _LONGEST_SCALE = 12
-_NUMBERS_KEPT = 100  # distinct ones in a batch, which is more than any scale has
+_NUMBERS_KEPT = 100  # of a batch, which is more than any scale has
+_SAMPLED = 2_000  # cells of a batch, to see whether it has more than those
 _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(?:\+|(?:-|–|to) ?\d+|(?:or|and) \w+)")
 
 # Numbers well within a float's range, since some versions of Arrow refuse the others.
@@ -112,7 +114,9 @@ def by_side(scores: pd.Series, cutoff: float, request: Request) -> IntArray:
 
 def tidied(cells: pd.Series) -> pd.Series:
     """Apply `tidy` where it may change something, as it seldom does among millions of numbers."""
-    untidy = ~cells.str.fullmatch(r"[!-~](?:[ -~]*[!-~])?").to_numpy(dtype=bool)
+    raw = pa.array(cells)
+    is_bare = pc.equal(pc.binary_length(raw), pc.binary_length(pc.ascii_trim_whitespace(raw)))
+    untidy = ~np.asarray(pc.and_(is_bare, pc.ascii_is_printable(raw)), dtype=bool)
     if not untidy.any():
         return cells
     text = cells.copy()
@@ -130,34 +134,42 @@ def thin_ids(cells: pd.Series) -> IntArray:
     return taken
 
 
-def thin_numbers(cells: pd.Series, request: Request) -> IntArray:
-    """Point all but the first few numbers to the first of their kind.
+def thin_numbers(cells: pd.Series, request: Request, source: RawTable) -> IntArray:
+    """Point all but the first few numbers to the first of their kind, unless most cells repeat.
 
     Two numbers are of a kind if `read_column` draws the same conclusions from either. So it makes
     the same of the thinned column as of the whole one, provided that it takes them for numbers.
     """
-    codes, distinct = pd.factorize(cells)
-    taken = first_of_each(codes)
-    if len(distinct) <= _NUMBERS_KEPT:
-        return np.asarray(taken[codes])
-    raw = pd.Series(distinct)
-    numbers = read_numbers(raw, request.decimal)
+    taken = np.arange(len(cells))
+    sample = cells.iloc[:: len(cells) // _SAMPLED + 1]
+    if sample.nunique() <= _NUMBERS_KEPT:
+        return taken
+    numbers = read_numbers(cells, request.decimal)
     ordinary = np.isfinite(numbers) & ~numbers.isin(_missing_numbers(request))
     later = np.flatnonzero(ordinary)[_NUMBERS_KEPT:]
-    text = tidied(raw.iloc[later])
+    is_whole = _is_whole(numbers).to_numpy()[later]
+    kinds = is_whole.astype(int)
+    # How a fraction is written matters only where its point may separate thousands.
+    written = is_whole | (numbers.abs().to_numpy()[later] > EXACT_BELOW)
+    written |= _may_group_by_points(request, source)
+    text = tidied(cells.iloc[later[written]])
     signs = [
-        _is_whole(numbers.iloc[later]),
         text.isin(list(TRUTH)),
         text.str.isdigit(),
         text.str.fullmatch(f"(?:{CODE.pattern})"),
         text.str.contains(".", regex=False),
         text.str.fullmatch(_POINT_THOUSANDS),
     ]
-    kinds = sum(sign.to_numpy(dtype=int) << at for at, sign in enumerate(signs))
+    kinds[written] += sum(sign.to_numpy(dtype=int) << at for at, sign in enumerate(signs, start=1))
     for kind in pd.unique(kinds):
         same = later[kinds == kind]
-        taken[same] = taken[same[0]]
-    return np.asarray(taken[codes])
+        taken[same] = same[0]
+    return taken
+
+
+def _may_group_by_points(request: Request, source: RawTable) -> bool:
+    # A country that writes a thousand as 1.000 does not separate its columns by commas.
+    return source.separator in (";", "\t") and not request.decimal
 
 
 def _is_whole(numbers: pd.Series) -> pd.Series:
@@ -224,8 +236,7 @@ def _interpret(name: str, cells: pd.DataFrame, request: Request, source: RawTabl
     else:
         if (cells.text == "").all():
             warn(f"Column {name!r} is empty.")
-        # A country that writes a thousand as 1.000 does not separate its columns by commas.
-        if source.separator in (";", "\t") and not request.decimal:
+        if _may_group_by_points(request, source):
             pointed = there.text[there.number.notna() & there.text.str.contains(".", regex=False)]
             if pointed.str.fullmatch(_POINT_THOUSANDS).all():
                 _refuse_any(name, pointed, _decimal_advice(None))
