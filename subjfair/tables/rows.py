@@ -35,6 +35,7 @@ class Rows:
     weights_column: str | None = None  # if it has a name
     positions: IntArray | None = None  # of these rows in the frames, if they are not all of them
     source: Source | None = None  # the engine's table or the file that they were counted from
+    firsts: IntArray | None = None  # as in `CountedRows`, by the frames' index
     medians: Mapping[str, float] = field(default_factory=dict)  # at which scores were cut
 
     @property
@@ -63,6 +64,8 @@ class Rows:
     def first_of(self, faulty: ArrayLike) -> str:
         """Say where the first faulty row is, unless counting has lost the rows' places."""
         index = next(iter(self.frames.values())).index
+        if self.firsts is not None:
+            return _in_case(self.firsts[index[int(np.argmax(faulty))]])
         return "" if self.source else first_row(index, faulty)
 
     def take(self, positions: IntArray) -> "Rows":
@@ -87,8 +90,12 @@ def first_row(index: pd.Index, faulty: ArrayLike) -> str:
     """Say where the first faulty row is, to follow a count of them."""
     at = int(np.argmax(faulty))
     if index.equals(pd.RangeIndex(len(index))):
-        return f" (first in case {at + 1:,}, counting from 1)"
+        return _in_case(at)
     return f" (first at the index {index[[at]].tolist()[0]!r})"
+
+
+def _in_case(at: int) -> str:
+    return f" (first in case {at + 1:,}, counting from 1)"
 
 
 def gather(
@@ -111,10 +118,11 @@ def gather(
     given = {**arguments, "weights": weights, "counts": counts}
     given = {name: value for name, value in given.items() if name in arguments or value is not None}
     data = count_once(given, data, cuts or {}, most_values or {})
-    sizes = source = None
+    sizes = source = firsts = None
     if isinstance(data, CountedRows):
         sizes = data.sizes
         source = data.source
+        firsts = data.firsts
         data = data.table
     if data is not None:
         given = {name: columns_of(value, data) for name, value in given.items()}
@@ -123,7 +131,7 @@ def gather(
         sizes = np.ones(len(next(iter(frames.values()))), dtype=int)
     if not len(sizes):
         raise InputError("There are no rows.")
-    rows = Rows(frames, sizes.astype(float), sizes, source=source)
+    rows = Rows(frames, sizes.astype(float), sizes, source=source, firsts=firsts)
     if counts is not None:
         column, each = _read_weights("counts", frames.pop("counts"), sizes)
         _refuse_fractions(each)

@@ -33,6 +33,7 @@ class CountedRows:
     table: pd.DataFrame
     sizes: IntArray
     source: Source
+    firsts: IntArray | None = None  # where each row first came among the cases, if that is known
 
 
 class FrameSource(NamedTuple):

@@ -1,5 +1,7 @@
 """A table that is read in batches is the table that is read whole, with its notes and refusals."""
 
+import errno
+import io
 import warnings
 
 import numpy as np
@@ -98,3 +100,13 @@ def test_distinct_numbers_and_ids_are_not_held(column, text, tmp_path, monkeypat
     path = write(tmp_path / "a.csv", COLUMNS[column])
     assert sum(map(len, FileOptions().stream(path, columns=["x"], text=text))) == N
     assert max(held) < N / 2
+
+
+def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch):
+    class Full(io.BytesIO):
+        def write(self, _):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(streaming, "SpooledTemporaryFile", lambda _: Full())
+    with pytest.raises(sf.InputError, match="TMPDIR"):
+        next(FileOptions().stream(write(tmp_path / "a.csv", COLUMNS["whole"])))

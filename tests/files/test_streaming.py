@@ -26,8 +26,7 @@ def shrink(patch):
 
 
 def comparable(output):
-    """Drop what depends on the order of rows: a fraction's last digits, and where a fault is."""
-    output = re.sub(r" \(first in case [^)]*\)", "", output)
+    """Drop what depends on the order of rows: a fraction's last digits."""
     return re.sub(r"\d+\.\d{11,}", lambda number: f"{float(number[0]):.9g}", output)
 
 

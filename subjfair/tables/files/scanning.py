@@ -41,7 +41,7 @@ class Scanner:
         self.request = request
         # These are known once there is a first row.
         self.names: list[str] = []  # of the columns that were asked for
-        self.ids: list[Any] = []  # the unread columns that are read in every row
+        self.ids: list[Any] = []  # the likely ids, which are read in every row
         self.n_whole = 0
         self._source: RawTable | None = None
         self._naming: Naming | None = None

@@ -4,12 +4,13 @@ The text is put aside in a temporary file, each column's reading is settled from
 cells, and the batches are then read by looking their cells up.
 """
 
+import errno
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from subjfair.base.errors import InputError
 from subjfair.base.types import IntArray
 from subjfair.tables.files.counting import CountedPart, count_rows
 from subjfair.tables.files.parts import Part, as_frame, concatenated
@@ -83,10 +85,18 @@ def spooled(batches: Iterator[Part]) -> Iterator[Spool]:
     first = next(batches)
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with SpooledTemporaryFile(_IN_MEMORY) as file:
-        with pa.ipc.new_file(file, _as_record(first).schema, options=options) as writer:
-            for batch in chain([first], batches):
-                writer.write_batch(_as_record(batch))
-            n_batches = writer.stats.num_record_batches
+        try:
+            with pa.ipc.new_file(file, _as_record(first).schema, options=options) as writer:
+                for batch in chain([first], batches):
+                    writer.write_batch(_as_record(batch))
+                n_batches = writer.stats.num_record_batches
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            raise InputError(
+                f"There is no space to put the cases aside in {gettempdir()}. "
+                "Set TMPDIR to a folder that has room."
+            ) from None
         yield Spool(file, list(first.columns), n_batches)
 
 

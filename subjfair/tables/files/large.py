@@ -1,0 +1,146 @@
+"""A table too large to hold: its counts, and the samples in which repeated people are sought."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from subjfair.base.types import BoolArray, IntArray
+from subjfair.tables.files.counting import CountedPart, count_rows
+from subjfair.tables.files.holding import hold, interpreted, with_rest
+from subjfair.tables.files.parts import Part, as_frame
+from subjfair.tables.files.request import TEXT, split_lists
+from subjfair.tables.files.scanning import Scanner
+from subjfair.tables.files.streaming import (
+    ColumnReader,
+    in_batches,
+)
+from subjfair.tables.files.values import by_side
+from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, CountedRows, agreeing
+
+_CELLS_KEPT = 4_000_000
+_INTEGER = "(?:0|[1-9][0-9]{0,14})"
+_MOST_LABELS = 1_000  # among the first rows. A column with more holds scores or amounts.
+
+
+def count_files(scanner: Scanner, held: Sequence[Part], later: Iterator[Part]) -> CountedRows:
+    """Count a scanner's rows, of which the first were `held` with all their columns."""
+    first = as_frame(held).iloc[: min(FIRST_ROWS, scanner.n_whole)]
+    watch = _Watch(scanner, first.iloc[:FOLLOWED])
+    batches: Iterable[CountedPart]
+    batches = map(CountedPart.of, in_batches(map(watch.asked_for, chain(held, later))))
+    request = scanner.request
+    scores, cutoff = request.cut or (None, 0)
+    if scores and scores not in split_lists(request.lists, scanner.names):
+        sides = partial(by_side, cutoff=cutoff, request=request)
+        batches = (batch.rewritten(scores, sides) for batch in batches)
+    text, sizes = count_rows(batches)
+    table = interpreted(scanner, text, sizes)
+    labels = {
+        name: ColumnReader.of(text[name], table[name])
+        for name in table
+        if name != scores and first[name].nunique() <= _MOST_LABELS
+    }
+    source = _FileSource(scanner, first, labels, watch)
+    return CountedRows(table, sizes, source, watch.positions_of(text.index))
+
+
+class _Watch:
+    """What is noted of likely ids as a file is counted, since it may save a second pass."""
+
+    def __init__(self, scanner: Scanner, followed: pd.DataFrame) -> None:
+        self._scanner = scanner
+        self._followed = {column: followed[column] for column in scanner.ids}
+        self._n_cells = 0
+        #: How many rows have the value of one that is followed.
+        self.matches: Counter[Any] = Counter()
+        #: Every row of these columns and of those that were asked for, unless they are too many.
+        self.kept: list[Part] = []
+
+    def asked_for(self, part: Part) -> Part:
+        """Take note of a part, and return its columns that are to be counted."""
+        narrow = part.select([*self._scanner.names, *self._followed])
+        for column in self._followed.keys() & narrow.columns.keys():
+            among = _are_among(narrow.columns[column], self._followed[column])
+            self.matches[column] += int(among.sum())
+        self._n_cells += len(narrow) * len(narrow.columns)
+        self.kept.append(narrow)
+        if self._n_cells > _CELLS_KEPT:
+            self.kept.clear()
+        return narrow.select(self._scanner.names)
+
+    def positions_of(self, rows: pd.Index) -> IntArray | None:
+        """Say how many cases come before some rows of the files, if every row was kept."""
+        if not self.kept:
+            return None
+        return np.searchsorted(np.concatenate([part.rows for part in self.kept]), rows.to_numpy())
+
+
+class _FileSource(NamedTuple):
+    """A large file, as a `Source`. In its samples, all but the columns of labels are text."""
+
+    scanner: Scanner  # that counted it
+    first: pd.DataFrame  # as the file has them
+    labels: Mapping[str, ColumnReader]
+    watch: _Watch
+
+    def first_rows(self) -> pd.DataFrame:
+        return self._labelled(self.first)
+
+    def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
+        followed = self.first.iloc[:n]
+        if any(self.watch.matches.get(column) == FOLLOWED for column in key):
+            return self._labelled(followed)
+        with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
+            parts = self._again().parts(ids=self.scanner.ids, also=key)
+            found = as_frame(_agreeing(part, followed, key) for part in parts)
+        return self._labelled(found.reindex(columns=followed.columns))
+
+    def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:
+        scanner = self.scanner
+        kept = self.watch.kept
+        if kept and columns is not None and {*columns} <= {*scanner.names, *scanner.ids}:
+            wanted = [*scanner.names, *columns]
+            table = with_rest(scanner, as_frame(part.select(wanted) for part in kept))
+        else:
+            table = hold(self._again(), columns)
+        for name in table.columns.difference(scanner.names, sort=False):
+            table[name] = _compact(table[name])
+        return table
+
+    def _again(self) -> Scanner:
+        return Scanner(self.scanner.path, self.scanner.files, self.scanner.request)
+
+    def _labelled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(**{name: read(rows[name]).array for name, read in self.labels.items()})
+
+
+def _compact(cells: pd.Series) -> pd.Series:
+    """Hold text as integers, which are quicker to compare, if they give back the very same text."""
+    if cells.dtype != TEXT or not cells.str.fullmatch(_INTEGER).fillna(False).all():
+        return cells
+    return pd.Series(np.asarray(pa.array(cells).cast(pa.int64())), cells.index)
+
+
+def _agreeing(part: Part, followed: pd.DataFrame, key: Sequence[Any]) -> Part:
+    """Return the rows that agree with a followed one. Only those are read in every column."""
+    if not part.columns.keys() >= {*key}:
+        return part[:0]
+    near = np.flatnonzero(_are_among(part.columns[key[0]], followed[key[0]]))
+    if len(key) > 1 and len(near):
+        keys = as_frame([part.select(key).whole(near)]).set_axis(near)
+        near = agreeing(keys, followed, key).index.to_numpy()
+    return part.whole(near)
+
+
+def _are_among(cells: Any, wanted: pd.Series) -> BoolArray:
+    if isinstance(cells, pa.Array) and wanted.dtype == TEXT:
+        return np.asarray(pc.is_in(cells, pa.array(wanted.array)))
+    return np.asarray(pd.Series(cells).isin(wanted.dropna()))
