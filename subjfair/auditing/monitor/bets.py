@@ -7,7 +7,7 @@ on that boundary, a batch multiplies a bet's capital by
 
 whose mean is at most exp(λ (high · p_A − p_B − most)), since 1 + u ≤ exp(u). That is at most 1
 while the promise holds, whatever the rates and however they drift. One unit is staked over all
-time, so the capital ever reaches 1 / risk with at most that risk (Ville's inequality).
+time, so the capital ever reaches 1 / alpha with probability at most alpha (Ville's inequality).
 """
 
 from collections.abc import Callable
@@ -49,7 +49,7 @@ class Winnings(NamedTuple):
     def after(self, staked: BoolArray, gains: FloatArray) -> "Winnings":
         """Go on through more batches, which stake on ``staked[batch, rate, pair]``."""
         first = len(self.log_capital)
-        # A batch's stake is shared by the pairs seen so far, so a new group costs no further risk.
+        # A batch's stake is shared by the pairs seen so far, so a new group costs no further alpha.
         n_bets = staked.sum(axis=(1, 2)) * len(EXCESSES)
         log_stake = np.log(allowance(first + 1 + np.arange(len(gains))) / n_bets.clip(1))
         # Sums go on in the same order, so a reopened monitor agrees to the last digit.

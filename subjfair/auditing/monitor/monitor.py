@@ -38,7 +38,7 @@ class Monitor(DetailedResult):
     Parameters
     ----------
     promises : Gap, Ratio or a list of them
-        What to watch, in any classes and against any references. A list shares the risk.
+        What to watch, in any classes and against any references. A list shares alpha.
     credibility : float
         How sure the verdicts are, over the monitor's whole life.
     positive, selected, cutoff, randomized, cut_at, leave_out, pool : optional

@@ -1,12 +1,12 @@
 """The verdict "within": a bound on the latest batches, taken together.
 
-Each period that is ever looked at has its own part of the risk, so the bounds all hold at once.
+Each period that is ever looked at has its own part of alpha, so the bounds all hold at once.
 If a period breaks the promise, some one pair of groups does, and that pair's bound must fail for
-it to be cleared. So the risk is not divided among pairs.
+it to be cleared. So alpha is not divided among pairs.
 
 Pooling can hide a gap that every batch has, if the rates and the groups' shares both drift
 (Simpson's paradox). So a period must also keep the promise with each pair compared batch by batch.
-Both bounds must hold, so they need not share the risk either.
+Both bounds must hold, so they need not share alpha either.
 """
 
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ _ANGLES = np.linspace(0, np.pi / 2, 5)
 _TINY = 1e-100
 _ROUNDING = 1e-12
 
-# These only withhold a "within", so they spend none of its risk.
+# These only withhold a "within", so they spend none of its alpha.
 SUSPICION = 0.2  # shared by the pairs
 ENOUGH = 0.01
 
@@ -93,7 +93,7 @@ def surely_broken(
 def most_apart(hits: FloatArray, misses: FloatArray, promise: Parity, alpha: Any) -> FloatArray:
     """Bound the widest distance in each ``hits[period, rate, group]`` from above.
 
-    The risk's normal score is shared between a pair's exact limits in each of several ways, and the
+    Alpha's normal score is shared between a pair's exact limits in each of several ways, and the
     worst is taken. Squaring and adding the limits, as an audit does, fails at risks this small.
     """
     return _widest(*_shared_limits(hits, misses, alpha), promise)
@@ -114,7 +114,7 @@ def _widest(least: FloatArray, most: FloatArray, promise: Parity) -> FloatArray:
 
 
 def list_periods(n: int, alpha: float) -> tuple[IntArray, FloatArray]:
-    """Return the lengths of the periods that end with batch `n`, and the risk of each."""
+    """Return the lengths of the periods that end with batch `n`, and the alpha of each."""
     lengths = np.append(2 ** np.arange((n - 1).bit_length()), n)
     parts = np.where(lengths == n, 1, 1 / max(len(lengths) - 1, 1)) / min(n, 2)
     return lengths, alpha * allowance(n) * parts
@@ -155,7 +155,7 @@ def overlap_effect(variances: FloatArray, returns: Any, lengths: IntArray) -> Fl
 
 
 def period_alpha(n: int, length: int, alpha: float) -> float:
-    """Return the risk of the shortest period that holds the latest `length` of `n` batches."""
+    """Return the alpha of the shortest period that holds the latest `length` of `n` batches."""
     lengths, alphas = list_periods(n, alpha)
     return float(alphas[np.searchsorted(lengths, length)])
 

@@ -114,7 +114,7 @@ class MonitorSettings:
 
     @property
     def alpha(self) -> float:
-        """Each promise's part of the risk, so that a list of them holds jointly."""
+        """Each promise's part of alpha, so that a list of them holds jointly."""
         return (1 - self.credibility) / len(self.promises)
 
     @property

@@ -1,7 +1,7 @@
 """The sequential tests of a proxy's bracket: bets on its inner end, and bounds on both.
 
-Periods share the risk as they do for known groups. A period is cleared only if every corner of
-every pair is, so the risk is not divided among them.
+Periods share alpha as they do for known groups. A period is cleared only if every corner of
+every pair is, so alpha is not divided among them.
 """
 
 from typing import NamedTuple
