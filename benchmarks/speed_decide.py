@@ -7,7 +7,8 @@ with its default options, so it explains each decision. pandas reads the same CS
 the very table that `decide` wrote, which it is handed as a Parquet file. The time to open that is
 not counted. Each program runs in a new process, and its imports are counted.
 
-The times are for `--rows`, and the second peak of memory is for `--most`.
+The times are for `--rows`, and the second peak of memory is for `--most`. Ten million rows need
+about 5 GB in the temporary folder.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from pathlib import Path
 
@@ -92,6 +94,14 @@ def compare(way, repeats):
     print(f"{'ratio':18} {wall:6.2f}    {cpu:6.2f}")
 
 
+def report_memory(n_rows):
+    """Run both ways side by side, since neither is timed."""
+    with ThreadPoolExecutor() as pool:
+        runs = {way: pool.submit(decide, "most", way, f"{at}.csv") for at, way in enumerate(WAYS)}
+    for way, run in runs.items():
+        print(f"{n_rows:,} rows, {way}: {run.result()[2]:.0f} MB at most")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=1_000_000)
@@ -115,9 +125,8 @@ def main():
             print(f"{options.rows:,} rows, {Path('rows.csv').stat().st_size / 1e6:,.0f} MB")
             for way in WAYS:
                 compare(way, options.repeats)
-            for way in WAYS if options.most else ():
-                wall, _, peak = decide("most", way)
-                print(f"{options.most:,} rows, {way}: {peak:.0f} MB at most, in {wall:.0f} s")
+            if options.most:
+                report_memory(options.most)
 
 
 if __name__ == "__main__":
