@@ -100,7 +100,7 @@ def test_an_error_carries_its_argument_and_a_label_is_never_rewritten(tmp_path, 
     pd.DataFrame({"d": ["a pool= b", "c"], "z": [0, 1]}).to_csv("cases.csv", index=False)
     said = CliRunner().invoke(app, "audit cases.csv --decision d --sensitive z").stderr
     assert "'a pool= b'" in said
-    assert said.endswith("Give --positive.\n")
+    assert said.endswith("Give --selected.\n")
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ def conditions(problem: Problem) -> Iterator[str]:
     if (gamma := problem.terms.gamma) is not None:
         yield (
             "Where outcomes are missing, the odds of those who gain or lose selection are taken to "
-            f"be within a factor of {gamma:g} of what the score foretells."
+            f"be within a factor of {gamma:g} of what the score predicts."
         )
     yield from problem.present.caveats
 

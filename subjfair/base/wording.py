@@ -71,10 +71,10 @@ def title(name: str) -> str:
 
 
 def called_group(group: Any, columns: Sequence[str] = ()) -> str:
-    """Name a group in a sentence. A crossed group, or a bare number, is followed by its columns."""
+    """Name a group in a sentence. A crossed group, a number or a yes or no gets its columns."""
     if len(columns) > 1:
         return f"{group} ({' / '.join(columns)})"
-    if isinstance(group, str):
+    if isinstance(group, str) and group.lower() not in ("yes", "no"):
         return group
     return f"{columns[0] if columns else 'group'} {group}"
 

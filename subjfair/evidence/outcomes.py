@@ -18,7 +18,7 @@ _PRECISION = np.full(2, 0.01)  # of the intercept, and of the slope per interqua
 
 @dataclass(frozen=True, eq=False)
 class Extrapolated:
-    """The assumption that the missing outcomes are near what a score foretells of them.
+    """The assumption that the missing outcomes are near what a score predicts of them.
 
     In each group, a logistic regression of the outcome on the score is fitted to the rows that have
     one, and averaged over those that do not. Their true odds of the positive outcome are taken to

@@ -93,6 +93,7 @@ class Facts(NamedTuple):
     """Names and their values."""
 
     pairs: Sequence[tuple[str, str]]
+    are_clauses: bool = False  # Each then needs a capital where it does not follow a colon.
 
 
 Block = str | Table | Figure | Bullets | Facts

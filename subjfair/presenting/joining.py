@@ -104,7 +104,8 @@ def _verdicts(parts: Mapping[str, Findings], noun: str) -> Iterator[Block]:
         yield Table(title, pd.DataFrame(rows), fields[name_their_parts:])
     for name, block in brief:
         if isinstance(block, Facts):
-            yield Facts([(_of_part(name, figure), said) for figure, said in block.pairs])
+            pairs = [(_of_part(name, figure), said) for figure, said in block.pairs]
+            yield block._replace(pairs=pairs)
         elif not isinstance(block, Table):
             yield f"{name}: {block}" if isinstance(block, str) else block
 

@@ -137,7 +137,7 @@ def read_labels(
         selected_at = _find(1, actions) if plain and _find(0, actions) is not None else None
         selected_at = find_positive(actions) if selected_at is None else selected_at
         if selected_at is None:
-            raise _asking(actions, "positive" if positive is None else "selected")
+            raise _asking(actions, "selected")
     return Labels(tuple(outcomes), tuple(actions), positive_at, selected_at)
 
 

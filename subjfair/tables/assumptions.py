@@ -29,7 +29,7 @@ class Meaning(NamedTuple):
 
 CODES = {
     # The rows
-    "independent_rows": Meaning("each row, or each cluster, is another person"),
+    "independent_rows": Meaning("each row, or each cluster, is a different person"),
     "cluster_sizes_seen": Meaning(
         "no cluster is far larger than those seen", withholds_exceeds=False
     ),
@@ -40,7 +40,7 @@ CODES = {
     "outcomes_observed": Meaning("every outcome was observed, and none filled in"),
     "withdrawals_at_random": Meaning("those who left before a stage were not refused unrecorded"),
     "outcomes_missing_at_random": Meaning("missing outcomes are like the known ones", False),
-    "scores_foretell": Meaning("the score foretells the missing outcomes as it does the known"),
+    "scores_foretell": Meaning("the score predicts the missing outcomes as it does the known"),
     "scores_oriented": Meaning("the selected scores and the positive outcome are those meant"),
     "tails_seen": Meaning("the rows show how far the amounts spread", withholds_exceeds=False),
     # The groups and strata
@@ -128,7 +128,7 @@ def allowed_for(code: str, sign: str, *remedy: str | Argument) -> Assumption:
 
 @dataclass(frozen=True)
 class Assumptions:
-    """All that a result assumes. Iterate over it for each `Assumption`."""
+    """All that a result assumes. Print it, or iterate over it for each `Assumption`."""
 
     each: tuple[Assumption, ...] = ()
 
@@ -141,6 +141,13 @@ class Assumptions:
         choices = [code for code, meaning in CODES.items() if meaning.can_overrule]
         checked = {check_choice("assume", code, choices) for code in codes}
         return cls(tuple(Assumption(code, "overruled") for code in sorted(checked)))
+
+    def __str__(self) -> str:
+        lines = []
+        for each in self:
+            line = f"{each.code} ({each.status}): {each.statement}. {each.sign} {each.remedy}"
+            lines.append(line.rstrip())
+        return "\n".join(lines)
 
     def __iter__(self) -> Iterator[Assumption]:
         return iter(self.each)

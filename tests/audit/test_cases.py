@@ -132,7 +132,8 @@ def test_yes_for_one_group_and_no_for_the_other(audit, options):
 def test_text_labels_need_a_positive_one(audit, columns):
     numbers = rows_of(a=(9, 3, 2, 6), b=(5, 5, 4, 7))
     text = numbers.assign(**{c: numbers[c].map({1: "good", 0: "bad"}) for c in columns})
-    with pytest.raises(sf.InputError, match=r"positive=|--positive"):
+    asked = "positive" if "y" in columns else "selected"
+    with pytest.raises(sf.InputError, match=f"{asked}=|--{asked}"):
         audit(text)
     pd.testing.assert_frame_equal(audit(text, positive="good").by_group, audit(numbers).by_group)
 

@@ -34,7 +34,7 @@ def test_the_verdict_comes_first_and_the_hiring_table_follows(cases):
     lines = [" ".join(line.split()) for line in run(cases).stdout.splitlines()]
     assert lines[0].startswith("The gap between groups exceeds the tolerance of 5 percentage")
     assert "f 40 12 30.0% 0.500 below" in lines
-    assert any(line.startswith("The group is unknown for 0 cases") for line in lines)
+    assert any(line.startswith("Everyone's group is known") for line in lines)
 
 
 def test_crossed_columns_are_also_shown_alone(cases):

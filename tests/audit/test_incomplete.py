@@ -135,7 +135,7 @@ def test_the_verdict_changes_at_the_gamma_that_is_reported():
         for g in (last, last + 0.011)
     ]
     assert again == ["exceeds", "undecided"]
-    assert "within a factor of 1 of what the score foretells" in result.describe()
+    assert "within a factor of 1 of what the score predicts" in result.describe()
     assert sf.plots.plot_sensitivity(result).lines[0].get_ydata() == [5, 5]
 
 

@@ -113,7 +113,7 @@ def test_cases_with_nobody_to_compare_are_counted_and_clear_nothing():
     result = audit_within(table)
     assert result.gaps.loc["demographic_parity", "observed"] == 0
     assert "Of a, 14.5% have nobody of another group" in result.describe()
-    assert "in theirs: 518." in result.describe()
+    assert "in their stratum: 518 cases." in result.describe()
     apart = audit_within(table_of({"a": [(30, 100), (0, 0)], "b": [(0, 0), (30, 100)]}))
     assert set(apart.gaps["verdict"]) == {"undecided"}
     assert "shares no stratum" in apart.describe()

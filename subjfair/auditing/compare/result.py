@@ -139,7 +139,7 @@ def _headline(result: ModelComparison, secret: Collection[str]) -> str:
     if (result.changes["verdict"] != "undecided").any():
         needs = ["the rows are a random sample of all who are decided on"]
         needs.append(Assumption("independent_rows").statement)
-        needs += ["outcomes are recorded rightly"] * bool(result.labels.outcomes)
+        needs += ["outcomes are recorded correctly"] * bool(result.labels.outcomes)
         said.append(
             f"This assumes that {joined([*needs, 'no model was fitted or tuned on them'])}."
         )

@@ -116,7 +116,7 @@ def audit(
         then among people with like controls, and like `strata`. A blank is a value of its own.
     missing_outcomes : {"unknown", "at_random"} or Extrapolated, optional
         What to assume of outcomes that are missing: nothing, that they are like the known ones of
-        the same group and decision, or that a score foretells them. By default they are refused.
+        the same group and decision, or that a score predicts them. By default they are refused.
         With `group_probabilities`, "at_random" means at random whatever the group.
     group_probabilities : DataFrame, or mapping from group to column, optional
         Each person's probability of being in each group. `sensitive_features` is then None, or

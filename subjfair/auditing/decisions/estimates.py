@@ -10,6 +10,7 @@ from subjfair.base.types import FloatArray, Label
 from subjfair.evidence.base import CONTRASTS, SIGNIFICANCE
 from subjfair.evidence.bracket import ENDS
 from subjfair.evidence.evidence import Evidence
+from subjfair.evidence.incomplete import Incomplete
 from subjfair.evidence.tally import Tally
 from subjfair.measures.intervals import SUMMARY
 from subjfair.promises.labels import Labels
@@ -57,6 +58,17 @@ def rates_table(evidence: Evidence) -> pd.DataFrame:
         ends = by_metric(tally.labels, evidence.promises, evidence.bracket.ends)
         table[[*ENDS]] = _by_group_and_metric(ends, tally.groups.names, [*ENDS]).to_numpy()
     return table
+
+
+def ranged_metrics(evidence: Evidence) -> list[str]:
+    """List the metrics that missing outcomes or groups leave known only within a range."""
+
+    def is_ranged(rates: Rates) -> FloatArray:
+        shape = (len(rates.conditions), len(rates.events))
+        return np.full(shape, isinstance(evidence.kind_for(rates), Incomplete))
+
+    found = by_metric(evidence.tally.labels, evidence.promises, is_ranged)
+    return [metric for metric, ranged in found.items() if ranged]
 
 
 def reference_table(evidence: Evidence) -> pd.DataFrame:

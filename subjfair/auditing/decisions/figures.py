@@ -33,6 +33,8 @@ def rates_figure(
     if result.has_ends(metric):
         rates = by_group.drop(columns="observed").assign(n=0)
         tables = {f"{end.title()} end": rates.assign(mean=rates[end]) for end in ENDS}
+    elif metric in result.ranged_metrics:
+        tables = {estimate_name(result): by_group.drop(columns="observed")}
     return charts.draw_intervals(tables, metric, result.credibility, ax)
 
 

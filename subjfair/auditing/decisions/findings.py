@@ -100,12 +100,11 @@ def summary_of(result: AuditTables, hidden: Hidden) -> list[Block]:
 
 def _verdicts(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
     yield _gaps(result, hidden)
-    yield Facts(
-        [
-            (title(promise.name), sentences.reason(result, promise, hidden))
-            for promise in _most_telling(result)
-        ]
-    )
+    reasons = [
+        (title(promise.name), sentences.reason(result, promise, hidden))
+        for promise in _most_telling(result)
+    ]
+    yield Facts(reasons, are_clauses=True)
     yield from _model_gaps(result, hidden)
 
 
@@ -127,12 +126,10 @@ def _gaps(result: AuditTables, hidden: Hidden) -> Table:
         frame = frame.assign(raw=result.overall.gaps["observed"])
         fields[1:2] = controlled_fields()
         estimates.append("raw")
-    if result.bracketed:
+    if result.ranged or result.bracketed:
         frame = frame.assign(**_with_blanks(result))
-        ends = [Field(end.title(), end, units.of_criterion) for end in ENDS]
-        observed = [fields[1]] if frame["observed"].notna().any() else []
-        fields[1:2] = [*observed, *ends]
-        estimates += ENDS
+        fields[1:2] = _estimate_fields(result)
+        estimates += ENDS if result.bracketed else ()
     table = Table(
         f"The largest gap {whom}{within_what(result)}, in percentage points "
         "(a ratio stays a ratio)",
@@ -150,11 +147,30 @@ def _gaps(result: AuditTables, hidden: Hidden) -> Table:
 
 
 def _with_blanks(result: AuditTables) -> dict[str, pd.Series]:
-    """Return the estimates, of which a promise has the two ends or else the observed one."""
+    """Return the estimates. A promise has the two ends, one estimate, or only its bounds."""
     has_ends = np.array([promise in result.bracketed for promise in result.promises])
+    has_range = np.array([promise in result.ranged for promise in result.promises])
     gaps = result.gaps.astype(object)
-    ends = {end: gaps[end].where(has_ends, None) for end in ENDS}
-    return {"observed": gaps["observed"].where(~has_ends, None), **ends}
+    is_blank = has_ends | (has_range & gaps["observed"].isna())
+    ends = {end: gaps[end].where(has_ends, None) for end in ENDS if result.bracketed}
+    return {"observed": gaps["observed"].where(~is_blank, None), **ends}
+
+
+def _estimate_fields(result: AuditTables) -> list[Field]:
+    """Return the fields that stand for the observed gap, where outcomes or groups are missing."""
+    fields = []
+    if _with_blanks(result)["observed"].notna().any():
+        fields.append(Field(_estimate_heading(result), "observed", units.of_criterion))
+    if result.bracketed:
+        fields += [Field(end.title(), end, units.of_criterion) for end in ENDS]
+    return fields
+
+
+def _estimate_heading(result: AuditTables) -> str:
+    if result.tally.controls:
+        return "Controlled"
+    is_filled_in = result.gaps.loc[[promise.name for promise in result.ranged], "observed"].notna()
+    return "Estimated" if is_filled_in.any() else "Observed"
 
 
 def _model_gaps(result: AuditTables, hidden: Hidden) -> Iterator[Table]:
@@ -175,10 +191,12 @@ def _model_gaps(result: AuditTables, hidden: Hidden) -> Iterator[Table]:
 
 
 def _criteria(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
-    filled = ", with what is missing filled in as assumed" * bool(result.ranged)
     weighed = ", with the strata weighed as in these rows" * (result.by_stratum is not None)
-    estimate = "Controlled" if result.tally.controls else "Observed"
+    estimate = _estimate_heading(result)
+    filled = ", with what is missing filled in as assumed" * (estimate == "Estimated")
     seen = f"{estimate} is the gap in these rows{filled}."
+    if result.ranged and result.gaps["observed"].isna().all():
+        seen = "Too much is missing for a single estimate of the gap."
     if result.bracketed:
         seen = "Weighted and Regressed are the gap in these rows, at the two ends of the bracket."
     yield (

@@ -71,7 +71,7 @@ def _on_outcomes(result: AuditTables) -> str:
     if isinstance(assumed, Extrapolated):
         return (
             f"whose odds are assumed to be within a factor of {assumed.gamma:g} of what the score "
-            "foretells in their group"
+            "predicts in their group"
         )
     if assumed == "unknown":
         return "of which nothing is assumed"
@@ -106,7 +106,7 @@ def follow_up(result: AuditTables, promise: Promise) -> str:
     if foreseen:
         effect = "settle it if the rates hold up"
     else:
-        effect = "narrow it to a margin the size of its limit"
+        effect = "bring its margin of error down to the size of its limit"
     if lacking.any() and result.question.missing_outcomes != "at_random":
         effect += (
             f", if the rest are then taken as {'missing at random' if at_random else 'unknown'}"
@@ -138,11 +138,13 @@ def tipping_point(result: AuditTables, promise: Promise) -> list[str]:
         return []
     verdicts = result.sensitivity.loc[promise.name, "verdict"]
     if verdicts.iloc[0] == "undecided":
-        return ["It is undecided even if the score foretells the missing outcomes exactly."]
+        return ["It is undecided even if the score predicts the missing outcomes exactly."]
     last = verdicts.index[verdicts != "undecided"].max()
     if math.isinf(last):
         return ["That holds whatever the missing outcomes are."]
     kept = "kept" if verdicts.iloc[0] == "within" else "broken"
+    if last == 1:
+        return [f"The limit is surely {kept} only if the score predicts the outcomes exactly."]
     return [
         f"The limit is surely {kept} up to a factor of Γ = {last:g}, and is undecided past that."
     ]

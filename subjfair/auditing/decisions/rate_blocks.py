@@ -39,10 +39,13 @@ def selection_blocks(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
         )
     how = "with the survey weights" if result.tally.cases.is_survey else "as observed"
     yield _selection(result, hidden, observed, how)
+    # Local Law 144 asks for this number, even if it is zero.
+    unknown = "Everyone's group is known."
+    if result.unknown:
+        unknown = f"The group is unknown for {wording.counted(result.unknown)}."
     yield (
-        f"The group is unknown for {wording.counted(result.unknown)}. The observed ratios are "
-        "plain arithmetic on the rows, so a tiny group can set the highest rate or fall below four "
-        "fifths by chance. The verdict allows for that."
+        f"{unknown} The observed ratios are plain arithmetic on the rows, so a tiny group can set "
+        "the highest rate or fall below four fifths by chance. The verdict allows for that."
     )
     yield (
         "Four fifths is a rule of thumb, and no safe harbour. Under 29 CFR 1607.4(D), a smaller "
@@ -102,6 +105,8 @@ def rate_table(result: AuditTables, hidden: Hidden, metric: str) -> Table:
     ]
     if result.has_ends(metric):
         fields[1:3] = [Field(end.title(), end, units.SHARE) for end in ENDS]
+    elif metric in result.ranged_metrics:
+        fields[1:3] = [CASES._replace(heading="Complete cases")]
     heading = _name(metric) + (f": {METRICS[metric].share()}" if metric in METRICS else "")
     return hidden.rows(Table(heading, result.by_group.xs(metric, level="metric"), fields))
 
@@ -124,11 +129,15 @@ def reference_blocks(result: AuditTables, hidden: Hidden) -> Iterator[Block]:
         frame = frame[frame.index != result.reference]
         heading = f"{_name(metric)} against {reference}{within_what(result)}"
         heading += ", from the pooled model" * bool(result.question.pooling)
-        yield hidden.rows(Table(heading, frame, fields))
+        # No test holds over a range, so such a rate has no p-value and no shortfall.
+        shown = fields[:-2] if metric in result.ranged_metrics else fields
+        yield hidden.rows(Table(heading, frame, shown))
         fits = at < MOST_PLOTS and len(hidden.groups) < len(frame) <= MOST_PLOTTED_GROUPS
         if fits and is_against_reference(result):
             caption = f"The difference in {words(metric)}. Zero is the reference group."
             yield Figure(partial(differences_figure, result, hidden, metric), caption)
+    if set(compared_metrics(result)) <= set(result.ranged_metrics):
+        return
     yield (
         "The shortfall is how many more of the group's people the rate would count if it were the "
         "reference's. The p-value is two-sided, and tests that the two rates are equal. Neither "

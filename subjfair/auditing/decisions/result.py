@@ -9,6 +9,7 @@ import pandas as pd
 from subjfair.auditing.decisions.draws import audit_container
 from subjfair.auditing.decisions.estimates import (
     pooled_selection,
+    ranged_metrics,
     rates_table,
     reference_table,
     selection_table,
@@ -195,6 +196,7 @@ def audit_counts(tally: Tally, question: Question) -> Audit:
         tally=tally,
         promises=promises,
         ranged={p: kind.plan(evidence.rates[p]) for p, kind in evidence.incomplete.items()},
+        ranged_metrics=ranged_metrics(evidence),
         bracketed=[*evidence.bracketed],
         mcmc=chains,
     )

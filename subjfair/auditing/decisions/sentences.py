@@ -11,7 +11,6 @@ from subjfair.auditing.decisions.premises import beyond_bracket, follow_up, prem
 from subjfair.auditing.decisions.strata import without_peers
 from subjfair.auditing.decisions.tables import AuditTables
 from subjfair.base.wording import (
-    count,
     counted,
     joined,
     level,
@@ -136,11 +135,11 @@ def proviso(result: AuditTables) -> str:
     if not tally.cases.n_clusters:
         of_counts = tally.cases.weighting == "counts"
         needs.append(
-            "each count is of different people" if of_counts else "each row is another person"
+            "each count is of different people" if of_counts else "each row is a different person"
         )
     needs += ["no cluster is far larger than those seen"] * tally.cases.is_matched
     needs += ["those of unknown group are like the rest"] * bool(result.unknown and not tally.proxy)
-    needs += ["outcomes are recorded rightly"] * bool(tally.labels.outcomes)
+    needs += ["outcomes are recorded correctly"] * bool(tally.labels.outcomes)
     return f"The verdicts assume that {joined(needs)}."
 
 
@@ -217,9 +216,9 @@ def _reason(result: AuditTables, promise: Promise) -> str:
             return sure
         return f"{_on_widest(result, promise)} The verdict rests on another pair: {sure}"
     if n == 0:
-        return f"{name} has no data for its {rate}, so no verdict can clear it."
+        return f"there is no data for the {rate} of {name}, so no verdict can clear it."
     if math.isnan(more_rows) and result.by_stratum is not None and rates["observed"].any():
-        return f"{name} shares no stratum with some other group, for its {rate} to be compared in."
+        return f"the {rate} of {name} cannot be compared with a group that shares no stratum."
     if math.isnan(more_rows) and result.tally.controls and rates["observed"].any():
         return f"too few of {name} are like those of some other group to compare its {rate}."
     if math.isnan(more_rows):
@@ -259,10 +258,9 @@ def reading(result: AuditTables) -> list[str]:
         f"{tally.groups.n_compared:,} groups{by}."
     ]
     if isinstance(tally.layers, Strata):
-        lines.append(
-            f"There are {len(tally.layers):,} strata. Cases left out for having nobody of another "
-            f"group in theirs: {count(without_peers(tally.sampled).sum())}."
-        )
+        lines.append(f"There are {len(tally.layers):,} strata.")
+        if alone := without_peers(tally.sampled).sum():
+            lines.append(f"Left out, with no other group in their stratum: {counted(alone)}.")
     if isinstance(cutoff := result.question.cutoff, Mapping):
         each = some([f"{as_label(point)} for {group}" for group, point in cutoff.items()])
         lines.append(f"The decision is 1 where the score is at least its group's cut-off: {each}.")

@@ -61,6 +61,7 @@ class AuditTables(Audited):
     tally: Tally
     promises: Sequence[Promise]
     ranged: Mapping[Promise, FollowUp]  # the promises that missing data bear on
+    ranged_metrics: Sequence[str]  # the rates that missing data bear on
     bracketed: Sequence[Promise]  # those that rest on a proxy's bracket
     mcmc: Chains | None
 

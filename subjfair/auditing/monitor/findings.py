@@ -60,7 +60,7 @@ _OF_PROXY = (
     f"to be past the limit, by {100 * OVERSHOOT:g} points more, so a real gap may never raise one."
 )
 _UNITS = {
-    "row": "each row is another person",
+    "row": "each row is a different person",
     "count": "each count is of real people",
     "cluster": "the clusters are independent",
 }
@@ -130,7 +130,7 @@ def _verdicts(state: MonitorState, classes: Mapping[Scope, ClassBatches]) -> Ite
     if any(reading.verdict != "undecided" for reading in state.latest):
         needs = ["each batch is a random sample of those decided on"]
         needs += dict.fromkeys(_UNITS[batch.unit] for batch in state.batches.each)
-        needs += ["outcomes are recorded rightly"] * settings.needs_outcomes
+        needs += ["outcomes are recorded correctly"] * settings.needs_outcomes
         yield f"This assumes that {joined(needs)}."
     if settings.by_proxy:
         bracket = CODES["proxy_bracket"].statement

@@ -129,7 +129,8 @@ class Monitor(DetailedResult):
     ) -> "Monitor":
         """Add a batch, and return the monitor. A batch that is refused changes nothing.
 
-        The arguments are those of `audit`. `name`, such as "2027-03", tells the batch from others.
+        The arguments are those of `audit`, but settings such as `selected` are given to `Monitor`.
+        `name`, such as "2027-03", tells the batch from others.
         A batch that has been given before draws a warning, and is not counted again. One that had
         no outcomes may be given again with them. People in several batches count as one draw.
         Beside `group_probabilities`, any `sensitive_features` are those of a random few, and serve

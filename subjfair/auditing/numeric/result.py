@@ -188,7 +188,7 @@ def on_gaps(verdicts: pd.Series, tolerance: float, scope: Scope) -> str:
 def row_assumptions(cases: Cases, assumptions: Assumptions, *, outcomes: bool) -> list[str]:
     """Return what any verdict takes for granted of the rows."""
     sample = "the rows are a random sample"
-    unit = "each row is another person"
+    unit = "each row is a different person"
     if cases.is_survey:
         sample = "the weighted rows stand for everyone"
     elif cases.weighting:
@@ -197,7 +197,7 @@ def row_assumptions(cases: Cases, assumptions: Assumptions, *, outcomes: bool) -
         unit = "clusters are independent"
     assumed = [sample, unit]
     if outcomes:
-        assumed.append("outcomes are recorded rightly")
+        assumed.append("outcomes are recorded correctly")
     for code in ("groups_missing_at_random", "strata_missing_at_random"):
         if Assumption(code) in assumptions:
             assumed.append(CODES[code].statement)

@@ -72,7 +72,7 @@ def _outcomes_at_random(tally: Tally, table: FloatArray, names: list[str]) -> As
     elif isinstance(tally.layers, ScoreBands) and _follows_score(known, missing):
         sign = "Whether an outcome is missing depends on the score, so not on chance"
     elif tally.picked_by is not None:
-        sign = f"Column {tally.picked_by!r} foretells both who has an outcome and what it is"
+        sign = f"Column {tally.picked_by!r} predicts both who has an outcome and what it is"
     else:
         return Assumption(code)
     return refuted(code, f"{sign}, and there is no verdict.", *_ASSUME_LESS, topics=names)
@@ -119,7 +119,7 @@ def _scores_foretell(tally: Tally, ranged: Mapping[Parity, Incomplete]) -> Assum
         return Assumption("scores_foretell")
     return refuted(
         "scores_foretell",
-        "Some scores are so far from the rest that they foretell nothing, so there is no verdict.",
+        "Some scores are so far from the rest that they predict nothing, so there is no verdict.",
         "If they are codes, such as 0 or 9999 for no score, extrapolate from another column.",
         topics=names,
     )

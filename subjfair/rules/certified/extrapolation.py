@@ -89,7 +89,7 @@ def scores_foretell(cases: Cases) -> Assumption:
         return Assumption("scores_foretell")
     return refuted(
         "scores_foretell",
-        "Some scores are so far from those with outcomes that they foretell nothing.",
+        "Some scores are so far from those with outcomes that they predict nothing.",
         "If they are codes, such as 0 or 9999 for no score, extrapolate from another column.",
     )
 

@@ -41,7 +41,7 @@ _EXTRAPOLATED = (
 )
 _FOR_GAMMA = (
     "That holds only if, in each group and under each decision, the odds of the missing outcomes "
-    "are within a factor Γ = {gamma:g} of what the score foretells."
+    "are within a factor Γ = {gamma:g} of what the score predicts."
 )
 _TOO_FEW_TO_EXTRAPOLATE = (
     f"The promise assumes nothing of a group that has under {FEWEST_OUTCOMES} of either outcome."
