@@ -145,7 +145,7 @@ class Assumptions:
     def __str__(self) -> str:
         lines = []
         for each in self:
-            line = f"{each.code} ({each.status}): {each.statement}. {each.sign} {each.remedy}"
+            line = f"{each.code} ({each.status}): {each.statement}. {each.describe()}"
             lines.append(line.rstrip())
         return "\n".join(lines)
 
