@@ -34,7 +34,8 @@ INTERNAL = {
     "explains expression is_monotone regression scores scoring",
     "Certificate": "blocks compared hidden use_of_group utility_between warnings",
     "Audited": "columns groups",
-    "Audit": "adjusted_for bracketed columns_alone has_ends incomplete mcmc question ranged tally",
+    "Audit": "adjusted_for bracketed columns_alone has_ends incomplete mcmc question ranged "
+    "ranged_metrics tally",
     "AmountAudit": "controls on_proxy overall_means promises ranges raw surest_pair",
     "NumericAudit": "assumed is_part people reading scope",
     "ScoreAudit": "asked asking judge",

@@ -58,7 +58,7 @@ def test_an_update_refuses_outcomes_that_have_become_text():
 
 
 def test_a_risk_is_not_taken_for_a_credibility():
-    with pytest.raises(sf.InputError, match="For a 5% risk"):
+    with pytest.raises(sf.InputError, match="For an error rate of 5%"):
         sf.certified_rule(BELIEF, credibility=0.05)
 
 
