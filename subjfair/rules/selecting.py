@@ -32,7 +32,9 @@ def refuse_unless_plain(payoffs: Utility, labels: Labels, purpose: str) -> None:
     earned = payoffs.values[labels.positive]
     # An action that names the positive outcome, and suits it best, is a prediction of it.
     predicts = payoffs.predicts and earned[labels.selected] >= earned.max()
-    if not predicts and _REFUSING.fullmatch(fold(str(guess))):
+    # Whatever its name, an action that earns the same at every outcome may well be the refusal.
+    is_flat = not payoffs.predicts and np.ptp(payoffs.values[:, labels.selected]) == 0
+    if is_flat or (not predicts and _REFUSING.fullmatch(fold(str(guess)))):
         raise InputError(
             f"The positive outcome is {labels.outcomes[labels.positive]!r}, but the decision "
             f"{guess!r} need not be the one that selects a person. Give ",

@@ -112,3 +112,15 @@ def test_a_prediction_of_the_positive_outcome_selects_whatever_its_code():
     rule = fit(score, 1 - repaid, group, positive=0, group_aware=True, credibility=0.9999)
     assert true_ratio(rule) >= 0.8
     assert rule.decide([3, -3], [0, 0]).tolist() == [0, 1]
+
+
+def test_an_action_that_earns_the_same_at_every_outcome_is_not_guessed_to_select():
+    belief = sf.DirichletNetwork().fit_counts(sample(JOINT, 10**6))
+    utility = pd.DataFrame({"detain": [0, 0], "release": [1, -1]})  # The outcome 1 is bad.
+    with pytest.raises(sf.InputError) as refused:
+        sf.certified_rule(belief, utility, promises=sf.Ratio())
+    assert refused.value.argument == "selected"
+
+    rule = sf.certified_rule(belief, utility, promises=sf.Ratio(at_least=0.9), positive=0, rng=0)
+    released = rule.table["release"].to_numpy() @ JOINT.sum(axis=1) / JOINT.sum(axis=(0, 1))
+    assert released.min() / released.max() > 0.89  # four standard errors past the limit
