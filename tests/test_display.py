@@ -30,3 +30,11 @@ def test_the_sentence_states_the_tables_figure(make, figure):
     expected = figure(result.to_pandas())
     assert expected in repr(result).splitlines()[0]
     assert html.escape(expected) in result._repr_html_()
+
+
+def test_a_frontier_prints_its_means_within_a_page():
+    result = sf.frontier(TRUTH, fairness_weights=[0, 0.9])
+    table = repr(result).splitlines()[-3:]
+    assert max(map(len, table)) <= 100
+    printed = [float(cell) for cell in table[-1].split()[1:]]
+    assert printed == pytest.approx(result.table.loc[0.9].xs("mean", level=1).tolist(), rel=1e-3)

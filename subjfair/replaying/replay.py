@@ -117,7 +117,7 @@ class Replay(DetailedResult):
         profits = (
             f"The policy would have earned {own:,.4g}, against {reference:,.4g} for a fair lender "
             f"who knew the whole table. A learner that ignores precedent earns {unguarded:,.4g}, "
-            f"but {broken:.1%} of its decisions break the promise."
+            f"and {broken:.1%} of its decisions break the promise."
         )
         in_hindsight = self.hindsight.findings(hide_under).headline
         summary = self.summary.rename_axis("lender")

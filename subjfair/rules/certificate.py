@@ -213,7 +213,10 @@ class Certificate(DetailedResult):
 
     @property
     def utility_given_up(self) -> float:
-        """How much less the rule earns for each person than the unconstrained one."""
+        """How much less the rule earns for each person than the unconstrained one.
+
+        Both utilities are estimates, so a cost near zero can come out negative.
+        """
         return self.unconstrained_utility - self.utility
 
     @property
@@ -370,8 +373,9 @@ class Certificate(DetailedResult):
     def _in_short(self, hidden: Hidden) -> Facts:
         cost = "nothing, since the best rule keeps the promise as it stands"
         if self.constrained:
-            unconstrained = f"{self.unconstrained_utility:.4g} with no promise"
-            cost = f"{self.utility_given_up:.4g} a person, since the utility is {unconstrained}"
+            lost = self.utility_given_up
+            price = f"{lost:.4g} a person" if lost > 0 else "none that these cases show"
+            cost = f"{price}, since the utility is {self.unconstrained_utility:.4g} with no promise"
         constant = f"{self.constant_utility:.4g} for the best single action"
         facts = [
             ("Backed by", _IN_SHORT[self.basis]),

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -95,3 +96,12 @@ def test_a_plain_breach_is_denied_however_few_the_draws(belief, pooled, options)
     counts[p_action.argmin(), :, 0] = counts[p_action.argmax(), :, 1:] = 5000
     with pytest.warns(sf.SubjfairWarning, match="do not support the promise"):
         sf.evaluate(pooled, sf.DirichletNetwork().fit_counts(counts), rng=0, **options)
+
+
+def test_a_cost_below_zero_is_not_printed_as_a_figure(pooled):
+    free = pooled.certificate.unconstrained_utility
+    dearer = replace(pooled.certificate, constrained=True, utility=free - 0.0026)
+    cheaper = replace(dearer, utility=free + 0.0026)
+    assert cheaper.utility_given_up == pytest.approx(-0.0026)
+    assert "0.0026" in str(dearer)
+    assert "0.0026" not in str(cheaper)

@@ -288,4 +288,7 @@ def test_a_rules_small_group_is_hidden_in_each_of_its_parts(weight, tmp_path, no
 def test_a_frontier_hides_its_gaps(tmp_path):
     belief = sf.DirichletNetwork().fit("old", "outcome", "group", data=cases(1, n_small=3))
     rows = Report(sf.frontier(belief, fairness_weights=[0, 0.5], rng=0), tmp_path).rows
-    assert rows[1][-1] == "hidden"
+    figures = [row for row in rows if row[0] in ("0.0", "0.5")]
+    assert len(figures) == 4  # the means, and then the intervals
+    assert {cell for row in figures[:2] for cell in row[2:]} == {"hidden"}
+    assert {cell for row in figures[2:] for cell in row[4:]} == {"hidden"}

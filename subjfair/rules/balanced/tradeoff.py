@@ -12,7 +12,6 @@ from subjfair.base.errors import InputError
 from subjfair.base.progress import track
 from subjfair.base.types import Label, Seed
 from subjfair.beliefs.belief import Belief
-from subjfair.measures.intervals import SUMMARY
 from subjfair.presenting.blocks import Detail, Section, Table
 from subjfair.presenting.findings import Findings
 from subjfair.presenting.hiding import Hidden
@@ -25,13 +24,14 @@ from subjfair.rules.kinds.table import Rule
 
 # Dependence is small beside utility, so the steps crowd towards 1.
 WEIGHTS = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999, 1)
+_WITHHELD = "Some groups are too small for the gaps along the frontier to be shown."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Frontier(Result):
     """The balanced rule at each fairness weight, and what the belief expects of it.
 
-    `subjfair.plots.plot_frontier` draws it.
+    It prints the posterior means, and `subjfair.plots.plot_frontier` draws it.
 
     Attributes
     ----------
@@ -51,9 +51,8 @@ class Frontier(Result):
 
     def describe(self) -> str:
         """Say what the ends of the trade-off are."""
-        means = self.table.xs("mean", axis="columns", level=1)
-        first = means.iloc[0]
-        last = means.iloc[-1]
+        first = self._means.iloc[0]
+        last = self._means.iloc[-1]
         return (
             f"From fairness weight {first.name:g} to {last.name:g}, expected utility goes from "
             f"{first['utility']:.3g} to {last['utility']:.3g}, and dependence from "
@@ -65,19 +64,24 @@ class Frontier(Result):
         return self.table.copy()
 
     def findings(self, hide_under: int = 0) -> Findings:
-        """Return the table, without the gaps if they would give a small group's rates away."""
-        found = super().findings()
+        """Return the means, and for a report the intervals. Gaps that expose a group are hidden."""
         hidden = Hidden.with_gaps(self._sizes, hide_under)
-        if not hidden:
-            return found
-        table = Table.of("", self.table)
-        table = hidden.figures(table, table.frame.columns[len(SUMMARY) :])
-        return replace(
-            found,
-            headline="Some groups are too small for the gaps along the frontier to be shown.",
-            sections=[Section("", lambda: [table], Detail.BRIEF)],
-            hidden=hidden,
-        )
+
+        def section(title: str, frame: pd.DataFrame, detail: Detail) -> Section:
+            table = Table.of("", frame)
+            gaps = table.frame.columns[frame.columns.get_level_values(0) != "utility"]
+            return Section(title, lambda: [hidden.figures(table, gaps)], detail)
+
+        sections = [
+            section("", self._means, Detail.BRIEF),
+            section("With credible intervals", self.table, Detail.REPORT),
+        ]
+        found = replace(super().findings(), sections=sections, hidden=hidden)
+        return replace(found, headline=_WITHHELD) if hidden else found
+
+    @property
+    def _means(self) -> pd.DataFrame:
+        return pd.DataFrame(self.table.xs("mean", axis="columns", level=1))
 
 
 def frontier(
