@@ -80,9 +80,17 @@ def _in_utf_8(file: TextIO) -> Iterator[bytes]:
     if file.encoding != _UTF_8:
         yield from map(str.encode, iter(partial(file.read, _BLOCK), ""))
         return
-    start = file.buffer.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
-    yield start + file.buffer.read(_BLOCK)
-    yield from iter(partial(file.buffer.read, _BLOCK), b"")
+    raw = file.buffer
+    start = len(codecs.BOM_UTF8) if raw.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8 else 0
+    while True:
+        # A piece that ends with a line need not be copied.
+        raw.seek(start + _BLOCK)
+        size = _BLOCK + len(raw.readline(_BLOCK // 64))
+        raw.seek(start)
+        if not (piece := raw.read(size)):
+            return
+        yield piece
+        start += len(piece)
 
 
 def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -91,7 +99,7 @@ def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
     for piece in pieces:
         # A final \r may be half of a line's end.
         if end := piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1:
-            yield begun + memoryview(piece)[:end]
+            yield begun + piece[:end]
             begun = b""
         begun += piece[end:]
     yield begun
