@@ -79,7 +79,7 @@ def test_watched_ids_are_loaded_without_the_file(suffix, people, run, monkeypatc
     monkeypatch.setattr(reading, "_ROWS_HELD", 5000)
     monkeypatch.setattr(delimited, "_BLOCK", 2**17)
     monkeypatch.setattr(typed, "_BATCH", 4000)
-    people["customer_id"] = people.index.map("c{}".format)
+    people["customer_id"] = people.index * 7
     path = Path(save(people, suffix))
     data, _ = FileOptions().read_audited(path, ["sex"], ["hired"])
     path.unlink()
