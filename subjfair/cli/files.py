@@ -68,13 +68,11 @@ class FileOptions(Bundle):
         *,
         needs_groups: bool = True,
         cut: tuple[str | None, Any] = (None, None),
-        only_if_long: bool = False,
     ) -> tuple[Any, list[str]]:
         """Return an audit's ``data``, and its sensitive columns. A None names no column.
 
         A large table comes counted, so pass it on as ``data`` and do not look inside. `cut` is
-        a column of scores and its cut-off, if nothing else is asked of them. See `count_table`
-        for `only_if_long`.
+        a column of scores and its cut-off, if nothing else is asked of them.
         """
         from subjfair.tables.files.finding import find_files
         from subjfair.tables.files.reading import count_table
@@ -92,7 +90,6 @@ class FileOptions(Bundle):
         )
         wanted: dict[str, Any] = {"columns": columns, "lists": lists, "compared": columns}
         wanted["text"] = ids
-        wanted["only_if_long"] = only_if_long
         if isinstance(cut[1], float) and [*others, clusters].count(cut[0]) == 1 and cut[0]:
             wanted["cut"] = cut
         data = count_table(path, find_files(path), rest=True, **wanted, **self._how())

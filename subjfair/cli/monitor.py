@@ -179,10 +179,7 @@ def _add(
     sensitive = columns.get("sensitive_features")
     watched.batches.settings.check_groups(proxy or None)
     others = [decision, *rows.columns, *proxy.values()]
-    # A batch that comes again is known by its whole rows too, unless it is long.
-    read = partial(
-        file.read_audited, batch, clusters=rows.clusters, needs_groups=not proxy, only_if_long=True
-    )
+    read = partial(file.read_audited, batch, clusters=rows.clusters, needs_groups=not proxy)
     try:
         table, sensitive = read(sensitive, [outcome, *others])
     except InputError:

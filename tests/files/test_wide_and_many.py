@@ -1,5 +1,6 @@
 """A wide file, and a folder of many, keep every guard that one narrow file has."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,30 @@ def test_a_monitor_knows_a_wide_batch_that_was_shuffled(people, result):
     again = result("monitor state.json b.csv")
     assert again["notes"] != first["notes"]
     assert sf.load("state.json").history.index.get_level_values(0).nunique() == 1
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("all_are_wide")
+@pytest.mark.parametrize("prefix", ["a", "z"], ids=["coarse columns first", "varied columns first"])
+@pytest.mark.parametrize("n_shared", [0, N_PEOPLE // 2])
+def test_a_monitor_counts_the_people_that_a_wide_file_shares_with_a_frame(prefix, n_shared, result):
+    rng = np.random.default_rng(0)
+    n_rows = 2 * N_PEOPLE
+    flag = rng.integers(2, size=n_rows)
+    coarse = pd.DataFrame({f"{prefix}{at}": flag for at in range(30)})
+    varied = pd.DataFrame(rng.integers(300, size=(n_rows, 6))).add_prefix("m")
+    people = coarse.join(varied).assign(sex=rng.choice(["f", "m"], n_rows))
+    people["hired"] = rng.integers(2, size=n_rows)
+    monitor = sf.Monitor(sf.Gap("demographic_parity", at_most=0.05))
+    monitor.update(None, "hired", sensitive_features="sex", data=people[:N_PEOPLE])
+    monitor.save("state.json")
+
+    later = people[N_PEOPLE - n_shared :][:N_PEOPLE]
+    later.sample(frac=1, random_state=0).to_csv("b.csv", index=False)
+    result(f"monitor state.json b.csv {AUDIT}")
+    returns = json.loads(Path("state.json").read_text())["batches"][-1]["returns"]
+    # The sketch samples about 512 people, so a half has a standard error of 0.03 in each group.
+    assert returns == pytest.approx([n_shared / N_PEOPLE] * 2, abs=0.15)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from subjfair.auditing.monitor.marks import mark_batch
 from subjfair.auditing.monitor.overlap import Overlap, estimate_overlap
 from subjfair.auditing.monitor.people import (
     CLUSTERS,
+    FIRST_COLUMNS,
     ORDER,
     ROWS,
     People,
@@ -45,6 +46,7 @@ _IF_OTHERS = (
 _SHOWN_BY = {
     CLUSTERS: "The clusters show",
     ROWS: "Identical rows show",
+    FIRST_COLUMNS: "Rows that are identical in many columns show",
     ORDER: "The order of the rows shows",
     None: "Equal counts suggest",
 }

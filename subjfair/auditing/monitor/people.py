@@ -20,10 +20,14 @@ from subjfair.tables.spelling import fold
 
 CLUSTERS = "(clusters)"
 ROWS = "(rows)"
+FIRST_COLUMNS = "(first columns)"
 ORDER = "(order)"
 
 _MOST_COLUMNS = 3
 _MOST_ROWS = 200_000  # A longer batch is known by single columns alone, which is far quicker.
+# A wider batch is known by its first columns, in order of name, if they tell nearly all apart.
+_WIDEST = 24
+_NEARLY_ALL = 0.99
 # The fewest people with a value of their own, and their least share. A sketch of fewer would show
 # little, and would give away the values of a column such as age.
 _FEWEST_NAMED = 16
@@ -46,7 +50,7 @@ class People(NamedTuple):
 
 
 def table_to_sketch(cases: Cases, data: Any) -> pd.DataFrame | None:
-    """Load the table that an engine or a long file counted, if it is short or may hold ids."""
+    """Load what tells people apart, from a table that an engine or a large file counted."""
     source = data.source if isinstance(data, CountedRows) else EngineSource(data)
     first = source.first_rows()
     has_clusters = cases.cluster is not None and cases.cluster.max() + 1 < len(cases.cluster)
@@ -56,7 +60,11 @@ def table_to_sketch(cases: Cases, data: Any) -> pd.DataFrame | None:
     ids = _id_columns(first.drop(columns=read, errors="ignore"))
     if cases.rows.sizes.sum() > _MOST_ROWS:
         ids = [name for name in ids if _may_identify(first[name])]
-    return source.load([*read, *ids]) if ids else None
+        return source.load([*read, *ids]) if ids else None
+    unread = [*_unread_names(cases, first).values()]
+    if len(unread) <= _WIDEST or not _tell_apart(first[unread[:_WIDEST]]):
+        return source.load()
+    return source.load([*read, *ids, *unread[: _WIDEST + 1]])  # One more shows that it is wide.
 
 
 def sketch_people(cases: Cases, table: pd.DataFrame | None, key: str) -> list[People]:
@@ -69,7 +77,13 @@ def sketch_people(cases: Cases, table: pd.DataFrame | None, key: str) -> list[Pe
     columns = _unread_columns(cases, table).iloc[rows]
     found = [*_by_ids(cases, columns, rows, key)]
     if len(cases) <= _MOST_ROWS:
-        found.append(_by_rows(columns, rows, key))
+        is_wide = columns.shape[1] > _WIDEST
+        leading = columns.iloc[:, :_WIDEST]
+        if is_wide:
+            # Every wide batch has this sketch, so any two can be compared.
+            found.append(_by_rows(FIRST_COLUMNS, leading, rows, key))
+        if not is_wide or not _tell_apart(leading.iloc[:FIRST_ROWS]):
+            found.append(_by_rows(ROWS, columns, rows, key))
         found.append(_by_order(cases, rows, key))
     return [people for people in found if people is not None]
 
@@ -86,10 +100,32 @@ def _unread_columns(cases: Cases, table: pd.DataFrame | None) -> pd.DataFrame:
         table = table.iloc[positions[positions < len(table)]]
     if table is None or len(table) != n_rows:
         return pd.DataFrame(index=range(n_rows))
+    names = _unread_names(cases, table)
+    columns = dict(table.items())
+    kept = {folded: columns[name].array for folded, name in names.items()}
+    return pd.DataFrame(kept, index=range(n_rows), copy=False)
+
+
+def _unread_names(cases: Cases, table: pd.DataFrame) -> dict[str, Any]:
+    """Return the names of the other columns, under their folded names and in the order of those."""
     read = {name for names in cases.columns.values() for name in names}
-    unread = {fold(str(name)): values.array for name, values in table.items() if name not in read}
-    kept = {name: unread[name] for name in sorted(unread.keys() - {*ROW_NUMBERS, ""})}
-    return pd.DataFrame(kept, index=range(n_rows))
+    unread = {fold(str(name)): name for name in table if name not in read}
+    return {folded: unread[folded] for folded in sorted(unread.keys() - {*ROW_NUMBERS, ""})}
+
+
+def _telling(columns: pd.DataFrame) -> dict[Any, pd.Series]:
+    """Leave out any column that only dates the extract or numbers its rows."""
+    return {
+        name: values
+        for name, values in columns.items()
+        if np.ptp(labels_of(values)) and not _are_serial(values)
+    }
+
+
+def _tell_apart(columns: pd.DataFrame) -> bool:
+    """Whether nearly every row differs from all the others in these columns."""
+    telling = _telling(columns)
+    return bool(telling) and len(pd.unique(_hashes_of(telling))) >= _NEARLY_ALL * len(columns)
 
 
 def _id_columns(table: pd.DataFrame) -> list[Any]:
@@ -131,19 +167,12 @@ def _by_ids(
             yield people
 
 
-def _by_rows(columns: pd.DataFrame, rows: IntArray, key: str) -> People | None:
-    """Sketch whole rows, without any column that only dates the extract or numbers its rows."""
-    if len(rows) < _FEWEST_OTHERWISE:
-        return None
-    telling = {
-        name: values
-        for name, values in columns.items()
-        if np.ptp(labels_of(values)) and not _are_serial(values)
-    }
-    if not telling:
+def _by_rows(source: str, columns: pd.DataFrame, rows: IntArray, key: str) -> People | None:
+    """Sketch the rows of some columns."""
+    if len(rows) < _FEWEST_OTHERWISE or not (telling := _telling(columns)):
         return None
     fewest = max(_FEWEST_OTHERWISE, int(_SHARE_TOGETHER * len(rows)))
-    return _sketched(ROWS, _hashes_of(telling), rows, key, fewest)
+    return _sketched(source, _hashes_of(telling), rows, key, fewest)
 
 
 def _by_order(cases: Cases, rows: IntArray, key: str) -> People | None:
@@ -186,7 +215,9 @@ def _sketched(
 
 def _are_serial(values: pd.Series) -> bool:
     """Whether values number their rows from 0 or 1, as any batch may do anew."""
-    if numbers_in(values.iloc[:100]) is None or values.dtype.kind in "Mm":
+    first = values.iloc[:100]
+    has_repeats = labels_of(first).max() + 1 < len(first)
+    if has_repeats or numbers_in(first) is None or values.dtype.kind in "Mm":
         return False
     numbers = np.sort(_as_numbers(values))
     return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())

@@ -94,6 +94,9 @@ def portable_hashes(values: pd.Series) -> Hashes:
     values = values.reset_index(drop=True)
     if values.dtype.kind in "iuf" and not (values.abs() >= _EXACT).any():
         return _number_hashes(values.to_numpy(dtype=float, na_value=np.nan))
+    if isinstance(values.dtype, pd.StringDtype):  # as in a file, where most values come again
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        return np.asarray(portable_hashes(pd.Series(distinct, dtype=object))[codes])
     text = values.astype(object).where(values.notna(), "").map(str).str.strip()
     numbers = pd.to_numeric(text, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     is_number = (np.abs(numbers) < _EXACT) | (text == "").to_numpy()

@@ -41,7 +41,7 @@ class NoCasesError(InputError):
 
 def count_filled(cells: Iterable[str]) -> int:
     """Count the cells that hold more than spaces."""
-    return sum(bool(tidy(cell)) for cell in cells)
+    return sum(cell.isalnum() or bool(tidy(cell)) for cell in cells)
 
 
 def find_header(

@@ -60,12 +60,9 @@ def stream_table(
 
 
 def count_table(
-    path: FilePath, files: Sequence[Path] = (), *, only_if_long: bool = False, **asked: Any
+    path: FilePath, files: Sequence[Path] = (), **asked: Any
 ) -> pd.DataFrame | CountedRows:
-    """Read as `read_table` does, but count the equal rows of a large table as they stream by.
-
-    With `only_if_long`, a table that is large only for being wide is returned whole.
-    """
+    """Read as `read_table` does, but count the equal rows of a large table as they stream by."""
     scanner = Scanner(Path(path), files, Request(**asked))
     parts = scanner.parts(_rows_held, ids=None)
     held = []
@@ -74,9 +71,7 @@ def count_table(
         held.append(part[:])
         n_rows += len(part)
         if n_rows > scanner.n_whole:
-            counted = count_files(scanner, held, parts)
-            is_long = counted.sizes.sum() > _ROWS_HELD
-            return counted.source.load() if only_if_long and not is_long else counted
+            return count_files(scanner, held, parts)
     return with_rest(scanner, as_frame(held))
 
 
