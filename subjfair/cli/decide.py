@@ -85,7 +85,7 @@ def decide(
             raise InputError(unfit)
         if {type(name) for name in rule.levels} != {str}:
             raise InputError(f"{unfit} Fit it on a frame's columns, not on arrays, to use it here.")
-        decisions = Decisions(rule, id_column, seed, reasons=reasons)
+        decisions = Decisions(rule, id_column, seed, reasons=reasons, missing=file.missing or ())
         with closing(stream_cases(cases, rule.levels, file, id_column, out)) as batches:
             write_batches(decisions.of(batches, out.resolve().parent), out)
 

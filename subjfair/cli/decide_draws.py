@@ -11,9 +11,11 @@ from typing import IO, NamedTuple
 import numpy as np
 import pandas as pd
 
-from subjfair.base.errors import warn
+from subjfair.base.checks import listing
+from subjfair.base.errors import InputError, warn
 from subjfair.base.progress import track
 from subjfair.base.types import FloatArray
+from subjfair.base.wording import counted
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.ids import counts_from, is_drawn, refuse_shared_ids, row_numbers_refusal
 from subjfair.rules.kinds.lottery import BatchDraws
@@ -33,6 +35,20 @@ class Assessed(NamedTuple):
     probabilities: pd.DataFrame
     explained: pd.DataFrame
     uniforms: FloatArray  # the draws by id, or else zeros
+
+
+def refuse_missing_ids(ids: pd.Series, missing: Sequence[str]) -> None:
+    """Refuse ids that --missing names, since all who have one would share a draw."""
+    if not missing:
+        return
+    # A column of floats writes -999 as -999.0.
+    named = {fold(text).removesuffix(".0") for text in missing}
+    found = [text for text in ids.tolist() if fold(text).removesuffix(".0") in named]
+    if found:
+        raise InputError(
+            f"Column {ids.name!r} is missing in {counted(len(found), 'row')}, since --missing "
+            f"names {listing(dict.fromkeys(found))}, and every person needs an id."
+        )
 
 
 def with_ids_checked(batches: Iterable[Assessed], name: str, folder: Path) -> Iterator[Assessed]:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,12 @@ import pandas as pd
 
 from subjfair.base.errors import InputError, SubjfairWarning, warn
 from subjfair.base.types import FloatArray, Label
-from subjfair.cli.decide_draws import Assessed, drawn_as_a_whole, with_ids_checked
+from subjfair.cli.decide_draws import (
+    Assessed,
+    drawn_as_a_whole,
+    refuse_missing_ids,
+    with_ids_checked,
+)
 from subjfair.cli.decide_input import spelt_as_fitted
 from subjfair.rules.kinds.base import DecisionRule
 from subjfair.rules.kinds.explaining import REASONS
@@ -28,12 +33,19 @@ class Decisions:
     """Applies a rule to batches of cases, and counts who has got each action."""
 
     def __init__(
-        self, rule: DecisionRule, id_column: str | None, seed: int | None, *, reasons: bool
+        self,
+        rule: DecisionRule,
+        id_column: str | None,
+        seed: int | None,
+        *,
+        reasons: bool,
+        missing: Sequence[str],
     ) -> None:
         self.counts: Counter[Label] = Counter()
         self._rule = rule if reasons else without_costly_reasons(rule)
         self._id_column = id_column
         self._seed = seed
+        self._missing = missing
         self._unwanted = ["decision", "probability", *(() if reasons else _REASONS)]
         self._explains = _ranks_for_a_known_decision(rule)
         if seed is not None and not rule.lottery_key:
@@ -95,6 +107,7 @@ class Decisions:
             ids = table[self._id_column].astype(TEXT)
             if rule.lottery_key:
                 uniforms = uniforms_of(ids, key_of(rule, self._seed))
+                refuse_missing_ids(ids, self._missing)
         return Assessed(ids, probabilities, explained, uniforms)
 
     def _explained(self, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -113,6 +113,20 @@ def test_a_few_ids_are_refused_though_no_batch_shows_that(run):
     assert_refused(run, f"{DECIDE} --id id --out out.csv", "20 different values in 1,100")
 
 
+@pytest.mark.parametrize(("written", "named"), [("Unknown", "UNKNOWN"), ("-999.0", "-999")])
+def test_a_lottery_refuses_an_id_that_is_named_as_missing(run, written, named):
+    command = f"{DECIDE} --id id --out out.csv --missing={named}"
+    cases = NEW.assign(id=NEW["id"].mask(NEW.index >= 1097, written))
+    given("table", cases)
+    assert_refused(run, command, "missing in 3 rows")
+    given("cut-offs", cases)
+    assert run(command).exit_code == 0
+    assert pd.read_csv("out.csv")["id"].equals(cases["id"])
+    rule = given("table")
+    assert run(command).exit_code == 0
+    assert pd.read_csv("out.csv")["decision"].equals(rule.decide(NEW, ids="id"))
+
+
 def test_ids_are_row_numbers_only_if_they_count_to_the_end(run):
     given("table", NEW.assign(line=NEW.index + 1))
     assert_refused(run, f"{DECIDE} --id line --out out.csv", "row numbers")
