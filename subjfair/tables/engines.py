@@ -62,6 +62,16 @@ class EngineSource(NamedTuple):
 
         return self._fetch(columns, pick)
 
+    def id_sizes(self, ids: Any, where: Any = None) -> dict[int, int]:
+        """Return how many ids have each number of rows, or of rows with a 1 in column `where`."""
+        aliases = {ids: "c0"} if where is None else {ids: "c0", where: "c1"}
+        lazy, _ = _select(nw.from_native(self.data), aliases)
+        if where is not None:
+            lazy = lazy.filter(nw.col("c1") == 1)
+        sizes = lazy.group_by("c0", drop_null_keys=True).agg(n_rows=nw.len())
+        table = _collect(sizes.group_by("n_rows").agg(n_ids=nw.len()))
+        return dict(zip(table["n_rows"].tolist(), table["n_ids"].tolist(), strict=True))
+
     def _fetch(
         self, columns: Sequence[Any] | None, pick: Callable[..., nw.LazyFrame[Any]]
     ) -> pd.DataFrame:

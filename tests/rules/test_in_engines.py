@@ -1,6 +1,8 @@
 """A rule decides in each engine as it does in pandas."""
 
+import uuid
 from dataclasses import replace
+from decimal import Decimal
 from functools import cache
 
 import dask.dataframe as dd
@@ -223,6 +225,71 @@ def test_a_placeholder_for_ids_is_refused_beyond_the_first_rows(engine):
     assert refusal.value.argument == "ids"
 
 
+def test_a_late_placeholder_is_refused_among_ids_that_repeat(engine, monkeypatch):
+    monkeypatch.setattr(engines, "_MOST_FOLLOWED", 1000)
+    rows = np.arange(3000)
+    frame = people().assign(number=np.where(rows < 2000, rows % 150 + 1, 0))
+    with pytest.raises(sf.InputError) as expected:
+        fitted("table").decide(frame, ids="number")
+    with pytest.raises(sf.InputError) as refusal:
+        fitted("table").with_decisions(engine[0](frame), ids="number")
+    assert str(refusal.value) == str(expected.value)
+
+
+def test_a_shared_id_is_weighed_against_the_whole_table(engine):
+    frame = people().copy()
+    frame.loc[:399, "number"] = 0
+    with pytest.warns(sf.SubjfairWarning, match="2,601 .* 3,000"):
+        expected = fitted("table").decide(frame, ids="number").tolist()
+    with pytest.warns(sf.SubjfairWarning, match="2,601 .* 3,000"):
+        assert decided(engine, fitted("table"), frame, ids="number") == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*share one draw")
+def test_only_rows_that_are_left_to_chance_count_as_sharing_a_draw(engine):
+    policy = fitted("certain table").policy.copy()
+    policy[0] = 0.5
+    rule = replace(fitted("certain table"), policy=policy)
+    drawn = rule.probabilities(people()).max(axis=1) < 1
+    harmless = people().assign(number=people()["number"].where(drawn, 0))
+    expected = rule.decide(harmless, ids="number").tolist()
+    assert decided(engine, rule, harmless, ids="number") == expected
+    harmful = people().assign(number=people()["number"].mask(drawn, 0))
+    with pytest.raises(sf.InputError):
+        rule.decide(harmful, ids="number")
+    with pytest.raises(sf.InputError):
+        rule.with_decisions(engine[0](harmful), ids="number")
+
+
+@pytest.mark.parametrize("dtype", ["int16", "uint64", "float32", "float64", "category"])
+def test_ids_of_each_accepted_type_get_the_draws_of_pandas(engine, dtype):
+    ids = people()["text"] if dtype == "category" else np.arange(3000) + 7.1
+    frame = people().assign(number=ids.astype(dtype))
+    expected = fitted("table").decide(frame, ids="number").tolist()
+    assert decided(engine, fitted("table"), frame, ids="number") == expected
+
+
+@pytest.mark.parametrize("convert", [pa.table, pl.from_arrow, duckdb.from_arrow])
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pa.array([uuid.UUID(int=n).bytes for n in range(50)], pa.uuid()),
+        pa.array([b"%d" % n for n in range(50)]),
+        pa.array(pd.date_range("2020", periods=50, tz="Europe/Paris")),
+        pa.array([Decimal(10**19 + n) for n in range(50)]),
+    ],
+    ids=["uuid", "bytes", "time", "decimal"],
+)
+def test_ids_that_engines_spell_in_their_own_ways_are_refused_by_a_lottery(convert, ids):
+    frame = people().iloc[:50]
+    table = convert(pa.table(frame).append_column("id", ids))
+    with pytest.raises(sf.InputError) as refusal:
+        fitted("table").with_decisions(table, ids="id")
+    assert refusal.value.argument == "ids"
+    result = pa.table(fitted("cut-offs").with_decisions(table, ids="id"))
+    assert result["decision"].to_pylist() == fitted("cut-offs").decide(frame).tolist()
+
+
 def test_ids_that_start_again_in_each_partition_are_pointed_out(engine):
     frame = people().assign(number=np.arange(3000) % 1000)
     with pytest.warns(sf.SubjfairWarning, match="share one draw"):
@@ -267,7 +334,7 @@ def test_duckdb_keeps_every_type_and_its_connection():
     connection = duckdb.connect()
     connection.execute(
         """CREATE TEMP TABLE people AS SELECT
-            range::DECIMAL(38, 0) + 4611686018427387904 AS id,
+            range + 4611686018427387904 AS id, range::DECIMAL(38, 0) + 1e20::HUGEINT AS long,
             'low' AS income, range::DECIMAL(9, 2) * 0.001 AS score,
             123456789012345678.91::DECIMAL(30, 2) AS owed,
             [NULL, 'nan'::DOUBLE, 0.1 + range][range % 3 + 1] AS odd,

@@ -10,7 +10,15 @@ import pandas as pd
 
 from subjfair.base.checks import check_columns, refusal
 from subjfair.base.errors import Argument, InputError
-from subjfair.base.types import IntArray, Seed
+from subjfair.base.types import FloatArray, IntArray, Seed
+from subjfair.rules.kinds.ids import (
+    MOST_ROWS_OF_ONE,
+    IdCounts,
+    is_drawn,
+    judge_ids,
+    refuse_restarted_ids,
+    rows_differ,
+)
 from subjfair.rules.kinds.lottery import actions_at
 from subjfair.tables.column import as_values
 from subjfair.tables.engines import EngineSource, as_engine_table, may_be_stream
@@ -34,7 +42,7 @@ class Deciding:
     rule: "DecisionRule"
     features: Sequence[str]
     groups: Sequence[str]
-    ids: str | None
+    ids: str | None  # None too if the rule draws no lots
     key: bytes  # of people's uniform draws
 
     @property
@@ -44,8 +52,8 @@ class Deciding:
 
     def choose(self, rows: pd.DataFrame) -> IntArray:
         """Return the position of each row's action, which does not depend on the other rows."""
-        policy = self.rule.policy_for(rows[self.features], self._groups_in(rows))
-        if self.ids is not None and self.key:
+        policy = self._policy(rows)
+        if self.ids is not None:
             uniforms = uniforms_of(rows[self.ids], self.key)
             return np.asarray(actions_at(pd.DataFrame(policy), uniforms))
         if self.key and (policy.max(axis=1) < _CERTAIN).any():
@@ -62,21 +70,49 @@ class Deciding:
         features = {name: columns[name] for name in self.features}
         return self.rule.expression(features, {name: columns[name] for name in self.groups})
 
-    def try_on(self, source: EngineSource) -> None:
+    def try_on(self, source: EngineSource, spare_name: str) -> None:
         """Refuse now what the first rows show, and ids that do not name people."""
         first = source.first_of(self.reads)
         if len(first):
             self.choose(first)
-        if self.ids is None or not self.key:
+        if self.ids is None:
             return
         # A batch cannot tell whether its ids come again in the others.
         rows = source.most_repeated(self.reads, self.ids)
-        if len(rows):
-            groups = self._groups_in(rows)
-            self.rule.decide(rows[self.features], ids=rows[self.ids], sensitive_features=groups)
+        if not len(rows):
+            return
+        person, _ = pd.factorize(uniforms_of(rows[self.ids], self.key))
+        policy = self._policy(rows)
+        drawn = is_drawn(policy)
+        differ = rows_differ(person[drawn], policy[drawn])
+        judge_ids(self.ids, self._count_ids(source, spare_name), differ=differ)
+        if drawn.any():
+            refuse_restarted_ids(rows[self.ids], policy, self.rule)
 
-    def _groups_in(self, rows: pd.DataFrame) -> pd.DataFrame | None:
-        return rows[self.groups] if self.groups else None
+    def _count_ids(self, source: EngineSource, spare_name: str) -> IdCounts:
+        sizes = source.id_sizes(self.ids)
+        counts = IdCounts(
+            n_rows=sum(size * n_ids for size, n_ids in sizes.items()), n_ids=sum(sizes.values())
+        )
+        # Finding the drawn rows takes a pass through the rule, and cannot refuse ids this rare.
+        if max(sizes, default=0) <= MOST_ROWS_OF_ONE:
+            return counts
+        drawn = NewColumn(
+            name=spare_name,
+            labels=[0, 1],
+            reads=self.reads,
+            choose=lambda rows: is_drawn(self._policy(rows)).astype(int),
+            express=lambda _: None,
+            refusal=_REFUSAL,
+        )
+        sizes = EngineSource(drawn.added_to(source.data)).id_sizes(self.ids, where=spare_name)
+        return counts._replace(
+            n_drawn=sum(size * n_ids for size, n_ids in sizes.items()),
+            n_pairs=sum(size**2 * n_ids for size, n_ids in sizes.items()),
+        )
+
+    def _policy(self, rows: pd.DataFrame) -> FloatArray:
+        return self.rule.policy_for(rows[self.features], rows[self.groups] if self.groups else None)
 
 
 def add_decisions(
@@ -105,13 +141,15 @@ def add_decisions(
         rule=rule,
         features=_names("features", features) or _own_features(rule, present, bool(groups)),
         groups=groups,
-        ids=ids,
+        ids=ids if key else None,
         key=key_from(seed_of(rng)) if key and rng is not None else key,
     )
-    check_columns(deciding.reads, present)
+    check_columns([*deciding.reads, *_names("ids", ids)], present)
+    if deciding.ids is not None:
+        _check_type_of_ids(data, deciding.ids)
     if may_be_stream(data):
         data = data.materialize()
-    deciding.try_on(EngineSource(data))
+    deciding.try_on(EngineSource(data), spare_name=name)
     labels = as_values(rule.payoffs.actions.labels)
     column = NewColumn(
         name=name,
@@ -122,6 +160,23 @@ def add_decisions(
         refusal=_REFUSAL,
     )
     return column.added_to(data)
+
+
+def _check_type_of_ids(data: Any, ids: str) -> None:
+    """Refuse ids that an engine may spell otherwise than pandas, since a draw hashes their text."""
+    table = as_engine_table(data)
+    if table.implementation.is_pandas() or table.implementation.is_dask():
+        return
+    dtype = table.collect_schema()[ids]
+    is_text = dtype in (nw.String, nw.Categorical, nw.Enum)
+    is_integer = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
+    if not (is_text or is_integer or dtype.is_float()):
+        raise refusal(
+            "ids",
+            f"must name a column of text, floats or integers of up to 64 bits, and {ids!r} is not "
+            "one. Engines spell other types in their own ways, which would change people's "
+            "decisions. Cast the ids to text, in the same way wherever you decide.",
+        )
 
 
 def _names(argument: str, given: Any) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import narwhals as nw
@@ -19,13 +19,22 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 IDS = Argument("ids", "{}", "--id")
 _FEW_DRAWS = 30  # do not average out
-_MOST_ROWS_OF_ONE = 30  # A person may come every month for two years.
+MOST_ROWS_OF_ONE = 30  # A person may come every month for two years.
 _SMALL_BATCH = 100
 _ROUNDING = 1e-9
 
 # For each rule, the last small batch that was numbered from the start, and how many such batches
 # have differed from the one before. No single batch can show that its numbers restart.
 _NUMBERED: WeakKeyDictionary[Any, tuple[FloatArray, int]] = WeakKeyDictionary()
+
+
+class IdCounts(NamedTuple):
+    """How a whole table's rows share ids."""
+
+    n_rows: int
+    n_ids: int
+    n_drawn: int = 0  # rows that are left to chance
+    n_pairs: int = 0  # of drawn rows with one id, each row with itself too
 
 
 def groups_or_ids(decide: Method) -> Method:
@@ -69,14 +78,14 @@ def is_drawn(probabilities: FloatArray) -> BoolArray:
 
 
 def refuse_shared_ids(name: Any, parts: Iterable[tuple[FloatArray, FloatArray]]) -> None:
-    """Refuse a few ids that stand for many rows, and point out one person's rows that differ.
+    """Count the ids for `judge_ids`.
 
     Each part is some people's uniform draws and probabilities, and has all of their rows.
     """
     n_rows = 0
     n_ids = 0
     n_drawn = 0
-    n_pairs = 0  # of drawn rows with one id, each row with itself too
+    n_pairs = 0
     differ = False
     for uniforms, probabilities in parts:
         person, distinct = pd.factorize(uniforms)
@@ -86,10 +95,15 @@ def refuse_shared_ids(name: Any, parts: Iterable[tuple[FloatArray, FloatArray]])
         n_drawn += drawn.sum()
         n_pairs += (np.bincount(person[drawn]) ** 2).sum()
         if len(distinct) < len(person):
-            differ |= _differ(person[drawn], probabilities[drawn])
-    values = f"{called(name, 'ids')} has {n_ids:,} different values in {n_rows:,}"
-    rows_of_one = n_pairs / max(n_drawn, 1)
-    if rows_of_one > _MOST_ROWS_OF_ONE and n_drawn / rows_of_one < _FEW_DRAWS:
+            differ |= rows_differ(person[drawn], probabilities[drawn])
+    judge_ids(name, IdCounts(n_rows, n_ids, n_drawn, n_pairs), differ=differ)
+
+
+def judge_ids(name: Any, counts: IdCounts, *, differ: bool) -> None:
+    """Refuse a few ids that stand for many rows, and point out one person's rows that `differ`."""
+    values = f"{called(name, 'ids')} has {counts.n_ids:,} different values in {counts.n_rows:,}"
+    rows_of_one = counts.n_pairs / max(counts.n_drawn, 1)
+    if rows_of_one > MOST_ROWS_OF_ONE and counts.n_drawn / rows_of_one < _FEW_DRAWS:
         raise InputError(
             f"{values} rows, and so many rows share one that they cannot be one person's. They "
             "would share one draw, and the rule's rates and any promise would not hold. Give ",
@@ -103,7 +117,7 @@ def refuse_shared_ids(name: Any, parts: Iterable[tuple[FloatArray, FloatArray]])
         )
 
 
-def _differ(person: IntArray, probabilities: FloatArray) -> bool:
+def rows_differ(person: IntArray, probabilities: FloatArray) -> bool:
     """Whether any row's probabilities are not those of its person's last row."""
     last = np.empty(person.max(initial=0) + 1, dtype=int)
     last[person] = np.arange(len(person))
