@@ -1,7 +1,7 @@
 """Certified rules on a Gaussian regression of first-year grades: what they earn, and how often they
 keep four fifths.
 
-    python -m benchmarks.grades [--samples 200] [--only two cut-offs]
+    python -m benchmarks.grades [--samples 200] [--only "two cut-offs"]
 
 The law school table is the population. Each sample has 2,000 rows to fit and 2,000 to check, drawn
 with replacement. The posterior is exact, under the reference prior, so that no sample needs MCMC.
