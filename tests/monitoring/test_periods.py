@@ -15,8 +15,13 @@ from subjfair.auditing.monitor.periods import bound_period, list_periods, most_a
 def test_the_bound_is_that_of_the_widest_pair_compared_batch_by_batch(promise):
     rng = np.random.default_rng(0)
     # Rates and shares both drift, so that each pair weighs the batches in its own way.
-    sizes = rng.integers(20, 2000, size=(24, 1, 6))
-    hits = rng.binomial(sizes, rng.uniform(0.6, 0.7, size=(24, 1, 1))).astype(float)
+    sizes = rng.integers(200, 2000, size=(12, 1, 6)).repeat(2, axis=0)
+    is_easy = np.arange(24)[:, None] % 2 == 0
+    rates = np.where(is_easy, 0.75, 0.6)[..., None].repeat(6, axis=2)
+    # The last group fares worse in every batch, and hides that by coming in the easy ones.
+    sizes[..., -1] = np.where(is_easy, 2000, 400)
+    rates[..., -1] -= 0.05
+    hits = np.round(sizes * rates)
     misses = sizes - hits
     only_the_whole = np.arange(24) == 23
     period = bound_period(hits, misses, promise, 0.05, only_the_whole)
@@ -31,4 +36,5 @@ def test_the_bound_is_that_of_the_widest_pair_compared_batch_by_batch(promise):
             own = [scale * (weights * each[..., pair]).sum(axis=0) for each in (hits, misses)]
             bounds.append(most_apart(own[0][None], own[1][None], promise, alpha))
     assert period.cleared
+    assert np.max(bounds[1:]) > bounds[0]
     assert period.bound == pytest.approx(np.max(bounds), abs=1e-12)
