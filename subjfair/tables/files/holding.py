@@ -11,9 +11,7 @@ from subjfair.base.progress import track
 from subjfair.base.types import IntArray
 from subjfair.tables.files.parts import as_frame
 from subjfair.tables.files.scanning import Scanner
-from subjfair.tables.files.streaming import (
-    read_in_batches,
-)
+from subjfair.tables.files.streaming import read_in_batches
 
 
 def hold(scanner: Scanner, rest: Sequence[Any] | None = None) -> pd.DataFrame:

@@ -18,10 +18,7 @@ from subjfair.tables.files.holding import hold, interpreted, with_rest
 from subjfair.tables.files.parts import Part, as_frame
 from subjfair.tables.files.request import TEXT, split_lists
 from subjfair.tables.files.scanning import Scanner
-from subjfair.tables.files.streaming import (
-    ColumnReader,
-    in_batches,
-)
+from subjfair.tables.files.streaming import ColumnReader, in_batches
 from subjfair.tables.files.values import by_side
 from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, CountedRows, agreeing
 

@@ -14,11 +14,7 @@ from subjfair.tables.files.large import count_files
 from subjfair.tables.files.parts import as_frame
 from subjfair.tables.files.request import RawTable, Request
 from subjfair.tables.files.scanning import Scanner
-from subjfair.tables.files.streaming import (
-    in_batches,
-    settle,
-    spooled,
-)
+from subjfair.tables.files.streaming import in_batches, settle, spooled
 from subjfair.tables.sources import FIRST_ROWS, CountedRows
 
 # A table past one of these is counted as it streams by, unless it has only its `FIRST_ROWS`.
