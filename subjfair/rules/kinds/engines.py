@@ -19,11 +19,11 @@ from subjfair.rules.kinds.ids import (
     refuse_restarted_ids,
     rows_differ,
 )
-from subjfair.rules.kinds.lottery import actions_at
+from subjfair.rules.kinds.lottery import actions_at, key_of
 from subjfair.tables.column import as_values
 from subjfair.tables.engines import EngineSource, as_engine_table, may_be_stream
 from subjfair.tables.extending import EngineColumns, NewColumn
-from subjfair.tables.uniforms import key_from, seed_of, uniforms_of
+from subjfair.tables.uniforms import uniforms_of
 
 if TYPE_CHECKING:
     from subjfair.rules.kinds.base import DecisionRule
@@ -142,7 +142,7 @@ def add_decisions(
         features=_names("features", features) or _own_features(rule, present, bool(groups)),
         groups=groups,
         ids=ids if key else None,
-        key=key_from(seed_of(rng)) if key and rng is not None else key,
+        key=key_of(rule, rng) if key else key,
     )
     check_columns([*deciding.reads, *_names("ids", ids)], present)
     if deciding.ids is not None:
