@@ -123,6 +123,22 @@ def test_a_monitor_counts_the_people_that_a_wide_file_shares_with_a_frame(prefix
     assert returns == pytest.approx([n_shared / N_PEOPLE] * 2, abs=0.15)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("all_are_wide")
+def test_a_monitor_knows_people_whose_first_columns_are_filled_only_at_the_top(result):
+    rng = np.random.default_rng(0)
+    n_rows = 3 * FIRST_ROWS
+    is_filled = np.arange(n_rows)[:, None] < FIRST_ROWS
+    first = pd.DataFrame(rng.integers(9, size=(n_rows, 26)) * is_filled).add_prefix("a")
+    varied = pd.DataFrame(rng.integers(300, size=(n_rows, 6))).add_prefix("m")
+    people = first.join(varied).assign(sex=rng.choice(["f", "m"], n_rows))
+    for name in ("a.csv", "b.csv"):
+        people.assign(hired=rng.integers(2, size=n_rows)).to_csv(name, index=False)
+        result(f"monitor state.json {name} {AUDIT}")
+    returns = json.loads(Path("state.json").read_text())["batches"][-1]["returns"]
+    assert returns == pytest.approx([1, 1], abs=0.15)
+
+
 @pytest.mark.parametrize(
     ("last_lines", "message"),
     [

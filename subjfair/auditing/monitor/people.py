@@ -62,9 +62,11 @@ def table_to_sketch(cases: Cases, data: Any) -> pd.DataFrame | None:
         ids = [name for name in ids if _may_identify(first[name])]
         return source.load([*read, *ids]) if ids else None
     unread = [*_unread_names(cases, first).values()]
-    if len(unread) <= _WIDEST or not _tell_apart(first[unread[:_WIDEST]]):
-        return source.load()
-    return source.load([*read, *ids, *unread[: _WIDEST + 1]])  # One more shows that it is wide.
+    if len(unread) > _WIDEST:
+        narrow = source.load([*read, *ids, *unread[: _WIDEST + 1]])  # One more shows it is wide.
+        if _tell_apart(narrow[unread[:_WIDEST]]):
+            return narrow
+    return source.load()
 
 
 def sketch_people(cases: Cases, table: pd.DataFrame | None, key: str) -> list[People]:
@@ -77,12 +79,12 @@ def sketch_people(cases: Cases, table: pd.DataFrame | None, key: str) -> list[Pe
     columns = _unread_columns(cases, table).iloc[rows]
     found = [*_by_ids(cases, columns, rows, key)]
     if len(cases) <= _MOST_ROWS:
-        is_wide = columns.shape[1] > _WIDEST
-        leading = columns.iloc[:, :_WIDEST]
-        if is_wide:
-            # Every wide batch has this sketch, so any two can be compared.
-            found.append(_by_rows(FIRST_COLUMNS, leading, rows, key))
-        if not is_wide or not _tell_apart(leading.iloc[:FIRST_ROWS]):
+        leading = None
+        if columns.shape[1] > _WIDEST:
+            # Every wide batch gets this sketch if it can, so that any two can be compared.
+            leading = _by_rows(FIRST_COLUMNS, columns.iloc[:, :_WIDEST], rows, key)
+            found.append(leading)
+        if leading is None or leading.sketch.n < _NEARLY_ALL * len(rows):
             found.append(_by_rows(ROWS, columns, rows, key))
         found.append(_by_order(cases, rows, key))
     return [people for people in found if people is not None]
