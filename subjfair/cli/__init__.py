@@ -45,6 +45,8 @@ def main() -> None:
     # Looking for garbage among the libraries, as they load and on exit, is a fifth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # An idle thread of NumPy's OpenBLAS spins for 2^28 cycles, on a core that could read the file.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label must not crash a plain console.
     _exit_cleanly_on(signal.SIGTERM)

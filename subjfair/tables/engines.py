@@ -12,7 +12,7 @@ from subjfair.base.errors import InputError
 from subjfair.base.types import IntArray
 from subjfair.tables.column import EXACT_BELOW
 from subjfair.tables.cuts import in_single_precision
-from subjfair.tables.sources import FIRST_ROWS
+from subjfair.tables.sources import FIRST_ROWS, Key
 
 _FIRST_LOOK = 2_000
 _MOST_FOLLOWED = 200_000  # rows
@@ -39,6 +39,9 @@ class EngineSource(NamedTuple):
             return lazy.join(lazy.select(on).head(n), on=on, how="semi")
 
         return self._fetch(None, agreeing)
+
+    def unrepeated(self) -> list[Key]:
+        return []
 
     def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:
         return self._fetch(columns, lambda lazy, _: lazy)

@@ -31,6 +31,13 @@ def by_position(columns: Sequence[Hashes]) -> list[Hashes]:
 
 def value_hashes(column: pd.Series) -> Hashes:
     """Hash each value of one column."""
+    if isinstance(column.dtype, pd.StringDtype):  # Text is slow to hash, and mostly comes again.
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        return _hash_each(pd.Series(distinct))[codes]
+    return _hash_each(column)
+
+
+def _hash_each(column: pd.Series) -> Hashes:
     try:
         hashes = pd.util.hash_pandas_object(column, index=False, categorize=False)
     except (TypeError, ValueError):  # Lists, say, or text that is not valid Unicode.

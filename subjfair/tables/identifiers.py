@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from subjfair.base.types import IntArray
 from subjfair.tables.hashing import value_hashes
@@ -48,8 +50,13 @@ def is_named_as_id(name: Any) -> bool:
 
 
 def is_time(values: pd.Series) -> bool:
-    """Whether a column holds dates, or is called something like month or wave."""
-    return values.dtype.kind == "M" or bool(_TIME_NAME.fullmatch(_words(values.name)))
+    """Whether a column holds dates, or is named as if it did."""
+    return values.dtype.kind == "M" or is_named_as_time(values.name)
+
+
+def is_named_as_time(name: Any) -> bool:
+    """Whether a column is called something like month or wave."""
+    return bool(_TIME_NAME.fullmatch(_words(name)))
 
 
 def _words(name: Any) -> str:
@@ -96,14 +103,21 @@ def has_fractions(numbers: pd.Series | None) -> bool:
 def labels_of(values: pd.Series) -> IntArray:
     """Number a column's values, with −1 for a blank."""
     if isinstance(values.array, pd.arrays.ArrowStringArray):  # A wide file has hundreds of these.
-        encoded = values.array.__arrow_array__().combine_chunks().dictionary_encode()
-        codes = encoded.indices.fill_null(-1).to_numpy().astype(int)
-        return np.where(codes == encoded.dictionary.index("").as_py(), -1, codes)
+        return _text_labels(values.array.__arrow_array__())
     try:
         codes = pd.factorize(values)[0]
     except (TypeError, ValueError):  # Lists, say.
         codes = pd.factorize(value_hashes(values))[0]
     return np.where(_is_blank(values), -1, codes)
+
+
+def _text_labels(cells: pa.ChunkedArray) -> IntArray:
+    encoded = cells.combine_chunks().dictionary_encode()
+    indices = encoded.indices.fill_null(-1) if cells.null_count else encoded.indices
+    codes = indices.to_numpy().astype(int)
+    for empty in np.flatnonzero(pc.binary_length(encoded.dictionary).to_numpy() == 0):
+        codes[codes == empty] = -1
+    return np.asarray(codes)
 
 
 def _is_blank(values: pd.Series) -> Any:
@@ -128,7 +142,7 @@ def _identifies(name: Any, values: pd.Series, clusters: IntArray, group: IntArra
         return False
     if group is None:
         return is_named_as_id(name)
-    if not _keeps_to_groups(clusters[group >= 0], group[group >= 0]):
+    if not _keeps_to_groups(clusters, group):
         return False
     if is_named_as_id(name):
         return True
@@ -145,16 +159,20 @@ def _identifies(name: Any, values: pd.Series, clusters: IntArray, group: IntArra
 
 def _keeps_to_groups(clusters: IntArray, group: IntArray) -> bool:
     """Whether hardly any cluster spans two groups, where by chance many would."""
+    if not (known := group >= 0).all():
+        clusters = clusters[known]
+        group = group[known]
     if not len(group):
         return False
-    shares = np.bincount(group) / len(group)
-    rows = np.bincount(clusters)
-    sizes, n_of_size = np.unique(rows, return_counts=True)
-    in_one_group = (shares ** sizes[:, None]).sum(axis=1).clip(0, 1)
-    expected = n_of_size @ (1 - in_one_group)
-    some_group = np.empty_like(rows)
+    some_group = np.empty(clusters.max() + 1, dtype=group.dtype)
     some_group[clusters] = group
     mixed = np.count_nonzero(np.bincount(clusters, group != some_group[clusters]))
+    if mixed > _MISRECORDED * len(some_group):  # Chance cannot mix more than all of them.
+        return False
+    shares = np.bincount(group) / len(group)
+    sizes, n_of_size = np.unique(np.bincount(clusters), return_counts=True)
+    in_one_group = (shares ** sizes[:, None]).sum(axis=1).clip(0, 1)
+    expected = n_of_size @ (1 - in_one_group)
     return bool(expected >= _FEWEST_MIXED and mixed <= _MISRECORDED * expected)
 
 

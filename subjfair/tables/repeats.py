@@ -25,7 +25,7 @@ from subjfair.tables.identifiers import (
     labels_of,
     numbers_in,
 )
-from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, Source
+from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, Key, Source
 from subjfair.tables.spelling import fold
 
 # What R, readr and pandas call a column of row numbers. It sets copies apart, and means nothing.
@@ -109,7 +109,7 @@ class RepeatSearch(NamedTuple):
             return None
         others = self._others(first)
         first = first[[*(_timeless(first, others) or others), *self.arguments]]
-        for n, key in _samples(first, n_rows, may_be_stacked):
+        for n, key in _samples(first, n_rows, may_be_stacked, source.unrepeated()):
             if (found := self.in_table(source.like_first(n, key))) and found.signs:
                 return found
         return None
@@ -138,8 +138,12 @@ class RepeatSearch(NamedTuple):
 
     def _others(self, table: pd.DataFrame) -> list[Any]:
         taken = {*self.arguments, *self.ignored}
-        unread = [name for name in table if name not in taken]
-        return [name for name in unread if fold(str(name)) not in {*ROW_NUMBERS, ""}]
+        return [name for name in table if name not in taken and not is_row_number(name)]
+
+
+def is_row_number(name: Any) -> bool:
+    """Whether a column has no name, or one that R or pandas gives to row numbers."""
+    return fold(str(name)) in {*ROW_NUMBERS, ""}
 
 
 def likely_ids(first: pd.DataFrame) -> list[Any]:
@@ -156,11 +160,13 @@ def _seldom_repeats(values: pd.Series) -> bool:
 
 
 def _samples(
-    first: pd.DataFrame, n_rows: int, may_be_stacked: bool
+    first: pd.DataFrame, n_rows: int, may_be_stacked: bool, unrepeated: Collection[Key]
 ) -> Iterator[tuple[int, list[Any]]]:
     """Yield how many of the first rows to follow through the table, and by which columns."""
     if ids := likely_ids(first):
-        yield from ((FOLLOWED, [name]) for name in ids)
+        yield from ((FOLLOWED, [name]) for name in ids if (name,) not in unrepeated)
+        return
+    if any({*key} <= {*first} for key in unrepeated):  # A copy would agree in these columns too.
         return
     n_kinds = len(first) if _differ_in_first_columns(first) else _n_kinds(first)
     if n_kinds < FEWEST_PEOPLE or (n_kinds < _COARSE * len(first) and not may_be_stacked):
@@ -192,6 +198,8 @@ def _n_kinds(rows: pd.DataFrame) -> int:
 
 
 def _n_values(values: pd.Series) -> int:
+    if isinstance(values.array, pd.arrays.ArrowStringArray):  # A wide file has hundreds of these.
+        return len(values.array.__arrow_array__().unique())
     return int(np.count_nonzero(np.bincount(labels_of(values) + 1)))
 
 

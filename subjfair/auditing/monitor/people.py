@@ -14,7 +14,7 @@ from subjfair.tables.cases import Cases
 from subjfair.tables.engines import EngineSource
 from subjfair.tables.hashing import Hashes, row_hashes
 from subjfair.tables.identifiers import has_fractions, is_named_as_id, labels_of, numbers_in
-from subjfair.tables.repeats import ROW_NUMBERS, likely_ids
+from subjfair.tables.repeats import is_row_number, likely_ids
 from subjfair.tables.sources import FIRST_ROWS, CountedRows
 from subjfair.tables.spelling import fold
 
@@ -111,8 +111,8 @@ def _unread_columns(cases: Cases, table: pd.DataFrame | None) -> pd.DataFrame:
 def _unread_names(cases: Cases, table: pd.DataFrame) -> dict[str, Any]:
     """Return the names of the other columns, under their folded names and in the order of those."""
     read = {name for names in cases.columns.values() for name in names}
-    unread = {fold(str(name)): name for name in table if name not in read}
-    return {folded: unread[folded] for folded in sorted(unread.keys() - {*ROW_NUMBERS, ""})}
+    unread = [name for name in table if name not in read and not is_row_number(name)]
+    return dict(sorted({fold(str(name)): name for name in unread}.items()))
 
 
 def _telling(columns: pd.DataFrame) -> dict[Any, pd.Series]:
@@ -236,5 +236,6 @@ def _roll(ids: pd.Series, groups: Any, key: str) -> tuple[int, ...]:
 
 
 def _as_numbers(values: pd.Series) -> FloatArray:
-    numbers = pd.to_numeric(values.astype(object), errors="coerce")
+    is_numeric = values.dtype.kind in "iuf"
+    numbers = values if is_numeric else pd.to_numeric(values.astype(object), errors="coerce")
     return np.asarray(numbers.to_numpy(dtype=float, na_value=np.nan))

@@ -44,8 +44,10 @@ def count_rows(batches: Iterable[CountedPart]) -> tuple[pd.DataFrame, IntArray]:
             apart.append(batch)
             continue
         recent.append(_merged([batch]))
-        if sum(len(each.part) for each in recent) > _ROWS_MERGED:
-            counts = _merged(recent)
+        # Scores show in one batch that they all differ, and are not worth a second look.
+        is_varied = len(recent[-1].part) > max(_NEARLY_ALL * len(batch.part), _ROWS_MERGED / 2)
+        if is_varied or sum(len(each.part) for each in recent) > _ROWS_MERGED:
+            counts = _merged(recent) if len(recent) > 1 else recent[0]
             recent = [counts]
             if len(counts.part) > _ROWS_MERGED / 2:
                 apart.append(recent.pop())

@@ -24,6 +24,7 @@ from subjfair.tables.files.counting import CountedPart, count_rows
 from subjfair.tables.files.parts import Part, as_frame, concatenated
 from subjfair.tables.files.request import RawTable, Request
 from subjfair.tables.files.values import (
+    mostly_repeats,
     read_column,
     read_numbers,
     thin_ids,
@@ -157,7 +158,7 @@ def read_in_batches(
     column: pd.Series, sizes: IntArray, request: Request, source: RawTable
 ) -> pd.Series:
     """Do as `read_column` does, which on millions of numbers needs several copies of their text."""
-    if len(column) <= _BATCH_ROWS:
+    if len(column) <= _BATCH_ROWS or mostly_repeats(column):
         return read_column(column, sizes, request, source)
     name = column.name
     batches = [slice(start, start + _BATCH_ROWS) for start in range(0, len(column), _BATCH_ROWS)]

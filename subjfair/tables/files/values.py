@@ -134,6 +134,12 @@ def thin_ids(cells: pd.Series) -> IntArray:
     return taken
 
 
+def mostly_repeats(cells: pd.Series) -> bool:
+    """Whether a sample of a column has few different cells, as labels and scales do."""
+    sample = cells.iloc[:: len(cells) // _SAMPLED + 1]
+    return bool(sample.nunique() <= _NUMBERS_KEPT)
+
+
 def thin_numbers(cells: pd.Series, request: Request, source: RawTable) -> IntArray:
     """Point all but the first few numbers to the first of their kind, unless most cells repeat.
 
@@ -141,8 +147,7 @@ def thin_numbers(cells: pd.Series, request: Request, source: RawTable) -> IntArr
     the same of the thinned column as of the whole one, provided that it takes them for numbers.
     """
     taken = np.arange(len(cells))
-    sample = cells.iloc[:: len(cells) // _SAMPLED + 1]
-    if sample.nunique() <= _NUMBERS_KEPT:
+    if mostly_repeats(cells):
         return taken
     numbers = read_numbers(cells, request.decimal)
     ordinary = np.isfinite(numbers) & ~numbers.isin(_missing_numbers(request))
