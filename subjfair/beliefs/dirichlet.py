@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
-from subjfair.base.checks import check_choice, check_numbers
+from subjfair.base.checks import check_choice, check_numbers, listing, refusal
 from subjfair.base.errors import InputError
 from subjfair.base.limits import batch_sizes
 from subjfair.base.types import FloatArray
@@ -54,8 +54,9 @@ class DirichletNetwork:
         both hide and invent unfairness. "x<-y->z" assumes that every rule is already balanced.
     prior : float or array, optional
         A total pseudo-count, spread evenly over the joint table, or the pseudo-counts themselves,
-        as ``prior[cell, outcome, group]``. The default is one for each outcome and group, however
-        many cells there are, so that a sparse table is not smoothed into looking fair.
+        as ``prior[cell, outcome, group]``: a labelled DataArray, if they differ between words.
+        The default is one for each outcome and group, however many cells there are, so that a
+        sparse table is not smoothed into looking fair.
 
     Examples
     --------
@@ -127,7 +128,9 @@ class DirichletNetwork:
             assume=assume,
             bins=bins,
         )
-        return DirichletBelief(self, cases)
+        belief = DirichletBelief(self, cases)
+        _refuse_unlabelled(self.prior, belief.space)
+        return belief
 
     def fit_counts(self, counts: Any) -> "DirichletBelief":
         """Return the posterior given ``counts[cell, outcome, group]``, an array or a DataArray."""
@@ -147,6 +150,21 @@ class DirichletNetwork:
             return table
         order = (mine.match(theirs) for mine, theirs in zip(labelled.axes, space.axes, strict=True))
         return table[np.ix_(*order)]
+
+
+def _refuse_unlabelled(prior: Any, space: Space) -> None:
+    """Refuse pseudo-counts that differ between words which nobody has put in order."""
+    if np.ndim(prior) == 0 or (isinstance(prior, xr.DataArray) and prior.indexes):
+        return
+    table, _ = unlabel("prior", prior)
+    for at, axis in enumerate(space.axes):
+        if axis.is_alphabetical and np.ptp(table, axis=at).any():
+            coords = ", ".join(f"({dim!r}, [{listing(own)}])" for dim, own in space.coords.items())
+            raise refusal(
+                "prior",
+                f"has no labels, and nothing says in which order it takes {listing(axis.labels)}. "
+                f"Give xr.DataArray(prior, coords=[{coords}]), with the labels in your order.",
+            )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -52,9 +52,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         The promise, as in `certified_rule`.
     utility : array, DataFrame or function, optional
         ``utility[outcome, action]``; by default 1 for naming the outcome. A square array's rows and
-        columns are both the sorted classes. A frame's columns name the actions. A function is as in
-        `bayes_rule`, of the class and the columns of X. It may read the group's column only if
-        the rule is `group_aware`.
+        columns are both the sorted classes, so classes that are words need a frame. A frame's
+        columns name the actions. A function is as in `bayes_rule`, of the class and the columns
+        of X. It may read the group's column only if the rule is `group_aware`.
     group_aware : bool
         Whether decisions read `sensitive_features`. That gains utility, and is often unlawful.
     random_state : int or Generator, optional

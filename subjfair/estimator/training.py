@@ -22,7 +22,7 @@ from subjfair.rules.certified.scored import for_certifying
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases
 from subjfair.tables.checks import USE_THE_REST
-from subjfair.tables.column import as_label, positions_in
+from subjfair.tables.column import Column, as_label, positions_in
 from subjfair.tables.combinations import refuse_options
 from subjfair.tables.reading import given_among, read_cases
 from subjfair.tables.rows import as_frame, check_same_rows, columns_of
@@ -120,8 +120,11 @@ def _under_classes(cases: Cases, values: Any, classes: Any) -> tuple[Cases, Any]
     else:
         classes = np.unique(classes)
         outcome = np.full(len(cases), -1)
-    column = cases.coded["outcomes"].axis.names[0] if "outcomes" in cases.coded else 0
-    return cases.labelled("outcomes", Axis.from_labels(classes, column), outcome), classes
+    read = cases.coded["outcomes"].axis.columns[0] if "outcomes" in cases.coded else Column(0)
+    # The order of a categorical counts only if sorting has kept it.
+    is_ordered = read.is_ordered and seen == [*map(as_label, classes)]
+    axis = Axis.from_labels(classes, read.name, is_ordered=is_ordered)
+    return cases.labelled("outcomes", axis, outcome), classes
 
 
 def _read_weights(name: str, given: Any) -> FloatArray | None:

@@ -47,7 +47,7 @@ class Utility:
 
         None pays 1 for the action that names the outcome. A frame is matched to the outcomes by
         its index, and its columns name the actions. An array's actions are the `expected` ones if
-        there are as many, and are otherwise numbered from 0.
+        there are as many, and are otherwise numbered from 0. Its rows need outcomes in an order.
         """
         if isinstance(utility, Utility) and utility.function:
             return replace(utility, outcomes=outcomes)
@@ -76,6 +76,8 @@ class Utility:
             actions = Axis.from_labels(utility.columns)
         elif len(values) == len(outcomes):
             actions = Axis.from_labels(_column_labels(utility, values.shape[1], outcomes, expected))
+            if outcomes.is_alphabetical:
+                raise unlabelled(outcomes, actions)
         else:
             raise InputError(
                 f"utility has {len(values)} rows, but needs one for each of the outcomes "
@@ -187,6 +189,17 @@ class Utility:
         """Return the table, outcomes by actions."""
         outcomes = pd.Index(self.outcomes.labels, name="outcome")
         return pd.DataFrame(self.values, outcomes, self.actions.index("action"), copy=True)
+
+
+def unlabelled(outcomes: Axis, actions: Axis) -> InputError:
+    """Return the error for an array whose rows or columns would be matched to sorted words."""
+    words = outcomes if outcomes.is_alphabetical else actions
+    return refusal(
+        "utility",
+        f"has no labels, and nothing says in which order it takes {listing(words.labels)}. Give a "
+        f"frame, such as pd.DataFrame(utility, index={outcomes.labels}, columns={actions.labels}), "
+        "with the labels in the order of your rows and columns.",
+    )
 
 
 def _is_one_band(outcomes: Axis) -> bool:

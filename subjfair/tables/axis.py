@@ -37,13 +37,15 @@ class Axis:
         return axis, rows
 
     @classmethod
-    def from_labels(cls, labels: Iterable[Any], name: Label = 0) -> "Axis":
-        """Return an axis of one column, in the order given."""
+    def from_labels(
+        cls, labels: Iterable[Any], name: Label = 0, *, is_ordered: bool = True
+    ) -> "Axis":
+        """Return an axis of one column, in the order given, which by default is the user's."""
         levels = tuple(as_label(label) for label in labels)
         if len(set(levels)) < len(levels):
             repeated = pd.Index(levels)[pd.Index(levels).duplicated()]
             raise InputError(f"Labels must differ, but {listing(repeated)} is there twice.")
-        return cls((Column(name, levels),), np.arange(len(levels))[:, None])
+        return cls((Column(name, levels, is_ordered=is_ordered),), np.arange(len(levels))[:, None])
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -62,6 +64,11 @@ class Axis:
     def is_complete(self) -> bool:
         """Whether every combination of the columns' values has an entry."""
         return len(self) == math.prod(len(column.levels) for column in self.columns)
+
+    @property
+    def is_alphabetical(self) -> bool:
+        """Whether the entries are words in an order that nobody gave, which no array can follow."""
+        return any(column.is_alphabetical for column in self.columns)
 
     @property
     def missing(self) -> BoolArray:

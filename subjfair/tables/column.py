@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import pairwise
 from numbers import Integral, Real
@@ -15,6 +15,7 @@ from subjfair.base.checks import called, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.base.wording import counted
+from subjfair.tables.spelling import meaning_of
 
 MISSING = "(missing)"
 EXACT_BELOW = 2**53  # From here on, one float stands for several whole numbers.
@@ -100,6 +101,7 @@ class Column:
     name: Label
     levels: tuple[Label, ...] = ()
     edges: tuple[float, ...] | None = None
+    is_ordered: bool = field(default=False, compare=False)  # by the user. A file does not keep it.
 
     @classmethod
     def binned(cls, name: Label, edges: Iterable[float]) -> "Column":
@@ -109,6 +111,19 @@ class Column:
         inner = [f"({low}, {high}]" for low, high in pairwise(text)]
         levels = (f"<= {text[0]}", *inner, f"> {text[-1]}") if cuts else ("any",)
         return cls(name, levels, cuts)
+
+    @property
+    def is_alphabetical(self) -> bool:
+        """Whether only their spelling orders the levels, so that a position says nothing."""
+        if self.is_ordered or self.edges is not None or len(self.levels) < 2:
+            return False
+        if list(self.levels) != sorted(self.levels, key=_order):
+            return False
+        # Text such as "no" and "yes", or "1" and "2", has the order of its numbers.
+        meanings = [meaning_of(level) for level in self.levels if level != MISSING]
+        are_words = any(isinstance(each, str) for each in meanings)
+        has_text = any(isinstance(level, str) for level in self.levels)
+        return has_text and (are_words or meanings != sorted(meanings))
 
     def learn(self, values: pd.Series) -> tuple["Column", IntArray]:
         """Return this column with any new values added, and each row's level in it."""
@@ -121,12 +136,14 @@ class Column:
             )
         known = set(self.levels)
         levels = [*self.levels, *(label for label in dict.fromkeys(labels) if label not in known)]
+        is_ordered = self.is_ordered and len(levels) == len(self.levels)
         if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
+            is_ordered = True
             rank = {as_label(value): i for i, value in enumerate(values.dtype.categories)}
             levels.sort(key=lambda label: rank.get(label, len(rank)))
         elif self.edges is None and list(self.levels) == sorted(self.levels, key=_order):
             levels.sort(key=_order)
-        column = replace(self, levels=tuple(levels))
+        column = replace(self, levels=tuple(levels), is_ordered=is_ordered)
         return column, positions_in(column.levels, labels)[codes]
 
     def encode(self, values: pd.Series) -> IntArray:

@@ -44,6 +44,9 @@ def number_reader(decimal: str | None) -> Callable[[str], float | None]:
     return lambda text: float(text.translate(plain)) if pattern.fullmatch(text) else None
 
 
+_read_number = number_reader(None)
+
+
 def find_label(typed: str, labels: Iterable[Any]) -> Any:
     """Return the one of `labels` that a typed word means, read as a file's cell would be.
 
@@ -61,17 +64,17 @@ def find_label(typed: str, labels: Iterable[Any]) -> Any:
     return spellings[typed]
 
 
+def meaning_of(label: Any) -> Any:
+    """Return the number that a label stands for, such as 1 for "Yes", or else its folded text."""
+    text = fold(str(label))
+    number = None if CODE.fullmatch(text) else _read_number(text)
+    return TRUTH.get(text, text) if number is None else number
+
+
 def match_spellings(values: Sequence[Any], known: Sequence[Any]) -> dict[Any, Any]:
     """Pair each value with the known label that is most like it, where there is only one."""
-    read = number_reader(None)
-
-    def meaning(label: Any) -> Any:
-        text = fold(str(label))
-        number = None if CODE.fullmatch(text) else read(text)
-        return TRUTH.get(text, text) if number is None else number
-
     spellings: dict[Any, Any] = {}
-    for key in (meaning, lambda label: fold(str(label)), str):
+    for key in (meaning_of, lambda label: fold(str(label)), str):
         alike: dict[Any, list[Any]] = {}
         for label in known:
             alike.setdefault(key(label), []).append(label)

@@ -16,7 +16,12 @@ from subjfair.auditing.compare.signs import (
     withhold_costs,
     withhold_verdicts,
 )
-from subjfair.auditing.compare.tables import changes_table, costs_table, switches_table
+from subjfair.auditing.compare.tables import (
+    changes_table,
+    costs_table,
+    read_utility,
+    switches_table,
+)
 from subjfair.auditing.decisions.result import Audit, audit_counts
 from subjfair.auditing.decisions.tables import Question
 from subjfair.base.checks import check_bound_credibility, listing, refusal, whole_seed
@@ -92,7 +97,8 @@ def compare(
         apply.
     utility : array or DataFrame of shape (outcomes, decisions), optional
         What each decision is worth under each outcome. It takes the place of accuracy, which is
-        left out, with a warning, if the decision 0 selects while the outcome 1 is positive.
+        left out, with a warning, if the decision 0 selects while the outcome 1 is positive. If
+        the labels are words in no given order, it must be a frame that names them.
     credibility : float
         How sure the verdicts are. The models and the promises share alpha.
     rng : int or Generator, optional
@@ -163,6 +169,8 @@ def compare(
     if utility is None and is_binary and labels.right is None:
         fault = "The decision 1 may predict the outcome 1 or its opposite, so there is no accuracy."
         warn(f"{fault} Make the favourable outcome ", Argument("positive"), ".")
+    if utility is not None:
+        utility = read_utility(utility, labels, cases, decided.values())
     assumed = {
         scope: comparison_assumptions(cases, parts[scope].values(), promised)
         for scope, promised in by_scope(compared).items()

@@ -1,6 +1,6 @@
 """From the joint rows to a comparison's tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -14,9 +14,9 @@ from subjfair.base.types import FloatArray, Label
 from subjfair.promises.bounds import Bound
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Parity, Ratio
-from subjfair.rules.utility import Utility
+from subjfair.rules.utility import Utility, unlabelled
 from subjfair.tables.axis import Axis
-from subjfair.tables.cases import Cases
+from subjfair.tables.cases import Cases, Coded
 from subjfair.tables.column import positions_in
 from subjfair.tables.scope import Scope, distinct_names
 from subjfair.tables.spelling import match_spellings
@@ -72,7 +72,11 @@ def _change(
 
 
 def costs_table(
-    cases: Cases, labels: Labels, models: Sequence[Label], utility: Any, credibility: float
+    cases: Cases,
+    labels: Labels,
+    models: Sequence[Label],
+    utility: FloatArray | None,
+    credibility: float,
 ) -> pd.DataFrame:
     """Return ``costs``. The intervals are two-sided, and allow for the number of models."""
     alpha = (1 - credibility) / (2 * (len(models) - 1))
@@ -91,13 +95,13 @@ def costs_table(
     return pd.DataFrame([*found.values()], index, _FIGURES)
 
 
-def _payoffs(labels: Labels, utility: Any) -> dict[str, FloatArray]:
+def _payoffs(labels: Labels, utility: FloatArray | None) -> dict[str, FloatArray]:
     """Return each figure that the labels allow, as ``payoff[outcome, action]``."""
     found = {}
     shape = (len(labels.outcomes) or 1, len(labels.actions))
     outcome, action = np.indices(shape)
     if utility is not None:
-        found["utility"] = _read_utility(utility, labels)
+        found["utility"] = utility
     elif labels.right is not None:
         found["accuracy"] = action == np.array(labels.right)[outcome]
     if labels.selected is not None:
@@ -105,7 +109,10 @@ def _payoffs(labels: Labels, utility: Any) -> dict[str, FloatArray]:
     return {name: payoff.astype(float) for name, payoff in found.items()}
 
 
-def _read_utility(utility: Any, labels: Labels) -> FloatArray:
+def read_utility(
+    utility: Any, labels: Labels, cases: Cases, decided: Iterable[Coded]
+) -> FloatArray:
+    """Return ``utility[outcome, action]`` under the `labels`, given the columns that had them."""
     if not labels.outcomes:
         raise refusal("utility", "needs each person's outcome.")
     if isinstance(utility, pd.DataFrame):
@@ -113,13 +120,24 @@ def _read_utility(utility: Any, labels: Labels) -> FloatArray:
             index=match_spellings([*utility.index], labels.outcomes),
             columns=match_spellings([*utility.columns], labels.actions),
         )
-    # An array follows the sorted labels, whichever of them happened to be seen first.
-    outcomes, actions = (Axis.of(pd.DataFrame(x))[0] for x in (labels.outcomes, labels.actions))
+    outcomes = _in_order(labels.outcomes, [cases.coded["outcomes"]])
+    actions = _in_order(labels.actions, decided)
     table = Utility.of(utility, outcomes, actions.labels)
+    names_actions = hasattr(utility, "columns") or getattr(utility, "indexes", None)
+    if actions.is_alphabetical and not names_actions:
+        raise unlabelled(outcomes, actions)
     columns = positions_in(table.actions.labels, labels.actions)
     if (columns < 0).any():
         raise refusal("utility", f"needs a column for each of {listing(actions.labels)}.")
     return table.values[np.ix_(positions_in(outcomes.labels, labels.outcomes), columns)]
+
+
+def _in_order(labels: Sequence[Label], columns: Iterable[Coded]) -> Axis:
+    """Return the labels in the order of the first column that has them all, or else sorted."""
+    for axis, _ in columns:
+        if set(axis.labels) == set(labels):
+            return axis
+    return Axis.of(pd.DataFrame(labels))[0]
 
 
 def switches_table(

@@ -35,6 +35,10 @@ from subjfair.tables.cases import Cases
 from subjfair.tables.column import Column, as_numbers
 from subjfair.tables.rows import as_frame
 
+_TRIED_ROWS = 2000
+_PLAINLY = 3.1  # standard errors
+_ROUNDING = 1e-9
+
 
 def from_regression(
     model: Any,
@@ -151,6 +155,8 @@ def from_regression(
     predict = Checked(fitted.model, order)
     tried = varied(frame[columns])
     n_draws = predict.tried_on(tried)
+    if source == FUNCTION and len(labels) == 2 and isinstance(labels[0], str):
+        _refuse_swapped(predict, frame, columns, outcome, labels)
     if fitted.log_density is not None:
         spread = float(cases["y"].std()) or 1.0
         own = Likelihood(fitted.log_density, form.is_discrete, float(cases["y"].mean()), spread)
@@ -187,6 +193,23 @@ def _check_fitted_outcomes(form: Form, fit: Any) -> None:
         raise InputError(
             f"{SAME_ROWS}, but the fit observed other outcomes. Give the model and the rows as "
             "they were in sampling."
+        )
+
+
+def _refuse_swapped(
+    predict: Checked, frame: pd.DataFrame, columns: list[Label], outcome: Label, labels: list[Label]
+) -> None:
+    """Refuse a function that plainly gives the probability of the other of two words."""
+    rows = frame.sample(min(len(frame), _TRIED_ROWS), random_state=0).reset_index(drop=True)
+    probability = predict(rows[columns]).mean(axis=0)
+    is_second = (rows[outcome] == labels[1]).to_numpy(dtype=float)
+    together = (probability - probability.mean()) @ is_second
+    if together < -_PLAINLY * np.sqrt(len(rows)) * probability.std() * is_second.std() - _ROUNDING:
+        first, second = sorted(labels)
+        raise refusal(
+            "model",
+            f"must give the probability of {second!r}, the second of the sorted outcomes, but the "
+            f"cases show that it gives that of {first!r}. Return one minus it.",
         )
 
 

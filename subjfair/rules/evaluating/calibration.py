@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_count, check_numbers, check_share, listing
+from subjfair.base.checks import check_count, check_numbers, check_share, listing, refusal
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, Label, Seed
 from subjfair.beliefs.belief import Belief
@@ -18,6 +18,7 @@ from subjfair.promises.labels import require_positive
 from subjfair.promises.promise import Gap
 from subjfair.rules.evaluating.lining_up import policy_and_payoffs
 from subjfair.rules.kinds.base import DecisionRule
+from subjfair.rules.utility import Utility
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +95,7 @@ def calibration(
     """
     belief, policy, payoffs = policy_and_payoffs(rule, belief, None)
     at = require_positive(payoffs.outcomes.labels, rule.positive_outcome(positive), "Calibration")
-    claimed = None if scores is None else _scores(scores, payoffs.actions.labels)
+    claimed = None if scores is None else _scores(scores, payoffs)
 
     def measure(decisions: FloatArray) -> tuple[FloatArray, FloatArray]:
         probabilities = normalised(decisions, axis=-2, empty=np.nan)[..., at, :]
@@ -137,7 +138,7 @@ def balance(
     actions = payoffs.actions.labels
     if scores is None and any(isinstance(action, str) for action in actions):
         raise InputError(f"Balance needs a score for each of {listing(actions)}. Give scores=.")
-    values = _scores(actions if scores is None else scores, actions)
+    values = _scores(actions if scores is None else scores, payoffs)
 
     def measure(decisions: FloatArray) -> tuple[FloatArray, FloatArray]:
         averages = np.einsum("...ayz,a->...yz", normalised(decisions, -3, np.nan), values)
@@ -151,10 +152,17 @@ def _spread(values: FloatArray) -> FloatArray:
     return Gap().widest(np.moveaxis(values, -1, 0)[None, None])
 
 
-def _scores(scores: Any, actions: list[Label]) -> FloatArray:
+def _scores(scores: Any, payoffs: Utility) -> FloatArray:
+    actions = payoffs.actions.labels
     if isinstance(scores, Mapping | pd.Series):
         named = dict(scores)
         scores = [named[action] for action in actions if action in named]
+    elif actions == payoffs.outcomes.labels and payoffs.outcomes.is_alphabetical:
+        raise refusal(
+            "scores",
+            f"has no labels, and nothing says in which order it takes {listing(actions)}. Give a "
+            f"dict, such as {{{actions[0]!r}: 0.2, ...}}.",
+        )
     values = check_numbers("scores", scores, signed=True)
     if values.shape != (len(actions),):
         raise InputError(f"scores must give one number for each of {listing(actions)}.")

@@ -32,7 +32,8 @@ def bayes_rule(belief: Belief, utility: Any = None) -> Rule:
         What is known of the population.
     utility : array, DataFrame or function, optional
         ``utility[outcome, action]``. A frame's index names the outcomes and its columns the
-        actions; an array's actions are numbered from 0. None pays 1 for naming the outcome.
+        actions; an array's actions are numbered from 0. An array is refused if the outcomes are
+        words in no given order. None pays 1 for naming the outcome.
 
         Or ``utility(y, rows)``, which returns a dict from each action to its utility, in order
         from the least favourable. `y` is an array of outcomes whose last axis is the rows, and
