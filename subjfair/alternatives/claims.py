@@ -10,6 +10,7 @@ from subjfair.base.errors import Argument, spell
 from subjfair.base.types import Label
 from subjfair.base.wording import ENOUGH_CASES, count, counted, joined, level
 from subjfair.promises.promise import Parity, Promise
+from subjfair.rules.certificate import meaning_of_selected
 from subjfair.tables.assumptions import Assumptions
 
 _POWER = 0.84  # standard errors, which four samples in five are within
@@ -36,6 +37,8 @@ def claim(problem: Problem, assumptions: Assumptions) -> str:
         claims.append(f"{others} {verb} worse by no more than {problem.max_worsening:g}")
     credibility = level(problem.terms.credibility)
     sentences = [f"With {credibility} credibility, {', and '.join(claims)}, in the population."]
+    if (code := problem.terms.labels.guessed_code) is not None:
+        sentences.append(meaning_of_selected([code]))
     if problem.guarded:
         sentences.append("Among these cases, no class is worse off.")
     if problem.is_bracketed and np.isnan(problem.cases["proxy"]).any():

@@ -29,6 +29,10 @@ def count_decisions(cases: Cases, positive: Any, selected: Any) -> Tally:
     outcomes = cases.labels("outcomes")
     probability = cases.get("probability")
     decisions = cases.labels("decisions") or [0, 1]
+    if probability is None:
+        column: Label | None = cases.coded["decisions"].axis.names[0]
+    else:
+        (column,) = cases.columns.get("decisions", [None])
     _refuse_swapped(outcomes, decisions)
     actions, selected = merge_selected(decisions, selected)
     labels = read_labels(outcomes or None, [*dict.fromkeys(actions)], positive, selected)
@@ -45,7 +49,14 @@ def count_decisions(cases: Cases, positive: Any, selected: Any) -> Tally:
     # The decisions as they were given, and then any that no row has.
     unseen = [action for action in labels.actions if action not in actions]
     places = positions_in(labels.actions, [*actions, *unseen])
-    return Tally(_counted(cases), labels, places, layers, probabilities=probability is not None)
+    return Tally(
+        _counted(cases),
+        labels,
+        places,
+        layers,
+        probabilities=probability is not None,
+        decisions_column=column,
+    )
 
 
 def count_policy(cases: Cases, policy: FloatArray, labels: Labels) -> Tally:

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from subjfair.base.types import FloatArray, IntArray
+from subjfair.base.types import FloatArray, IntArray, Label
 from subjfair.evidence.layers import Layers, Proxy
 from subjfair.promises.criteria import CRITERIA, METRICS
 from subjfair.promises.labels import Labels
@@ -33,6 +33,7 @@ class Tally:
     actions: IntArray  # where each of the cases' decisions is among the labels
     layers: Layers
     probabilities: bool = False  # Each decision was a probability of being selected.
+    decisions_column: Label | None = None  # its name, if it had one
     unseen_cluster: float = 1.0  # Matched bounds allow for one so many times the heaviest seen.
     picked_by: str | None = None  # a column that foretells who has an outcome, and which
     has_fitted_proxy: bool = False  # Other columns nearly determine the probabilities of groups.

@@ -1,7 +1,7 @@
 """Which outcome is the positive one, and which decision selects a person."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.types import FloatArray, Label
 from subjfair.tables.column import as_label
 from subjfair.tables.naming import pool_name
-from subjfair.tables.spelling import find_label, fold
+from subjfair.tables.spelling import find_label, fold, meaning_of
 
 _UNSEEN = "(anything else)"
 _NO = {"0", "-1", "no", "n", "false", "f"}
@@ -28,6 +28,7 @@ class Labels:
     also_selected: tuple[int, ...] = ()  # further actions of a rule that select
     #: Where a rule's actions are in order: those whose rates, with any better action's, count.
     levels: tuple[int, ...] = ()
+    is_guessed: bool = field(default=False, compare=False)  # Nobody said which action selects.
 
     @property
     def by_level(self) -> FloatArray:
@@ -70,6 +71,19 @@ class Labels:
         if self.positive is not None:
             said.append(f"The positive outcome is {self.outcomes[self.positive]!r}.")
         return said
+
+    @property
+    def guessed_code(self) -> Label | None:
+        """The decision that was guessed to select, if it is a code that does not explain itself."""
+        if not self.is_guessed or self.selected is None:
+            return None
+        action = self.actions[self.selected]
+        return None if isinstance(meaning_of(action), str) else action
+
+    def for_guess(self, figure: str) -> str:
+        """Add to a figure's name which decision it is about, if that is a `guessed_code`."""
+        code = self.guessed_code
+        return figure if code is None else f"{figure} for the decision {code!r}"
 
     def unselected(self, purpose: str) -> InputError:
         """Return the error for rates that need a decision that selects, where none is known."""
@@ -138,7 +152,8 @@ def read_labels(
         selected_at = find_positive(actions) if selected_at is None else selected_at
         if selected_at is None:
             raise _asking(actions, "selected")
-    return Labels(tuple(outcomes), tuple(actions), positive_at, selected_at)
+    is_guessed = selected is None
+    return Labels(tuple(outcomes), tuple(actions), positive_at, selected_at, is_guessed=is_guessed)
 
 
 def merge_selected(actions: list[Label], selected: Any) -> tuple[list[Label], Any]:

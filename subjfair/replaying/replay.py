@@ -250,7 +250,9 @@ def replay(
         drawn = market.uniforms if isinstance(market, FeatureMarket) else generator.random(len(X))
         approved = 1 * (drawn < made["policy"])
         whose = frames["sensitive_features"].reset_index(drop=True)
-        by_group = audit(market.outcomes, approved, sensitive_features=whose, rng=generator)
+        by_group = audit(
+            market.outcomes, approved, sensitive_features=whose, selected=1, rng=generator
+        )
     found = pd.DataFrame(summary), decisions, profits, audits["policy"], by_group
     return Replay(*found, own.caveats, market, delay)
 

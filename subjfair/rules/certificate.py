@@ -136,7 +136,8 @@ class Certificate(DetailedResult):
         Each assumption that rows can speak to, with its ``code`` and ``status``. A file lists them
         as ``"assumptions"``. Those that ``assume=`` vouched for are `overruled`.
     selected : tuple
-        The actions that a ratio or a budget counts, if there are three or more to choose from.
+        The actions that a ratio or a budget counts, if there are three or more to choose from, or
+        if a code such as 1 was taken to select.
     levels : tuple
         Where three or more actions are in order: the gaps and ratios are of getting each of these,
         or a better one, and hold for all of them together.

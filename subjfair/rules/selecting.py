@@ -1,13 +1,17 @@
 """Which of a utility's actions select, are right, or are in order, where that is not a guess."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from subjfair.base.checks import listing, refusal
 from subjfair.base.errors import Argument, InputError
+from subjfair.base.types import Label
+from subjfair.promises.harms import ratios_of_selection, refuse_harm, sign_of_harm
 from subjfair.promises.labels import Labels
+from subjfair.promises.promise import Promise
 from subjfair.rules.utility import Utility
 from subjfair.tables.spelling import fold
 
@@ -41,6 +45,21 @@ def refuse_unless_plain(payoffs: Utility, labels: Labels, purpose: str) -> None:
             Argument("selected"),
             f" too: one of {listing(labels.actions)}.",
         )
+
+
+def refuse_ratio_of_harms(
+    payoffs: Utility, labels: Labels, promises: Iterable[Promise], scores: Label | None = None
+) -> None:
+    """Refuse a ratio whose guessed action is named as a harm, or suits an outcome that is.
+
+    `scores` names the column whose high values get that action, if there is one.
+    """
+    if not ratios_of_selection(promises) or not labels.is_guessed:
+        return
+    if labels.positive is not None and payoffs.values[labels.positive].argmax() != labels.selected:
+        labels = replace(labels, positive=None)  # The action does not foretell that outcome.
+    sign = sign_of_harm(labels, scores, payoffs.outcomes.names[0])
+    refuse_harm(sign, " Or name the good outcome with ", Argument("positive"), ".")
 
 
 def refuse_unless_in_order(payoffs: Utility, labels: Labels) -> None:

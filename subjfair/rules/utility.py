@@ -166,6 +166,7 @@ class Utility:
         if selected is not None:
             first, *others = _selecting(labels.actions, selected)
             return replace(labels, selected=first, also_selected=tuple(others))
+        labels = replace(labels, is_guessed=not self.function)  # A function's are in order.
         if self.function:
             return replace(labels, selected=1 if len(labels.actions) == 2 else None)
         if labels.selected is not None or labels.positive is None:

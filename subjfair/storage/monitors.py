@@ -187,6 +187,7 @@ class SavedMonitor(Struct):
             actions=tuple(self.labels["actions"]),
             positive=self.labels["positive"],
             selected=self.labels["selected"],
+            is_guessed=not settings.selected,
         )
         return Batches(
             settings=settings,

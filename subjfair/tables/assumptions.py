@@ -42,6 +42,7 @@ CODES = {
     "outcomes_missing_at_random": Meaning("missing outcomes are like the known ones", False),
     "scores_foretell": Meaning("the score predicts the missing outcomes as it does the known"),
     "scores_oriented": Meaning("the selected scores and the positive outcome are those meant"),
+    "selection_favourable": Meaning("the decision that counts as selected is the good one", False),
     "tails_seen": Meaning("the rows show how far the amounts spread", withholds_exceeds=False),
     # The groups and strata
     "proxy_calibrated": Meaning("the probabilities of groups are calibrated", False),

@@ -8,6 +8,7 @@ import pandas as pd
 from subjfair.auditing.decisions.result import Audit
 from subjfair.auditing.scopes import by_columns
 from subjfair.evidence.signs.counts import decision_signs
+from subjfair.evidence.signs.harms import harm_signs
 from subjfair.promises.promise import Parity, Promise
 from subjfair.tables.assumptions import BASE_RATES, OUTCOMES, Assumption, Assumptions, refuted
 from subjfair.tables.cases import Cases
@@ -29,6 +30,7 @@ def comparison_assumptions(
 def _signs(audit: Audit, promises: Sequence[Promise]) -> Iterator[Assumption]:
     tally = audit.tally
     yield from decision_signs(tally.layered.sum(axis=-1), tally.labels, tally.design_effect)
+    yield from harm_signs(tally, promises)
     for each in audit.assumptions:
         # An audit's verdict may hold wherever they belong. A change is smaller, and need not.
         if each.code == _UNKNOWN_GROUPS and each.status in ("refuted", "allowed for"):

@@ -23,6 +23,7 @@ from subjfair.evidence.complete import widest_pair
 from subjfair.evidence.layers import Strata
 from subjfair.presenting.hiding import Hidden
 from subjfair.promises.criteria import CRITERIA
+from subjfair.promises.labels import Labels
 from subjfair.promises.promise import FOUR_FIFTHS, Gap, Parity, Promise, Ratio
 from subjfair.promises.rates import FEW_EVENTS, with_names
 from subjfair.tables.column import as_label
@@ -52,7 +53,7 @@ def headline(result: AuditTables, hidden: Hidden) -> str:
     ]
     # Where few are selected, a gap that is within the tolerance can still halve a group's chance.
     others = [
-        _on_figure(promise, verdict)
+        _on_figure(promise, verdict, result.tally.labels)
         for promise, verdict in verdicts.items()
         if not isinstance(promise, Gap) and (result.question.promises or verdict == "exceeds")
     ]
@@ -110,11 +111,14 @@ def _on_gaps(tolerance: float, verdicts: dict[Gap, str], gap: str) -> str:
     return f"The {gap} {', and '.join(clauses)}{rest}."
 
 
-def _on_figure(promise: Promise, verdict: str) -> str:
+def _on_figure(promise: Promise, verdict: str, labels: Labels) -> str:
     kept, broken = _limits(promise)
     if verdict == "undecided":
         return f"It is undecided whether the {words(promise.name)} is {kept}."
-    return f"The {words(promise.name)} is {kept if verdict == 'within' else broken}."
+    figure = words(promise.name)
+    if promise.compared.of == "decision":
+        figure = labels.for_guess(figure)
+    return f"The {figure} is {kept if verdict == 'within' else broken}."
 
 
 def _limits(promise: Promise) -> tuple[str, str]:

@@ -31,6 +31,7 @@ from subjfair.presenting.common import CASES, CRITERION, assumed_of_cases
 from subjfair.presenting.findings import Findings
 from subjfair.presenting.hiding import Hidden, is_small
 from subjfair.presenting.units import Unit
+from subjfair.promises.harms import ratios_of_selection
 from subjfair.promises.promise import Parity, Ratio
 from subjfair.tables.assumptions import CODES
 from subjfair.tables.scope import Scope
@@ -154,6 +155,8 @@ def _verdict(state: MonitorState, batches: ClassBatches, promise: Parity, readin
             f"most plainly in {_batches(reading)}. {harm(reading.metric or '', *pair)}"
         )
     if reading.verdict == "within":
+        if ratios_of_selection([promise]):
+            figure = batches.labels.for_guess(figure)
         together = ", taken together" * (reading.first_batch != reading.last_batch)
         return f"In {_batches(reading)}{together}, {figure} is {kept}."
     if reading.outer_exceeds and reading.metric:

@@ -13,6 +13,7 @@ from subjfair.auditing.monitor.bets import BetLedger
 from subjfair.auditing.monitor.classes import by_class
 from subjfair.auditing.monitor.findings import monitor_findings
 from subjfair.auditing.monitor.settings import MonitorSettings
+from subjfair.auditing.monitor.signs import refuse_if_harmful
 from subjfair.auditing.monitor.state import MonitorState
 from subjfair.auditing.monitor.verdicts import read_promise
 from subjfair.base.checks import listing
@@ -157,6 +158,7 @@ class Monitor(DetailedResult):
         with self._updating:
             state = self._state
             if (batches := add_batch(state.batches, cases, table, name)) is not None:
+                refuse_if_harmful(batches)
                 _warn_of_unseen_names(batches)
                 self._state = state.after(batches, partial(read_promise, ledgers=self._ledgers))
         return self

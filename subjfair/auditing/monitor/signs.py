@@ -12,16 +12,40 @@ from itertools import chain, compress, groupby
 import numpy as np
 from scipy.special import chdtri
 
+from subjfair.auditing.monitor.batches import Batches
 from subjfair.auditing.monitor.bets import allowance
 from subjfair.auditing.monitor.classes import ClassBatches
 from subjfair.auditing.monitor.proxy.stand_ins import proxy_sign
 from subjfair.auditing.monitor.settings import needs_outcomes
 from subjfair.base.types import BoolArray, FloatArray
 from subjfair.evidence.signs.counts import BY_CHANCE, decision_signs, unknown_group_signs
+from subjfair.promises.harms import ratios_of_selection, refuse_harm, sign_of_harm
 from subjfair.promises.promise import Parity
 from subjfair.tables.assumptions import Assumption, Assumptions
+from subjfair.tables.column import positions_in
 
 _TINY = 1e-300
+
+
+def refuse_if_harmful(batches: Batches) -> None:
+    """Refuse to start watching a ratio of harms, since a monitor's terms cannot change later.
+
+    Only the first batch is judged, and the first with outcomes, so chance never stops a long run.
+    """
+    is_first_with_outcomes = batches.has_outcomes.sum() == 1
+    is_starting = len(batches) == 1 or is_first_with_outcomes
+    if not is_starting or not ratios_of_selection(batches.settings.promises):
+        return
+    labels = batches.labels
+    counted = batches.draws[:, :, 1:].sum(axis=(0, 3))
+    draws = np.zeros((len(labels.actions), len(labels.outcomes)))
+    actions = positions_in(labels.actions, batches.decisions)
+    draws[np.ix_(actions, positions_in(labels.outcomes, batches.outcomes))] = counted
+    (decisions,) = batches.columns.get("decisions", [None])
+    (outcomes,) = batches.columns.get("y_true", [None])
+    refuse_harm(
+        sign_of_harm(labels, decisions, outcomes, draws), " It is a setting of a new Monitor."
+    )
 
 
 def spoilt_batches(batches: ClassBatches, promise: Parity) -> list[Assumptions]:

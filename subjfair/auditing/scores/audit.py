@@ -179,7 +179,8 @@ def _audit_class(
     cases = ranked.cases
     labels = ranked.labels
     scope = judged[0].scope
-    assumptions = cases.assumptions.plus(score_signs(ranked, judged, credibility))
+    signs = score_signs(ranked, judged, credibility, is_guessed=sign > 0)
+    assumptions = cases.assumptions.plus(signs)
     unplaced = unplaced_groups(cases.groups, assumptions)
     band = ranked.band(unplaced, credibility)
     judge = CutoffJudge(band, judged, sign, cases.rows.is_single("scores"), assumptions)

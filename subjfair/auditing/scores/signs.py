@@ -1,6 +1,7 @@
 """Signs that scores, or the outcomes beside them, are not all that they seem."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from subjfair.base.wording import share
 from subjfair.evidence.signs.counts import Split
 from subjfair.evidence.signs.filled_in import filled_in_signs
 from subjfair.measures.sorted_sample import SortedSample
+from subjfair.promises.harms import ratios_of_selection, sign_of_harm
 from subjfair.promises.promise import Gap, Parity
-from subjfair.tables.assumptions import Assumption, refuted
+from subjfair.tables.assumptions import Assumption, Assumptions, refuted
 
 # These gaps are the same whichever end is selected, and whichever outcome is positive.
 _SYMMETRIC = {"demographic_parity", "equalized_odds", "calibration"}
@@ -27,15 +29,20 @@ _DENSER = 20  # times, from a remnant to the scores just above it
 
 
 def score_signs(
-    ranked: RankedScores, promises: Sequence[Parity], credibility: float
+    ranked: RankedScores, promises: Sequence[Parity], credibility: float, *, is_guessed: bool
 ) -> list[Assumption]:
-    """Return what an audit of these scores assumes, with any sign against that."""
+    """Return what an audit of these scores assumes, with any sign against that.
+
+    Which end is selected `is_guessed` if it is the high one, as it is by default.
+    """
     cases = ranked.cases
     found = [_refused_included(ranked)]
     if ranked.labels.positive is not None:
         flag = cases.outcome == ranked.labels.positive
         found += filled_in_signs(cases["turned"], flag, cases.draws(), cases.group, ranked.order)
         found.append(_scores_oriented(ranked, promises, credibility))
+    if is_guessed and "scores_oriented" not in Assumptions(tuple(found)).refuted:
+        found += _named_as_harm(ranked, promises)
     return found + unknown_group_signs(cases, _probed_rates(ranked), ranked.effects)
 
 
@@ -97,6 +104,26 @@ def _scores_oriented(
         ".",
         topics=one_way,
     )
+
+
+def _named_as_harm(ranked: RankedScores, promises: Sequence[Parity]) -> list[Assumption]:
+    (scores,) = ranked.cases.columns.get("scores", [None])
+    (outcomes,) = ranked.cases.columns.get("y_true", [None])
+    ratios = ratios_of_selection(promises)
+    if not ratios or not sign_of_harm(replace(ranked.labels, is_guessed=True), scores, outcomes):
+        return []
+    sign = refuted(
+        "scores_oriented",
+        "High scores count as selected, but the columns' names suggest that they foretell a harm, "
+        "so no ratio has a verdict.",
+        "Give ",
+        Argument("lower_is_better", "{}=True"),
+        ", and name any good outcome with ",
+        Argument("positive"),
+        ".",
+        topics=ratios,
+    )
+    return [sign]
 
 
 def _probed_rates(ranked: RankedScores) -> Iterator[Split]:

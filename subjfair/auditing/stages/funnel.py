@@ -11,6 +11,7 @@ from subjfair.base.checks import listing, refusal
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import BoolArray, Label
 from subjfair.base.wording import counted
+from subjfair.promises.harms import refuse_harm, sign_of_harm
 from subjfair.promises.labels import read_labels
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases
@@ -81,6 +82,7 @@ def _read_stage(cases: Cases, at: int, selected: Any) -> tuple[BoolArray, BoolAr
         labels = read_labels(None, [*dict.fromkeys(actions)], None, selected)
         if labels.selected is None:
             raise labels.unselected("The audit")
+        refuse_harm(sign_of_harm(labels, name))
     except InputError as error:
         raise error.after(f"Reading the stage {name!r}: ") from None
     passes = np.array([action == labels.actions[labels.selected] for action in actions])

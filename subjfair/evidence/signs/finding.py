@@ -8,6 +8,7 @@ from subjfair.evidence.layers import Strata
 from subjfair.evidence.signs.bracket import bracket_sign, fitted_sign
 from subjfair.evidence.signs.controls import ControlledVerdict, control_signs
 from subjfair.evidence.signs.counts import decision_signs, unknown_group_signs
+from subjfair.evidence.signs.harms import harm_signs
 from subjfair.evidence.signs.incomplete import incomplete_signs
 from subjfair.evidence.signs.left_out import left_out_signs
 from subjfair.evidence.signs.matched import matched_signs
@@ -29,6 +30,7 @@ def find_assumptions(evidence: Evidence) -> Assumptions:
         tally.design_effect,
         may_clear=any(OUTCOMES in promise.topics for promise in cleared),
     )
+    found += harm_signs(tally, judged)
     if not tally.proxy:
         plain = [promise for promise in cleared if _is_complete(evidence, promise)]
         found += left_out_signs(tally, plain, evidence.credibility)

@@ -207,6 +207,7 @@ def cutoff_rule(
         cutoffs=True,
         gamma=gamma,
         proxy_assumption=proxy_assumption,
+        scores=None if lower_is_better else frame.columns[0],
     )
     if has_proxy:
         check_promises_by_proxy("cutoff_rule", cases, terms)

@@ -55,7 +55,9 @@ def issue(
     limiting = _limiting(check, free, grounds)
     notes = [*grounds.notes]
     counted = [terms.labels.actions[at] for at in terms.labels.selecting if terms.counts_selected]
-    if counted and len(policy) == 2:  # Among more actions, the promise itself says it.
+    # The promise itself says what it counts, unless that is plain.
+    is_in_promise = len(policy) > 2 or terms.labels.guessed_code is not None
+    if counted and not is_in_promise:
         notes.append(meaning_of_selected(counted))
     levels = [terms.labels.actions[at] for at in terms.labels.levels]
     if not any(map(terms.is_by_level, terms.promises)):
@@ -100,7 +102,7 @@ def issue(
         randomized=grounds.randomized,
         notes=tuple(notes),
         rests_on=grounds.assumptions,
-        selected=tuple(counted) if len(policy) > 2 else (),
+        selected=tuple(counted) if is_in_promise else (),
         levels=tuple(levels),
     )
     if certificate.near_constant:

@@ -10,14 +10,19 @@ import numpy as np
 from subjfair.base.checks import check_bound_credibility, check_choice, check_share
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.limits import MAX_COMPARED_GROUPS
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, Label
 from subjfair.evidence.posterior import compared_actions
 from subjfair.measures.thresholds import Scoring
 from subjfair.promises.criteria import CERTIFIABLE
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Gap, Promise, Ratio, Share, by_scope, read_promises
 from subjfair.rules.classes import Listing, refinement
-from subjfair.rules.selecting import at_each_level, refuse_unless_plain, refuse_unless_right
+from subjfair.rules.selecting import (
+    at_each_level,
+    refuse_ratio_of_harms,
+    refuse_unless_plain,
+    refuse_unless_right,
+)
 from subjfair.rules.utility import Utility
 from subjfair.tables.column import as_label
 from subjfair.tables.groups import GroupOptions, Groups
@@ -190,10 +195,12 @@ def read_terms(
     cutoffs: bool = False,
     gamma: float | None = None,
     proxy_assumption: str | None = None,
+    scores: Label | None = None,
 ) -> Terms:
     """Check a user's arguments against the labels of their data, whose `groups` are unpooled.
 
-    A `monotone` rule, or one of `cutoffs`, takes more than two actions to be in order.
+    A `monotone` rule, or one of `cutoffs`, takes more than two actions to be in order. `scores`
+    names the column whose high values select, if there is one.
     """
     listed = read_promises(promises)
     labels = payoffs.selecting(positive, selected)
@@ -210,6 +217,7 @@ def read_terms(
         is_at_each = has_levels and is_order_known and isinstance(promise, Ratio)
         if selected is None and not isinstance(promise, Gap) and not is_at_each:
             refuse_unless_plain(payoffs, labels, f"A promise on the {promise.spelled}")
+    refuse_ratio_of_harms(payoffs, labels, listed, scores)
     if has_levels:
         labels = at_each_level(
             payoffs, labels if selected is not None else replace(labels, selected=None)

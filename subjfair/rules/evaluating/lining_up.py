@@ -10,11 +10,12 @@ from subjfair.base.checks import check_kind, listing
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray
 from subjfair.beliefs.belief import Belief
+from subjfair.promises.harms import ratios_of_selection
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import Gap, Promise, Ratio, Share
 from subjfair.rules.building import read_problem
 from subjfair.rules.kinds.base import DecisionRule
-from subjfair.rules.selecting import at_each_level, refuse_unless_plain
+from subjfair.rules.selecting import at_each_level, refuse_ratio_of_harms, refuse_unless_plain
 from subjfair.rules.utility import Utility
 from subjfair.rules.utility_function import UtilityFunction
 from subjfair.tables.column import as_values
@@ -82,6 +83,8 @@ def labels_of(
     counts_selected = not all(isinstance(each, Gap) for each in asked)
     # Selection is the rule's own, whatever utility judges it, and a promise has settled it.
     own = rule.payoffs.selecting(rule.positive_outcome(None if is_promised else positive), selected)
+    if not ratios_of_selection(promised):
+        refuse_ratio_of_harms(rule.payoffs, own, asked)
     has_ratio = any(isinstance(each, Ratio) for each in asked)
     has_budget = any(isinstance(each, Share) for each in asked)
     is_ordered = rule.payoffs.function and len(own.actions) > 2 and selected is None

@@ -1,0 +1,101 @@
+"""Signs that the decision which was guessed to select is the harm, and not the benefit.
+
+A ratio of refusals can clear decisions whose ratio of approvals fails, and the other way round.
+Nothing in a column of 0 and 1 says which is good, so the signs are its name and the outcomes.
+"""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from subjfair.base.errors import Argument, InputError
+from subjfair.base.types import FloatArray, Label
+from subjfair.promises.labels import Labels
+from subjfair.promises.promise import Promise, Ratio
+from subjfair.tables.spelling import meaning_of
+
+_BENEFIT = 1
+_HARM = -1
+# The first that a name holds decides, as in "offer_declined" and "passed_fraud_check".
+_SENSES = {
+    r"den(y|ied|ials?)|(reject|declin|refus|detain|detention|disapprov|ineligib)\w*": _HARM,
+    r"(approv|accept|admi[ts]|grant|offer|releas|select|promot)\w*|hired?|funded": _BENEFIT,
+    r"pass(ed)?|repaid|eligible": _BENEFIT,
+    r"(default|recid|reoffen|rearrest|arrest|delinquen|fraud|bankrupt|evict|fail)\w*": _HARM,
+    r"charged? ?off|bad|flagged|risky?|adverse|fired": _HARM,
+}
+_NEGATED = re.compile(r"\b(not?|non|never|free|low)\b")
+_PLAINLY = 3.1  # standard errors
+
+SAY_WHICH = "Give ", Argument("selected"), ", the decision that a person hopes for."
+
+
+def ratios_of_selection(promises: Iterable[Promise]) -> list[str]:
+    """Name the promises that would be about refusals if the wrong decision selected."""
+    return [each.name for each in promises if isinstance(each, Ratio) and each.has_levels]
+
+
+def sign_of_harm(
+    labels: Labels,
+    decisions: Label | None,
+    outcomes: Label | None = None,
+    draws: FloatArray | None = None,
+) -> str:
+    """Say why a guessed decision seems to be the harm, given the columns' names, or say nothing.
+
+    Without ``draws[action, outcome]``, the decision is taken to go with the positive outcome.
+    """
+    if not labels.is_guessed or labels.selected is None:
+        return ""
+    action = labels.actions[labels.selected]
+    doubt = f"The decision {action!r} counts as selected, but may be the harm"
+    if sense := _sense(action, decisions):
+        return f"{doubt}, by the name {_name(action, decisions)!r}." if sense == _HARM else ""
+    if labels.positive is None:
+        return ""
+    outcome = labels.outcomes[labels.positive]
+    is_bad = _sense(outcome, outcomes) == _HARM
+    lead = 0.0 if draws is None else _lead(draws, labels.selected, labels.positive)
+    if is_bad and lead >= -_PLAINLY:
+        return f"{doubt}, since it seems to predict {_name(outcome, outcomes)!r}."
+    if not is_bad and lead < -_PLAINLY:
+        return f"{doubt}, since those who get it have the positive outcome less often."
+    return ""
+
+
+def refuse_harm(sign: str, *remedy: str | Argument) -> None:
+    """Ask which decision selects, if there is a `sign` against the guess."""
+    if sign:
+        raise InputError(f"{sign} A ratio would then compare rates of harm. ", *SAY_WHICH, *remedy)
+
+
+def _name(label: Label, column: Label | None) -> str:
+    """Return what a label is called: a word by itself, and 1 or "yes" by its column."""
+    meaning = meaning_of(label)
+    if isinstance(meaning, str):
+        return str(label)
+    return column if meaning == 1 and isinstance(column, str) else ""
+
+
+def _sense(label: Label, column: Label | None) -> int:
+    """Say whether a label is named as a benefit or as a harm, or else return 0."""
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", _name(label, column))).lower()
+    for pattern, sense in _SENSES.items():
+        if re.search(rf"\b({pattern})\b", words):
+            return -sense if _NEGATED.search(words) else sense
+    return 0
+
+
+def _lead(draws: FloatArray, selected: int, positive: int) -> float:
+    """Return by how many standard errors the selected have the positive outcome more often.
+
+    It is NaN, which is no sign either way, if only one decision has outcomes.
+    """
+    total = draws.sum()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        chosen = draws[selected].sum() / total
+        base_rate = draws[:, positive].sum() / total
+        surplus = draws[selected, positive] - total * chosen * base_rate
+        variance = total * chosen * (1 - chosen) * base_rate * (1 - base_rate)
+        return float(surplus / np.sqrt(variance)) if variance > 1e-9 else np.nan
