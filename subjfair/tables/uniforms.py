@@ -35,6 +35,11 @@ def uniforms_of(ids: pd.Series, key: bytes) -> FloatArray:
         raise InputError(
             f"{where} is missing in {counted(missing, 'row')}, and every person needs an id."
         )
+    if any(isinstance(each, bytes) for each in ids.iloc[:1]):
+        raise InputError(
+            f"{called(ids.name, 'ids')} holds bytes, and the same ids as text or as UUIDs would "
+            "get other draws. Give them as text, such as str(uuid.UUID(bytes=id)) or id.decode()."
+        )
     check_exact_ids(ids)
     keyed = hashlib.blake2b(key=key, digest_size=8)
     digests = bytearray()

@@ -290,6 +290,17 @@ def test_ids_that_engines_spell_in_their_own_ways_are_refused_by_a_lottery(conve
     assert result["decision"].to_pylist() == fitted("cut-offs").decide(frame).tolist()
 
 
+def test_uuids_that_polars_holds_as_bytes_are_refused_and_their_text_draws_alike():
+    rule = fitted("table")
+    frame = people().iloc[:200]
+    ids = [uuid.UUID(int=7**40 + n) for n in range(200)]
+    table = pl.from_arrow(pa.table(frame))
+    with pytest.raises(sf.InputError, match="bytes"):
+        rule.decide(table.with_columns(id=pl.Series([each.bytes for each in ids])), ids="id")
+    as_text = rule.decide(table.with_columns(id=pl.Series([*map(str, ids)])), ids="id")
+    assert as_text.tolist() == rule.decide(frame.assign(id=ids), ids="id").tolist()
+
+
 def test_ids_that_start_again_in_each_partition_are_pointed_out(engine):
     frame = people().assign(number=np.arange(3000) % 1000)
     with pytest.warns(sf.SubjfairWarning, match="share one draw"):
