@@ -24,6 +24,7 @@ from subjfair.rules.kinds.lottery import actions_at, key_of
 from subjfair.rules.kinds.mixture import MixtureRule
 from subjfair.rules.kinds.table import Rule, warn_of_fallback
 from subjfair.tables.files.request import TEXT
+from subjfair.tables.files.values import respell
 from subjfair.tables.uniforms import uniforms_of
 
 _REASONS = (*REASONS, "cutoff_reason")
@@ -47,6 +48,9 @@ class Decisions:
         self._seed = seed
         self._missing = missing
         self._unwanted = ["decision", "probability", *(() if reasons else _REASONS)]
+        self._spellings: dict[Label, dict[Label, None]] = {
+            name: {} for name, levels in rule.levels.items() if levels
+        }
         self._explains = _ranks_for_a_known_decision(rule)
         if seed is not None and not rule.lottery_key:
             warn("This rule draws no lots, so --seed changes nothing.")
@@ -87,13 +91,15 @@ class Decisions:
             n_rows += len(table)
             n_unseen += np.sum(batch.explained.get("fallback", 0))
             yield batch
+        for name, seen in self._spellings.items():
+            respell(pd.Series([*seen], name=name), self._rule.levels[name] or ())
         warn_of_fallback(n_unseen, n_rows)
 
     def _assess(self, table: pd.DataFrame) -> Assessed:
         rule = self._rule
         numbers = table.index + 1
         # A message names a case by its index, unless that counts from 0.
-        table = spelt_as_fitted(table.set_axis(numbers) if table.index[0] else table, rule.levels)
+        table = self._respelt(table.set_axis(numbers) if table.index[0] else table)
         if isinstance(rule, Rule) and not rule.formula and not rule.cells.is_complete:
             # One note covers the fallbacks of the whole file.
             with warnings.catch_warnings(action="ignore", category=SubjfairWarning):
@@ -109,6 +115,15 @@ class Decisions:
                 uniforms = uniforms_of(ids, key_of(rule, self._seed))
                 refuse_missing_ids(ids, self._missing)
         return Assessed(ids, probabilities, explained, uniforms)
+
+    def _respelt(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Spell labels as in fitting, and keep the other spellings for one note on the file."""
+        with warnings.catch_warnings(record=True, action="always") as notes:
+            respelt = spelt_as_fitted(table, self._rule.levels)
+        if notes:
+            for name, seen in self._spellings.items():
+                seen.update(dict.fromkeys(table[name].unique()))
+        return respelt
 
     def _explained(self, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return the probabilities, and any scores, cut-offs and reasons."""

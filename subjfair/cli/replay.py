@@ -123,6 +123,8 @@ def replay(
         if plot:
             with atomic_path(plot, "plot") as temporary:
                 result.plot().savefig(temporary, format=plot.suffix[1:].lower(), dpi=150)
+        # The headline gives the policy's caveats, which were warnings too.
+        run.notes[:] = [note for note in run.notes if note not in result.caveats]
         run.deliver(result)
 
 

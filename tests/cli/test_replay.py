@@ -70,3 +70,10 @@ def test_the_text_has_the_verdict_the_assumption_and_the_costs(run):
 )
 def test_bad_input_is_refused(run, line, message):
     assert_refused(run, line, message)
+
+
+def test_a_caveat_is_printed_once(run):
+    table = pd.read_csv("loans.csv")
+    table.assign(income=1000 * table["income"]).to_csv("loans.csv", index=False)
+    printed = run(f"{REPAID} --past 100").output
+    assert " ".join(printed.split()).count("scale the features") == 1

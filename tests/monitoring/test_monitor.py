@@ -16,6 +16,12 @@ def rng():
     return np.random.default_rng(0)
 
 
+def test_an_alarm_is_not_said_to_lack_data(rng):
+    monitor = add(sf.Monitor(PARITY), drawn(rng, 3000, a=0.2, b=0.8))
+    assert monitor.verdict == "exceeds"
+    assert "no data" not in str(monitor)
+
+
 def test_an_alarm_names_its_batch_rate_and_groups_and_stands(rng):
     monitor = sf.Monitor(sf.Ratio("equalized_odds"), 0.9999)
     for month in range(4):
@@ -156,6 +162,7 @@ def test_a_setting_with_no_valid_method_is_refused(settings, message):
         (lambda t: t[:0], {}, "no rows"),
         (lambda t: t[1:], {"name": "first"}, "so is that of batch 1"),
         (lambda t: t[1:], {"positive": 0}, "was started with None"),
+        (lambda t: t[1:], {"selected": 0}, r"Monitor\(\.\.\., selected="),
         (lambda t: t[1:], {"group_probabilities": "p"}, "takes no group_prob"),
     ],
 )

@@ -200,6 +200,8 @@ def _context(batches: Batches, classes: Mapping[Scope, ClassBatches]) -> str:
 def _latest(state: MonitorState, hidden: Hidden, in_period: BoolArray) -> Iterator[Block]:
     settings = state.batches.settings
     frame = state.gaps().assign(period=[*map(_batches, state.latest)])
+    # An alarm is a test, and has no bound.
+    frame["bound"] = frame["bound"].astype(object).where(frame["verdict"] != "exceeds", None)
     fields = [
         CRITERION,
         Field("Period", "period", units.TEXT),

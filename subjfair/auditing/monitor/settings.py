@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from subjfair.base.checks import check_bound_credibility, check_choice, listing, refusal
-from subjfair.base.errors import Argument, InputError
+from subjfair.base.errors import Argument, InputError, spell
 from subjfair.base.types import Label
 from subjfair.evidence.proxy_options import PROXY_ASSUMPTIONS
 from subjfair.promises.promise import Parity, read_promises
@@ -148,9 +148,13 @@ class MonitorSettings:
             own = getattr(self, name)
             new = getattr(other, name)
             if _spelled(own) != _spelled(new):
-                fault = f"is {new!r}, but this monitor was started with {own!r}."
+                before = "without it" if own == [] else f"with {own!r}"
+                fault = f"is {new!r}, but this monitor was started {before}."
                 what = "The list of promises" if name == "promises" else name
-                raise refusal(what, f"{fault} To change it, start a new monitor.")
+                start = Argument(name, "by sf.Monitor(..., {}=...)", "in another file")
+                raise refusal(
+                    what, spell(f"{fault} To change it, start a new monitor ", start, ".")
+                )
 
     def _check_bracket(self) -> None:
         """Refuse what a monitor cannot judge by proxy."""
