@@ -392,7 +392,8 @@ class Certificate(DetailedResult):
             facts.append(("Decided by chance", share(by_chance) if by_chance else "nobody"))
         basis = "that the belief is right" if self.basis == "belief" else "a random sample"
         facts.append(("Assumes", f"{basis}, true outcomes, no drift, and a single fit"))
-        return Facts([*facts, *(("Note", note) for note in self.notes)])
+        notes = [("Note", note) for note in self.notes if note not in self.promise]
+        return Facts([*facts, *notes])
 
     def _data(self) -> dict[str, Any]:
         values = {each.name: getattr(self, each.name) for each in fields(self)}

@@ -143,7 +143,7 @@ def test_outcomes_that_were_filled_in_give_no_verdict_that_needs_them(lender, va
         table = table.iloc[::40]
     if variant == "1 denies":
         table = table.assign(d=1 - table.d)
-    result = audit_of(table)
+    result = audit_of(table, selected=1)
     assert result.assumptions.refuted == ("outcomes_observed",)
     found = verdicts(result)
     assert (found.pop("demographic_parity"), found.pop("impact_ratio")) == ("exceeds", "exceeds")

@@ -28,7 +28,8 @@ def test_each_promise_is_judged_by_its_own_limit():
         "share_selected": "within",
     }
     said = result.describe()
-    assert "The impact ratio is below 0.95. The share selected is from 30% to 40%." in said
+    assert "The impact ratio for the decision 1 is below 0.95." in said
+    assert "The share selected is from 30% to 40%." in said
     assert "equalized" not in said
 
 

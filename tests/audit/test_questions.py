@@ -193,7 +193,7 @@ def test_the_command_asks_the_same_question_and_its_report_names_what_it_read(tm
     expected = audit_of(
         table, cutoff=0.5, leave_out=["Unknown", "c"], reference="b", promises=asked
     )
-    assert found["summary"].startswith("The impact ratio is below 0.9.")
+    assert found["summary"].startswith("The impact ratio for the decision 1 is below 0.9.")
     assert (found["gaps"]["impact_ratio"]["verdict"], found["left_out"]) == (
         "exceeds",
         ["Unknown", "c"],

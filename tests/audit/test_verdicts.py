@@ -81,7 +81,7 @@ def test_the_headline_does_not_clear_decisions_that_fail_four_fifths():
     result = audit_of(totals_of(a=(200, 9800, 200, 9800), b=(100, 9900, 100, 9900)))
     headline = result.describe().splitlines()[0]
     assert "is within the tolerance" in headline
-    assert "The impact ratio is below four fifths." in headline
+    assert "The impact ratio for the decision 1 is below four fifths." in headline
     assert "lower for b than for a" in headline
 
 

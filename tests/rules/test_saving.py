@@ -58,7 +58,12 @@ def test_a_rule_opens_whole(choose, tmp_path):
 
 @pytest.mark.parametrize(
     "network",
-    [{}, {"structure": "y->x->z", "prior": 3}, {"prior": np.arange(1, 25).reshape(6, 2, 2)}],
+    [
+        {},
+        {"structure": "y->x->z", "prior": 3},
+        {"prior": np.full((6, 2, 2), 2.0)},
+        {"prior": fitted().mean().copy(data=np.arange(1, 25).reshape(6, 2, 2))},
+    ],
 )
 def test_a_dirichlet_belief_opens_whole(network, tmp_path):
     belief = fitted(**network)

@@ -23,6 +23,7 @@ from subjfair.evidence.complete import widest_pair
 from subjfair.evidence.layers import Strata
 from subjfair.presenting.hiding import Hidden
 from subjfair.promises.criteria import CRITERIA
+from subjfair.promises.harms import ratios_of_selection
 from subjfair.promises.labels import Labels
 from subjfair.promises.promise import FOUR_FIFTHS, Gap, Parity, Promise, Ratio
 from subjfair.promises.rates import FEW_EVENTS, with_names
@@ -116,7 +117,7 @@ def _on_figure(promise: Promise, verdict: str, labels: Labels) -> str:
     if verdict == "undecided":
         return f"It is undecided whether the {words(promise.name)} is {kept}."
     figure = words(promise.name)
-    if promise.compared.of == "decision":
+    if ratios_of_selection([promise]):
         figure = labels.for_guess(figure)
     return f"The {figure} is {kept if verdict == 'within' else broken}."
 

@@ -44,7 +44,7 @@ def refuse_if_harmful(batches: Batches) -> None:
     (decisions,) = batches.columns.get("decisions", [None])
     (outcomes,) = batches.columns.get("y_true", [None])
     refuse_harm(
-        sign_of_harm(labels, decisions, outcomes, draws), " It is a setting of a new Monitor."
+        sign_of_harm(labels, decisions, outcomes, draws), " A monitor takes it when it starts."
     )
 
 

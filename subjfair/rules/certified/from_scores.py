@@ -131,7 +131,7 @@ def cutoff_rule(
     >>> repaid = rng.logistic(score, 25) > 650
     >>> rule = sf.cutoff_rule(score, repaid, sensitive_features=group, group_aware=True)
     >>> print(rule.certificate.promise)
-    With 95% credibility, the impact ratio between 'a' and 'b' is at least 0.8 in the population.
+    With 95% credibility, the impact ratio between 'a' and 'b' is at least 0.8 in the ...
     >>> rule.decide([700, 580], sensitive_features=["b", "a"]).tolist()
     [True, False]
     """

@@ -55,10 +55,10 @@ def issue(
     limiting = _limiting(check, free, grounds)
     notes = [*grounds.notes]
     counted = [terms.labels.actions[at] for at in terms.labels.selecting if terms.counts_selected]
+    if counted and len(policy) == 2:
+        notes.append(meaning_of_selected(counted))
     # The promise itself says what it counts, unless that is plain.
     is_in_promise = len(policy) > 2 or terms.labels.guessed_code is not None
-    if counted and not is_in_promise:
-        notes.append(meaning_of_selected(counted))
     levels = [terms.labels.actions[at] for at in terms.labels.levels]
     if not any(map(terms.is_by_level, terms.promises)):
         levels = []

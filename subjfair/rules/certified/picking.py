@@ -120,7 +120,7 @@ def certified_frontier(
     ...     sf.certified_rule, belief, promises=[sf.Ratio()], limits=[0.7, 0.8, 0.9]
     ... )
     >>> print(options.pick(0.8).certificate.promise)
-    With 95% credibility, the impact ratio between ... is at least 0.8 in the population.
+    With 95% credibility, the impact ratio between ... is at least 0.8 in the population...
     """
     options, build = _builder(make, args, kwargs)
     asked = options["promises"]

@@ -1,7 +1,6 @@
 """Each group's rates under a rule, from draws of its decisions."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
@@ -39,9 +38,10 @@ def _named_rates(
 ) -> dict[str, tuple[FloatArray, FloatArray]]:
     """Return each metric's ``cases[group]`` and ``rates[draw, group]``."""
     overall, given = (normalised(each, 1, np.nan) for each in (decisions.sum(axis=2), decisions))
-    outcomes, actions, positive, selected, also_selected, _ = astuple(labels)
-    if also_selected:  # No one action is selection, so each is listed by its own name.
-        selected = None
+    outcomes = labels.outcomes
+    positive = labels.positive
+    # Where several actions select, none of them is selection, so each is listed by its own name.
+    selected = None if labels.also_selected else labels.selected
     if selected is not None and not outcomes:
         return {"selection_rate": (cases.sum(axis=0), overall[:, selected])}
     if selected is not None and positive is not None and len(outcomes) == 2:
@@ -51,7 +51,7 @@ def _named_rates(
             "false_positive_rate": (cases[1 - positive], given[:, selected, 1 - positive]),
         }
     rates = {}
-    for a, action in enumerate(actions):
+    for a, action in enumerate(labels.actions):
         rates[f"P({action})"] = cases.sum(axis=0), overall[:, a]
         for y, outcome in enumerate(outcomes):
             rates[f"P({action} | {outcome})"] = cases[y], given[:, a, y]
