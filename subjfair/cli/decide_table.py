@@ -91,7 +91,7 @@ class Decisions:
             n_rows += len(table)
             n_unseen += np.sum(batch.explained.get("fallback", 0))
             yield batch
-        for name, seen in self._spellings.items():
+        for name, seen in self._spellings.items():  # only for its note
             respell(pd.Series([*seen], name=name), self._rule.levels[name] or ())
         warn_of_fallback(n_unseen, n_rows)
 

@@ -152,9 +152,8 @@ class MonitorSettings:
                 fault = f"is {new!r}, but this monitor was started {before}."
                 what = "The list of promises" if name == "promises" else name
                 start = Argument(name, "by sf.Monitor(..., {}=...)", "in another file")
-                raise refusal(
-                    what, spell(f"{fault} To change it, start a new monitor ", start, ".")
-                )
+                remedy = spell("To change it, start a new monitor ", start, ".")
+                raise refusal(what, f"{fault} {remedy}")
 
     def _check_bracket(self) -> None:
         """Refuse what a monitor cannot judge by proxy."""
