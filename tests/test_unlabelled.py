@@ -155,6 +155,7 @@ def test_the_scores_of_predicted_words_need_labels(check, options):
     assert refused.value.argument == "scores"
 
 
+@pytest.mark.filterwarnings("ignore::subjfair.SubjfairWarning")  # It leaves the groups out.
 def test_a_function_that_gives_the_probability_of_the_other_word_is_refused():
     rates = CASES.groupby("income", observed=True)["repaid"].mean()
 

@@ -73,15 +73,10 @@ def test_batches_decide_as_the_whole_table_does(run, kind, options, keywords):
 
 
 def test_one_note_gives_the_other_spellings_of_the_whole_file(run):
-    rule = rule_of("table")
-    first, second = rule.levels["home"][:2]
-    home = NEW["home"].replace({first: first.upper(), second: second.upper()})
-    cases = NEW.assign(home=home).sort_values("home")
-    given("table", cases)
+    given("table", NEW.assign(income=NEW["income"].str.upper()).sort_values("income"))
     notes = run(f"{DECIDE} --id id --out out.parquet").stderr.splitlines()
     (note,) = [note for note in notes if "is read as" in note]
-    assert first.upper() in note
-    assert second.upper() in note
+    assert all(income in note for income in ("LOW", "MIDDLE", "HIGH"))
 
 
 def test_one_note_counts_the_fallbacks_of_the_whole_file(run):
