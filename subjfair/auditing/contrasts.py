@@ -55,6 +55,13 @@ def name_selected(decisions: list[Label], selected: Any) -> tuple[list[Label], A
     return [name if decision in found else decision for decision in decisions], name
 
 
+def absent_among(decisions: Iterable[Label], selected: Any) -> list[Label]:
+    """List those of several `selected` labels that are none of the decisions."""
+    chosen = [as_label(each) for each in as_items(selected)]
+    found = match_spellings(chosen, [*dict.fromkeys(decisions)])
+    return [label for label in chosen if label not in found] if len(chosen) > 1 else []
+
+
 def many_unknown(groups: Groups, sizes: FloatArray) -> list[str]:
     """Say if enough of the cases, whose `sizes` are by listed group, are in no known group."""
     if (

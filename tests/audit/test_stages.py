@@ -82,6 +82,23 @@ def test_a_funnel_as_people_keep_it_gives_the_same_result(cases, saved, options)
     pd.testing.assert_frame_equal(audited(saved(cases), **options).funnel, audited(cases).funnel)
 
 
+@pytest.mark.parametrize(
+    "selecting",
+    [lambda word: ["pass", word], lambda word: {"screen": "pass", "offer": ["pass", word]}],
+    ids=["of any stage", "by stage"],
+)
+def test_a_misspelt_label_is_refused_since_its_people_would_count_as_failed(selecting):
+    rows = [("a", "pass", "pass", 400), ("a", "pass", "hired", 400), ("a", "pass", "fail", 200)]
+    rows += [("b", "pass", "pass", 400), ("b", "pass", "fail", 600)]
+    rows += [("a", "fail", None, 500), ("b", "fail", None, 500)]
+    data = pd.DataFrame(rows, columns=["race", "screen", "offer", "n"])
+    options = {"sensitive_features": "race", "counts": "n", "promises": sf.Ratio(), "data": data}
+    result = sf.audit_stages(["screen", "offer"], selected=selecting("hired"), **options)
+    assert result.gaps["observed"].tolist() == pytest.approx([1, 0.5, 0.5])
+    with pytest.raises(sf.InputError, match="hierd"):
+        sf.audit_stages(["screen", "offer"], selected=selecting("hierd"), **options)
+
+
 def test_each_class_has_its_own_funnel(cases):
     by_class = {"sensitive_features": ["race", "sex"], "reference": {"race": "a", "sex": "m"}}
     verdicts = audited(cases, **by_class).gaps.loc["test", "verdict"]

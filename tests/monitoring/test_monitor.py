@@ -96,6 +96,19 @@ def test_a_label_that_the_first_batch_lacks_is_taken_up():
     assert monitor.history["observed"].iloc[1] == pytest.approx(0.6)
 
 
+@pytest.mark.parametrize("n_earlier", [0, 1])
+def test_a_misspelt_selected_label_is_refused_when_its_people_come(n_earlier):
+    monitor = sf.Monitor(sf.Ratio(), selected=["offer", "hierd"])
+    for _ in range(n_earlier):
+        add(monitor, totals(a={"offer": 40, "reject": 60}, b={"offer": 41, "reject": 59}))
+    batch = totals(a={"offer": 400, "hired": 400, "reject": 200}, b={"offer": 400, "reject": 600})
+    with pytest.raises(sf.InputError) as caught:
+        add(monitor, batch)
+    assert caught.value.code == "new_labels"
+    add(monitor, batch, assume="new_labels")
+    assert monitor.history["observed"].iloc[-1] == pytest.approx(1)
+
+
 def test_labels_are_spelled_as_in_earlier_batches():
     monitor = sf.Monitor(PARITY, selected="Hired")
     add(monitor, totals(Men={"Hired": 5, "No": 5}, Women={"Hired": 4, "No": 6}))

@@ -24,7 +24,7 @@ from subjfair.auditing.monitor.people import (
     table_to_sketch,
 )
 from subjfair.auditing.monitor.proxy.cases import by_proxy, refuse_other_groups
-from subjfair.auditing.monitor.relabelling import renaming_signs
+from subjfair.auditing.monitor.relabelling import misspelling_signs, renaming_signs
 from subjfair.auditing.monitor.repeats import find_repeat
 from subjfair.auditing.monitor.settings import MonitorSettings, needs_outcomes
 from subjfair.base.errors import Argument, InputError, warn
@@ -35,6 +35,7 @@ from subjfair.tables.assumptions import Assumption, Assumptions, allowed_for
 from subjfair.tables.cases import Cases
 from subjfair.tables.cuts import points_of
 from subjfair.tables.engines import rereadable
+from subjfair.tables.naming import pool_name
 from subjfair.tables.reading import read_cases
 from subjfair.tables.sources import CountedRows
 
@@ -102,6 +103,7 @@ def add_batch(
             each.design_effect_of(labelled) for each in by_class(grown).values()
         ]
     renamed = Assumptions.given(cases.assumptions.overruled).plus(_renaming_signs(grown))
+    renamed = renamed.plus(_misspelling_signs(batches, grown, cases))
     renamed.require()
 
     # Randomised decisions repeat each row, and the first of them are in the cases' order.
@@ -204,6 +206,14 @@ def _renaming_signs(batches: Batches) -> Iterator[Assumption]:
             levels = draws.sum(axis=(1, 2)) @ np.eye(len(column.levels))[codes]
             found = by_label(column.levels, levels)
             yield from renaming_signs("groups", found, settings.named_groups)
+
+
+def _misspelling_signs(before: Batches, after: Batches, cases: Cases) -> Iterator[Assumption]:
+    selected = after.settings.selected
+    if len(selected) > 1 and "decisions" in cases.coded:
+        refusing = [label for label in after.decisions if label != pool_name(selected)]
+        found = cases.labels("decisions")
+        yield from misspelling_signs(selected, found, before.decisions, refusing)
 
 
 def _overlap_signs(overlap: Overlap) -> Iterator[Assumption]:

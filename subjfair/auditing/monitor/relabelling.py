@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subjfair.auditing.contrasts import absent_among
 from subjfair.base.checks import listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.types import FloatArray, IntArray, Label
@@ -94,6 +95,22 @@ def renaming_signs(
             f"{listing(replaced)} under other names."
         )
         yield refuted("new_labels", sign, "Label them alike.")
+
+
+def misspelling_signs(
+    selected: list[Label], found: list[Label], earlier: list[Label], refusing: list[Label]
+) -> Iterator[Assumption]:
+    """Look for a selected label that a batch lacks, when it adds to the `refusing` ones.
+
+    A label may simply not have come yet. But if it is misspelt, its people count as refused.
+    """
+    new = [label for label in refusing if label not in earlier]
+    if new and len(refusing) > 1 and (absent := absent_among(found, selected)):
+        sign = (
+            f"This batch has nobody with the selected {listing(absent)}, and its new decisions "
+            f"{listing(new)} would count as refusals."
+        )
+        yield refuted("new_labels", sign, "Spell the selected labels as the batches do.")
 
 
 def _abbreviates(one: Label, other: Label, one_is_absent: bool) -> bool:

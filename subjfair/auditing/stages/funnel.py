@@ -1,21 +1,23 @@
 """Who reached, passed and left each stage, from columns that are blank for those who left."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from subjfair.auditing.contrasts import name_selected
+from subjfair.auditing.contrasts import absent_among, name_selected
 from subjfair.base.checks import listing, refusal
 from subjfair.base.errors import Argument, InputError
-from subjfair.base.types import BoolArray, Label
+from subjfair.base.types import BoolArray, IntArray, Label
 from subjfair.base.wording import counted
 from subjfair.promises.harms import refuse_harm, sign_of_harm
 from subjfair.promises.labels import read_labels
 from subjfair.tables.axis import Axis
 from subjfair.tables.cases import Cases
 from subjfair.tables.column import as_label
+from subjfair.tables.naming import as_items
 from subjfair.tables.reading import read_decisions
 
 WHOLE = "all stages"
@@ -29,6 +31,14 @@ class Stage(NamedTuple):
     left: BoolArray  # just before it, without having been refused
 
 
+class _Decided(NamedTuple):
+    """One stage's column."""
+
+    recorded: BoolArray  # whether each row has a decision
+    labels: list[Label]
+    entries: IntArray  # of the rows that do
+
+
 def read_funnel(cases: Cases, selected: Any) -> dict[Label, Stage]:
     """Return each of the cases' stages in order, and then the `WHOLE`."""
     frame = cases.rows.frames["stages"]
@@ -37,9 +47,12 @@ def read_funnel(cases: Cases, selected: Any) -> dict[Label, Stage]:
         raise refusal("stages", f"must be two or more columns, each once, not {listing(names)}.")
     if isinstance(selected, Mapping) and (others := [s for s in selected if s not in names]):
         raise refusal("selected", f"names {listing(others)}, but the stages are {listing(names)}.")
+    decided = {name: _read_stage(cases, at) for at, name in enumerate(names)}
+    if not isinstance(selected, Mapping):
+        _refuse_absent((label for own in decided.values() for label in own.labels), selected)
+        selected = {name: _among(own.labels, selected) for name, own in decided.items()}
     records = [
-        _read_stage(cases, at, selected.get(name) if isinstance(selected, Mapping) else selected)
-        for at, name in enumerate(names)
+        (own.recorded, _passed(name, own, selected.get(name))) for name, own in decided.items()
     ]
     recorded, passed = map(np.array, zip(*records, strict=True))
 
@@ -62,8 +75,7 @@ def read_funnel(cases: Cases, selected: Any) -> dict[Label, Stage]:
     return stages | {WHOLE: Stage(everyone, passed[-1], ~everyone)}
 
 
-def _read_stage(cases: Cases, at: int, selected: Any) -> tuple[BoolArray, BoolArray]:
-    """Say which rows have a decision in one stage's column, and which of those pass."""
+def _read_stage(cases: Cases, at: int) -> _Decided:
     column = cases.rows.frames["stages"].iloc[:, [at]]
     name = column.columns[0]
     values, entries = Axis.of(column)
@@ -72,23 +84,48 @@ def _read_stage(cases: Cases, at: int, selected: Any) -> tuple[BoolArray, BoolAr
         raise refusal("stages", f"has the column {name!r}, which is blank in every row.")
     rows = np.flatnonzero(recorded)
     source = replace(cases.rows, frames={"decisions": column}).take(rows)
-    try:
+    with _reading(name):
         decided = read_decisions(
             replace(cases.take(rows), source=source), "decisions", randomized=True
         )
         if decided.get("probability") is not None:
             raise InputError("It holds scores. Say in a column of its own who passed.")
-        actions, selected = name_selected(decided.labels("decisions"), selected)
+    return _Decided(recorded, decided.labels("decisions"), decided.entries("decisions"))
+
+
+def _among(labels: list[Label], selected: Any) -> Any:
+    """Leave out the `selected` labels of other stages, unless this one has none of them."""
+    absent = absent_among(labels, selected)
+    return [label for label in as_items(selected) if as_label(label) not in absent] or selected
+
+
+def _passed(name: Label, decided: _Decided, selected: Any) -> BoolArray:
+    with _reading(name):
+        _refuse_absent(decided.labels, selected)
+        actions, selected = name_selected(decided.labels, selected)
         labels = read_labels(None, [*dict.fromkeys(actions)], None, selected)
         if labels.selected is None:
             raise labels.unselected("The audit")
         refuse_harm(sign_of_harm(labels, name))
-    except InputError as error:
-        raise error.after(f"Reading the stage {name!r}: ") from None
     passes = np.array([action == labels.actions[labels.selected] for action in actions])
-    passed = np.zeros(len(cases), dtype=bool)
-    passed[rows] = passes[decided.entries("decisions")]
-    return recorded, passed
+    passed = np.zeros_like(decided.recorded)
+    passed[decided.recorded] = passes[decided.entries]
+    return passed
+
+
+def _refuse_absent(decisions: Iterable[Label], selected: Any) -> None:
+    """Refuse a selected label that nobody got. If it is misspelt, its people count as refused."""
+    decisions = [*dict.fromkeys(decisions)]
+    for label in absent_among(decisions, selected):
+        raise InputError(f"The selected label {label!r} is not one of {listing(decisions)}.")
+
+
+@contextmanager
+def _reading(stage: Label) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise error.after(f"Reading the stage {stage!r}: ") from None
 
 
 def _refuse_returning(cases: Cases, name: Label, returning: BoolArray) -> None:

@@ -74,7 +74,8 @@ def _refused_included(by_action: FloatArray, labels: Labels) -> Assumption:
     else:
         return Assumption("refused_included")
     why = "and any decisions look fair once the refused are dropped, so there is no verdict."
-    return refuted("refused_included", f"{sign}, {why}", *_KEEP_THE_REFUSED)
+    remedy = _KEEP_THE_REFUSED if labels.outcomes else ["Keep the rows of the refused."]
+    return refuted("refused_included", f"{sign}, {why}", *remedy)
 
 
 def _outcomes_observed(draws: FloatArray, labels: Labels, fewest: int) -> Assumption:
