@@ -191,6 +191,14 @@ def test_once_the_good_side_is_named_four_fifths_holds_of_releases(named):
     assert released.min() / released.max() >= 0.8
 
 
+def test_a_risk_score_that_is_high_for_those_who_repay_needs_no_more():
+    cases = sf.datasets.make_lending(3000, scored=True, rng=0).rename(columns={"score": "risk"})
+    columns = {"sensitive_features": "group", "data": cases}
+    assert not sf.audit_scores("repaid", "risk", **columns).assumptions.refuted
+    rule = sf.cutoff_rule("risk", "repaid", group_aware=True, rng=0, **columns)
+    assert rule.certificate.selected == (1,)
+
+
 def test_a_utility_that_lends_against_the_bad_outcome_needs_no_more():
     lending = [[0, 3], [0, -1]]
     rule = sf.certified_rule(

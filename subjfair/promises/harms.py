@@ -50,12 +50,15 @@ def sign_of_harm(
         return ""
     action = labels.actions[labels.selected]
     doubt = f"The decision {action!r} counts as selected, but may be the harm"
+    outcome = 0 if labels.positive is None else labels.outcomes[labels.positive]
+    outcome_sense = _sense(outcome, outcomes)
+    if draws is None and outcome_sense == _BENEFIT:  # A risk score may well be high for the safe.
+        return ""
     if sense := _sense(action, decisions):
         return f"{doubt}, by the name {_name(action, decisions)!r}." if sense == _HARM else ""
     if labels.positive is None:
         return ""
-    outcome = labels.outcomes[labels.positive]
-    is_bad = _sense(outcome, outcomes) == _HARM
+    is_bad = outcome_sense == _HARM
     lead = 0.0 if draws is None else _lead(draws, labels.selected, labels.positive)
     if is_bad and lead >= -_PLAINLY:
         return f"{doubt}, since it seems to predict {_name(outcome, outcomes)!r}."

@@ -59,7 +59,10 @@ def refuse_ratio_of_harms(
     if labels.positive is not None and payoffs.values[labels.positive].argmax() != labels.selected:
         labels = replace(labels, positive=None)  # The action does not foretell that outcome.
     sign = sign_of_harm(labels, scores, payoffs.outcomes.names[0])
-    refuse_harm(sign, " Or name the good outcome with ", Argument("positive"), ".")
+    remedy: list[str | Argument] = [" Or name the good outcome with ", Argument("positive"), "."]
+    if scores is not None:
+        remedy += [" If high scores are bad, add ", Argument("lower_is_better", "{}=True"), "."]
+    refuse_harm(sign, *remedy)
 
 
 def refuse_unless_in_order(payoffs: Utility, labels: Labels) -> None:
