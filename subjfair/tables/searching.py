@@ -8,6 +8,7 @@ import pandas as pd
 
 from subjfair.base.types import IntArray
 from subjfair.tables.cuts import Points, points_of
+from subjfair.tables.hashing import row_hashes
 from subjfair.tables.identifiers import find_in_index, labels_of, numbers_in
 from subjfair.tables.repeats import Labelled, Repeats, RepeatSearch
 from subjfair.tables.rows import Rows
@@ -102,7 +103,7 @@ def _crossed(table: pd.DataFrame, columns: list[Any], points: Mapping[Any, Any])
         if column in points and (numbers := numbers_in(table[column])) is not None:
             labels = np.where(labels < 0, -1, np.searchsorted(points[column], numbers, "right"))
         codes.append(labels)
-    crossed = np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1].ravel()
+    crossed = pd.factorize(row_hashes([pd.util.hash_array(labels) for labels in codes]))[0]
     return np.where(np.min(codes, axis=0) < 0, -1, crossed)
 
 

@@ -205,14 +205,14 @@ def _sketched(
     roll: tuple[int, ...] = (),
 ) -> People | None:
     """Sketch those who have a hash of their own, unless they are under `fewest`."""
-    places, first, sizes = np.unique(
-        keyed_places(hashes, key), return_index=True, return_counts=True
-    )
+    unsorted = keyed_places(hashes, key)
+    order = np.argsort(unsorted)  # This is several times quicker than the stable sort of `unique`.
+    places, first, sizes = np.unique(unsorted[order], return_index=True, return_counts=True)
     alone = sizes == 1
     if alone.sum() < fewest:
         return None
     sketch = Sketch.of(source, places[alone], int((sizes == 2).sum()), roll)
-    return People(sketch, places[alone], rows[first[alone]])
+    return People(sketch, places[alone], rows[order[first[alone]]])
 
 
 def _are_serial(values: pd.Series) -> bool:
