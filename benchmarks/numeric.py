@@ -81,7 +81,8 @@ def honest_audits():
         return partial(sf.audit_amounts, y, x, sensitive_features=z, tolerance=tolerance, **options)
 
     compas = read("compas")
-    yield "Scores: COMPAS deciles", compas, scores("two_year_recid", "decile_score", "race")
+    deciles = scores("two_year_recid", "decile_score", "race", positive=0, lower_is_better=True)
+    yield "Scores: COMPAS deciles", compas, deciles
     adult = read("adult")
     people = POPULATIONS["adult"]()
     boosted = HistGradientBoostingClassifier(max_iter=50, random_state=0)

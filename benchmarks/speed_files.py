@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed_files [--scale 1] [--repeats 3] [--only WORD] [--folder PATH]
 
-The files are made up, and written to a temporary folder: a long one, a wide one, and a folder of
-small ones. Each program runs in a new process, and its imports are counted. A first run of each
+The files are made up, and written to a temporary folder: a long one, some wide ones, and a folder
+of small ones. Each program runs in a new process, and its imports are counted. A first run of each
 is not timed, so that the file is cached and the modules are compiled, as installing them does.
 Each figure is the median of the other runs.
 """
@@ -46,6 +46,7 @@ class Job(NamedTuple):
 
 
 AUDIT = "audit {path} --decision hired --sensitive race"
+MONITOR = "monitor {monitor} {path} --decision hired --sensitive race"
 JOBS = [
     Job("audit, long file", "long.csv", AUDIT, "hired"),
     Job(
@@ -56,12 +57,10 @@ JOBS = [
     ),
     Job("audit, wide file", "wide.csv", AUDIT, "hired"),
     Job("audit, wide file with no id", "anonymous.csv", AUDIT, "hired"),
-    Job(
-        "monitor, wide file",
-        "wide.csv",
-        "monitor {monitor} {path} --decision hired --sensitive race",
-        "hired",
-    ),
+    Job("audit, wide file of decimals", "decimals.csv", AUDIT, "hired"),
+    Job("monitor, wide file", "wide.csv", MONITOR, "hired"),
+    # A batch of up to 200,000 rows is also sketched by its first 24 columns.
+    Job("monitor, wide and short file", "short.csv", MONITOR, "hired"),
     Job(
         "audit-scores, wide file",
         "wide.csv",
@@ -78,7 +77,7 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def applicants(start, n_rows, n_columns, rng):
+def applicants(start, n_rows, n_columns, rng, decimals=0):
     """Return a table of 13 columns, with further measurements up to `n_columns`."""
     import numpy as np
     import pyarrow as pa
@@ -103,7 +102,10 @@ def applicants(start, n_rows, n_columns, rng):
         "stayed": (rng.random(n_rows) < score).astype(int),
     }
     for at in range(len(columns), n_columns):
-        columns[f"x{at}"] = rng.integers(1000, size=n_rows)
+        if decimals:
+            columns[f"x{at}"] = rng.normal(size=n_rows).round(decimals)
+        else:
+            columns[f"x{at}"] = rng.integers(1000, size=n_rows)
     return pa.table(columns)
 
 
@@ -123,15 +125,17 @@ def write_files(folder, scale):
 
     rng = np.random.default_rng(0)
 
-    def tables(n_rows, n_columns):
+    def tables(n_rows, n_columns, decimals=0):
         each = int(n_rows * scale) // 10
-        return (applicants(at * each, each, n_columns, rng) for at in range(10))
+        return (applicants(at * each, each, n_columns, rng, decimals) for at in range(10))
 
     write(folder / "long.csv", tables(LONG_ROWS, 13))
     write(folder / "wide.csv", tables(WIDE_ROWS, WIDE_COLUMNS))
     # With no column that tells rows apart, the search for repeated people has more to do.
     anonymous = (table.drop(["id", "score"]) for table in tables(WIDE_ROWS, WIDE_COLUMNS + 2))
     write(folder / "anonymous.csv", anonymous)
+    write(folder / "decimals.csv", tables(WIDE_ROWS, WIDE_COLUMNS, decimals=6))
+    write(folder / "short.csv", tables(WIDE_ROWS // 3, WIDE_COLUMNS))
     (folder / "small").mkdir()
     for at in range(int(SMALL_FILES * scale)):
         table = applicants(at * SMALL_ROWS, SMALL_ROWS, 13, rng)

@@ -26,6 +26,8 @@ _TIME_NAME = re.compile(
     r"(.* )?(date|time|timestamp|day|week|month|quarter|year|period|wave|visit|snapshot|as of)"
     r"( id| no| number| index)?"
 )
+_FRACTION = r"^-?[0-9]{1,9}[.,][0-9]{0,5}[1-9][0-9]*$"
+_ROWS_MEASURED = 100
 _FEWEST_REPEATS = 0.05  # as a share of the rows. Fewer hardly change a bound.
 _FEWEST_MIXED = 8  # values that chance would give two groups, so that none is a 1 in 3,000 event
 _MISRECORDED = 0.1  # of those may have two groups all the same
@@ -98,6 +100,16 @@ def numbers_in(values: pd.Series) -> pd.Series | None:
 def has_fractions(numbers: pd.Series | None) -> bool:
     """Whether numbers are measurements, which ids never are."""
     return numbers is not None and numbers.dtype.kind == "f" and bool((numbers % 1 > 0).any())
+
+
+def is_measured(values: pd.Series) -> bool:
+    """Whether a column's first values have fractions."""
+    first = values.iloc[:_ROWS_MEASURED]
+    if isinstance(first.array, pd.arrays.ArrowStringArray):  # A wide file has hundreds of these.
+        plainly = pc.match_substring_regex(first.array.__arrow_array__(), _FRACTION)
+        if 2 * plainly.combine_chunks().true_count > len(first):
+            return True
+    return has_fractions(numbers_in(first))
 
 
 def labels_of(values: pd.Series) -> IntArray:

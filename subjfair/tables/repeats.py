@@ -5,6 +5,7 @@ rows together, and is read whole only if one of those shows something.
 """
 
 from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from subjfair.tables.hashing import column_hashes, row_hashes
 from subjfair.tables.identifiers import (
     Identifier,
     find_identifier,
-    has_fractions,
+    is_measured,
     is_named_as_id,
     is_time,
     labels_of,
@@ -148,15 +149,21 @@ def is_row_number(name: Any) -> bool:
 
 def likely_ids(first: pd.DataFrame) -> list[Any]:
     """List the columns that give the first rows a value each, and so may identify people."""
-    unique = [name for name, values in first.items() if _seldom_repeats(values)]
-    whole = [name for name in unique if not has_fractions(numbers_in(first[name].iloc[:100]))]
-    return sorted(whole, key=lambda name: not is_named_as_id(name))[:_MOST_KEYS] or unique[:1]
+    most = len(first) / 20
+    # Most columns are ruled out by their first tenth: they repeat too often, or have fractions.
+    tenth = first.iloc[: len(first) // 10]
+    varied = [name for name, values in tenth.items() if _n_repeats(values) <= most]
+    whole = [name for name in varied if not is_measured(first[name])]
+    whole.sort(key=lambda name: not is_named_as_id(name))
+
+    def unique(names: list[Any], n: int) -> list[Any]:
+        return [*islice((name for name in names if _n_repeats(first[name]) <= most), n)]
+
+    return unique(whole, _MOST_KEYS) or unique(varied, 1)
 
 
-def _seldom_repeats(values: pd.Series) -> bool:
-    # Most columns repeat too often within their first tenth.
-    samples = values.iloc[: len(values) // 10], values
-    return all(len(some) - _n_values(some) <= len(values) / 20 for some in samples)
+def _n_repeats(values: pd.Series) -> int:
+    return len(values) - _n_values(values)
 
 
 def _samples(

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import subjfair as sf
 from subjfair.auditing.monitor.periods import most_apart
+from subjfair.auditing.monitor.sketches import portable_hashes
 from subjfair.cli import app
 from tests.monitoring.batches import PARITY, add, drawn
 
@@ -190,3 +191,13 @@ def test_a_panel_numbered_from_one_is_known_though_its_groups_change(options, rn
     for at in range(4):
         add(monitor, table.assign(z=table["z"].mask(rng.random(500) < 0.1)), name=at, **options)
     np.testing.assert_allclose(monitor.batches.returns[-1], 3, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    ["7", "007", "-0", "1e3", "0.1", "", None, " 7", "nan", "inf", "1e400", "0x10", "9" * 17, "a"],
+)
+def test_text_is_hashed_alike_in_arrow_and_in_python(odd, rng):
+    cells = [*map(str, rng.normal(size=50)), "", "12", odd]
+    in_arrow = portable_hashes(pd.Series(cells, dtype="string[pyarrow]"))
+    np.testing.assert_array_equal(in_arrow, portable_hashes(pd.Series(cells, dtype=object)))

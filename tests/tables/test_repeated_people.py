@@ -16,6 +16,7 @@ from subjfair.cli import app
 from subjfair.tables.files import delimited, reading
 from subjfair.tables.identifiers import is_named_as_id
 from subjfair.tables.reading import read_cases
+from subjfair.tables.repeats import likely_ids
 
 ROLES = {"y_true": "repaid", "decisions": "approved", "sensitive_features": "group"}
 ENGINES = {
@@ -248,3 +249,24 @@ def test_coarse_and_one_hot_columns_are_not_taken_for_copies(compas):
     coarse = pd.get_dummies(compas[["juv_other_count", "score_text", "sex", "two_year_recid"]])
     roles = {"y_true": "two_year_recid", "sensitive_features": "sex_Male"}
     assert read_cases(roles, data=coarse[:2000]).cluster is None
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_likely_ids_are_whole_and_seldom_repeat_or_else_are_one_measurement(as_text):
+    rng = np.random.default_rng(0)
+    n = 2000
+    table = pd.DataFrame(
+        {
+            "age": rng.integers(18, 70, n),
+            "late_repeats": np.arange(n) % (n // 2),
+            "height": rng.normal(size=n),
+            "weight": rng.normal(size=n),
+            "k": np.arange(n) * 3.0,
+            "customer_id": rng.permutation(n),
+        }
+    )
+    if as_text:
+        table = table.astype(str).astype("string[pyarrow]")
+    assert likely_ids(table) == ["customer_id", "k"]
+    assert likely_ids(table.drop(columns=["customer_id", "k"])) == ["height"]
+    assert likely_ids(table[["age", "late_repeats"]]) == []

@@ -13,7 +13,7 @@ from subjfair.base.types import FloatArray, IntArray
 from subjfair.tables.cases import Cases
 from subjfair.tables.engines import EngineSource
 from subjfair.tables.hashing import Hashes, row_hashes
-from subjfair.tables.identifiers import has_fractions, is_named_as_id, labels_of, numbers_in
+from subjfair.tables.identifiers import is_measured, is_named_as_id, labels_of, numbers_in
 from subjfair.tables.repeats import is_row_number, likely_ids
 from subjfair.tables.sources import FIRST_ROWS, CountedRows
 from subjfair.tables.spelling import fold
@@ -115,19 +115,23 @@ def _unread_names(cases: Cases, table: pd.DataFrame) -> dict[str, Any]:
     return dict(sorted({fold(str(name)): name for name in unread}.items()))
 
 
-def _telling(columns: pd.DataFrame) -> dict[Any, pd.Series]:
-    """Leave out any column that only dates the extract or numbers its rows."""
-    return {
-        name: values
-        for name, values in columns.items()
-        if np.ptp(labels_of(values)) and not _are_serial(values)
-    }
+def _telling(columns: pd.DataFrame) -> list[Hashes]:
+    """Hash each column, but for any that only dates the extract or numbers its rows."""
+    return [
+        portable_hashes(values)
+        for _, values in columns.items()
+        if _varies(values) and not _are_serial(values)
+    ]
+
+
+def _varies(values: pd.Series) -> bool:
+    return any(np.ptp(labels_of(some)) for some in (values.iloc[:100], values))
 
 
 def _tell_apart(columns: pd.DataFrame) -> bool:
     """Whether nearly every row differs from all the others in these columns."""
     telling = _telling(columns)
-    return bool(telling) and len(pd.unique(_hashes_of(telling))) >= _NEARLY_ALL * len(columns)
+    return bool(telling) and len(pd.unique(row_hashes(telling))) >= _NEARLY_ALL * len(columns)
 
 
 def _id_columns(table: pd.DataFrame) -> list[Any]:
@@ -140,7 +144,7 @@ def _may_identify(values: pd.Series) -> bool:
     """Whether a column that differs from row to row is more than a count or a measurement."""
     if is_named_as_id(values.name):
         return True
-    return not (_are_serial(values) or has_fractions(numbers_in(values.iloc[:100])))
+    return not (_are_serial(values) or is_measured(values))
 
 
 def _by_ids(
@@ -174,7 +178,7 @@ def _by_rows(source: str, columns: pd.DataFrame, rows: IntArray, key: str) -> Pe
     if len(rows) < _FEWEST_OTHERWISE or not (telling := _telling(columns)):
         return None
     fewest = max(_FEWEST_OTHERWISE, int(_SHARE_TOGETHER * len(rows)))
-    return _sketched(source, _hashes_of(telling), rows, key, fewest)
+    return _sketched(source, row_hashes(telling), rows, key, fewest)
 
 
 def _by_order(cases: Cases, rows: IntArray, key: str) -> People | None:
@@ -221,6 +225,8 @@ def _are_serial(values: pd.Series) -> bool:
     has_repeats = labels_of(first).max() + 1 < len(first)
     if has_repeats or numbers_in(first) is None or values.dtype.kind in "Mm":
         return False
+    if is_measured(first) or _as_numbers(first).max() > len(values):
+        return False  # This spares reading them all.
     numbers = np.sort(_as_numbers(values))
     return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
 

@@ -5,11 +5,14 @@ batches sample the same people, a sketch stays small, and one stranger in 64 mat
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.tables.hashing import Hashes, value_hashes
@@ -95,6 +98,10 @@ def portable_hashes(values: pd.Series) -> Hashes:
     if values.dtype.kind in "iuf" and not (values.abs() >= _EXACT).any():
         return _number_hashes(values.to_numpy(dtype=float, na_value=np.nan))
     if isinstance(values.dtype, pd.StringDtype):  # as in a file, where most values come again
+        with suppress(pa.ArrowInvalid):  # Arrow reads a column of plain numbers far more quickly.
+            numbers = pa.array(values.mask(values.eq(""))).cast(pa.float64())
+            if pc.all(pc.less(pc.abs(numbers), _EXACT)).as_py():
+                return _number_hashes(np.asarray(numbers))
         codes, distinct = pd.factorize(values, use_na_sentinel=False)
         return np.asarray(portable_hashes(pd.Series(distinct, dtype=object))[codes])
     text = values.astype(object).where(values.notna(), "").map(str).str.strip()

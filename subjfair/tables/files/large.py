@@ -20,6 +20,7 @@ from subjfair.tables.files.request import TEXT, split_lists
 from subjfair.tables.files.scanning import Scanner
 from subjfair.tables.files.streaming import ColumnReader, in_batches
 from subjfair.tables.files.values import by_side
+from subjfair.tables.identifiers import is_measured
 from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, CountedRows, Key, agreeing
 
 _CELLS_KEPT = 4_000_000
@@ -136,7 +137,9 @@ class _FileSource(NamedTuple):
 
 def _compact(cells: pd.Series) -> pd.Series:
     """Hold text as integers, which are quicker to compare, if they give back the very same text."""
-    if cells.dtype != TEXT or not cells.str.fullmatch(_INTEGER).fillna(False).all():
+    if cells.dtype != TEXT or is_measured(cells):
+        return cells
+    if not cells.str.fullmatch(_INTEGER).fillna(False).all():
         return cells
     return pd.Series(np.asarray(pa.array(cells).cast(pa.int64())), cells.index)
 
