@@ -40,6 +40,7 @@ def count_files(scanner: Scanner, held: Sequence[Part], later: Iterator[Part]) -
         sides = partial(by_side, cutoff=cutoff, request=request)
         batches = (batch.rewritten(scores, sides) for batch in batches)
     text, sizes = count_rows(batches)
+    pa.default_memory_pool().release_unused()  # NumPy cannot reuse what the parser has freed.
     table = interpreted(scanner, text, sizes)
     labels = {
         name: ColumnReader.of(text[name], table[name])
