@@ -32,7 +32,11 @@ def risky_people():
 
 
 @pytest.mark.parametrize(
-    "name", ["denied", "is_rejected", "OfferDeclined", "DETAINED", "not_hired", "high_risk"]
+    "name",
+    [
+        *("denied", "is_rejected", "OfferDeclined", "DETAINED", "not_hired", "high_risk"),
+        *("low_income_denied", "denied_no_docs", "unapproved", "not_yet_approved"),
+    ],
 )
 def test_a_column_of_refusals_has_no_verdict_until_the_good_decision_is_named(name):
     result = audited(DENIED.rename(name))
@@ -52,6 +56,25 @@ def test_any_other_column_is_judged_and_the_verdict_names_its_decision(name):
     result = audited(DENIED.rename(name), promises=sf.Ratio())
     assert ratio(result) == (pytest.approx(8 / 9), "within")
     assert "decision 1" in result.findings().headline
+
+
+def test_an_initial_is_named_by_its_column():
+    initials = DENIED.map({1: "Y", 0: "N"}).rename("denied")
+    result = audited(initials, np.repeat(["Y", "N"] * (N // 20), 10), positive="Y")
+    assert result.assumptions.refuted == (CODE,)
+
+
+@pytest.mark.parametrize(("unknown_for", "verdict"), [(1, "undecided"), (0, "within")])
+def test_those_who_have_no_outcomes_are_taken_to_be_the_refused(unknown_for, verdict):
+    default = pd.Series(np.arange(N) // 10 % 2, name="default").mask(DENIED.eq(unknown_for))
+    result = audited(DENIED, default, missing_outcomes="unknown")
+    assert ratio(result) == (pytest.approx(8 / 9), verdict)
+
+
+def test_a_running_monitor_still_reads_the_name_of_the_decisions():
+    monitor = sf.Monitor(sf.Ratio()).update(None, DENIED.to_numpy(), sensitive_features=GROUP)
+    with pytest.raises(sf.InputError, match="denied"):
+        monitor.update(None, DENIED[:999].rename("denied"), sensitive_features=GROUP[:999])
 
 
 def test_the_name_is_read_in_an_engine_at_a_cutoff_and_of_probabilities():

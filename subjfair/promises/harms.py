@@ -11,7 +11,7 @@ import numpy as np
 
 from subjfair.base.errors import Argument, InputError
 from subjfair.base.types import FloatArray, Label
-from subjfair.promises.labels import Labels
+from subjfair.promises.labels import Labels, is_code
 from subjfair.promises.promise import Promise, Ratio
 from subjfair.tables.spelling import meaning_of
 
@@ -25,7 +25,7 @@ _SENSES = {
     r"(default|recid|reoffen|rearrest|arrest|delinquen|fraud|bankrupt|evict|fail)\w*": _HARM,
     r"charged? ?off|bad|flagged|risky?|adverse|fired": _HARM,
 }
-_NEGATED = re.compile(r"\b(not?|non|never|free|low)\b")
+_NEGATION = "(not?|non|never|without|low) |un|non"
 _PLAINLY = 3.1  # standard errors
 
 SAY_WHICH = "Give ", Argument("selected"), ", the decision that a person hopes for."
@@ -58,6 +58,8 @@ def sign_of_harm(
         return f"{doubt}, by the name {_name(action, decisions)!r}." if sense == _HARM else ""
     if labels.positive is None:
         return ""
+    if draws is not None and draws.any() and not draws[labels.selected].any():
+        return f"{doubt}, since only the others have outcomes."
     is_bad = outcome_sense == _HARM
     lead = 0.0 if draws is None else _lead(draws, labels.selected, labels.positive)
     if is_bad and lead >= -_PLAINLY:
@@ -75,18 +77,20 @@ def refuse_harm(sign: str, *remedy: str | Argument) -> None:
 
 def _name(label: Label, column: Label | None) -> str:
     """Return what a label is called: a word by itself, and 1 or "yes" by its column."""
-    meaning = meaning_of(label)
-    if isinstance(meaning, str):
+    if not is_code(label):
         return str(label)
-    return column if meaning == 1 and isinstance(column, str) else ""
+    return column if meaning_of(label) in (1, "y", "t") and isinstance(column, str) else ""
 
 
 def _sense(label: Label, column: Label | None) -> int:
     """Say whether a label is named as a benefit or as a harm, or else return 0."""
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", _name(label, column))).lower()
     for pattern, sense in _SENSES.items():
+        if re.search(rf"\b(({_NEGATION})({pattern})|({pattern}) free)\b", words):
+            return -sense
         if re.search(rf"\b({pattern})\b", words):
-            return -sense if _NEGATED.search(words) else sense
+            # A negation further off may be about something else, so it can only raise a doubt.
+            return _HARM if re.search(r"\b(not|never)\b", words) else sense
     return 0
 
 

@@ -78,7 +78,7 @@ class Labels:
         if not self.is_guessed or self.selected is None:
             return None
         action = self.actions[self.selected]
-        return None if isinstance(meaning_of(action), str) else action
+        return action if is_code(action) else None
 
     def for_guess(self, figure: str) -> str:
         """Add to a figure's name which decision it is about, if that is a `guessed_code`."""
@@ -88,6 +88,12 @@ class Labels:
     def unselected(self, purpose: str) -> InputError:
         """Return the error for rates that need a decision that selects, where none is known."""
         return _asking(self.actions, "selected", purpose)
+
+
+def is_code(label: Label) -> bool:
+    """Whether a label is a number, a yes or no, or a letter, which does not say what it means."""
+    meaning = meaning_of(label)
+    return not isinstance(meaning, str) or len(meaning) == 1
 
 
 def find_positive(labels: Sequence[Label], positive: Any = None) -> int | None:

@@ -12,7 +12,7 @@ from subjfair.base.errors import InputError
 from subjfair.base.types import IntArray
 from subjfair.tables.column import EXACT_BELOW
 from subjfair.tables.cuts import in_single_precision
-from subjfair.tables.sources import FIRST_ROWS, Key
+from subjfair.tables.sources import FIRST_ROWS
 
 _FIRST_LOOK = 2_000
 _MOST_FOLLOWED = 200_000  # rows
@@ -40,7 +40,7 @@ class EngineSource(NamedTuple):
 
         return self._fetch(None, agreeing)
 
-    def unrepeated(self) -> list[Key]:
+    def unrepeated(self) -> list[Any]:
         return []
 
     def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:

@@ -52,13 +52,8 @@ def is_named_as_id(name: Any) -> bool:
 
 
 def is_time(values: pd.Series) -> bool:
-    """Whether a column holds dates, or is named as if it did."""
-    return values.dtype.kind == "M" or is_named_as_time(values.name)
-
-
-def is_named_as_time(name: Any) -> bool:
-    """Whether a column is called something like month or wave."""
-    return bool(_TIME_NAME.fullmatch(_words(name)))
+    """Whether a column holds dates, or is called something like month or wave."""
+    return values.dtype.kind == "M" or bool(_TIME_NAME.fullmatch(_words(values.name)))
 
 
 def _words(name: Any) -> str:

@@ -26,7 +26,7 @@ from subjfair.tables.identifiers import (
     labels_of,
     numbers_in,
 )
-from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, Key, Source
+from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, Source
 from subjfair.tables.spelling import fold
 
 # What R, readr and pandas call a column of row numbers. It sets copies apart, and means nothing.
@@ -167,18 +167,17 @@ def _n_repeats(values: pd.Series) -> int:
 
 
 def _samples(
-    first: pd.DataFrame, n_rows: int, may_be_stacked: bool, unrepeated: Collection[Key]
+    first: pd.DataFrame, n_rows: int, may_be_stacked: bool, unrepeated: Collection[Any]
 ) -> Iterator[tuple[int, list[Any]]]:
     """Yield how many of the first rows to follow through the table, and by which columns."""
     if ids := likely_ids(first):
-        yield from ((FOLLOWED, [name]) for name in ids if (name,) not in unrepeated)
-        return
-    if any({*key} <= {*first} for key in unrepeated):  # A copy would agree in these columns too.
+        yield from ((FOLLOWED, [name]) for name in ids if name not in unrepeated)
         return
     n_kinds = len(first) if _differ_in_first_columns(first) else _n_kinds(first)
     if n_kinds < FEWEST_PEOPLE or (n_kinds < _COARSE * len(first) and not may_be_stacked):
         return
-    # Few columns, so that the sample also has rows which are nearly copies, to judge chance by.
+    # Few columns, so that the sample also has rows which are nearly copies, to judge chance by,
+    # and people from later in the table, who may be the only ones with copies.
     by_variety = sorted(first, key=lambda name: -_n_values(first[name]))
     keys = (by_variety[:width] for width in range(1, len(by_variety) + 1))
     key = next(key for key in keys if _n_kinds(first[key]) >= min(FOLLOWED, n_kinds))

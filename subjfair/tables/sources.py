@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
 
@@ -11,8 +11,6 @@ from subjfair.tables.hashing import column_hashes, row_hashes
 
 FIRST_ROWS = 20_000  # A table of up to this many is searched whole.
 FOLLOWED = 1_000  # of the first rows, at most, whose people are followed through a longer one
-
-Key: TypeAlias = tuple[Any, ...]  # columns by which rows are followed
 
 
 class Source(Protocol):
@@ -24,8 +22,8 @@ class Source(Protocol):
     def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
         """Return every row that agrees with one of the first `n` in the `key` columns."""
 
-    def unrepeated(self) -> list[Key]:
-        """List keys in which, as is already known, no later row agrees with a `FOLLOWED` one."""
+    def unrepeated(self) -> list[Any]:
+        """List columns in which, as is already known, no later row has a `FOLLOWED` value."""
 
     def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:
         """Return every row, with at least those columns."""
@@ -52,7 +50,7 @@ class FrameSource(NamedTuple):
     def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
         return agreeing(self.frame, self.frame.iloc[:n], key)
 
-    def unrepeated(self) -> list[Key]:
+    def unrepeated(self) -> list[Any]:
         return []
 
     def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:

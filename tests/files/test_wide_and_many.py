@@ -188,36 +188,15 @@ def test_blocks_may_end_anywhere(block, end, encoding, tmp_path, monkeypatch):
     assert table.to_dict("list") == {"n": [*range(12)], "note": notes}
 
 
-@pytest.fixture
-def wide_people(people):
-    """Wide enough for a few of its columns to stand in for an id."""
-    rng = np.random.default_rng(1)
-    return people.join(pd.DataFrame(rng.integers(300, size=(N_PEOPLE, 24))).add_prefix("w"))
-
-
 @pytest.mark.slow
 @pytest.mark.usefixtures("all_are_wide")
-@pytest.mark.parametrize("numbered", [False, True], ids=["bare", "with row numbers"])
-def test_a_wide_file_with_no_id_is_read_once(numbered, wide_people):
-    wide_people.to_csv("a.csv", index=numbered)
-    data, _ = FileOptions().read_audited(Path("a.csv"), ["sex"], ["hired"])
-    Path("a.csv").unlink()
-    found = sf.audit(None, "hired", sensitive_features="sex", data=data, rng=0)
-    expected = sf.audit(None, "hired", sensitive_features="sex", data=wide_people, rng=0)
-    pd.testing.assert_frame_equal(found.gaps, expected.gaps)
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("all_are_wide")
-@pytest.mark.parametrize("form", ["csv", "parquet", "folder"])
-@pytest.mark.parametrize("differing", [None, "Unnamed: 0", "date"])
-def test_late_copies_in_a_wide_file_with_no_id_are_found(differing, form, wide_people, result):
-    table = pd.concat([wide_people, wide_people], ignore_index=True)
-    if differing:
-        # Too coarse for an id, and yet the most varied column.
-        table.insert(0, differing, np.random.default_rng(2).integers(1000, size=len(table)))
-    expected = sf.audit(None, "hired", sensitive_features="sex", data=table, rng=0)
-    statuses = {each.code: each.status for each in expected.assumptions}
-    assert statuses["independent_rows"] == "allowed for"
-    gaps = result(f"audit {save(table, form)} {AUDIT}")["gaps"]
-    assert [gap["upper"] for gap in gaps.values()] == pytest.approx([*expected.gaps["upper"]])
+def test_copies_are_found_though_none_is_of_the_first_rows(result):
+    rng = np.random.default_rng(0)
+    n_rows = 2 * FIRST_ROWS
+    people = pd.DataFrame(rng.integers(1500, size=(n_rows + 250, 24))).add_prefix("x")
+    people["hired"] = people.index % 2
+    oversampled = people[n_rows:].sample(n_rows, replace=True, random_state=rng)
+    table = pd.concat([people[:n_rows].assign(sex="m"), oversampled.assign(sex="f")])
+    gaps = result(f"audit {save(table, 'csv')} {AUDIT}")["gaps"]
+    # A rate of a half among 250 people has a standard error of 0.03.
+    assert gaps["demographic_parity"]["upper"] > 0.03

@@ -109,6 +109,13 @@ def test_a_misspelt_selected_label_is_refused_when_its_people_come(n_earlier):
     assert monitor.history["observed"].iloc[-1] == pytest.approx(1)
 
 
+def test_a_misspelt_selected_label_is_refused_where_nobody_else_is_refused():
+    monitor = sf.Monitor(sf.Ratio(), selected=["offer", "hierd"])
+    with pytest.raises(sf.InputError) as caught:
+        add(monitor, totals(a={"offer": 40, "hired": 60}, b={"offer": 41, "hired": 59}))
+    assert caught.value.code == "new_labels"
+
+
 def test_labels_are_spelled_as_in_earlier_batches():
     monitor = sf.Monitor(PARITY, selected="Hired")
     add(monitor, totals(Men={"Hired": 5, "No": 5}, Women={"Hired": 4, "No": 6}))

@@ -1,6 +1,7 @@
 """A batch's labels, matched to those of earlier batches, and refused if they look renamed."""
 
 from collections.abc import Collection, Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -105,7 +106,10 @@ def misspelling_signs(
     A label may simply not have come yet. But if it is misspelt, its people count as refused.
     """
     new = [label for label in refusing if label not in earlier]
-    if new and len(refusing) > 1 and (absent := absent_among(found, selected)):
+    absent = absent_among(found, selected)
+    # A single kind of refusal is expected, unless it looks like the absent label.
+    is_alike = any(get_close_matches(str(label), map(str, new), cutoff=0.8) for label in absent)
+    if new and absent and (len(refusing) > 1 or is_alike):
         sign = (
             f"This batch has nobody with the selected {listing(absent)}, and its new decisions "
             f"{listing(new)} would count as refusals."

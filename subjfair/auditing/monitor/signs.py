@@ -28,24 +28,24 @@ _TINY = 1e-300
 
 
 def refuse_if_harmful(batches: Batches) -> None:
-    """Refuse to start watching a ratio of harms, since a monitor's terms cannot change later.
+    """Refuse to watch a ratio of harms.
 
-    Only the first batch is judged, and the first with outcomes, so chance never stops a long run.
+    The outcomes are judged only when they first come, so chance never stops a long run.
     """
-    is_first_with_outcomes = batches.has_outcomes.sum() == 1
-    is_starting = len(batches) == 1 or is_first_with_outcomes
-    if not is_starting or not ratios_of_selection(batches.settings.promises):
+    if not ratios_of_selection(batches.settings.promises):
         return
     labels = batches.labels
-    counted = batches.draws[:, :, 1:].sum(axis=(0, 3))
-    draws = np.zeros((len(labels.actions), len(labels.outcomes)))
-    actions = positions_in(labels.actions, batches.decisions)
-    draws[np.ix_(actions, positions_in(labels.outcomes, batches.outcomes))] = counted
     (decisions,) = batches.columns.get("decisions", [None])
-    (outcomes,) = batches.columns.get("y_true", [None])
-    refuse_harm(
-        sign_of_harm(labels, decisions, outcomes, draws), " A monitor takes it when it starts."
-    )
+    if batches.has_outcomes.sum() == 1:
+        counted = batches.draws[:, :, 1:].sum(axis=(0, 3))
+        draws = np.zeros((len(labels.actions), len(labels.outcomes)))
+        actions = positions_in(labels.actions, batches.decisions)
+        draws[np.ix_(actions, positions_in(labels.outcomes, batches.outcomes))] = counted
+        (outcomes,) = batches.columns.get("y_true", [None])
+        sign = sign_of_harm(labels, decisions, outcomes, draws)
+    else:
+        sign = sign_of_harm(replace(labels, positive=None), decisions)
+    refuse_harm(sign, " A monitor takes it when it starts.")
 
 
 def spoilt_batches(batches: ClassBatches, promise: Parity) -> list[Assumptions]:

@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from subjfair.tables.files.scanning import Scanner
 from subjfair.tables.files.streaming import ColumnReader, in_batches
 from subjfair.tables.files.values import by_side
 from subjfair.tables.identifiers import is_measured
-from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, CountedRows, Key, agreeing
+from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, CountedRows, agreeing
 
 _CELLS_KEPT = 4_000_000
 _INTEGER = "(?:0|[1-9][0-9]{0,14})"
@@ -56,38 +56,24 @@ class _Watch:
 
     def __init__(self, scanner: Scanner, followed: pd.DataFrame) -> None:
         self._scanner = scanner
-        self._followed = followed
+        self._followed = {column: followed[column] for column in scanner.ids}
         self._n_cells = 0
-        #: How many rows agree with one that is followed, in each key.
-        self.matches: Counter[Key] = Counter()
-        #: Every row of the ids and of the columns that were asked for, unless they are too many.
+        #: How many rows have the value of one that is followed.
+        self.matches: Counter[Any] = Counter()
+        #: Every row of these columns and of those that were asked for, unless they are too many.
         self.kept: list[Part] = []
 
     def asked_for(self, part: Part) -> Part:
         """Take note of a part, and return its columns that are to be counted."""
-        ids, telling = self._scanner.watched
-        for column in part.columns.keys() & ids:
-            among = _are_among(part.columns[column], self._followed[column])
-            self.matches[(column,)] += int(among.sum())
-        if telling:
-            self.matches[telling] += self._n_agreeing(part, telling)
-        narrow = part.select([*self._scanner.names, *ids])
+        narrow = part.select([*self._scanner.names, *self._followed])
+        for column in self._followed.keys() & narrow.columns.keys():
+            among = _are_among(narrow.columns[column], self._followed[column])
+            self.matches[column] += int(among.sum())
         self._n_cells += len(narrow) * len(narrow.columns)
         self.kept.append(narrow)
         if self._n_cells > _CELLS_KEPT:
             self.kept.clear()
         return narrow.select(self._scanner.names)
-
-    def _n_agreeing(self, part: Part, key: Key) -> int:
-        columns = [part.columns.get(name) for name in key]
-        if not all(isinstance(cells, pa.Array) for cells in columns):
-            return len(part)  # Any of its rows might.
-        return int(pc.is_in(_in_one_text(columns), self._followed_texts).true_count)
-
-    @cached_property
-    def _followed_texts(self) -> pa.Array:
-        followed = self._followed[[*self._scanner.watched.telling]].astype(TEXT)
-        return _in_one_text(pa.array(cells) for _, cells in followed.items())
 
     def positions_of(self, rows: pd.Index) -> IntArray | None:
         """Say how many cases come before some rows of the files, if every row was kept."""
@@ -110,17 +96,17 @@ class _FileSource(NamedTuple):
     def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
         followed = self.first.iloc[:n]
         with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
-            parts = self._again().parts(watched=self.scanner.watched, also=key)
+            parts = self._again().parts(ids=self.scanner.ids, also=key)
             found = as_frame(_agreeing(part, followed, key) for part in parts)
         return self._labelled(found.reindex(columns=followed.columns))
 
-    def unrepeated(self) -> list[Key]:
-        return [key for key, n_rows in self.watch.matches.items() if n_rows == FOLLOWED]
+    def unrepeated(self) -> list[Any]:
+        return [column for column, n_rows in self.watch.matches.items() if n_rows == FOLLOWED]
 
     def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:
         scanner = self.scanner
         kept = self.watch.kept
-        if kept and columns is not None and {*columns} <= {*scanner.names, *scanner.watched.ids}:
+        if kept and columns is not None and {*columns} <= {*scanner.names, *scanner.ids}:
             wanted = [*scanner.names, *columns]
             table = with_rest(scanner, as_frame(part.select(wanted) for part in kept))
         else:
@@ -154,10 +140,6 @@ def _agreeing(part: Part, followed: pd.DataFrame, key: Sequence[Any]) -> Part:
         keys = as_frame([part.select(key).whole(near)]).set_axis(near)
         near = agreeing(keys, followed, key).index.to_numpy()
     return part.whole(near)
-
-
-def _in_one_text(columns: Iterable[Any]) -> pa.Array:
-    return pc.binary_join_element_wise(*columns, pa.scalar(",", pa.large_string()))
 
 
 def _are_among(cells: Any, wanted: pd.Series) -> BoolArray:

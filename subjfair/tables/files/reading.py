@@ -60,7 +60,7 @@ def count_table(
 ) -> pd.DataFrame | CountedRows:
     """Read as `read_table` does, but count the equal rows of a large table as they stream by."""
     scanner = Scanner(Path(path), files, Request(**asked))
-    parts = scanner.parts(_rows_held, watched=None)
+    parts = scanner.parts(_rows_held, ids=None)
     held = []
     n_rows = 0
     for part in parts:

@@ -8,24 +8,26 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from subjfair.base.checks import check_choice, listing
 from subjfair.base.errors import InputError, warn
 from subjfair.base.progress import track, working
 from subjfair.tables.files import finding
 from subjfair.tables.files.delimited import open_delimited
-from subjfair.tables.files.glance import NOTHING_WATCHED, ROWS_GLANCED, Watched, glance_at
 from subjfair.tables.files.layout import NoCasesError
 from subjfair.tables.files.naming import Naming
-from subjfair.tables.files.parts import Part
+from subjfair.tables.files.parts import Part, as_frame
 from subjfair.tables.files.request import RawTable, Request, split_lists
 from subjfair.tables.files.typed import open_parquet, open_statistical
 from subjfair.tables.files.values import CellError
 from subjfair.tables.files.workbooks import open_workbook
+from subjfair.tables.repeats import likely_ids
 
 # Among several files, a row's number is its line plus this much for each earlier file.
 _FILE = 2**40
 _MANY_FILES = 10  # These share one progress bar.
+_ROWS_GLANCED = 2_000  # to see which columns may be ids
 
 
 class Scanner:
@@ -39,7 +41,7 @@ class Scanner:
         self.request = request
         # These are known once there is a first row.
         self.names: list[str] = []  # of the columns that were asked for
-        self.watched = NOTHING_WATCHED
+        self.ids: list[Any] = []  # the likely ids, which are read in every row
         self.n_whole = 0
         self._source: RawTable | None = None
         self._naming: Naming | None = None
@@ -48,13 +50,13 @@ class Scanner:
         self,
         n_whole: Callable[[RawTable], int] = lambda _: 0,
         *,
-        watched: Watched | None = NOTHING_WATCHED,
+        ids: Collection[Any] | None = (),
         also: Collection[Any] = (),
     ) -> Iterator[Part]:
         """Yield the rows, with the columns that were asked for and with some of the `rest`.
 
         The first rows have all of those: `n_whole` says how many, given the first file.
-        Every row has the `watched` columns as text, which None leaves to a glance. It has the
+        Every row has the `ids` as text, or if they are None, the likely ones. Every row has the
         columns `also` as they are, and then `Part.whole` can give all the others.
         """
         each_shown = len(self.files) < _MANY_FILES
@@ -69,7 +71,7 @@ class Scanner:
                 naming = self._naming_of(source, [*outside])
                 if not n_rows:
                     self.n_whole = n_whole(source)
-                    self.watched = watched or self._glance(source, naming, outside)
+                    self.ids = self._likely_ids(source, naming, outside) if ids is None else [*ids]
                 parts = self._parts_of(source, naming, self.n_whole - n_rows, also)
                 for part in track(parts, "Reading", total=source.n_parts, show=each_shown):
                     if len(part):
@@ -105,23 +107,25 @@ class Scanner:
     ) -> Iterator[Part]:
         if not naming.has_rest:
             return source.parts(naming.to_read(()), 0)
-        ids, telling = self.watched
         if source.separator:  # Its lines can be split again for any other column.
-            return source.parts(naming.to_read([*ids, *telling, *also]), n_whole)
-        return source.parts(naming.to_read(ids), sys.maxsize if also else n_whole)
+            return source.parts(naming.to_read([*self.ids, *also]), n_whole)
+        return source.parts(naming.to_read(self.ids), sys.maxsize if also else n_whole)
 
     def _naming_of(self, source: RawTable, outside: list[str]) -> Naming:
         if self._naming is None or self._naming.given != (source.header, outside):
             self._naming = Naming(source.header, outside, self.request)
         return self._naming
 
-    def _glance(self, source: RawTable, naming: Naming, outside: dict[str, str]) -> Watched:
+    def _likely_ids(self, source: RawTable, naming: Naming, outside: dict[str, str]) -> list[Any]:
+        """Glance at a long table's first rows, for columns of text or numbers that may be ids."""
         if not naming.has_rest or source.n_parts == len(self.files) == 1:
-            return NOTHING_WATCHED
+            return []
         parts = source.parts(naming.to_read(()), 0 if source.separator else 1)
         if (part := next(parts, None)) is None:
-            return NOTHING_WATCHED
-        return glance_at(naming.named(part.whole(slice(ROWS_GLANCED)), outside), naming.names)
+            return []
+        first = naming.named(part.whole(slice(_ROWS_GLANCED)), outside)
+        plain = [name for name, cells in first.columns.items() if _may_be_ids(cells)]
+        return likely_ids(as_frame([first.select(plain)]))
 
     @contextmanager
     def _blaming(self, file: Path) -> Iterator[None]:
@@ -143,6 +147,12 @@ class Scanner:
             self._source = replace(self._source, tells_by=None)
         if source.separator in (";", "\t"):
             self._source = replace(self._source, separator=source.separator)
+
+
+def _may_be_ids(cells: Any) -> bool:
+    if isinstance(cells, pa.Array):  # Arrow rules out most columns of a wide file quickly.
+        return len(cells.unique()) > 0.9 * len(cells)
+    return bool(isinstance(cells.dtype, pd.StringDtype) or cells.dtype.kind in "iuf")
 
 
 def _open(path: Path, request: Request, earlier: RawTable | None) -> RawTable:
