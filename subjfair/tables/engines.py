@@ -33,10 +33,12 @@ class EngineSource(NamedTuple):
     def first_rows(self) -> pd.DataFrame:
         return self._fetch(None, lambda lazy, _: lazy.head(FIRST_ROWS))
 
-    def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
+    def like_first(self, n: int, key: Sequence[Any], step: int | None = None) -> pd.DataFrame:
         def agreeing(lazy: nw.LazyFrame[Any], aliases: Mapping[str, str]) -> nw.LazyFrame[Any]:
             on = [aliases[name] for name in key]
-            return lazy.join(lazy.select(on).head(n), on=on, how="semi")
+            keys = lazy.select(on)
+            followed = nw.concat([keys.head(n), _every(step, keys)]) if step else keys.head(n)
+            return lazy.join(followed, on=on, how="semi")
 
         return self._fetch(None, agreeing)
 
@@ -192,6 +194,25 @@ def _select(
     else:
         native = frame.lazy().select(nw.nth(at).alias(a) for a, at in positions.items())
     return nw.from_native(native).lazy(), ordered
+
+
+def _every(step: int, lazy: nw.LazyFrame[Any]) -> nw.LazyFrame[Any]:
+    """Keep one row in each `step`. Narwhals has no such call for a lazy table."""
+    native = lazy.to_native()
+    if lazy.implementation.is_duckdb():
+        numbered = native.project("*, row_number() OVER () AS position")
+        native = numbered.filter(f"position % {step} = 0").project(", ".join(native.columns))
+    elif lazy.implementation.is_dask():
+        native = native.map_partitions(_rows_apart, step)
+    elif lazy.implementation.is_polars():
+        native = native.gather_every(step)
+    else:
+        native = native[::step]
+    return nw.from_native(native).lazy()
+
+
+def _rows_apart(part: pd.DataFrame, step: int) -> pd.DataFrame:
+    return part.iloc[::step]
 
 
 def _unordered(part: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:

@@ -26,7 +26,7 @@ from subjfair.tables.identifiers import (
     labels_of,
     numbers_in,
 )
-from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, Source
+from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, Source, agreeing
 from subjfair.tables.spelling import fold
 
 # What R, readr and pandas call a column of row numbers. It sets copies apart, and means nothing.
@@ -36,6 +36,7 @@ _OVERSAMPLED = 1.3  # times as many copies of one outcome's people as of another
 _PLAINLY = 4  # standard errors
 _MOST_KEYS = 3  # Each costs a pass over the table.
 _COARSE = 0.1  # With fewer different rows than this share, only a stack can be seen.
+_FINE = 0.5  # With more than this share, few people from later in the table agree by chance.
 _SAY_WHOSE = "Say whose row each one is with ", Argument("clusters"), "."
 
 
@@ -110,9 +111,12 @@ class RepeatSearch(NamedTuple):
             return None
         others = self._others(first)
         first = first[[*(_timeless(first, others) or others), *self.arguments]]
-        for n, key in _samples(first, n_rows, may_be_stacked, source.unrepeated()):
-            if (found := self.in_table(source.like_first(n, key))) and found.signs:
-                return found
+        for n, key, step in _samples(first, n_rows, may_be_stacked, source.unrepeated()):
+            sample = source.like_first(n, key, step)
+            # People from elsewhere must not dilute what the first ones show.
+            for rows in [sample, agreeing(sample, first.iloc[:n], key)] if step else [sample]:
+                if len(rows) and (found := self.in_table(rows)) and found.signs:
+                    return found
         return None
 
     def _copies(
@@ -168,10 +172,12 @@ def _n_repeats(values: pd.Series) -> int:
 
 def _samples(
     first: pd.DataFrame, n_rows: int, may_be_stacked: bool, unrepeated: Collection[Any]
-) -> Iterator[tuple[int, list[Any]]]:
-    """Yield how many of the first rows to follow through the table, and by which columns."""
+) -> Iterator[tuple[int, list[Any], int | None]]:
+    """Yield the arguments of `Source.like_first`, for each sample that is worth a pass."""
+    # In a sorted table, the first people say nothing of a group that was copied further down.
+    step = n_rows // FOLLOWED
     if ids := likely_ids(first):
-        yield from ((FOLLOWED, [name]) for name in ids if name not in unrepeated)
+        yield from ((FOLLOWED, [name], step) for name in ids if name not in unrepeated)
         return
     n_kinds = len(first) if _differ_in_first_columns(first) else _n_kinds(first)
     if n_kinds < FEWEST_PEOPLE or (n_kinds < _COARSE * len(first) and not may_be_stacked):
@@ -181,8 +187,9 @@ def _samples(
     by_variety = sorted(first, key=lambda name: -_n_values(first[name]))
     keys = (by_variety[:width] for width in range(1, len(by_variety) + 1))
     key = next(key for key in keys if _n_kinds(first[key]) >= min(FOLLOWED, n_kinds))
-    affordable = FIRST_ROWS * _n_kinds(first[key]) / n_rows
-    yield int(np.clip(affordable, FOLLOWED / 10, FOLLOWED)), key
+    n_keys = _n_kinds(first[key])
+    affordable = int(np.clip(FIRST_ROWS * n_keys / n_rows, FOLLOWED / 10, FOLLOWED))
+    yield affordable, key, step if n_keys > _FINE * len(first) else None
 
 
 def _timeless(table: pd.DataFrame, names: list[Any]) -> list[Any]:

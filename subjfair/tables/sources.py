@@ -19,11 +19,14 @@ class Source(Protocol):
     def first_rows(self) -> pd.DataFrame:
         """Return the `FIRST_ROWS`."""
 
-    def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
-        """Return every row that agrees with one of the first `n` in the `key` columns."""
+    def like_first(self, n: int, key: Sequence[Any], step: int | None = None) -> pd.DataFrame:
+        """Return every row that agrees with one of the first `n` in the `key` columns.
+
+        With a `step`, rows about that far apart are followed too, through the whole table.
+        """
 
     def unrepeated(self) -> list[Any]:
-        """List columns in which, as is already known, no later row has a `FOLLOWED` value."""
+        """List columns in which, as is already known, no row agrees with a followed one."""
 
     def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:
         """Return every row, with at least those columns."""
@@ -47,8 +50,9 @@ class FrameSource(NamedTuple):
     def first_rows(self) -> pd.DataFrame:
         return self.frame.iloc[:FIRST_ROWS]
 
-    def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
-        return agreeing(self.frame, self.frame.iloc[:n], key)
+    def like_first(self, n: int, key: Sequence[Any], step: int | None = None) -> pd.DataFrame:
+        later = range(n, len(self.frame), step) if step else ()
+        return agreeing(self.frame, self.frame.iloc[[*range(n), *later]], key)
 
     def unrepeated(self) -> list[Any]:
         return []

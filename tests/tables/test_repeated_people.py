@@ -17,6 +17,7 @@ from subjfair.tables.files import delimited, reading
 from subjfair.tables.identifiers import is_named_as_id
 from subjfair.tables.reading import read_cases
 from subjfair.tables.repeats import likely_ids
+from subjfair.tables.sources import FIRST_ROWS
 
 ROLES = {"y_true": "repaid", "decisions": "approved", "sensitive_features": "group"}
 ENGINES = {
@@ -128,6 +129,33 @@ def test_a_long_file_gives_what_pandas_does(suffix, kind, tmp_path, monkeypatch)
     expected = bounds(rows)
     assert [gap["upper"] for gap in gaps.values()] == pytest.approx(expected["upper"].tolist())
     assert n_draws(read(rows)) == (30_000 if kind == "honest" else 21_000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", [*ENGINES, "csv", "parquet"])
+@pytest.mark.parametrize("told_by", ["id", "income", "two columns"])
+def test_a_group_that_is_copied_at_the_end_of_a_sorted_table_is_found(
+    source, told_by, tmp_path, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    n_rows = 2 * FIRST_ROWS
+    rows = people(n_rows + 250).assign(group=["a"] * n_rows + ["b"] * 250)
+    if told_by == "id":
+        rows["customer_id"] = rows.index
+    if told_by == "two columns":
+        rows = rows.assign(income=rng.integers(900, size=len(rows)))
+        rows = rows.assign(debt=rng.integers(900, size=len(rows)))
+    rows = pd.concat([rows[:n_rows], *[rows[n_rows:]] * 80], ignore_index=True)
+    if source in ENGINES:
+        data = ENGINES[source](rows)
+    else:
+        monkeypatch.setattr(reading, "_ROWS_HELD", FIRST_ROWS)
+        monkeypatch.setattr(delimited, "_BLOCK", 2**17)
+        path = tmp_path / f"a.{source}"
+        getattr(rows, f"to_{source}")(path, index=False)
+        data = reading.count_table(path, columns=[*ROLES.values()], rest=True)
+    # A few of the others are alike by chance, where two columns tell them apart.
+    assert n_draws(read(data)) == pytest.approx(n_rows + 250, rel=0.005)
 
 
 def test_a_stream_that_can_be_read_once_is_counted_whole():

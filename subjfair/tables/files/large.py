@@ -25,6 +25,10 @@ from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, CountedRows, agreeing
 
 _CELLS_KEPT = 4_000_000
 _INTEGER = "(?:0|[1-9][0-9]{0,14})"
+# A file's length is not known before its end, so this many more rows are followed each time that
+# it has grown by this factor.
+_PICKED = 50
+_GROWTH = 1.05
 _MOST_LABELS = 1_000  # among the first rows. A column with more holds scores or amounts.
 
 
@@ -51,15 +55,31 @@ def count_files(scanner: Scanner, held: Sequence[Part], later: Iterator[Part]) -
     return CountedRows(table, sizes, source, watch.positions_of(text.index))
 
 
+class _Followed:
+    """The keys of a file's first rows, and of some later ones as they go by."""
+
+    def __init__(self, first: pd.DataFrame) -> None:
+        self.keys = first
+        self._n_rows = 0
+        self._due = len(first)
+
+    def pick_from(self, part: Part) -> None:
+        """Follow a few rows of the next part, if they are due."""
+        self._n_rows += len(part)
+        if self._n_rows > self._due and part.columns.keys() >= {*self.keys}:
+            picked = part.select(self.keys)[:: len(part) // _PICKED + 1]
+            self.keys = pd.concat([self.keys, as_frame([picked])])
+            self._due = int(_GROWTH * self._n_rows)
+
+
 class _Watch:
     """What is noted of likely ids as a file is counted, since it may save a second pass."""
 
     def __init__(self, scanner: Scanner, followed: pd.DataFrame) -> None:
         self._scanner = scanner
-        self._followed = {column: followed[column] for column in scanner.ids}
+        self._followed = {column: _Followed(followed[[column]]) for column in scanner.ids}
         self._n_cells = 0
-        #: How many rows have the value of one that is followed.
-        self.matches: Counter[Any] = Counter()
+        self._matches: Counter[Any] = Counter()  # rows with the value of one that is followed
         #: Every row of these columns and of those that were asked for, unless they are too many.
         self.kept: list[Part] = []
 
@@ -67,13 +87,23 @@ class _Watch:
         """Take note of a part, and return its columns that are to be counted."""
         narrow = part.select([*self._scanner.names, *self._followed])
         for column in self._followed.keys() & narrow.columns.keys():
-            among = _are_among(narrow.columns[column], self._followed[column])
-            self.matches[column] += int(among.sum())
+            followed = self._followed[column]
+            followed.pick_from(narrow)
+            among = _are_among(narrow.columns[column], followed.keys[column])
+            self._matches[column] += int(among.sum())
         self._n_cells += len(narrow) * len(narrow.columns)
         self.kept.append(narrow)
         if self._n_cells > _CELLS_KEPT:
             self.kept.clear()
         return narrow.select(self._scanner.names)
+
+    def unrepeated(self) -> list[Any]:
+        """List the ids in which each followed value has come only once."""
+        return [
+            column
+            for column, followed in self._followed.items()
+            if self._matches[column] == followed.keys[column].nunique()
+        ]
 
     def positions_of(self, rows: pd.Index) -> IntArray | None:
         """Say how many cases come before some rows of the files, if every row was kept."""
@@ -93,15 +123,18 @@ class _FileSource(NamedTuple):
     def first_rows(self) -> pd.DataFrame:
         return self._labelled(self.first)
 
-    def like_first(self, n: int, key: Sequence[Any]) -> pd.DataFrame:
-        followed = self.first.iloc[:n]
+    def like_first(self, n: int, key: Sequence[Any], step: int | None = None) -> pd.DataFrame:
+        followed = _Followed(self.first[[*key]].iloc[:n])
+        found = []
         with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
-            parts = self._again().parts(ids=self.scanner.ids, also=key)
-            found = as_frame(_agreeing(part, followed, key) for part in parts)
-        return self._labelled(found.reindex(columns=followed.columns))
+            for part in self._again().parts(ids=self.scanner.ids, also=key):
+                if step:
+                    followed.pick_from(part)
+                found.append(_agreeing(part, followed.keys, key))
+        return self._labelled(as_frame(found).reindex(columns=self.first.columns))
 
     def unrepeated(self) -> list[Any]:
-        return [column for column, n_rows in self.watch.matches.items() if n_rows == FOLLOWED]
+        return self.watch.unrepeated()
 
     def load(self, columns: Sequence[Any] | None = None) -> pd.DataFrame:
         scanner = self.scanner
