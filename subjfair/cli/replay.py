@@ -92,6 +92,7 @@ def replay(
         wanted = [*dict.fromkeys([*columns, outcome, *own.values()])]
         table = file.read(cases, columns=wanted, lists=lists, compared=[outcome])
         groups = sensitive_columns(lists, table)
+        _refuse_blanks(table[wanted])
         table.index += 1
         if past >= len(table):
             raise InputError(f"There are {len(table):,} rows, so --past {past} leaves none.")
@@ -135,6 +136,16 @@ def _amount_or_column(given: str) -> float | str:
         return given
 
 
+def _refuse_blanks(table: "pd.DataFrame") -> None:
+    from subjfair.base.wording import counted
+    from subjfair.tables.rows import first_row
+
+    for name, is_blank in table.isna().items():
+        if is_blank.any():
+            where = counted(is_blank.sum(), "row") + first_row(table.index, is_blank)
+            raise InputError(f"Column {name!r} is blank in {where}. Fill those in or drop them.")
+
+
 def _features(table: "pd.DataFrame", standardise: bool) -> "pd.DataFrame":
     from subjfair.base.checks import called, check_numbers
 
@@ -149,10 +160,9 @@ def _went_well(outcomes: "pd.Series", positive: str | None) -> "pd.Series":
     from subjfair.promises.labels import require_positive
     from subjfair.tables.files.values import respell
 
-    if outcomes.isna().any() or outcomes.nunique() != 2:
+    if outcomes.nunique() != 2:
         raise InputError(
-            f"Column {outcomes.name!r} needs one of two outcomes in every row, "
-            f"but has {listing(outcomes.unique())}."
+            f"Column {outcomes.name!r} needs two outcomes, but has {listing(outcomes.unique())}."
         )
     labels = sorted(outcomes.unique().tolist())
     named = None if positive is None else respell(pd.Series([positive]), labels).iloc[0]

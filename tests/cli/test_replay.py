@@ -72,6 +72,14 @@ def test_bad_input_is_refused(run, line, message):
     assert_refused(run, line, message)
 
 
+@pytest.mark.parametrize("column", ["debt", "ended"])
+def test_a_blank_is_refused_with_its_case(run, column):
+    table = pd.read_csv("loans.csv")
+    table.loc[136, column] = None
+    table.to_csv("loans.csv", index=False)
+    assert_refused(run, REPAID, f"{column!r} is blank in 1 row (first in case 137")
+
+
 def test_a_caveat_is_printed_once(run):
     table = pd.read_csv("loans.csv")
     table.assign(income=1000 * table["income"]).to_csv("loans.csv", index=False)
