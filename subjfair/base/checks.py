@@ -95,6 +95,12 @@ def too_many_values(where: str, most: int) -> InputError:
     )
 
 
+def unlabelled_array(name: str, words: Iterable[Any], instead: str) -> InputError:
+    """Return the refusal of an array that would be matched to words in alphabetical order."""
+    doubt = f"has no labels, and nothing says in which order it takes {listing(words)}."
+    return refusal(name, f"{doubt} Give {instead}.")
+
+
 def check_kind(name: str, value: Any, kind: type | UnionType, wanted: str) -> None:
     """Refuse an argument that is not of a `kind`, which `wanted` describes."""
     if not isinstance(value, kind):

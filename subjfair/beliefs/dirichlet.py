@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
-from subjfair.base.checks import check_choice, check_numbers, listing, refusal
+from subjfair.base.checks import check_choice, check_numbers, listing, unlabelled_array
 from subjfair.base.errors import InputError
 from subjfair.base.limits import batch_sizes
 from subjfair.base.types import FloatArray
@@ -160,11 +160,8 @@ def _refuse_unlabelled(prior: Any, space: Space) -> None:
     for at, axis in enumerate(space.axes):
         if axis.is_alphabetical and np.ptp(table, axis=at).any():
             coords = ", ".join(f"({dim!r}, [{listing(own)}])" for dim, own in space.coords.items())
-            raise refusal(
-                "prior",
-                f"has no labels, and nothing says in which order it takes {listing(axis.labels)}. "
-                f"Give xr.DataArray(prior, coords=[{coords}]), with the labels in your order.",
-            )
+            instead = f"xr.DataArray(prior, coords=[{coords}]), with the labels in your order"
+            raise unlabelled_array("prior", axis.labels, instead)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

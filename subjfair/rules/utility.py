@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from subjfair.base.checks import check_numbers, listing, refusal
+from subjfair.base.checks import check_numbers, listing, refusal, unlabelled_array
 from subjfair.base.errors import Argument, InputError, warn
 from subjfair.base.limits import MAX_OUTCOMES
 from subjfair.base.types import FloatArray, IntArray, Label
@@ -195,12 +195,9 @@ class Utility:
 def unlabelled(outcomes: Axis, actions: Axis) -> InputError:
     """Return the error for an array whose rows or columns would be matched to sorted words."""
     words = outcomes if outcomes.is_alphabetical else actions
-    return refusal(
-        "utility",
-        f"has no labels, and nothing says in which order it takes {listing(words.labels)}. Give a "
-        f"frame, such as pd.DataFrame(utility, index={outcomes.labels}, columns={actions.labels}), "
-        "with the labels in the order of your rows and columns.",
-    )
+    frame = f"pd.DataFrame(utility, index={outcomes.labels}, columns={actions.labels})"
+    instead = f"a frame, such as {frame}, with the labels in the order of your rows and columns"
+    return unlabelled_array("utility", words.labels, instead)
 
 
 def _is_one_band(outcomes: Axis) -> bool:

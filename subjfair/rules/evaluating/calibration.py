@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subjfair.base.checks import check_count, check_numbers, check_share, listing, refusal
+from subjfair.base.checks import (
+    check_count,
+    check_numbers,
+    check_share,
+    listing,
+    unlabelled_array,
+)
 from subjfair.base.errors import InputError
 from subjfair.base.types import FloatArray, Label, Seed
 from subjfair.beliefs.belief import Belief
@@ -158,11 +164,7 @@ def _scores(scores: Any, payoffs: Utility) -> FloatArray:
         named = dict(scores)
         scores = [named[action] for action in actions if action in named]
     elif actions == payoffs.outcomes.labels and payoffs.outcomes.is_alphabetical:
-        raise refusal(
-            "scores",
-            f"has no labels, and nothing says in which order it takes {listing(actions)}. Give a "
-            f"dict, such as {{{actions[0]!r}: 0.2, ...}}.",
-        )
+        raise unlabelled_array("scores", actions, f"a dict, such as {{{actions[0]!r}: 0.2, ...}}")
     values = check_numbers("scores", scores, signed=True)
     if values.shape != (len(actions),):
         raise InputError(f"scores must give one number for each of {listing(actions)}.")
