@@ -36,6 +36,7 @@ def risky_people():
     [
         *("denied", "is_rejected", "OfferDeclined", "DETAINED", "not_hired", "high_risk"),
         *("low_income_denied", "denied_no_docs", "unapproved", "not_yet_approved"),
+        *("no_job_offer", "no_longer_eligible"),
     ],
 )
 def test_a_column_of_refusals_has_no_verdict_until_the_good_decision_is_named(name):
@@ -93,6 +94,8 @@ def test_the_name_is_read_in_an_engine_at_a_cutoff_and_of_probabilities():
     [
         ("default", (0.2, 0.6), "undecided"),
         ("default", (0.6, 0.2), "within"),
+        ("not_in_default", (0.2, 0.6), "within"),
+        ("no_two_year_recid", (0.2, 0.6), "within"),
         ("y", (0.6, 0.2), "undecided"),
         ("y", (0.2, 0.6), "within"),
     ],
@@ -142,6 +145,12 @@ def test_a_monitor_reads_the_first_outcomes_too():
             "two_year_recid", "prediction", sensitive_features="group", data=cases
         )
     assert refused.value.argument == "selected"
+
+
+def test_a_monitor_takes_a_first_batch_in_which_nobody_is_selected():
+    batch = pd.DataFrame({"y": [0, 1, 0, 1], "d": 0, "group": [*"aabb"]})
+    monitor = sf.Monitor(sf.Ratio()).update("y", "d", sensitive_features="group", data=batch)
+    assert monitor.verdict == "undecided"
 
 
 def test_scores_that_foretell_a_harm_have_no_verdict_on_the_ratio_of_high_ones():

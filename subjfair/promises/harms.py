@@ -17,6 +17,7 @@ from subjfair.tables.spelling import meaning_of
 
 _BENEFIT = 1
 _HARM = -1
+_UNCLEAR = 2
 # The first that a name holds decides, as in "offer_declined" and "passed_fraud_check".
 _SENSES = {
     r"den(y|ied|ials?)|(reject|declin|refus|detain|detention|disapprov|ineligib)\w*": _HARM,
@@ -27,6 +28,7 @@ _SENSES = {
 }
 _NEGATION = "(not?|non|never|without|low) |un|non"
 _PLAINLY = 3.1  # standard errors
+_FEWEST_EXPECTED = 7  # outcomes, for having none to be a 1 in 1,000 event
 
 SAY_WHICH = "Give ", Argument("selected"), ", the decision that a person hopes for."
 
@@ -44,7 +46,8 @@ def sign_of_harm(
 ) -> str:
     """Say why a guessed decision seems to be the harm, given the columns' names, or say nothing.
 
-    Without ``draws[action, outcome]``, the decision is taken to go with the positive outcome.
+    ``draws[action, outcome]`` has the missing outcome last. Without it, the decision is taken to go
+    with the positive outcome.
     """
     if not labels.is_guessed or labels.selected is None:
         return ""
@@ -55,13 +58,13 @@ def sign_of_harm(
     if draws is None and outcome_sense == _BENEFIT:  # A risk score may well be high for the safe.
         return ""
     if sense := _sense(action, decisions):
-        return f"{doubt}, by the name {_name(action, decisions)!r}." if sense == _HARM else ""
+        return "" if sense == _BENEFIT else f"{doubt}, by the name {_name(action, decisions)!r}."
     if labels.positive is None:
         return ""
-    if draws is not None and draws.any() and not draws[labels.selected].any():
+    if draws is not None and _only_others_have_outcomes(draws, labels.selected):
         return f"{doubt}, since only the others have outcomes."
     is_bad = outcome_sense == _HARM
-    lead = 0.0 if draws is None else _lead(draws, labels.selected, labels.positive)
+    lead = 0.0 if draws is None else _lead(draws[:, :-1], labels.selected, labels.positive)
     if is_bad and lead >= -_PLAINLY:
         return f"{doubt}, since it seems to predict {_name(outcome, outcomes)!r}."
     if not is_bad and lead < -_PLAINLY:
@@ -83,15 +86,26 @@ def _name(label: Label, column: Label | None) -> str:
 
 
 def _sense(label: Label, column: Label | None) -> int:
-    """Say whether a label is named as a benefit or as a harm, or else return 0."""
+    """Say whether a label is named as a benefit, as a harm or unclearly, or else return 0."""
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", _name(label, column))).lower()
     for pattern, sense in _SENSES.items():
         if re.search(rf"\b(({_NEGATION})({pattern})|({pattern}) free)\b", words):
             return -sense
-        if re.search(rf"\b({pattern})\b", words):
+        if found := re.search(rf"\b({pattern})\b", words):
             # A negation further off may be about something else, so it can only raise a doubt.
-            return _HARM if re.search(r"\b(not|never)\b", words) else sense
+            if re.search(r"\b(not?|never|without|free of)\b", words[: found.start()]):
+                return _HARM if sense == _BENEFIT else _UNCLEAR
+            return _HARM if re.search(r"\b((?<!or )not|never)\b", words) else sense
     return 0
+
+
+def _only_others_have_outcomes(draws: FloatArray, selected: int) -> bool:
+    """Whether none of the selected has an outcome, where by the others' share many would."""
+    known = draws[:, :-1]
+    others = np.delete(draws, selected, axis=0)
+    if known[selected].any() or not known.any():
+        return False
+    return bool(draws[selected].sum() * known.sum() / others.sum() >= _FEWEST_EXPECTED)
 
 
 def _lead(draws: FloatArray, selected: int, positive: int) -> float:

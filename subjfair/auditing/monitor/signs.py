@@ -37,10 +37,11 @@ def refuse_if_harmful(batches: Batches) -> None:
     labels = batches.labels
     (decisions,) = batches.columns.get("decisions", [None])
     if batches.has_outcomes.sum() == 1:
-        counted = batches.draws[:, :, 1:].sum(axis=(0, 3))
-        draws = np.zeros((len(labels.actions), len(labels.outcomes)))
+        counted = batches.draws.sum(axis=(0, 3))  # with the missing outcome first
+        draws = np.zeros((len(labels.actions), len(labels.outcomes) + 1))
         actions = positions_in(labels.actions, batches.decisions)
-        draws[np.ix_(actions, positions_in(labels.outcomes, batches.outcomes))] = counted
+        known = positions_in(labels.outcomes, batches.outcomes)
+        draws[np.ix_(actions, np.r_[-1, known])] = counted
         (outcomes,) = batches.columns.get("y_true", [None])
         sign = sign_of_harm(labels, decisions, outcomes, draws)
     else:

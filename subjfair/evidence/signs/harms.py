@@ -14,7 +14,7 @@ def harm_signs(tally: Tally, promises: Iterable[Promise]) -> list[Assumption]:
     if not ratios:
         return []
     (outcomes,) = tally.cases.columns.get("y_true", [None])
-    draws = (tally.table / tally.design_effect).sum(axis=2)
+    draws = (tally.layered.sum(axis=-1) / tally.design_effect).sum(axis=2)
     sign = sign_of_harm(tally.labels, tally.decisions_column, outcomes, draws)
     if not sign:
         return []
