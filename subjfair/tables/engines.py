@@ -38,9 +38,12 @@ class EngineSource(NamedTuple):
             on = [aliases[name] for name in key]
             keys = lazy.select(on)
             followed = nw.concat([keys.head(n), _every(step, keys)]) if step else keys.head(n)
-            return lazy.join(followed, on=on, how="semi")
+            return lazy.join(followed.drop_nulls(on[:1]), on=on, how="semi")
 
         return self._fetch(None, agreeing)
+
+    def spread(self, step: int) -> pd.DataFrame:
+        return self._fetch(None, lambda lazy, _: _every(step, lazy))
 
     def unrepeated(self) -> list[Any]:
         return []

@@ -24,6 +24,17 @@ def row_hashes(columns: Sequence[Hashes]) -> Hashes:
     return np.sum(by_position(columns), axis=0)
 
 
+def n_kinds(rows: pd.DataFrame) -> int:
+    """Count the different rows."""
+    return len(pd.unique(row_hashes(column_hashes(rows))))
+
+
+def differ_in_first_columns(rows: pd.DataFrame) -> bool:
+    """Whether a few columns tell all the rows apart, which spares hashing a wide table."""
+    widths = (width for width in (1, 4, 16) if 4 * width <= rows.shape[1])
+    return any(n_kinds(rows.iloc[:, :width]) == len(rows) for width in widths)
+
+
 def by_position(columns: Sequence[Hashes]) -> list[Hashes]:
     """Scramble each column in its own way, so that a row's sum says which value is where."""
     return [column * np.uint64(pow(_MIXER, at + 1, 2**64)) for at, column in enumerate(columns)]

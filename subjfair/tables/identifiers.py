@@ -22,6 +22,10 @@ _PERSON = (
 _ID_NAME = re.compile(
     rf"(.* )?(id|pid|uid|uuid|guid|ssn|email)|id .*|({_PERSON}) ?(id|key|name|no|num|number|ref)?"
 )
+_ROW_NUMBER_NAME = re.compile(
+    r"(row|line|obs|record|serial|seq(uence)?) ?(id|index|n[or]?|num(ber)?)?"
+    r"|index|idx|level 0|index level 0|n[or]"
+)
 _TIME_NAME = re.compile(
     r"(.* )?(date|time|timestamp|day|week|month|quarter|year|period|wave|visit|snapshot|as of)"
     r"( id| no| number| index)?"
@@ -49,6 +53,11 @@ class Identifier(NamedTuple):
 def is_named_as_id(name: Any) -> bool:
     """Whether a column is called something like customer_id, PersonID or applicant."""
     return bool(_ID_NAME.fullmatch(_words(name)))
+
+
+def may_number_rows(name: Any) -> bool:
+    """Whether a column is called something like index or row_id, which need not be a person's."""
+    return bool(_ROW_NUMBER_NAME.fullmatch(_words(name)))
 
 
 def is_time(values: pd.Series) -> bool:
@@ -118,6 +127,13 @@ def labels_of(values: pd.Series) -> IntArray:
     return np.where(_is_blank(values), -1, codes)
 
 
+def n_values(values: pd.Series) -> int:
+    """Count a column's different values."""
+    if isinstance(values.array, pd.arrays.ArrowStringArray):  # A wide file has hundreds of these.
+        return len(values.array.__arrow_array__().unique())
+    return int(np.count_nonzero(np.bincount(labels_of(values) + 1)))
+
+
 def _text_labels(cells: pa.ChunkedArray) -> IntArray:
     encoded = cells.combine_chunks().dictionary_encode()
     indices = encoded.indices.fill_null(-1) if cells.null_count else encoded.indices
@@ -144,8 +160,8 @@ def _clusters(values: pd.Series) -> IntArray:
 
 def _identifies(name: Any, values: pd.Series, clusters: IntArray, group: IntArray | None) -> bool:
     sizes = np.bincount(clusters)
-    n_values = len(clusters) ** 2 / (sizes @ sizes)
-    if len(sizes) > (1 - _FEWEST_REPEATS) * len(clusters) or n_values < _FEWEST_NAMED:
+    n_effective = len(clusters) ** 2 / (sizes @ sizes)
+    if len(sizes) > (1 - _FEWEST_REPEATS) * len(clusters) or n_effective < _FEWEST_NAMED:
         return False
     if group is None:
         return is_named_as_id(name)
@@ -158,10 +174,10 @@ def _identifies(name: Any, values: pd.Series, clusters: IntArray, group: IntArra
     first = np.unique(clusters, return_index=True)[1]
     numbers = numbers_in(values.iloc[first])
     if numbers is not None and _are_bands(group[first], numbers):
-        return bool(is_even and n_values >= _FEWEST_BANDED)
+        return bool(is_even and n_effective >= _FEWEST_BANDED)
     if is_even:
-        return bool(n_values >= _FEWEST_EVEN)
-    return bool(n_values >= _FEWEST_OTHERWISE and not has_fractions(numbers))
+        return bool(n_effective >= _FEWEST_EVEN)
+    return bool(n_effective >= _FEWEST_OTHERWISE and not has_fractions(numbers))
 
 
 def _keeps_to_groups(clusters: IntArray, group: IntArray) -> bool:

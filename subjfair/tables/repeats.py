@@ -5,7 +5,7 @@ rows together, and is read whole only if one of those shows something.
 """
 
 from collections.abc import Callable, Collection, Iterator
-from itertools import islice
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,17 +16,19 @@ from subjfair.base.types import IntArray
 from subjfair.base.wording import share
 from subjfair.tables.assumptions import BASE_RATES, Assumption, allowed_for, refuted
 from subjfair.tables.copies import FEWEST_PEOPLE, find_copies
-from subjfair.tables.hashing import column_hashes, row_hashes
+from subjfair.tables.following import followed_samples
+from subjfair.tables.hashing import column_hashes, differ_in_first_columns
 from subjfair.tables.identifiers import (
     Identifier,
     find_identifier,
-    is_measured,
     is_named_as_id,
     is_time,
     labels_of,
+    may_number_rows,
+    n_values,
     numbers_in,
 )
-from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, Source, agreeing
+from subjfair.tables.sources import FIRST_ROWS, Source
 from subjfair.tables.spelling import fold
 
 # What R, readr and pandas call a column of row numbers. It sets copies apart, and means nothing.
@@ -34,9 +36,7 @@ ROW_NUMBERS = {"rownames", "row.names", "row_names", "rowname", "...1", "unnamed
 _NEGLIGIBLE = 1.1  # a design effect, at which a 5% error rate is under 6%
 _OVERSAMPLED = 1.3  # times as many copies of one outcome's people as of another's
 _PLAINLY = 4  # standard errors
-_MOST_KEYS = 3  # Each costs a pass over the table.
-_COARSE = 0.1  # With fewer different rows than this share, only a stack can be seen.
-_FINE = 0.5  # With more than this share, few people from later in the table agree by chance.
+_FEWEST_OTHERS = 50  # rows outside the commonest group, to show that a column keeps to its groups
 _SAY_WHOSE = "Say whose row each one is with ", Argument("clusters"), "."
 
 
@@ -68,8 +68,7 @@ class RepeatSearch(NamedTuple):
         """Find a column that identifies people, or else exact copies."""
         labelled = self.labels(table)
         others = self._others(table)
-        candidates = [name for name in others if name not in self.features or is_named_as_id(name)]
-        identifier = find_identifier(table[candidates], labelled.group)
+        identifier = self._identifier(table, labelled.group)
         if identifier and is_named_as_id(identifier.name):
             return self.identified(identifier, table)
         # A panel's rows may be copies in all but their dates.
@@ -104,20 +103,47 @@ class RepeatSearch(NamedTuple):
 
     def in_samples(self, source: Source, n_rows: int, may_be_stacked: bool) -> Repeats | None:
         """Return what the first sample that shows repeats does, if any."""
-        first = source.first_rows()
-        if (found := self.in_table(first)) and found.signs:
-            return found
-        if len(first) == n_rows:
-            return None
-        others = self._others(first)
-        first = first[[*(_timeless(first, others) or others), *self.arguments]]
-        for n, key, step in _samples(first, n_rows, may_be_stacked, source.unrepeated()):
-            sample = source.like_first(n, key, step)
-            # People from elsewhere must not dilute what the first ones show.
-            for rows in [sample, agreeing(sample, first.iloc[:n], key)] if step else [sample]:
-                if len(rows) and (found := self.in_table(rows)) and found.signs:
-                    return found
+        spread = cache(lambda: source.spread(n_rows // FIRST_ROWS))
+        for sample in filter(len, self._samples(source, n_rows, may_be_stacked)):
+            if (found := self.in_table(sample)) and found.signs:
+                return found
+            if len(sample) < n_rows and (found := self._beside_other_groups(sample, spread)):
+                return found
         return None
+
+    def _samples(self, source: Source, n_rows: int, may_be_stacked: bool) -> Iterator[pd.DataFrame]:
+        first = source.first_rows()
+        yield first
+        if len(first) < n_rows:
+            unread = self._unread(first)
+            first = first[[*(_timeless(first, unread) or unread), *self.arguments]]
+            yield from followed_samples(source, first, n_rows, may_be_stacked)
+
+    def _beside_other_groups(
+        self, sample: pd.DataFrame, spread: Callable[[], pd.DataFrame]
+    ) -> Repeats | None:
+        """Seek an id in a sample of one group, as a table that is sorted by group begins.
+
+        Only other groups' rows can tell an id from a category, so those are added.
+        """
+        group = self.labels(sample).group
+        if group is None or (only := _nearly_only(group)) is None:
+            return None
+        rows = pd.concat([sample, spread()])
+        joint = self.labels(rows).group
+        assert joint is not None
+        kept = joint != joint[np.argmax(group == only)]
+        kept[: len(sample)] = True
+        rows = rows[kept]
+        # If the other groups are still too few, a column's name must do.
+        is_mixed = _nearly_only(joint[kept]) is None
+        identifier = self._identifier(rows, joint[kept] if is_mixed else None)
+        return identifier and self.identified(identifier, rows)
+
+    def _identifier(self, table: pd.DataFrame, group: IntArray | None) -> Identifier | None:
+        unread = self._unread(table)
+        candidates = [name for name in unread if name not in self.features or is_named_as_id(name)]
+        return find_identifier(table[candidates], group)
 
     def _copies(
         self, table: pd.DataFrame, others: list[Any], labelled: Labelled
@@ -126,7 +152,7 @@ class RepeatSearch(NamedTuple):
         if not others and not any(_is_score(table[name]) for name in self.scores):
             return None
         rows = table[[*others, *self.arguments]]
-        if _differ_in_first_columns(rows):
+        if differ_in_first_columns(rows):
             return None
         columns = column_hashes(rows)
         labels = [label for label in labelled if label is not None]
@@ -142,6 +168,10 @@ class RepeatSearch(NamedTuple):
         return None
 
     def _others(self, table: pd.DataFrame) -> list[Any]:
+        """List the further columns in which a row's copies would agree with it."""
+        return [name for name in self._unread(table) if not _numbers_rows(name)]
+
+    def _unread(self, table: pd.DataFrame) -> list[Any]:
         taken = {*self.arguments, *self.ignored}
         return [name for name in table if name not in taken and not is_row_number(name)]
 
@@ -151,45 +181,19 @@ def is_row_number(name: Any) -> bool:
     return fold(str(name)) in {*ROW_NUMBERS, ""}
 
 
-def likely_ids(first: pd.DataFrame) -> list[Any]:
-    """List the columns that give the first rows a value each, and so may identify people."""
-    most = len(first) / 20
-    # Most columns are ruled out by their first tenth: they repeat too often, or have fractions.
-    tenth = first.iloc[: len(first) // 10]
-    varied = [name for name, values in tenth.items() if _n_repeats(values) <= most]
-    whole = [name for name in varied if not is_measured(first[name])]
-    whole.sort(key=lambda name: not is_named_as_id(name))
-
-    def unique(names: list[Any], n: int) -> list[Any]:
-        return [*islice((name for name in names if _n_repeats(first[name]) <= most), n)]
-
-    return unique(whole, _MOST_KEYS) or unique(varied, 1)
+def _numbers_rows(name: Any) -> bool:
+    """Whether `reset_index` or a database may have added a column after the copies were made."""
+    return may_number_rows(name) or fold(str(name)) == "id"
 
 
-def _n_repeats(values: pd.Series) -> int:
-    return len(values) - _n_values(values)
-
-
-def _samples(
-    first: pd.DataFrame, n_rows: int, may_be_stacked: bool, unrepeated: Collection[Any]
-) -> Iterator[tuple[int, list[Any], int | None]]:
-    """Yield the arguments of `Source.like_first`, for each sample that is worth a pass."""
-    # In a sorted table, the first people say nothing of a group that was copied further down.
-    step = n_rows // FOLLOWED
-    if ids := likely_ids(first):
-        yield from ((FOLLOWED, [name], step) for name in ids if name not in unrepeated)
-        return
-    n_kinds = len(first) if _differ_in_first_columns(first) else _n_kinds(first)
-    if n_kinds < FEWEST_PEOPLE or (n_kinds < _COARSE * len(first) and not may_be_stacked):
-        return
-    # Few columns, so that the sample also has rows which are nearly copies, to judge chance by,
-    # and people from later in the table, who may be the only ones with copies.
-    by_variety = sorted(first, key=lambda name: -_n_values(first[name]))
-    keys = (by_variety[:width] for width in range(1, len(by_variety) + 1))
-    key = next(key for key in keys if _n_kinds(first[key]) >= min(FOLLOWED, n_kinds))
-    n_keys = _n_kinds(first[key])
-    affordable = int(np.clip(FIRST_ROWS * n_keys / n_rows, FOLLOWED / 10, FOLLOWED))
-    yield affordable, key, step if n_keys > _FINE * len(first) else None
+def _nearly_only(group: IntArray | None) -> int | None:
+    """Return the group that nearly all the rows are in, if there is one."""
+    if group is None:
+        return None
+    sizes = np.bincount(group + 1)
+    commonest = int(sizes.argmax()) - 1
+    n_others = np.count_nonzero((group != commonest) & (group >= 0))
+    return commonest if n_others < _FEWEST_OTHERS else None
 
 
 def _timeless(table: pd.DataFrame, names: list[Any]) -> list[Any]:
@@ -197,23 +201,7 @@ def _timeless(table: pd.DataFrame, names: list[Any]) -> list[Any]:
 
 
 def _is_score(values: pd.Series) -> bool:
-    return _n_values(values) >= FEWEST_PEOPLE and numbers_in(values.iloc[:100]) is not None
-
-
-def _differ_in_first_columns(rows: pd.DataFrame) -> bool:
-    """Whether a few columns tell all the rows apart, which spares hashing a wide table."""
-    widths = (width for width in (1, 4, 16) if 4 * width <= rows.shape[1])
-    return any(_n_kinds(rows.iloc[:, :width]) == len(rows) for width in widths)
-
-
-def _n_kinds(rows: pd.DataFrame) -> int:
-    return len(pd.unique(row_hashes(column_hashes(rows))))
-
-
-def _n_values(values: pd.Series) -> int:
-    if isinstance(values.array, pd.arrays.ArrowStringArray):  # A wide file has hundreds of these.
-        return len(values.array.__arrow_array__().unique())
-    return int(np.count_nonzero(np.bincount(labels_of(values) + 1)))
+    return n_values(values) >= FEWEST_PEOPLE and numbers_in(values.iloc[:100]) is not None
 
 
 def _one_draw(what: str) -> Assumption:

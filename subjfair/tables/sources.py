@@ -25,6 +25,9 @@ class Source(Protocol):
         With a `step`, rows about that far apart are followed too, through the whole table.
         """
 
+    def spread(self, step: int) -> pd.DataFrame:
+        """Return one row in each `step`."""
+
     def unrepeated(self) -> list[Any]:
         """List columns in which, as is already known, no row agrees with a followed one."""
 
@@ -53,6 +56,9 @@ class FrameSource(NamedTuple):
     def like_first(self, n: int, key: Sequence[Any], step: int | None = None) -> pd.DataFrame:
         later = range(n, len(self.frame), step) if step else ()
         return agreeing(self.frame, self.frame.iloc[[*range(n), *later]], key)
+
+    def spread(self, step: int) -> pd.DataFrame:
+        return self.frame.iloc[::step]
 
     def unrepeated(self) -> list[Any]:
         return []

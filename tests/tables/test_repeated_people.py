@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 import subjfair as sf
 from subjfair.cli import app
 from subjfair.tables.files import delimited, reading
+from subjfair.tables.following import likely_ids
 from subjfair.tables.identifiers import is_named_as_id
 from subjfair.tables.reading import read_cases
-from subjfair.tables.repeats import likely_ids
 from subjfair.tables.sources import FIRST_ROWS
 
 ROLES = {"y_true": "repaid", "decisions": "approved", "sensitive_features": "group"}
@@ -54,6 +54,22 @@ def read(data, **options):
 
 def n_draws(cases):
     return cases.rows.sizes.sum() if cases.cluster is None else len(np.unique(cases.cluster))
+
+
+@pytest.fixture
+def opened(tmp_path, monkeypatch):
+    """Give rows to an engine, or to a file that is counted as a long one is."""
+    monkeypatch.setattr(reading, "_ROWS_HELD", FIRST_ROWS)
+    monkeypatch.setattr(delimited, "_BLOCK", 2**17)
+
+    def open_in(source, rows):
+        if source in ENGINES:
+            return ENGINES[source](rows)
+        path = tmp_path / f"a.{source}"
+        getattr(rows, f"to_{source}")(path, index=False)
+        return reading.count_table(path, columns=[*ROLES.values()], rest=True)
+
+    return open_in
 
 
 def bounds(data, **options):
@@ -134,9 +150,7 @@ def test_a_long_file_gives_what_pandas_does(suffix, kind, tmp_path, monkeypatch)
 @pytest.mark.slow
 @pytest.mark.parametrize("source", [*ENGINES, "csv", "parquet"])
 @pytest.mark.parametrize("told_by", ["id", "income", "two columns"])
-def test_a_group_that_is_copied_at_the_end_of_a_sorted_table_is_found(
-    source, told_by, tmp_path, monkeypatch
-):
+def test_a_group_that_is_copied_at_the_end_of_a_sorted_table_is_found(source, told_by, opened):
     rng = np.random.default_rng(0)
     n_rows = 2 * FIRST_ROWS
     rows = people(n_rows + 250).assign(group=["a"] * n_rows + ["b"] * 250)
@@ -146,16 +160,44 @@ def test_a_group_that_is_copied_at_the_end_of_a_sorted_table_is_found(
         rows = rows.assign(income=rng.integers(900, size=len(rows)))
         rows = rows.assign(debt=rng.integers(900, size=len(rows)))
     rows = pd.concat([rows[:n_rows], *[rows[n_rows:]] * 80], ignore_index=True)
-    if source in ENGINES:
-        data = ENGINES[source](rows)
-    else:
-        monkeypatch.setattr(reading, "_ROWS_HELD", FIRST_ROWS)
-        monkeypatch.setattr(delimited, "_BLOCK", 2**17)
-        path = tmp_path / f"a.{source}"
-        getattr(rows, f"to_{source}")(path, index=False)
-        data = reading.count_table(path, columns=[*ROLES.values()], rest=True)
     # A few of the others are alike by chance, where two columns tell them apart.
-    assert n_draws(read(data)) == pytest.approx(n_rows + 250, rel=0.005)
+    assert n_draws(read(opened(source, rows))) == pytest.approx(n_rows + 250, rel=0.005)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", [*ENGINES, "csv", "parquet"])
+@pytest.mark.parametrize("name", ["customer_id", "k"])
+def test_a_panel_that_is_sorted_by_group_is_found(source, name, opened):
+    rows = panel(2500, 24, name).sort_values(["group", name], ignore_index=True)
+    assert rows["group"][:FIRST_ROWS].nunique() == 1
+    assert n_draws(read(opened(source, rows))) == 2500
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["pandas", "duckdb", "csv"])
+def test_different_people_who_are_sorted_by_group_count_apart(source, opened):
+    n = 3 * FIRST_ROWS
+    rows = people(n).assign(branch=np.arange(n) % 2000).sort_values("group", ignore_index=True)
+    assert n_draws(read(opened(source, rows))) == n
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["pandas", "duckdb", "csv", "parquet"])
+def test_a_few_copies_in_the_very_last_rows_are_found(source, opened):
+    n = 5 * FIRST_ROWS
+    once = people(n).assign(group=["a"] * (n - 300) + ["b"] * 300, customer_id=range(n))
+    rows = pd.concat([once, *[once[-300:]] * 9], ignore_index=True)
+    assert n_draws(read(opened(source, rows))) == n
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["pandas", "duckdb", "csv"])
+def test_blank_ids_do_not_hide_a_panel_whose_people_recur_far_down(source, opened):
+    n = 25_000
+    rows = panel(n, 2)
+    is_blank = rows["customer_id"] % 10 == 0
+    rows["customer_id"] = ("c" + rows["customer_id"].astype(str)).mask(is_blank)
+    assert n_draws(read(opened(source, rows))) == 0.9 * n + is_blank.sum()
 
 
 def test_a_stream_that_can_be_read_once_is_counted_whole():
@@ -219,9 +261,17 @@ def test_the_user_can_say_that_rows_are_different_people_and_that_is_recorded():
     assert [each.status for each in read(copies).assumptions] == ["allowed for"]
 
 
-def test_row_numbers_do_not_hide_copies():
-    copies = pd.concat([people(500)] * 4).assign(**{"Unnamed: 0": range(2000)})
+@pytest.mark.parametrize("name", ["Unnamed: 0", "index", "level_0", "row_id", "id"])
+def test_row_numbers_do_not_hide_copies(name):
+    copies = pd.concat([people(500)] * 4).assign(**{name: range(2000)})
     assert n_draws(read(copies)) == 500
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["pandas", "duckdb", "csv"])
+def test_row_numbers_do_not_hide_copies_that_lie_far_down(source, opened):
+    copies = pd.concat([people(21_000)] * 2, ignore_index=True).reset_index()
+    assert n_draws(read(opened(source, copies))) == 21_000
 
 
 def test_copies_keep_their_survey_weights_and_rows_of_weight_zero_go():

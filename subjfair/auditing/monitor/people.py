@@ -12,9 +12,10 @@ from subjfair.auditing.monitor.sketches import Sketch, keyed_places, portable_ha
 from subjfair.base.types import FloatArray, IntArray
 from subjfair.tables.cases import Cases
 from subjfair.tables.engines import EngineSource
+from subjfair.tables.following import likely_ids
 from subjfair.tables.hashing import Hashes, row_hashes
 from subjfair.tables.identifiers import is_measured, is_named_as_id, labels_of, numbers_in
-from subjfair.tables.repeats import is_row_number, likely_ids
+from subjfair.tables.repeats import is_row_number
 from subjfair.tables.sources import FIRST_ROWS, CountedRows
 from subjfair.tables.spelling import fold
 

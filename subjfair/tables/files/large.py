@@ -1,8 +1,7 @@
 """A table too large to hold: its counts, and the samples in which repeated people are sought."""
 
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -20,22 +19,18 @@ from subjfair.tables.files.request import TEXT, split_lists
 from subjfair.tables.files.scanning import Scanner
 from subjfair.tables.files.streaming import ColumnReader, in_batches
 from subjfair.tables.files.values import by_side
-from subjfair.tables.identifiers import is_measured
+from subjfair.tables.identifiers import is_measured, labels_of
 from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, CountedRows, agreeing
 
 _CELLS_KEPT = 4_000_000
 _INTEGER = "(?:0|[1-9][0-9]{0,14})"
-# A file's length is not known before its end, so this many more rows are followed each time that
-# it has grown by this factor.
-_PICKED = 50
-_GROWTH = 1.05
 _MOST_LABELS = 1_000  # among the first rows. A column with more holds scores or amounts.
 
 
 def count_files(scanner: Scanner, held: Sequence[Part], later: Iterator[Part]) -> CountedRows:
     """Count a scanner's rows, of which the first were `held` with all their columns."""
     first = as_frame(held).iloc[: min(FIRST_ROWS, scanner.n_whole)]
-    watch = _Watch(scanner, first.iloc[:FOLLOWED])
+    watch = _Watch(scanner)
     batches: Iterable[CountedPart]
     batches = map(CountedPart.of, in_batches(map(watch.asked_for, chain(held, later))))
     request = scanner.request
@@ -55,42 +50,44 @@ def count_files(scanner: Scanner, held: Sequence[Part], later: Iterator[Part]) -
     return CountedRows(table, sizes, source, watch.positions_of(text.index))
 
 
-class _Followed:
-    """The keys of a file's first rows, and of some later ones as they go by."""
+class _WatchedId:
+    """Some values of a likely id, which are picked as the rows go by, and how often they come."""
 
-    def __init__(self, first: pd.DataFrame) -> None:
-        self.keys = first
+    def __init__(self) -> None:
+        self._followed = pa.array([], pa.large_string())
         self._n_rows = 0
-        self._due = len(first)
+        self._n_matches = 0
 
-    def pick_from(self, part: Part) -> None:
-        """Follow a few rows of the next part, if they are due."""
-        self._n_rows += len(part)
-        if self._n_rows > self._due and part.columns.keys() >= {*self.keys}:
-            picked = part.select(self.keys)[:: len(part) // _PICKED + 1]
-            self.keys = pd.concat([self.keys, as_frame([picked])])
-            self._due = int(_GROWTH * self._n_rows)
+    def see(self, cells: pa.Array) -> None:
+        """Follow some of the next rows. The length is not known, so earlier ones lie closer."""
+        step = (self._n_rows + len(cells)) // FOLLOWED + 1
+        picked = cells.take(_steps(self._n_rows, len(cells), step))
+        picked = picked.filter(pc.binary_length(picked).cast(pa.bool_()))
+        self._followed = pa.concat_arrays([self._followed, picked.cast(pa.large_string())])
+        self._n_matches += pc.is_in(cells, self._followed).true_count
+        self._n_rows += len(cells)
+
+    @property
+    def is_unrepeated(self) -> bool:
+        """Whether each followed value has come only once."""
+        return self._n_matches == len(self._followed.unique())
 
 
 class _Watch:
     """What is noted of likely ids as a file is counted, since it may save a second pass."""
 
-    def __init__(self, scanner: Scanner, followed: pd.DataFrame) -> None:
+    def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
-        self._followed = {column: _Followed(followed[[column]]) for column in scanner.ids}
+        self._ids = {column: _WatchedId() for column in scanner.ids}
         self._n_cells = 0
-        self._matches: Counter[Any] = Counter()  # rows with the value of one that is followed
         #: Every row of these columns and of those that were asked for, unless they are too many.
         self.kept: list[Part] = []
 
     def asked_for(self, part: Part) -> Part:
         """Take note of a part, and return its columns that are to be counted."""
-        narrow = part.select([*self._scanner.names, *self._followed])
-        for column in self._followed.keys() & narrow.columns.keys():
-            followed = self._followed[column]
-            followed.pick_from(narrow)
-            among = _are_among(narrow.columns[column], followed.keys[column])
-            self._matches[column] += int(among.sum())
+        narrow = part.select([*self._scanner.names, *self._ids])
+        for column in self._ids.keys() & narrow.columns.keys():
+            self._ids[column].see(narrow.columns[column])
         self._n_cells += len(narrow) * len(narrow.columns)
         self.kept.append(narrow)
         if self._n_cells > _CELLS_KEPT:
@@ -99,11 +96,7 @@ class _Watch:
 
     def unrepeated(self) -> list[Any]:
         """List the ids in which each followed value has come only once."""
-        return [
-            column
-            for column, followed in self._followed.items()
-            if self._matches[column] == followed.keys[column].nunique()
-        ]
+        return [column for column, watched in self._ids.items() if watched.is_unrepeated]
 
     def positions_of(self, rows: pd.Index) -> IntArray | None:
         """Say how many cases come before some rows of the files, if every row was kept."""
@@ -124,14 +117,24 @@ class _FileSource(NamedTuple):
         return self._labelled(self.first)
 
     def like_first(self, n: int, key: Sequence[Any], step: int | None = None) -> pd.DataFrame:
-        followed = _Followed(self.first[[*key]].iloc[:n])
-        found = []
-        with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
-            for part in self._again().parts(ids=self.scanner.ids, also=key):
-                if step:
-                    followed.pick_from(part)
-                found.append(_agreeing(part, followed.keys, key))
-        return self._labelled(as_frame(found).reindex(columns=self.first.columns))
+        followed = _with_key(self.first[[*key]].iloc[:n])
+
+        def pick(part: Part, start: int) -> Part:
+            nonlocal followed
+            if not part.columns.keys() >= {*key}:
+                return part[:0]
+            if step and len(at := _steps(start, len(part), step)):
+                picked = as_frame([part.select(key).whole(at)])
+                followed = pd.concat([followed, _with_key(picked)])
+            return _agreeing(part, followed, key)
+
+        return self._sample(pick, key)
+
+    def spread(self, step: int) -> pd.DataFrame:
+        def pick(part: Part, start: int) -> Part:
+            return part.whole(_steps(start, len(part), step))
+
+        return self._sample(pick, self.scanner.names)
 
     def unrepeated(self) -> list[Any]:
         return self.watch.unrepeated()
@@ -147,6 +150,16 @@ class _FileSource(NamedTuple):
         for name in table.columns.difference(scanner.names, sort=False):
             table[name] = _compact(table[name])
         return table
+
+    def _sample(self, pick: Callable[[Part, int], Part], key: Sequence[Any]) -> pd.DataFrame:
+        """Read the file again. `pick` gets each part with its `key`, and its first row's place."""
+        found = []
+        start = 0
+        with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
+            for part in self._again().parts(ids=self.scanner.ids, also=key):
+                found.append(pick(part, start))
+                start += len(part)
+        return self._labelled(as_frame(found).reindex(columns=self.first.columns))
 
     def _again(self) -> Scanner:
         return Scanner(self.scanner.path, self.scanner.files, self.scanner.request)
@@ -164,10 +177,18 @@ def _compact(cells: pd.Series) -> pd.Series:
     return pd.Series(np.asarray(pa.array(cells).cast(pa.int64())), cells.index)
 
 
+def _steps(start: int, n_rows: int, step: int) -> IntArray:
+    """Pick one in each `step` of some rows, which have `start` others before them."""
+    return np.arange(-start % step, n_rows, step)
+
+
+def _with_key(rows: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the rows whose first column is blank, which would agree with very many."""
+    return rows[labels_of(rows.iloc[:, 0]) >= 0]
+
+
 def _agreeing(part: Part, followed: pd.DataFrame, key: Sequence[Any]) -> Part:
     """Return the rows that agree with a followed one. Only those are read in every column."""
-    if not part.columns.keys() >= {*key}:
-        return part[:0]
     near = np.flatnonzero(_are_among(part.columns[key[0]], followed[key[0]]))
     if len(key) > 1 and len(near):
         keys = as_frame([part.select(key).whole(near)]).set_axis(near)

@@ -22,7 +22,7 @@ from subjfair.tables.files.request import RawTable, Request, split_lists
 from subjfair.tables.files.typed import open_parquet, open_statistical
 from subjfair.tables.files.values import CellError
 from subjfair.tables.files.workbooks import open_workbook
-from subjfair.tables.repeats import likely_ids
+from subjfair.tables.following import likely_ids
 
 # Among several files, a row's number is its line plus this much for each earlier file.
 _FILE = 2**40
