@@ -20,6 +20,7 @@ from subjfair.tables.identifiers import (
 from subjfair.tables.sources import FIRST_ROWS, FOLLOWED, Source, agreeing
 
 _MOST_KEYS = 3  # Each costs a pass over the table.
+_SELDOM = 0.05  # of the first rows may repeat a likely id
 _COARSE = 0.1  # With fewer different rows than this share, only a stack can be seen.
 _FINE = 0.5  # With more than this share, few people from later in the table agree by chance.
 
@@ -47,10 +48,10 @@ def followed_samples(
 
 def likely_ids(first: pd.DataFrame) -> list[Any]:
     """List the columns that give the first rows a value each, and so may identify people."""
-    most = len(first) / 20
+    most = _SELDOM * len(first)
     # Most columns are ruled out by their first tenth: they repeat too often, or have fractions.
     tenth = first.iloc[: len(first) // 10]
-    varied = [name for name, values in tenth.items() if _n_repeats(values) <= most]
+    varied = [name for name, values in tenth.items() if _may_be_id(values, most)]
     whole = [name for name in varied if not is_measured(first[name])]
     whole.sort(key=lambda name: not is_named_as_id(name))
 
@@ -58,6 +59,13 @@ def likely_ids(first: pd.DataFrame) -> list[Any]:
         return [*islice((name for name in names if _seldom_repeat(first[name], most)), n)]
 
     return unique(whole, _MOST_KEYS) or unique(varied, 1)
+
+
+def _may_be_id(values: pd.Series, most_repeats: float) -> bool:
+    n_different = n_values(values)
+    if len(values) - n_different <= most_repeats:
+        return True
+    return is_named_as_id(values.name) and n_different >= FEWEST_PEOPLE  # Most may have no id.
 
 
 def _n_repeats(values: pd.Series) -> int:
@@ -76,6 +84,11 @@ def _are_placeholders(values: pd.Series) -> BoolArray:
     return np.asarray((labels == 0) | (labels == commonest))
 
 
+def _shows_all_copies(ids: pd.Series) -> bool:
+    """Whether nearly all have an id, and it is no row number, which may be newer than copies."""
+    return not may_number_rows(ids.name) and _n_repeats(ids) <= _SELDOM * len(ids)
+
+
 def _worth_a_pass(
     first: pd.DataFrame, n_rows: int, may_be_stacked: bool, unrepeated: Collection[Any]
 ) -> Iterator[_Followed]:
@@ -83,9 +96,8 @@ def _worth_a_pass(
     step = n_rows // FOLLOWED
     ids = likely_ids(first)
     yield from (_Followed(FOLLOWED, [name], step) for name in ids if name not in unrepeated)
-    if not all(map(may_number_rows, ids)):
+    if any(_shows_all_copies(first[name]) for name in ids):
         return
-    # Row numbers that were added after the copies set those apart.
     first = first.drop(columns=ids)
     if ids and (others := likely_ids(first)):
         yield _Followed(FOLLOWED, others[:1], step)

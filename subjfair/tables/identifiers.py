@@ -160,8 +160,10 @@ def _clusters(values: pd.Series) -> IntArray:
 
 def _identifies(name: Any, values: pd.Series, clusters: IntArray, group: IntArray | None) -> bool:
     sizes = np.bincount(clusters)
-    n_effective = len(clusters) ** 2 / (sizes @ sizes)
-    if len(sizes) > (1 - _FEWEST_REPEATS) * len(clusters) or n_effective < _FEWEST_NAMED:
+    if len(sizes) > (1 - _FEWEST_REPEATS) * len(clusters):
+        return False
+    n_effective = _kish_count(sizes)
+    if n_effective < _FEWEST_NAMED and not (is_named_as_id(name) and _others_are_people(sizes)):
         return False
     if group is None:
         return is_named_as_id(name)
@@ -178,6 +180,17 @@ def _identifies(name: Any, values: pd.Series, clusters: IntArray, group: IntArra
     if is_even:
         return bool(n_effective >= _FEWEST_EVEN)
     return bool(n_effective >= _FEWEST_OTHERWISE and not has_fractions(numbers))
+
+
+def _kish_count(sizes: IntArray) -> float:
+    return float(sizes.sum() ** 2 / (sizes @ sizes))
+
+
+def _others_are_people(sizes: IntArray) -> bool:
+    """Whether many values repeat beside the commonest, which may be 0 or "NA" for having no id."""
+    others = np.delete(sizes, sizes.argmax())
+    do_repeat = len(others) < (1 - _FEWEST_REPEATS) * others.sum()
+    return bool(do_repeat and _kish_count(others) >= _FEWEST_EVEN)
 
 
 def _keeps_to_groups(clusters: IntArray, group: IntArray) -> bool:

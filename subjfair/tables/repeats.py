@@ -70,7 +70,7 @@ class RepeatSearch(NamedTuple):
         others = self._others(table)
         identifier = self._identifier(table, labelled.group)
         if identifier and is_named_as_id(identifier.name):
-            return self.identified(identifier, table)
+            return self.identified(self._with_blanks_copies(identifier, table), table)
         # A panel's rows may be copies in all but their dates.
         timeless = _timeless(table, others)
         copies = self._copies(table, timeless, labelled)
@@ -144,6 +144,20 @@ class RepeatSearch(NamedTuple):
         unread = self._unread(table)
         candidates = [name for name in unread if name not in self.features or is_named_as_id(name)]
         return find_identifier(table[candidates], group)
+
+    def _with_blanks_copies(self, identifier: Identifier, table: pd.DataFrame) -> Identifier:
+        """Join the rows that have no id, where they are copies of each other."""
+        name, clusters = identifier
+        is_blank = labels_of(table[name]) < 0
+        if not is_blank.any():
+            return identifier
+        rows = table[is_blank].drop(columns=[name])
+        copies = self._copies(rows, _timeless(rows, self._others(rows)), self.labels(rows))
+        if copies is None:
+            return identifier
+        joined = clusters.copy()
+        joined[is_blank] = -1 - copies
+        return Identifier(name, pd.factorize(joined)[0])
 
     def _copies(
         self, table: pd.DataFrame, others: list[Any], labelled: Labelled

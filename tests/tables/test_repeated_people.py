@@ -220,6 +220,39 @@ def test_ids_that_are_numbered_group_by_group_are_found():
     assert n_draws(read(rows.assign(group=rows["k"] < 100))) == 300
 
 
+@pytest.mark.parametrize("placeholder", [-1, "unknown"])
+@pytest.mark.parametrize(
+    ("n", "months"), [(500, 12), pytest.param(25_000, 2, marks=pytest.mark.slow)]
+)
+def test_a_common_value_for_having_no_id_does_not_hide_a_panel(placeholder, n, months):
+    rows = panel(n, months)
+    ids = rows["customer_id"]
+    rows["customer_id"] = ids.astype(type(placeholder)).mask(ids % 4 > 0, placeholder)
+    assert n_draws(read(rows)) == n // 4 + 1
+
+
+def test_such_a_value_among_different_people_is_not_one_person():
+    rows = people(2000).assign(customer_id=np.arange(2000) * (np.arange(2000) % 2))
+    assert read(rows).cluster is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["pandas", "duckdb", "csv"])
+def test_copies_far_down_are_found_among_those_who_have_no_id(source, opened):
+    n = 30_000
+    once = people(n).assign(customer_id=[f"c{at}" for at in range(n)])
+    once.loc[::5, "customer_id"] = None
+    rows = pd.concat([once, *[once[::5]] * 3], ignore_index=True)
+    assert n_draws(read(opened(source, rows))) == n
+
+
+@pytest.mark.parametrize(("n_people", "n_copies"), [(100, 20), (2000, 1)])
+def test_rows_with_no_id_beside_a_panel_count_apart_unless_they_are_copies(n_people, n_copies):
+    unnamed = people(n_people, seed=3).rename(columns={"income": "balance"})
+    rows = pd.concat([panel(500, 4), *[unnamed] * n_copies], ignore_index=True)
+    assert n_draws(read(rows)) == 500 + n_people
+
+
 def test_a_few_blank_or_changed_groups_do_not_hide_an_id():
     rows = panel(300, 12)
     rows.loc[::7, "group"] = None
