@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subjfair.base.types import FloatArray
+from subjfair.base.types import FloatArray, IntArray
 
 SUMMARY = ("mean", "lower", "upper")
 
@@ -26,7 +26,7 @@ def summarise(draws: FloatArray, weights: FloatArray, credibility: float) -> Flo
     return summary.reshape(*draws.shape[1:], len(SUMMARY))
 
 
-def effective_size(weights: FloatArray) -> float:
+def effective_size(weights: FloatArray | IntArray) -> float:
     """Return how many equally weighted draws would say as much (Kish's formula)."""
     return float(weights.sum() ** 2 / (weights**2).sum())
 

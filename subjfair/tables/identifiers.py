@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from subjfair.base.types import IntArray
+from subjfair.measures.intervals import effective_size
 from subjfair.tables.hashing import value_hashes
 
 _PERSON = (
@@ -160,9 +161,9 @@ def _clusters(values: pd.Series) -> IntArray:
 
 def _identifies(name: Any, values: pd.Series, clusters: IntArray, group: IntArray | None) -> bool:
     sizes = np.bincount(clusters)
-    if len(sizes) > (1 - _FEWEST_REPEATS) * len(clusters):
+    if not _do_repeat(sizes):
         return False
-    n_effective = _kish_count(sizes)
+    n_effective = effective_size(sizes)
     if n_effective < _FEWEST_NAMED and not (is_named_as_id(name) and _others_are_people(sizes)):
         return False
     if group is None:
@@ -182,15 +183,14 @@ def _identifies(name: Any, values: pd.Series, clusters: IntArray, group: IntArra
     return bool(n_effective >= _FEWEST_OTHERWISE and not has_fractions(numbers))
 
 
-def _kish_count(sizes: IntArray) -> float:
-    return float(sizes.sum() ** 2 / (sizes @ sizes))
+def _do_repeat(sizes: IntArray) -> bool:
+    return bool(0 < len(sizes) <= (1 - _FEWEST_REPEATS) * sizes.sum())
 
 
 def _others_are_people(sizes: IntArray) -> bool:
     """Whether many values repeat beside the commonest, which may be 0 or "NA" for having no id."""
     others = np.delete(sizes, sizes.argmax())
-    do_repeat = len(others) < (1 - _FEWEST_REPEATS) * others.sum()
-    return bool(do_repeat and _kish_count(others) >= _FEWEST_EVEN)
+    return _do_repeat(others) and effective_size(others) >= _FEWEST_EVEN
 
 
 def _keeps_to_groups(clusters: IntArray, group: IntArray) -> bool:

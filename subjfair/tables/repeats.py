@@ -132,7 +132,8 @@ class RepeatSearch(NamedTuple):
         rows = pd.concat([sample, spread()])
         joint = self.labels(rows).group
         assert joint is not None
-        kept = joint != joint[np.argmax(group == only)]
+        only = joint[np.argmax(group == only)]  # The joined rows number their groups anew.
+        kept = joint != only
         kept[: len(sample)] = True
         rows = rows[kept]
         # If the other groups are still too few, a column's name must do.
@@ -200,10 +201,8 @@ def _numbers_rows(name: Any) -> bool:
     return may_number_rows(name) or fold(str(name)) == "id"
 
 
-def _nearly_only(group: IntArray | None) -> int | None:
+def _nearly_only(group: IntArray) -> int | None:
     """Return the group that nearly all the rows are in, if there is one."""
-    if group is None:
-        return None
     sizes = np.bincount(group + 1)
     commonest = int(sizes.argmax()) - 1
     n_others = np.count_nonzero((group != commonest) & (group >= 0))
