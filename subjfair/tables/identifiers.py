@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subjfair.base.types import IntArray
+from subjfair.base.types import BoolArray, IntArray
 from subjfair.measures.intervals import effective_size
 from subjfair.tables.hashing import value_hashes
 
@@ -45,10 +45,11 @@ _FEWEST_BANDED = 120
 
 
 class Identifier(NamedTuple):
-    """A column's name, and the cluster that it gives each row."""
+    """A column's name, the cluster that it gives each row, and the rows that it leaves blank."""
 
     name: Any
     clusters: IntArray
+    is_blank: BoolArray
 
 
 def is_named_as_id(name: Any) -> bool:
@@ -76,7 +77,7 @@ def find_identifier(table: pd.DataFrame, group: IntArray | None) -> Identifier |
     for name, values in table.items():
         clusters = _clusters(values)
         if _identifies(name, values, clusters, group):
-            found.append(Identifier(name, clusters))
+            found.append(Identifier(name, clusters, _is_blank(values)))
     if named := [each for each in found if is_named_as_id(each.name)]:
         return min(named, key=lambda each: each.clusters.max())  # a household before its members
     return max(found, key=lambda each: each.clusters.max(), default=None)

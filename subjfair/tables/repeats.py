@@ -52,7 +52,7 @@ class Repeats(NamedTuple):
 
     clusters: IntArray
     signs: tuple[Assumption, ...]
-    columns: tuple[Any, ...] | None = None  # that show all this, if a few of them do
+    columns: tuple[Any, ...] | None = None  # that show all this, id first, if a few do
 
 
 class RepeatSearch(NamedTuple):
@@ -94,12 +94,14 @@ class RepeatSearch(NamedTuple):
 
     def identified(self, identifier: Identifier, table: pd.DataFrame) -> Repeats:
         """Take a column's values as the clusters."""
-        name, clusters = identifier
+        name, clusters, _ = identifier
+        labelled = self.labels(table)
         found = _one_draw(f"Column {str(name)!r} seems to identify people, so each of its values")
+        signs = found, *_unidentified(identifier, labelled.group)
         varying = self._varying(table, clusters)
         if varying is None:  # They are copies, and not a record of months or of loans.
-            return Repeats(clusters, (found, *_oversampling(clusters, self.labels(table))))
-        return Repeats(clusters, (found,), (name, varying) if is_named_as_id(name) else None)
+            return Repeats(clusters, (*signs, *_oversampling(clusters, labelled)))
+        return Repeats(clusters, signs, (name, varying) if is_named_as_id(name) else None)
 
     def in_samples(self, source: Source, n_rows: int, may_be_stacked: bool) -> Repeats | None:
         """Return what the first sample that shows repeats does, if any."""
@@ -148,8 +150,7 @@ class RepeatSearch(NamedTuple):
 
     def _with_blanks_copies(self, identifier: Identifier, table: pd.DataFrame) -> Identifier:
         """Join the rows that have no id, where they are copies of each other."""
-        name, clusters = identifier
-        is_blank = labels_of(table[name]) < 0
+        name, clusters, is_blank = identifier
         if not is_blank.any():
             return identifier
         rows = table[is_blank].drop(columns=[name])
@@ -158,7 +159,7 @@ class RepeatSearch(NamedTuple):
             return identifier
         joined = clusters.copy()
         joined[is_blank] = -1 - copies
-        return Identifier(name, pd.factorize(joined)[0])
+        return Identifier(name, pd.factorize(joined)[0], is_blank)
 
     def _copies(
         self, table: pd.DataFrame, others: list[Any], labelled: Labelled
@@ -227,6 +228,26 @@ def _are_negligible(clusters: IntArray, labelled: Labelled) -> bool:
     labels = [label for label in labelled if label is not None]
     effects = [sizes[label == value].mean() for label in labels for value in np.unique(label)]
     return bool(max(effects, default=sizes.mean()) < _NEGLIGIBLE)
+
+
+def _unidentified(identifier: Identifier, group: IntArray | None) -> Iterator[Assumption]:
+    """Look for so many rows with no id that it matters whether their people recur as others do."""
+    name, clusters, is_blank = identifier
+    sizes = np.bincount(clusters)[clusters]
+    is_alone = is_blank & (sizes == 1)
+    if_alike = np.where(is_alone, sizes[~is_blank].mean(), sizes)
+    if group is None:
+        group = np.zeros_like(clusters)
+    for rows in (group == value for value in np.unique(group[is_alone])):
+        # Kish's design effect is the mean size of a row's cluster.
+        understated = if_alike[rows].mean() / sizes[rows].mean()
+        if is_alone[rows].sum() >= FEWEST_PEOPLE and understated >= _NEGLIGIBLE:
+            sign = (
+                f"Column {str(name)!r} is blank in {share(is_blank.mean())} of the rows, "
+                "whose people may have several rows too."
+            )
+            yield refuted("independent_rows", sign, *_SAY_WHOSE)
+            return
 
 
 def _oversampling(clusters: IntArray, labelled: Labelled) -> Iterator[Assumption]:

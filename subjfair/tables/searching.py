@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from subjfair.base.types import IntArray
+from subjfair.tables.copies import FEWEST_PEOPLE
 from subjfair.tables.cuts import Points, points_of
 from subjfair.tables.hashing import row_hashes
 from subjfair.tables.identifiers import find_in_index, labels_of, numbers_in
@@ -70,7 +71,11 @@ def search_counted(rows: Rows, cuts: Mapping[str, Points]) -> pd.DataFrame | Non
         return None
     if found.columns is None:
         return rows.source.load(None)
-    return rows.source.load([*search.arguments, *search.features, *search.ignored, *found.columns])
+    table = rows.source.load([*search.arguments, *search.features, *search.ignored, *found.columns])
+    ids = table[found.columns[0]]
+    if np.count_nonzero(labels_of(ids) < 0) >= FEWEST_PEOPLE:
+        return rows.source.load(None)  # It takes every column to see copies that have no id.
+    return table
 
 
 def _unindexed(values: pd.Series) -> pd.Series:

@@ -253,6 +253,36 @@ def test_rows_with_no_id_beside_a_panel_count_apart_unless_they_are_copies(n_peo
     assert n_draws(read(rows)) == 500 + n_people
 
 
+@pytest.mark.parametrize("name", ["customer_id", "k"])
+@pytest.mark.parametrize(("n_blank", "verdict"), [(10, "within"), (200, "undecided")])
+def test_a_panel_in_which_many_have_no_id_has_no_verdict(name, n_blank, verdict):
+    rows = panel(500, 12, name)
+    rows[name] = rows[name].where(rows[name] >= n_blank)
+    given = {"data": rows, "promises": sf.Gap("demographic_parity", 0.5)}
+    result = sf.audit(None, "approved", sensitive_features="group", **given)
+    assert result.gaps["verdict"].tolist() == [verdict]
+    assert result.assumptions.refuted == (("independent_rows",) if n_blank == 200 else ())
+
+
+def test_no_rule_is_certified_on_such_a_panel():
+    rows = panel(500, 12)
+    rows["customer_id"] = rows["customer_id"].where(rows["customer_id"] >= 200)
+    with pytest.raises(sf.InputError) as refused:
+        sf.cutoff_rule("balance", "repaid", sensitive_features="group", data=rows)
+    assert refused.value.code == "independent_rows"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["pandas", "duckdb", "csv"])
+def test_copies_with_no_id_are_found_in_a_long_panel(source, opened):
+    once = people(400).assign(customer_id=[f"c{at}" for at in range(400)])
+    once.loc[::2, "customer_id"] = None
+    rows = pd.concat([once.assign(month=month) for month in range(100)], ignore_index=True)
+    cases = read(opened(source, rows))
+    assert n_draws(cases) == 400
+    assert not cases.assumptions.refuted
+
+
 def test_a_few_blank_or_changed_groups_do_not_hide_an_id():
     rows = panel(300, 12)
     rows.loc[::7, "group"] = None
